@@ -1,0 +1,1 @@
+"""Layers and the numpy model that says what each must compute."""

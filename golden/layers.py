@@ -1,0 +1,216 @@
+"""What a layer is: shapes, constants and options, checked once. No arithmetic lives here."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from bittrue.errors import InputError
+from bittrue.golden import validate
+from bittrue.golden.rounding import Requant
+from bittrue.golden.window import Padding, Pair, Window
+
+MAX_ELEMENTS = 2**26  # of any one tensor
+MAX_MACS = 2**33
+WEIGHT_BITS = (8, 4, 2)
+
+
+class Layer:
+    """An operation on int8 tensors. Shapes include the batch axis."""
+
+    kind: str
+    name: str  # the user's own text: never paste it into generated code
+    input_shape: tuple[int, ...]
+    output_shape: tuple[int, ...]
+
+    @property
+    def macs(self) -> int:
+        """Multiply-accumulates in one run, padded taps included."""
+        return 0
+
+
+class WeightedLayer(Layer):
+    """y = clamp(requant(bias + sum((x - input_zero_point) * (w - weight_zero_point))) + zero point).
+
+    `bias`, `weight_zero_point` and `requant` are stored with one value per output channel.
+    """
+
+    def __init__(
+        self,
+        weights: ArrayLike,
+        weight_axes: Sequence[str],
+        requant: Requant,
+        bias: ArrayLike | None,
+        input_zero_point: int,
+        weight_zero_point: ArrayLike,
+        output_zero_point: int,
+        clamp: Sequence[int],
+        weight_bits: int,
+        name: str | None,
+    ) -> None:
+        if weight_bits not in WEIGHT_BITS:
+            raise InputError(f"weight_bits must be 8, 4 or 2, not {weight_bits!r}")
+        if not isinstance(requant, Requant):
+            raise InputError(f"requant must be a Requant, not {type(requant).__name__}")
+        self.name = self.kind if name is None else name
+        self.weight_bits = int(weight_bits)
+        codes = validate.integers(
+            f"{self.weight_bits}-bit weights", weights, validate.signed_range(self.weight_bits)
+        )
+        channels = checked_shape("the weights' shape", codes.shape, weight_axes)[0]
+        self.weights: NDArray[np.int8] = validate.frozen(codes, np.int8)
+        self.has_bias = bias is not None
+        self.bias = validate.repeated("bias", 0 if bias is None else bias, channels, validate.INT32)
+        self.requant = requant.per_channel(channels)
+        self.input_zero_point = validate.integer(
+            "input_zero_point", input_zero_point, validate.INT8
+        )
+        self.weight_zero_point = validate.repeated(
+            "weight_zero_point", weight_zero_point, channels, validate.INT8
+        )
+        self.output_zero_point = validate.integer(
+            "output_zero_point", output_zero_point, validate.INT8
+        )
+        self.clamp = checked_clamp(clamp)
+
+    @property
+    def macs(self) -> int:
+        return math.prod(self.output_shape) * math.prod(self.weights.shape[1:])
+
+    def _set_output_shape(self, *shape: int) -> None:
+        self.output_shape = checked_shape("the output's shape", shape)
+        if self.macs > MAX_MACS:
+            raise InputError(f"the layer needs {self.macs:,} MACs, over the limit of {MAX_MACS:,}")
+
+
+class Conv2d(WeightedLayer):
+    """A 2-D convolution of NHWC activations with OHWI weights."""
+
+    kind = "conv2d"
+
+    def __init__(
+        self,
+        input_shape: Sequence[int],
+        weights: ArrayLike,
+        requant: Requant,
+        *,
+        bias: ArrayLike | None = None,
+        stride: Pair = 1,
+        dilation: Pair = 1,
+        padding: Padding = "valid",
+        groups: int = 1,
+        input_zero_point: int = 0,
+        weight_zero_point: ArrayLike = 0,
+        output_zero_point: int = 0,
+        clamp: Sequence[int] = validate.INT8,
+        weight_bits: int = 8,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(
+            weights,
+            ("outputs", "rows", "columns", "inputs per group"),
+            requant,
+            bias,
+            input_zero_point,
+            weight_zero_point,
+            output_zero_point,
+            clamp,
+            weight_bits,
+            name,
+        )
+        self.input_shape = checked_shape(
+            "input_shape", input_shape, ("batch", "height", "width", "channels")
+        )
+        batch, height, width, channels = self.input_shape
+        outputs, rows, columns, group_inputs = self.weights.shape
+        self.groups = validate.integer("groups", groups, (1, MAX_ELEMENTS))
+        if channels % self.groups or outputs % self.groups:
+            raise InputError(
+                f"{self.groups} groups do not divide {channels} input and {outputs} output channels"
+            )
+        if group_inputs * self.groups != channels:
+            raise InputError(
+                f"the weights take {group_inputs} channels per group, "
+                f"but the input has {channels // self.groups}"
+            )
+        self.window = Window.over((height, width), (rows, columns), stride, dilation, padding)
+        self._set_output_shape(batch, *self.window.output, outputs)
+
+    def as_conv(self) -> "Conv2d":
+        return self
+
+
+class Linear(WeightedLayer):
+    """A fully connected layer over the last axis, with weights as [outputs][inputs]."""
+
+    kind = "linear"
+
+    def __init__(
+        self,
+        input_shape: Sequence[int],
+        weights: ArrayLike,
+        requant: Requant,
+        *,
+        bias: ArrayLike | None = None,
+        input_zero_point: int = 0,
+        weight_zero_point: ArrayLike = 0,
+        output_zero_point: int = 0,
+        clamp: Sequence[int] = validate.INT8,
+        weight_bits: int = 8,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(
+            weights,
+            ("outputs", "inputs"),
+            requant,
+            bias,
+            input_zero_point,
+            weight_zero_point,
+            output_zero_point,
+            clamp,
+            weight_bits,
+            name,
+        )
+        self.input_shape = checked_shape("input_shape", input_shape)
+        outputs, inputs = self.weights.shape
+        if len(self.input_shape) < 2 or self.input_shape[-1] != inputs:
+            raise InputError(
+                f"the weights need an input_shape of (batch, {inputs}), not {self.input_shape}"
+            )
+        self._set_output_shape(*self.input_shape[:-1], outputs)
+
+    def as_conv(self) -> Conv2d:
+        """The 1x1 convolution that reads and writes the same bytes."""
+        outputs, inputs = self.weights.shape
+        return Conv2d(
+            (1, 1, math.prod(self.input_shape[:-1]), inputs),
+            self.weights.reshape(outputs, 1, 1, inputs),
+            self.requant,
+            bias=self.bias if self.has_bias else None,
+            input_zero_point=self.input_zero_point,
+            weight_zero_point=self.weight_zero_point,
+            output_zero_point=self.output_zero_point,
+            clamp=self.clamp,
+            weight_bits=self.weight_bits,
+            name=self.name,
+        )
+
+
+def checked_shape(what: str, shape: Sequence[int], axes: Sequence[str] = ()) -> tuple[int, ...]:
+    """`shape` as a tuple of positive sizes, one for each of `axes` if those are given."""
+    array = validate.integers(what, shape, (1, MAX_ELEMENTS))
+    if array.ndim != 1 or (axes and array.size != len(axes)):
+        wanted = f"({', '.join(axes)})" if axes else "a list of sizes"
+        raise InputError(f"{what} must be {wanted}, not {array.tolist()}")
+    sizes = tuple(array.tolist())
+    if math.prod(sizes) > MAX_ELEMENTS:
+        raise InputError(f"{what} {sizes} is over the limit of {MAX_ELEMENTS:,} elements")
+    return sizes
+
+
+def checked_clamp(clamp: Sequence[int]) -> tuple[int, int]:
+    bounds = validate.integers("clamp", clamp, validate.INT8)
+    if bounds.shape != (2,) or bounds[0] > bounds[1]:
+        raise InputError(f"clamp must be (lowest, highest), not {bounds.tolist()}")
+    return int(bounds[0]), int(bounds[1])

@@ -1,0 +1,59 @@
+"""Turning what users pass to a layer into checked, canonical values."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bittrue.errors import InputError
+
+INT8 = (-128, 127)
+INT32 = (-(2**31), 2**31 - 1)
+
+
+def signed_range(bits: int) -> tuple[int, int]:
+    return -(1 << bits - 1), (1 << bits - 1) - 1
+
+
+def integers(what: str, values: object, bounds: tuple[int, int]) -> NDArray[Any]:
+    """`values` as an integer array, every element within the inclusive `bounds`."""
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise InputError(f"{what} must be a rectangular array of integers") from None
+    if array.dtype.kind not in "iu":
+        found = f"{array.dtype} values" if array.ndim else repr(values)
+        raise InputError(f"{what} must hold integers, not {found}")
+    low, high = bounds
+    if array.size and not low <= array.min() <= array.max() <= high:
+        index = np.argwhere((array < low) | (array > high))[0]
+        place = str(index.tolist()) if array.ndim else ""
+        raise InputError(f"{what}{place} is {array[tuple(index)]}, outside {low} to {high}")
+    return array
+
+
+def integer(what: str, value: object, bounds: tuple[int, int]) -> int:
+    array = integers(what, value, bounds)
+    if array.ndim:
+        raise InputError(f"{what} must be one integer, not {array.tolist()}")
+    return int(array)
+
+
+def repeated(what: str, values: object, count: int, bounds: tuple[int, int]) -> NDArray[np.int64]:
+    """Exactly `count` integers, where a single one stands for all."""
+    array = integers(what, values, bounds)
+    if array.ndim > 1 or array.size not in (1, count):
+        raise InputError(f"{what} must have 1 or {count} values, not shape {array.shape}")
+    return frozen(np.broadcast_to(array, count), np.int64)
+
+
+def pair(what: str, values: object, bounds: tuple[int, int]) -> tuple[int, int]:
+    first, second = repeated(what, values, 2, bounds).tolist()
+    return first, second
+
+
+def frozen(array: NDArray[Any], dtype: type[np.generic]) -> NDArray[Any]:
+    """A read-only copy, so that a layer stays as it was when it was checked."""
+    copy = np.array(array, dtype, order="C")
+    copy.flags.writeable = False
+    return copy

@@ -1,0 +1,77 @@
+"""The geometry of a window that slides over an NHWC image."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from bittrue.errors import InputError
+from bittrue.golden import validate
+
+MAX_STEP = 4096  # of a stride, a dilation or one side's padding
+
+Pair = int | Sequence[int]
+Padding = str | int | Sequence[int]
+
+
+@dataclass(frozen=True)
+class Window:
+    """Every pair is (rows, columns)."""
+
+    image: tuple[int, int]
+    kernel: tuple[int, int]
+    stride: tuple[int, int]
+    dilation: tuple[int, int]
+    pad_before: tuple[int, int]
+    pad_after: tuple[int, int]
+
+    @classmethod
+    def over(
+        cls, image: Pair, kernel: Pair, stride: Pair, dilation: Pair, padding: Padding
+    ) -> Self:
+        """`padding` is "same", "valid", one size, (rows, columns) or (top, bottom, left, right)."""
+        sizes = validate.pair("the image size", image, (1, validate.INT32[1]))
+        kernels = validate.pair("kernel", kernel, (1, validate.INT32[1]))
+        strides = validate.pair("stride", stride, (1, MAX_STEP))
+        dilations = validate.pair("dilation", dilation, (1, MAX_STEP))
+        reaches = [(k - 1) * d + 1 for k, d in zip(kernels, dilations, strict=True)]
+        top, bottom, left, right = _sides(padding, sizes, reaches, strides)
+        window = cls(sizes, kernels, strides, dilations, (top, left), (bottom, right))
+        if min(window.output) < 1:
+            raise InputError(
+                f"the kernel spans {reaches[0]}x{reaches[1]}, more than the padded input's "
+                f"{sizes[0] + top + bottom}x{sizes[1] + left + right}"
+            )
+        return window
+
+    @property
+    def output(self) -> tuple[int, int]:
+        return self._positions(0), self._positions(1)
+
+    @property
+    def is_padded(self) -> bool:
+        return any(self.pad_before + self.pad_after)
+
+    def _positions(self, axis: int) -> int:
+        padded = self.pad_before[axis] + self.image[axis] + self.pad_after[axis]
+        return (padded - (self.kernel[axis] - 1) * self.dilation[axis] - 1) // self.stride[axis] + 1
+
+
+def same_padding(size: int, reach: int, stride: int) -> tuple[int, int]:
+    """The padding before and after that gives ceil(size / stride) outputs; the odd one goes after."""
+    total = max((size - 1) // stride * stride + reach - size, 0)
+    return total // 2, total - total // 2
+
+
+def _sides(
+    padding: Padding, sizes: Sequence[int], reaches: Sequence[int], strides: Sequence[int]
+) -> list[int]:
+    if isinstance(padding, str):
+        if padding.lower() not in ("same", "valid"):
+            raise InputError(f'padding must be "same", "valid" or sizes, not {padding!r}')
+        axes = zip(sizes, reaches, strides, strict=True)
+        same = [side for axis in axes for side in same_padding(*axis)]
+        padding = same if padding.lower() == "same" else 0
+    sides = validate.integers("padding", padding, (0, MAX_STEP))
+    if sides.ndim > 1 or sides.size not in (1, 2, 4):
+        raise InputError(f"padding must have 1, 2 or 4 sizes, not {sides.tolist()}")
+    return [int(side) for side in sides.repeat(4 // sides.size)]

@@ -1,0 +1,33 @@
+"""How a kernel is started. This and the listing's text are all that an interpreter is given."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Buffer:
+    name: str
+
+
+@dataclass(frozen=True)
+class Scalar:
+    type: str  # i32, u32, i64, u64, f32 or f64
+    value: int | float
+
+
+@dataclass(frozen=True)
+class SassResources:
+    """What a cubin declares and its listing omits."""
+
+    registers: int | None = None
+    static_shared_bytes: int | None = None
+    stack_bytes: int | None = None
+
+
+@dataclass(frozen=True)
+class Launch:
+    kernel: str
+    grid: tuple[int, int, int]  # in blocks
+    block: tuple[int, int, int]
+    args: tuple[Buffer | Scalar, ...]
+    shared_bytes: int = 0
+    sass: SassResources | None = None

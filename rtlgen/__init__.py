@@ -1,0 +1,1 @@
+"""SystemVerilog modules, and the generator that configures them for a layer."""

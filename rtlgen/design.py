@@ -1,0 +1,30 @@
+"""A generated design: its files, and what a testbench has to know to drive it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Design:
+    """The top module has the kernel ports: clk, rst, start, done, x_addr, x_dout, y_addr, y_we, y_din.
+
+    A writable design also has cfg_valid and cfg_byte. Its sources do not depend on the layer, which
+    arrives as `upload`: one byte a cycle, after a reset and before `start`. A later reset keeps it.
+    """
+
+    top: str
+    sources: Mapping[str, str]  # file name to SystemVerilog, in compile order
+    images: Mapping[str, str]  # path, relative to the working directory, to $readmemh text
+    x_address_bits: int
+    y_address_bits: int
+    input_bytes: int
+    output_bytes: int
+    cycle_limit: int  # a run that takes longer has hung
+    state_signal: str  # the controller's state register, as a path below the top
+    state_names: tuple[str, ...]  # by the register's value
+    upload: bytes | None = None
+
+    @property
+    def files(self) -> dict[str, str]:
+        listing = "".join(f"{name}\n" for name in self.sources)
+        return {**self.sources, **self.images, "files.f": listing}

@@ -1,0 +1,1 @@
+"""The SIMT machine, and what each ISA's instructions mean on it."""

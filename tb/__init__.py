@@ -1,0 +1,1 @@
+"""Running RTL under Verilator and cocotb."""
