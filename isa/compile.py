@@ -1,0 +1,65 @@
+"""From a layer to a program for one ISA."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
+
+from bittrue.errors import InputError
+from bittrue.golden.layers import Conv2d, Layer, Linear
+from bittrue.isa.ir import Kernel
+from bittrue.isa.kernels.conv import weighted
+from bittrue.isa.kernels.plan import Constants, Plan
+from bittrue.isa.launch import Buffer, Launch
+from bittrue.isa.listing import Listing
+
+ISAS = ("ptx", "sass", "rdna", "air")  # each is a package whose `select` module has `emit`
+
+_KERNELS: dict[type[Layer], Callable[[Any], Plan]] = {Conv2d: weighted, Linear: weighted}
+
+
+@dataclass(frozen=True)
+class Program:
+    """One launch computes one sample: it reads `inputs` and `constants`, and fills `output`."""
+
+    listing: Listing
+    launch: Launch
+    constants: Constants
+    inputs: tuple[str, ...]
+    output: str
+
+    @property
+    def text(self) -> str:
+        return self.listing.text
+
+    def files(self) -> dict[str, bytes]:
+        return {self.listing.filename: self.text.encode(), **self.listing.binaries}
+
+
+def compile_layer(layer: Layer, isa: str, arch: str = "gfx1100") -> Program:
+    """`arch` matters to RDNA alone."""
+    if type(layer) not in _KERNELS:
+        raise InputError(f"there is no GPU kernel for a {layer.kind} layer")
+    return compile_plan(_KERNELS[type(layer)](layer), isa, arch)
+
+
+def compile_plan(plan: Plan, isa: str, arch: str = "gfx1100") -> Program:
+    kernel = plan.kernel
+    listing = _emit(kernel, isa, arch)
+    launch = Launch(
+        kernel.name,
+        grid=(kernel.blocks, 1, 1),
+        block=(kernel.block_size, 1, 1),
+        args=tuple(Buffer(array.name) for array in kernel.arrays),
+        sass=listing.sass,
+    )
+    (output,) = (array.name for array in kernel.arrays if array.writable)
+    inputs = tuple(a.name for a in kernel.arrays if not a.writable and a.name not in plan.constants)
+    return Program(listing, launch, plan.constants, inputs, output)
+
+
+def _emit(kernel: Kernel, isa: str, arch: str) -> Listing:
+    if isa not in ISAS:
+        raise InputError(f"the ISA must be one of {', '.join(ISAS)}, not {isa!r}")
+    emit: Callable[..., Listing] = import_module(f"bittrue.isa.{isa}.select").emit
+    return emit(kernel, arch) if isa == "rdna" else emit(kernel)

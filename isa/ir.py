@@ -1,0 +1,157 @@
+"""What a kernel is before any ISA sees it: structured statements over words and predicates.
+
+A back end implements this file and nothing else. Everything richer (division, 64-bit integers,
+clamps) is spelled in these operations by the builder.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+
+MAX_OFFSET_BYTES = 2047  # the largest that every ISA's loads can hold as an immediate
+
+
+class Type(Enum):
+    WORD = auto()  # 32 bits; the operation says whether they are signed
+    PREDICATE = auto()
+
+
+@dataclass(frozen=True, eq=False)
+class Var:
+    """Assigned once and before any use, unless it is `mutable`."""
+
+    type: Type
+    name: str
+    uniform: bool = False  # the same in every thread of a block; never true of a predicate
+    mutable: bool = False
+
+
+Operand = Var | int  # a constant is in the range of int32
+
+
+class Op(Enum):
+    """Arithmetic wraps. A shift count must be 0 to 31: the ISAs disagree beyond that."""
+
+    THREAD = auto()  # the thread's index in its block
+    BLOCK = auto()  # the block's index in the grid
+    MOV = auto()
+    ADD = auto()
+    SUB = auto()
+    MUL = auto()
+    MUL_HIGH = auto()  # the upper word of the signed product
+    MUL_HIGH_UNSIGNED = auto()
+    MAC = auto()  # a * b + c, where a and b must fit in 24 signed bits
+    AND = auto()
+    OR = auto()
+    XOR = auto()
+    SHIFT_LEFT = auto()
+    SHIFT_RIGHT = auto()  # arithmetic
+    SHIFT_RIGHT_UNSIGNED = auto()
+    FUNNEL = auto()  # (high, low, count): the lower word of high:low >> count
+    MIN = auto()
+    MAX = auto()
+    SELECT = auto()  # (predicate, if true, if false)
+    EQUAL = auto()
+    NOT_EQUAL = auto()
+    LESS = auto()
+    LESS_EQUAL = auto()
+    LESS_UNSIGNED = auto()
+
+
+COMPARISONS = frozenset({Op.EQUAL, Op.NOT_EQUAL, Op.LESS, Op.LESS_EQUAL, Op.LESS_UNSIGNED})
+
+
+class Element(Enum):
+    """How a buffer stores a word, by size in bytes. Loads extend the sign; stores truncate."""
+
+    INT8 = 1
+    INT32 = 4
+
+
+@dataclass(frozen=True)
+class Array:
+    """A buffer in global memory, and one argument of the kernel."""
+
+    name: str
+    element: Element
+    writable: bool = False
+
+
+@dataclass(frozen=True)
+class Compute:
+    result: Var
+    op: Op
+    sources: tuple[Operand, ...]
+
+
+@dataclass(frozen=True)
+class Load:
+    """results[n] = array[index + offsets[n]], so that one address serves several loads.
+
+    The index is never negative, and an offset is 0 to MAX_OFFSET_BYTES once scaled to bytes.
+    """
+
+    results: tuple[Var, ...]
+    array: Array
+    index: Operand
+    offsets: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Store:
+    array: Array
+    index: Operand
+    value: Operand
+
+
+@dataclass(frozen=True)
+class When:
+    """Runs `body` in the threads where `condition` holds."""
+
+    condition: Var
+    body: tuple["Statement", ...]
+
+
+@dataclass(frozen=True)
+class Loop:
+    """counter = 0; do { body; counter += step } while (counter < stop). The counter is uniform."""
+
+    counter: Var
+    stop: int
+    step: int
+    body: tuple["Statement", ...]
+
+
+Statement = Compute | Load | Store | When | Loop
+
+
+@dataclass(frozen=True)
+class Kernel:
+    name: str
+    arrays: tuple[Array, ...]  # in argument order
+    blocks: int  # the grid and its blocks are one-dimensional
+    block_size: int
+    body: tuple[Statement, ...]
+
+
+def walk(body: Sequence[Statement]) -> Iterator[Statement]:
+    """Every statement, nested ones included, in the order they are written."""
+    for statement in body:
+        yield statement
+        if isinstance(statement, When | Loop):
+            yield from walk(statement.body)
+
+
+def reads(statement: Statement) -> tuple[Operand, ...]:
+    """The statement's own operands, without those of its body."""
+    match statement:
+        case Compute():
+            return statement.sources
+        case Load():
+            return (statement.index,)
+        case Store():
+            return statement.index, statement.value
+        case When():
+            return (statement.condition,)
+        case Loop():
+            return ()

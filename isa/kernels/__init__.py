@@ -1,0 +1,1 @@
+"""Each layer's kernel, written once for every ISA."""

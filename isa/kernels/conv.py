@@ -1,0 +1,73 @@
+"""Convolution, and through it the linear layer: one thread for each output element."""
+
+import math
+
+import numpy as np
+
+from bittrue.golden.layers import Conv2d, Linear
+from bittrue.golden.packing import pack
+from bittrue.isa.builder import Word
+from bittrue.isa.ir import Element
+from bittrue.isa.kernels.plan import LayerBuilder, Plan
+from bittrue.isa.kernels.requant import requantise
+from bittrue.isa.kernels.window import each_tap, unravel
+
+UNROLL = 8
+
+
+class _Weights:
+    """One output channel's view of the weights.
+
+    They are stored [row][column][input][output] and packed along the outputs. Neighbouring
+    threads then read neighbouring bytes, each always wants the same bits of its byte, and a
+    depthwise layer packs as tightly as any other.
+    """
+
+    def __init__(self, k: LayerBuilder, conv: Conv2d, channel: Word) -> None:
+        packed = pack(np.moveaxis(conv.weights, 0, -1), conv.weight_bits).view(np.int8)
+        self._k = k
+        self._array = k.table("w", packed)
+        self._pitch: int = packed.shape[-1]
+        self._bits = conv.weight_bits
+        self._byte, slot = divmod(channel, 8 // self._bits)
+        self._bits_above = 32 - self._bits - slot * self._bits
+        self._zero_point = k.per_channel("w_zero_point", conv.weight_zero_point, channel)
+
+    def load(self, first: Word, length: int) -> list[Word]:
+        """A run of the channel's weights, less their zero point."""
+        index = self._byte + first * self._pitch
+        codes = self._k.load_run(self._array, index, length, self._pitch)
+        if self._bits < 8:
+            codes = [code << self._bits_above >> 32 - self._bits for code in codes]
+        return [code - self._zero_point for code in codes]
+
+
+def weighted(layer: Conv2d | Linear) -> Plan:
+    conv = layer.as_conv()
+    outputs, _, _, depth = conv.weights.shape
+    k = LayerBuilder(layer.kind, threads=math.prod(conv.output_shape))
+    x = k.array("x", Element.INT8)
+    y = k.array("y", Element.INT8, writable=True)
+    with k.each_thread() as index:
+        image, row, column, channel = unravel(index, conv.output_shape)
+        weights = _Weights(k, conv, channel)
+        group_start = channel // (outputs // conv.groups) * depth if conv.groups > 1 else 0
+        total = k.variable("sum", k.per_channel("bias", conv.bias, channel))
+
+        with each_tap(k, conv.window, image, row, column) as (tap, pixel):
+            x_start, w_start = pixel * conv.input_shape[-1] + group_start, tap * depth
+
+            def accumulate(first: Word, length: int) -> None:
+                inputs = k.load_run(x, x_start + first, length)
+                for value, weight in zip(
+                    inputs, weights.load(w_start + first, length), strict=True
+                ):
+                    total.accumulate(value - conv.input_zero_point, weight)
+
+            whole = depth - depth % UNROLL
+            with k.loop(whole, UNROLL) as first:
+                accumulate(first, UNROLL)
+            accumulate(k.constant(whole), depth - whole)
+
+        k.store(y, index, requantise(k, conv, total, channel))
+    return k.plan()

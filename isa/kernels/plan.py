@@ -1,0 +1,40 @@
+"""A kernel together with the constant buffers that it reads."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bittrue.isa.builder import Builder, Word
+from bittrue.isa.ir import Array, Element, Kernel
+
+Constants = dict[str, NDArray[np.signedinteger[Any]]]
+
+_ELEMENTS = {"int8": Element.INT8, "int32": Element.INT32}
+
+
+@dataclass(frozen=True)
+class Plan:
+    kernel: Kernel
+    constants: Constants
+
+
+class LayerBuilder(Builder):
+    def __init__(self, name: str, threads: int) -> None:
+        super().__init__(name, threads)
+        self._constants: Constants = {}
+
+    def table(self, name: str, values: NDArray[np.signedinteger[Any]]) -> Array:
+        """Declares an argument whose contents are known now."""
+        self._constants[name] = np.ascontiguousarray(values)
+        return self.array(name, _ELEMENTS[values.dtype.name])
+
+    def per_channel(self, name: str, values: NDArray[np.integer[Any]], channel: Word) -> Word:
+        """values[channel]: an immediate if all are equal, and otherwise a load from a table."""
+        if (values == values[0]).all():
+            return self.constant(int(values[0]))
+        return self.load(self.table(name, values.astype(np.int32)), channel)
+
+    def plan(self) -> Plan:
+        return Plan(self.finish(), self._constants)

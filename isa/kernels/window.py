@@ -1,0 +1,45 @@
+"""Finding a thread's element, and walking the window that it is computed from."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from bittrue.golden.window import Window
+from bittrue.isa.builder import Builder, Word
+
+
+def unravel(index: Word, shape: Sequence[int]) -> list[Word]:
+    """The coordinates of an element of a row-major tensor."""
+    coordinates = [index.builder.constant(0)] * len(shape)
+    axes = [axis for axis, size in enumerate(shape) if size > 1]
+    for axis in reversed(axes[1:]):
+        index, coordinates[axis] = divmod(index, shape[axis])
+    if axes:
+        coordinates[axes[0]] = index
+    return coordinates
+
+
+@contextmanager
+def each_tap(
+    k: Builder, window: Window, image: Word, row: Word, column: Word
+) -> Iterator[tuple[Word, Word]]:
+    """Runs the body for each tap of one output's window that is not padding.
+
+    Yields the tap's number in the window, and its pixel's number in the batch.
+    """
+    height, width = window.image
+    top = row * window.stride[0] - window.pad_before[0]
+    left = column * window.stride[1] - window.pad_before[1]
+    rows_above = image * height
+    with _along(k, window, 0, top) as (tap_row, input_row):
+        first_tap, first_pixel = tap_row * window.kernel[1], (rows_above + input_row) * width
+        with _along(k, window, 1, left) as (tap_column, input_column):
+            yield first_tap + tap_column, first_pixel + input_column
+
+
+@contextmanager
+def _along(k: Builder, window: Window, axis: int, start: Word) -> Iterator[tuple[Word, Word]]:
+    padded = window.pad_before[axis] or window.pad_after[axis]
+    with k.loop(window.kernel[axis]) as tap:
+        position = start + tap * window.dilation[axis]
+        with k.when(position.below(window.image[axis]) if padded else True):
+            yield tap, position

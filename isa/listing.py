@@ -1,0 +1,13 @@
+"""What a back end makes of a kernel."""
+
+from dataclasses import dataclass, field
+
+from bittrue.isa.launch import SassResources
+
+
+@dataclass(frozen=True)
+class Listing:
+    filename: str
+    text: str
+    binaries: dict[str, bytes] = field(default_factory=dict)  # further files, by name
+    sass: SassResources | None = None
