@@ -1,0 +1,1 @@
+"""AMD RDNA assembly, in the syntax of llvm-mc."""

@@ -1,0 +1,77 @@
+"""What an RDNA listing says, with no meaning attached yet."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Register:
+    """`v3`, `s[4:7]` or `v1.h`."""
+
+    file: str  # "v" or "s"
+    index: int
+    count: int = 1
+    half: str | None = None  # "l" or "h"
+
+
+@dataclass(frozen=True, slots=True)
+class Name:
+    """A label, or a word such as `vcc_lo`, `exec_lo`, `null` or `off`."""
+
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Relocation:
+    """`table@rel32@lo+4`."""
+
+    symbol: str
+    kind: str
+    addend: int
+
+
+@dataclass(frozen=True, slots=True)
+class Modified:
+    """`-v1`, `|v1|` or `sext(v1)`."""
+
+    modifier: str  # "neg", "abs" or "sext"
+    operand: "Operand"
+
+
+Operand = Register | Name | Relocation | Modified | int | float
+
+# `glc` is None, `offset:4` and `vmcnt(4)` are 4, `dst_sel:WORD_1` is text, `neg_lo:[1,0]` a tuple.
+ModifierValue = int | str | tuple[int, ...] | None
+
+
+@dataclass(frozen=True, slots=True)
+class Instruction:
+    mnemonic: str
+    operands: tuple[Operand, ...]
+    modifiers: Mapping[str, ModifierValue]
+    line: int
+    text: str
+    partner: "Instruction | None" = None  # what follows `::` in a dual-issue pair
+
+
+@dataclass(frozen=True)
+class Argument:
+    offset: int
+    size: int
+    kind: str  # the metadata's .value_kind, such as global_buffer or by_value
+
+
+@dataclass(frozen=True)
+class Kernel:
+    entry: int  # an index into the listing's instructions
+    descriptor: Mapping[str, int]  # the .amdhsa_ directives, without that prefix
+    arguments: tuple[Argument, ...]
+    max_block_threads: int
+
+
+@dataclass(frozen=True)
+class Listing:
+    arch: str  # such as gfx1100
+    instructions: tuple[Instruction, ...]
+    labels: Mapping[str, int]  # the index of the instruction that each one precedes
+    kernels: Mapping[str, Kernel]
