@@ -291,7 +291,7 @@ class _Reader:
         try:
             metadata = msgspec.yaml.decode(document, type=_Metadata)
         except (msgspec.MsgspecError, ValueError) as error:
-            if mark := getattr(error.__cause__, "problem_mark", None):
+            if mark := getattr(error.__context__, "problem_mark", None):
                 place = f"line {opening.number + 1 + mark.line}, column {mark.column + 1}"
                 raise InputError(f"{place}: the metadata is not valid YAML") from None
             raise opening.error(f"in the metadata, {' '.join(str(error).split())}") from None
