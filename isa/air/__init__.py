@@ -1,0 +1,1 @@
+"""Apple AIR: LLVM IR with air.* metadata and intrinsics."""

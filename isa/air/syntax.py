@@ -1,0 +1,200 @@
+"""An AIR kernel as plain records. Sizes and alignments are those of Apple's data layout."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property
+
+DATA_LAYOUT = (
+    "e-p:64:64:64-i1:8:8-i8:8:8-i16:16:16-i32:32:32-i64:64:64-f32:32:32-f64:64:64"
+    "-v16:16:16-v24:32:32-v32:32:32-v48:64:64-v64:64:64-v96:128:128-v128:128:128"
+    "-v192:256:256-v256:256:256-v512:512:512-v1024:1024:1024-n8:16:32"
+)
+
+
+class Space(IntEnum):
+    THREAD = 0
+    DEVICE = 1
+    CONSTANT = 2
+    THREADGROUP = 3
+
+
+class Type:
+    """`size` is the distance in bytes between neighbours in an array."""
+
+    @cached_property
+    def size(self) -> int:
+        raise NotImplementedError
+
+    @cached_property
+    def alignment(self) -> int:
+        return self.size
+
+
+@dataclass(frozen=True)
+class Void(Type):
+    def __str__(self) -> str:
+        return "void"
+
+
+@dataclass(frozen=True)
+class Number(Type):
+    bits: int
+
+    @cached_property
+    def size(self) -> int:
+        return _padded_bytes(self.bits)
+
+
+@dataclass(frozen=True)
+class Int(Number):
+    def __str__(self) -> str:
+        return f"i{self.bits}"
+
+
+@dataclass(frozen=True)
+class Float(Number):
+    name: str
+
+    def __str__(self) -> str:
+        return self.name
+
+
+@dataclass(frozen=True)
+class Pointer(Number):
+    space: int
+
+    def __str__(self) -> str:
+        return f"ptr addrspace({self.space})" if self.space else "ptr"
+
+
+@dataclass(frozen=True)
+class Vector(Type):
+    count: int
+    element: Number
+
+    @cached_property
+    def size(self) -> int:
+        return _padded_bytes(self.count * self.element.bits)
+
+    def __str__(self) -> str:
+        return f"<{self.count} x {self.element}>"
+
+
+@dataclass(frozen=True)
+class Array(Type):
+    count: int
+    element: Type
+
+    @cached_property
+    def size(self) -> int:
+        return self.count * self.element.size
+
+    @cached_property
+    def alignment(self) -> int:
+        return self.element.alignment
+
+    def __str__(self) -> str:
+        return f"[{self.count} x {self.element}]"
+
+
+@dataclass(frozen=True)
+class Struct(Type):
+    fields: tuple[Type, ...]
+    packed: bool
+    name: str = ""
+
+    @cached_property
+    def offsets(self) -> list[int]:
+        """Where each field starts, then where the last one ends."""
+        offsets, end = [], 0
+        for field in self.fields:
+            offsets.append(end if self.packed else _round_up(end, field.alignment))
+            end = offsets[-1] + field.size
+        return [*offsets, end]
+
+    @cached_property
+    def size(self) -> int:
+        return _round_up(self.offsets[-1], self.alignment)
+
+    @cached_property
+    def alignment(self) -> int:
+        return 1 if self.packed else max((field.alignment for field in self.fields), default=1)
+
+    def __str__(self) -> str:
+        fields = f"{{ {', '.join(map(str, self.fields))} }}"
+        return self.name or (f"<{fields}>" if self.packed else fields)
+
+
+@dataclass(frozen=True)
+class Local:
+    """An argument, or the result of an instruction."""
+
+    type: Type
+    name: str
+
+
+@dataclass(frozen=True)
+class Constant:
+    type: Type
+    value: int | None  # its bits, unsigned; None for undef and poison
+
+
+Operand = Local | Constant
+
+
+@dataclass(frozen=True)
+class Instruction:
+    line: int  # in the user's text
+    text: str  # that line
+    opcode: str
+    result: str | None
+    flags: tuple[str, ...]  # nsw, inbounds, volatile, a comparison's predicate...
+    type: Type  # of the result
+    operands: tuple[Operand, ...] = ()
+    # br: true, false. switch: the default, then one per case. phi: one per operand.
+    labels: tuple[str, ...] = ()
+    callee: str = ""
+    indexed: Type | None = None  # what a getelementptr steps over
+    alignment: int = 1  # what a load or a store promises
+
+
+@dataclass(frozen=True)
+class Block:
+    label: str
+    instructions: tuple[Instruction, ...]
+
+
+@dataclass(frozen=True)
+class BufferArgument:
+    line: int  # of its metadata node
+    value: Local
+    space: Space
+    binding: int
+    writable: bool
+
+
+@dataclass(frozen=True)
+class BuiltinArgument:
+    line: int
+    value: Local
+    name: str  # as in air.thread_position_in_grid
+
+
+Argument = BufferArgument | BuiltinArgument
+
+
+@dataclass(frozen=True)
+class Kernel:
+    name: str
+    line: int
+    arguments: tuple[Argument, ...]
+    blocks: tuple[Block, ...]  # the entry comes first
+    max_threads: int | None  # in a threadgroup, where the kernel states a limit
+
+
+def _padded_bytes(bits: int) -> int:
+    return 1 << ((bits + 7) // 8 - 1).bit_length()
+
+
+def _round_up(value: int, step: int) -> int:
+    return -(-value // step) * step

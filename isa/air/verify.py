@@ -1,0 +1,211 @@
+"""Has LLVM parse and verify a module, and ties the text that LLVM prints to the user's lines.
+
+LLVM runs inside this process, and ends it on some malformed input: it recurses without a limit,
+and it rewrites old llvm.* intrinsics and metadata before it has checked them. So what could do
+that is refused first, and the names that LLVM reserves are disguised. It then sees ordinary
+functions and metadata, and the llvm.* calls are checked along with the air.* ones.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import takewhile
+
+from bittrue.errors import InputError
+from bittrue.isa.air.tokens import CLOSERS, END, OPENERS, TOKEN, Cursor, error_at, tokenize, unquote
+
+MAX_NESTING = 64
+MAX_DEFINITIONS = 5000  # of named types and metadata nodes, which can form chains
+MAX_ELEMENTS = 1024  # in a vector
+MAX_DIGITS = 24
+MAX_BITS = 64
+
+_DISGUISE = "@$lvm."
+_REFUSED = re.compile(
+    r"alias|ifunc|blockaddress|dso_local_equivalent|no_cfi|ptrauth|uselistorder(_bb)?|vscale"
+    r"|metadata|asm|#dbg_.*|!(Generic)?DI.*"
+)
+_PUNCTUATION = OPENERS | CLOSERS | frozenset("=,*!:|")
+_CALL_PREFIXES = ("tail", "musttail", "notail")
+# Words that may stand between a constant expression's opcode and its bracket.
+_EXPRESSION_FLAGS = ("inbounds", "nuw", "nsw", "nusw", "inrange")
+
+
+@dataclass(frozen=True)
+class Statement:
+    """A function's header, a label or an instruction, as LLVM prints it."""
+
+    line: int  # in the user's text
+    text: str
+
+
+@dataclass(frozen=True)
+class Module:
+    lines: list[str]  # the user's
+    source: Cursor  # their tokens
+    preamble: list[str]  # as printed: the target, named types and declarations
+    functions: dict[str, list[Statement]]
+
+
+def verify(text: str) -> Module:
+    from llvmlite import binding as llvm
+
+    lines = re.split(r"\r\n?|\n", text)
+    source = Cursor.over(enumerate(lines, 1))
+    if not source.tokens:
+        raise error_at(1, "the AIR module is empty")
+    _screen(source)
+    disguised = "\n".join(_disguise(line) for line in lines).encode(errors="replace").decode()
+    with llvm.create_context() as context:
+        try:
+            parsed = llvm.parse_assembly(disguised, context)
+        except (RuntimeError, UnicodeDecodeError) as error:
+            raise _syntax_error(_message(error)) from None
+        with parsed:
+            module = _split(_reveal(str(parsed)), lines, source)
+            try:
+                parsed.verify()
+            except (RuntimeError, UnicodeDecodeError) as error:
+                raise _verifier_error(_message(error), module) from None
+    return module
+
+
+def _screen(source: Cursor) -> None:
+    for token in dict.fromkeys(source.tokens):
+        if fault := _fault(token):
+            raise source.at(source.tokens.index(token)).error(fault)
+    depth = definitions = 0
+    for position, token in enumerate(source.tokens):
+        if token in OPENERS:
+            depth += 1
+            if depth > MAX_NESTING:
+                raise source.at(position).error(f"brackets nest more than {MAX_NESTING} deep")
+            count = source.at(position).peek(1) if token == "<" else ""
+            if re.match(r"[us]0x", count) or (count.isdecimal() and int(count) > MAX_ELEMENTS):
+                raise source.at(position).error(f"a vector has over {MAX_ELEMENTS} elements")
+        elif token in CLOSERS:
+            depth -= 1
+        elif token == "=" and source.at(position).peek(1) in ("type", "!", "distinct"):
+            definitions += 1
+            if definitions > MAX_DEFINITIONS:
+                message = f"the module has over {MAX_DEFINITIONS} types and metadata nodes"
+                raise source.at(position).error(message)
+
+
+def _fault(token: str) -> str | None:
+    if len(token) == 1 and not (token in _PUNCTUATION or re.match(r"[\w$.]", token, re.ASCII)):
+        return f"unexpected character {token!r}"
+    if _REFUSED.fullmatch(token):
+        return f"'{token}' is not supported"
+    if re.fullmatch(rf"(-|i|[us]0x)?[0-9a-fA-F]{{{MAX_DIGITS + 1},}}", token):
+        return f"a number has over {MAX_DIGITS} digits"
+    if re.fullmatch(r"i[0-9]+", token) and int(token[1:]) > MAX_BITS:
+        return f"the type {token} is not supported: integers have at most {MAX_BITS} bits"
+    return None
+
+
+def _disguise(line: str) -> str:
+    """Keeps every column, so that LLVM's messages point into the user's text."""
+
+    def replace(match: re.Match[str]) -> str:
+        token = match[0]
+        if token[0] == "!":
+            return token.upper()
+        if token[0] == "@" and (name := unquote(token[1:])).startswith("llvm."):
+            return (_DISGUISE + re.sub(r"[^\w.]", "_", name[5:])).ljust(len(token))
+        return " " * len(token) if token[0] == ";" or token == "immarg" else token
+
+    return TOKEN.sub(replace, line) if re.search("[!@;]|immarg", line) else line
+
+
+def _reveal(text: str) -> str:
+    return re.sub(r'@"\$lvm\.([^"]*)"', r"@llvm.\1", text).replace(_DISGUISE, "@llvm.")
+
+
+def _message(error: Exception) -> str:
+    if isinstance(error, UnicodeDecodeError):  # LLVM quoted a name that is not UTF-8
+        return _reveal(bytes(error.object).decode(errors="replace"))
+    return _reveal(str(error))
+
+
+def _syntax_error(message: str) -> InputError:
+    if found := re.search(r":(\d+):(\d+): error: (.*)", message):
+        return InputError(f"line {found[1]}, column {found[2]}: {found[3]}")
+    return InputError(f"LLVM cannot read the module: {' '.join(message.split())}")
+
+
+def _verifier_error(message: str, module: Module) -> InputError:
+    """LLVM prints a complaint, then the instructions or the function that it is about."""
+    complaint, *rest = message.splitlines()
+    complaint = f"LLVM's verifier rejects the module: {complaint.rstrip('!')}"
+    quoted = [text.strip() for text in takewhile(lambda text: "!" not in text[-1:], rest)]
+    for text in reversed(quoted):
+        for name, statements in module.functions.items():
+            for statement in statements:
+                if statement.text.split("\n")[0] == text:
+                    return error_at(statement.line, complaint)
+            if text == f"ptr @{name}":
+                return error_at(statements[0].line, complaint)
+    for name in re.findall(r"(?<=label %)\S+|@\S+", message):
+        for token in (f"{name}:", name):
+            if token in module.source.tokens:
+                return module.source.at(module.source.tokens.index(token)).error(complaint)
+    return InputError(complaint)
+
+
+def _split(printed: str, lines: list[str], source: Cursor) -> Module:
+    module = Module(lines, source, [], {})
+    bodies = dict(_bodies(source))
+    rest = iter(printed.split("\n"))
+    for text in rest:
+        if not text.startswith("define "):
+            module.preamble.append(text)
+            continue
+        body: list[str] = []
+        for line in takewhile("}".__ne__, rest):
+            if line.startswith(("   ", "  ]")):  # the cases of a switch
+                body[-1] += "\n" + line
+            elif line:
+                body.append(line.strip())
+        name = function_name(tokenize(text))
+        cursor = source.at(bodies.get(name, 0))
+        header = Statement(cursor.line, text)
+        module.functions[name] = [header, *(Statement(_find(cursor, s), s) for s in body)]
+    return module
+
+
+def function_name(tokens: list[str]) -> str:
+    return next(unquote(token[1:]) for token in tokens if token[0] == "@")
+
+
+def _bodies(source: Cursor) -> Iterator[tuple[str, int]]:
+    for position, token in enumerate(source.tokens):
+        if token == "define":
+            cursor = source.at(position)
+            while cursor.peek()[:1] not in ("@", END):
+                cursor.take()
+            yield unquote(cursor.peek()[1:]), position
+
+
+def _find(cursor: Cursor, statement: str) -> int:
+    """LLVM keeps instructions in order, so each is at the next use of its opcode."""
+    words = tokenize(statement.split("\n")[0])
+    if words[0].endswith(":"):
+        return cursor.line
+    assigns = words[1:2] == ["="]
+    opcode = next(word for word in words[2 * assigns :] if word not in _CALL_PREFIXES)
+    while opcode != cursor.peek() != END or _opens_expression(cursor):
+        try:
+            cursor.position = cursor.tokens.index(opcode, cursor.position + 1)
+        except ValueError:
+            break
+    line = cursor.line
+    cursor.position += 1
+    return line
+
+
+def _opens_expression(cursor: Cursor) -> bool:
+    ahead = 1
+    while cursor.peek(ahead) in _EXPRESSION_FLAGS:
+        ahead += 1
+    return cursor.peek(ahead) == "("

@@ -1,0 +1,50 @@
+"""Wraps a function body in an AIR module."""
+
+import re
+
+from bittrue.isa.air.syntax import DATA_LAYOUT
+
+TRIPLE = "air64_v28-apple-macosx26.0.0"
+FIRST_BODY_LINE = 4
+GID = ("i32", "gid", "thread_position_in_grid")
+
+
+def air_module(body, buffers=(("x", 1), ("y", 1)), builtins=(GID,), extra=""):
+    """A kernel `k`. Buffers are (name, address space); builtins are (type, name, kind)."""
+    parameters, nodes = [], []
+    for binding, (name, space) in enumerate(buffers):
+        access = "air.read" if space == 2 else "air.read_write"
+        parameters.append(f"ptr addrspace({space}) %{name}")
+        nodes.append(
+            f'!"air.buffer", !"air.location_index", i32 {binding}, i32 1, !"{access}", '
+            f'!"air.address_space", i32 {space}, !"air.arg_name", !"{name}"'
+        )
+    for kind, name, builtin in builtins:
+        parameters.append(f"{kind} %{name}")
+        nodes.append(f'!"air.{builtin}", !"air.arg_name", !"{name}"')
+    return "\n".join(
+        [
+            f'target datalayout = "{DATA_LAYOUT}"',
+            f'target triple = "{TRIPLE}"',
+            f"define void @k({', '.join(parameters)}) {{",
+            body.strip("\n"),
+            "}",
+            *declarations(body),
+            extra,
+            "!air.kernel = !{!0}",
+            "!air.version = !{!1}",
+            f"!0 = !{{ptr @k, !{{}}, !{{{', '.join(f'!{n + 2}' for n in range(len(nodes)))}}}}}",
+            "!1 = !{i32 2, i32 8, i32 0}",
+            *(f"!{n + 2} = !{{i32 {n}, {node}}}" for n, node in enumerate(nodes)),
+            "",
+        ]
+    )
+
+
+def declarations(body):
+    """One declaration for each intrinsic that the body calls."""
+    found = {}
+    for result, name, operands in re.findall(r"call (\w+) (@(?:air|llvm)\.[\w.]+)\((.*)\)", body):
+        types = ", ".join(operand.rsplit(" ", 1)[0] for operand in operands.split(", "))
+        found.setdefault(name, f"declare {result} {name}({types})")
+    return list(found.values())
