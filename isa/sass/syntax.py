@@ -202,13 +202,14 @@ class Function:
         )
         controls = [str(each.control) for each in self.instructions]
         width = max(map(len, controls), default=0)
-        lines = [
-            f"{f'/*{each.address:04x}*/' if addressed else ''}  {control:{width}} {each} ;"
-            for each, control in zip(self.instructions, controls, strict=True)
-        ]
-        for name, index in reversed(sorted(self.labels.items(), key=lambda label: label[1])):
-            lines.insert(index, f"{name}:")
-        return "\n".join([".target sm_90", f"Function : {self.name}", *lines, ""])
+        heads = [""] * (len(controls) + 1)
+        for name, index in self.labels.items():
+            heads[index] += f"{name}:\n"
+        lines = [f".target sm_90\nFunction : {self.name}\n"]
+        for head, control, each in zip(heads, controls, self.instructions, strict=False):
+            address = f"/*{each.address:04x}*/" if addressed else ""
+            lines.append(f"{head}{address}  {control:{width}} {each} ;\n")
+        return "".join(lines) + heads[-1]
 
 
 def _decorated(name: str, prefix: str, absolute: bool, suffixes: tuple[str, ...]) -> str:
