@@ -1,1 +1,49 @@
-"""Generate INT8 kernels as RTL and GPU code, run them, and check them bit for bit."""
+"""Generate INT8 kernels as RTL and GPU code, run them, and check them bit for bit.
+
+The names below are the public API. Each is imported on first use, so `import bittrue` is instant.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from bittrue.errors import BittrueError as BittrueError
+    from bittrue.errors import ExecutionError as ExecutionError
+    from bittrue.errors import InputError as InputError
+    from bittrue.errors import ToolError as ToolError
+    from bittrue.golden.layers import Conv2d as Conv2d
+    from bittrue.golden.layers import Linear as Linear
+    from bittrue.golden.rounding import Requant as Requant
+    from bittrue.golden.targets import list_targets as list_targets
+    from bittrue.golden.targets import load as load
+    from bittrue.listing import RunReport as RunReport
+    from bittrue.listing import run as run
+    from bittrue.report import Report as Report
+    from bittrue.simulation import generate as generate
+    from bittrue.simulation import simulate as simulate
+else:
+    _HOMES = {
+        "BittrueError": "errors",
+        "ExecutionError": "errors",
+        "InputError": "errors",
+        "ToolError": "errors",
+        "Conv2d": "golden.layers",
+        "Linear": "golden.layers",
+        "Requant": "golden.rounding",
+        "list_targets": "golden.targets",
+        "load": "golden.targets",
+        "RunReport": "listing",
+        "run": "listing",
+        "Report": "report",
+        "generate": "simulation",
+        "simulate": "simulation",
+    }
+    __all__ = sorted(_HOMES)
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'bittrue' has no attribute {name!r}")
+        return getattr(import_module(f"bittrue.{_HOMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -31,7 +31,7 @@ class Layer:
 
 
 class WeightedLayer(Layer):
-    """y = clamp(requant(bias + sum((x - input_zero_point) * (w - weight_zero_point))) + zero point).
+    """y = clamp(requant(bias + sum((x - x_zero) * (w - w_zero))) + y_zero).
 
     `bias`, `weight_zero_point` and `requant` are stored with one value per output channel.
     """
@@ -49,12 +49,10 @@ class WeightedLayer(Layer):
         weight_bits: int,
         name: str | None,
     ) -> None:
-        if weight_bits not in WEIGHT_BITS:
-            raise InputError(f"weight_bits must be 8, 4 or 2, not {weight_bits!r}")
         if not isinstance(requant, Requant):
             raise InputError(f"requant must be a Requant, not {type(requant).__name__}")
         self.name = self.kind if name is None else name
-        self.weight_bits = int(weight_bits)
+        self.weight_bits = checked_weight_bits(weight_bits)
         codes = validate.integers(
             f"{self.weight_bits}-bit weights", weights, validate.signed_range(self.weight_bits)
         )
@@ -207,6 +205,12 @@ def checked_shape(what: str, shape: Sequence[int], axes: Sequence[str] = ()) -> 
     if math.prod(sizes) > MAX_ELEMENTS:
         raise InputError(f"{what} {sizes} is over the limit of {MAX_ELEMENTS:,} elements")
     return sizes
+
+
+def checked_weight_bits(bits: int) -> int:
+    if bits not in WEIGHT_BITS:
+        raise InputError(f"weight_bits must be 8, 4 or 2, not {bits!r}")
+    return int(bits)
 
 
 def checked_clamp(clamp: Sequence[int]) -> tuple[int, int]:

@@ -1,14 +1,29 @@
 """The specification: what each layer computes, in numpy."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import singledispatch
 
 import numpy as np
 from numpy.typing import NDArray
 
+from bittrue.golden.graph import Graph, Node, Tensor, Tensors
 from bittrue.golden.layers import Conv2d, Layer, Linear, WeightedLayer
 from bittrue.golden.rounding import rescale
 from bittrue.golden.window import Window
+
+
+def evaluate_graph(graph: Graph, inputs: Tensors) -> Tensors:
+    """Every tensor of the model."""
+
+    def step(node: Node, operands: Sequence[Tensor]) -> Tensor:
+        return evaluate(node.layer, *(batched(node.layer, x) for x in operands))
+
+    return graph.propagate(inputs, step)
+
+
+def batched(layer: Layer, samples: Tensor) -> NDArray[np.int8]:
+    """The samples as one long batch, in the shape that the layer reads."""
+    return samples.reshape(-1, *layer.input_shape[1:])
 
 
 @singledispatch

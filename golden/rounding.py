@@ -33,7 +33,10 @@ class Requant:
     @classmethod
     def from_scale(cls, scale: ArrayLike, rule: str = "q0.31") -> Self:
         """The fixed-point form of `input_scale * weight_scale / output_scale`."""
-        scales = np.asarray(scale, np.float64)
+        try:
+            scales = np.asarray(scale, np.float64)
+        except (TypeError, ValueError):
+            raise InputError(f"a scale must be a number, not {scale!r}") from None
         limit = 2 ** -SHIFTS[0]
         if (bad := scales[~((scales >= 0) & (scales < limit))]).size:
             raise InputError(f"a scale must be at least 0 and below {limit}, not {bad[0]}")

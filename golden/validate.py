@@ -21,11 +21,15 @@ def integers(what: str, values: object, bounds: tuple[int, int]) -> NDArray[Any]
         array = np.asarray(values)
     except ValueError:
         raise InputError(f"{what} must be a rectangular array of integers") from None
+    if not array.size:
+        raise InputError(f"{what} is empty")
+    if array.dtype.kind == "O" and all(type(value) is int for value in array.flat):
+        raise InputError(f"{what} must be within {bounds[0]} to {bounds[1]}")
     if array.dtype.kind not in "iu":
         found = f"{array.dtype} values" if array.ndim else repr(values)
         raise InputError(f"{what} must hold integers, not {found}")
     low, high = bounds
-    if array.size and not low <= array.min() <= array.max() <= high:
+    if not low <= array.min() <= array.max() <= high:
         index = np.argwhere((array < low) | (array > high))[0]
         place = str(index.tolist()) if array.ndim else ""
         raise InputError(f"{what}{place} is {array[tuple(index)]}, outside {low} to {high}")

@@ -57,7 +57,7 @@ class Window:
 
 
 def same_padding(size: int, reach: int, stride: int) -> tuple[int, int]:
-    """The padding before and after that gives ceil(size / stride) outputs; the odd one goes after."""
+    """The padding before and after for ceil(size / stride) outputs. The odd one goes after."""
     total = max((size - 1) // stride * stride + reach - size, 0)
     return total // 2, total - total // 2
 

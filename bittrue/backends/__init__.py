@@ -1,0 +1,66 @@
+"""The table of backends. Each is imported only when it is asked for."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from bittrue import schema
+from bittrue.errors import InputError
+from bittrue.golden import validate
+from bittrue.golden.graph import Graph, Tensors
+
+BACKENDS = ("rtl", "ptx", "sass", "rdna", "air")
+ARCHITECTURES = ("gfx1100", "gfx1030")
+MAX_LANES = 128
+
+
+@dataclass(frozen=True)
+class Settings:
+    lanes: int = 16
+    arch: str = ARCHITECTURES[0]
+    seed: int = 0
+    waves: Path | None = None
+
+    def __post_init__(self) -> None:
+        validate.integer("lanes", self.lanes, (1, MAX_LANES))
+        validate.integer("seed", self.seed, (0, 2**63 - 1))
+        object.__setattr__(self, "arch", schema.choose("arch", self.arch, ARCHITECTURES))
+
+
+@dataclass(frozen=True)
+class Execution:
+    tensors: Tensors
+    cycles: int | None = None  # for one sample
+    instructions: int | None = None  # for one sample
+
+
+class Backend(Protocol):
+    """A model as generated for one backend.
+
+    `golden` gives the model's inputs. Its other tensors serve only as test vectors and to choose
+    what an output buffer holds before a run.
+    """
+
+    def files(self, golden: Tensors) -> Mapping[str, bytes]: ...
+
+    def run(self, golden: Tensors) -> Execution: ...
+
+
+def create(name: str, graph: Graph, settings: Settings) -> Backend:
+    if name == "rtl":
+        from bittrue.backends.rtl import RtlBackend
+
+        return RtlBackend(graph, settings)
+    from bittrue.backends.gpu import GpuBackend
+
+    return GpuBackend(name, graph, settings)
+
+
+def select(names: str | Sequence[str]) -> list[str]:
+    """From a list or from "a,b". "all" is every backend; "golden" adds none, as it always runs."""
+    listed = names.split(",") if isinstance(names, str) else names
+    chosen = {schema.choose("backend", name, (*BACKENDS, "all", "golden")) for name in listed}
+    if not chosen:
+        raise InputError("no backend was named")
+    return [name for name in BACKENDS if chosen & {name, "all"}]

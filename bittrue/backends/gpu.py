@@ -1,0 +1,72 @@
+"""The four GPU backends: a kernel for each layer, interpreted from its listing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bittrue.backends import Execution, Settings
+from bittrue.errors import ExecutionError, InputError
+from bittrue.files import Arrays, npz
+from bittrue.golden.graph import Graph, Node, Tensor, Tensors
+from bittrue.isa.compile import Program, compile_layer
+from bittrue.launch_file import launch_json
+
+POISON = np.uint8(0xCD).view(np.int8)
+
+
+@dataclass
+class GpuBackend:
+    isa: str
+    graph: Graph
+    settings: Settings
+
+    def __post_init__(self) -> None:
+        self._programs = {
+            node.index: compile_layer(node.layer, self.isa, self.settings.arch)
+            for node in self.graph.nodes
+        }
+
+    def files(self, golden: Tensors) -> dict[str, bytes]:
+        """Each kernel with all that `bittrue run` needs to repeat the first sample."""
+        contents = {}
+        for node in self.graph.nodes:
+            program, expected = self._programs[node.index], golden[node.output][0]
+            operands = [golden[tensor][0] for tensor in node.inputs]
+            kernel_files = program.files() | {
+                "launch.json": launch_json(program.launch),
+                "inputs.npz": npz(_buffers(program, operands, expected)),
+                "expected.npz": npz({program.output: expected}),
+            }
+            folder = f"layer{node.index}/" if len(self.graph.nodes) > 1 else ""
+            contents |= {folder + name: content for name, content in kernel_files.items()}
+        return contents
+
+    def run(self, golden: Tensors) -> Execution:
+        from bittrue.sim.run import load  # generating does not need LLVM
+
+        instructions = 0
+
+        def step(node: Node, operands: Sequence[Tensor]) -> Tensor:
+            nonlocal instructions
+            program = self._programs[node.index]
+            try:
+                kernel = load(program.text, self.isa, program.launch)
+                outcomes = [
+                    kernel.run(_buffers(program, sample, expected))
+                    for *sample, expected in zip(*operands, golden[node.output], strict=True)
+                ]
+            except (ExecutionError, InputError) as error:  # an unreadable listing is our fault
+                raise ExecutionError(f"{node}: {error}") from None
+            instructions += outcomes[0].instructions
+            return np.stack([outcome.buffers[program.output] for outcome in outcomes])
+
+        tensors = self.graph.propagate(golden, step)
+        return Execution(tensors, instructions=instructions)
+
+
+def _buffers(program: Program, operands: Sequence[Tensor], expected: Tensor) -> Arrays:
+    """Every output byte starts wrong, so one that is never stored cannot pass."""
+    poison = np.where(expected == POISON, ~POISON, POISON)
+    inputs = dict(zip(program.inputs, operands, strict=True))
+    return {**program.constants, **inputs, program.output: poison}

@@ -1,0 +1,51 @@
+"""The RTL backend. A lone layer is its own kernel; several take turns in one writable design."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from bittrue.backends import Execution, Settings
+from bittrue.errors import ExecutionError
+from bittrue.golden.graph import Graph, Node, Tensor, Tensors
+from bittrue.rtlgen.generate import Capacity, generate
+from bittrue.rtlgen.options import Options
+
+
+@dataclass
+class RtlBackend:
+    graph: Graph
+    settings: Settings
+
+    def __post_init__(self) -> None:
+        options = Options(lanes=self.settings.lanes)
+        layers = [node.layer for node in self.graph.nodes]
+        capacity = Capacity.holding(layers, options) if len(layers) > 1 else None
+        self._designs = {
+            node.index: generate(node.layer, options, capacity) for node in self.graph.nodes
+        }
+        self._built = self._designs[self.graph.nodes[0].index]
+
+    def files(self, golden: Tensors) -> dict[str, bytes]:
+        contents = {name: text.encode() for name, text in self._built.files.items()}
+        for index, design in self._designs.items():
+            if design.upload is not None:
+                contents[f"layer{index}_upload.mem"] = (design.upload.hex("\n") + "\n").encode()
+        return contents
+
+    def run(self, golden: Tensors) -> Execution:
+        from bittrue.tb.simulator import Simulator  # generating does not need cocotb
+
+        cycles = 0
+
+        def step(node: Node, operands: Sequence[Tensor]) -> Tensor:
+            nonlocal cycles
+            (samples,) = operands
+            try:
+                result = simulator.run(samples.reshape(len(samples), -1), self._designs[node.index])
+            except ExecutionError as error:
+                raise ExecutionError(f"{node}: {error}") from None
+            cycles += result.cycles
+            return result.outputs
+
+        with Simulator(self._built, self.settings.seed, self.settings.waves) as simulator:
+            tensors = self.graph.propagate(golden, step)
+        return Execution(tensors, cycles=cycles)

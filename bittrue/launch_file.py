@@ -1,0 +1,118 @@
+"""launch.json, and the constant banks that may lie beside a SASS listing."""
+
+import dataclasses
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta
+
+from bittrue import files, schema
+from bittrue.errors import InputError
+from bittrue.isa.launch import Buffer, Launch, SassResources, Scalar
+
+Size = Annotated[int, Meta(ge=0, lt=2**31)]
+Extent = Annotated[int, Meta(ge=1, lt=2**31)]
+Extents = Extent | Annotated[list[Extent], Meta(min_length=1, max_length=3)]
+
+_INTEGER_RANGES = {
+    "i32": range(-(2**31), 2**31),
+    "u32": range(2**32),
+    "i64": range(-(2**63), 2**63),
+    "u64": range(2**64),
+}
+
+
+class Tolerance(schema.Table, frozen=True):
+    rtol: Annotated[float, Meta(ge=0)] = 0.0
+    atol: Annotated[float, Meta(ge=0)] = 0.0
+
+
+class _Argument(schema.Table, frozen=True):
+    buffer: str | None = None
+    i32: int | None = None
+    u32: int | None = None
+    i64: int | None = None
+    u64: int | None = None
+    f32: float | None = None
+    f64: float | None = None
+
+
+class _Sass(schema.Table, frozen=True):
+    registers: Size | None = None
+    static_shared_bytes: Size | None = None
+    stack_bytes: Size | None = None
+
+
+class _Document(schema.Table, frozen=True):
+    kernel: str
+    grid: Extents
+    block: Extents
+    args: list[_Argument]
+    shared_bytes: Size = 0
+    sass: _Sass | None = None
+    tolerance: dict[str, Tolerance] = msgspec.field(default_factory=dict)
+    format: int = 1
+
+
+def read_launch(path: Path) -> tuple[Launch, Mapping[str, Tolerance]]:
+    """The launch, and the float buffers that need only be close to what is expected."""
+    text = files.read_text(path)
+    with files.blaming(path):
+        document = schema.from_json(text, _Document)
+        if document.format != 1:
+            raise InputError(f"this release reads format 1, not {document.format}")
+        launch = Launch(
+            document.kernel,
+            _three(document.grid),
+            _three(document.block),
+            tuple(_argument(f"args[{n}]", given) for n, given in enumerate(document.args)),
+            document.shared_bytes,
+            SassResources(**msgspec.structs.asdict(document.sass)) if document.sass else None,
+        )
+    return launch, document.tolerance
+
+
+def launch_json(launch: Launch) -> bytes:
+    document = {
+        "kernel": launch.kernel,
+        "grid": launch.grid,
+        "block": launch.block,
+        "shared_bytes": launch.shared_bytes,
+        "args": [
+            {"buffer": arg.name} if isinstance(arg, Buffer) else {arg.type: arg.value}
+            for arg in launch.args
+        ],
+    }
+    if launch.sass:
+        document["sass"] = _Sass(**dataclasses.asdict(launch.sass))
+    return msgspec.json.format(msgspec.json.encode(document)) + b"\n"
+
+
+def read_banks(listing: Path) -> dict[int, bytes] | None:
+    for path in (listing.with_suffix(".banks.json"), listing.with_name("kernel.banks.json")):
+        if path.exists():
+            text = files.read_text(path)
+            with files.blaming(path):
+                banks = schema.from_json(text, dict[int, str])
+            try:
+                return {number: bytes.fromhex(digits) for number, digits in banks.items()}
+            except ValueError:
+                raise InputError(f"{path}: a bank must be pairs of hex digits") from None
+    return None
+
+
+def _three(extents: int | list[int]) -> tuple[int, int, int]:
+    x, y, z, *_ = [*([extents] if isinstance(extents, int) else extents), 1, 1]
+    return x, y, z
+
+
+def _argument(place: str, argument: _Argument) -> Buffer | Scalar:
+    given = msgspec.to_builtins(argument)
+    if len(given) != 1:
+        raise InputError(f"{place} needs exactly one of {', '.join(argument.__struct_fields__)}")
+    ((kind, value),) = given.items()
+    if kind in _INTEGER_RANGES and value not in _INTEGER_RANGES[kind]:
+        raise InputError(f"{place}: {value} does not fit {kind}")
+    return Buffer(value) if kind == "buffer" else Scalar(kind, value)

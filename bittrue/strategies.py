@@ -1,0 +1,150 @@
+"""Hypothesis strategies for layers and their inputs, aimed at what breaks integer kernels.
+
+Hypothesis draws the shapes and options, so those shrink; the arrays come from one drawn seed.
+Constants are fitted to the sums that the input really gives, which keeps most outputs unsaturated.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from hypothesis import strategies as st
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from bittrue.golden import reference, validate
+from bittrue.golden.layers import WEIGHT_BITS, Conv2d, Linear, WeightedLayer
+from bittrue.golden.rounding import FRACTION_BITS, SHIFTS, Requant
+
+Integers = NDArray[np.int64]
+Build = Callable[..., WeightedLayer]
+Geometry = tuple[
+    Build, tuple[int, ...]
+]  # a constructor given its input's shape; the weights' shape
+Scaling = Callable[[Generator, Integers, str, bool], tuple[Requant, Integers]]
+
+_ZERO_POINTS = st.just(0) | st.integers(-40, 40) | st.sampled_from(validate.INT8)
+_TEXTURES = st.sampled_from(["uniform", "uniform", "small", "extremes", "lowest"])
+
+
+@dataclass(frozen=True)
+class Case:
+    layer: WeightedLayer
+    input: NDArray[np.int8]  # one sample
+
+    def __repr__(self) -> str:
+        return f"Case({self.layer.kind} {vars(self.layer)}, input={self.input.tolist()})"
+
+
+@st.composite
+def cases(draw: st.DrawFn) -> Case:
+    build, weight_shape = draw(st.one_of(_linears(), _convolutions()))
+    random = np.random.default_rng(draw(st.integers(0, 2**32 - 1)))
+    bits, channels = draw(st.sampled_from(WEIGHT_BITS)), weight_shape[0]
+    per_channel_zeros = st.lists(_ZERO_POINTS, min_size=channels, max_size=channels)
+    build = partial(
+        build,
+        _codes(random, draw(_TEXTURES), weight_shape, bits),
+        weight_bits=bits,
+        input_zero_point=draw(_ZERO_POINTS),
+        weight_zero_point=draw(st.just(0) | _ZERO_POINTS | per_channel_zeros),
+    )
+    unscaled = build(Requant(0, 0))
+    x = _codes(random, draw(_TEXTURES), unscaled.input_shape, 8)
+    sums = reference.exact_sums(unscaled, x).reshape(-1, channels)
+
+    if draw(st.booleans()):  # one scale for the whole tensor
+        sums = sums.reshape(-1, 1)
+    has_bias = draw(st.booleans())
+    scaling: Scaling = draw(st.sampled_from([_fitted, _fitted, _ties, _ties, _large, _extreme]))
+    requant, bias = scaling(random, sums, draw(st.sampled_from(list(FRACTION_BITS))), has_bias)
+    zero_point = draw(st.integers(-40, 40) | _ZERO_POINTS)
+    full, relu = validate.INT8, (min(zero_point, 100), 127)
+    bounds = st.tuples(st.integers(-128, -50), st.integers(50, 127))
+    layer = build(
+        requant,
+        bias=np.clip(bias, *validate.INT32) if has_bias else None,
+        output_zero_point=zero_point,
+        clamp=draw(st.sampled_from([full, relu]) | st.just(full) | bounds),
+    )
+    return Case(layer, x)
+
+
+@st.composite
+def _linears(draw: st.DrawFn) -> Geometry:
+    rows = draw(st.lists(st.integers(1, 3), min_size=1, max_size=2))
+    inputs, outputs = draw(st.integers(1, 70)), draw(st.integers(1, 40))
+    return partial(Linear, (*rows, inputs)), (outputs, inputs)
+
+
+@st.composite
+def _convolutions(draw: st.DrawFn) -> Geometry:
+    def pair(largest: int) -> tuple[int, int]:
+        return draw(st.integers(1, largest)), draw(st.integers(1, largest))
+
+    groups, inputs, outputs = draw(
+        st.tuples(st.just(1), st.integers(1, 12), st.integers(1, 20))
+        | st.tuples(st.integers(2, 19), st.just(1), st.integers(1, 2))  # depthwise
+        | st.tuples(st.integers(2, 4), st.integers(2, 5), st.integers(1, 6))
+    )
+    kernel, stride, dilation, image = pair(4), pair(3), pair(3), list(pair(7))
+    sides = st.lists(st.integers(0, 3), min_size=4, max_size=4)
+    padding: Any = draw(st.sampled_from(["valid", "same"]) | sides)
+    if padding != "same":
+        for axis in (0, 1):
+            padded = 0 if padding == "valid" else sum(padding[2 * axis : 2 * axis + 2])
+            image[axis] += max((kernel[axis] - 1) * dilation[axis] - padded, 0)
+    shape = (draw(st.integers(1, 2)), *image, groups * inputs)
+    build = partial(Conv2d, shape, stride=stride, dilation=dilation, padding=padding, groups=groups)
+    return build, (groups * outputs, *kernel, inputs)
+
+
+def _codes(random: Generator, texture: str, shape: tuple[int, ...], bits: int) -> NDArray[np.int8]:
+    low, high = validate.signed_range(bits)
+    choices = {
+        "uniform": range(low, high + 1),
+        "small": [-1, 0, 1],
+        "extremes": [low, high],
+        "lowest": [low],
+    }
+    return random.choice(np.array(choices[texture], np.int8), shape)
+
+
+def _centred(sums: Integers, has_bias: bool) -> tuple[Integers, Integers]:
+    """The bias that centres each column of sums, and how far from zero they then reach."""
+    bias = -np.median(sums, axis=0).astype(np.int64) * has_bias
+    return bias, np.maximum(np.abs(sums + bias).max(axis=0), 1)
+
+
+def _fitted(random: Generator, sums: Integers, rule: str, biased: bool) -> tuple[Requant, Integers]:
+    """Scales, above 1 for small sums, that spread the outputs over most of int8."""
+    bias, reach = _centred(sums, biased)
+    scale = random.uniform(30, 110, reach.shape) / reach
+    return Requant.from_scale(scale, rule), bias + random.integers(-reach // 2, reach // 2 + 1)
+
+
+def _ties(random: Generator, sums: Integers, rule: str, biased: bool) -> tuple[Requant, Integers]:
+    """Scales of 2**-n, and biases that put one sum of each column on or beside a rounding tie."""
+    _, reach = _centred(sums, biased)
+    shift = np.maximum(np.log2(reach).astype(np.int64) - 6, 0)
+    tie = (2 * random.integers(-20, 20, reach.shape) + 1) << shift
+    bias = tie + random.integers(-2, 2, reach.shape) - random.choice(sums)
+    return Requant(1 << FRACTION_BITS[rule] - 1, shift, rule), bias
+
+
+def _large(random: Generator, sums: Integers, rule: str, biased: bool) -> tuple[Requant, Integers]:
+    """Biases of every magnitude up to the edge of int32, under scales small enough to show them."""
+    magnitude = (2 ** random.uniform(16, 32, sums.shape[1])).astype(np.int64)
+    bias = np.clip(magnitude * random.choice([-1, 1], magnitude.shape), *validate.INT32) * biased
+    _, reach = _centred(sums + bias, has_bias=False)
+    return Requant.from_scale(random.uniform(30, 110, reach.shape) / reach, rule), bias
+
+
+def _extreme(random: Generator, sums: Integers, rule: str, _: bool) -> tuple[Requant, Integers]:
+    """Multipliers, shifts and biases at the ends of their ranges."""
+    one, count = 1 << FRACTION_BITS[rule], sums.shape[1]
+    multiplier = random.choice([0, 1, one // 2, one - 1], count)
+    shift = random.choice([SHIFTS[0], -1, 0, 1, 24, SHIFTS[1] - 1, SHIFTS[1]], count)
+    return Requant(multiplier, shift, rule), random.choice([0, *validate.INT32], count)

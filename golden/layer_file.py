@@ -1,0 +1,206 @@
+"""One layer described in a .toml file. docs/targets.md is the format's reference."""
+
+import tomllib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+
+from bittrue import files, schema
+from bittrue.errors import InputError
+from bittrue.golden import scales, seeded, validate
+from bittrue.golden.layers import (
+    MAX_ELEMENTS,
+    Conv2d,
+    Layer,
+    Linear,
+    checked_clamp,
+    checked_shape,
+    checked_weight_bits,
+)
+from bittrue.golden.rounding import FRACTION_BITS, SHIFTS, Requant
+
+FORMAT = 1
+SEEDED_BIAS = (-1024, 1024)
+_SIZES = (1, MAX_ELEMENTS)
+
+
+class Seeded(schema.Table, frozen=True):
+    seed: int
+    range: tuple[int, int] | None = None
+
+
+PerChannel = int | list[int] | str | Seeded  # a string is the path of a .npy
+
+
+class LayerFile(schema.Table, frozen=True, kw_only=True):
+    """The keys that every kind of layer has."""
+
+    kind: str
+    input_shape: list[int]
+    weights: list[Any] | str | Seeded
+    format: int = FORMAT
+    description: str = ""
+    output_channels: int | None = None
+    weight_bits: int = 8
+    bias: PerChannel | None = None
+    input_zero_point: int = 0
+    weight_zero_point: PerChannel = 0
+    output_zero_point: int = 0
+    input_scale: float | None = None
+    weight_scale: float | list[float] | str | None = None
+    output_scale: float | None = None
+    multiplier: PerChannel | None = None
+    shift: PerChannel | None = None
+    rounding: str = "q0.31"
+    activation: str = "none"
+    clamp: tuple[int, int] = validate.INT8
+
+    def build(self, path: Path) -> Layer:
+        raise NotImplementedError
+
+    def _arguments(self, path: Path, filter_shape: Sequence[int | None]) -> dict[str, Any]:
+        """What the constructors share. `filter_shape` is None where the file does not say."""
+        weights = self._weights(path, (self.output_channels, *filter_shape))
+
+        def per_channel(key: str, bounds: tuple[int, int], span: tuple[int, int]) -> NDArray[Any]:
+            values = _values(key, getattr(self, key), path, weights.shape[:1], span)
+            return validate.repeated(key, values, len(weights), bounds)
+
+        rule = schema.choose("rounding", self.rounding, FRACTION_BITS)
+        if self._uses_scales():
+            assert self.input_scale is not None
+            assert self.output_scale is not None
+            weight_scale = _values("weight_scale", self.weight_scale, path)
+            requant = scales.requant_from_scales(
+                self.input_scale, weight_scale, self.output_scale, rule
+            )
+        else:
+            one = 2 ** FRACTION_BITS[rule]
+            multiplier = per_channel("multiplier", (0, one - 1), (one // 2, one - 1))
+            requant = Requant(multiplier, per_channel("shift", SHIFTS, SHIFTS), rule)
+        has_bias = self.bias is not None
+        return {
+            "weights": weights,
+            "requant": requant,
+            "bias": per_channel("bias", validate.INT32, SEEDED_BIAS) if has_bias else None,
+            "input_zero_point": self.input_zero_point,
+            "weight_zero_point": per_channel("weight_zero_point", validate.INT8, validate.INT8),
+            "output_zero_point": self.output_zero_point,
+            "clamp": self._clamp(),
+            "weight_bits": self.weight_bits,
+            "name": path.stem,
+        }
+
+    def _weights(self, path: Path, stated: Sequence[int | None]) -> NDArray[Any]:
+        bits = checked_weight_bits(self.weight_bits)
+        if self.output_channels is not None:
+            validate.integer("output_channels", self.output_channels, _SIZES)
+        shape = [size for size in stated if size is not None]
+        if isinstance(self.weights, Seeded):
+            if len(shape) < len(stated):
+                key = "output_channels" if self.output_channels is None else "kernel"
+                raise InputError(f"seeded weights need the key {key!r}")
+            checked_shape("the weights' shape", shape)
+        codes = validate.signed_range(bits)
+        values = _values("weights", self.weights, path, shape, codes)
+        weights = validate.integers(f"{bits}-bit weights", values, codes)
+        sizes = zip(stated, weights.shape, strict=False)
+        if weights.ndim != len(stated) or any(size not in (None, found) for size, found in sizes):
+            wanted = ", ".join("any" if size is None else str(size) for size in stated)
+            raise InputError(f"weights must have shape ({wanted}), not {weights.shape}")
+        checked_shape("the weights' shape", weights.shape)
+        return weights
+
+    def _uses_scales(self) -> bool:
+        floats, integers = ("input_scale", "weight_scale", "output_scale"), ("multiplier", "shift")
+        given = {key for key in floats + integers if getattr(self, key) is not None}
+        if given != set(floats) and given - {"output_scale"} != set(integers):
+            raise InputError(
+                "give either input_scale, weight_scale and output_scale, or multiplier and shift"
+                + (f", not {' and '.join(sorted(given))}" if given else "")
+            )
+        return given == set(floats)
+
+    def _clamp(self) -> tuple[int, int]:
+        activation = schema.choose("activation", self.activation, scales.ACTIVATIONS)
+        zero_point = validate.integer("output_zero_point", self.output_zero_point, validate.INT8)
+        low, high = scales.activation_clamp(activation, self.output_scale, zero_point)
+        lowest, highest = checked_clamp(self.clamp)
+        if lowest > high or highest < low:
+            raise InputError(f"clamp lies outside {low} to {high}, the range of {activation}")
+        return max(low, lowest), min(high, highest)
+
+
+class LinearFile(LayerFile, frozen=True, kw_only=True):
+    def build(self, path: Path) -> Linear:
+        shape = _batched(self.input_shape, rank=2)
+        return Linear(shape, **self._arguments(path, shape[-1:]))
+
+
+class Conv2dFile(LayerFile, frozen=True, kw_only=True):
+    kernel: int | list[int] | None = None
+    stride: int | list[int] = 1
+    dilation: int | list[int] = 1
+    padding: str | int | list[int] = "valid"
+    groups: int = 1
+
+    def build(self, path: Path) -> Conv2d:
+        shape = _batched(self.input_shape, rank=4)
+        channels = checked_shape("input_shape", shape, ("batch", "height", "width", "channels"))[3]
+        if channels % validate.integer("groups", self.groups, _SIZES):
+            raise InputError(f"{self.groups} groups do not divide {channels} input channels")
+        given = self.kernel
+        kernel = (None, None) if given is None else validate.pair("kernel", given, _SIZES)
+        return Conv2d(
+            shape,
+            stride=self.stride,
+            dilation=self.dilation,
+            padding=self.padding,
+            groups=self.groups,
+            **self._arguments(path, (*kernel, channels // self.groups)),
+        )
+
+
+KINDS: dict[str, type[LayerFile]] = {"conv2d": Conv2dFile, "linear": LinearFile}
+
+
+def read_layer(path: Path) -> Layer:
+    document = parse(path)
+    with files.blaming(path):
+        return document.build(path)
+
+
+def parse(path: Path) -> LayerFile:
+    text = files.read_text(path)
+    with files.blaming(path):
+        try:
+            table = tomllib.loads(text)
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"not valid TOML: {error}") from None
+        if (version := table.get("format", FORMAT)) != FORMAT:
+            raise InputError(f"this release reads format {FORMAT}, not {version!r}")
+        # With no kind, any schema says so, or points at the key that misspells it.
+        kind = schema.choose("kind", str(table.get("kind", "conv2d")), KINDS)
+        return schema.convert(table, KINDS[kind])
+
+
+def _batched(shape: list[int], rank: int) -> tuple[int, ...]:
+    sizes = checked_shape("input_shape", shape)
+    return (1, *sizes) if len(sizes) == rank - 1 else sizes
+
+
+def _values(
+    key: str, given: Any, path: Path, shape: Sequence[int] = (), span: tuple[int, int] = (0, 0)
+) -> Any:
+    """What a key holds: its own numbers, a file's, or a seed's, which fill `shape` from `span`."""
+    with files.blaming(key):
+        if isinstance(given, str):
+            return files.read_array(path.parent / given.replace("\\", "/"), key)
+        if isinstance(given, Seeded):
+            low, high = validate.pair("range", given.range or span, validate.INT32)
+            if low > high:
+                raise InputError(f"range must be [lowest, highest], not {[low, high]}")
+            return seeded.integers(key, given.seed, shape, (low, high))
+    return given

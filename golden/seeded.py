@@ -1,0 +1,19 @@
+"""Random-looking integers that a seed fixes for good. numpy's generators make no such promise."""
+
+import hashlib
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def integers(
+    purpose: str, seed: int, shape: Sequence[int], span: Sequence[int]
+) -> NDArray[np.int64]:
+    """Values from span[0] to span[1] inclusive. docs/targets.md states this rule: never change it."""
+    low, high = span
+    stream = hashlib.shake_128(f"{purpose}:{seed}".encode()).digest(4 * math.prod(shape))
+    words = np.frombuffer(stream, "<u4").astype(np.uint64)
+    offsets = (words * np.uint64(high - low + 1)) >> np.uint64(32)
+    return (offsets.astype(np.int64) + low).reshape(shape)
