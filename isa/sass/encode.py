@@ -27,6 +27,7 @@ from bittrue.isa.sass.syntax import (
 )
 
 STALLS_WITHOUT_YIELD = range(1, 12)
+ADDRESS_OFFSET_BITS = 24
 
 _GUARD_POSITION = 12
 _NEGATE_BIT = {A_POSITION: 72, B_POSITION: 63, C_POSITION: 75}
@@ -125,7 +126,7 @@ def _operand(slot: Slot, operand: Operand, position: int) -> int:
                 place = _signed(offset, 16) << 38
             return place | bank << 54 | bool(prefix) << _NEGATE_BIT[B_POSITION]
         case Memory(Register() as base, offset, _, descriptor):
-            place = base.index << A_POSITION | _signed(offset, 24) << 40
+            place = base.index << A_POSITION | _signed(offset, ADDRESS_OFFSET_BITS) << 40
             return place | (descriptor.index << position if descriptor else 0)
         case Special(name):
             return SPECIAL_REGISTERS[name] << position

@@ -163,13 +163,16 @@ def _statement(body: str) -> _Statement:
     head = _HEAD.match(body)
     if not head:
         raise _MalformedError(0, "expected an opcode and its modifiers, such as IMAD.WIDE")
-    guard = None
-    if head[1] is not None:
-        guard = parse_operand(head[1])
-        if not isinstance(guard, Register) or not guard.file.endswith("P") or guard.suffixes:
-            raise _MalformedError(1, f"a guard must be a predicate, not {head[1]!r}")
+    guard = None if head[1] is None else _guard(head[1])
     opcode, *modifiers = head[2].split(".")
     return opcode, tuple(modifiers), _operands(body, head.end()), guard
+
+
+def _guard(text: str) -> Register:
+    guard = parse_operand(text)
+    if not isinstance(guard, Register) or not guard.file.endswith("P") or guard.suffixes:
+        raise _MalformedError(1, f"a guard must be a predicate, not {text[:40]!r}")
+    return guard
 
 
 def _operands(body: str, position: int) -> tuple[Operand, ...]:
