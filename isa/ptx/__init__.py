@@ -1,0 +1,1 @@
+"""PTX: its syntax and its instruction selection."""

@@ -1,0 +1,206 @@
+"""Instruction selection for RDNA, in wave32.
+
+Uniform values and loop counters live in SGPRs, and so does a predicate, as a mask of lanes.
+"""
+
+from collections.abc import Sequence
+from itertools import count
+
+from bittrue.errors import InputError
+from bittrue.isa import ir
+from bittrue.isa.ir import Op, Operand, Type, Var
+from bittrue.isa.listing import Listing
+from bittrue.isa.rdna.finish import INLINE_CONSTANTS, SGPRS, VGPRS, Instruction, Label, finish
+from bittrue.isa.rdna.target import POINTER_BYTES, TARGETS, Target, code_object
+from bittrue.isa.regalloc import Register
+
+Value = Register | int
+
+SCALAR = {
+    Op.ADD: "s_add_i32",
+    Op.SUB: "s_sub_i32",
+    Op.MUL: "s_mul_i32",
+    Op.MUL_HIGH: "s_mul_hi_i32",
+    Op.MUL_HIGH_UNSIGNED: "s_mul_hi_u32",
+    Op.AND: "s_and_b32",
+    Op.OR: "s_or_b32",
+    Op.XOR: "s_xor_b32",
+    Op.SHIFT_LEFT: "s_lshl_b32",
+    Op.SHIFT_RIGHT: "s_ashr_i32",
+    Op.SHIFT_RIGHT_UNSIGNED: "s_lshr_b32",
+    Op.MIN: "s_min_i32",
+    Op.MAX: "s_max_i32",
+}
+# These have a short encoding when their second source is a VGPR. Each row has the opcode that
+# takes the sources in order, if there is one, and the opcode that takes them swapped.
+TWO_SOURCE = {
+    Op.ADD: ("v_add_nc_u32", "v_add_nc_u32"),
+    Op.SUB: ("v_sub_nc_u32", "v_subrev_nc_u32"),
+    Op.AND: ("v_and_b32", "v_and_b32"),
+    Op.OR: ("v_or_b32", "v_or_b32"),
+    Op.XOR: ("v_xor_b32", "v_xor_b32"),
+    Op.SHIFT_LEFT: (None, "v_lshlrev_b32"),
+    Op.SHIFT_RIGHT: (None, "v_ashrrev_i32"),
+    Op.SHIFT_RIGHT_UNSIGNED: (None, "v_lshrrev_b32"),
+    Op.MIN: ("v_min_i32", "v_min_i32"),
+    Op.MAX: ("v_max_i32", "v_max_i32"),
+}
+VECTOR = {
+    Op.MOV: "v_mov_b32_e32",
+    Op.MUL: "v_mul_lo_u32",
+    Op.MUL_HIGH: "v_mul_hi_i32",
+    Op.MUL_HIGH_UNSIGNED: "v_mul_hi_u32",
+    Op.MAC: "v_mad_i32_i24",
+    Op.FUNNEL: "v_alignbit_b32",
+    Op.EQUAL: "v_cmp_eq_u32_e64",
+    Op.NOT_EQUAL: "v_cmp_ne_u32_e64",
+    Op.LESS: "v_cmp_lt_i32_e64",
+    Op.LESS_EQUAL: "v_cmp_le_i32_e64",
+    Op.LESS_UNSIGNED: "v_cmp_lt_u32_e64",
+}
+CONSTANT_BUS_SLOTS = 2  # for the SGPRs and the one literal that a vector instruction reads
+
+
+def emit(kernel: ir.Kernel, arch: str) -> Listing:
+    if arch not in TARGETS:
+        raise InputError(f"the RDNA architecture must be {' or '.join(TARGETS)}, not {arch!r}")
+    selector = _Selector(TARGETS[arch])
+    selector.select_kernel(kernel)
+    code, registers = finish(selector.code)
+    text = code_object(kernel, TARGETS[arch], code, registers.used(VGPRS), registers.used(SGPRS))
+    return Listing("kernel.s", text)
+
+
+class _Selector:
+    def __init__(self, target: Target) -> None:
+        self.code: list[Instruction | Label] = []
+        self._target = target
+        self._registers: dict[Var, Register] = {}
+        self._pointers: dict[ir.Array, Register] = {}
+        self._labels = count()
+        self._builtins = {
+            Op.THREAD: Register(VGPRS, "thread", fixed=0),
+            Op.BLOCK: Register(SGPRS, "block", fixed=target.user_sgprs),
+        }
+
+    def select_kernel(self, kernel: ir.Kernel) -> None:
+        arguments = Register(SGPRS, "arguments", width=2, fixed=0)
+        used = {s.array for s in ir.walk(kernel.body) if isinstance(s, ir.Load | ir.Store)}
+        for position, array in enumerate(kernel.arrays):
+            if array in used:
+                pointer = self._pointers[array] = Register(SGPRS, array.name, width=2, align=2)
+                offset = hex(position * POINTER_BYTES)
+                self._add(self._target.load_pointer, pointer, arguments, offset)
+        self.code.append(Instruction("s_waitcnt", modifier="lgkmcnt(0)"))
+        self._select(kernel.body)
+        self._add("s_endpgm", None)
+
+    def _select(self, body: Sequence[ir.Statement]) -> None:
+        for statement in body:
+            match statement:
+                case ir.Compute(result, op, _) if op in self._builtins and not result.mutable:
+                    self._registers[result] = self._builtins[op]
+                case ir.Compute(result, op, sources):
+                    self._compute(result, op, [self._value(source) for source in sources])
+                case ir.Load():
+                    self._load(statement)
+                case ir.Store(array, index, value):
+                    offset, data = self._offset(array, index), self._in_vgpr(self._value(value))
+                    opcode = self._target.stores[array.element]
+                    self._add(opcode, None, offset, data, self._pointers[array])
+                case ir.When():
+                    self._when(statement)
+                case ir.Loop():
+                    self._loop(statement)
+
+    def _compute(self, var: Var, op: Op, sources: list[Value]) -> None:
+        scalar = var.uniform and op in SCALAR and not any(map(_is_vgpr, sources))
+        pool = SGPRS if scalar or var.type is Type.PREDICATE else VGPRS
+        result = self._registers.setdefault(var, Register(pool, var.name))
+        if scalar:
+            self._add(SCALAR[op], result, *sources)
+        elif op in self._builtins:
+            self._add(VECTOR[Op.MOV], result, self._builtins[op])
+        else:
+            self._vector(result, op, sources)
+
+    def _vector(self, result: Register, op: Op, sources: list[Value]) -> None:
+        sources = self._within_constant_bus(sources)
+        if op is Op.SELECT:
+            self._add("v_cndmask_b32_e64", result, *reversed(sources))
+        elif op in TWO_SOURCE:
+            opcode, swapped = TWO_SOURCE[op]
+            if opcode is None or not _is_vgpr(sources[1]):
+                opcode, sources = swapped, sources[::-1]
+            self._add(opcode + ("_e32" if _is_vgpr(sources[1]) else "_e64"), result, *sources)
+        else:
+            self._add(VECTOR[op], result, *sources)
+
+    def _within_constant_bus(self, sources: list[Value]) -> list[Value]:
+        """Copies to VGPRs what will not fit. A mask always fits, because it comes first."""
+        on_bus: list[Value] = []
+        legal: list[Value] = []
+        for source in sources:
+            is_literal = isinstance(source, int) and source not in INLINE_CONSTANTS
+            is_sgpr = isinstance(source, Register) and source.pool == SGPRS
+            if (is_literal or is_sgpr) and source not in on_bus:
+                second_literal = is_literal and any(isinstance(other, int) for other in on_bus)
+                if second_literal or len(on_bus) == CONSTANT_BUS_SLOTS:
+                    source = self._in_vgpr(source)
+                else:
+                    on_bus.append(source)
+            legal.append(source)
+        return legal
+
+    def _load(self, load: ir.Load) -> None:
+        array = load.array
+        opcode = self._target.loads[array.element]
+        address = self._offset(array, load.index), self._pointers[array]
+        for var, offset in zip(load.results, load.offsets, strict=True):
+            result = self._registers[var] = Register(VGPRS, var.name)
+            modifier = f"offset:{offset * array.element.value}" if offset else ""
+            self.code.append(Instruction(opcode, result, address, modifier))
+
+    def _when(self, when: ir.When) -> None:
+        label, outer_lanes = f".Lskip{next(self._labels)}", Register(SGPRS, "saved exec")
+        self._add("s_and_saveexec_b32", outer_lanes, self._value(when.condition))
+        self.code.append(Instruction("s_cbranch_execz", target=label))
+        self._select(when.body)
+        self.code.append(Label(label))
+        self._add("s_mov_b32", None, "exec_lo", outer_lanes)
+
+    def _loop(self, loop: ir.Loop) -> None:
+        label = f".Lloop{next(self._labels)}"
+        counter = self._registers[loop.counter] = Register(SGPRS, loop.counter.name)
+        self._add("s_mov_b32", counter, 0)
+        self.code.append(Label(label))
+        self._select(loop.body)
+        self._add("s_add_i32", counter, counter, loop.step)
+        self._add("s_cmp_lt_i32", None, counter, loop.stop)
+        self.code.append(Instruction("s_cbranch_scc1", target=label))
+
+    def _offset(self, array: ir.Array, index: Operand) -> Register:
+        """The element's distance in bytes from the start of its buffer, in a VGPR."""
+        if array.element.value == 1:
+            return self._in_vgpr(self._value(index))
+        offset = Register(VGPRS, "offset")
+        places = array.element.value.bit_length() - 1
+        self._vector(offset, Op.SHIFT_LEFT, [self._value(index), places])
+        return offset
+
+    def _in_vgpr(self, value: Value) -> Register:
+        if isinstance(value, Register) and value.pool == VGPRS:
+            return value
+        copy = Register(VGPRS)
+        self._add(VECTOR[Op.MOV], copy, value)
+        return copy
+
+    def _value(self, operand: Operand) -> Value:
+        return operand if isinstance(operand, int) else self._registers[operand]
+
+    def _add(self, opcode: str, result: Register | None, *sources: Value | str) -> None:
+        self.code.append(Instruction(opcode, result, sources))
+
+
+def _is_vgpr(value: Value) -> bool:
+    return isinstance(value, Register) and value.pool == VGPRS
