@@ -1,0 +1,133 @@
+"""The contract between Python and the native loop: micro-ops, fixed rows and machine state.
+
+A row is one 64-bit word in each of a wave's 32 lanes. Registers, constants and an instruction's
+intermediate values are all rows. A micro-op reads up to three rows and writes at most one.
+"""
+
+from enum import IntEnum, auto
+from typing import NamedTuple
+
+LANES = 32
+ALL_LANES = (1 << LANES) - 1
+EXITED = (1 << 64) - 1  # the program counter of a lane that has finished
+JUNK = 0xCDCD_CDCD_CDCD_CDCD  # what a register holds until it is written
+REGION_SHIFT = 40  # the address bits above this number the region of memory
+
+
+class Op(IntEnum):
+    """Their meanings are in native/alu.py and, from BEGIN on, in native/loop.py."""
+
+    MOVE = auto()
+    ADD = auto()
+    SUB = auto()
+    MUL = auto()
+    DIV = auto()
+    DIV_SIGNED = auto()
+    AND = auto()
+    OR = auto()
+    XOR = auto()
+    SHIFT_LEFT = auto()
+    SHIFT_RIGHT = auto()
+    SHIFT_RIGHT_SIGNED = auto()
+    EQUAL = auto()
+    UNEQUAL = auto()
+    LESS = auto()
+    LESS_SIGNED = auto()
+    SELECT = auto()
+    POPCOUNT = auto()
+    LEADING_ZEROS = auto()
+    REVERSE_BITS = auto()
+    FLOAT_ADD = auto()
+    FLOAT_MUL = auto()
+    FLOAT_DIV = auto()
+    FLOAT_FMA = auto()
+    FLOAT_EQUAL = auto()
+    FLOAT_LESS = auto()
+    FLOAT_NEAREST = auto()
+    FLOAT_FLOOR = auto()
+    FLOAT_FROM_UNSIGNED = auto()
+    FLOAT_TO_UNSIGNED = auto()
+
+    BEGIN = auto()
+    GUARD = auto()
+    BALLOT = auto()
+    READ_LANE = auto()
+    LOAD = auto()
+    STORE = auto()
+    BRANCH = auto()
+    TRAP = auto()
+
+
+class MicroOp(NamedTuple):
+    op: int
+    dst: int = 0
+    a: int = 0
+    b: int = 0
+    c: int = 0
+    keep: int = 0  # the result is cut to these bits,
+    sign: int = 0  # extended from this one,
+    force: int = 0  # and written in these lanes as well as the active ones
+    size: int = 0  # bytes accessed; for BEGIN, how many of the listing's instructions start here
+    align: int = 0
+    step: int = 0  # index of the step (one emitted definition) that it belongs to
+
+
+class Row(IntEnum):
+    """The first rows of a wave. Registers follow them; constants have negative indices."""
+
+    THREAD_X = 0
+    THREAD_Y = auto()
+    THREAD_Z = auto()
+    LANE = auto()
+    WAVE = auto()
+    PRESENT = auto()
+    PC = auto()
+    BLOCK_X = auto()
+    BLOCK_Y = auto()
+    BLOCK_Z = auto()
+
+
+WAVE_ROWS = Row.PC + 1  # this many rows start the same in every block
+
+
+class Region(NamedTuple):
+    address: int
+    host: int
+    readable: int  # bytes
+    writable: int
+
+
+class State(IntEnum):
+    """The words that the native loop is given, and leaves behind to be resumed from."""
+
+    CODE = 0
+    ENTRIES = auto()  # for each step, the index of its first micro-op
+    STEPS = auto()
+    ROWS = auto()
+    ROW_COUNT = auto()
+    REGIONS = auto()
+    REGION_COUNT = auto()
+    WAVE_TABLE = auto()  # the first WAVE_ROWS rows for each wave of a block
+    WAVES = auto()
+    GRID_X = auto()
+    GRID_Y = auto()
+    BLOCKS = auto()
+    BLOCK = auto()
+    WAVE = auto()
+    STARTED = auto()  # whether that wave's rows are set up
+    COUNT = auto()  # instructions executed
+    WAVE_START = auto()  # COUNT when the wave started
+    PAUSE_AT = auto()
+    STOP_MICRO_OP = auto()
+    STOP_LANE = auto()
+    STOP_ADDRESS = auto()
+
+
+class Stop(IntEnum):
+    """Why the native loop returned."""
+
+    DONE = auto()
+    PAUSED = auto()
+    BAD_ACCESS = auto()
+    BAD_JUMP = auto()
+    TRAP = auto()

@@ -1,0 +1,1 @@
+"""The interpreter loop: written in Python, compiled once with llvmlite, and cached."""

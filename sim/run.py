@@ -1,0 +1,36 @@
+"""The interpreters' entry point: listing text and a launch in, buffers out."""
+
+from collections.abc import Mapping
+from importlib import import_module
+from typing import Any
+
+from numpy.typing import NDArray
+
+from bittrue.errors import InputError
+from bittrue.isa.launch import Launch
+from bittrue.sim.machine import Kernel, Outcome
+
+__all__ = ["ISAS", "Kernel", "Outcome", "load", "run"]
+
+ISAS = ("ptx", "sass", "rdna", "air")
+
+
+def load(text: str, isa: str, launch: Launch, banks: Mapping[int, bytes] | None = None) -> Kernel:
+    """Decodes a listing. `banks` holds the constant banks, other than 0, that SASS reads."""
+    if isa not in ISAS:
+        raise InputError(f"unknown ISA {isa!r}: choose one of {', '.join(ISAS)}")
+    if banks and isa != "sass":
+        raise InputError(f"constant banks belong to sass listings, not to {isa}")
+    decode = import_module(f"bittrue.sim.{isa}.decode").decode
+    return Kernel(decode(text, launch, banks or {}) if isa == "sass" else decode(text, launch))
+
+
+def run(
+    text: str,
+    isa: str,
+    launch: Launch,
+    buffers: Mapping[str, NDArray[Any]],
+    banks: Mapping[int, bytes] | None = None,
+) -> Outcome:
+    """Decodes a listing and runs it once, on copies of the buffers."""
+    return load(text, isa, launch, banks).run(buffers)

@@ -1,0 +1,52 @@
+"""The H100 recordings in tests/silicon."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+
+from bittrue.isa.launch import Buffer, Launch, SassResources, Scalar
+from bittrue.sim.run import run
+
+ROOT = Path(__file__).parents[1] / "silicon"
+ISAS = {".ptx": "ptx", ".sass": "sass", ".s": "rdna"}
+
+
+def listings(pattern):
+    """Every listing whose file name matches, as "case/file"."""
+    return sorted(f"{path.parent.name}/{path.name}" for path in ROOT.glob(f"*/{pattern}"))
+
+
+def read_launch(case):
+    fields = json.loads((ROOT / case / "launch.json").read_text())
+    args = tuple(
+        Buffer(value) if kind == "buffer" else Scalar(kind, value)
+        for arg in fields["args"]
+        for kind, value in arg.items()
+    )
+    grid, block = tuple(fields["grid"]), tuple(fields["block"])
+    sass = SassResources(**fields["sass"])
+    return Launch(fields["kernel"], grid, block, args, fields["shared_bytes"], sass)
+
+
+def read_banks(case):
+    path = ROOT / case / "kernel.banks.json"
+    banks = json.loads(path.read_text()) if path.exists() else {}
+    return {int(number): bytes.fromhex(data) for number, data in banks.items()}
+
+
+def read_arrays(case, name):
+    with np.load(ROOT / case / f"{name}.npz") as arrays:
+        return dict(arrays)
+
+
+def assert_reproduces(listing):
+    """Runs "case/file" and holds every buffer to the bytes that the card left in it."""
+    path = ROOT / listing
+    case = path.parent.name
+    inputs = read_arrays(case, "inputs")
+    outcome = run(path.read_text(), ISAS[path.suffix], read_launch(case), inputs, read_banks(case))
+    for name, expected in (inputs | read_arrays(case, "expected")).items():
+        bits = f"u{expected.itemsize}"
+        np.testing.assert_array_equal(outcome.buffers[name].view(bits), expected.view(bits), name)
+    return outcome
