@@ -1,0 +1,1 @@
+"""The cocotb bench. This code runs inside the simulator process."""

@@ -1,0 +1,66 @@
+"""Drives the kernel ports, and gives up on a design that does not answer."""
+
+from typing import Any
+
+from cocotb.handle import Immediate
+
+from bittrue.tb.bench import native
+from bittrue.tb.bench.clock import Clock
+from bittrue.tb.bench.faults import DesignError
+from bittrue.tb.messages import Job
+
+_DONE_FALLS_WITHIN = 4  # cycles after start drops
+
+
+class Driver:
+    def __init__(self, harness: Any, clock: Clock, job: Job) -> None:
+        self._harness = harness
+        self._clock = clock
+        self._job = job
+        harness.input_bytes.value = Immediate(len(job.samples[0]))
+        harness.output_bytes.value = Immediate(job.output_bytes)
+
+    async def wait(self, cycles: int) -> None:
+        await self._clock.run(cycles)
+
+    async def reset(self) -> None:
+        """For a single cycle, the least that a synchronous reset may be given."""
+        self._harness.start.value = Immediate(0)
+        self._harness.rst.value = Immediate(1)
+        await self.wait(1)
+        self._harness.rst.value = Immediate(0)
+
+    async def upload(self, data: bytes) -> None:
+        stream = self._harness.upload
+        depth = int(stream.Depth.value)
+        try:
+            for offset in range(0, len(data), depth):
+                part = data[offset : offset + depth]
+                native.write(stream.data, part)
+                stream.sent.value = Immediate(0)
+                stream.length.value = Immediate(len(part))
+                await self.wait(len(part))
+        finally:  # after a fault, the rest must not reach the next job
+            stream.length.value = Immediate(0)
+
+    def start(self, sample: bytes) -> None:
+        native.write(self._harness.x.data, sample)
+        self._harness.start.value = Immediate(1)
+
+    async def wait_for_done(self) -> int:
+        cycles = await self._clock.run(self._job.cycle_limit, self._harness.done)
+        if not self._harness.done.value:
+            raise DesignError(f"hung in state {self._state()}: no done {cycles} cycles after start")
+        return cycles
+
+    async def drop_start(self) -> None:
+        self._harness.start.value = Immediate(0)
+        cycles = await self._clock.run(_DONE_FALLS_WITHIN, self._harness.done, level=0)
+        if self._harness.done.value:
+            raise DesignError(
+                f"hung in state {self._state()}: done still high {cycles} cycles after start fell"
+            )
+
+    def _state(self) -> str:
+        value, names = int(self._harness.state.value), self._job.state_names
+        return names[value] if 0 <= value < len(names) else f"{value}, which has no name"

@@ -1,0 +1,76 @@
+"""The sequence of runs that one job puts a design with the kernel ports through."""
+
+import contextlib
+import random
+from typing import Any
+
+from bittrue.tb.bench.clock import Clock
+from bittrue.tb.bench.driver import Driver
+from bittrue.tb.bench.faults import DesignError, FailedAssertionError
+from bittrue.tb.bench.scoreboard import Scoreboard, check_repeat
+from bittrue.tb.messages import Fault, Job, Run
+
+_LINGER = 32  # cycles spent done or idle, for the monitor to see what a pipeline still holds
+
+
+class KernelBench:
+    def __init__(self, harness: Any, clock: Clock, job: Job) -> None:
+        self._job = job
+        self._driver = Driver(harness, clock, job)
+        self._scoreboard = Scoreboard(harness.y, job.output_bytes)
+        self._stage = "before its first start"  # ends the sentence that reports a fault
+
+    async def run(self) -> list[Run] | Fault:
+        try:
+            return await self._run_job()
+        except DesignError as error:
+            fault = Fault(str(error), self._stage)
+        except FailedAssertionError:
+            fault = Fault(None, self._stage)
+        with contextlib.suppress(FailedAssertionError):  # or the next job would get the blame
+            await self._driver.reset()
+        return fault
+
+    async def _run_job(self) -> list[Run]:
+        await self._driver.reset()
+        if self._job.upload is not None:
+            await self._driver.upload(self._job.upload)
+        await self._driver.wait(_LINGER)
+        runs = []
+        for index, sample in enumerate(self._job.samples):
+            self._stage = f"on sample {index}"
+            runs.append(await self._run_sample(sample))
+        await self._driver.wait(_LINGER)
+        if self._job.stress:
+            await self._stress(self._job.samples[0], runs[0])
+        return runs
+
+    async def _stress(self, sample: bytes, first: Run) -> None:
+        """Repeats `sample`, each time after other data, so that whatever is left over shows."""
+        # Seeded by the sample too: a campaign resets at many cycles, and each case replays alone.
+        rng = random.Random(b"%d:%b" % (self._job.seed, sample))
+        other = rng.randbytes(len(sample))
+
+        cycle = rng.randrange(1, max(first.cycles, 2))
+        self._stage = f"in a run on random data, to be reset after {cycle} cycles"
+        self._driver.start(other)
+        await self._driver.wait(cycle)
+        self._stage = f"after a reset {cycle} cycles into a run"
+        await self._driver.reset()
+        await self._driver.wait(_LINGER)
+        check_repeat(first, await self._run_sample(sample))
+
+        self._stage = "in a run on random data, started straight after a reset"
+        await self._driver.reset()
+        await self._run_sample(other, hold=0)
+        self._stage = "in the second of two runs back to back"
+        check_repeat(first, await self._run_sample(sample))
+        await self._driver.wait(_LINGER)
+
+    async def _run_sample(self, sample: bytes, hold: int = _LINGER) -> Run:
+        self._scoreboard.clear()
+        self._driver.start(sample)
+        cycles = await self._driver.wait_for_done()
+        await self._driver.wait(hold)
+        await self._driver.drop_start()
+        return Run(self._scoreboard.output(), cycles)

@@ -1,0 +1,35 @@
+"""The functions of harness/main.cpp, which are part of the running executable."""
+
+import ctypes
+
+from cocotb.handle import SimHandleBase
+
+_program = ctypes.CDLL(None)
+_program.bt_variable.restype = ctypes.c_void_p
+_program.bt_clock.argtypes = (ctypes.c_void_p, ctypes.c_int, ctypes.c_void_p, ctypes.c_int)
+
+
+def _address(variable: SimHandleBase) -> int:
+    scope, _, name = variable._path.rpartition(".")
+    address: int | None = _program.bt_variable(scope.encode(), name.encode())
+    if address is None:
+        raise LookupError(f"{variable._path} is not public")
+    return address
+
+
+def read(memory: SimHandleBase, count: int) -> bytes:
+    """The start of a byte-wide memory. cocotb's handles would take seconds over a tensor."""
+    return ctypes.string_at(_address(memory), count)
+
+
+def write(memory: SimHandleBase, data: bytes) -> None:
+    ctypes.memmove(_address(memory), data, len(data))
+
+
+def clock(clk: SimHandleBase, limit: int, watched: SimHandleBase | None, wanted: int) -> int:
+    pointer = None if watched is None else _address(watched)
+    return int(_program.bt_clock(_address(clk), limit, pointer, wanted))
+
+
+def take_failures() -> int:
+    return int(_program.bt_take_failures())

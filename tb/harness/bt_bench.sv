@@ -1,0 +1,47 @@
+// The top of a simulation: a design with the kernel ports, its memories and its monitor.
+// The cocotb bench sees only variables marked public, since opening the rest slows Verilator.
+//
+// Macros: BT_DESIGN is the design's module, BT_STATE the path of its state register, and
+// BT_WRITABLE is defined if it has the upload port.
+module bt_bench #(
+  parameter int unsigned XAddressBits = 1,
+  parameter int unsigned YAddressBits = 1
+);
+  logic        clk          /*verilator public_flat_rw*/ = 1'b0;
+  logic        rst          /*verilator public_flat_rw*/ = 1'b1;
+  logic        start        /*verilator public_flat_rw*/ = 1'b0;
+  int unsigned input_bytes  /*verilator public_flat_rw*/;
+  int unsigned output_bytes /*verilator public_flat_rw*/;
+  logic        done         /*verilator public_flat_rd*/;
+  int unsigned state        /*verilator public_flat_rd*/;
+
+  logic        [XAddressBits-1:0] x_addr;
+  logic signed [7:0]              x_dout;
+  logic        [YAddressBits-1:0] y_addr;
+  logic                           y_we;
+  logic signed [7:0]              y_din;
+
+`ifdef BT_WRITABLE
+  logic       cfg_valid;
+  logic [7:0] cfg_byte;
+
+  bt_bench_stream upload (.clk_i(clk), .valid_o(cfg_valid), .byte_o(cfg_byte));
+`endif
+
+  `BT_DESIGN dut (.*);
+  assign state = 32'(dut.`BT_STATE);
+
+  bt_bench_input #(.AddressBits(XAddressBits)) x (
+    .clk_i(clk), .enable_i(start && !done), .address_i(x_addr), .byte_o(x_dout)
+  );
+
+  bt_bench_output #(.AddressBits(YAddressBits)) y (
+    .clk_i(clk), .write_i(y_we), .address_i(y_addr), .byte_i(y_din)
+  );
+
+  bt_bench_monitor monitor (
+    .clk_i(clk), .rst_i(rst), .start_i(start), .done_i(done),
+    .x_addr_i(32'(x_addr)), .input_bytes_i(input_bytes),
+    .y_addr_i(32'(y_addr)), .output_bytes_i(output_bytes), .y_we_i(y_we)
+  );
+endmodule

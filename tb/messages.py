@@ -1,0 +1,38 @@
+"""What passes, pickled, between the host and the bench inside the simulator."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Job:
+    samples: list[bytes]
+    output_bytes: int
+    upload: bytes | None
+    cycle_limit: int
+    state_names: tuple[str, ...]
+    stress: bool
+    seed: int
+
+
+@dataclass(frozen=True)
+class Run:
+    """What one sample gave."""
+
+    output: bytes
+    cycles: int
+
+
+@dataclass(frozen=True)
+class Fault:
+    """The design misbehaved."""
+
+    what: str | None  # follows the design's name; None for an assertion, which is in the log
+    stage: str  # what the bench was trying
+
+
+@dataclass(frozen=True)
+class Alive:
+    """Sent every second of a long job, so that the host can tell slow from stuck."""
+
+
+Reply = list[Run] | Fault | Alive

@@ -1,0 +1,131 @@
+"""Runs samples through a design, under Verilator and cocotb."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bittrue.errors import ExecutionError, InputError
+from bittrue.rtlgen.design import Design
+from bittrue.tb.build import build
+from bittrue.tb.messages import Fault, Job
+from bittrue.tb.process import SimulatorProcess
+
+_ASSERTION = re.compile(r"%(?:Error|Fatal): (.+?:\d+): Assertion failed in (\S+?):? (.*)")
+_BAD_IMAGE = re.compile(r"%Warning: (.*\$readmem.*)")  # Verilator would carry on without it
+
+
+@dataclass(frozen=True)
+class RtlRun:
+    outputs: NDArray[np.int8]  # (samples, output bytes)
+    cycles: tuple[int, ...]  # of each sample, from start to done
+
+
+class Simulator:
+    """A context manager that builds `design` and holds one live simulation of it.
+
+    `seed` fixes the first values of registers and memories, and the stress. `waves` names an FST
+    file, which is complete on leaving the context. After any error the next `run` works as usual.
+    """
+
+    def __init__(self, design: Design, *, seed: int = 0, waves: Path | None = None) -> None:
+        self._design = design
+        self._seed = seed
+        self._waves = _create(waves) if waves else None
+        self._process: SimulatorProcess | None = None
+
+    def __enter__(self) -> Self:
+        self._live_process()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._process:
+            self._process.close()
+
+    def run(
+        self, samples: NDArray[np.int8], design: Design | None = None, stress: bool = True
+    ) -> RtlRun:
+        """Runs `samples`, of shape (n, input bytes), one after another with no reset between.
+
+        `design` may be another writable design with the same sources. With `stress`, the first
+        sample must give the same result after a reset in mid-run, and straight after another run.
+        """
+        design = design or self._design
+        self._check(samples, design)
+        process = self._live_process()
+        reply = process.ask(
+            Job(
+                samples=[sample.tobytes() for sample in samples],
+                output_bytes=design.output_bytes,
+                upload=design.upload,
+                cycle_limit=design.cycle_limit,
+                state_names=design.state_names,
+                stress=stress,
+                seed=self._seed,
+            )
+        )
+        log = process.new_output()
+        if image := _BAD_IMAGE.search(log):
+            process.close()  # so that the next run is refused too
+            raise ExecutionError(f"{design.top} could not load a memory image: {image[1]}.")
+        if isinstance(reply, Fault):
+            raise ExecutionError(f"{design.top} {reply.what or _assertion(log)}, {reply.stage}.")
+        outputs = np.stack([np.frombuffer(run.output, np.int8) for run in reply])
+        return RtlRun(outputs, tuple(run.cycles for run in reply))
+
+    def _live_process(self) -> SimulatorProcess:
+        if not (self._process and self._process.running):
+            executable = build(self._design, waves=self._waves is not None)
+            self._process = SimulatorProcess(
+                executable, self._design.images, self._seed, self._waves
+            )
+        return self._process
+
+    def _check(self, samples: NDArray[np.int8], design: Design) -> None:
+        if _hardware(design) != _hardware(self._design):
+            raise InputError(
+                f"This simulator holds other hardware than the {design.top} given: "
+                "only the upload and the tensor sizes may differ."
+            )
+        for size, bits in (
+            (design.input_bytes, design.x_address_bits),
+            (design.output_bytes, design.y_address_bits),
+        ):
+            if size > 2**bits:
+                raise InputError(f"{design.top} cannot reach {size} bytes by {bits} address bits.")
+        if (
+            samples.dtype != np.int8
+            or samples.shape[1:] != (design.input_bytes,)
+            or not len(samples)
+        ):
+            raise InputError(
+                f"{design.top} takes int8 samples of shape (1 or more, {design.input_bytes}), "
+                f"not {samples.dtype} of shape {samples.shape}."
+            )
+
+
+def _hardware(design: Design) -> tuple[object, ...]:
+    ports = design.x_address_bits, design.y_address_bits, design.upload is None
+    return design.top, design.sources, design.images, ports
+
+
+def _create(waves: Path) -> Path:
+    try:
+        waves.parent.mkdir(parents=True, exist_ok=True)
+        waves.write_bytes(b"")
+    except OSError as error:
+        raise InputError(f"Cannot write waves to {waves}: {error.strerror}.") from error
+    return waves.absolute()
+
+
+def _assertion(log: str) -> str:
+    """The first failure in a log, worded to follow the design's name."""
+    if not (found := _ASSERTION.search(log)):
+        return "called $stop"
+    place, scope, message = found.groups()
+    if not re.search(r"\.dut\b", scope):
+        return message
+    return f"failed an assertion at {place} ({scope.partition('.')[2]}): {message.rstrip('.')}"

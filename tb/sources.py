@@ -1,0 +1,36 @@
+"""A design and the harness around it, as files and as Verilator's arguments."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from bittrue.rtlgen.design import Design
+
+HARNESS = Path(__file__).with_name("harness")
+HARNESS_TOP = "bt_bench"
+
+
+def bench_sources(design: Design) -> dict[str, str]:
+    """The design's sources and then the harness's, by relative path."""
+    harness = sorted(HARNESS.glob("*.sv"))
+    return {
+        **design.sources,
+        **{f"harness/{file.name}": file.read_text(encoding="utf-8") for file in harness},
+    }
+
+
+def bench_arguments(design: Design) -> list[str]:
+    """Tells the harness what it holds."""
+    return [
+        *("--top-module", HARNESS_TOP),
+        f"-DBT_DESIGN={design.top}",
+        f"-DBT_STATE={design.state_signal}",
+        *([] if design.upload is None else ["-DBT_WRITABLE"]),
+        f"-GXAddressBits={design.x_address_bits}",
+        f"-GYAddressBits={design.y_address_bits}",
+    ]
+
+
+def write_files(folder: Path, files: Mapping[str, str]) -> None:
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text, encoding="utf-8")

@@ -1,0 +1,92 @@
+"""Finding Verilator and a C++ compiler, and running them with their output in a log."""
+
+import functools
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from bittrue.errors import ToolError
+from bittrue.tb import conda
+
+OLDEST_VERILATOR = "5.036"  # cocotb's main program does not compile against an older one
+
+
+@dataclass(frozen=True)
+class Verilator:
+    program: Path
+    root: Path
+    version: str
+    prefix: Path | None = None  # the conda environment that holds lz4 and zlib, for FST waves
+
+    @property
+    def environment(self) -> Mapping[str, str]:
+        # Verilator's own wrapper script finds its root unaided, and may be misled if told it.
+        return {**os.environ, "VERILATOR_ROOT": str(self.root)} if self.prefix else os.environ
+
+
+@dataclass(frozen=True)
+class Compiler:
+    command: tuple[str, ...]
+    version: str
+
+
+def find_verilator() -> Verilator:
+    """A new enough Verilator on PATH, or else conda-forge's."""
+    if found := shutil.which("verilator"):
+        version = _ask(found, "--version")
+        number = re.match(r"Verilator (\d+\.\d+)", version)
+        if number and float(number[1]) >= float(OLDEST_VERILATOR):
+            root = _ask(found, "--getenv", "VERILATOR_ROOT")
+            return Verilator(Path(found).absolute(), Path(root), version)
+    prefix = conda.install(
+        [f"verilator>={OLDEST_VERILATOR}", "lz4-c", "zlib"],
+        keep=["verilator", "lz4-c", "zlib", "libstdcxx", "libgcc", "libzlib"],
+    )
+    program = prefix / "bin" / "verilator_bin"  # bin/verilator would need perl
+    return Verilator(program, prefix / "share" / "verilator", _ask(program, "--version"), prefix)
+
+
+def find_compiler() -> Compiler:
+    """The compiler that $CXX names, or else the first usual one on PATH."""
+    if chosen := shlex.split(os.environ.get("CXX", "")):
+        if not (found := shutil.which(chosen[0])):
+            raise ToolError(f"The C++ compiler that CXX names, {chosen[0]!r}, was not found.")
+    elif not (found := shutil.which("c++") or shutil.which("g++") or shutil.which("clang++")):
+        raise ToolError("Simulating RTL needs a C++ compiler: install g++ or clang++, or set CXX.")
+    command = (str(Path(found).absolute()), *chosen[1:])
+    return Compiler(command, _ask(*command, "--version"))
+
+
+def run_tool(
+    task: str,
+    command: Sequence[str | Path],
+    log: Path,
+    environment: Mapping[str, str] | None = None,
+) -> None:
+    """Runs `command` in the folder of `log`. `task` opens the error's sentence if it fails."""
+    with log.open("w", encoding="utf-8") as output:
+        print(shlex.join(map(str, command)), file=output, flush=True)
+        try:
+            status = subprocess.call(
+                command, cwd=log.parent, env=environment, stdout=output, stderr=output
+            )
+        except OSError as error:
+            raise ToolError(f"{task} failed: cannot run {command[0]}: {error.strerror}.") from error
+    if status:
+        lines = log.read_text(encoding="utf-8", errors="replace").splitlines()[1:]
+        errors = (line for line in lines if re.search(r"%Error|error:", line))
+        raise ToolError(f"{task} failed: {next(errors, f'exit status {status}')} (log: {log}).")
+
+
+@functools.cache
+def _ask(*command: str | Path) -> str:
+    """What a short query prints; nothing if the program cannot run."""
+    try:
+        return subprocess.run(command, capture_output=True, text=True).stdout.strip()
+    except OSError:
+        return ""
