@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Design:
-    """The top module has the kernel ports: clk, rst, start, done, x_addr, x_dout, y_addr, y_we, y_din.
+    """The top module's ports are clk, rst, start, done, x_addr, x_dout, y_addr, y_we and y_din.
 
-    A writable design also has cfg_valid and cfg_byte. Its sources do not depend on the layer, which
-    arrives as `upload`: one byte a cycle, after a reset and before `start`. A later reset keeps it.
+    A writable design also has cfg_valid and cfg_byte. Its sources do not depend on the layer,
+    which arrives as `upload`: one byte a cycle, after a reset and before `start`. A later reset
+    keeps it.
     """
 
     top: str

@@ -1,0 +1,186 @@
+// The accelerator: takes tensors from a byte stream, runs the passes in its descriptor memory, and
+// sends the results to another. in_byte_i follows each handshake by one cycle.
+//
+//   loader -> activations -> operands -> MAC array -> drain -> requantisers -> output queue
+//                  ^                                                 |
+//                  +-------------------------------------------------+
+module bt_core
+  import bt_pkg::*;
+#(
+  parameter int unsigned OutLanes       = 4,
+  parameter int unsigned InLanes        = 1,
+  parameter int unsigned Requantisers   = 1,
+  parameter int unsigned Banks          = 4,
+  parameter int unsigned ActivationRows = 256,
+  parameter int unsigned Passes         = 1,
+  parameter int unsigned WeightWords    = 256,
+  parameter int unsigned Tiles          = 16,
+  parameter int unsigned ScaleRows      = 64,
+  parameter int unsigned CountBits      = 16,
+  parameter int unsigned ColumnBits     = 16,
+  parameter int unsigned RowBits        = 16,
+  parameter int unsigned WeightBits     = 8,
+  parameter int unsigned AccBits        = 32,
+  parameter int unsigned SumBits        = 32,  // the accumulator with its bias
+  parameter int unsigned MultiplierBits = 31,
+  parameter bit          FastMac        = 0,
+  parameter bit          Writable       = 0,
+  parameter              Images         = ""   // what each image's path starts with
+) (
+  input  logic       clk_i,
+  input  logic       rst_i,
+  input  logic       start_i,
+  output logic       done_o,
+  input  logic       upload_valid_i,
+  input  logic [7:0] upload_byte_i,
+  input  logic       in_valid_i,
+  output logic       in_ready_o,
+  output logic       in_last_o,
+  input  logic [7:0] in_byte_i,
+  output logic       out_valid_o,
+  input  logic       out_ready_i,
+  output logic [7:0] out_byte_o,
+  output logic       out_last_o
+);
+  localparam int unsigned AddrBits = index_bits(ActivationRows) + $clog2(Banks);
+  localparam int unsigned RequantLatency = 10;
+
+  if (Banks < InLanes || Banks < Requantisers || OutLanes < Requantisers) begin : gen_bad_lanes
+    $error("Banks must cover InLanes and Requantisers, and OutLanes must cover Requantisers");
+  end
+
+  // Constants ------------------------------------------------------------------------------------
+  logic                                             fetch;
+  logic [index_bits(Passes)-1:0]                    pass_index;
+  logic [index_bits(WeightWords)-1:0]               weight_word;
+  logic [index_bits(Tiles)-1:0]                     tile;
+  logic [index_bits(ScaleRows)-1:0]                 scale_row;
+  pass_t                                            pass;
+  logic [OutLanes-1:0][InLanes-1:0][WeightBits-1:0] weights;
+  logic [OutLanes-1:0][7:0]                         weight_zeros;
+  logic [Requantisers-1:0][SumBits-1:0]             biases;
+  logic [Requantisers-1:0][MultiplierBits-1:0]      multipliers;
+  logic [Requantisers-1:0][ShiftBits-1:0]           shifts;
+
+  logic [5:0] upload;
+  bt_upload #(.Memories($bits(upload))) u_upload (
+    .clk_i, .rst_i, .valid_i(upload_valid_i), .byte_i(upload_byte_i), .write_o(upload)
+  );
+
+`define BT_ROM(name, suffix, index, depth, read, address, word) \
+  bt_rom #(.Width($bits(word)), .Depth(depth), .Writable(Writable), .Image({Images, suffix})) name ( \
+    .clk_i, .rst_i, .upload_i(upload[index]), .upload_byte_i, \
+    .read_i(read), .address_i(address), .word_o(word) \
+  );
+  `BT_ROM(u_passes,      "_d.mem",  0, Passes,      fetch, pass_index,  pass)
+  `BT_ROM(u_weights,     "_w.mem",  1, WeightWords, 1'b1,  weight_word, weights)
+  `BT_ROM(u_biases,      "_b.mem",  2, ScaleRows,   1'b1,  scale_row,   biases)
+  `BT_ROM(u_multipliers, "_m0.mem", 3, ScaleRows,   1'b1,  scale_row,   multipliers)
+  `BT_ROM(u_shifts,      "_sh.mem", 4, ScaleRows,   1'b1,  scale_row,   shifts)
+  if (FastMac) begin : gen_no_weight_zeros
+    logic unused_tile;
+    assign unused_tile  = ^{tile, upload[5]};
+    assign weight_zeros = '0;
+  end else begin : gen_weight_zeros
+    `BT_ROM(u_weight_zeros, "_wz.mem", 5, Tiles, 1'b1, tile, weight_zeros)
+  end
+`undef BT_ROM
+
+  // Control and input ----------------------------------------------------------------------------
+  logic                start, finished, ends_row, behind, filling, load_write;
+  logic [AddrBits-1:0] load_address;
+  logic [7:0]          load_byte;
+
+  bt_control #(.PassBits($bits(pass_index))) u_control (
+    .clk_i, .rst_i, .start_i, .done_o, .fetch_o(fetch), .pass_o(pass_index), .start_pass_o(start),
+    .finished_i(finished), .loading_i(in_ready_o), .is_last_i(pass.is_last[0])
+  );
+  bt_loader #(.AddrBits(AddrBits)) u_loader (
+    .clk_i, .rst_i, .start_i(start), .pass_i(pass), .ends_row_i(ends_row), .behind_o(behind),
+    .valid_i(in_valid_i), .ready_o(in_ready_o), .last_o(in_last_o), .byte_i(in_byte_i),
+    .write_o(load_write), .address_o(load_address), .byte_o(load_byte)
+  );
+
+  // Sums -----------------------------------------------------------------------------------------
+  step_t                 step, summed;
+  logic [AddrBits-1:0]   read_address;
+  logic [Banks-1:0][7:0] window, channels;
+  logic [7:0]            terms[InLanes];
+  logic [AccBits-1:0]    sums[OutLanes], beat[Requantisers];
+
+  bt_operands #(
+    .InLanes(InLanes), .Banks(Banks), .AddrBits(AddrBits), .CountBits(CountBits),
+    .ColumnBits(ColumnBits), .RowBits(RowBits), .WordBits($bits(weight_word)), .TileBits($bits(tile))
+  ) u_operands (
+    .clk_i, .rst_i, .start_i(start), .pass_i(pass), .hold_i(behind || filling),
+    .ends_row_o(ends_row), .address_o(read_address), .window_i(window),
+    .weight_word_o(weight_word), .tile_o(tile), .step_o(step), .terms_o(terms), .channels_o(channels)
+  );
+  bt_mac_array #(
+    .OutLanes(OutLanes), .InLanes(InLanes), .Banks(Banks),
+    .WeightBits(WeightBits), .AccBits(AccBits), .FastMac(FastMac)
+  ) u_macs (
+    .clk_i, .rst_i, .step_i(step), .lanewise_i(pass.lanewise[0]), .input_zero_i(pass.fill[7:0]),
+    .terms_i(terms), .channels_i(channels), .weights_i(weights), .weight_zeros_i(weight_zeros),
+    .step_o(summed), .sums_o(sums)
+  );
+
+  // Requantisation -------------------------------------------------------------------------------
+  logic                         drain, beat_ends_pass, results_end_pass;
+  logic [Requantisers-1:0]      beat_mask, result_mask;
+  logic [Requantisers-1:0][7:0] results;
+
+  bt_beats #(.OutLanes(OutLanes), .Beat(Requantisers), .ScaleBits($bits(scale_row))) u_beats (
+    .clk_i, .rst_i, .start_i(start), .pass_i(pass), .step_i(summed),
+    .load_o(drain), .mask_o(beat_mask), .ends_pass_o(beat_ends_pass), .scale_o(scale_row)
+  );
+  bt_drain #(.Lanes(OutLanes), .Beat(Requantisers), .Width(AccBits)) u_drain (
+    .clk_i, .load_i(drain), .values_i(sums), .beat_o(beat)
+  );
+  bt_delay #(.Width(Requantisers + 1), .Cycles(RomLatency + RequantLatency)) u_result_mask (
+    .clk_i, .rst_i, .value_i({beat_mask, beat_ends_pass}), .value_o({result_mask, results_end_pass})
+  );
+
+  for (genvar n = 0; n < Requantisers; n++) begin : gen_requant
+    logic signed [AccBits-1:0] sum;
+    bt_delay #(.Width(AccBits), .Cycles(RomLatency)) u_sum (
+      .clk_i, .rst_i(1'b0), .value_i(beat[n]), .value_o(sum)
+    );
+    bt_requant #(.SumBits(SumBits), .MultiplierBits(MultiplierBits)) u_requant (
+      .clk_i, .sum_i(SumBits'(sum)), .bias_i(biases[n]), .multiplier_i(multipliers[n]),
+      .shift_i(shifts[n]), .zero_point_i(pass.zero_point[7:0]),
+      .low_i(pass.low[7:0]), .high_i(pass.high[7:0]), .value_o(results[n])
+    );
+  end
+
+  // Results --------------------------------------------------------------------------------------
+  logic [Requantisers-1:0] store_mask;
+  logic [AddrBits-1:0]     store_address_q;
+
+  assign store_mask = pass.to_stream[0] ? '0 : result_mask;
+
+  always_ff @(posedge clk_i) begin
+    if (start) store_address_q <= pass.destination[AddrBits-1:0];
+    else store_address_q <= store_address_q + AddrBits'($countones(result_mask));
+    finished <= pass.to_stream[0] ? out_valid_o && out_ready_i && out_last_o : results_end_pass;
+  end
+
+  bt_activations #(.Banks(Banks), .Rows(ActivationRows), .WriteLanes(Requantisers)) u_activations (
+    .clk_i,
+    .read_address_i (read_address),
+    .window_o       (window),
+    .write_address_i(load_write ? load_address : store_address_q),
+    .write_mask_i   (store_mask | Requantisers'(load_write)),
+    .write_bytes_i  (load_write ? (8 * Requantisers)'(load_byte) : results)
+  );
+  bt_output_queue #(.Beat(Requantisers)) u_output (
+    .clk_i, .rst_i, .mask_i(pass.to_stream[0] ? result_mask : '0), .bytes_i(results),
+    .last_i(results_end_pass), .filling_o(filling),
+    .valid_o(out_valid_o), .ready_i(out_ready_i), .byte_o(out_byte_o), .last_o(out_last_o)
+  );
+
+`ifndef SYNTHESIS
+  one_writer: assert property (@(posedge clk_i) disable iff (rst_i) !(load_write && store_mask[0]))
+    else $error("the loader and the requantisers wrote to activation memory at once");
+`endif
+endmodule
