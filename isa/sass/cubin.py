@@ -39,8 +39,8 @@ class _Index(IntEnum):
     SHSTRTAB = 1
     STRTAB = 2
     SYMTAB = 3
-    TKINFO = 4
-    COMPAT = 6
+    TKINFO = 5  # as in ptxas's files: `cuobjdump -elf` wants the other note at 6
+    COMPAT = 7
     CONSTANTS = 9
     TEXT = 10
 
@@ -103,10 +103,10 @@ def write_cubin(function: Function, launch: Launch) -> bytes:
     sections = [
         _Section(".strtab", _STRTAB, strings, align=1),
         _Section(".symtab", _SYMTAB, symbols, 0, 8, _Index.STRTAB, _KERNEL_SYMBOL, _SYMBOL.size),
+        _Section(".nv.info", _CUDA_INFO, counts, link=_Index.SYMTAB),
         _Section(".note.nv.tkinfo", _NOTE, toolkit, 0x2000000),
         _Section(".note.nv.cuinfo", _NOTE, target, 0x1000040, 4, _Index.TKINFO, _Index.COMPAT),
         _Section(".nv.compat", _CUDA_COMPAT, bytes.fromhex("02090000 02020100")),
-        _Section(".nv.info", _CUDA_INFO, counts, link=_Index.SYMTAB),
         _Section(f".nv.info.{name}", _CUDA_INFO, info, 0x40, 4, _Index.SYMTAB, _Index.TEXT),
         _Section(f".nv.constant0.{name}", _PROGBITS, constants, 0x42, info=_Index.TEXT),
         _Section(f".text.{name}", _PROGBITS, code, 6, 128, _Index.SYMTAB, _KERNEL_SYMBOL),
@@ -120,10 +120,14 @@ def write_cubin(function: Function, launch: Launch) -> bytes:
 def _resources(function: Function, declared: SassResources) -> tuple[int, int]:
     needed = register_count(function)
     registers = needed if declared.registers is None else declared.registers
+    if needed > MAX_REGISTERS:
+        raise InputError(
+            f"{function.name} uses R{needed - REGISTER_MARGIN}, "
+            f"but the highest usable register is R{MAX_REGISTERS - REGISTER_MARGIN}"
+        )
     if not needed <= registers <= MAX_REGISTERS:
         raise InputError(
-            f"{function.name} needs a count of {needed} registers, "
-            f"but has {min(registers, MAX_REGISTERS)}; the limit is {MAX_REGISTERS}"
+            f"{function.name} must declare {needed} to {MAX_REGISTERS} registers, not {registers}"
         )
     shared_bytes = declared.static_shared_bytes or 0
     if not 0 <= shared_bytes <= MAX_STATIC_SHARED_BYTES:
