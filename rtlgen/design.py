@@ -24,6 +24,7 @@ class Design:
     state_signal: str  # the controller's state register, as a path below the top
     state_names: tuple[str, ...]  # by the register's value
     upload: bytes | None = None
+    cycles: int | None = None  # from start to done, as the cycle model predicts
 
     @property
     def files(self) -> dict[str, str]:

@@ -54,6 +54,7 @@ def generate(layer: Conv2d | Linear, options: Options, capacity: Capacity | None
         input_bytes=input_bytes,
         output_bytes=output_bytes,
         cycle_limit=2 * run.cycles + 100,
+        cycles=run.cycles,
         state_signal="u_core.u_control.state_q",
         state_names=hdl.controller_states(),
         upload=b"".join(image.upload() for image in images.values()) if capacity else None,

@@ -9,10 +9,9 @@ from bittrue.rtlgen.split import Split
 
 # Cycles that the RTL's pipelines take. The tests hold `Pass.cycles` to the simulation.
 _START = 6  # from fetching a descriptor to the first step, when nothing is awaited
-_LOADED = 2  # more than that, after the last byte that a row awaits
 _ROW_GAP = 3  # from a row's last step until the loader has said whether the next can start
 _STORED = 26  # from a tile's last step, past its first beat, to the next fetch
-_SENT = 5  # more than that, through the output queue
+_SENT = 3  # more than that, through the output queue
 
 
 @dataclass(frozen=True)
@@ -26,7 +25,7 @@ class Pass:
 
     @property
     def overlaps_load(self) -> bool:
-        """Whether rows start as their input arrives. Stored results would need the loader's port."""
+        """Whether rows start as their input arrives. Stored results need the loader's port."""
         return (
             self.load_bytes > 0 and self.destination is None and self.nest.loops[BATCH].turns == 1
         )
@@ -59,7 +58,7 @@ class Pass:
         row_period = nest.turns(TILE, ROW) * period + self.row_gap - self.tile_gap
         rows = np.arange(nest.turns(ROW, BATCH + 1))
         awaited = np.minimum(self.lead_bytes + rows * self.row_bytes, self.load_bytes)
-        ready = np.maximum(awaited - _LOADED, 0) - rows * row_period
+        ready = awaited - rows * row_period
         starts = np.maximum.accumulate(ready) + rows * row_period
         tail = _START + nest.steps + _STORED + self.split.in_lanes.bit_length() - 1
         if self.destination is not None:
@@ -77,7 +76,7 @@ class Pass:
             )
         )
         unsent = (len(rows) - rows) * pixel_bytes * nest.loops[PIXEL].turns
-        return max(int((starts + unsent).max()) + behind + tail + _SENT - 1, self.load_bytes + 4)
+        return max(int((starts + unsent).max()) + behind + tail + _SENT - 1, self.load_bytes + 5)
 
     def _beats(self, lanes: int) -> int:
         return ceil_div(lanes, self.split.requantisers)
