@@ -27,7 +27,7 @@ from bittrue.isa.air.syntax import (
     Void,
 )
 from bittrue.isa.air.tokens import END, Cursor, error_at, tokenize, unquote
-from bittrue.isa.air.verify import MAX_NESTING, Module, Statement, function_name, verify
+from bittrue.isa.air.verify import LABEL, MAX_NESTING, Module, Statement, function_name, verify
 
 _SIMPLE_TYPES: dict[str, Type] = {
     "void": Void(),
@@ -60,8 +60,8 @@ def parse_kernel(text: str, name: str) -> Kernel:
     label = f"%{sum(parameter.name[1:].isdecimal() for parameter in parameters)}"
     blocks: dict[str, list[Instruction]] = {}
     for statement in body:
-        if (first := tokenize(statement.text)[0]).endswith(":"):
-            label = "%" + first[:-1]
+        if found := LABEL.match(statement.text):
+            label = "%" + found[1]
         else:
             blocks.setdefault(label, []).append(reader.instruction(statement))
     return Kernel(
@@ -119,26 +119,26 @@ class _Reader:
     def binary(self, start: Instruction) -> Instruction:
         left = self._operand()
         self._cursor.expect(",")
-        return replace(start, type=left.type, operands=(left, self._value(left.type)))
+        return start._replace(type=left.type, operands=(left, self._value(left.type)))
 
     def compare(self, start: Instruction) -> Instruction:
         read = self.binary(start)
         kind = Vector(read.type.count, Int(1)) if isinstance(read.type, Vector) else Int(1)
-        return replace(read, type=kind)
+        return read._replace(type=kind)
 
     def cast(self, start: Instruction) -> Instruction:
         value = self._operand()
         self._cursor.expect("to")
-        return replace(start, type=self._type(), operands=(value,))
+        return start._replace(type=self._type(), operands=(value,))
 
     def like_last_operand(self, start: Instruction) -> Instruction:
         operands = self._operands()
-        return replace(start, type=operands[-1].type, operands=operands)
+        return start._replace(type=operands[-1].type, operands=operands)
 
     def extract_element(self, start: Instruction) -> Instruction:
         operands = self._operands()
         assert isinstance(operands[0].type, Vector)
-        return replace(start, type=operands[0].type.element, operands=operands)
+        return start._replace(type=operands[0].type.element, operands=operands)
 
     def phi(self, start: Instruction) -> Instruction:
         cursor, kind = self._cursor, self._type()
@@ -149,7 +149,7 @@ class _Reader:
             labels.append(cursor.take())
             cursor.expect("]")
             cursor.accept(",")
-        return replace(start, type=kind, operands=tuple(operands), labels=tuple(labels))
+        return start._replace(type=kind, operands=tuple(operands), labels=tuple(labels))
 
     def branch(self, start: Instruction) -> Instruction:
         """br and switch: operands and labels, in any order."""
@@ -162,25 +162,25 @@ class _Reader:
                 labels.append(cursor.take())
             else:
                 operands.append(self._operand())
-        return replace(start, operands=tuple(operands), labels=tuple(labels))
+        return start._replace(operands=tuple(operands), labels=tuple(labels))
 
     def element_pointer(self, start: Instruction) -> Instruction:
         indexed = self._type()
         self._cursor.expect(",")
         operands = self._operands()
-        return replace(start, type=operands[0].type, operands=operands, indexed=indexed)
+        return start._replace(type=operands[0].type, operands=operands, indexed=indexed)
 
     def load(self, start: Instruction) -> Instruction:
         kind = self._type()
         self._cursor.expect(",")
-        return replace(self.store(start), type=kind)
+        return self.store(start)._replace(type=kind)
 
     def store(self, start: Instruction) -> Instruction:
         if "atomic" in start.flags:
             raise self._cursor.error(f"unsupported flag 'atomic' on '{start.opcode}'")
         operands = self._operands()
         self._cursor.expect("align")
-        return replace(start, operands=operands, alignment=int(self._cursor.take()))
+        return start._replace(operands=operands, alignment=int(self._cursor.take()))
 
     def call(self, start: Instruction) -> Instruction:
         cursor, kind = self._cursor, self._type()
@@ -203,7 +203,7 @@ class _Reader:
         result, parameters = self.signature(Statement(start.line, self._declarations[callee]))
         if [result, *(p.type for p in parameters)] != [kind, *(o.type for o in operands)]:
             raise cursor.error(f"the call of '{callee}' does not match its declaration")
-        return replace(start, type=kind, operands=tuple(operands), callee=callee)
+        return start._replace(type=kind, operands=tuple(operands), callee=callee)
 
     def bare(self, start: Instruction) -> Instruction:
         return start
@@ -281,7 +281,8 @@ class _Reader:
             self._cursor.expect(name, "=", "type")
             body = self._type(depth + 1)
             assert isinstance(body, Struct)
-            self._types[name] = replace(body, name=name)
+            named = self._types[name] = replace(body, name=name)
+            _ = named.size  # cached now, so that a long chain of names never recurses deeply
             self._cursor = outer
         return self._types[name]
 

@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
+from typing import NamedTuple
+
+from bittrue.errors import InputError
 
 DATA_LAYOUT = (
     "e-p:64:64:64-i1:8:8-i8:8:8-i16:16:16-i32:32:32-i64:64:64-f32:32:32-f64:64:64"
@@ -142,8 +145,7 @@ class Constant:
 Operand = Local | Constant
 
 
-@dataclass(frozen=True)
-class Instruction:
+class Instruction(NamedTuple):
     line: int  # in the user's text
     text: str  # that line
     opcode: str
@@ -156,6 +158,9 @@ class Instruction:
     callee: str = ""
     indexed: Type | None = None  # what a getelementptr steps over
     alignment: int = 1  # what a load or a store promises
+
+    def error(self, message: str) -> InputError:
+        return InputError(f"line {self.line} ({' '.join(self.text.split())}): {message}")
 
 
 @dataclass(frozen=True)

@@ -15,18 +15,20 @@ from bittrue.errors import InputError
 from bittrue.isa.air.tokens import CLOSERS, END, OPENERS, TOKEN, Cursor, error_at, tokenize, unquote
 
 MAX_NESTING = 64
-MAX_DEFINITIONS = 5000  # of named types and metadata nodes, which can form chains
+MAX_LINKS = 5000  # brackets in all named types and metadata nodes, which can form one chain
 MAX_ELEMENTS = 1024  # in a vector
 MAX_DIGITS = 24
 MAX_BITS = 64
 
+LABEL = re.compile(r'("[^"]*"|[^ "]+):')
+
+_OPCODE = re.compile(r'(?:%(?:"[^"]*"|[^ ]+) = )?(?:(?:must|no)?tail )?(\S+?)(?:,| |$)')
 _DISGUISE = "@$lvm."
 _REFUSED = re.compile(
     r"alias|ifunc|blockaddress|dso_local_equivalent|no_cfi|ptrauth|uselistorder(_bb)?|vscale"
     r"|metadata|asm|#dbg_.*|!(Generic)?DI.*"
 )
 _PUNCTUATION = OPENERS | CLOSERS | frozenset("=,*!:|")
-_CALL_PREFIXES = ("tail", "musttail", "notail")
 # Words that may stand between a constant expression's opcode and its bracket.
 _EXPRESSION_FLAGS = ("inbounds", "nuw", "nsw", "nusw", "inrange")
 
@@ -72,24 +74,30 @@ def verify(text: str) -> Module:
 
 def _screen(source: Cursor) -> None:
     for token in dict.fromkeys(source.tokens):
-        if fault := _fault(token):
+        if not _is_name(token) and (fault := _fault(token)):
             raise source.at(source.tokens.index(token)).error(fault)
-    depth = definitions = 0
+    depth = links = 0
+    defining = False
     for position, token in enumerate(source.tokens):
         if token in OPENERS:
             depth += 1
             if depth > MAX_NESTING:
                 raise source.at(position).error(f"brackets nest more than {MAX_NESTING} deep")
+            if depth == 1:
+                defining = source.tokens[position - 1] in ("type", "!")
+            links += defining
+            if links > MAX_LINKS:
+                message = f"the module has over {MAX_LINKS} types and metadata nodes"
+                raise source.at(position).error(message)
             count = source.at(position).peek(1) if token == "<" else ""
-            if re.match(r"[us]0x", count) or (count.isdecimal() and int(count) > MAX_ELEMENTS):
+            if count[1:3] == "0x" or (count.isdecimal() and int(count) > MAX_ELEMENTS):
                 raise source.at(position).error(f"a vector has over {MAX_ELEMENTS} elements")
         elif token in CLOSERS:
             depth -= 1
-        elif token == "=" and source.at(position).peek(1) in ("type", "!", "distinct"):
-            definitions += 1
-            if definitions > MAX_DEFINITIONS:
-                message = f"the module has over {MAX_DEFINITIONS} types and metadata nodes"
-                raise source.at(position).error(message)
+
+
+def _is_name(token: str) -> bool:
+    return len(token) > 1 and token[0] in '%@"'
 
 
 def _fault(token: str) -> str | None:
@@ -189,11 +197,10 @@ def _bodies(source: Cursor) -> Iterator[tuple[str, int]]:
 
 def _find(cursor: Cursor, statement: str) -> int:
     """LLVM keeps instructions in order, so each is at the next use of its opcode."""
-    words = tokenize(statement.split("\n")[0])
-    if words[0].endswith(":"):
+    found = _OPCODE.match(statement)
+    if found is None or LABEL.match(statement):
         return cursor.line
-    assigns = words[1:2] == ["="]
-    opcode = next(word for word in words[2 * assigns :] if word not in _CALL_PREFIXES)
+    opcode = found[1]
     while opcode != cursor.peek() != END or _opens_expression(cursor):
         try:
             cursor.position = cursor.tokens.index(opcode, cursor.position + 1)

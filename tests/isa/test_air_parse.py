@@ -202,6 +202,16 @@ def test_a_long_chain_of_metadata_is_refused():
         parse_kernel(air_module("ret void", extra=chain), "k")
 
 
+def test_the_longest_chains_allowed_do_not_overflow_the_stack():
+    nodes = [f"!{n} = !{{!{n + 1}}}" for n in range(100, 5000)]
+    extra = "\n".join([*nodes, "!5000 = !{}", "!chain = !{!100}"])
+    assert parse_kernel(air_module("ret void", extra=extra), "k").name == "k"
+    types = "%t0 = type { i8 } " + " ".join(f"%t{n + 1} = type {{ %t{n} }}" for n in range(4900))
+    text = air_module("%p = getelementptr %t4900, ptr addrspace(1) %x, i32 1\nret void")
+    with pytest.raises(InputError, match="line 4: types nest more than 64 deep"):
+        parse_kernel(text.replace("define", types + " define"), "k")
+
+
 def test_llvm_does_not_interpret_its_reserved_names():
     """LLVM would rewrite this old form of memcpy, taking its alignment for a constant."""
     body = "call void @llvm.memcpy.p0.p0.i32(ptr null, ptr null, i32 1, i32 %gid, i1 0)\nret void"

@@ -1,0 +1,1 @@
+"""What AIR's instructions, intrinsics and arguments mean on the machine."""
