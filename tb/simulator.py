@@ -13,7 +13,6 @@ from bittrue.rtlgen.design import Design
 from bittrue.tb.build import build
 from bittrue.tb.messages import Fault, Job
 from bittrue.tb.process import SimulatorProcess
-from bittrue.tb.sources import memory_bits
 
 _ASSERTION = re.compile(r"%(?:Error|Fatal): (.+?:\d+): Assertion failed in (\S+?):? (.*)")
 _BAD_IMAGE = re.compile(r"%Warning: (.*\$readmem.*)")  # Verilator would carry on without it
@@ -56,9 +55,6 @@ class Simulator:
         """
         design = design or self._design
         self._check(samples, design)
-        if memory_bits(design) > memory_bits(self._design):  # its tensors outgrow the harness
-            self.__exit__()
-            self._design = design
         process = self._live_process()
         reply = process.ask(
             Job(

@@ -7,7 +7,6 @@ from bittrue.rtlgen.design import Design
 
 HARNESS = Path(__file__).with_name("harness")
 HARNESS_TOP = "bt_bench"
-_LEAST_MEMORY_BITS = 20
 
 
 def bench_sources(design: Design) -> dict[str, str]:
@@ -28,15 +27,7 @@ def bench_arguments(design: Design) -> list[str]:
         *([] if design.upload is None else ["-DBT_WRITABLE"]),
         f"-GXAddressBits={design.x_address_bits}",
         f"-GYAddressBits={design.y_address_bits}",
-        f"-GMemoryBits={memory_bits(design)}",
     ]
-
-
-def memory_bits(design: Design) -> int:
-    """The size of the harness's tensor memories: ample, so that layers can share a build."""
-    needed = (max(design.input_bytes, design.output_bytes) - 1).bit_length()
-    reachable = max(design.x_address_bits, design.y_address_bits)
-    return min(reachable, max(needed, _LEAST_MEMORY_BITS))
 
 
 def write_files(folder: Path, files: Mapping[str, str]) -> None:

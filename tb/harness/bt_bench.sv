@@ -5,8 +5,7 @@
 // BT_WRITABLE is defined if it has the upload port.
 module bt_bench #(
   parameter int unsigned XAddressBits = 1,
-  parameter int unsigned YAddressBits = 1,
-  parameter int unsigned MemoryBits   = 1  // the monitor sees whole addresses; memories need not
+  parameter int unsigned YAddressBits = 1
 );
   logic        clk          /*verilator public_flat_rw*/ = 1'b0;
   logic        rst          /*verilator public_flat_rw*/ = 1'b1;
@@ -32,12 +31,12 @@ module bt_bench #(
   `BT_DESIGN dut (.*);
   assign state = 32'(dut.`BT_STATE);
 
-  bt_bench_input #(.AddressBits(MemoryBits)) x (
-    .clk_i(clk), .enable_i(start && !done), .address_i(MemoryBits'(x_addr)), .byte_o(x_dout)
+  bt_bench_input #(.AddressBits(XAddressBits)) x (
+    .clk_i(clk), .enable_i(start && !done), .address_i(x_addr), .byte_o(x_dout)
   );
 
-  bt_bench_output #(.AddressBits(MemoryBits)) y (
-    .clk_i(clk), .write_i(y_we), .address_i(MemoryBits'(y_addr)), .byte_i(y_din)
+  bt_bench_output #(.AddressBits(YAddressBits)) y (
+    .clk_i(clk), .write_i(y_we), .address_i(y_addr), .byte_i(y_din)
   );
 
   bt_bench_monitor monitor (

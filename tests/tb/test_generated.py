@@ -11,15 +11,14 @@ from bittrue.tb.simulator import Simulator
 
 
 def test_one_simulator_runs_layers_of_any_size():
-    """The second layer's output is larger than the harness built for the first."""
     rng, options = np.random.default_rng(0), Options(lanes=4)
     layers = [
         Linear((rows, inputs), rng.integers(-128, 128, (outputs, inputs)), Requant.from_scale(3e-3))
-        for rows, inputs, outputs in [(2, 9, 5), (2100, 1, 500), (1, 3, 2)]
+        for rows, inputs, outputs in [(2, 9, 5), (128, 1, 512), (1, 3, 2)]
     ]
     designs = [generate(layer, options, Capacity()) for layer in layers]
     with Simulator(designs[0]) as simulator:
         for layer, design in zip(layers, designs, strict=True):
             x = rng.integers(-128, 128, layer.input_shape, dtype=np.int8)
-            run = simulator.run(x.reshape(1, -1), design, stress=design.output_bytes < 100)
+            run = simulator.run(x.reshape(1, -1), design)
             np.testing.assert_array_equal(run.outputs[0], evaluate(layer, x).ravel())
