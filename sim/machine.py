@@ -75,6 +75,8 @@ class Kernel:
             what = memory.explain(verb, state[State.STOP_ADDRESS], micro_op.size, micro_op.align)
         elif stop is Stop.PAUSED:
             what = f"is still running after {budget:,} instructions, so it is taken to loop forever"
+        elif stop is Stop.DIVERGED:
+            what = "waits for lanes that are at another instruction, which is unsupported"
         elif stop is Stop.BAD_JUMP:
             what = "jumps to an address that is not an instruction"
         else:

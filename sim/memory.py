@@ -1,4 +1,4 @@
-"""The one address space: buffers and constant data, each in a region of its own."""
+"""The one address space: buffers and a listing's own data, each in a region of its own."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -21,21 +21,24 @@ def _address(region: int) -> int:
 
 class Area(NamedTuple):
     name: str
-    constant: bytes | None  # None for a buffer, whose contents come with each run
+    data: bytes | None  # None for a buffer, whose contents come with each run
+    writable: bool
 
 
 class AddressSpace:
     def __init__(self) -> None:
-        self.areas = [Area("", b"")]  # where null and wild pointers lead
+        self.areas = [Area("", b"", writable=False)]  # where null and wild pointers lead
+        self.data_bytes = 0
 
     def add_buffer(self, name: str) -> int:
-        area = Area(name, None)
+        area = Area(name, None, writable=True)
         if area not in self.areas:
             self.areas.append(area)
         return _address(self.areas.index(area))
 
-    def add_constant(self, name: str, data: bytes) -> int:
-        self.areas.append(Area(name, data))
+    def add_data(self, name: str, data: bytes, *, writable: bool) -> int:
+        self.areas.append(Area(name, data, writable))
+        self.data_bytes += len(data)
         return _address(len(self.areas) - 1)
 
 
@@ -52,7 +55,7 @@ class Memory:
                     _address(number),
                     host=array.ctypes.data,
                     readable=array.nbytes,
-                    writable=array.nbytes if area.constant is None else 0,
+                    writable=array.nbytes if area.writable else 0,
                 )
                 for number, (area, array) in enumerate(
                     zip(space.areas, self._contents, strict=True)
@@ -62,8 +65,8 @@ class Memory:
         )
 
     def _array(self, area: Area) -> NDArray[Any]:
-        if area.constant is not None:
-            return _padded_copy(area.name, np.frombuffer(area.constant, np.uint8))
+        if area.data is not None:
+            return _padded_copy(area.name, np.frombuffer(area.data, np.uint8))
         if area.name not in self.buffers:
             given = ", ".join(self.buffers) or "none"
             raise InputError(f"the launch needs the buffer {area.name}, but was given {given}")
@@ -77,7 +80,7 @@ class Memory:
             return f"{access} address {address:#x}, which is in no buffer"
         area, length = self._areas[number], self._contents[number].nbytes
         offset = address - _address(number)
-        name = f"buffer {area.name}" if area.constant is None else area.name
+        name = f"buffer {area.name}" if area.data is None else area.name
         if not 0 <= offset <= length - size:
             return f"{access} offset {offset} of {name}, outside its {length} bytes"
         fault = f"is not aligned to {align} bytes" if address % align else "is read-only"

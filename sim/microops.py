@@ -55,6 +55,7 @@ class Op(IntEnum):
     LOAD = auto()
     STORE = auto()
     BRANCH = auto()
+    MEET = auto()
     TRAP = auto()
 
 
@@ -130,4 +131,5 @@ class Stop(IntEnum):
     PAUSED = auto()
     BAD_ACCESS = auto()
     BAD_JUMP = auto()
+    DIVERGED = auto()
     TRAP = auto()

@@ -132,7 +132,7 @@ class Program:
 
     def read_only(self, name: str, data: bytes) -> int:
         """Maps constant data, and gives its address."""
-        return self.memory.add_constant(name, data)
+        return self.memory.add_data(name, data, writable=False)
 
     def register(self, name: Hashable) -> Operand:
         operand = self._registers.get(name)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from bittrue.sim.microops import ALL_LANES, MicroOp, Op
 
-_EFFECTS = {Op.BEGIN, Op.GUARD, Op.LOAD, Op.STORE, Op.BRANCH, Op.TRAP}
+_EFFECTS = {Op.BEGIN, Op.GUARD, Op.LOAD, Op.STORE, Op.BRANCH, Op.MEET, Op.TRAP}
 _current: ContextVar["Trace"] = ContextVar("trace")
 
 # What a template needs besides its operands: ("constant", bits), ("temporary", n) or ("row", n).

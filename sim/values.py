@@ -230,6 +230,11 @@ def read_lane(value: Value, lane: Value | int) -> Value:
     return apply(Op.READ_LANE, value.type, value, _count(lane))
 
 
+def meet(lanes: Value) -> None:
+    """Requires each lane in the mask to be at this instruction, or to have exited."""
+    current().perform(_micro_op(Op.MEET, U32, lanes))
+
+
 def _access(op: Op, type: Type, align: int | None, *sources: Value) -> MicroOp:
     if type.size not in (1, 2, 4, 8):
         raise TypeError(f"memory cannot be accessed as {type}")

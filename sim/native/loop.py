@@ -221,6 +221,14 @@ class Loop:
         self.park(taken, targets)
         self.code.jump(self.schedule)
 
+    def meet(self) -> None:
+        """Stops if an active lane's mask a names a parked lane."""
+        parked = self.pcs().get().differs(EXITED).as_bits() & ~self.running.get()
+        waiting = (self.source("a") & parked).differs(0).as_bits() & self.active.get()
+        with self.code.when(waiting.differs(0)):
+            self.stop(Stop.DIVERGED, waiting)
+        self.code.jump(self.next)
+
     def trap(self) -> None:
         with self.code.when(self.active.get().differs(0)):
             self.stop(Stop.TRAP, self.active.get())

@@ -45,7 +45,8 @@ def assert_reproduces(listing):
     path = ROOT / listing
     case = path.parent.name
     inputs = read_arrays(case, "inputs")
-    outcome = run(path.read_text(), ISAS[path.suffix], read_launch(case), inputs, read_banks(case))
+    banks = read_banks(case) if path.suffix == ".sass" else None
+    outcome = run(path.read_text(), ISAS[path.suffix], read_launch(case), inputs, banks)
     for name, expected in (inputs | read_arrays(case, "expected")).items():
         bits = f"u{expected.itemsize}"
         np.testing.assert_array_equal(outcome.buffers[name].view(bits), expected.view(bits), name)

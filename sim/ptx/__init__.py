@@ -1,0 +1,1 @@
+"""What PTX instructions mean."""
