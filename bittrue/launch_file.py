@@ -16,13 +16,6 @@ Size = Annotated[int, Meta(ge=0, lt=2**31)]
 Extent = Annotated[int, Meta(ge=1, lt=2**31)]
 Extents = Extent | Annotated[list[Extent], Meta(min_length=1, max_length=3)]
 
-_INTEGER_RANGES = {
-    "i32": range(-(2**31), 2**31),
-    "u32": range(2**32),
-    "i64": range(-(2**63), 2**63),
-    "u64": range(2**64),
-}
-
 
 class Tolerance(schema.Table, frozen=True):
     rtol: Annotated[float, Meta(ge=0)] = 0.0
@@ -113,6 +106,4 @@ def _argument(place: str, argument: _Argument) -> Buffer | Scalar:
     if len(given) != 1:
         raise InputError(f"{place} needs exactly one of {', '.join(argument.__struct_fields__)}")
     ((kind, value),) = given.items()
-    if kind in _INTEGER_RANGES and value not in _INTEGER_RANGES[kind]:
-        raise InputError(f"{place}: {value} does not fit {kind}")
     return Buffer(value) if kind == "buffer" else Scalar(kind, value)

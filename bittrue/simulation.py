@@ -101,22 +101,25 @@ def generate(
 def _check_backend(
     name: str, graph: Graph, golden: Tensors, settings: Settings, folder: Path | None
 ) -> tuple[BackendResult, Tensors]:
-    started, written = time.perf_counter(), None
+    started = time.perf_counter()
     try:
         backend = backends.create(name, graph, settings)
-        if folder:
-            files.write_all(folder, backend.files(golden))
-            written = folder
+        contents = backend.files(golden) if folder else {}
+    except BittrueError as error:
+        return BackendResult(time.perf_counter() - started, error=error), {}
+    if folder:
+        files.write_all(folder, contents)  # a bad folder is no fault of the backend's
+    try:
         execution = backend.run(golden)
     except BittrueError as error:
-        return BackendResult(time.perf_counter() - started, error=error, folder=written), {}
+        return BackendResult(time.perf_counter() - started, error=error, folder=folder), {}
     result = BackendResult(
         time.perf_counter() - started,
         compared=sum(golden[node.output].size for node in graph.nodes),
         cycles=execution.cycles,
         instructions=execution.instructions,
         mismatch=first_mismatch(graph, golden, execution.tensors),
-        folder=written,
+        folder=folder,
     )
     return result, execution.tensors
 

@@ -61,7 +61,7 @@ def warnings(graph: Graph, golden: Tensors) -> list[str]:
 
 
 def saturated_share(layer: WeightedLayer, y: Tensor) -> float:
-    """The share of outputs at a limit. A ReLU's zeros do not count, unless they are all there is."""
+    """The share of outputs at a limit, leaving out a ReLU's zeros unless they are all there is."""
     live = y[y != layer.clamp[0]] if layer.clamp[0] == layer.output_zero_point else y
     return float(np.isin(live, layer.clamp).mean()) if live.size else 1.0
 

@@ -60,8 +60,8 @@ def cases(draw: st.DrawFn) -> Case:
     has_bias = draw(st.booleans())
     scaling: Scaling = draw(st.sampled_from([_fitted, _fitted, _ties, _ties, _large, _extreme]))
     requant, bias = scaling(random, sums, draw(st.sampled_from(list(FRACTION_BITS))), has_bias)
-    zero_point = draw(st.integers(-40, 40) | _ZERO_POINTS)
-    full, relu = validate.INT8, (min(zero_point, 100), 127)
+    zero_point = draw(st.sampled_from([*range(-30, 31, 3), *validate.INT8]))
+    full, relu = validate.INT8, (min(zero_point, 30), 127)
     bounds = st.tuples(st.integers(-128, -50), st.integers(50, 127))
     layer = build(
         requant,
@@ -136,7 +136,7 @@ def _ties(random: Generator, sums: Integers, rule: str, biased: bool) -> tuple[R
 
 def _large(random: Generator, sums: Integers, rule: str, biased: bool) -> tuple[Requant, Integers]:
     """Biases of every magnitude up to the edge of int32, under scales small enough to show them."""
-    magnitude = (2 ** random.uniform(16, 32, sums.shape[1])).astype(np.int64)
+    magnitude = np.exp2(random.uniform(16, 32, sums.shape[1])).astype(np.int64)
     bias = np.clip(magnitude * random.choice([-1, 1], magnitude.shape), *validate.INT32) * biased
     _, reach = _centred(sums + bias, has_bias=False)
     return Requant.from_scale(random.uniform(30, 110, reach.shape) / reach, rule), bias

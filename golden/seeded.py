@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 def integers(
     purpose: str, seed: int, shape: Sequence[int], span: Sequence[int]
 ) -> NDArray[np.int64]:
-    """Values from span[0] to span[1] inclusive. docs/targets.md states this rule: never change it."""
+    """Values within `span`, inclusive. docs/targets.md states this rule: never change it."""
     low, high = span
     stream = hashlib.shake_128(f"{purpose}:{seed}".encode()).digest(4 * math.prod(shape))
     words = np.frombuffer(stream, "<u4").astype(np.uint64)

@@ -9,23 +9,23 @@ from bittrue import schema
 from bittrue.errors import InputError
 from bittrue.golden import validate
 from bittrue.golden.graph import Graph, Tensors
+from bittrue.isa.rdna.target import TARGETS
+from bittrue.rtlgen.options import Options
 
 BACKENDS = ("rtl", "ptx", "sass", "rdna", "air")
-ARCHITECTURES = ("gfx1100", "gfx1030")
-MAX_LANES = 128
 
 
 @dataclass(frozen=True)
 class Settings:
-    lanes: int = 16
-    arch: str = ARCHITECTURES[0]
+    lanes: int = Options.lanes
+    arch: str = "gfx1100"
     seed: int = 0
     waves: Path | None = None
 
     def __post_init__(self) -> None:
-        validate.integer("lanes", self.lanes, (1, MAX_LANES))
+        Options(lanes=self.lanes)
         validate.integer("seed", self.seed, (0, 2**63 - 1))
-        object.__setattr__(self, "arch", schema.choose("arch", self.arch, ARCHITECTURES))
+        object.__setattr__(self, "arch", schema.choose("arch", self.arch, TARGETS))
 
 
 @dataclass(frozen=True)

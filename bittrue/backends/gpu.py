@@ -29,7 +29,7 @@ class GpuBackend:
 
     def files(self, golden: Tensors) -> dict[str, bytes]:
         """Each kernel with all that `bittrue run` needs to repeat the first sample."""
-        contents = {}
+        contents: dict[str, bytes] = {}
         for node in self.graph.nodes:
             program, expected = self._programs[node.index], golden[node.output][0]
             operands = [golden[tensor][0] for tensor in node.inputs]

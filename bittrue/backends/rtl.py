@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from bittrue.backends import Execution, Settings
 from bittrue.errors import ExecutionError
 from bittrue.golden.graph import Graph, Node, Tensor, Tensors
-from bittrue.rtlgen.generate import Capacity, generate
+from bittrue.rtlgen.generate import capacity_for, generate
 from bittrue.rtlgen.options import Options
 
 
@@ -18,7 +18,7 @@ class RtlBackend:
     def __post_init__(self) -> None:
         options = Options(lanes=self.settings.lanes)
         layers = [node.layer for node in self.graph.nodes]
-        capacity = Capacity.holding(layers, options) if len(layers) > 1 else None
+        capacity = capacity_for(layers, options) if len(layers) > 1 else None
         self._designs = {
             node.index: generate(node.layer, options, capacity) for node in self.graph.nodes
         }
@@ -43,9 +43,11 @@ class RtlBackend:
                 result = simulator.run(samples.reshape(len(samples), -1), self._designs[node.index])
             except ExecutionError as error:
                 raise ExecutionError(f"{node}: {error}") from None
-            cycles += result.cycles
+            cycles += max(result.cycles)
             return result.outputs
 
-        with Simulator(self._built, self.settings.seed, self.settings.waves) as simulator:
+        with Simulator(
+            self._built, seed=self.settings.seed, waves=self.settings.waves
+        ) as simulator:
             tensors = self.graph.propagate(golden, step)
         return Execution(tensors, cycles=cycles)

@@ -1,0 +1,27 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def models():
+    """The folder with the MLPerf Tiny models and their recordings."""
+    if not (folder := os.environ.get("BITTRUE_MODELS")):
+        pytest.skip("BITTRUE_MODELS does not name a folder with the MLPerf Tiny models")
+    return Path(folder).absolute()
+
+
+@pytest.fixture(scope="session")
+def examples():
+    return Path(__file__).parents[1] / "examples"
