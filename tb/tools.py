@@ -41,12 +41,18 @@ def find_verilator() -> Verilator:
         version = _ask(found, "--version")
         number = re.match(r"Verilator (\d+\.\d+)", version)
         if number and float(number[1]) >= float(OLDEST_VERILATOR):
-            root = _ask(found, "--getenv", "VERILATOR_ROOT")
-            return Verilator(Path(found).absolute(), Path(root), version)
+            program = Path(found).absolute()
+            if (program.parent.parent / "conda-meta").is_dir():
+                return _conda_verilator(program.parent.parent)
+            return Verilator(program, Path(_ask(found, "--getenv", "VERILATOR_ROOT")), version)
     prefix = conda.install(
         [f"verilator>={OLDEST_VERILATOR}", "lz4-c", "zlib"],
         keep=["verilator", "lz4-c", "zlib", "libstdcxx", "libgcc", "libzlib"],
     )
+    return _conda_verilator(prefix)
+
+
+def _conda_verilator(prefix: Path) -> Verilator:
     program = prefix / "bin" / "verilator_bin"  # bin/verilator would need perl
     return Verilator(program, prefix / "share" / "verilator", _ask(program, "--version"), prefix)
 

@@ -85,6 +85,14 @@ def test_verilator_on_path_is_used_if_new_enough(version, used, monkeypatch, tmp
     assert (tools.find_verilator().program == program) == used
 
 
+def test_a_conda_verilator_on_path_brings_its_libraries(monkeypatch, tmp_path):
+    for name in ("bin", "conda-meta"):
+        (tmp_path / name).mkdir()
+    script(tmp_path / "bin" / "verilator", "echo Verilator 5.052")
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+    assert tools.find_verilator().prefix == tmp_path
+
+
 def test_a_failed_fetch_is_one_line_and_is_not_cached(monkeypatch, tmp_path, capsys):
     monkeypatch.setenv("BITTRUE_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(conda, "CHANNEL", (tmp_path / "no-channel").as_uri())
