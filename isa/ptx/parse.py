@@ -45,7 +45,7 @@ _DECIMAL_FLOAT = _token(r"(-?(?:\d+\.\d*|\.\d+|\d+(?=[eE]))(?:[eE][-+]?\d+)?)")
 _OPERAND_NAME = _token(rf"(!?)\s*({_ID}(?:\.\w+)?)")
 _LABEL = _token(rf"({_ID})\s*:(?!:)")
 _OPCODE = _token(rf"(?:@\s*(!?)\s*({_ID})\s+)?([a-z]\w*(?:\.\w+(?:::\w+)*)*)")
-# Most instructions have only these, and reading them in one match halves the time to parse.
+# Most instructions have only these, and it is quicker to read them in one match.
 _PLAIN = rf"(?:{_ID}|0|-?[1-9]\d{{0,19}}|\[{_ID}(?:\+(?:0|-?[1-9]\d{{0,19}}))?\])"
 _PLAIN_OPERANDS = _token(rf"({_PLAIN}(?:, {_PLAIN})*);")
 _STATE_SPACE = _token(r"\.(reg|param|const|global|shared|local)\b")

@@ -1,12 +1,13 @@
 """PTX conversions, and the single-precision arithmetic that scales quantized values."""
 
+from itertools import product
 from operator import add, mul, sub
 
 from bittrue.sim import floats
 from bittrue.sim.floats import Rounding
 from bittrue.sim.functions import saturate
 from bittrue.sim.ptx.arithmetic import Binary
-from bittrue.sim.ptx.table import INTEGERS, instruction
+from bittrue.sim.ptx.table import INTEGERS, TYPES, instruction
 from bittrue.sim.values import U32, Type, Value, select
 
 ANY_INTEGER = f"u8 s8 {INTEGERS}"
@@ -20,9 +21,13 @@ def wrap(a: Value, *, d: Type) -> Value:
     return a.to(d)
 
 
-@instruction("cvt.sat.{d}.{t}", "d = t", d=ANY_INTEGER, t=ANY_INTEGER)
 def clamp(a: Value, *, d: Type) -> Value:
     return saturate(a, d)
+
+
+for d, t in product(ANY_INTEGER.split(), repeat=2):
+    if TYPES[t].min < TYPES[d].min or TYPES[t].max > TYPES[d].max:  # or else .sat is illegal
+        instruction("cvt.sat.{d}.{t}", "d = t", d=d, t=t)(clamp)
 
 
 @instruction("cvt.pack.sat.{d}.s32", "u32 = s32 s32", d="u16 s16")

@@ -75,7 +75,7 @@ def _compute(scope: Scope, instruction: Instruction, guard: Operand | None) -> N
 
     named = first.items if isinstance(first, Group) and first.kind == "|" else (first,)
     if len(named) > sum(name not in FLAGS for name in form.dst):
-        raise program.error(f"{instruction.opcode} has only one destination")
+        raise program.error(f"{form.opcode} has only one destination")
     dst = [
         scope.target(operand, TYPES[name], may_be_wider=wider)
         for operand, name in zip(named, form.dst, strict=False)

@@ -24,6 +24,7 @@ REGISTER_TYPES = f"{BITS} {INTEGERS} f32 f64"
 class Form:
     """One spelling. Operands are types, `cc` (the carry flag), `_` (a dropped one) or `literal`."""
 
+    opcode: str
     function: Callable[..., Any]
     dst: tuple[str, ...]
     src: tuple[str, ...]
@@ -35,7 +36,7 @@ FORMS: dict[tuple[str, ...], Form] = {}
 
 def spelling(opcode: str) -> tuple[str, ...]:
     """Types come in a fixed order, and the other modifiers in any."""
-    name, *modifiers = filter(None, opcode.split("."))
+    name, *modifiers = opcode.split(".")
     types = [word for word in modifiers if word in TYPES]
     return name, *sorted(word for word in modifiers if word not in TYPES), *types
 
@@ -64,8 +65,8 @@ def instruction(
                 tuple(chosen.get(word, word) for word in side.split())
                 for side in operands.split("=")
             )
-            opcode = pattern.format_map(chosen).replace("-", "")
-            FORMS[spelling(opcode)] = Form(partial(function, **given), dst, src)
+            opcode = pattern.format_map(chosen).replace(".-", "")
+            FORMS[spelling(opcode)] = Form(opcode, partial(function, **given), dst, src)
         return function
 
     return define
