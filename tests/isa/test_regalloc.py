@@ -115,3 +115,10 @@ def test_a_read_that_a_branch_can_reach_before_the_write_is_refused():
     steps = [Step(target="end"), Step(writes=[register]), Step(label="end", reads=[register])]
     with pytest.raises(ValueError, match="total can be read before it is written"):
         allocate(steps)
+
+
+def test_a_tuple_passes_over_free_registers_that_are_not_aligned():
+    pool = Pool("general", 8)
+    given, quad = Register(pool, fixed=0), Register(pool, width=4, align=4)
+    numbers = allocate([Step(writes=[quad]), Step(reads=[given, quad])])
+    assert (numbers[quad], numbers[quad[3]]) == (4, 7)
