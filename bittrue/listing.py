@@ -51,7 +51,7 @@ class RunReport:
     def __str__(self) -> str:
         if self.failures:
             return "\n  ".join([f"{self.kernel}: FAIL", *self.failures])
-        work = f"{counted(self.instructions, 'instruction')} in {self.seconds:.3f} s"
+        work = f"{counted(self.instructions, 'instruction')} in {self.seconds * 1000:,.1f} ms"
         if not self.compared:
             return f"{self.kernel}: {work}, nothing compared"
         return f"{self.kernel}: PASS, {work}, {counted(self.compared, 'element')} compared"

@@ -42,6 +42,8 @@ def read_samples(given: Samples, key: str, shape: tuple[int, ...]) -> Tensor:
         array = files.read_array(Path(given), key)
         with files.blaming(given):
             return read_samples(array, key, shape)
+    if getattr(given, "dtype", None) == np.uint8:  # even in range, its codes mean other values
+        raise InputError(f"the {key} must be int8, not uint8")
     array = validate.integers(f"the int8 {key}", given, validate.INT8)
     batch, *rest = shape
     stacked = list(array.shape[1:]) == rest and array.ndim and len(array) % batch == 0

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bittrue.backends import Execution, Settings
-from bittrue.errors import ExecutionError
+from bittrue.errors import ExecutionError, InputError
 from bittrue.golden.graph import Graph, Node, Tensor, Tensors
+from bittrue.golden.layers import Conv2d, Linear
 from bittrue.rtlgen.generate import capacity_for, generate
 from bittrue.rtlgen.options import Options
 
@@ -17,11 +18,9 @@ class RtlBackend:
 
     def __post_init__(self) -> None:
         options = Options(lanes=self.settings.lanes)
-        layers = [node.layer for node in self.graph.nodes]
-        capacity = capacity_for(layers, options) if len(layers) > 1 else None
-        self._designs = {
-            node.index: generate(node.layer, options, capacity) for node in self.graph.nodes
-        }
+        layers = {node.index: _supported(node) for node in self.graph.nodes}
+        capacity = capacity_for(list(layers.values()), options) if len(layers) > 1 else None
+        self._designs = {n: generate(layer, options, capacity) for n, layer in layers.items()}
         self._built = self._designs[self.graph.nodes[0].index]
 
     def files(self, golden: Tensors) -> dict[str, bytes]:
@@ -51,3 +50,9 @@ class RtlBackend:
         ) as simulator:
             tensors = self.graph.propagate(golden, step)
         return Execution(tensors, cycles=cycles)
+
+
+def _supported(node: Node) -> Conv2d | Linear:
+    if not isinstance(node.layer, Conv2d | Linear):
+        raise InputError(f"there is no RTL for {node}")
+    return node.layer

@@ -30,7 +30,8 @@ def test_arrays_as_people_save_them(tmp_path, form):
     [
         (X.astype(np.float32), "must hold integers, not float32 values"),
         (X > 0, "must hold integers, not bool values"),
-        (X.view(np.uint8), "outside -128 to 127"),
+        (np.ones_like(X, np.uint8), "must be int8, not uint8"),
+        (X.astype(np.int16) * 2, "outside -128 to 127"),
         (X.transpose(0, 3, 1, 2), "shape (n, 16, 16, 8) for n samples, not (3, 8, 16, 16)"),
         (X.ravel(), "not (6144,)"),
         (X[:0], "is empty"),
