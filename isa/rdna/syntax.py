@@ -13,12 +13,20 @@ class Register:
     count: int = 1
     half: str | None = None  # "l" or "h"
 
+    def __str__(self) -> str:
+        if self.count > 1:
+            return f"{self.file}[{self.index}:{self.index + self.count - 1}]"
+        return f"{self.file}{self.index}" + (f".{self.half}" if self.half else "")
+
 
 @dataclass(frozen=True, slots=True)
 class Name:
     """A label, or a word such as `vcc_lo`, `exec_lo`, `null` or `off`."""
 
     text: str
+
+    def __str__(self) -> str:
+        return self.text
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +37,9 @@ class Relocation:
     kind: str
     addend: int
 
+    def __str__(self) -> str:
+        return f"{self.symbol}@{self.kind}{self.addend:+}"
+
 
 @dataclass(frozen=True, slots=True)
 class Modified:
@@ -36,6 +47,9 @@ class Modified:
 
     modifier: str  # "neg", "abs" or "sext"
     operand: "Operand"
+
+    def __str__(self) -> str:
+        return f"{self.modifier}({self.operand})"
 
 
 Operand = Register | Name | Relocation | Modified | int | float

@@ -1,0 +1,40 @@
+"""Instructions that only wait, or give hints. On the machine every result is ready at once."""
+
+from collections.abc import Callable
+from functools import partial
+
+from bittrue.isa.rdna.syntax import Instruction, Name
+from bittrue.sim.rdna.operands import Operands
+
+_COUNTERS = ("vmcnt", "lgkmcnt", "expcnt")
+_DEPENDENCIES = ("hold_cnt", "sa_sdst", "va_sdst", "va_ssrc", "va_vcc", "va_vdst", "vm_vsrc")
+
+
+def number_or_fields(fields: tuple[str, ...], operands: Operands, instruction: Instruction) -> None:
+    for operand in operands.expect(instruction, 0 if instruction.modifiers else 1, fields):
+        if not isinstance(operand, int):
+            raise operands.program.error(f"expected a number, found {operand}")
+
+
+def wait_for_counter(operands: Operands, instruction: Instruction) -> None:
+    register, count = operands.expect(instruction, 2)
+    if register != Name("null") or not isinstance(count, int):
+        raise operands.program.error(f"{instruction.mnemonic} takes null and a number")
+
+
+def send_message(operands: Operands, instruction: Instruction) -> None:
+    if instruction.operands or instruction.modifiers != {"sendmsg": "MSG_DEALLOC_VGPRS"}:
+        raise operands.program.error("the only message supported is MSG_DEALLOC_VGPRS")
+
+
+TIMING: dict[str, Callable[[Operands, Instruction], None]] = {
+    "s_waitcnt": partial(number_or_fields, _COUNTERS),
+    **{f"s_waitcnt_{counter}": wait_for_counter for counter in (*_COUNTERS, "vscnt")},
+    "s_waitcnt_depctr": partial(number_or_fields, tuple(f"depctr_{x}" for x in _DEPENDENCIES)),
+    "s_delay_alu": partial(number_or_fields, ("instid0", "instskip", "instid1")),
+    **dict.fromkeys(
+        ("s_nop", "s_sleep", "s_clause", "s_setprio", "s_set_inst_prefetch_distance"),
+        partial(number_or_fields, ()),
+    ),
+    "s_sendmsg": send_message,
+}

@@ -1,0 +1,1 @@
+"""What sm_90 SASS instructions mean."""
