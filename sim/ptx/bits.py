@@ -4,6 +4,7 @@ from collections.abc import Callable
 from operator import and_, lshift, or_, rshift, xor
 
 from bittrue.sim import functions
+from bittrue.sim.bitfields import first_from_top, low_bits, ones
 from bittrue.sim.functions import funnel_left, funnel_right, leading_zeros, minimum
 from bittrue.sim.ptx.arithmetic import CARRYING, WORDS, Binary
 from bittrue.sim.ptx.table import BITS, INTEGERS, instruction
@@ -74,9 +75,8 @@ def unary(a: Value, *, op: Callable[[Value], Value]) -> Value:
 @instruction("bfind.{shift}.{t}", "u32 = t", shift={"-": False, "shiftamt": True}, t=CARRYING)
 def find_top_bit(a: Value, *, shift: bool) -> Value:
     """The highest bit that differs from the sign."""
-    bits = select(a < 0, ~a, a)
-    zeros = leading_zeros(bits)
-    return select(bits == 0, -1, zeros if shift else a.type.bits - 1 - zeros)
+    above = first_from_top(a)
+    return above if shift else select(above == -1, above, a.type.bits - 1 - above)
 
 
 @instruction("fns.b32", "b32 = b32 u32 s32")
@@ -87,40 +87,31 @@ def find_nth_set(mask: Value, base: Value, offset: Value) -> Value:
     start, wanted = select(down, 31 - base, base), abs(offset).to(U32)
     bits, distance = bits >> start, constant(0, U32)
     for step in (16, 8, 4, 2, 1):
-        too_few = functions.popcount(bits & low_bits(bits, distance + step)) < wanted
+        too_few = functions.popcount(bits & ones(distance + step, U32)) < wanted
         distance = select(too_few, distance + step, distance)
     found = select(offset == 0, bits.to(BOOL), functions.popcount(bits) >= wanted)
     return select(found, select(down, base - distance, base + distance), -1)
 
 
-def low_bits(like: Value, count: Value) -> Value:
-    return ~(constant(-1, like.type) << count)
-
-
 @instruction("bfe.{t}", "t = t u32 u32", t=CARRYING)
 def extract(a: Value, position: Value, length: Value) -> Value:
-    field, length = a >> (position & 0xFF), length & 0xFF
-    mask = low_bits(a, length)
-    if not a.type.signed:
-        return field & mask
-    negative = (length != 0) & (field >> length - 1).to(BOOL)
-    return select(negative, field | ~mask, field & mask)
+    return low_bits(a >> (position & 0xFF), length & 0xFF)
 
 
 @instruction("bfi.{t}", "t = t t u32 u32", t="b32 b64")
 def insert(field: Value, base: Value, position: Value, length: Value) -> Value:
-    mask = low_bits(base, length & 0xFF) << (position & 0xFF)
+    mask = ones(length & 0xFF, base.type) << (position & 0xFF)
     return base & ~mask | field << (position & 0xFF) & mask
 
 
 @instruction("szext.{limit}.{t}", "t = t u32", limit=LIMITS, t=WORDS)
 def extend(a: Value, length: Value, *, limit: Limit) -> Value:
-    return extract(a, constant(0, U32), limit(length))
+    return low_bits(a, limit(length))
 
 
 @instruction("bmsk.{limit}.b32", "b32 = u32 u32", limit=LIMITS)
 def bit_mask(position: Value, length: Value, *, limit: Limit) -> Value:
-    return low_bits(length, limit(length)) << limit(position)
+    return ones(limit(length), U32) << limit(position)
 
 
 @instruction("prmt.b32", "b32 = b32 b32 b32")
