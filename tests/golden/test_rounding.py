@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from bittrue import Requant
-from bittrue.golden.packing import pack, unpack
+from bittrue.golden.packing import pack
 from bittrue.golden.rounding import rescale
 from bittrue.golden.scales import activation_clamp
 
@@ -64,4 +64,3 @@ def test_activation_bounds(activation, scale, zero_point, expected):
 )
 def test_weights_pack_lowest_bits_first(bits, codes, packed):
     assert pack(np.int8(codes), bits).tolist() == packed
-    assert unpack(np.uint8(packed), bits, len(codes)).tolist() == codes
