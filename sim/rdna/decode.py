@@ -18,7 +18,7 @@ from bittrue.sim.rdna.memory import MEMORY
 from bittrue.sim.rdna.names import ARCHS, DUAL_ISSUE, table_name
 from bittrue.sim.rdna.operands import Operands, Part
 from bittrue.sim.rdna.table import ALU, IMPLIED, Entry, Role, definition
-from bittrue.sim.rdna.timing import TIMING
+from bittrue.sim.rdna.timing import TIMING, WAIT
 from bittrue.sim.values import Value
 
 _MAX_VGPRS = 256
@@ -89,8 +89,11 @@ class _Decoder:
             stem = instruction.mnemonic
         name = table_name(stem, operands.arch) or ""
         selects = encoding == "sdwa"
-        if handler := MEMORY.get(name) or TIMING.get(name):
-            handler(operands, instruction)
+        if name in MEMORY:
+            MEMORY[name](operands, instruction)
+        elif name in TIMING:
+            TIMING[name](operands, instruction)
+            program.emit(WAIT)
         elif name in ALU and (not selects or sdwa.applies(ALU[name], operands.arch)):
             guard = operands.enabled if ALU[name].masked else None
             program.emit(*self._step(name, instruction, selects), guard)

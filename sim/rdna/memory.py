@@ -96,7 +96,7 @@ def _offset(operands: Operands, offset: object, allowed: range) -> Operand:
 
 def scalar_load(size: Size, operands: Operands, instruction: Instruction) -> None:
     data, base, index = operands.expect(instruction, 3, _MODIFIERS)
-    offset = instruction.modifiers.get("offset", 0)
+    offset: object = instruction.modifiers.get("offset", 0)
     if isinstance(index, int) and offset == 0:
         index, offset = Name("null"), index
     address = [

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from bittrue.errors import InputError
 from bittrue.isa.rdna import syntax
 from bittrue.isa.rdna.syntax import Instruction, Modified, Name, Register
-from bittrue.sim.operands import LANE_MASK, NOWHERE, Operand, View, pair
+from bittrue.sim.operands import LANE_MASK, NOWHERE, UNIFORM, Operand, View, pair
 from bittrue.sim.program import Program
 from bittrue.sim.rdna.table import Parameter, Role
 from bittrue.sim.values import I16, I32, U16, U32, Slot, Type, Value
@@ -59,7 +59,8 @@ class Operands:
     def __init__(self, program: Program, arch: str, vgprs: int) -> None:
         self.program, self.arch = program, arch
         self._limits = {"v": vgprs, "s": SGPRS}
-        self.scc, self.vcc, self.exec = map(program.register, ("scc", "vcc_lo", "exec_lo"))
+        self.scc, self.vcc = program.register("scc"), program.register("vcc_lo")
+        self.exec = program.register("exec_lo").seen_as(UNIFORM)  # v_cmpx writes it under itself
         self.enabled = self.exec.seen_as(LANE_MASK)
 
     def expect(

@@ -38,6 +38,8 @@ define("LOP3.LUT", (*THREE, TABLE, PREDICATE), ONE, logic)
 define("LOP3.LUT", (*THREE, TABLE, PREDICATE), (BOOL, U32), logic_and_test)
 CONDITION = Parameter(BOOL, Role.CONDITION, "!")
 define("PLOP3.LUT", (*[CONDITION] * 3, TABLE, TABLE), (BOOL, BOOL), predicate_logic)
+PREDICATES = Parameter(U32, Role.PREDICATES)
+define("P2R", (PREDICATES, U32, U32), ONE, lambda bits, a, mask: a ^ (a ^ bits) & mask & 0xFF)
 
 
 def funnel_shift(

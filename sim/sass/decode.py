@@ -23,6 +23,7 @@ from bittrue.sim.sass.table import ALU, PREDICATE, UNIFORM_OPCODES, Parameter, R
 from bittrue.sim.values import U32, U64, branch
 
 _BRANCH_IF_EQUAL = Definition(lambda target, a, b: branch(target, a == b), (U64, U64, U64))
+_NOTHING = Step(Definition(lambda: None), [], [])  # so that a jump past it does not count it
 _CONVERGENCE_BARRIERS = frozenset(Special(f"B{n}") for n in range(16))
 
 
@@ -91,7 +92,7 @@ class _Decoder:
 
     def _nothing(self, instruction: Instruction) -> list[Step]:
         self._operands.expect(instruction, 0)
-        return []
+        return [_NOTHING]
 
     def _converge(self, instruction: Instruction) -> list[Step]:
         """The machine rejoins lanes where their paths meet, without being told."""
@@ -101,7 +102,7 @@ class _Decoder:
             raise self._operands.unfit(barrier)
         if opens:
             self._function.target(instruction)
-        return []
+        return [_NOTHING]
 
     def _return(self, instruction: Instruction) -> list[Step]:
         """Goes to whichever instruction after a call the register pair names, or traps."""

@@ -4,11 +4,12 @@ import operator
 import struct
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 from typing import NamedTuple
 
 from bittrue.errors import InputError
 from bittrue.isa.sass import syntax
-from bittrue.isa.sass.syntax import Constant, Float, Immediate, Instruction, Register, Special
+from bittrue.isa.sass.syntax import PT, Constant, Float, Immediate, Instruction, Register, Special
 from bittrue.sim.floats import from_half
 from bittrue.sim.operands import BLOCK_ID, LANE_ID, NOWHERE, THREAD_ID, Operand, View, pair
 from bittrue.sim.program import Definition, Program
@@ -45,6 +46,13 @@ class _Half(View):
 
     def read(self, type: Type, *slots: Slot) -> Value:
         return from_half(super().read(U32, *slots) >> self.position)
+
+
+@dataclass(frozen=True)
+class _Bits(View):
+    def read(self, type: Type, *slots: Slot) -> Value:
+        bits = (slot.read(BOOL).to(type) << n for n, slot in enumerate(slots))
+        return reduce(operator.or_, bits)
 
 
 # The suffixes that a role allows, and how each makes a register read.
@@ -101,10 +109,13 @@ class Operands:
         prefix, absolute = "", False
         match operand:
             case Special(name) if role is Role.SPECIAL and name in _SPECIAL:
-                if type.bits == 32 or name == "SRZ":
-                    return _SPECIAL[name]
-                raise self.unfit(operand)
-            case _ if role is Role.SPECIAL:
+                if type.bits == 64 and name != "SRZ":
+                    raise self.unfit(operand)
+                return _SPECIAL[name]
+            case Special("PR") if role is Role.PREDICATES:
+                predicates = (self.program.register(("P", n)) for n in range(PT.index))
+                return Operand(tuple(each.rows[0] for each in predicates), _Bits())
+            case _ if role in (Role.SPECIAL, Role.PREDICATES):
                 raise self.unfit(operand)
             case Register(prefix=prefix, absolute=absolute):
                 value = self._register(operand, stored, role)

@@ -22,6 +22,7 @@ class Role(Enum):
     UNIFORM = auto()  # a uniform register, in an instruction that is not itself uniform
     ADDEND = auto()  # 32 bits, widened so that negating them can carry
     CONDITION = auto()  # a predicate, or the sign of a register
+    PREDICATES = auto()  # PR: all of them, as the bits of a number
     HALF = auto()  # one half of a register, as a float
     SPECIAL = auto()  # SR_TID.X and its kin
     LABEL = auto()

@@ -1,0 +1,83 @@
+"""Runs a few RDNA or SASS instructions in one wave, and gives back chosen registers."""
+
+import numpy as np
+
+from bittrue.isa.launch import Buffer, Launch
+from bittrue.sim.run import run
+
+LANES = 32
+
+
+def _run(text, isa, count, data, block):
+    launch = Launch("k", (1, 1, 1), block, (Buffer("data"), Buffer("out")))
+    buffers = {"data": np.array(data, np.uint8), "out": np.zeros((count, LANES), np.uint32)}
+    return run(text, isa, launch, buffers).buffers["out"]
+
+
+def rdna_listing(lines, arch="gfx1100", **descriptor):
+    fields = {
+        "user_sgpr_kernarg_segment_ptr": 1,
+        "next_free_vgpr": 64,
+        "next_free_sgpr": 64,
+        "float_denorm_mode_32": 3,
+    } | descriptor
+    return "\n".join(
+        [
+            f'k: .amdgcn_target "amdgcn-amd-amdhsa--{arch}"',
+            *lines,
+            "s_endpgm",
+            ".amdhsa_kernel k",
+            *(f".amdhsa_{name} {value}" for name, value in fields.items()),
+            ".end_amdhsa_kernel",
+            ".amdgpu_metadata",
+            "amdhsa.kernels: [{.name: k, .max_flat_workgroup_size: 64, .args: [",
+            "  {.offset: 0, .size: 8, .value_kind: global_buffer},",
+            "  {.offset: 8, .size: 8, .value_kind: global_buffer}]}]",
+            ".end_amdgpu_metadata",
+        ]
+    )
+
+
+def run_rdna(code, results, arch="gfx1100", data=(), block=(LANES, 1, 1), **descriptor):
+    """One row of lanes for each result. `code` starts on line 3, with `data` at s[60:61]."""
+    lines = [
+        "s_load_dwordx4 s[60:63], s[0:1], 0",
+        *code.split("; "),
+        "s_cselect_b32 s58, 1, 0",
+        "s_mov_b32 s59, exec_lo",
+        "s_mov_b32 exec_lo, -1",
+        "v_mbcnt_lo_u32_b32 v62, -1, 0",
+        "v_lshlrev_b32 v62, 2, v62",
+    ]
+    for row, name in enumerate(results):
+        lines.append(f"v_mov_b32 v63, { {'scc': 's58', 'exec': 's59'}.get(name, name) }")
+        lines.append(f"global_store_dword v62, v63, s[62:63] offset:{4 * LANES * row}")
+    return _run(rdna_listing(lines, arch, **descriptor), "rdna", len(results), data, block)
+
+
+def run_sass(code, results, data=(), block=(LANES, 1, 1)):
+    """One row of lanes for each result. `code` starts on line 4, with `data` at R60."""
+    lines = [
+        "ULDC.64 UR4, c[0x0][0x208]",
+        "LDC.64 R60, c[0x0][0x210]",
+        *code.split("; "),
+        "LDC.64 R62, c[0x0][0x218]",
+        "S2R R64, SR_LANEID",
+        "IMAD.WIDE R62, R64, 0x4, R62",
+    ]
+    for row, name in enumerate(results):
+        lines.append(f"SEL R64, RZ, 0x1, !{name}" if "P" in name else f"MOV R64, {name}")
+        lines.append(f"STG.E desc[UR4][R62.64+{4 * LANES * row:#x}], R64")
+    body = [
+        line if line.endswith(":") else f"[stall=0 yield] {line} ;" for line in [*lines, "EXIT"]
+    ]
+    return _run("\n".join(["Function : k", *body]), "sass", len(results), data, block)
+
+
+def assert_registers(rows, expected):
+    """Each expected value is one number for all lanes, or one for each."""
+    wanted = {
+        name: np.broadcast_to(np.array(value, np.int64) % 2**32, LANES).tolist()
+        for name, value in expected.items()
+    }
+    assert dict(zip(expected, rows.tolist(), strict=True)) == wanted
