@@ -20,7 +20,7 @@ lint: .venv/dev
 	@find build/tree/bittrue -maxdepth 1 -type l -delete
 	@cd build/tree/bittrue && ln -s ../../../bittrue/* $(FOLDERS:%=../../../%) .
 	$(BIN)/mypy -p bittrue
-	PYTHONPATH=build/tree $(BIN)/python -P $(BIN)/lint-imports
+	cp pyproject.toml build/tree && cd build/tree && ../../$(BIN)/lint-imports --no-logo
 	$(BIN)/python -m bittrue.tb.lint
 
 bench: .venv/dev
