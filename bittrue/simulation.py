@@ -22,6 +22,8 @@ from bittrue.golden.targets import Target, load
 from bittrue.report import BackendResult, Report
 from bittrue.stimulus import Samples
 
+WAVES = "waves.fst"
+
 
 def simulate(
     target: Target,
@@ -44,7 +46,7 @@ def simulate(
     names = backends.select(backend)
     if waves and (out is None or "rtl" not in names):
         raise InputError("waves need the rtl backend and an output folder")
-    settings = Settings(lanes, arch, seed, Path(out or "", "rtl", "waves.fst") if waves else None)
+    settings = Settings(lanes, arch, seed, Path(out or "", "rtl", WAVES) if waves else None)
     graph = load(target, layer)
     golden = stimulus.golden_tensors(graph, input, seed)
     options = {"input": input, "layer": layer} | {
@@ -109,6 +111,7 @@ def _check_backend(
         return BackendResult(time.perf_counter() - started, error=error), {}
     if folder:
         files.write_all(folder, contents)  # a bad folder is no fault of the backend's
+        (folder / WAVES).unlink(missing_ok=True)  # an earlier run's would mislead
     try:
         execution = backend.run(golden)
     except BittrueError as error:

@@ -74,6 +74,8 @@ def _concerns(layer: WeightedLayer, x: Tensor, y: Tensor) -> Iterator[str]:
             f"{np.isin(y, layer.clamp).mean():.0%} of the outputs are saturated at "
             f"{layer.clamp[0]} or {layer.clamp[1]}, where they hide arithmetic faults"
         )
+    elif y.size >= 8 and y.min() == y.max():
+        yield f"every output is {y.flat[0]}, which hides arithmetic faults"
     exact = reference.exact_sums(layer, reference.batched(layer, x))
     sums = exact.astype(np.int32).astype(np.int64)
     if wrapped := np.count_nonzero(sums != exact):

@@ -91,5 +91,5 @@ class Graph:
 def layer_position(indices: Sequence[int], index: int) -> int:
     if index not in indices:
         known = f"layers {indices[0]} to {indices[-1]}" if indices[1:] else f"layer {indices[0]}"
-        raise InputError(f"there is no layer {index}, only {known}")
+        raise InputError(f"there is no layer {index!r}, only {known}")
     return indices.index(index)

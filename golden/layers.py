@@ -208,7 +208,7 @@ def checked_shape(what: str, shape: Sequence[int], axes: Sequence[str] = ()) -> 
 
 
 def checked_weight_bits(bits: int) -> int:
-    if bits not in WEIGHT_BITS:
+    if np.ndim(bits) or bits not in WEIGHT_BITS:
         raise InputError(f"weight_bits must be 8, 4 or 2, not {bits!r}")
     return int(bits)
 

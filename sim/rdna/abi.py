@@ -80,6 +80,8 @@ def _kernarg_segment(program: Program, kernel: Kernel) -> bytes:
     given = [each for each in kernel.arguments if not each.kind.startswith("hidden_")]
     program.check_arguments([each.size for each in given])
     end = max((each.offset + each.size for each in kernel.arguments), default=0)
+    if end > (declared := kernel.descriptor.get("kernarg_size") or end):
+        raise InputError(f"the arguments take {end} bytes, but .amdhsa_kernarg_size is {declared}")
     segment = bytearray(end + -end % _KERNARG_ALIGNMENT)
     values, hidden = iter(program.arguments), _hidden_arguments(program.launch)
     for each in kernel.arguments:

@@ -19,6 +19,8 @@ from bittrue.sim.values import BOOL, I32, U32, U64, Slot, Type, Value
 
 Modifier = Callable[[Value], Value]
 
+_RESERVED_REGISTERS = 2  # an H100 faults on the last two of the declared count
+
 _SPECIAL = {
     **{f"SR_TID.{axis}": row for axis, row in zip("XYZ", THREAD_ID, strict=True)},
     **{f"SR_CTAID.{axis}": row for axis, row in zip("XYZ", BLOCK_ID, strict=True)},
@@ -96,6 +98,12 @@ class Operands:
             return [NOWHERE] * count
         if first.index % count or first.index + count > syntax.CONSTANT_INDEX[first.file]:
             raise self.program.error(f"{first.name} cannot start a group of {count} registers")
+        declared = self.program.launch.sass
+        needed = first.index + count + _RESERVED_REGISTERS
+        if first.file == "R" and declared and needed > (declared.registers or needed):
+            raise self.program.error(
+                f"{first.name} needs a register count of {needed}, not {declared.registers}"
+            )
         return [self.program.register((first.file, first.index + n)) for n in range(count)]
 
     def destination(self, operand: syntax.Operand, parameter: Parameter) -> Operand:

@@ -61,6 +61,8 @@ def test_the_examples(cli, examples):
 def test_waves(cli):
     assert cli("sim linear --backend rtl --waves --out 'my files'")[0] == 0
     assert Path("my files/rtl/waves.fst").stat().st_size > 1000
+    assert cli("sim linear --backend rtl --seed 1 --out 'my files'")[0] == 0
+    assert not Path("my files/rtl/waves.fst").exists()
 
 
 def test_expect_fails_with_a_command_that_replays_it(cli):

@@ -74,6 +74,7 @@ def test_the_built_ins_draw_no_warning(target):
         (1, {"clamp": (0, 127)}, [-1, -2, -3, 4], None),
         (1, {"clamp": (0, 127)}, [-1, -2, -3], "100% of the outputs are saturated"),
         (99, {"clamp": (0, 127)}, [-2, -3, 2], "100% of the outputs are saturated"),
+        (2**-20, {}, range(8), "every output is 0"),
         (2**-25, {"bias": 2**31 - 1}, [0, 1], "1 of 2 sums do not fit 32 bits"),
         (3, {"bias": 2**30}, [0], "1 of 1 sums leave int32 when scaled"),
     ],

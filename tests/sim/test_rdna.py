@@ -254,3 +254,8 @@ def test_the_table_has_the_instructions_and_operands_that_the_assembler_knows(ar
     assert {name for name in ALU if table_name(name, arch)} == real - unsigned_aliases
     code = [line for name, line in zip(ALU, lines, strict=True) if table_name(name, arch)]
     run_rdna("; ".join(["s_endpgm", *code]), [], arch)  # every definition traces
+
+
+def test_arguments_past_the_declared_segment_are_refused():
+    with pytest.raises(InputError, match=r"take 16 bytes, but \.amdhsa_kernarg_size is 8"):
+        run_rdna("s_nop 0", ["s0"], kernarg_size=8)

@@ -175,3 +175,10 @@ def test_swapped_words_decode_or_are_refused():
         except InputError:
             refused += 1
     assert refused > 30
+
+
+def test_a_register_past_the_declared_count_is_refused():
+    launch = silicon.read_launch(CONV)
+    fewer = replace(launch.sass, registers=launch.sass.registers - 1)
+    with pytest.raises(InputError, match=f"needs a register count of {launch.sass.registers}"):
+        load(CONV_TEXT, "sass", replace(launch, sass=fewer))
