@@ -1,9 +1,9 @@
-"""A model: layers in the order they run, joined by int8 tensors."""
+"""A model: layers in the order they run, joined by tensors."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,16 +11,41 @@ from numpy.typing import NDArray
 from bittrue.errors import InputError
 from bittrue.golden.layers import Layer
 
-Tensor = NDArray[np.int8]  # with the samples on an extra first axis
+Tensor = NDArray[Any]  # with the samples on an extra first axis
 Tensors = Mapping[int, Tensor]
 
 
 @dataclass(frozen=True)
+class Stored:
+    """How the model's file holds a tensor. Inside, images are NHWC and 8-bit codes are signed."""
+
+    key: int | str  # what the runtime calls it
+    shape: tuple[int, ...]
+    axes: tuple[int, ...] | None = None  # the file's tensor is ours transposed by these
+    unsigned: bool = False  # the file's codes are ours plus 128
+
+    def outward(self, samples: Tensor) -> Tensor:
+        if self.axes:
+            samples = samples.transpose(0, *(axis + 1 for axis in self.axes))
+        samples = samples.reshape(len(samples), *self.shape)
+        return samples.view(np.uint8) ^ 0x80 if self.unsigned else samples
+
+    def inward(self, samples: Tensor, shape: tuple[int, ...]) -> Tensor:
+        """The inverse of `outward`, for a tensor that has `shape` inside."""
+        samples = (samples ^ 0x80).view(np.int8) if self.unsigned else samples
+        if not self.axes:
+            return samples.reshape(-1, *shape)
+        permuted = samples.reshape(-1, *(shape[axis] for axis in self.axes))
+        return np.ascontiguousarray(permuted.transpose(0, *(np.argsort(self.axes) + 1)))
+
+
+@dataclass(frozen=True)
 class Node:
-    index: int  # the operator's place in its file
+    index: int  # the operator's place in its file; one operator may become several nodes
     layer: Layer
     inputs: tuple[int, ...]
     output: int
+    caveat: str | None = None  # set where the runtime defines no exact result: the rule used here
 
     def __str__(self) -> str:
         return f"layer {self.index} ({self.layer.kind})"
@@ -35,6 +60,7 @@ class Graph:
     nodes: tuple[Node, ...]
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
+    stored: Mapping[int, Stored] = field(default_factory=dict)  # those that the file has
 
     def __post_init__(self) -> None:
         if not self.nodes:
@@ -48,7 +74,8 @@ class Graph:
             if node.output in written:
                 raise InputError(f"{node} writes tensor {node.output} a second time")
             written.add(node.output)
-            self._check_size(node, "reads", node.inputs[0], node.layer.input_shape)
+            for tensor, shape in zip(node.inputs, node.layer.input_shapes, strict=True):
+                self._check_size(node, "reads", tensor, shape)
             self._check_size(node, "writes", node.output, node.layer.output_shape)
         if unwritten := set(self.outputs) - {node.output for node in self.nodes}:
             raise InputError(f"no layer writes tensor {min(unwritten)}, the model's output")
@@ -65,11 +92,29 @@ class Graph:
     def macs(self) -> int:
         return sum(node.layer.macs for node in self.nodes)
 
+    def dtype(self, tensor: int) -> np.dtype[Any]:
+        for node in self.nodes:
+            if tensor == node.output:
+                return node.layer.output_dtype
+            if tensor in node.inputs:
+                return node.layer.input_dtype
+        return np.dtype(np.int8)
+
     def only(self, index: int) -> Self:
-        """One layer as a model of its own."""
-        node = self.nodes[layer_position([node.index for node in self.nodes], index)]
-        shapes = {tensor: self.shapes[tensor] for tensor in (*node.inputs, node.output)}
-        return type(self)(self.name, shapes, (node,), node.inputs, (node.output,))
+        """One operator as a model of its own."""
+        layer_position(sorted({node.index for node in self.nodes}), index)
+        nodes = [node for node in self.nodes if node.index == index]
+        return self.part(nodes, (nodes[-1].output,))
+
+    def part(self, nodes: Sequence[Node], outputs: tuple[int, ...]) -> Self:
+        """Some of the nodes, whose inputs are whatever they read and do not write."""
+        written = [node.output for node in nodes]
+        read = dict.fromkeys(tensor for node in nodes for tensor in node.inputs)
+        inputs = [t for t in dict.fromkeys([*self.inputs, *read]) if t in read and t not in written]
+        shapes = {tensor: self.shapes[tensor] for tensor in (*inputs, *written)}
+        return replace(
+            self, shapes=shapes, nodes=tuple(nodes), inputs=tuple(inputs), outputs=outputs
+        )
 
     def propagate(
         self, inputs: Tensors, step: Callable[[Node, Sequence[Tensor]], Tensor]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -17,12 +18,20 @@ WEIGHT_BITS = (8, 4, 2)
 
 
 class Layer:
-    """An operation on int8 tensors. Shapes include the batch axis."""
+    """An operation on tensors, int8 unless it says otherwise. Shapes include the batch axis."""
 
     kind: str
     name: str  # the user's own text: never paste it into generated code
     input_shape: tuple[int, ...]
+    other_shapes: tuple[tuple[int, ...], ...] = ()  # of the operands after the first
     output_shape: tuple[int, ...]
+    input_dtype: np.dtype[Any] = np.dtype(np.int8)
+    output_dtype: np.dtype[Any] = np.dtype(np.int8)
+    requant: Requant | None = None
+
+    @property
+    def input_shapes(self) -> tuple[tuple[int, ...], ...]:
+        return self.input_shape, *self.other_shapes
 
     @property
     def macs(self) -> int:
@@ -60,16 +69,12 @@ class WeightedLayer(Layer):
         self.weights: NDArray[np.int8] = validate.frozen(codes, np.int8)
         self.has_bias = bias is not None
         self.bias = validate.repeated("bias", 0 if bias is None else bias, channels, validate.INT32)
-        self.requant = requant.per_channel(channels)
-        self.input_zero_point = validate.integer(
-            "input_zero_point", input_zero_point, validate.INT8
-        )
+        self.requant: Requant = requant.per_channel(channels)
+        self.input_zero_point = validate.code("input_zero_point", input_zero_point)
         self.weight_zero_point = validate.repeated(
             "weight_zero_point", weight_zero_point, channels, validate.INT8
         )
-        self.output_zero_point = validate.integer(
-            "output_zero_point", output_zero_point, validate.INT8
-        )
+        self.output_zero_point = validate.code("output_zero_point", output_zero_point)
         self.clamp = checked_clamp(clamp)
 
     @property
@@ -211,6 +216,11 @@ def checked_weight_bits(bits: int) -> int:
     if np.ndim(bits) or bits not in WEIGHT_BITS:
         raise InputError(f"weight_bits must be 8, 4 or 2, not {bits!r}")
     return int(bits)
+
+
+def checked_axis(axis: int, shape: Sequence[int]) -> int:
+    """Negative axes count from the end."""
+    return validate.integer("the axis", axis, (-len(shape), len(shape) - 1)) % len(shape)
 
 
 def checked_clamp(clamp: Sequence[int]) -> tuple[int, int]:

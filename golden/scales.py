@@ -20,8 +20,8 @@ ACTIVATIONS = {
 def requant_from_scales(
     input_scale: float, weight_scale: ArrayLike, output_scale: float, rule: str = "q0.31"
 ) -> Requant:
-    product = _as_stored("input_scale", input_scale) * _as_stored("weight_scale", weight_scale)
-    return Requant.from_scale(product / _as_stored("output_scale", output_scale), rule)
+    product = as_stored("input_scale", input_scale) * as_stored("weight_scale", weight_scale)
+    return Requant.from_scale(product / as_stored("output_scale", output_scale), rule)
 
 
 def activation_clamp(activation: str, scale: float | None, zero_point: int) -> tuple[int, int]:
@@ -33,7 +33,7 @@ def activation_clamp(activation: str, scale: float | None, zero_point: int) -> t
             if scale is None:
                 raise InputError(f"the activation {activation} needs output_scale")
             with np.errstate(over="ignore"):
-                quotient = float(np.float32(bound) / np.float32(_as_stored("output_scale", scale)))
+                quotient = float(np.float32(bound) / np.float32(as_stored("output_scale", scale)))
             steps = np.trunc(quotient + math.copysign(0.5, quotient))
         return int(np.clip(zero_point + steps, *validate.INT8))
 
@@ -41,7 +41,7 @@ def activation_clamp(activation: str, scale: float | None, zero_point: int) -> t
     return code(low), code(high)
 
 
-def _as_stored(what: str, scale: ArrayLike) -> NDArray[np.float64]:
+def as_stored(what: str, scale: ArrayLike) -> NDArray[np.float64]:
     given = np.asarray(scale)
     if given.dtype.kind not in "fiu" or given.ndim > 1 or not given.size:
         raise InputError(f"{what} must be a number or a list of numbers")

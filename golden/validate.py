@@ -43,6 +43,10 @@ def integer(what: str, value: object, bounds: tuple[int, int]) -> int:
     return int(array)
 
 
+def code(what: str, value: object) -> int:
+    return integer(what, value, INT8)
+
+
 def repeated(what: str, values: object, count: int, bounds: tuple[int, int]) -> NDArray[np.int64]:
     """Exactly `count` integers, where a single one stands for all."""
     array = integers(what, values, bounds)

@@ -4,6 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
+from numpy.typing import NDArray
+
 from bittrue.errors import InputError
 from bittrue.golden import validate
 
@@ -50,6 +53,13 @@ class Window:
     @property
     def is_padded(self) -> bool:
         return any(self.pad_before + self.pad_after)
+
+    def inside(self, axis: int) -> NDArray[np.bool_]:
+        """For each output position along an axis, which of its taps are not padding."""
+        starts = np.arange(self.output[axis]) * self.stride[axis] - self.pad_before[axis]
+        read = starts[:, None] + np.arange(self.kernel[axis]) * self.dilation[axis]
+        inside: NDArray[np.bool_] = (read >= 0) & (read < self.image[axis])
+        return inside
 
     def _positions(self, axis: int) -> int:
         padded = self.pad_before[axis] + self.image[axis] + self.pad_after[axis]
