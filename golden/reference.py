@@ -15,6 +15,7 @@ from bittrue.golden.layers import Conv2d, Layer, Linear, WeightedLayer
 from bittrue.golden.movement import Concat, Constant, Pad, Reshape, Transpose
 from bittrue.golden.reductions import ArgMax, AveragePool, MaxPool, Mean, Pool, ScaledPool
 from bittrue.golden.rounding import rescale, round_away
+from bittrue.golden.softmax import Softmax, evaluate_softmax
 from bittrue.golden.window import Window
 
 Codes = NDArray[np.int8]
@@ -42,6 +43,9 @@ def batched(layer: Layer, samples: Tensor) -> Codes:
 def evaluate(layer: Layer, *operands: Any) -> NDArray[Any]:
     """The layer's output, for operands of its `input_shapes`."""
     raise TypeError(f"the golden model has no definition of {type(layer).__name__}")
+
+
+evaluate.register(Softmax, evaluate_softmax)
 
 
 @evaluate.register
