@@ -48,7 +48,8 @@ class Pool(Layer):
     @property
     def counts(self) -> NDArray[np.int64]:
         """How many taps of each output position are inside the image."""
-        return np.outer(*(self.window.inside(axis).sum(axis=1) for axis in (0, 1)))
+        rows, columns = (self.window.inside(axis).sum(axis=1) for axis in (0, 1))
+        return np.asarray(np.outer(rows, columns), np.int64)
 
 
 class MaxPool(Pool):

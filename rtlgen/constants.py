@@ -1,97 +1,100 @@
-"""A layer's weights and scales, in the order that its pass reads them."""
-
-from dataclasses import dataclass
+"""A pass's weights, scales and tables, in the order that it reads them."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from bittrue.golden import validate
-from bittrue.golden.layers import Conv2d, WeightedLayer
-from bittrue.golden.rounding import SHIFTS
-from bittrue.rtlgen.nest import GROUP, TILE, Nest, ceil_div
-from bittrue.rtlgen.split import Split
+from bittrue.golden.rounding import FLOAT_RULES, SHIFTS
+from bittrue.rtlgen.nest import GROUP, PIXEL, TILE, ceil_div
+from bittrue.rtlgen.passes import Pass
+from bittrue.rtlgen.task import Integers, Task, Unit
 
-Words = NDArray[np.int64]  # [address][lane]
-
-_ROUNDS_TWICE = 1 << 6  # in a shift word
+# Flags in a shift word.
+_ROUNDS_TWICE = 1 << 6
+_ROUNDS_AS_FLOAT = 1 << 7
 
 
-@dataclass(frozen=True)
-class Constants:
-    weights: Words
-    weight_zeros: Words
-    biases: Words
-    multipliers: Words
-    shifts: Words
+def depths(run: Pass) -> dict[str, int]:
+    """How many words the pass has in each memory, by the suffix of its image."""
+    task, nest = run.task, run.nest
+    weights, tiles, scales = 1, 1, task.requant.shift.size
+    if task.varies == "by channel":
+        beats = (nest.loops[TILE].turns - 1) * run.beats(nest.lanes) + run.beats(
+            nest.last_tile_lanes
+        )
+        weights, tiles = nest.turns(0, PIXEL), nest.turns(TILE, PIXEL)
+        scales = beats * nest.loops[GROUP].turns
+    return {
+        "w": weights * (task.unit is Unit.MAC),
+        "wz": tiles * (task.unit is Unit.MAC),
+        "b": scales,
+        "t": task.table.size * (task.unit is Unit.TABLE),
+        "p": task.table.size * (task.unit is Unit.PAIR),
+    }
 
 
-def weights_need_no_offset(layer: WeightedLayer, bits: int) -> bool:
-    """Whether the weights still fit `bits` once their zero points are taken off."""
-    low, high = validate.signed_range(bits)
-    centred = _centred(layer)
-    return bool(low <= centred.min() and centred.max() <= high)
-
-
-def sum_widths(layer: WeightedLayer, fast_mac: bool) -> tuple[int, int]:
-    """The bits that hold every sum that any input can give: before, and after, the bias."""
-    weights = _centred(layer)
-    offset = 0 if fast_mac else layer.input_zero_point
-    ends = np.stack([weights * (end - offset) for end in validate.INT8])
-    sums = np.stack([ends.min(axis=0), ends.max(axis=0)]).sum(axis=-1)
-    return _signed_bits(sums), _signed_bits(sums + _bias(layer, fast_mac))
-
-
-def conv_constants(
-    layer: Conv2d, nest: Nest, split: Split, fast_mac: bool, multiplier_bits: int
-) -> Constants:
-    run_steps, columns, rows = (loop.turns for loop in nest.loops[:TILE])
-    codes = _centred(layer) if fast_mac else layer.weights.astype(np.int64)
-    runs = _padded(codes.reshape(len(codes), rows * columns, -1), 2, run_steps * split.in_lanes)
-    tiles = _tiles(runs.reshape(len(codes), nest.steps, split.in_lanes), nest, split)
-    requant = layer.requant
-
-    def rows_of(values: NDArray[np.int64]) -> Words:
-        return _scale_rows(values, nest, split)
-
-    return Constants(
-        weights=tiles.transpose(0, 2, 1, 3).reshape(-1, split.out_lanes * split.in_lanes),
-        weight_zeros=_tiles(layer.weight_zero_point, nest, split),
-        biases=rows_of(_bias(layer, fast_mac)),
-        multipliers=rows_of(requant.multiplier << multiplier_bits - requant.fraction_bits),
-        shifts=rows_of(requant.shift - SHIFTS[0] + (requant.shift > 0) * _ROUNDS_TWICE),
+def words(run: Pass, fast_mac: bool, multiplier_bits: int) -> dict[str, Integers]:
+    """The pass's [word][lane] for each memory that it uses, by the suffix of its image."""
+    task = run.task
+    scales = np.broadcast_arrays(
+        task.folded_bias(fast_mac), multipliers(task, multiplier_bits), _shifts(task)
     )
+    used = {
+        name: _scale_rows(rows, run) for name, rows in zip(("b", "m0", "sh"), scales, strict=True)
+    }
+    if task.unit is Unit.MAC:
+        used["w"], used["wz"] = _weights(run, fast_mac)
+    elif task.unit is Unit.TABLE:
+        used["t"] = task.table[::-1].reshape(-1, 1)
+    elif task.unit is Unit.PAIR:
+        used["p"] = task.table.reshape(-1, 1)
+    return used
 
 
-def _centred(layer: WeightedLayer) -> NDArray[np.int64]:
-    return layer.weights.reshape(len(layer.weights), -1) - layer.weight_zero_point[:, None]
+def multipliers(task: Task, bits: int) -> Integers:
+    """As fractions of `bits` bits."""
+    spare = bits - task.scale.fraction_bits
+    return task.scale.multiplier << spare if spare >= 0 else task.scale.multiplier >> -spare
 
 
-def _bias(layer: WeightedLayer, fast_mac: bool) -> NDArray[np.int64]:
-    """Padding reads as the input's zero point, so that can always be folded into the bias."""
-    folded: NDArray[np.int64] = layer.bias - layer.input_zero_point * _centred(layer).sum(axis=1)
-    return folded if fast_mac else layer.bias
+def _shifts(task: Task) -> Integers:
+    shift, rule = task.scale.shift, task.scale.rule
+    if rule in FLOAT_RULES:
+        return shift - SHIFTS[0] + _ROUNDS_AS_FLOAT
+    return shift - SHIFTS[0] + (shift > 0) * (rule != "single") * _ROUNDS_TWICE
 
 
-def _signed_bits(values: NDArray[np.int64]) -> int:
-    return max(int(values.max()), ~int(values.min())).bit_length() + 1
+def _weights(run: Pass, fast_mac: bool) -> tuple[Integers, Integers]:
+    task, nest, split = run.task, run.nest, run.split
+    if task.varies != "by channel":
+        ones = _padded(np.ones((split.out_lanes, 1), np.int64), 1, split.in_lanes)
+        return ones.reshape(1, -1), np.zeros((1, split.out_lanes), np.int64)
+    codes = task.weights if fast_mac else task.weights + task.weight_zeros[:, None]
+    runs = codes.reshape(len(codes), nest.turns(1, TILE), -1)
+    steps = _padded(runs, 2, nest.loops[0].turns * split.in_lanes)
+    tiles = _tiles(steps.reshape(len(codes), nest.steps, split.in_lanes), run)
+    by_step = tiles.transpose(0, 2, 1, 3).reshape(-1, split.out_lanes * split.in_lanes)
+    return by_step, _tiles(task.weight_zeros, run)
 
 
-def _tiles(by_channel: NDArray[np.int64], nest: Nest, split: Split) -> NDArray[np.int64]:
+def _tiles(by_channel: Integers, run: Pass) -> Integers:
     """Turns the first axis, output channels, into two: tiles and output lanes."""
-    rest = by_channel.shape[1:]
+    nest, rest = run.nest, by_channel.shape[1:]
     groups = by_channel.reshape(nest.loops[GROUP].turns, -1, *rest)
     tiles = _padded(groups, 1, nest.loops[TILE].turns * nest.lanes).reshape(-1, nest.lanes, *rest)
-    return _padded(tiles, 1, split.out_lanes)
+    return _padded(tiles, 1, run.split.out_lanes)
 
 
-def _scale_rows(by_channel: NDArray[np.int64], nest: Nest, split: Split) -> Words:
-    """One row for each beat that a pixel's tiles drain in."""
-    width = split.requantisers
-    beats = ceil_div(split.out_lanes, width)
-    rows = _padded(_tiles(by_channel, nest, split), 1, beats * width).reshape(-1, beats, width)
-    real = _tiles(np.ones_like(by_channel), nest, split)[:, ::width]
+def _scale_rows(values: Integers, run: Pass) -> Integers:
+    """One row for each beat that a pixel's tiles drain in, or else each value across a row."""
+    width = run.split.requantisers
+    if run.task.varies != "by channel":
+        return values[:, None].repeat(width, axis=1)
+    beats = ceil_div(run.split.out_lanes, width)
+    rows = _padded(_tiles(values, run), 1, beats * width).reshape(-1, beats, width)
+    real = _tiles(np.ones_like(values), run)[:, ::width]
     return rows[real > 0]
 
 
-def _padded(values: NDArray[np.int64], axis: int, size: int) -> NDArray[np.int64]:
-    return np.pad(values, [(0, (size - n) * (i == axis)) for i, n in enumerate(values.shape)])
+def _padded(values: Integers, axis: int, size: int) -> Integers:
+    padded = np.zeros((*values.shape[:axis], size, *values.shape[axis + 1 :]), np.int64)
+    padded[tuple(map(slice, values.shape))] = values
+    return padded

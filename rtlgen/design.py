@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from bittrue.rtlgen.streams import Streams
+
 
 @dataclass(frozen=True)
 class Design:
@@ -25,6 +27,9 @@ class Design:
     state_names: tuple[str, ...]  # by the register's value
     upload: bytes | None = None
     cycles: int | None = None  # from start to done, as the cycle model predicts
+    probe: str | None = None  # the instance whose mask_q and bytes_i carry every computed byte
+    probe_lanes: int = 1
+    streams: Streams | None = None
 
     @property
     def files(self) -> dict[str, str]:

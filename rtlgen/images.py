@@ -1,24 +1,24 @@
 """The contents of bt_core's memories, as hex files or as an upload."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bittrue.golden.layers import WeightedLayer
-from bittrue.rtlgen import hdl
-from bittrue.rtlgen.constants import Constants, Words
+from bittrue.rtlgen import constants, hdl
 from bittrue.rtlgen.hardware import Hardware
 from bittrue.rtlgen.passes import Pass
+from bittrue.rtlgen.task import Integers, Unit
 
 FIELD_BITS = 32
-SHIFT_BITS = 7
+SHIFT_BITS = 8
 
 
 class Image:
     """Words of lanes, with lane 0 in the lowest bits."""
 
-    def __init__(self, words: Words, lane_bits: int) -> None:
+    def __init__(self, words: Integers, lane_bits: int) -> None:
         self.bits = words.shape[1] * lane_bits
         self.rows = _packed(words, lane_bits)
 
@@ -32,33 +32,39 @@ class Image:
         return (self.rows.size - 2).to_bytes(4, "little", signed=True) + self.rows.tobytes()
 
 
-def memory_images(
-    work: Sequence[tuple[Pass, WeightedLayer, Constants]], hardware: Hardware
-) -> dict[str, Image]:
+def memory_images(passes: Sequence[Pass], hardware: Hardware) -> dict[str, Image]:
     """By file suffix, in upload order."""
-    descriptors, bases = [], np.zeros(3, np.int64)
-    for n, (run, layer, own) in enumerate(work):
-        descriptors.append(_descriptor(run, layer, bases.tolist(), is_last=n == len(work) - 1))
-        bases += len(own.weights), len(own.weight_zeros), len(own.biases)
+    descriptors = []
+    bases: Counter[str] = Counter()
+    for run in passes:
+        descriptors.append(_descriptor(run, bases, is_last=run is passes[-1]))
+        bases.update(constants.depths(run))
+    words = [constants.words(run, hardware.fast_mac, hardware.multiplier_bits) for run in passes]
 
-    def joined(name: str, bits: int) -> Image:
-        return Image(np.concatenate([getattr(own, name) for *_, own in work]), bits)
+    def joined(name: str, lanes: int, bits: int) -> Image:
+        parts = [own[name] for own in words if name in own]
+        return Image(np.concatenate(parts) if parts else np.zeros((1, lanes), np.int64), bits)
 
+    scale_lanes = hardware.requantisers
     images = {
         "d": Image(np.array(descriptors), FIELD_BITS),
-        "w": joined("weights", hardware.weight_bits),
-        "b": joined("biases", hardware.sum_bits),
-        "m0": joined("multipliers", hardware.multiplier_bits),
-        "sh": joined("shifts", SHIFT_BITS),
+        "w": joined("w", hardware.out_lanes * hardware.in_lanes, hardware.weight_bits),
+        "b": joined("b", scale_lanes, hardware.sum_bits),
+        "m0": joined("m0", scale_lanes, hardware.multiplier_bits),
+        "sh": joined("sh", scale_lanes, SHIFT_BITS),
     }
     if not hardware.fast_mac:
-        images["wz"] = joined("weight_zeros", 8)
+        images["wz"] = joined("wz", hardware.out_lanes, 8)
+    if hardware.table_pages or hardware.writable:
+        images["t"] = joined("t", 1, hardware.table_bits)
+    if hardware.pair_tables or hardware.writable:
+        images["p"] = joined("p", 1, 8)
     return images
 
 
-def _descriptor(run: Pass, layer: WeightedLayer, bases: Sequence[int], is_last: bool) -> list[int]:
+def _descriptor(run: Pass, bases: Mapping[str, int], is_last: bool) -> list[int]:
     """bt_pkg's pass_t, least significant field first."""
-    nest = run.nest
+    task, nest = run.task, run.nest
     padded = nest.image is not None
     rows, columns = nest.image or (-1, -1)  # all ones: nothing is outside
     fields: dict[str, int | list[int]] = {
@@ -71,25 +77,33 @@ def _descriptor(run: Pass, layer: WeightedLayer, bases: Sequence[int], is_last: 
         "row_deltas": [delta * padded for delta in nest.deltas("row")],
         "columns": columns,
         "rows": rows,
-        "fill": layer.input_zero_point,
+        "fill": task.fill,
         "tail_mask": (1 << nest.tail) - 1,
         "lanewise": nest.lanewise,
         "tile_lanes": nest.tile_lanes,
         "last_tile_lanes": nest.last_tile_lanes,
         "tile_gap": _count(run.tile_gap),
         "row_gap": _count(run.row_gap),
-        "weight_base": bases[0],
-        "tile_base": bases[1],
-        "scale_base": bases[2],
-        "load_address": run.load_address,
+        "unit": task.unit,
+        "table_page": bases["p"] >> 16 if task.unit is Unit.PAIR else bases["t"] >> 8,
+        "second_zero": task.second_zero,
+        "uniform": task.varies != "by channel",
+        "by_padding": task.varies == "by padding",
+        "weight_base": bases["w"],
+        "tile_base": bases["wz"],
+        "scale_base": bases["b"],
+        "load_address": run.load.address if run.load else 0,
+        "load_unsigned": run.load.unsigned if run.load else False,
         "load_bytes": _count(run.load_bytes),
         "lead_bytes": run.lead_bytes - 1,
         "row_bytes": run.row_bytes,
-        "zero_point": layer.output_zero_point,
-        "low": layer.clamp[0],
-        "high": layer.clamp[1],
-        "to_stream": run.destination is None,
-        "destination": run.destination or 0,
+        "zero_point": task.zero_point,
+        "low": task.clamp[0],
+        "high": task.clamp[1],
+        "to_stream": run.send is not None,
+        "send_unsigned": run.send.unsigned if run.send else False,
+        "destination": run.destination,
+        "skip": task.skip,
         "is_last": is_last,
     }
     values = (fields[name] for name in reversed(hdl.descriptor_fields()))
@@ -102,7 +116,7 @@ def _count(turns: int) -> int:
     return turns - 2
 
 
-def _packed(words: Words, lane_bits: int) -> NDArray[np.uint8]:
+def _packed(words: Integers, lane_bits: int) -> NDArray[np.uint8]:
     lane_bytes = words.astype("<i8", order="C")[..., None].view(np.uint8)
     bits = np.unpackbits(lane_bytes, axis=-1, count=lane_bits, bitorder="little")
     return np.packbits(bits.reshape(len(words), -1), axis=-1, bitorder="little")

@@ -1,10 +1,13 @@
 """A pass's loop nest: the order in which the datapath visits its input."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
+from bittrue.errors import InputError
 from bittrue.golden.layers import Conv2d
+from bittrue.golden.window import Window
 from bittrue.rtlgen.split import Split
 
 Axis = Literal["address", "column", "row"]
@@ -29,11 +32,16 @@ class Nest:
     lanewise: bool
     lanes: int  # outputs of a full tile
     group_outputs: int
+    slides: bool = False  # a window, which goes down its input a row at a time
 
     @property
     def steps(self) -> int:
         """In one tile."""
         return self.turns(0, TILE)
+
+    @property
+    def outputs(self) -> int:
+        return self.group_outputs * self.turns(GROUP)
 
     @property
     def tile_lanes(self) -> int:
@@ -43,7 +51,7 @@ class Nest:
     def last_tile_lanes(self) -> int:
         return self.group_outputs - (self.loops[TILE].turns - 1) * self.lanes
 
-    def turns(self, inner: int, outer: int) -> int:
+    def turns(self, inner: int, outer: int = BATCH + 1) -> int:
         """Of the loops from `inner` up to, but not including, `outer`."""
         return math.prod(loop.turns for loop in self.loops[inner:outer])
 
@@ -61,10 +69,11 @@ class Nest:
         return int(getattr(self.first, axis) + moves)
 
 
-def conv_nest(layer: Conv2d, split: Split) -> Nest:
-    batch, height, width, channels = layer.input_shape
-    outputs, kernel_rows, kernel_columns, run = layer.weights.shape
-    window, row_bytes = layer.window, width * channels
+def window_nest(shape: Sequence[int], window: Window, lanes: int) -> Nest:
+    """A window over each channel alone."""
+    batch, height, width, channels = shape
+    row_bytes = width * channels
+    top, left = window.pad_before
 
     def across(turns: int, pixels: int) -> Loop:
         return Loop(turns, address=pixels * channels, column=pixels * channels)
@@ -72,31 +81,90 @@ def conv_nest(layer: Conv2d, split: Split) -> Nest:
     def down(turns: int, rows: int) -> Loop:
         return Loop(turns, address=rows * row_bytes, row=rows)
 
-    if layer.groups == 1 and window.dilation[1] == 1:
-        # A kernel row's bytes are contiguous, so few channels still fill the input lanes.
-        run, kernel_columns = run * kernel_columns, 1
-    lanewise = 1 < layer.groups == channels == outputs
-    lanes = split.channel_lanes if lanewise else split.out_lanes
-    groups = 1 if lanewise else layer.groups
-    top, left = window.pad_before
     return Nest(
         loops=(
-            Loop(ceil_div(run, split.in_lanes), address=split.in_lanes, column=split.in_lanes),
-            across(kernel_columns, window.dilation[1]),
-            down(kernel_rows, window.dilation[0]),
-            Loop(ceil_div(outputs // groups, lanes), address=lanes if lanewise else 0),
-            Loop(groups, address=channels // groups),
+            Loop(),
+            across(window.kernel[1], window.dilation[1]),
+            down(window.kernel[0], window.dilation[0]),
+            Loop(ceil_div(channels, lanes), address=lanes),
+            Loop(),
             across(window.output[1], window.stride[1]),
             down(window.output[0], window.stride[0]),
             Loop(batch, address=height * row_bytes),
         ),
         first=Loop(address=-top * row_bytes - left * channels, column=-left * channels, row=-top),
         image=(height, row_bytes) if window.is_padded else None,
-        tail=(run - 1) % split.in_lanes + 1,
-        lanewise=lanewise,
+        tail=1,
+        lanewise=True,
         lanes=lanes,
-        group_outputs=outputs // groups,
+        group_outputs=channels,
+        slides=True,
     )
+
+
+def conv_nest(layer: Conv2d, split: Split) -> Nest:
+    nest = window_nest(layer.input_shape, layer.window, split.channel_lanes)
+    outputs, _, _, depth = layer.weights.shape
+    if 1 < layer.groups == layer.input_shape[-1] == outputs:
+        return nest
+    _, columns, rows = nest.loops[:TILE]
+    run = depth
+    if layer.groups == 1 and layer.window.dilation[1] == 1:
+        # A kernel row's bytes are contiguous, so few channels still fill the input lanes.
+        run, columns = depth * columns.turns, Loop()
+    terms = Loop(ceil_div(run, split.in_lanes), address=split.in_lanes, column=split.in_lanes)
+    tiles = Loop(ceil_div(outputs // layer.groups, split.out_lanes))
+    return replace(
+        nest,
+        loops=(terms, columns, rows, tiles, Loop(layer.groups, depth), *nest.loops[PIXEL:]),
+        tail=(run - 1) % split.in_lanes + 1,
+        lanewise=False,
+        lanes=split.out_lanes,
+        group_outputs=outputs // layer.groups,
+    )
+
+
+def strided_nest(
+    axes: Sequence[Loop],
+    lanes: int,
+    reduced: Sequence[Loop] = (),
+    first: Loop | None = None,
+    image: tuple[int, int] | None = None,
+) -> Nest:
+    """An output for each position along `axes`, made from the bytes along `reduced`.
+
+    Both go from the outermost in. With at most four axes, a pixel is one run of the innermost.
+    """
+    *outer, inner = axes or [Loop()]
+    if len(outer) > BATCH - TILE or len(reduced) > TILE:
+        raise InputError("its axes need more than the datapath's loops: five kept and three summed")
+    lanes = lanes if inner == Loop(inner.turns, address=1) else 1
+    tiles = inner._replace(turns=ceil_div(inner.turns, lanes), address=inner.address * lanes)
+    groups = outer.pop() if len(outer) > BATCH - GROUP else Loop()
+    return Nest(
+        loops=(*_filled(reduced, TILE), tiles, groups, *_filled(outer, BATCH - GROUP)),
+        first=first or Loop(),
+        image=image,
+        tail=1,
+        lanewise=True,
+        lanes=lanes,
+        group_outputs=inner.turns,
+    )
+
+
+def merged(axes: Sequence[Loop]) -> list[Loop]:
+    """The same walk in as few loops as possible."""
+    loops: list[Loop] = []
+    for axis in (axis for axis in axes if axis.turns > 1):
+        if loops and loops[-1][1:] == tuple(move * axis.turns for move in axis[1:]):
+            loops[-1] = axis._replace(turns=loops[-1].turns * axis.turns)
+        else:
+            loops.append(axis)
+    return loops
+
+
+def _filled(axes: Sequence[Loop], count: int) -> list[Loop]:
+    return [*reversed(axes), *[Loop()] * (count - len(axes))]
 
 
 def ceil_div(amount: int, unit: int) -> int:

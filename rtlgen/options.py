@@ -34,12 +34,16 @@ class Options:
 
 @dataclass(frozen=True)
 class Capacity:
-    """The memories of a writable design, which runs any layer that fits them."""
+    """The memories of a writable design, which runs any model that fits them."""
 
     activation_bytes: int = 2**16
     output_bytes: int = 2**16
     weight_words: int = 2**15  # each has a weight for every lane
     scale_rows: int = 2**10  # each has a channel for every requantiser
+    passes: int = 64
+    table_pages: int = 32  # of 256 entries
+    pair_tables: int = 4  # of 65,536
+    float_rule: str | None = None  # "float32" or "float64"
 
 
 def _check_power_of_two(what: str, value: int | None, highest: int) -> None:

@@ -1,42 +1,65 @@
-"""A pass: one loop nest, where its bytes come from and go to, and the cycles that it takes."""
+"""A pass: a task with its loop nest and addresses, and the cycles that it takes."""
 
 from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
 
 from bittrue.rtlgen.nest import BATCH, GROUP, PIXEL, ROW, TILE, Nest, ceil_div
 from bittrue.rtlgen.split import Split
+from bittrue.rtlgen.task import Task
 
 # Cycles that the RTL's pipelines take. The tests hold `Pass.cycles` to the simulation.
 _START = 6  # from fetching a descriptor to the first step, when nothing is awaited
 _ROW_GAP = 3  # from a row's last step until the loader has said whether the next can start
-_STORED = 26  # from a tile's last step, past its first beat, to the next fetch
-_SENT = 3  # more than that, through the output queue
+_STORED = 23  # from a tile's last step, past its first beat, to the next fetch
+_SENT = 4  # more than that, through the output queue
+_FLOATS = 2  # more again, in a design that can round as floats do
+_LOADED = 4  # around the loading of an input that outlasts the results
+DONE = 1  # from the last pass to `done`
+
+
+@dataclass(frozen=True)
+class Transfer:
+    """A tensor that crosses one of the streams."""
+
+    tensor: int
+    address: int
+    size: int
+    unsigned: bool
+
+    @property
+    def sign_flip(self) -> np.int8:
+        return np.int8(-128 * self.unsigned)
 
 
 @dataclass(frozen=True)
 class Pass:
+    task: Task
     nest: Nest
     split: Split
     source: int
-    destination: int | None  # None is the output stream
-    load_address: int = 0
-    load_bytes: int = 0
+    destination: int
+    load: Transfer | None
+    send: Transfer | None
+
+    @property
+    def load_bytes(self) -> int:
+        return self.load.size if self.load else 0
 
     @property
     def overlaps_load(self) -> bool:
         """Whether rows start as their input arrives. Stored results need the loader's port."""
-        return (
-            self.load_bytes > 0 and self.destination is None and self.nest.loops[BATCH].turns == 1
-        )
+        if not (self.load and self.send and self.nest.slides):
+            return False
+        return self.task.sources == (self.load.tensor,) and self.nest.loops[BATCH].turns == 1
 
     @property
     def lead_bytes(self) -> int:
         """What must be loaded before the first row starts."""
         if not self.overlaps_load:
             return self.load_bytes
-        reach = self.source - self.load_address + self.nest.furthest("address", ROW)
-        return min(max(reach + self.split.banks, 0), self.load_bytes)
+        return min(max(self.nest.furthest("address", ROW) + self.split.banks, 0), self.load_bytes)
 
     @property
     def row_bytes(self) -> int:
@@ -44,39 +67,41 @@ class Pass:
 
     @property
     def tile_gap(self) -> int:
-        return max(self._beats(self.nest.tile_lanes) - self.nest.steps, 0)
+        return max(self.beats(self.nest.tile_lanes) - self.nest.steps, 0)
 
     @property
     def row_gap(self) -> int:
         return max(self.tile_gap, _ROW_GAP if self.overlaps_load else 0)
 
-    @property
-    def cycles(self) -> int:
+    def beats(self, lanes: int) -> int:
+        return ceil_div(lanes, self.split.requantisers)
+
+    def cycles(self, floats: bool) -> int:
         """Given an input stream that never waits and an output stream that never stalls."""
-        nest = self.nest
-        period = nest.steps + self.tile_gap
-        row_period = nest.turns(TILE, ROW) * period + self.row_gap - self.tile_gap
-        rows = np.arange(nest.turns(ROW, BATCH + 1))
-        awaited = np.minimum(self.lead_bytes + rows * self.row_bytes, self.load_bytes)
-        ready = awaited - rows * row_period
-        starts = np.maximum.accumulate(ready) + rows * row_period
-        tail = _START + nest.steps + _STORED + self.split.in_lanes.bit_length() - 1
-        if self.destination is not None:
-            last_tile = starts[-1] + (nest.turns(TILE, ROW) - 1) * period
-            return int(last_tile + tail + self._beats(nest.last_tile_lanes) - 1)
+        nest, period = self.nest, self.nest.steps + self.tile_gap
+        tree = self.split.in_lanes.bit_length() - 1
+        latency = _START + nest.steps + tree + _STORED + _FLOATS * floats
+        if not self.send:
+            last_tile = self.lead_bytes + (nest.turns(TILE) - 1) * period
+            return last_tile + latency + self.beats(nest.last_tile_lanes) - 1
 
         # The stream sends a byte a cycle, so it ends with the tile that leaves it furthest behind.
-        pixel_bytes = nest.group_outputs * nest.loops[GROUP].turns
+        sent = {TILE: nest.lanes} | {
+            level: nest.group_outputs * nest.turns(GROUP, level)
+            for level in range(GROUP, BATCH + 1)
+        }
+        levels = (TILE, GROUP, PIXEL) if self.overlaps_load else tuple(sent)
         behind = sum(
-            (nest.loops[level].turns - 1) * max(nest.turns(TILE, level) * period - sent, 0)
-            for level, sent in (
-                (TILE, nest.lanes),
-                (GROUP, nest.group_outputs),
-                (PIXEL, pixel_bytes),
-            )
+            (nest.loops[n].turns - 1) * max(nest.turns(TILE, n) * period - sent[n], 0)
+            for n in levels
         )
-        unsent = (len(rows) - rows) * pixel_bytes * nest.loops[PIXEL].turns
-        return max(int((starts + unsent).max()) + behind + tail + _SENT - 1, self.load_bytes + 5)
+        behind += self._rows_behind(period, sent[ROW]) if self.overlaps_load else self.lead_bytes
+        return max(behind + nest.outputs + latency + _SENT, self.load_bytes + _LOADED)
 
-    def _beats(self, lanes: int) -> int:
-        return ceil_div(lanes, self.split.requantisers)
+    def _rows_behind(self, tile_period: int, row_outputs: int) -> int:
+        """The most that a row's start lags the sending of the rows before it."""
+        period = self.nest.turns(TILE, ROW) * tile_period + self.row_gap - self.tile_gap
+        lead, step = self.lead_bytes, self.row_bytes
+        ready = (min(lead + n * step, self.load_bytes) for n in range(self.nest.loops[ROW].turns))
+        starts = accumulate(ready, lambda earlier, loaded: max(earlier + period, loaded))
+        return int(max(start - n * row_outputs for n, start in enumerate(starts)))

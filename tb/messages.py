@@ -20,6 +20,7 @@ class Run:
 
     output: bytes
     cycles: int
+    probed: bytes
 
 
 @dataclass(frozen=True)

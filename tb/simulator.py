@@ -22,6 +22,7 @@ _BAD_IMAGE = re.compile(r"%Warning: (.*\$readmem.*)")  # Verilator would carry o
 class RtlRun:
     outputs: NDArray[np.int8]  # (samples, output bytes)
     cycles: tuple[int, ...]  # of each sample, from start to done
+    probed: tuple[bytes, ...]  # what the design's probe saw of each sample
 
 
 class Simulator:
@@ -74,7 +75,9 @@ class Simulator:
         if isinstance(reply, Fault):
             raise ExecutionError(f"{design.top} {reply.what or _assertion(log)}, {reply.stage}.")
         outputs = np.stack([np.frombuffer(run.output, np.int8) for run in reply])
-        return RtlRun(outputs, tuple(run.cycles for run in reply))
+        return RtlRun(
+            outputs, tuple(run.cycles for run in reply), tuple(run.probed for run in reply)
+        )
 
     def _live_process(self) -> SimulatorProcess:
         if not (self._process and self._process.running):

@@ -25,6 +25,8 @@ def bench_arguments(design: Design) -> list[str]:
         f"-DBT_DESIGN={design.top}",
         f"-DBT_STATE={design.state_signal}",
         *([] if design.upload is None else ["-DBT_WRITABLE"]),
+        *([f"-DBT_PROBE={design.probe}"] if design.probe else []),
+        f"-DBT_PROBE_LANES={design.probe_lanes}",
         f"-GXAddressBits={design.x_address_bits}",
         f"-GYAddressBits={design.y_address_bits}",
     ]

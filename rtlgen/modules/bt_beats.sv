@@ -14,6 +14,7 @@ module bt_beats
   input  step_t                step_i,
   output logic                 load_o,
   output logic [Beat-1:0]      mask_o,  // the lowest lanes, or none between beats
+  output logic                 ends_pixel_o,
   output logic                 ends_pass_o,
   output logic [ScaleBits-1:0] scale_o
 );
@@ -31,7 +32,12 @@ module bt_beats
   assign mask_o      = pending_q[Beat-1:0];
   assign after_beat  = pending_q >> Beat;
   assign last_beat   = pending_q[0] && !after_beat[0];
+  assign ends_pixel_o = last_beat && ends_pixel_q;
   assign ends_pass_o = last_beat && ends_pass_q;
+
+  logic [ScaleBits-1:0] base, uniform_d, uniform_q;
+  assign base      = pass_i.scale_base[ScaleBits-1:0];
+  assign uniform_d = uniform_q + ScaleBits'(step_i.valid && step_i.in_padding && pass_i.by_padding[0]);
 
   always_ff @(posedge clk_i) begin
     if (rst_i) pending_q <= '0;
@@ -42,7 +48,10 @@ module bt_beats
       ends_pass_q  <= step_i.ends_pass;
     end
 
-    if (start_i || (last_beat && ends_pixel_q)) scale_o <= pass_i.scale_base[ScaleBits-1:0];
+    uniform_q <= start_i || load_o ? base : uniform_d;
+    if (pass_i.uniform[0]) begin
+      if (load_o) scale_o <= uniform_d;
+    end else if (start_i || ends_pixel_o) scale_o <= base;
     else if (pending_q[0]) scale_o <= scale_o + 1'b1;
   end
 

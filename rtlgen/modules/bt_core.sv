@@ -1,9 +1,9 @@
 // The accelerator: takes tensors from a byte stream, runs the passes in its descriptor memory, and
 // sends the results to another. in_byte_i follows each handshake by one cycle.
 //
-//   loader -> activations -> operands -> MAC array -> drain -> requantisers -> output queue
-//                  ^                                                 |
-//                  +-------------------------------------------------+
+//   loader -> activations -> operands -+-> MAC array ---+-> requantisers -> results -> output
+//                  ^                   +-> elementwise -+                      |
+//                  +-----------------------------------------------------------+
 module bt_core
   import bt_pkg::*;
 #(
@@ -16,13 +16,20 @@ module bt_core
   parameter int unsigned WeightWords    = 256,
   parameter int unsigned Tiles          = 16,
   parameter int unsigned ScaleRows      = 64,
+  parameter int unsigned TablePages     = 0,
+  parameter int unsigned PairTables     = 0,
   parameter int unsigned CountBits      = 16,
   parameter int unsigned ColumnBits     = 16,
   parameter int unsigned RowBits        = 16,
+  parameter int unsigned IndexBits      = 0,
   parameter int unsigned WeightBits     = 8,
   parameter int unsigned AccBits        = 32,
   parameter int unsigned SumBits        = 32,  // the accumulator with its bias
+  parameter int unsigned TableBits      = 8,
   parameter int unsigned MultiplierBits = 31,
+  parameter int unsigned FloatBits      = 0,
+  parameter bit          HasMax         = 0,
+  parameter bit          HasProduct     = 0,
   parameter bit          FastMac        = 0,
   parameter bit          Writable       = 0,
   parameter              Images         = ""   // what each image's path starts with
@@ -43,7 +50,8 @@ module bt_core
   output logic       out_last_o
 );
   localparam int unsigned AddrBits = index_bits(ActivationRows) + $clog2(Banks);
-  localparam int unsigned RequantLatency = 10;
+  localparam int unsigned ChannelLanes = OutLanes < Banks ? OutLanes : Banks;
+  localparam int unsigned RequantLatency = FloatBits > 0 ? 12 : 10;
 
   if (Banks < InLanes || Banks < Requantisers || OutLanes < Requantisers) begin : gen_bad_lanes
     $error("Banks must cover InLanes and Requantisers, and OutLanes must cover Requantisers");
@@ -62,7 +70,7 @@ module bt_core
   logic [Requantisers-1:0][MultiplierBits-1:0]      multipliers;
   logic [Requantisers-1:0][ShiftBits-1:0]           shifts;
 
-  logic [5:0] upload;
+  logic [7:0] upload;
   bt_upload #(.Memories($bits(upload))) u_upload (
     .clk_i, .rst_i, .valid_i(upload_valid_i), .byte_i(upload_byte_i), .write_o(upload)
   );
@@ -107,6 +115,7 @@ module bt_core
   logic [Banks-1:0][7:0] window, channels;
   logic [7:0]            terms[InLanes];
   logic [AccBits-1:0]    sums[OutLanes], beat[Requantisers];
+  logic [SumBits-1:0]    elements[Requantisers];
 
   bt_operands #(
     .InLanes(InLanes), .Banks(Banks), .AddrBits(AddrBits), .CountBits(CountBits),
@@ -124,30 +133,46 @@ module bt_core
     .terms_i(terms), .channels_i(channels), .weights_i(weights), .weight_zeros_i(weight_zeros),
     .step_o(summed), .sums_o(sums)
   );
+  bt_elementwise #(
+    .Lanes(ChannelLanes), .Beat(Requantisers), .SumBits(SumBits), .HasMax(HasMax),
+    .HasProduct(HasProduct), .IndexBits(IndexBits), .TablePages(TablePages),
+    .PairTables(PairTables), .TableBits(TableBits), .Writable(Writable), .Images(Images)
+  ) u_elementwise (
+    .clk_i, .rst_i, .upload_i(upload[7:6]), .upload_byte_i, .start_i(start), .pass_i(pass),
+    .step_i(step), .bytes_i(channels[ChannelLanes-1:0]), .values_o(elements)
+  );
 
   // Requantisation -------------------------------------------------------------------------------
-  logic                         drain, beat_ends_pass, results_end_pass;
-  logic [Requantisers-1:0]      beat_mask, result_mask;
+  logic                         drain, beat_ends_pixel, beat_ends_pass;
+  logic [Requantisers-1:0]      beat_mask;
   logic [Requantisers-1:0][7:0] results;
 
   bt_beats #(.OutLanes(OutLanes), .Beat(Requantisers), .ScaleBits($bits(scale_row))) u_beats (
     .clk_i, .rst_i, .start_i(start), .pass_i(pass), .step_i(summed),
-    .load_o(drain), .mask_o(beat_mask), .ends_pass_o(beat_ends_pass), .scale_o(scale_row)
+    .load_o(drain), .mask_o(beat_mask), .ends_pixel_o(beat_ends_pixel),
+    .ends_pass_o(beat_ends_pass), .scale_o(scale_row)
   );
   bt_drain #(.Lanes(OutLanes), .Beat(Requantisers), .Width(AccBits)) u_drain (
     .clk_i, .load_i(drain), .values_i(sums), .beat_o(beat)
   );
-  bt_delay #(.Width(Requantisers + 1), .Cycles(RomLatency + RequantLatency)) u_result_mask (
-    .clk_i, .rst_i, .value_i({beat_mask, beat_ends_pass}), .value_o({result_mask, results_end_pass})
-  );
 
+  // Each value waits for its row of scales, and the elementwise ones for the adder tree too.
   for (genvar n = 0; n < Requantisers; n++) begin : gen_requant
-    logic signed [AccBits-1:0] sum;
-    bt_delay #(.Width(AccBits), .Cycles(RomLatency)) u_sum (
-      .clk_i, .rst_i(1'b0), .value_i(beat[n]), .value_o(sum)
+    logic signed [AccBits-1:0] sum_q;
+    logic        [SumBits-1:0] element, value_q;
+
+    bt_delay #(.Width(SumBits), .Cycles($clog2(InLanes))) u_element (
+      .clk_i, .rst_i(1'b0), .value_i(elements[n]), .value_o(element)
     );
-    bt_requant #(.SumBits(SumBits), .MultiplierBits(MultiplierBits)) u_requant (
-      .clk_i, .sum_i(SumBits'(sum)), .bias_i(biases[n]), .multiplier_i(multipliers[n]),
+    always_ff @(posedge clk_i) begin
+      sum_q   <= beat[n];
+      value_q <= pass.unit[$bits(unit_e)-1:0] == Mac ? SumBits'(sum_q) : element;
+    end
+
+    bt_requant #(
+      .SumBits(SumBits), .MultiplierBits(MultiplierBits), .FloatBits(FloatBits)
+    ) u_requant (
+      .clk_i, .sum_i(value_q), .bias_i(biases[n]), .multiplier_i(multipliers[n]),
       .shift_i(shifts[n]), .zero_point_i(pass.zero_point[7:0]),
       .low_i(pass.low[7:0]), .high_i(pass.high[7:0]), .value_o(results[n])
     );
@@ -155,28 +180,24 @@ module bt_core
 
   // Results --------------------------------------------------------------------------------------
   logic [Requantisers-1:0] store_mask;
-  logic [AddrBits-1:0]     store_address_q;
+  logic [AddrBits-1:0]     store_address;
 
-  assign store_mask = pass.to_stream[0] ? '0 : result_mask;
-
-  always_ff @(posedge clk_i) begin
-    if (start) store_address_q <= pass.destination[AddrBits-1:0];
-    else store_address_q <= store_address_q + AddrBits'($countones(result_mask));
-    finished <= pass.to_stream[0] ? out_valid_o && out_ready_i && out_last_o : results_end_pass;
-  end
-
+  bt_results #(
+    .Beat(Requantisers), .AddrBits(AddrBits), .Latency(RomLatency + RequantLatency)
+  ) u_results (
+    .clk_i, .rst_i, .start_i(start), .pass_i(pass), .mask_i(beat_mask),
+    .ends_pixel_i(beat_ends_pixel), .ends_pass_i(beat_ends_pass), .bytes_i(results),
+    .finished_o(finished), .filling_o(filling),
+    .store_mask_o(store_mask), .store_address_o(store_address),
+    .valid_o(out_valid_o), .ready_i(out_ready_i), .byte_o(out_byte_o), .last_o(out_last_o)
+  );
   bt_activations #(.Banks(Banks), .Rows(ActivationRows), .WriteLanes(Requantisers)) u_activations (
     .clk_i,
     .read_address_i (read_address),
     .window_o       (window),
-    .write_address_i(load_write ? load_address : store_address_q),
+    .write_address_i(load_write ? load_address : store_address),
     .write_mask_i   (store_mask | Requantisers'(load_write)),
     .write_bytes_i  (load_write ? (8 * Requantisers)'(load_byte) : results)
-  );
-  bt_output_queue #(.Beat(Requantisers)) u_output (
-    .clk_i, .rst_i, .mask_i(pass.to_stream[0] ? result_mask : '0), .bytes_i(results),
-    .last_i(results_end_pass), .filling_o(filling),
-    .valid_o(out_valid_o), .ready_i(out_ready_i), .byte_o(out_byte_o), .last_o(out_last_o)
   );
 
 `ifndef SYNTHESIS

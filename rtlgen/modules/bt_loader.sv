@@ -48,7 +48,7 @@ module bt_loader
 
     taken_q <= taken;
     write_o <= taken_q;
-    byte_o  <= byte_i;
+    byte_o  <= byte_i ^ {pass_i.load_unsigned[0], 7'b0};
     if (rst_i) {ready_o, taken_q, write_o} <= '0;
   end
 endmodule

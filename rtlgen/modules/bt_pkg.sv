@@ -12,6 +12,17 @@ package bt_pkg;
   localparam int unsigned FieldBits = 32;
   typedef logic [FieldBits-1:0] field_t;
 
+  // What turns a tile's steps into the values that are requantised.
+  typedef enum logic [2:0] {
+    Mac,
+    Max,
+    Table,    // the sum of one or two bytes' entries
+    Product,  // of two bytes
+    Pair,     // the entry for two bytes
+    ArgMax,
+    Zero      // so the bias alone gives a constant
+  } unit_e;
+
   // The generator packs its images by reading this struct. Modules keep only the low bits that
   // they need. Counts are stored less two, so that the sign of a down-counter marks its last turn.
   typedef struct packed {
@@ -35,12 +46,19 @@ package bt_pkg;
     field_t tile_gap;         // a count: idle cycles that let a short tile drain
     field_t row_gap;          // the same, after a row's last tile
 
+    field_t unit;
+    field_t table_page;
+    field_t second_zero;  // of a product; the first operand's zero point is fill
+    field_t uniform;      // one word of weights and one row of scales serve every channel,
+    field_t by_padding;   // except that each step in the padding moves a tile on by one row
+
     field_t weight_base;  // where each pixel starts in the three kinds of constant memory
     field_t tile_base;
     field_t scale_base;
 
     field_t load_address;  // the pass starts by taking bytes from the input stream
     field_t load_bytes;    // a count
+    field_t load_unsigned;
     field_t lead_bytes;    // less one: what must have arrived before the first row starts
     field_t row_bytes;     // and how many more before each later row
 
@@ -48,7 +66,9 @@ package bt_pkg;
     field_t low;
     field_t high;
     field_t to_stream;    // results go to the output stream, not to destination
+    field_t send_unsigned;
     field_t destination;
+    field_t skip;         // bytes of the destination passed over after each pixel
     field_t is_last;
   } pass_t;
 
@@ -58,14 +78,15 @@ package bt_pkg;
     logic in_last_tile;  // of its group
     logic ends_pixel;
     logic ends_pass;
+    logic in_padding;
   } step_t;
 
   // Cycles from an address to its data.
   localparam int unsigned RomLatency = 2;
   localparam int unsigned WindowLatency = 5;
 
-  // A scale's shift word is {round twice, shift + 14}.
-  localparam int unsigned ShiftBits = 7;
+  // A scale's shift word is {round as a float, round twice, shift + 14}.
+  localparam int unsigned ShiftBits = 8;
 
   function automatic int unsigned index_bits(int unsigned count);
     return count > 1 ? $clog2(count) : 1;

@@ -4,6 +4,7 @@ import contextlib
 import random
 from typing import Any
 
+from bittrue.tb.bench import native
 from bittrue.tb.bench.clock import Clock
 from bittrue.tb.bench.driver import Driver
 from bittrue.tb.bench.faults import DesignError, FailedAssertionError
@@ -73,4 +74,4 @@ class KernelBench:
         cycles = await self._driver.wait_for_done()
         await self._driver.wait(hold)
         await self._driver.drop_start()
-        return Run(self._scoreboard.output(), cycles)
+        return Run(self._scoreboard.output(), cycles, native.take_recorded())

@@ -6,6 +6,7 @@ from cocotb.handle import SimHandleBase
 
 _program = ctypes.CDLL(None)
 _program.bt_variable.restype = ctypes.c_void_p
+_program.bt_take_recorded.restype = ctypes.c_void_p
 _program.bt_clock.argtypes = (ctypes.c_void_p, ctypes.c_int, ctypes.c_void_p, ctypes.c_int)
 
 
@@ -29,6 +30,12 @@ def write(memory: SimHandleBase, data: bytes) -> None:
 def clock(clk: SimHandleBase, limit: int, watched: SimHandleBase | None, wanted: int) -> int:
     pointer = None if watched is None else _address(watched)
     return int(_program.bt_clock(_address(clk), limit, pointer, wanted))
+
+
+def take_recorded() -> bytes:
+    """What the probe has seen since the last call."""
+    size = ctypes.c_size_t()
+    return ctypes.string_at(_program.bt_take_recorded(ctypes.byref(size)), size.value)
 
 
 def take_failures() -> int:

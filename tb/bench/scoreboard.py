@@ -14,6 +14,7 @@ class Scoreboard:
 
     def clear(self) -> None:
         native.write(self._memory.writes, bytes(self._size))
+        native.take_recorded()
 
     def output(self) -> bytes:
         """The tensor, provided that each element was written exactly once since `clear`."""
@@ -33,5 +34,7 @@ def check_repeat(first: Run, again: Run) -> None:
         raise DesignError(
             f"gave y[{index}] = {after[index]} for a sample that first gave {before[index]}"
         )
+    if again.probed != first.probed:
+        raise DesignError("computed other intermediate tensors for a sample than it first did")
     if again.cycles != first.cycles:
         raise DesignError(f"took {again.cycles} cycles for a sample that first took {first.cycles}")

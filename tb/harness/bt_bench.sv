@@ -2,7 +2,8 @@
 // The cocotb bench sees only variables marked public, since opening the rest slows Verilator.
 //
 // Macros: BT_DESIGN is the design's module, BT_STATE the path of its state register, and
-// BT_WRITABLE is defined if it has the upload port.
+// BT_WRITABLE is defined if it has the upload port. BT_PROBE and BT_PROBE_LANES, if defined, are
+// the path and the width of the instance that its results pass through.
 module bt_bench #(
   parameter int unsigned XAddressBits = 1,
   parameter int unsigned YAddressBits = 1
@@ -30,6 +31,12 @@ module bt_bench #(
 
   `BT_DESIGN dut (.*);
   assign state = 32'(dut.`BT_STATE);
+
+`ifdef BT_PROBE
+  bt_bench_probe #(.Lanes(`BT_PROBE_LANES)) probe (
+    .clk_i(clk), .mask_i(dut.`BT_PROBE.mask_q), .bytes_i(dut.`BT_PROBE.bytes_i)
+  );
+`endif
 
   bt_bench_input #(.AddressBits(XAddressBits)) x (
     .clk_i(clk), .enable_i(start && !done), .address_i(x_addr), .byte_o(x_dout)

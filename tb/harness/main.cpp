@@ -5,6 +5,7 @@
 #include <chrono>
 #include <cstdint>
 #include <cstdio>
+#include <string>
 #include <thread>
 
 #include "Vtop.h"
@@ -12,6 +13,7 @@
 
 static Vtop* model;
 static int failed_assertions;
+static std::string recorded, taken;
 
 // cocotb keeps its model in a local variable, so it is given a class that tells where that is.
 struct ReachableTop : Vtop {
@@ -33,6 +35,16 @@ int bt_take_failures() {
     const int count = failed_assertions;
     failed_assertions = 0;
     return count;
+}
+
+// The probe's bytes. Taking them leaves them readable until the next take.
+void bt_record(char value) { recorded += value; }
+
+const char* bt_take_recorded(size_t* size) {
+    taken.swap(recorded);
+    recorded.clear();
+    *size = taken.size();
+    return taken.data();
 }
 
 // The storage of a public variable, or null.
