@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from bittrue.golden import validate
 from bittrue.golden.conversions import Dequantize, Quantize
 from bittrue.golden.elementwise import Add, Lookup, Mul, PairLookup, ScaledBinary
+from bittrue.golden.float_softmax import FloatSoftmax, float_softmax
 from bittrue.golden.graph import Graph, Node, Tensor, Tensors
 from bittrue.golden.layers import Conv2d, Layer, Linear, WeightedLayer
 from bittrue.golden.movement import Concat, Constant, Pad, Reshape, Transpose
@@ -43,6 +44,9 @@ def batched(layer: Layer, samples: Tensor) -> Codes:
 def evaluate(layer: Layer, *operands: Any) -> NDArray[Any]:
     """The layer's output, for operands of its `input_shapes`."""
     raise TypeError(f"the golden model has no definition of {type(layer).__name__}")
+
+
+evaluate.register(FloatSoftmax, float_softmax)
 
 
 evaluate.register(Softmax, evaluate_softmax)
@@ -83,7 +87,7 @@ def _arg_max(layer: ArgMax, x: Codes) -> NDArray[Any]:
 
 @evaluate.register
 def _lookup(layer: Lookup | PairLookup, *operands: Codes) -> Codes:
-    return layer.table[tuple(map(_entry, operands))]
+    return np.asarray(layer.table[tuple(map(_entry, operands))])
 
 
 @evaluate.register
