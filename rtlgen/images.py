@@ -36,8 +36,8 @@ def memory_images(passes: Sequence[Pass], hardware: Hardware) -> dict[str, Image
     """By file suffix, in upload order."""
     descriptors = []
     bases: Counter[str] = Counter()
-    for run in passes:
-        descriptors.append(_descriptor(run, bases, is_last=run is passes[-1]))
+    for n, run in enumerate(passes):
+        descriptors.append(_descriptor(run, bases, later=passes[n + 1 :]))
         bases.update(constants.depths(run))
     words = [constants.words(run, hardware.fast_mac, hardware.multiplier_bits) for run in passes]
 
@@ -62,7 +62,7 @@ def memory_images(passes: Sequence[Pass], hardware: Hardware) -> dict[str, Image
     return images
 
 
-def _descriptor(run: Pass, bases: Mapping[str, int], is_last: bool) -> list[int]:
+def _descriptor(run: Pass, bases: Mapping[str, int], later: Sequence[Pass]) -> list[int]:
     """bt_pkg's pass_t, least significant field first."""
     task, nest = run.task, run.nest
     padded = nest.image is not None
@@ -94,6 +94,7 @@ def _descriptor(run: Pass, bases: Mapping[str, int], is_last: bool) -> list[int]
         "scale_base": bases["b"],
         "load_address": run.load.address if run.load else 0,
         "load_unsigned": run.load.unsigned if run.load else False,
+        "is_last_load": bool(run.load) and not any(other.load for other in later),
         "load_bytes": _count(run.load_bytes),
         "lead_bytes": run.lead_bytes - 1,
         "row_bytes": run.row_bytes,
@@ -104,7 +105,7 @@ def _descriptor(run: Pass, bases: Mapping[str, int], is_last: bool) -> list[int]
         "send_unsigned": run.send.unsigned if run.send else False,
         "destination": run.destination,
         "skip": task.skip,
-        "is_last": is_last,
+        "is_last": not later,
     }
     values = (fields[name] for name in reversed(hdl.descriptor_fields()))
     return [

@@ -12,8 +12,8 @@ from bittrue.rtlgen.task import Task
 # Cycles that the RTL's pipelines take. The tests hold `Pass.cycles` to the simulation.
 _START = 6  # from fetching a descriptor to the first step, when nothing is awaited
 _ROW_GAP = 3  # from a row's last step until the loader has said whether the next can start
-_STORED = 23  # from a tile's last step, past its first beat, to the next fetch
-_SENT = 4  # more than that, through the output queue
+_STORED = 25  # from a tile's last step, past its first beat, to the next fetch
+_SENT = 2  # more than that, through the output queue
 _FLOATS = 2  # more again, in a design that can round as floats do
 _LOADED = 4  # around the loading of an input that outlasts the results
 DONE = 1  # from the last pass to `done`

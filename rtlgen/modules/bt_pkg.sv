@@ -59,6 +59,7 @@ package bt_pkg;
     field_t load_address;  // the pass starts by taking bytes from the input stream
     field_t load_bytes;    // a count
     field_t load_unsigned;
+    field_t is_last_load;
     field_t lead_bytes;    // less one: what must have arrived before the first row starts
     field_t row_bytes;     // and how many more before each later row
 

@@ -35,11 +35,25 @@ def naive_sums(layer, x):
         yield channel, (total + 2**31) % 2**32 - 2**31
 
 
+def away(value):
+    return math.floor(abs(value) + HALF) * (1 if value > 0 else -1)
+
+
+def as_float(value, bits):
+    """To a significand of `bits` bits; `round` takes a Fraction's ties to even."""
+    unit = Fraction(2) ** (math.floor(abs(value) * 2**100).bit_length() - 100 - bits)
+    return round(value / unit) * unit
+
+
 def naive_output(layer, channel, total):
     multiplier, shift = int(layer.requant.multiplier[channel]), int(layer.requant.shift[channel])
-    product = Fraction(total * 2 ** max(-shift, 0) * multiplier, 2**layer.requant.fraction_bits)
-    shifted = Fraction(math.floor(product + HALF), 2 ** max(shift, 0))
-    rounded = math.floor(abs(shifted) + HALF) * (1 if shifted > 0 else -1)
+    scale = Fraction(multiplier, 2**layer.requant.fraction_bits) / Fraction(2) ** shift
+    right = 2 ** max(shift, 0)
+    rounded = {
+        "single": math.floor(total * scale + HALF),
+        "float32": round(as_float(as_float(total, 24) * scale, 24)),
+        "float64": away(as_float(total * scale, 53)),
+    }.get(layer.requant.rule, away(Fraction(math.floor(total * scale * right + HALF), right)))
     return min(max(rounded + layer.output_zero_point, layer.clamp[0]), layer.clamp[1])
 
 
