@@ -1,6 +1,7 @@
 """TFLite's 8-bit softmax, which is all fixed point: the layer and what it computes.
 
-Numbers are gemmlowp's: Qm.n is a 32-bit integer with n fraction bits.
+Numbers are gemmlowp's: Qm.n is a 32-bit integer with n fraction bits. tflite-micro's LOGISTIC
+and TANH are made from the same functions.
 """
 
 import math
@@ -42,21 +43,22 @@ def evaluate_softmax(layer: Softmax, x: NDArray[np.int8]) -> NDArray[np.int8]:
     powers = layer.table[x.max(-1, keepdims=True).astype(np.int64) - x].astype(np.int64)
     total = np.minimum(shift_away(powers, SUM_SHIFT).sum(-1, keepdims=True), SUM_LIMIT)
     length = np.frexp(total)[1].astype(np.int64)  # in bits: 20 to 29
-    shares = shift_away(_times(_reciprocal(total << 31 - length), powers), length + 3)
+    inverse = np.minimum(2 * reciprocal(total << 31 - length), ONE)
+    shares = shift_away(times(inverse, powers), length + 3)
     return np.asarray(np.minimum(shares, 255) - 128, np.int8)
 
 
-def _times(a: ArrayLike, b: ArrayLike) -> Fixed:
+def times(a: ArrayLike, b: ArrayLike) -> Fixed:
     """a * b / 2**31, with ties upward."""
     return np.asarray((np.multiply(a, b, dtype=np.int64) + 2**30) >> 31)
 
 
-def _reciprocal(half: Fixed) -> Fixed:
-    """1 / (2 * half) in Q0.31, for `half` from 1/2 up to 1."""
-    estimate = RECIPROCAL_START[0] + _times(half, RECIPROCAL_START[1])
+def reciprocal(half: Fixed) -> Fixed:
+    """1 / half in Q2.29, for `half` from 1/2 up to 1 in Q0.31."""
+    estimate = RECIPROCAL_START[0] + times(half, RECIPROCAL_START[1])
     for _ in range(3):
-        estimate = estimate + 4 * _times(estimate, 2**29 - _times(half, estimate))
-    return np.minimum(2 * estimate, ONE)
+        estimate = estimate + 4 * times(estimate, 2**29 - times(half, estimate))
+    return estimate
 
 
 def _exponentials(scale: float) -> Fixed:
@@ -65,23 +67,24 @@ def _exponentials(scale: float) -> Fixed:
     if multiplier > ONE:
         multiplier, exponent = multiplier // 2, exponent + 1
     distances = np.arange(min((31 << 26 >> exponent) + 1, 256))  # the rest count as 0
-    powers = _exp(_times(-distances << exponent, multiplier))
+    powers = exp(times(-distances << exponent, multiplier), fraction_bits=26)
     return np.pad(powers, (0, 256 - len(powers)))
 
 
-def _exp(value: Fixed) -> Fixed:
-    """From Q5.26, at most 0, to Q0.31: a series for the last quarter, a factor for each bit."""
+def exp(value: Fixed, fraction_bits: int) -> Fixed:
+    """Of a value up to 0, in Q0.31: a series for the last quarter, a factor for each bit."""
 
     def fixed(real: float) -> int:
         return round(real * 2**31)
 
-    last_quarter = value % 2**24 - 2**24
-    u = 32 * last_quarter + 2**28  # the distance from -1/8
-    u2 = _times(u, u)
-    higher = _times(shift_away(_times(u2, u2), 2) + _times(u2, u), fixed(1 / 3))
+    quarter = 1 << fraction_bits - 2
+    last_quarter = value % quarter - quarter
+    u = (last_quarter << 31 - fraction_bits) + 2**28  # the distance from -1/8
+    u2 = times(u, u)
+    higher = times(shift_away(times(u2, u2), 2) + times(u2, u), fixed(1 / 3))
     centre = fixed(math.exp(-1 / 8))
-    power = centre + _times(centre, u + shift_away(higher + u2, 1))
-    for bit in range(-2, 5):
-        is_set = (last_quarter - value) >> 26 + bit & 1
-        power = np.where(is_set, _times(power, fixed(math.exp(-(2.0**bit)))), power)
+    power = centre + times(centre, u + shift_away(higher + u2, 1))
+    for bit in range(-2, 31 - fraction_bits):
+        is_set = (last_quarter - value) >> fraction_bits + bit & 1
+        power = np.where(is_set, times(power, fixed(math.exp(-(2.0**bit)))), power)
     return np.where(value == 0, ONE, power)

@@ -1,32 +1,68 @@
-"""Writes one-operator .tflite files, with the builders of the published schema."""
+"""Writes .tflite files, with the builders of the published schema."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import flatbuffers
 import numpy as np
 import tflite
 
 
-@dataclass
+@dataclass(eq=False)
 class Tensor:
     content: np.ndarray  # an activation's gives only its shape and type
     scale: tuple = (1.0,)
     zero_point: tuple = (0,)
     axis: int = 0
     constant: bool = False
+    int4: bool = False
+    name: bytes = b""
+
+    @property
+    def shape(self):
+        return self.content.shape
+
+    def stored_bytes(self):
+        if not self.int4:
+            return self.content.tobytes()
+        halves = np.append(self.content.ravel(), [0] * (self.content.size % 2)).astype(np.int8) & 15
+        return (halves[::2] | halves[1::2] << 4).tobytes()
 
 
-def model(operator, options_name, options, inputs, output):
+@dataclass
+class Op:
+    name: str
+    inputs: list  # None for one that is left out
+    output: Tensor
+    options_name: str | None = None
+    options: dict = field(default_factory=dict)
+
+
+def constant(values, dtype=np.int32):
+    return Tensor(np.array(values, dtype), (), (), constant=True)
+
+
+def tensors_of(ops):
+    """In the order of their indices."""
+    return list(dict.fromkeys(x for op in ops for x in (*op.inputs, op.output) if x))
+
+
+def inputs_of(ops):
+    written = {op.output for op in ops}
+    return [x for x in tensors_of(ops) if not x.constant and x not in written]
+
+
+def model(*ops):
+    """What no operator writes is an input, and what none reads is an output."""
     builder = flatbuffers.Builder()
 
     def table(name, **fields):
+        for key, value in fields.items():
+            if isinstance(value, np.ndarray):
+                fields[key] = builder.CreateNumpyVector(value)
         getattr(tflite, f"{name}Start")(builder)
         for key, value in fields.items():
             getattr(tflite, f"{name}Add{key}")(builder, value)
         return getattr(tflite, f"{name}End")(builder)
-
-    def numbers(values, dtype):
-        return builder.CreateNumpyVector(np.array(values, dtype))
 
     def tables(offsets):
         builder.StartVector(4, len(offsets), 4)
@@ -34,46 +70,55 @@ def model(operator, options_name, options, inputs, output):
             builder.PrependUOffsetTRelative(offset)
         return builder.EndVector()
 
-    buffers, tensors = [table("Buffer")], []
-    for tensor in [*inputs, output]:
+    numbers = {tensor: index for index, tensor in enumerate(tensors_of(ops))}
+
+    def indices(tensors):
+        return np.int32([numbers.get(tensor, -1) for tensor in tensors])
+
+    names, codes = list(dict.fromkeys(op.name for op in ops)), []
+    for name in names:
+        code = getattr(tflite.BuiltinOperator, name)
+        codes.append(table("OperatorCode", DeprecatedBuiltinCode=min(code, 127), BuiltinCode=code))
+    buffers, tensors, operators = [table("Buffer")], [], []
+    for tensor in numbers:
         if tensor.constant:
-            data = builder.CreateByteVector(tensor.content.tobytes())
-            buffers.append(table("Buffer", Data=data))
+            builder.Prep(16, len(data := tensor.stored_bytes()))
+            buffers.append(table("Buffer", Data=builder.CreateByteVector(data)))
         quantization = table(
             "QuantizationParameters",
-            Scale=numbers(tensor.scale, np.float32),
-            ZeroPoint=numbers(tensor.zero_point, np.int64),
+            Scale=np.float32(tensor.scale),
+            ZeroPoint=np.int64(tensor.zero_point),
             QuantizedDimension=tensor.axis,
         )
+        kind = "INT4" if tensor.int4 else tensor.content.dtype.name.upper()
         tensors.append(
             table(
                 "Tensor",
-                Shape=numbers(tensor.content.shape, np.int32),
-                Type=getattr(tflite.TensorType, tensor.content.dtype.name.upper()),
+                Name=builder.CreateString(tensor.name),
+                Shape=np.int32(tensor.shape),
+                Type=getattr(tflite.TensorType, kind),
                 Buffer=len(buffers) - 1 if tensor.constant else 0,
                 Quantization=quantization,
             )
         )
-    only = table(
-        "Operator",
-        Inputs=numbers(range(len(inputs)), np.int32),
-        Outputs=numbers([len(inputs)], np.int32),
-        BuiltinOptionsType=getattr(tflite.BuiltinOptions, options_name),
-        BuiltinOptions=table(options_name, **options),
-    )
+    for op in ops:
+        fields = {"Inputs": indices(op.inputs), "Outputs": indices([op.output])}
+        if op.options_name:
+            fields["BuiltinOptionsType"] = getattr(tflite.BuiltinOptions, op.options_name)
+            fields["BuiltinOptions"] = table(op.options_name, **op.options)
+        operators.append(table("Operator", OpcodeIndex=names.index(op.name), **fields))
+    read = {x for op in ops for x in op.inputs}
     subgraph = table(
         "SubGraph",
         Tensors=tables(tensors),
-        Inputs=numbers([0], np.int32),
-        Outputs=numbers([len(inputs)], np.int32),
-        Operators=tables([only]),
+        Inputs=indices(inputs_of(ops)),
+        Outputs=indices([op.output for op in ops if op.output not in read]),
+        Operators=tables(operators),
     )
-    code = getattr(tflite.BuiltinOperator, operator)
-    codes = tables([table("OperatorCode", DeprecatedBuiltinCode=min(code, 127), BuiltinCode=code)])
     root = table(
         "Model",
         Version=3,
-        OperatorCodes=codes,
+        OperatorCodes=tables(codes),
         Subgraphs=tables([subgraph]),
         Buffers=tables(buffers),
     )

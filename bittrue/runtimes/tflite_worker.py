@@ -1,0 +1,75 @@
+"""The script that runtimes/tflite.py starts: it answers pickled requests until its input ends."""
+
+import math
+import os
+import pickle
+import sys
+from typing import Any
+
+import numpy as np
+import tflite
+from numpy.typing import NDArray
+
+Tensors = dict[int, NDArray[Any]]
+
+
+def litert(content: bytes, main: Any, inputs: Tensors, wanted: list[int]) -> Tensors:
+    from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+    interpreter = Interpreter(
+        model_content=content,
+        experimental_op_resolver_type=OpResolverType.BUILTIN_REF,
+        experimental_preserve_all_tensors=True,
+    )
+    interpreter.allocate_tensors()
+    for index, values in inputs.items():
+        interpreter.set_tensor(index, values)
+    interpreter.invoke()
+    return {index: interpreter.get_tensor(index) for index in wanted}
+
+
+def micro(content: bytes, main: Any, inputs: Tensors, wanted: list[int]) -> Tensors:
+    from tflite_micro.python.tflite_micro.runtime import Interpreter, InterpreterConfig
+
+    elements = sum(math.prod(_shape(main, index)) for index in wanted)
+    interpreter = Interpreter.from_bytes(
+        content,
+        arena_size=2**20 + 8 * elements + 4 * len(content) + 1024 * len(wanted),
+        intrepreter_config=InterpreterConfig.kPreserveAllTensors,  # the runtime's own spelling
+    )
+    for position in range(main.InputsLength()):
+        interpreter.set_input(inputs[main.Inputs(position)], position)
+    interpreter.invoke()
+    return {index: np.array(interpreter.GetTensor(index, 0)["tensor_data"]) for index in wanted}
+
+
+def answer(match: str, content: bytes, inputs: Tensors) -> Tensors:
+    main = tflite.Model.GetRootAs(content).Subgraphs(0)
+    if set(inputs) != set(needed := main.InputsAsNumpy().tolist()):
+        raise ValueError(f"the model's inputs are tensors {needed}, not {list(inputs)}")
+    shaped = {index: x.reshape(_shape(main, index)).copy() for index, x in inputs.items()}
+    operators = map(main.Operators, range(main.OperatorsLength()))
+    wanted = [*inputs, *(index for op in operators for index in op.OutputsAsNumpy().tolist())]
+    return (litert if match == "litert" else micro)(content, main, shaped, wanted)
+
+
+def _shape(main: Any, index: int) -> list[int]:
+    tensor = main.Tensors(index)
+    return [tensor.Shape(axis) for axis in range(tensor.ShapeLength())]
+
+
+def serve() -> None:
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # whatever a runtime prints belongs in the log
+    while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
+        reply: Tensors | str
+        try:
+            reply = answer(*pickle.load(sys.stdin.buffer))
+        except Exception as error:
+            reply = str(error)
+        pickle.dump(reply, replies)
+        replies.flush()
+
+
+if __name__ == "__main__":
+    serve()

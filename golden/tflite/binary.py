@@ -1,0 +1,56 @@
+"""ADD, SUB and MUL."""
+
+import numpy as np
+import tflite
+
+from bittrue.golden.elementwise import CODES, Add, Mul
+from bittrue.golden.layers import Layer
+from bittrue.golden.rounding import Requant, rescale
+from bittrue.golden.tflite.views import Operator, Tensor
+
+HEADROOM = 20  # bits by which each operand of a sum is shifted up
+
+
+def add(operator: Operator) -> Layer:
+    return _sum(operator, tflite.AddOptions, 1)
+
+
+def sub(operator: Operator) -> Layer:
+    return _sum(operator, tflite.SubOptions, -1)
+
+
+def mul(operator: Operator) -> Layer:
+    a, b, y = _tensors(operator)
+    real = np.float32 if operator.match == "litert" else np.float64
+    with np.errstate(over="ignore"):
+        scale = real(a.grid.scale) * real(b.grid.scale) / real(y.grid.scale)
+    return Mul(
+        (a.shape, b.shape),
+        (a.grid.zero_point, b.grid.zero_point),
+        Requant.from_scale(scale),
+        y.grid.zero_point,
+        operator.clamp(operator.options(tflite.MulOptions)),
+    )
+
+
+def _tensors(operator: Operator) -> tuple[Tensor, Tensor, Tensor]:
+    a, y = operator.codes()
+    return a, operator.operand(1, (a.type,)), y
+
+
+def _sum(operator: Operator, options: type, sign: int) -> Layer:
+    a, b, y = _tensors(operator)
+    common = 2 * max(a.grid.scale, b.grid.scale)
+    first, second = (
+        rescale((CODES - zero_point) << HEADROOM, Requant.from_scale(scale / common))
+        for scale, zero_point in (a.grid, b.grid)
+    )
+    layer = Add(
+        (a.shape, b.shape),
+        [first, sign * second],
+        Requant.from_scale(common / (2**HEADROOM * y.grid.scale)),
+        y.grid.zero_point,
+        operator.clamp(operator.options(options)),
+    )
+    layer.kind = layer.name = operator.name.lower()
+    return layer

@@ -1,0 +1,68 @@
+"""Operators that move codes."""
+
+from typing import Any
+
+import numpy as np
+import tflite
+from numpy.typing import NDArray
+
+from bittrue.errors import InputError
+from bittrue.golden import elementwise, validate
+from bittrue.golden.layers import Layer
+from bittrue.golden.movement import Concat, Pad, Reshape, Transpose
+from bittrue.golden.rounding import round_away
+from bittrue.golden.tflite.views import CODES, INDICES, MAX_RANK, Grid, Operator, enum_name, vector
+
+
+def reshape(operator: Operator) -> Layer:
+    """RESHAPE, SQUEEZE and EXPAND_DIMS, to the shape that the output declares."""
+    x, y = operator.operand(0, (*CODES, "float32", *INDICES)), operator.output()
+    if operator.has_input(1):
+        shape = operator.parameter(1, "shape", *INDICES)
+        if not shape.is_constant and shape.stored.shape != (0,):  # a scalar's shape has no bytes
+            raise InputError("a shape that is computed at run time")
+    return Reshape(x.shape, y.shape, dtype=np.int8 if x.offset else x.type)
+
+
+def transpose(operator: Operator) -> Layer:
+    x, _ = operator.operand(0, (*CODES, "float32")), operator.output()
+    axes = vector(operator.parameter(1, "permutation", "int32").constant().ravel(), MAX_RANK)
+    return Transpose(x.shape, axes, np.int8 if x.offset else x.type)
+
+
+def pad(operator: Operator) -> Layer:
+    """PAD and PADV2."""
+    x, y = operator.codes()
+    sizes = operator.parameter(1, "padding", *INDICES).constant()
+    if not operator.has_input(2):
+        return Pad(x.shape, sizes, y.grid.zero_point)
+    fill = operator.parameter(2, "fill value", x.type)
+    if fill.constant().size != 1 or fill.grid != y.grid:
+        raise InputError("a fill that is not one value with the output's scale and zero point")
+    return Pad(x.shape, sizes, fill.constant().item())
+
+
+def concatenation(operator: Operator) -> Layer:
+    first, y = operator.codes()
+    for position in range(1, len(operator.inputs)):
+        operator.operand(position, (first.type,))
+    options = operator.options(tflite.ConcatenationOptions)
+    if options and (code := options.FusedActivationFunction()):
+        raise InputError(f"the fused activation {enum_name(tflite.ActivationFunctionType, code)}")
+    grids, joined = [x.grid for x in operator.operands], y.grid
+    if not y.offset and set(grids) != {joined}:
+        raise InputError("int8 inputs on another scale than the output, which the runtimes refuse")
+    return Concat(
+        [x.shape for x in operator.operands],
+        options.Axis() if options else 0,
+        [None if grid == joined else _rescaled_uint8(grid, joined) for grid in grids],
+    )
+
+
+def _rescaled_uint8(x: Grid, y: Grid) -> NDArray[Any]:
+    with np.errstate(all="ignore"):
+        scale = np.float32(x.scale) * (1 / np.float32(y.scale))
+        steps = (elementwise.CODES + 128).astype(np.float32) * scale - (x.zero_point + 128) * scale
+    if not (np.abs(steps) < 2**30).all():
+        raise InputError(f"an input scale of {x.scale}, which overflows the output's {y.scale}")
+    return np.clip(round_away(steps) + y.zero_point, *validate.INT8).astype(np.int8)

@@ -1,0 +1,56 @@
+"""Pools, MEAN and ARG_MAX."""
+
+import numpy as np
+import tflite
+
+from bittrue.errors import InputError
+from bittrue.golden.layers import Layer
+from bittrue.golden.reductions import ArgMax, AveragePool, MaxPool, Mean, Pool, ScaledPool
+from bittrue.golden.rounding import SHIFTS, Requant
+from bittrue.golden.tflite.views import INDICES, MAX_RANK, Operator, enum_name, vector
+
+
+def max_pool_2d(operator: Operator) -> Layer:
+    return _pool(operator, MaxPool)
+
+
+def average_pool_2d(operator: Operator) -> Layer:
+    pool = _pool(operator, AveragePool)
+    if not operator.operands[0].offset:
+        return pool
+    # Unsigned codes round ties upward. A reciprocal that is rounded up errs by under 2**-22 of a
+    # code, and a quotient that is not a tie is at least 2**-17 from one.
+    counts = np.arange(1, pool.taps + 1)
+    shifts = np.frexp(counts - 1)[1].astype(np.int64) - 1
+    reciprocals = Requant(-(-(1 << 31 + shifts) // counts), shifts, "single")
+    return ScaledPool(pool, reciprocals, -128, -128)
+
+
+def mean(operator: Operator) -> Layer:
+    x, y = operator.codes()
+    axes = vector(operator.parameter(1, "axes", "int32").constant().ravel(), MAX_RANK)
+    ratio = Requant.from_scale(x.grid.scale / y.grid.scale)
+    count = Mean(x.shape, axes, ratio).count
+    multiplier, shift = ratio.multiplier.item(), ratio.shift.item()
+    places = min(count.bit_length() - 1, SHIFTS[1] - shift)
+    requant = Requant((multiplier << places) // count, shift + places)
+    return Mean(x.shape, axes, requant, x.grid.zero_point, y.grid.zero_point)
+
+
+def arg_max(operator: Operator) -> Layer:
+    x, axis = operator.operand(), operator.parameter(1, "axis", *INDICES).constant()
+    if axis.size != 1:
+        raise InputError(f"{axis.size} axes")
+    return ArgMax(x.shape, axis.item(), operator.output(*INDICES).type)
+
+
+def _pool(operator: Operator, kind: type[Pool]) -> Pool:
+    x, _ = operator.codes()
+    options = operator.required_options(tflite.Pool2DOptions)
+    return kind(
+        x.shape,
+        (options.FilterHeight(), options.FilterWidth()),
+        stride=(options.StrideH(), options.StrideW()),
+        padding=enum_name(tflite.Padding, options.Padding()),
+        clamp=operator.clamp(options),
+    )
