@@ -9,12 +9,17 @@ from numpy.typing import ArrayLike, NDArray
 
 from bittrue.golden import reference, validate
 from bittrue.golden.elementwise import CODES, Add, Binary, PairLookup
+from bittrue.golden.layers import WeightedLayer
 from bittrue.golden.rounding import FLOAT_RULES, Requant, rescale
 
 Integers = NDArray[np.int64]
 
+_LARGEST_SCALE = 2**13  # from here up, every sum but 0 is clamped
 _CHUNK = 256  # channels proved at once, so that a failure is found early
-_POINT = 20  # fraction bits of a separated table's terms
+# Fraction bits of a separated table's terms. A cycle of constraints has at most 256 strict
+# bounds, which each cost one unit, so more bits would separate no more tables.
+_POINT = 10
+_UNBOUNDED = 1 << 28
 
 
 def cheapest_rule(
@@ -26,7 +31,7 @@ def cheapest_rule(
     """
     if requant.rule not in FLOAT_RULES:
         return requant
-    nearest = Requant.from_scale(requant.scale, "single")
+    nearest = Requant.from_scale(np.minimum(requant.scale, _LARGEST_SCALE), "single")
     lowest, highest = (np.broadcast_to(end, requant.shift.shape) for end in sums)
     wraps = (lowest < validate.INT32[0]) | (highest > validate.INT32[1])
     ends = np.where(wraps, np.array(validate.INT32)[:, None], [lowest, highest])
@@ -38,6 +43,19 @@ def cheapest_rule(
             return requant
         multipliers.append(found)
     return Requant(np.concatenate(multipliers), nearest.shift, "single")
+
+
+def sum_range(layer: WeightedLayer) -> tuple[Integers, Integers]:
+    """The lowest and highest sum that any input can give each channel, before wrapping."""
+    rows = layer.weights.reshape(len(layer.weights), -1)
+    weights = rows - layer.weight_zero_point.astype(np.int16)[:, None]
+    positive = weights.sum(axis=1, dtype=np.int64, where=weights > 0)
+    negative = weights.sum(axis=1, dtype=np.int64) - positive
+    low, high = (code - layer.input_zero_point for code in validate.INT8)
+    return (
+        layer.bias + positive * low + negative * high,
+        layer.bias + positive * high + negative * low,
+    )
 
 
 def division(counts: Integers) -> Requant:
@@ -96,24 +114,20 @@ def _steps(rule: Requant, ends: Integers, results: tuple[int, int]) -> Integers:
     return np.asarray(high)
 
 
-def _separate(table: NDArray[np.int8]) -> Integers | None:
-    """Terms u and v for which every u[a] + v[b] rounds to table[a][b], if a search finds any.
+def _separate(table: NDArray[np.int8]) -> NDArray[np.int32] | None:
+    """Terms u and v for which every u[a] + v[b] rounds to table[a][b], if there are any.
 
-    These are difference constraints, which repeated tightening solves when they can be solved.
+    These are difference constraints. Tightening (Bellman-Ford) settles within a round for each
+    row if they can be met at all.
     """
-    centres, half = table.astype(np.int64) << _POINT, 1 << _POINT - 1
-    free = 1 << 40
-    lowest = np.where(table == table.min(), -free, centres - half)
-    highest = np.where(table == table.max(), free, centres + half - 1)
-    # Start from a plane through the unsaturated entries, which is close to the answer.
-    inside = np.nonzero((lowest > -free) & (highest < free))
-    design = np.stack([*(CODES[index] for index in inside), np.ones_like(inside[0])], axis=1)
-    slope, _, _ = np.linalg.lstsq(design, centres[inside])[0] if len(design) else (0, 0, 0)
-    u = np.rint(slope * CODES).astype(np.int64)
-    for _ in range(2 * len(table)):
+    centres, half = table.astype(np.int32) << _POINT, 1 << _POINT - 1
+    lowest = np.where(table == table.min(), -_UNBOUNDED, centres - half)
+    highest = np.where(table == table.max(), _UNBOUNDED, centres + half - 1)
+    u = np.zeros(len(table), np.int32)
+    for _ in range(len(table) + 1):
         v = (lowest - u[:, None]).max(axis=0)
         tightened = np.minimum(u, (highest - v).min(axis=1))
         if (tightened == u).all():
-            return np.clip([u, v], *validate.signed_range(31))
+            return np.stack([u, v])
         u = tightened
     return None

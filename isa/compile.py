@@ -6,16 +6,43 @@ from importlib import import_module
 from typing import Any
 
 from bittrue.errors import InputError
+from bittrue.golden.elementwise import Add, Lookup, Mul, PairLookup
+from bittrue.golden.float_softmax import FloatSoftmax
 from bittrue.golden.layers import Conv2d, Layer, Linear
+from bittrue.golden.movement import Concat, Constant, Pad, Reshape, Transpose
+from bittrue.golden.reductions import ArgMax, AveragePool, MaxPool, Mean, ScaledPool
+from bittrue.golden.softmax import Softmax
 from bittrue.isa.ir import Kernel
+from bittrue.isa.kernels import elementwise, movement, reductions, softmax
 from bittrue.isa.kernels.conv import weighted
 from bittrue.isa.kernels.plan import Constants, Plan
 from bittrue.isa.launch import Buffer, Launch
 from bittrue.isa.listing import Listing
 
 ISAS = ("ptx", "sass", "rdna", "air")  # each is a package whose `select` module has `emit`
+# Metal has 31 buffer bindings. The others take 4,096 bytes of arguments.
+MAX_BUFFERS = dict.fromkeys(ISAS, 512) | {"air": 31}
 
-_KERNELS: dict[type[Layer], Callable[[Any], Plan]] = {Conv2d: weighted, Linear: weighted}
+_KERNELS: dict[type[Layer], Callable[[Any], Plan]] = {
+    Conv2d: weighted,
+    Linear: weighted,
+    Lookup: elementwise.lookup,
+    PairLookup: elementwise.pair_lookup,
+    Add: elementwise.add,
+    Mul: elementwise.mul,
+    MaxPool: reductions.max_pool,
+    AveragePool: reductions.average_pool,
+    ScaledPool: reductions.average_pool,
+    Mean: reductions.mean,
+    ArgMax: reductions.arg_max,
+    Constant: movement.constant,
+    Reshape: movement.reshape,
+    Transpose: movement.transpose,
+    Pad: movement.pad,
+    Concat: movement.concat,
+    Softmax: softmax.fixed_point,
+    FloatSoftmax: softmax.floating_point,
+}
 
 
 @dataclass(frozen=True)
@@ -61,5 +88,10 @@ def compile_plan(plan: Plan, isa: str, arch: str = "gfx1100") -> Program:
 def _emit(kernel: Kernel, isa: str, arch: str) -> Listing:
     if isa not in ISAS:
         raise InputError(f"the ISA must be one of {', '.join(ISAS)}, not {isa!r}")
+    if len(kernel.arrays) > MAX_BUFFERS[isa]:
+        raise InputError(
+            f"the {kernel.name} kernel needs {len(kernel.arrays)} buffers, "
+            f"over the limit of {MAX_BUFFERS[isa]} in {isa}"
+        )
     emit: Callable[..., Listing] = import_module(f"bittrue.isa.{isa}.select").emit
     return emit(kernel, arch) if isa == "rdna" else emit(kernel)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 MAX_OFFSET_BYTES = 2047  # the largest that every ISA's loads can hold as an immediate
+RESIDENT_POINTERS = 16  # where registers are finite, later arguments are read at each use
 
 
 class Type(Enum):

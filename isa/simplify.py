@@ -64,6 +64,8 @@ def fold(op: Op, sources: tuple[Operand, ...]) -> tuple[Op, tuple[Operand, ...]]
             return Op.MOV, (value,)
         case Op.MUL | Op.MUL_HIGH | Op.MUL_HIGH_UNSIGNED | Op.AND, (_, 0):
             return Op.MOV, (0,)
+        case Op.LESS_UNSIGNED, (_, 0):
+            return Op.MOV, (0,)
         case Op.MUL, (value, int(factor)) if factor > 0 and factor.bit_count() == 1:
             return fold(Op.SHIFT_LEFT, (value, factor.bit_length() - 1))
     return op, sources

@@ -19,6 +19,10 @@ class Wide:
         return cls(a.builder.word(Op.MUL_HIGH, a, b), a * b)
 
     @classmethod
+    def unsigned_product(cls, a: Word, b: Word) -> Self:
+        return cls(a.builder.word(Op.MUL_HIGH_UNSIGNED, a, b), a * b)
+
+    @classmethod
     def unsigned(cls, word: Word) -> Self:
         return cls(word.builder.constant(0), word)
 

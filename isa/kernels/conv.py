@@ -6,6 +6,7 @@ import numpy as np
 
 from bittrue.golden.layers import Conv2d, Linear
 from bittrue.golden.packing import pack
+from bittrue.golden.stand_in import sum_range
 from bittrue.isa.builder import Word
 from bittrue.isa.ir import Element
 from bittrue.isa.kernels.plan import LayerBuilder, Plan
@@ -69,5 +70,6 @@ def weighted(layer: Conv2d | Linear) -> Plan:
                 accumulate(first, UNROLL)
             accumulate(k.constant(whole), depth - whole)
 
-        k.store(y, index, requantise(k, conv, total, channel))
+        scaling = conv.requant, sum_range(conv), conv.output_zero_point, conv.clamp
+        k.store(y, index, requantise(k, total, channel, *scaling))
     return k.plan()

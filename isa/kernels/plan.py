@@ -25,6 +25,10 @@ class LayerBuilder(Builder):
         super().__init__(name, threads)
         self._constants: Constants = {}
 
+    def operands(self, count: int) -> list[Array]:
+        """Declares the layer's int8 inputs: x, or x0, x1 and so on."""
+        return [self.array(f"x{n}" if count > 1 else "x", Element.INT8) for n in range(count)]
+
     def table(self, name: str, values: NDArray[np.signedinteger[Any]]) -> Array:
         """Declares an argument whose contents are known now."""
         self._constants[name] = np.ascontiguousarray(values)

@@ -1,29 +1,56 @@
 """Requantisation, in the instruction stream."""
 
-from bittrue.golden.layers import WeightedLayer
+from numpy.typing import ArrayLike
+
+from bittrue.golden.rounding import FLOAT_RULES, Requant
+from bittrue.golden.stand_in import cheapest_rule
 from bittrue.isa.builder import Word
+from bittrue.isa.kernels.float_rules import scale_as_float
 from bittrue.isa.kernels.plan import LayerBuilder
 from bittrue.isa.wide import Wide
 
 
-def requantise(k: LayerBuilder, layer: WeightedLayer, total: Word, channel: Word) -> Word:
-    """Turns an output channel's sum into its int8 code."""
-    requant = layer.requant
-    multiplier = k.per_channel("multiplier", requant.multiplier, channel)
-    shift = k.per_channel("shift", requant.shift, channel)
+def requantise(
+    k: LayerBuilder,
+    total: Word,
+    channel: Word,
+    requant: Requant,
+    sums: tuple[ArrayLike, ArrayLike],
+    zero_point: int,
+    clamp: tuple[int, int],
+) -> Word:
+    """Turns a sum into its int8 code. `sums` are the lowest and highest of each channel."""
+    lowest, highest = (bound - zero_point for bound in clamp)
+    requant = cheapest_rule(requant, sums, (lowest, highest))
+    if requant.rule in FLOAT_RULES:
+        scaled = scale_as_float(k, total, channel, requant)
+    else:
+        product = Wide.product(total, k.per_channel("multiplier", requant.multiplier, channel))
+        rounding = _round_once if requant.rule == "single" else _round_twice
+        scaled = rounding(product, k.per_channel("shift", requant.shift, channel), requant)
+    # The zero point goes in after the clamp, where it cannot overflow.
+    return scaled.clamp(lowest, highest) + zero_point
+
+
+def _round_twice(product: Wide, shift: Word, requant: Requant) -> Word:
     if requant.shift.min() >= 0:
-        scaled = round_up(Wide.product(total, multiplier), k.constant(requant.fraction_bits)).low
+        scaled = round_up(product, shift.builder.constant(requant.fraction_bits)).low
     else:
         # Only a scale above 1 can leave int32, and its channel is not shifted again, so
         # saturating here changes nothing that the clamp lets through.
-        point = shift.min(0) + requant.fraction_bits
-        scaled = round_up(Wide.product(total, multiplier), point).saturate()
+        scaled = round_up(product, shift.min(0) + requant.fraction_bits).saturate()
         shift = shift.max(0)
-    if requant.shift.max() > 0:
-        scaled = round_away(scaled, shift)
-    # The zero point goes in after the clamp, where it cannot overflow.
-    lowest, highest = (bound - layer.output_zero_point for bound in layer.clamp)
-    return scaled.clamp(lowest, highest) + layer.output_zero_point
+    return round_away(scaled, shift) if requant.shift.max() > 0 else scaled
+
+
+def _round_once(product: Wide, shift: Word, requant: Requant) -> Word:
+    """Counts whole halves, in two shifts because the point may be 62 places up."""
+    if requant.shift.min() > 0:
+        halves = (product >> requant.fraction_bits).low >> shift - 1
+    else:
+        first = shift.min(1) + (requant.fraction_bits - 1)
+        halves = (product >> first).saturate() >> (shift - 1).max(0)
+    return (halves >> 1) + (halves & 1)
 
 
 def round_up(value: Wide, places: Word) -> Wide:

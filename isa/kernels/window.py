@@ -18,6 +18,15 @@ def unravel(index: Word, shape: Sequence[int]) -> list[Word]:
     return coordinates
 
 
+def ravel(coordinates: Sequence[Word], shape: Sequence[int]) -> Word:
+    """The index of an element of a row-major tensor, which broadcasts as in numpy."""
+    index = coordinates[0].builder.constant(0)
+    for coordinate, size in zip(coordinates[-len(shape) :], shape, strict=True):
+        if size > 1:
+            index = index * size + coordinate
+    return index
+
+
 @contextmanager
 def each_tap(
     k: Builder, window: Window, image: Word, row: Word, column: Word

@@ -77,6 +77,8 @@ class _Selector:
         self._target = target
         self._registers: dict[Var, Register] = {}
         self._pointers: dict[ir.Array, Register] = {}
+        self._positions: dict[ir.Array, int] = {}
+        self._arguments = Register(SGPRS, "arguments", width=2, fixed=0)
         self._labels = count()
         self._builtins = {
             Op.THREAD: Register(VGPRS, "thread", fixed=0),
@@ -84,16 +86,23 @@ class _Selector:
         }
 
     def select_kernel(self, kernel: ir.Kernel) -> None:
-        arguments = Register(SGPRS, "arguments", width=2, fixed=0)
+        self._positions = {array: position for position, array in enumerate(kernel.arrays)}
         used = {s.array for s in ir.walk(kernel.body) if isinstance(s, ir.Load | ir.Store)}
-        for position, array in enumerate(kernel.arrays):
-            if array in used:
-                pointer = self._pointers[array] = Register(SGPRS, array.name, width=2, align=2)
-                offset = hex(position * POINTER_BYTES)
-                self._add(self._target.load_pointer, pointer, arguments, offset)
-        self.code.append(Instruction("s_waitcnt", modifier="lgkmcnt(0)"))
+        resident = [array for array in kernel.arrays[: ir.RESIDENT_POINTERS] if array in used]
+        self._pointers = self._load_pointers(resident)
         self._select(kernel.body)
         self._add("s_endpgm", None)
+
+    def _load_pointers(self, arrays: Sequence[ir.Array]) -> dict[ir.Array, Register]:
+        pointers = {array: Register(SGPRS, array.name, width=2, align=2) for array in arrays}
+        for array, pointer in pointers.items():
+            offset = hex(self._positions[array] * POINTER_BYTES)
+            self._add(self._target.load_pointer, pointer, self._arguments, offset)
+        self.code.append(Instruction("s_waitcnt", modifier="lgkmcnt(0)"))
+        return pointers
+
+    def _pointer(self, array: ir.Array) -> Register:
+        return self._pointers.get(array) or self._load_pointers([array])[array]
 
     def _select(self, body: Sequence[ir.Statement]) -> None:
         for statement in body:
@@ -107,7 +116,7 @@ class _Selector:
                 case ir.Store(array, index, value):
                     offset, data = self._offset(array, index), self._in_vgpr(self._value(value))
                     opcode = self._target.stores[array.element]
-                    self._add(opcode, None, offset, data, self._pointers[array])
+                    self._add(opcode, None, offset, data, self._pointer(array))
                 case ir.When():
                     self._when(statement)
                 case ir.Loop():
@@ -155,7 +164,7 @@ class _Selector:
     def _load(self, load: ir.Load) -> None:
         array = load.array
         opcode = self._target.loads[array.element]
-        address = self._offset(array, load.index), self._pointers[array]
+        address = self._offset(array, load.index), self._pointer(array)
         for var, offset in zip(load.results, load.offsets, strict=True):
             result = self._registers[var] = Register(VGPRS, var.name)
             modifier = f"offset:{offset * array.element.value}" if offset else ""

@@ -103,13 +103,19 @@ class _Selector:
         self._registers: dict[ir.Var, Register] = {}
         self._mask: Register | None = None  # the threads that the enclosing `When`s let through
         self._mask_at_birth: dict[ir.Var, Register | None] = {}
-        self._pointers = {array: _pair(array.name) for array in kernel.arrays}
+        self._parameters = {
+            array: Constant(0, PARAMETER_BASE + offset)
+            for array, (offset, _) in zip(kernel.arrays, parameter_layout(args), strict=True)
+        }
         self._add("ULDC.64", DESCRIPTOR, MEMORY_DESCRIPTOR)
-        for pointer, (offset, _) in zip(
-            self._pointers.values(), parameter_layout(args), strict=True
-        ):
-            self._add("LDC.64", pointer, Constant(0, PARAMETER_BASE + offset))
+        resident = kernel.arrays[: ir.RESIDENT_POINTERS]
+        self._pointers = {array: self._load_pointer(array) for array in resident}
         self._until_exit(kernel.body)
+
+    def _load_pointer(self, array: ir.Array) -> Register:
+        pointer = _pair(array.name)
+        self._add("LDC.64", pointer, self._parameters[array])
+        return pointer
 
     def _until_exit(self, body: Sequence[ir.Statement]) -> None:
         match body:
@@ -190,7 +196,7 @@ class _Selector:
         return mnemonic, operands
 
     def _places(self, array: ir.Array, index: ir.Operand, offsets: Sequence[int]) -> list[Global]:
-        size, pointer = array.element.value, self._pointers[array]
+        size, pointer = array.element.value, self._pointers.get(array) or self._load_pointer(array)
         if isinstance(index, int) and (index + max(offsets)) * size < 1 << ADDRESS_OFFSET_BITS - 1:
             return [Global(pointer, (index + offset) * size) for offset in offsets]
         address = _pair("address")

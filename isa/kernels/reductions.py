@@ -1,0 +1,99 @@
+"""Pools, means and arg max: a thread for each output, which walks its own inputs once."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+
+import numpy as np
+
+from bittrue.golden.reductions import ArgMax, AveragePool, MaxPool, Mean, Pool, ScaledPool
+from bittrue.golden.stand_in import division
+from bittrue.isa.builder import Word
+from bittrue.isa.ir import Array, Element
+from bittrue.isa.kernels.plan import LayerBuilder, Plan
+from bittrue.isa.kernels.requant import requantise
+from bittrue.isa.kernels.window import each_tap, ravel, unravel
+
+
+def max_pool(layer: MaxPool) -> Plan:
+    k, x, y = _start(layer)
+    with k.each_thread() as index:
+        largest = k.variable("largest", layer.clamp[0])
+        with _each_in_window(k, layer, x, index) as code:
+            largest.set(largest.max(code))
+        k.store(y, index, largest.min(layer.clamp[1]))
+    return k.plan()
+
+
+def average_pool(layer: AveragePool | ScaledPool) -> Plan:
+    """Outputs whose windows hold the same count of taps share a scale."""
+    counts, scale_at = np.unique(layer.counts.ravel(), return_inverse=True)
+    if isinstance(layer, ScaledPool):
+        requant = layer.requant[counts - 1]
+        zero_in, zero_out = layer.input_zero_point, layer.output_zero_point
+    else:
+        requant, zero_in, zero_out = division(counts), 0, 0
+    k, x, y = _start(layer)
+    with k.each_thread() as index:
+        total = k.variable("sum", 0)
+        with _each_in_window(k, layer, x, index) as code:
+            total.set(total + (code - zero_in))
+        position = index // layer.output_shape[-1] % len(scale_at)
+        scale = k.per_channel("scale_at", scale_at, position)
+        sums = counts * (-128 - zero_in), counts * (127 - zero_in)
+        k.store(y, index, requantise(k, total, scale, requant, sums, zero_out, layer.clamp))
+    return k.plan()
+
+
+def mean(layer: Mean) -> Plan:
+    k, x, y = _start(layer)
+    with k.each_thread() as index:
+        total = k.variable("sum", -layer.input_zero_point * layer.count)
+        with _each_along(k, layer, layer.axes, x, index) as (code, _):
+            total.set(total + code)
+        low, high = ((code - layer.input_zero_point) * layer.count for code in (-128, 127))
+        scaling = layer.requant, (low, high), layer.output_zero_point, layer.clamp
+        k.store(y, index, requantise(k, total, k.constant(0), *scaling))
+    return k.plan()
+
+
+def arg_max(layer: ArgMax) -> Plan:
+    k, x, y = _start(layer, Element.INT32)
+    with k.each_thread() as index:
+        largest, first = k.variable("largest", -128), k.variable("first", 0)
+        with _each_along(k, layer, [layer.axis], x, index) as (code, coordinates):
+            first.set((code > largest).select(coordinates[layer.axis], first))
+            largest.set(largest.max(code))
+        if layer.output_dtype == np.int64:
+            k.store(y, index * 2, first)
+            k.store(y, index * 2 + 1, k.constant(0))
+        else:
+            k.store(y, index, first)
+    return k.plan()
+
+
+def _start(
+    layer: Pool | Mean | ArgMax, output: Element = Element.INT8
+) -> tuple[LayerBuilder, Array, Array]:
+    k = LayerBuilder(type(layer).kind, threads=math.prod(layer.output_shape))
+    return k, k.array("x", Element.INT8), k.array("y", output, writable=True)
+
+
+@contextmanager
+def _each_in_window(k: LayerBuilder, layer: Pool, x: Array, index: Word) -> Iterator[Word]:
+    image, row, column, channel = unravel(index, layer.output_shape)
+    with each_tap(k, layer.window, image, row, column) as (_, pixel):
+        yield k.load(x, pixel * layer.input_shape[-1] + channel)
+
+
+@contextmanager
+def _each_along(
+    k: LayerBuilder, layer: Mean | ArgMax, axes: Sequence[int], x: Array, index: Word
+) -> Iterator[tuple[Word, list[Word]]]:
+    """Runs the body for each code that one output reduces. Yields it and its coordinates."""
+    coordinates = unravel(index, layer.output_shape)
+    with ExitStack() as loops:
+        for axis in axes:
+            if layer.input_shape[axis] > 1:
+                coordinates[axis] = loops.enter_context(k.loop(layer.input_shape[axis]))
+        yield k.load(x, ravel(coordinates, layer.input_shape)), coordinates
