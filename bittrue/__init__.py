@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from bittrue.report import Report as Report
     from bittrue.simulation import generate as generate
     from bittrue.simulation import simulate as simulate
+    from bittrue.summary import ModelInfo as ModelInfo
+    from bittrue.summary import info as info
 else:
     _HOMES = {
         "BittrueError": "errors",
@@ -37,6 +39,8 @@ else:
         "Report": "report",
         "generate": "simulation",
         "simulate": "simulation",
+        "ModelInfo": "summary",
+        "info": "summary",
     }
     __all__ = sorted(_HOMES)
 

@@ -13,7 +13,7 @@ from bittrue import files
 from bittrue.errors import BittrueError, ExecutionError, InputError, ToolError
 
 _INTERRUPTED, _BROKEN_PIPE = 130, 141  # as a shell reports those signals
-_MODEL_OPTIONS = ("input", "seed", "layer", "lanes", "arch")
+_MODEL_OPTIONS = ("input", "seed", "layer", "match", "lanes", "arch")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -44,13 +44,14 @@ def _sim(arguments: argparse.Namespace) -> int:
     report = bittrue.simulate(
         arguments.target,
         out=arguments.out or Path("build", Path(arguments.target).stem + layer),
-        **_given(arguments, "backend", "expect", "waves", *_MODEL_OPTIONS),
+        **_given(arguments, "backend", "expect", "waves", "against_runtime", *_MODEL_OPTIONS),
+        progress=True,
     )
     _save(arguments, report.outputs, report.to_json())
     print(report, flush=True)
     for warning in report.warnings:
         _complain(f"warning: {warning}")
-    for name, result in report.backends.items():
+    for name, result in report.rows.items():
         if result.verdict == "ERROR":
             _complain(f"{name}: {result.error}")
     return report.exit_code
@@ -60,6 +61,15 @@ def _gen(arguments: argparse.Namespace) -> int:
     options = _given(arguments, *_MODEL_OPTIONS)
     for path in bittrue.generate(arguments.target, arguments.backend, arguments.out, **options):
         print(path)
+    return 0
+
+
+def _info(arguments: argparse.Namespace) -> int:
+    described = bittrue.info(arguments.target, **_given(arguments, "layer", "match"))
+    _save(arguments, {}, described.to_json())
+    print(described, flush=True)
+    for warning in described.warnings:
+        _complain(f"warning: {warning}")
     return 0
 
 
@@ -85,7 +95,7 @@ def _given(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
 
 
 def _save(arguments: argparse.Namespace, arrays: files.Arrays, summary: object) -> None:
-    if arguments.output and arrays:
+    if arrays and arguments.output:
         files.write(arguments.output, files.npz(arrays))
     if arguments.json:
         files.write(arguments.json, json.dumps(summary, indent=2).encode() + b"\n")
@@ -127,6 +137,9 @@ def _parser() -> argparse.ArgumentParser:
     _add_model_options(sim)
     sim.add_argument("--backend", help="all (default), golden, or some of rtl,ptx,sass,rdna,air")
     sim.add_argument("--expect", metavar="FILE", help=".npy, or .npz with 'output', to match too")
+    sim.add_argument(
+        "--against-runtime", action="store_true", help="compare with the real runtime too"
+    )
     sim.add_argument("--waves", action="store_true", help="write the RTL's waves.fst")
     sim.add_argument("--out", metavar="DIR", help="for generated files (default build/TARGET)")
     _add_result_options(sim, "the output of each backend and of the golden model")
@@ -135,6 +148,10 @@ def _parser() -> argparse.ArgumentParser:
     _add_model_options(gen)
     gen.add_argument("--backend", required=True, help="rtl, ptx, sass, rdna or air")
     gen.add_argument("--out", required=True, metavar="DIR", help="where the files go")
+
+    info = command("info", _info, "describe a model's layers", "examples/tinyconv.tflite")
+    _add_target_options(info)
+    _add_json_option(info)
 
     example = "kernel.ptx --launch launch.json --inputs inputs.npz --expect expected.npz"
     run = command("run", _run, "interpret a GPU listing", example)
@@ -148,10 +165,20 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _add_model_options(parser: argparse.ArgumentParser) -> None:
+def _add_target_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("target", metavar="TARGET", help="a built-in (see 'bittrue list'), a .toml or a .tflite")
+    add(
+        "target",
+        metavar="TARGET",
+        help="a built-in (see 'bittrue list'), a .toml, .tflite or .onnx",
+    )
     add("--layer", type=int, metavar="N", help="only the operator with this index in the file")
+    add("--match", metavar="RUNTIME", help="round as tflite-micro, litert or onnxruntime does")
+
+
+def _add_model_options(parser: argparse.ArgumentParser) -> None:
+    _add_target_options(parser)
+    add = parser.add_argument
     add("--input", metavar="FILE", help=".npy, or .npz with 'input'; samples stack on axis 0")
     add("--seed", type=int, metavar="N", help="for the input, if none is given (default 0)")
     add("--lanes", type=int, metavar="N", help="the RTL's multipliers (default 16)")
@@ -160,4 +187,8 @@ def _add_model_options(parser: argparse.ArgumentParser) -> None:
 
 def _add_result_options(parser: argparse.ArgumentParser, arrays: str) -> None:
     parser.add_argument("--output", type=Path, metavar="FILE.npz", help=f"write {arrays}")
+    _add_json_option(parser)
+
+
+def _add_json_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", type=Path, metavar="FILE", help="write the results as JSON")

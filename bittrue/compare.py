@@ -1,19 +1,18 @@
-"""Finding where a backend's tensors first leave the golden model's."""
+"""Finding where other tensors first leave the golden model's."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bittrue.golden import reference
-from bittrue.golden.graph import Graph, Node, Tensor, Tensors
-from bittrue.golden.layers import WeightedLayer
+from bittrue.concerns import exact_sums
+from bittrue.golden.graph import Graph, Node, Stored, Tensor, Tensors
 
 _AXES = {2: ("batch", "channel"), 4: ("batch", "y", "x", "channel")}
 
 
 @dataclass(frozen=True)
 class Mismatch:
-    """The first wrong element of the first layer that has one."""
+    """The first wrong element of the first layer that has one, as the model's file holds it."""
 
     layer: int
     kind: str
@@ -21,13 +20,13 @@ class Mismatch:
     outputs: int
     sample: int
     index: tuple[int, ...]  # in the layer's output tensor
-    got: int
-    expected: int  # the golden model's value
+    axes: tuple[str, ...]  # their names, where they are known
+    got: int | float
+    expected: int | float  # the golden model's value
     accumulator: int | None
 
     def __str__(self) -> str:
-        axes = _AXES.get(len(self.index), ())
-        named = [f"{axis}={at}" for axis, at in zip(axes, self.index, strict=False)]
+        named = [f"{axis}={at}" for axis, at in zip(self.axes, self.index, strict=False)]
         accumulator = "" if self.accumulator is None else f" (accumulator {self.accumulator})"
         return (
             f"layer {self.layer} ({self.kind}): {self.differing:,} of {self.outputs:,} outputs "
@@ -39,22 +38,24 @@ class Mismatch:
 
 def first_mismatch(graph: Graph, golden: Tensors, got: Tensors) -> Mismatch | None:
     for node in graph.nodes:
-        if mismatch := compare_node(node, golden, got[node.output]):
+        if mismatch := compare_node(graph, node, golden, got[node.output]):
             return mismatch
     return None
 
 
-def compare_node(node: Node, golden: Tensors, got: Tensor) -> Mismatch | None:
+def compare_node(graph: Graph, node: Node, golden: Tensors, got: Tensor) -> Mismatch | None:
     expected = golden[node.output]
-    assert got.shape == expected.shape
-    wrong = got != expected
-    if not wrong.any():
+    assert (got.shape, got.dtype) == (expected.shape, expected.dtype)
+    if np.array_equal(got, expected):
         return None
+    stored = graph.as_stored(node.output)
+    got, expected = stored.outward(got), stored.outward(expected)
+    wrong = got != expected
     sample, *index = map(int, np.unravel_index(wrong.argmax(), wrong.shape))
     accumulator = None
-    if isinstance(node.layer, WeightedLayer):
-        x = reference.batched(node.layer, golden[node.inputs[0]][sample])
-        accumulator = int(reference.accumulators(node.layer, x).flat[wrong[sample].argmax()])
+    if (sums := exact_sums(node, golden, sample)) is not None:
+        sums = sums.astype(np.int32).reshape(1, *graph.shapes[node.output])
+        accumulator = int(replace(stored, unsigned=False).outward(sums)[0, *index])
     return Mismatch(
         layer=node.index,
         kind=node.layer.kind,
@@ -62,7 +63,16 @@ def compare_node(node: Node, golden: Tensors, got: Tensor) -> Mismatch | None:
         outputs=wrong.size,
         sample=sample,
         index=tuple(index),
-        got=int(got[sample, *index]),
-        expected=int(expected[sample, *index]),
+        axes=_axis_names(graph, stored),
+        got=got[sample, *index].item(),
+        expected=expected[sample, *index].item(),
         accumulator=accumulator,
     )
+
+
+def _axis_names(graph: Graph, stored: Stored) -> tuple[str, ...]:
+    names = _AXES.get(len(stored.shape), ())
+    if stored.axes:
+        return tuple(names[axis] for axis in stored.axes) if len(names) == len(stored.axes) else ()
+    # Four axes that an ONNX model holds as we do need not be an image.
+    return () if graph.match == "onnxruntime" and graph.stored and len(names) == 4 else names

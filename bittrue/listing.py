@@ -14,7 +14,8 @@ from bittrue.errors import ExecutionError, InputError
 from bittrue.files import Arrays, PathLike
 from bittrue.isa.launch import Buffer
 from bittrue.launch_file import Tolerance, read_banks, read_launch
-from bittrue.report import JSON_FORMAT, counted
+from bittrue.report import JSON_FORMAT
+from bittrue.text import counted
 
 ISA_BY_SUFFIX = {".ptx": "ptx", ".sass": "sass", ".s": "rdna", ".ll": "air"}
 

@@ -5,25 +5,48 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from bittrue.compare import Mismatch
 from bittrue.errors import BittrueError, ExecutionError
+from bittrue.golden.graph import Graph
+from bittrue.text import counted, printable, table
 
 JSON_FORMAT = 1
 
 
 @dataclass(frozen=True)
+class Difference:
+    """How far a runtime is from the golden model where it defines no exact result."""
+
+    layer: int
+    kind: str
+    differing: int
+    outputs: int
+    largest: float
+
+    def __str__(self) -> str:
+        amount = f", by at most {self.largest:g}" if self.differing else ""
+        return (
+            f"layer {self.layer} ({self.kind}), under its caveat: "
+            f"{self.differing:,} of {self.outputs:,} outputs differ{amount}"
+        )
+
+
+@dataclass(frozen=True)
 class BackendResult:
     seconds: float  # to generate, build and run
-    compared: int = 0  # outputs, over all layers and samples
+    compared: int = 0  # outputs, over all samples and all layers but the host's
     cycles: int | None = None  # for one sample
     instructions: int | None = None  # for one sample
     mismatch: Mismatch | None = None
     error: BittrueError | None = None
     folder: Path | None = None
     replay: str | None = None
+    host: Sequence[str] = ()  # the work that the host did for it
+    version: str | None = None  # a runtime's
+    differences: Sequence[Difference] = ()
+    notes: Sequence[str] = ()
 
     @property
     def exit_code(self) -> int:
@@ -38,6 +61,8 @@ class BackendResult:
     @property
     def verdict(self) -> str:
         """ERROR means that the backend could not be tried, so nothing is known of it."""
+        if self.passed and any(each.differing for each in self.differences):
+            return "CAVEAT"
         return {0: "PASS", ExecutionError.exit_code: "FAIL"}.get(self.exit_code, "ERROR")
 
     @property
@@ -55,7 +80,19 @@ class BackendResult:
             "error": self.error and str(self.error),
             "folder": self.folder and str(self.folder),
             "replay": self.replay,
+            "host": list(self.host),
+            "version": self.version,
+            "differences": [asdict(each) for each in self.differences],
+            "notes": list(self.notes),
         }
+
+    def remarks(self) -> Iterator[str]:
+        if self.host:
+            yield f"on the host, not checked: {', '.join(self.host)}"
+        if self.version:
+            yield f"version {self.version}"
+        yield from map(str, self.differences)
+        yield from (f"note: {note}" for note in self.notes)
 
 
 @dataclass(frozen=True)
@@ -66,16 +103,19 @@ class Report:
     layers: int
     samples: int
     macs: int  # for one sample
+    match: str | None
     rounding: Sequence[str]
     backends: Mapping[str, BackendResult]
     expect: BackendResult | None  # the user's expected output, held to the golden model's
+    runtime: BackendResult | None  # likewise the real runtime's tensors
+    caveats: Sequence[str]
     warnings: Sequence[str]
-    outputs: Mapping[str, NDArray[np.int8]] = field(repr=False)  # by backend, and "golden"
+    outputs: Mapping[str, NDArray[Any]] = field(repr=False)  # by backend, and "golden"
 
     @property
     def exit_code(self) -> int:
         """A failure outranks a backend that could not be tried."""
-        return min(filter(None, (row.exit_code for row in self._rows.values())), default=0)
+        return min(filter(None, (row.exit_code for row in self.rows.values())), default=0)
 
     @property
     def passed(self) -> bool:
@@ -89,9 +129,12 @@ class Report:
             "layers": self.layers,
             "samples": self.samples,
             "macs": self.macs,
+            "match": self.match,
             "rounding": list(self.rounding),
             "backends": {name: result.to_json() for name, result in self.backends.items()},
             "expect": self.expect and self.expect.to_json(),
+            "runtime": self.runtime and self.runtime.to_json(),
+            "caveats": list(self.caveats),
             "warnings": list(self.warnings),
         }
 
@@ -99,37 +142,47 @@ class Report:
         return self.passed
 
     def __str__(self) -> str:
-        heading = (
-            f"{self.target}: {counted(self.layers, 'layer')}, {counted(self.samples, 'sample')}, "
-            f"{counted(self.macs, 'MAC')} a sample, rounding {' and '.join(self.rounding)}"
-        )
-        return "\n".join([heading, *self._table(), *self._failures()])
+        facts = [
+            counted(self.layers, "layer"),
+            counted(self.samples, "sample"),
+            f"{counted(self.macs, 'MAC')} a sample",
+            *([f"rounding {' and '.join(self.rounding)}"] if self.rounding else []),
+            *([f"matching {self.match}"] if self.match else []),
+        ]
+        heading = f"{printable(self.target)}: {', '.join(facts)}"
+        noted = (f"caveat: {caveat}" for caveat in self.caveats)
+        return "\n".join([heading, *self._table(), *noted, *self._failures()])
 
     @property
-    def _rows(self) -> dict[str, BackendResult]:
-        return {**self.backends, **({"expect": self.expect} if self.expect else {})}
+    def rows(self) -> dict[str, BackendResult]:
+        others = {"expect": self.expect, str(self.match): self.runtime}
+        return {**self.backends, **{name: row for name, row in others.items() if row}}
 
-    def _table(self) -> list[str]:
-        if not self._rows:
-            return ["only the golden model ran, so nothing was compared"]
-        rows = [["backend", "verdict", "outputs", "work", "", "time", "files"]]
-        for name, result in self._rows.items():
+    def _table(self) -> Iterator[str]:
+        if not self.rows:
+            yield "only the golden model ran, so nothing was compared"
+            return
+        cells = [["backend", "verdict", "outputs", "work", "", "time", "files"]]
+        for name, result in self.rows.items():
             work = [cell for unit, count in result.work.items() for cell in (f"{count:,}", unit)]
             outputs, time = f"{result.compared:,}", f"{result.seconds:.2f} s"
-            folder = str(result.folder or "")
-            rows.append([name, result.verdict, outputs, *(work or ("", "")), time, folder])
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        layout = "{:<{}}  {:<{}}  {:>{}}  {:>{}} {:<{}}  {:>{}}  {:<{}}"
-        cells = ([item for pair in zip(row, widths, strict=True) for item in pair] for row in rows)
-        return [layout.format(*row).rstrip() for row in cells]
+            folder = printable(result.folder or "")
+            cells.append([name, result.verdict, outputs, *(work or ("", "")), time, folder])
+        titles, *lines = table(cells, "<<>>+><")
+        yield titles
+        for line, result in zip(lines, self.rows.values(), strict=True):
+            yield line
+            yield from (f"  {printable(remark)}" for remark in result.remarks())
 
     def _failures(self) -> Iterator[str]:
-        for name, result in self._rows.items():
+        for name, result in self.rows.items():
             if result.verdict == "FAIL":
                 yield f"\n{name}: {result.error or result.mismatch}"
+                if result is self.runtime and result.notes:
+                    yield f"  {name} has a fault that can cause this: see its note above"
                 if result.replay:
                     yield f"  replay: {result.replay}"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+def caveats(graph: Graph) -> list[str]:
+    return [printable(f"{node}: {node.caveat}") for node in graph.nodes if node.caveat]

@@ -9,18 +9,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-from numpy.typing import NDArray
-
-from bittrue import backends, files, stimulus
+from bittrue import against_runtime as runtime_check
+from bittrue import backends, concerns, expectation, files, samples, stimulus
 from bittrue.backends import Settings
-from bittrue.compare import compare_node, first_mismatch
+from bittrue.backends.hosted import Hosted
+from bittrue.compare import first_mismatch
 from bittrue.errors import BittrueError, InputError
 from bittrue.golden.graph import Graph, Tensors
-from bittrue.golden.layers import WeightedLayer
 from bittrue.golden.targets import Target, load
-from bittrue.report import BackendResult, Report
-from bittrue.stimulus import Samples
+from bittrue.progress import showing
+from bittrue.report import BackendResult, Report, caveats
+from bittrue.samples import Samples
 
 WAVES = "waves.fst"
 
@@ -33,10 +32,13 @@ def simulate(
     expect: Samples | None = None,
     seed: int = Settings.seed,
     layer: int | None = None,
+    match: str | None = None,
     lanes: int = Settings.lanes,
     arch: str = Settings.arch,
     waves: bool = False,
     out: files.PathLike | None = None,
+    against_runtime: bool = False,
+    progress: bool = False,
 ) -> Report:
     """Runs `target` on each backend and compares every tensor with the golden model's.
 
@@ -47,35 +49,47 @@ def simulate(
     if waves and (out is None or "rtl" not in names):
         raise InputError("waves need the rtl backend and an output folder")
     settings = Settings(lanes, arch, seed, Path(out or "", "rtl", WAVES) if waves else None)
-    graph = load(target, layer)
-    golden = stimulus.golden_tensors(graph, input, seed)
-    options = {"input": input, "layer": layer} | {
+    model_file = runtime_check.model_file(target, layer) if against_runtime else None
+    options = {"input": input, "layer": layer, "match": match} | {
         option: value
         for option, value in {"seed": seed, "lanes": lanes, "arch": arch}.items()
         if value != getattr(Settings, option) or option == "seed"
     }
 
-    expectation = None
-    if expect is not None:
-        replay = _command(target, {"backend": "golden", **options, "expect": expect})
-        expectation = replace(_check_expectation(graph, golden, expect), replay=replay)
-    results, outputs = {}, {"golden": _output(graph, golden)}
-    for name in names:
-        folder = None if out is None else Path(out, name)
-        result, tensors = _check_backend(name, graph, golden, settings, folder)
-        results[name] = replace(result, replay=_command(target, {"backend": name, **options}))
-        if tensors:
-            outputs[name] = _output(graph, tensors)
-    layers = [node.layer for node in graph.nodes]
+    def replayable(result: BackendResult, name: str, more: Mapping[str, object]) -> BackendResult:
+        return replace(result, replay=_command(target, {"backend": name, **options, **more}))
+
+    with showing(progress) as status:
+        graph = load(target, layer, match)
+        status("golden: running the model")
+        golden = stimulus.golden_tensors(graph, input, seed)
+        warnings = concerns.warnings(graph, golden)
+        expected = runtime = None
+        if expect is not None:
+            expected = expectation.check(graph, golden, expect)
+            expected = replayable(expected, "golden", {"expect": expect})
+        if model_file:
+            runtime = runtime_check.check(model_file, graph, golden, status)
+            runtime = replayable(runtime, "golden", {"against-runtime": True})
+        results, outputs = {}, samples.outputs(graph, golden, "golden")
+        settings = replace(settings, status=status)
+        for name in names:
+            folder = None if out is None else Path(out, name)
+            result, theirs = _check_backend(name, graph, golden, settings, folder)
+            results[name] = replayable(result, name, {})
+            outputs |= theirs
     return Report(
         target=graph.name if layer is None else f"{graph.name}, layer {layer}",
-        layers=len(layers),
+        layers=len({node.index for node in graph.nodes}),
         samples=len(golden[graph.inputs[0]]),
         macs=graph.macs,
-        rounding=sorted({each.requant.rule for each in layers if isinstance(each, WeightedLayer)}),
+        match=graph.match,
+        rounding=sorted({node.layer.requant.rule for node in graph.nodes if node.layer.requant}),
         backends=results,
-        expect=expectation,
-        warnings=stimulus.warnings(graph, golden),
+        expect=expected,
+        runtime=runtime,
+        caveats=caveats(graph),
+        warnings=warnings,
         outputs=outputs,
     )
 
@@ -88,6 +102,7 @@ def generate(
     input: Samples | None = None,
     seed: int = Settings.seed,
     layer: int | None = None,
+    match: str | None = None,
     lanes: int = Settings.lanes,
     arch: str = Settings.arch,
 ) -> list[Path]:
@@ -95,17 +110,18 @@ def generate(
     names, settings = backends.select(backend), Settings(lanes, arch, seed)
     if len(names) != 1:
         raise InputError(f"name one backend of {', '.join(backends.BACKENDS)}, not {backend!r}")
-    graph = load(target, layer)
+    graph = load(target, layer, match)
     golden = stimulus.golden_tensors(graph, input, seed)
-    return files.write_all(Path(out), backends.create(names[0], graph, settings).files(golden))
+    return files.write_all(Path(out), Hosted(names[0], graph, settings).files(golden))
 
 
 def _check_backend(
     name: str, graph: Graph, golden: Tensors, settings: Settings, folder: Path | None
-) -> tuple[BackendResult, Tensors]:
+) -> tuple[BackendResult, files.Arrays]:
     started = time.perf_counter()
     try:
-        backend = backends.create(name, graph, settings)
+        settings.status(f"{name}: generating")
+        backend = Hosted(name, graph, settings)
         contents = backend.files(golden) if folder else {}
     except BittrueError as error:
         return BackendResult(time.perf_counter() - started, error=error), {}
@@ -113,37 +129,20 @@ def _check_backend(
         files.write_all(folder, contents)  # a bad folder is no fault of the backend's
         (folder / WAVES).unlink(missing_ok=True)  # an earlier run's would mislead
     try:
+        settings.status(f"{name}: building and running")
         execution = backend.run(golden)
     except BittrueError as error:
         return BackendResult(time.perf_counter() - started, error=error, folder=folder), {}
     result = BackendResult(
         time.perf_counter() - started,
-        compared=sum(golden[node.output].size for node in graph.nodes),
+        compared=sum(golden[node.output].size for node in backend.core.nodes),
         cycles=execution.cycles,
         instructions=execution.instructions,
-        mismatch=first_mismatch(graph, golden, execution.tensors),
+        mismatch=first_mismatch(backend.core, golden, execution.tensors),
         folder=folder,
+        host=backend.host_work,
     )
-    return result, execution.tensors
-
-
-def _check_expectation(graph: Graph, golden: Tensors, expect: Samples) -> BackendResult:
-    started = time.perf_counter()
-    (last,) = (node for node in graph.nodes if node.output in graph.outputs)
-    expected = stimulus.read_samples(expect, "output", graph.shapes[last.output])
-    if len(expected) != len(golden[last.output]):
-        raise InputError(
-            "the expected output and the input must hold as many samples, "
-            f"not {len(expected)} and {len(golden[last.output])}"
-        )
-    mismatch = compare_node(last, golden, expected)
-    return BackendResult(time.perf_counter() - started, expected.size, mismatch=mismatch)
-
-
-def _output(graph: Graph, tensors: Tensors) -> NDArray[np.int8]:
-    """The model's output, with the samples stacked on its batch axis."""
-    (output,) = graph.outputs
-    return tensors[output].reshape(-1, *graph.shapes[output][1:])
+    return result, samples.outputs(graph, execution.tensors, name)
 
 
 def _command(target: Target, options: Mapping[str, object]) -> str | None:
@@ -152,7 +151,9 @@ def _command(target: Target, options: Mapping[str, object]) -> str | None:
     reachable = shutil.which("bittrue") or not beside_python.exists()
     words: list[object] = ["bittrue" if reachable else beside_python, "sim", target]
     for option, value in options.items():
-        if value is not None:
+        if value is True:
+            words.append(f"--{option}")
+        elif value is not None:
             words += [f"--{option}", value]
     if not all(isinstance(word, str | int | os.PathLike) for word in words):
         return None

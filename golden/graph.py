@@ -61,6 +61,7 @@ class Graph:
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
     stored: Mapping[int, Stored] = field(default_factory=dict)  # those that the file has
+    match: str | None = None  # the runtime whose rounding the layers follow
 
     def __post_init__(self) -> None:
         if not self.nodes:
@@ -99,6 +100,13 @@ class Graph:
             if tensor in node.inputs:
                 return node.layer.input_dtype
         return np.dtype(np.int8)
+
+    def as_stored(self, tensor: int) -> Stored:
+        """How users see a tensor. One that no file holds is as it is inside."""
+        return self.stored.get(tensor) or Stored(tensor, self.shapes[tensor])
+
+    def stored_dtype(self, tensor: int) -> np.dtype[Any]:
+        return np.dtype(np.uint8) if self.as_stored(tensor).unsigned else self.dtype(tensor)
 
     def only(self, index: int) -> Self:
         """One operator as a model of its own."""

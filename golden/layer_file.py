@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from bittrue import files, schema
 from bittrue.errors import InputError
-from bittrue.golden import scales, seeded, validate
+from bittrue.golden import reference, scales, seeded, validate
+from bittrue.golden.conversions import Quantize
 from bittrue.golden.layers import (
     MAX_ELEMENTS,
     Conv2d,
@@ -24,6 +26,11 @@ from bittrue.golden.rounding import FRACTION_BITS, SHIFTS, Requant
 FORMAT = 1
 SEEDED_BIAS = (-1024, 1024)
 _SIZES = (1, MAX_ELEMENTS)
+_RULES = {
+    "tflite-micro": {"conv2d": "q0.31", "linear": "q0.31"},
+    "litert": {"conv2d": "q0.31", "linear": "float64"},
+    "onnxruntime": {"conv2d": "float32", "linear": "float32"},
+}
 
 
 class Seeded(schema.Table, frozen=True):
@@ -53,14 +60,16 @@ class LayerFile(schema.Table, frozen=True, kw_only=True):
     output_scale: float | None = None
     multiplier: PerChannel | None = None
     shift: PerChannel | None = None
-    rounding: str = "q0.31"
+    rounding: str | None = None
     activation: str = "none"
     clamp: tuple[int, int] = validate.INT8
 
-    def build(self, path: Path) -> Layer:
+    def build(self, path: Path, match: str | None) -> Layer:
         raise NotImplementedError
 
-    def _arguments(self, path: Path, filter_shape: Sequence[int | None]) -> dict[str, Any]:
+    def _arguments(
+        self, path: Path, match: str | None, filter_shape: Sequence[int | None]
+    ) -> dict[str, Any]:
         """What the constructors share. `filter_shape` is None where the file does not say."""
         weights = self._weights(path, (self.output_channels, *filter_shape))
 
@@ -68,14 +77,12 @@ class LayerFile(schema.Table, frozen=True, kw_only=True):
             values = _values(key, getattr(self, key), path, weights.shape[:1], span)
             return validate.repeated(key, values, len(weights), bounds)
 
-        rule = schema.choose("rounding", self.rounding, FRACTION_BITS)
+        rule = self._rule(match)
         if self._uses_scales():
             assert self.input_scale is not None
             assert self.output_scale is not None
             weight_scale = _values("weight_scale", self.weight_scale, path)
-            requant = scales.requant_from_scales(
-                self.input_scale, weight_scale, self.output_scale, rule
-            )
+            requant = _requant(self.input_scale, weight_scale, self.output_scale, rule)
         else:
             one = 2 ** FRACTION_BITS[rule]
             multiplier = per_channel("multiplier", (0, one - 1), (one // 2, one - 1))
@@ -88,7 +95,7 @@ class LayerFile(schema.Table, frozen=True, kw_only=True):
             "input_zero_point": self.input_zero_point,
             "weight_zero_point": per_channel("weight_zero_point", validate.INT8, validate.INT8),
             "output_zero_point": self.output_zero_point,
-            "clamp": self._clamp(),
+            "clamp": self._clamp(rule),
             "weight_bits": self.weight_bits,
             "name": path.stem,
         }
@@ -113,6 +120,16 @@ class LayerFile(schema.Table, frozen=True, kw_only=True):
         checked_shape("the weights' shape", weights.shape)
         return weights
 
+    def _rule(self, match: str | None) -> str:
+        stated = schema.choose("rounding", self.rounding or "q0.31", FRACTION_BITS)
+        if match is None:
+            return stated
+        rule = _RULES[match][schema.choose("kind", self.kind, KINDS)]
+        if rule != stated and (self.rounding or not self._uses_scales()):
+            cause = "the key 'rounding' is" if self.rounding else "the multipliers are for"
+            raise InputError(f"{match} rounds this layer by {rule}, but {cause} {stated}")
+        return rule
+
     def _uses_scales(self) -> bool:
         floats, integers = ("input_scale", "weight_scale", "output_scale"), ("multiplier", "shift")
         given = {key for key in floats + integers if getattr(self, key) is not None}
@@ -123,10 +140,14 @@ class LayerFile(schema.Table, frozen=True, kw_only=True):
             )
         return given == set(floats)
 
-    def _clamp(self) -> tuple[int, int]:
+    def _clamp(self, rule: str) -> tuple[int, int]:
         activation = schema.choose("activation", self.activation, scales.ACTIVATIONS)
         zero_point = validate.integer("output_zero_point", self.output_zero_point, validate.INT8)
         low, high = scales.activation_clamp(activation, self.output_scale, zero_point)
+        if rule == "float32" and self.output_scale:  # ONNX quantizes the bounds, ties to even
+            bounds = np.array(scales.ACTIVATIONS[activation], np.float32)
+            quantize = Quantize(bounds.shape, self.output_scale, zero_point, "even")
+            low, high = reference.evaluate(quantize, bounds).tolist()
         lowest, highest = checked_clamp(self.clamp)
         if lowest > high or highest < low:
             raise InputError(f"clamp lies outside {low} to {high}, the range of {activation}")
@@ -134,9 +155,9 @@ class LayerFile(schema.Table, frozen=True, kw_only=True):
 
 
 class LinearFile(LayerFile, frozen=True, kw_only=True):
-    def build(self, path: Path) -> Linear:
+    def build(self, path: Path, match: str | None) -> Linear:
         shape = _batched(self.input_shape, rank=2)
-        return Linear(shape, **self._arguments(path, shape[-1:]))
+        return Linear(shape, **self._arguments(path, match, shape[-1:]))
 
 
 class Conv2dFile(LayerFile, frozen=True, kw_only=True):
@@ -146,7 +167,7 @@ class Conv2dFile(LayerFile, frozen=True, kw_only=True):
     padding: str | int | list[int] = "valid"
     groups: int = 1
 
-    def build(self, path: Path) -> Conv2d:
+    def build(self, path: Path, match: str | None) -> Conv2d:
         shape = _batched(self.input_shape, rank=4)
         channels = checked_shape("input_shape", shape, ("batch", "height", "width", "channels"))[3]
         if channels % validate.integer("groups", self.groups, _SIZES):
@@ -159,17 +180,17 @@ class Conv2dFile(LayerFile, frozen=True, kw_only=True):
             dilation=self.dilation,
             padding=self.padding,
             groups=self.groups,
-            **self._arguments(path, (*kernel, channels // self.groups)),
+            **self._arguments(path, match, (*kernel, channels // self.groups)),
         )
 
 
 KINDS: dict[str, type[LayerFile]] = {"conv2d": Conv2dFile, "linear": LinearFile}
 
 
-def read_layer(path: Path) -> Layer:
+def read_layer(path: Path, match: str | None = None) -> Layer:
     document = parse(path)
     with files.blaming(path):
-        return document.build(path)
+        return document.build(path, match)
 
 
 def parse(path: Path) -> LayerFile:
@@ -184,6 +205,14 @@ def parse(path: Path) -> LayerFile:
         # With no kind, any schema says so, or points at the key that misspells it.
         kind = schema.choose("kind", str(table.get("kind", "conv2d")), KINDS)
         return schema.convert(table, KINDS[kind])
+
+
+def _requant(input_scale: float, weight_scale: Any, output_scale: float, rule: str) -> Requant:
+    in_doubles = scales.requant_from_scales(input_scale, weight_scale, output_scale, rule)
+    if rule != "float32":
+        return in_doubles
+    product = np.float32(input_scale) * np.asarray(weight_scale, np.float32)
+    return Requant.from_scale(product / np.float32(output_scale), rule)
 
 
 def _batched(shape: list[int], rank: int) -> tuple[int, ...]:

@@ -1,10 +1,12 @@
-"""Finding the model that a target names."""
+"""Finding the model that a target names, as one runtime would compute it."""
 
 import os
+from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 
 from bittrue import schema
-from bittrue.errors import InputError
+from bittrue.errors import InputError, ToolError
 from bittrue.files import PathLike
 from bittrue.golden import layer_file
 from bittrue.golden.graph import Graph
@@ -13,20 +15,27 @@ from bittrue.golden.layers import Layer
 Target = PathLike | Layer | Graph
 
 BUILT_INS = {path.stem: path for path in sorted(Path(__file__).parent.glob("builtin/*.toml"))}
+# The runtimes that read each format, the default first.
+RUNTIMES = {".tflite": ("tflite-micro", "litert"), ".onnx": ("onnxruntime",)}
+MATCHES = tuple(name for names in RUNTIMES.values() for name in names)
 
 
-def load(target: Target, layer: int | None = None) -> Graph:
-    """The model in a built-in, a .toml, a .tflite or a layer; with `layer`, that one alone."""
+def load(target: Target, layer: int | None = None, match: str | None = None) -> Graph:
+    """The model in a built-in, a file or a layer; with `layer`, that one alone.
+
+    `match` names the runtime whose rounding to follow.
+    """
+    match = None if match is None else schema.choose("runtime", match, MATCHES)
     if isinstance(target, str | os.PathLike):
         path = _path(Path(target))
-        if path.suffix.lower() == ".tflite":
-            from bittrue.golden.tflite_file import read_model  # the schema is slow to import
-
-            return read_model(path, layer)
-        target = layer_file.read_layer(path)
+        if path.suffix.lower() in RUNTIMES:
+            return _read_model(path, layer, match)
+        target = replace(Graph.chain(layer_file.read_layer(path, match)), match=match)
     graph = Graph.chain(target) if isinstance(target, Layer) else target
     if not isinstance(graph, Graph):
         raise InputError(f"a target is a name, a path or a layer, not {type(target).__name__}")
+    if match not in (None, graph.match):
+        raise InputError(f"this target's rounding is already fixed, so it cannot match {match}")
     return graph if layer is None else graph.only(layer)
 
 
@@ -35,9 +44,30 @@ def list_targets() -> dict[str, str]:
     return {name: layer_file.parse(path).description for name, path in BUILT_INS.items()}
 
 
+def _read_model(path: Path, layer: int | None, match: str | None) -> Graph:
+    suffix = path.suffix.lower()
+    match = match or RUNTIMES[suffix][0]
+    if match not in RUNTIMES[suffix]:
+        raise InputError(f"{match} does not run {suffix} models: match {_either(RUNTIMES[suffix])}")
+    # Both schemas are slow to import.
+    if suffix == ".tflite":
+        from bittrue.golden import tflite
+
+        return replace(tflite.read_model(path, layer, match), match=match)
+    if not find_spec("onnx"):
+        raise ToolError("reading .onnx needs the onnx package: pip install 'bittrue[onnx]'")
+    from bittrue.golden import onnx
+
+    return replace(onnx.read_model(path, layer), match=match)
+
+
 def _path(target: Path) -> Path:
-    if target.suffix.lower() in (".toml", ".tflite"):
+    if target.suffix.lower() in (".toml", *RUNTIMES):
         return target
     if target.suffix or len(target.parts) > 1:
-        raise InputError(f"the target {target} is not a .toml or .tflite file")
+        raise InputError(f"the target {target} is not a .toml, {_either(tuple(RUNTIMES))} file")
     return BUILT_INS[schema.choose("target", str(target), BUILT_INS)]
+
+
+def _either(names: tuple[str, ...]) -> str:
+    return " or ".join(names)

@@ -8,8 +8,9 @@ from typing import Protocol
 from bittrue import schema
 from bittrue.errors import InputError
 from bittrue.golden import validate
-from bittrue.golden.graph import Graph, Tensors
+from bittrue.golden.graph import Tensors
 from bittrue.isa.rdna.target import TARGETS
+from bittrue.progress import Status, silent
 from bittrue.rtlgen.options import Options
 
 BACKENDS = ("rtl", "ptx", "sass", "rdna", "air")
@@ -21,6 +22,7 @@ class Settings:
     arch: str = "gfx1100"
     seed: int = 0
     waves: Path | None = None
+    status: Status = silent
 
     def __post_init__(self) -> None:
         Options(lanes=self.lanes)
@@ -45,16 +47,6 @@ class Backend(Protocol):
     def files(self, golden: Tensors) -> Mapping[str, bytes]: ...
 
     def run(self, golden: Tensors) -> Execution: ...
-
-
-def create(name: str, graph: Graph, settings: Settings) -> Backend:
-    if name == "rtl":
-        from bittrue.backends.rtl import RtlBackend
-
-        return RtlBackend(graph, settings)
-    from bittrue.backends.gpu import GpuBackend
-
-    return GpuBackend(name, graph, settings)
 
 
 def select(names: str | Sequence[str]) -> list[str]:

@@ -1,18 +1,19 @@
 """The four GPU backends: a kernel for each layer, interpreted from its listing."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from bittrue.backends import Execution, Settings
 from bittrue.errors import ExecutionError, InputError
-from bittrue.files import Arrays, npz
+from bittrue.files import Arrays, blaming, npz
 from bittrue.golden.graph import Graph, Node, Tensor, Tensors
 from bittrue.isa.compile import Program, compile_layer
 from bittrue.launch_file import launch_json
 
-POISON = np.uint8(0xCD).view(np.int8)
+POISON = np.uint8(0xCD)
 
 
 @dataclass
@@ -22,34 +23,38 @@ class GpuBackend:
     settings: Settings
 
     def __post_init__(self) -> None:
-        self._programs = {
-            node.index: compile_layer(node.layer, self.isa, self.settings.arch)
-            for node in self.graph.nodes
-        }
+        self._programs: dict[int, Program] = {}
+        for node in self.graph.nodes:
+            self.settings.status(f"{self.isa}: generating {node}")
+            with blaming(node):
+                self._programs[node.output] = compile_layer(
+                    node.layer, self.isa, self.settings.arch
+                )
 
     def files(self, golden: Tensors) -> dict[str, bytes]:
         """Each kernel with all that `bittrue run` needs to repeat the first sample."""
         contents: dict[str, bytes] = {}
-        for node in self.graph.nodes:
-            program, expected = self._programs[node.index], golden[node.output][0]
+        for node, folder in zip(self.graph.nodes, _folders(self.graph.nodes), strict=True):
+            program, expected = self._programs[node.output], golden[node.output][0]
             operands = [golden[tensor][0] for tensor in node.inputs]
             kernel_files = program.files() | {
                 "launch.json": launch_json(program.launch),
                 "inputs.npz": npz(_buffers(program, operands, expected)),
                 "expected.npz": npz({program.output: expected}),
             }
-            folder = f"layer{node.index}/" if len(self.graph.nodes) > 1 else ""
             contents |= {folder + name: content for name, content in kernel_files.items()}
         return contents
 
     def run(self, golden: Tensors) -> Execution:
         from bittrue.sim.run import load  # generating does not need LLVM
 
-        instructions = 0
+        instructions, done = 0, 0
 
         def step(node: Node, operands: Sequence[Tensor]) -> Tensor:
-            nonlocal instructions
-            program = self._programs[node.index]
+            nonlocal instructions, done
+            done += 1
+            self.settings.status(f"{self.isa}: {node}, kernel {done} of {len(self._programs)}")
+            program = self._programs[node.output]
             try:
                 kernel = load(program.text, self.isa, program.launch)
                 outcomes = [
@@ -65,8 +70,18 @@ class GpuBackend:
         return Execution(tensors, instructions=instructions)
 
 
+def _folders(nodes: Sequence[Node]) -> Iterator[str]:
+    """The kernels of an operator that has several are numbered in the order they run."""
+    kernels, seen = Counter(node.index for node in nodes), Counter[int]()
+    for node in nodes:
+        part = f"_{seen[node.index]}" if kernels[node.index] > 1 else ""
+        seen[node.index] += 1
+        yield f"layer{node.index}{part}/" if len(nodes) > 1 else ""
+
+
 def _buffers(program: Program, operands: Sequence[Tensor], expected: Tensor) -> Arrays:
     """Every output byte starts wrong, so one that is never stored cannot pass."""
-    poison = np.where(expected == POISON, ~POISON, POISON)
+    right = np.ascontiguousarray(expected).view(np.uint8)
+    poison = np.where(right == POISON, ~POISON, POISON).view(expected.dtype)
     inputs = dict(zip(program.inputs, operands, strict=True))
     return {**program.constants, **inputs, program.output: poison}

@@ -13,16 +13,8 @@ import pytest
 
 import bittrue
 from bittrue.backends import BACKENDS
-from bittrue.cli import main
 
 LISTINGS = {"ptx": "kernel.ptx", "sass": "kernel.sass", "rdna": "kernel.s", "air": "kernel.ll"}
-
-
-@pytest.fixture
-def cli(tmp_path, monkeypatch, capsys):
-    """Runs a command line in an empty folder, for its exit code, output and errors."""
-    monkeypatch.chdir(tmp_path)
-    return lambda line: (main(shlex.split(line)), *capsys.readouterr())
 
 
 @pytest.mark.parametrize(("target", "outputs"), [("conv2d", 4864), ("linear", 37)])
@@ -115,9 +107,13 @@ def test_gen_rtl_writes_every_file_that_it_lists(cli):
         ("", "required: COMMAND"),
         ("sim conv2", "unknown target 'conv2'; did you mean 'conv2d'?"),
         ("sim ''", "unknown target"),
-        ("sim model.onnx", "the target model.onnx is not a .toml or .tflite file"),
+        ("sim model.pt", "the target model.pt is not a .toml, .tflite or .onnx file"),
+        ("sim model.onnx --match litert", "litert does not run .onnx models: match onnxruntime"),
+        ("sim tinyconv.tflite --match onnxruntime", "match tflite-micro or litert"),
+        ("sim conv2d --match lightrt", "unknown runtime 'lightrt'; did you mean 'litert'?"),
+        ("sim linear --match litert", "by float64, but the multipliers are for q0.31"),
+        ("info q15 --match litert", "by q0.31, but the key 'rounding' is q0.15"),
         ("sim gone.toml", "cannot read gone.toml: No such file"),
-        ("sim tinyconv.tflite", "unsupported operators: MAX_POOL_2D"),
         ("sim conv2d --backend rtl,ptz", "unknown backend 'ptz'; did you mean 'ptx'?"),
         ("sim conv2d --lanes 0", "lanes is 0, outside 1 to"),
         ("sim conv2d --lanes many", "argument --lanes: invalid int value"),
@@ -126,7 +122,7 @@ def test_gen_rtl_writes_every_file_that_it_lists(cli):
         ("sim conv2d --layer 1", "there is no layer 1, only layer 0"),
         ("sim conv2d --backend ptx --waves", "waves need the rtl backend"),
         ("sim conv2d --input floats.npy", "must hold integers, not float64 values"),
-        ("sim conv2d --input other.npz", "has no array named 'input', only ['x']"),
+        ("sim conv2d --input other.npz", "other.npz: there is no array named 'input', only ['x']"),
         ("sim conv2d --input .", "cannot read .: Is a directory"),
         ("sim linear --expect two.npy", "as many samples, not 2 and 1"),
         ("sim linear --backend golden --json two.npy/r.json", "cannot write two.npy/r.json"),
@@ -171,6 +167,6 @@ def test_output_follows_a_link_and_leaves_no_draft(cli):
 def test_importing_is_lazy_and_every_public_name_exists(tmp_path):
     script = (
         "import sys, bittrue; assert 'numpy' not in sys.modules; from bittrue import *; "
-        "assert not {'cocotb', 'llvmlite', 'tflite', 'hypothesis'} & set(sys.modules)"
+        "assert not {'cocotb', 'onnx', 'llvmlite', 'tflite', 'hypothesis'} & set(sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path).returncode == 0

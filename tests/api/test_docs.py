@@ -10,7 +10,7 @@ from bittrue.cli import main
 DOCS = Path(__file__).parents[2] / "docs"
 
 
-@pytest.mark.parametrize("page", ["commands.md", "targets.md"])
+@pytest.mark.parametrize("page", ["commands.md", "models.md", "targets.md"])
 def test_the_examples_in_the_manual_run(page, examples, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(examples, "examples")

@@ -1,0 +1,60 @@
+"""A backend with the host's work around it. The host is the golden model, so it proves nothing."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from bittrue import samples
+from bittrue.backends import Backend, Execution, Settings
+from bittrue.errors import InputError
+from bittrue.golden import reference
+from bittrue.golden.edges import split_at_edges
+from bittrue.golden.graph import Graph, Tensors
+
+
+class Hosted:
+    """Runs a whole model. Only the tensors of `core` come from the backend."""
+
+    def __init__(self, name: str, graph: Graph, settings: Settings) -> None:
+        parts = split_at_edges(graph, host_softmax=name == "rtl")
+        if parts.core is None:
+            layers = ", ".join(map(str, graph.nodes))
+            raise InputError(f"there is nothing to check, as the host would run it all: {layers}")
+        self.core, self._after = parts.core, parts.after
+        self._backend = _create(name, parts.core, settings)
+        offsets = name != "rtl"  # whose ports carry uint8 as it is
+        self.host_work = (
+            *_conversions(graph, "input", graph.inputs, offsets),
+            *map(str, (*parts.before, *parts.after)),
+            *_conversions(graph, "output", graph.outputs, offsets),
+        )
+
+    def files(self, golden: Tensors) -> Mapping[str, bytes]:
+        return self._backend.files(golden)
+
+    def run(self, golden: Tensors) -> Execution:
+        execution = self._backend.run(golden)
+        tensors = {**golden, **{n.output: execution.tensors[n.output] for n in self.core.nodes}}
+        for node in self._after:
+            shape, operands = golden[node.output].shape, [tensors[t] for t in node.inputs]
+            tensors[node.output] = reference.evaluate_node(node, operands, shape[0]).reshape(shape)
+        return replace(execution, tensors=tensors)
+
+
+def _create(name: str, core: Graph, settings: Settings) -> Backend:
+    if name == "rtl":
+        from bittrue.backends.rtl import RtlBackend
+
+        return RtlBackend(core, settings)
+    from bittrue.backends.gpu import GpuBackend
+
+    return GpuBackend(name, core, settings)
+
+
+def _conversions(graph: Graph, word: str, ports: tuple[int, ...], offsets: bool) -> Iterator[str]:
+    for key, tensor in samples.keys(word, ports).items():
+        stored = graph.as_stored(tensor)
+        order = [axis for axis in stored.axes or () if graph.shapes[tensor][axis] > 1]
+        if order != sorted(order):
+            yield f"the layout of {key}"
+        if stored.unsigned and offsets:
+            yield f"the uint8 offset of {key}"
