@@ -1,0 +1,20 @@
+"""Importing a quantized ONNX model, in QDQ or QOperator form, as onnxruntime computes it."""
+
+from importlib.util import find_spec
+from pathlib import Path
+
+from bittrue.errors import ToolError
+from bittrue.files import blaming
+from bittrue.golden.graph import Graph
+
+
+def read_model(path: Path, layer: int | None = None) -> Graph:
+    """The whole model, or with `layer` the operator at that place in the file."""
+    if not find_spec("onnx"):
+        raise ToolError("reading .onnx files needs the onnx package: pip install 'bittrue[onnx]'")
+    from bittrue.golden.onnx import convert, file
+
+    model = file.load(path)
+    with blaming(path):
+        graph = convert.to_graph(model, path.stem)
+        return graph if layer is None else graph.only(layer)

@@ -1,0 +1,46 @@
+"""Constants, and the arithmetic on shapes that exporters write for a dynamic batch."""
+
+import numpy as np
+from onnx import helper
+
+from bittrue.golden import limits
+from bittrue.golden.onnx import file
+from bittrue.golden.onnx.builder import Builder
+from bittrue.golden.onnx.file import Operator
+from bittrue.golden.onnx.movement import listed
+from bittrue.golden.onnx.values import Operands, Value, constant, shape_of
+
+
+def literal(build: Builder, op: Operator, operands: Operands) -> Value:
+    ((name, value),) = op.attributes.items()
+    if name == "value":
+        return file.array(value)
+    return np.array(value, np.float32 if "float" in name else np.int64)
+
+
+def shape(build: Builder, op: Operator, operands: Operands) -> Value:
+    sizes = shape_of(operands[0])[op.attributes.get("start") : op.attributes.get("end")]
+    return np.array(sizes, np.int64)
+
+
+def gather(build: Builder, op: Operator, operands: Operands) -> Value:
+    values, indices = (constant("each input", x) for x in operands[:2])
+    limits.check("gathered constants", values.size * indices.size, limits.MAX_WEIGHTS)
+    return np.asarray(values.take(indices, op.attributes.get("axis", 0)))
+
+
+def sliced(build: Builder, op: Operator, operands: Operands) -> Value:
+    values = constant("its input", operands[0])
+    names = ("starts", "ends", "axes", "steps")
+    starts, ends, axes, steps = (
+        listed(op, *pair) for pair in zip(names, operands[1:], strict=False)
+    )
+    slices = [slice(None)] * values.ndim
+    for n, axis in enumerate(axes or range(len(starts))):
+        slices[axis] = slice(starts[n], ends[n], steps[n] if steps else 1)
+    return values[tuple(slices)]
+
+
+def cast(build: Builder, op: Operator, operands: Operands) -> Value:
+    dtype = helper.tensor_dtype_to_np_dtype(op.attributes["to"])
+    return constant("its input", operands[0]).astype(dtype)
