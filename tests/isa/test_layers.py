@@ -72,6 +72,16 @@ def test_float_rules_beside_ties(rule, target):
 
 
 @every_target
+def test_a_float32_product_only_just_too_large_to_become_a_tie(target):
+    sums = np.arange(2**23 + 1, 2**23 + 2**20, 257)
+    multipliers = (2**47 + 2**23) // sums + 1
+    layer = Linear(
+        (1, 1), np.ones((len(sums), 1), int), Requant(multipliers, 24, "float32"), bias=sums
+    )
+    check(layer, [np.int8([[0]])], target)
+
+
+@every_target
 def test_a_proved_stand_in_replaces_the_float_rule(target):
     layer = Linear((256, 1), [[1], [3]], Requant.from_scale([0.37109, 0.1234567], "float64"))
     program = check(layer, [np.arange(-128, 128, dtype=np.int8)[:, None]], target)
