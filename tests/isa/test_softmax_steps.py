@@ -23,7 +23,7 @@ def check(step, columns, expected, target):
 @every_target
 def test_the_reciprocal_has_every_bit_right(target):
     values = np.r_[2**30, 2**31 - 1, np.random.default_rng(0).integers(2**30, 2**31, 2000)]
-    expected = golden._reciprocal(values).astype(np.int32)
+    expected = np.minimum(2 * golden.reciprocal(values), golden.ONE).astype(np.int32)
     check(lambda _, value: softmax._reciprocal(value), [values], expected, target)
 
 

@@ -73,7 +73,7 @@ def test_float_rules_beside_ties(rule, target):
 
 @every_target
 def test_a_float32_product_only_just_too_large_to_become_a_tie(target):
-    sums = np.arange(2**23 + 1, 2**23 + 2**20, 257)
+    sums = np.arange(2**23 + 9, 2**23 + 2**20, 257)
     multipliers = (2**47 + 2**23) // sums + 1
     layer = Linear(
         (1, 1), np.ones((len(sums), 1), int), Requant(multipliers, 24, "float32"), bias=sums
