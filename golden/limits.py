@@ -10,7 +10,7 @@ MAX_OPERATORS = 2048
 MAX_OPERANDS = 256  # of one operator
 MAX_WEIGHTS = 2**26  # constant elements, counted once for each operator that reads them
 MAX_MODEL_MACS = 2**34
-MAX_ACTIVATIONS = 2**28  # elements that all the layers write for one sample
+MAX_ACTIVATIONS = 2**28  # elements that pass between the layers, for one sample
 
 
 def check(what: str, count: int, limit: int) -> None:

@@ -40,7 +40,8 @@ class _Worker:
 
     def __init__(self) -> None:
         self._resources = ExitStack()
-        self._log = self._resources.enter_context(tempfile.TemporaryFile("a+b", buffering=0))
+        log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
+        self._log = self._resources.enter_context(log)
         script = Path(__file__).with_name("tflite_worker.py")
         self._process = self._resources.enter_context(
             subprocess.Popen(

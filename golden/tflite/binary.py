@@ -1,6 +1,5 @@
 """ADD, SUB and MUL."""
 
-import numpy as np
 import tflite
 
 from bittrue.golden.elementwise import CODES, Add, Mul
@@ -21,13 +20,10 @@ def sub(operator: Operator) -> Layer:
 
 def mul(operator: Operator) -> Layer:
     a, b, y = _tensors(operator)
-    real = np.float32 if operator.match == "litert" else np.float64
-    with np.errstate(over="ignore"):
-        scale = real(a.grid.scale) * real(b.grid.scale) / real(y.grid.scale)
     return Mul(
         (a.shape, b.shape),
         (a.grid.zero_point, b.grid.zero_point),
-        Requant.from_scale(scale),
+        Requant.from_scale(a.grid.scale * b.grid.scale / y.grid.scale),
         y.grid.zero_point,
         operator.clamp(operator.options(tflite.MulOptions)),
     )
