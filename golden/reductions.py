@@ -48,8 +48,15 @@ class Pool(Layer):
     @property
     def counts(self) -> NDArray[np.int64]:
         """How many taps of each output position are inside the image."""
-        rows, columns = (self.window.inside(axis).sum(axis=1) for axis in (0, 1))
+        rows, columns = (self._counts_along(axis) for axis in (0, 1))
         return np.asarray(np.outer(rows, columns), np.int64)
+
+    def _counts_along(self, axis: int) -> NDArray[np.int64]:
+        window, step = self.window, self.window.dilation[axis]
+        starts = np.arange(window.output[axis]) * window.stride[axis] - window.pad_before[axis]
+        first = np.maximum(-(starts // step), 0)
+        last = np.minimum((window.image[axis] - 1 - starts) // step, window.kernel[axis] - 1)
+        return np.asarray(np.maximum(last - first + 1, 0))
 
 
 class MaxPool(Pool):
