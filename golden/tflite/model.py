@@ -17,7 +17,7 @@ from bittrue.golden.graph import Graph, Node, layer_position
 from bittrue.golden.layers import Layer, Linear
 from bittrue.golden.movement import Constant
 from bittrue.golden.tflite import binary, moving, reducing, unary, weighted
-from bittrue.golden.tflite.views import CODES, INDICES, Operator, Tensor, vector
+from bittrue.golden.tflite.views import CODES, Operator, Tensor, vector
 
 MATCHES = ("tflite-micro", "litert")
 
@@ -85,7 +85,7 @@ def _graph(name: str, model: Any, layer: int | None, match: str) -> Graph:
     tensors: dict[int, Tensor] = {}
     for operator, added in _translated(operators, spare):
         nodes += added
-        tensors |= {x.index: x for x in (*operator.operands, _output(operator))}
+        tensors |= {x.index: x for x in (*operator.operands, operator.result)}
     if layer is None:
         inputs = vector(main.InputsAsNumpy(), limits.MAX_OPERANDS)
         outputs = vector(main.OutputsAsNumpy(), limits.MAX_OPERANDS)
@@ -140,7 +140,7 @@ def _translated(
 
 def _nodes(operator: Operator, spare: Iterator[int]) -> list[Node]:
     """A node for each constant operand, under a spare tensor number, then the operator's own."""
-    layer, y = READERS[operator.name](operator), _output(operator)
+    layer, y = READERS[operator.name](operator), operator.result
     _check_output(layer, y)
     nodes, inputs = [], []
     for x in operator.operands:
@@ -150,10 +150,6 @@ def _nodes(operator: Operator, spare: Iterator[int]) -> list[Node]:
                 Node(operator.index, Constant(x.of_type(*CODES).constant()), (), inputs[-1])
             )
     return [*nodes, Node(operator.index, layer, tuple(inputs), y.index, operator.caveat)]
-
-
-def _output(operator: Operator) -> Tensor:
-    return operator.output(*CODES, *INDICES, "float32")  # its reader has narrowed these
 
 
 def _check_output(layer: Layer, y: Tensor) -> None:

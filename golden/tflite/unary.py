@@ -18,7 +18,7 @@ from bittrue.golden.rounding import Requant, rescale, round_away, shift_away
 from bittrue.golden.tflite import views
 from bittrue.golden.tflite.views import Grid, Operator
 
-Floats = NDArray[np.float32]
+Floats = NDArray[np.floating]
 
 
 def quantize(operator: Operator) -> Layer:
@@ -57,7 +57,7 @@ def logistic(operator: Operator) -> Layer:
     if operator.match == "litert":
         if y.scale != 1 / 256:
             raise InputError(f"an output scale of {y.scale}, where LiteRT needs 1/256")
-        return _float_table(operator, x, y, lambda v: np.exp(-v), lambda e: 1 / (1 + e))
+        return _float_table(operator, x, y, lambda v: np.exp(-v), lambda e: np.reciprocal(1 + e))
     if y.zero_point != -128:
         raise InputError(f"an output zero point of {y.zero_point}, where tflite-micro needs -128")
 

@@ -1,7 +1,7 @@
 """Typed views of the operators and tensors in a TFLite flatbuffer."""
 
 import math
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,13 +49,13 @@ class Tensor:
             index, vector(self._table.ShapeAsNumpy(), MAX_RANK), unsigned=self.type == "uint8"
         )
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, ...]:
         return checked_shape(f"the shape of the {self.role}", self.stored.shape or (1,))
 
-    @property
+    @cached_property
     def is_constant(self) -> bool:
-        return isinstance(self._bytes(), np.ndarray)
+        return isinstance(self._bytes, np.ndarray)
 
     def of_type(self, *types: str) -> "Tensor":
         if self.type not in types:
@@ -68,7 +68,7 @@ class Tensor:
             raise InputError(f"sparse {self.role}")
         if not self.is_constant:
             raise InputError(f"{self.role} not stored in the model")
-        data, count = self._bytes(), math.prod(self.shape)
+        data, count = self._bytes, math.prod(self.shape)
         size = (count + 1) // 2 if self.type == "int4" else count * np.dtype(self.type).itemsize
         if data.size != size:
             raise InputError(f"{self.role} of {data.size:,} bytes, where the shape needs {size:,}")
@@ -97,11 +97,12 @@ class Tensor:
         stored = scales.as_stored(f"the scale of the {self.role}", table.ScaleAsNumpy())
         return stored, zero_points - self.offset
 
-    @property
+    @cached_property
     def grid(self) -> Grid:
         (scale,), (zero_point,) = self.per_channel(axis=None)
         return Grid(float(scale), int(zero_point))
 
+    @cached_property
     def _bytes(self) -> Any:
         if self._table.Buffer() >= self._model.BuffersLength():
             raise IndexError
@@ -142,10 +143,14 @@ class Operator:
 
     def output(self, *types: str) -> Tensor:
         """By default it has the first operand's type."""
+        return self.result.of_type(*types or [self.operands[0].type])
+
+    @cached_property
+    def result(self) -> Tensor:
+        """The output, whatever its type."""
         if (count := self._table.OutputsLength()) != 1:
             raise InputError(f"it has {count} outputs")
-        tensor = Tensor(self._model, self._subgraph, self._table.Outputs(0), "output")
-        return tensor.of_type(*types or [self.operands[0].type])
+        return Tensor(self._model, self._subgraph, self._table.Outputs(0), "output")
 
     def options(self, kind: type) -> Any:
         """The options table, or None where the file leaves it out."""
