@@ -54,8 +54,8 @@ def compare_node(graph: Graph, node: Node, golden: Tensors, got: Tensor) -> Mism
     sample, *index = map(int, np.unravel_index(wrong.argmax(), wrong.shape))
     accumulator = None
     if (sums := exact_sums(node, golden, sample)) is not None:
-        sums = sums.astype(np.int32).reshape(1, *graph.shapes[node.output])
-        accumulator = int(replace(stored, unsigned=False).outward(sums)[0, *index])
+        wrapped = sums.astype(np.int32).reshape(1, *graph.shapes[node.output])
+        accumulator = int(replace(stored, unsigned=False).outward(wrapped)[0, *index])
     return Mismatch(
         layer=node.index,
         kind=node.layer.kind,

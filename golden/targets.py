@@ -56,9 +56,9 @@ def _read_model(path: Path, layer: int | None, match: str | None) -> Graph:
         return replace(tflite.read_model(path, layer, match), match=match)
     if not find_spec("onnx"):
         raise ToolError("reading .onnx needs the onnx package: pip install 'bittrue[onnx]'")
-    from bittrue.golden import onnx
+    from bittrue.golden.onnx import read_model
 
-    return replace(onnx.read_model(path, layer), match=match)
+    return replace(read_model(path, layer), match=match)
 
 
 def _path(target: Path) -> Path:

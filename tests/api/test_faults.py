@@ -24,10 +24,11 @@ def corrupt(monkeypatch):
         module, name = (rtl, "generate") if backend == "rtl" else (gpu, "compile_layer")
         real = getattr(module, name)
 
-        def generate(layer, *rest):
-            if backend not in ("rtl", rest[0]):
-                return real(layer, *rest)
-            return after(real(before(layer), *rest))
+        def generate(source, *rest):
+            if backend == "rtl":
+                nodes = tuple(replace(node, layer=before(node.layer)) for node in source.nodes)
+                return after(real(replace(source, nodes=nodes), *rest))
+            return after(real(before(source), *rest)) if backend == rest[0] else real(source, *rest)
 
         monkeypatch.setattr(module, name, generate)
 
@@ -102,16 +103,17 @@ def test_an_output_that_is_never_stored_cannot_pass(corrupt, value):
     assert bittrue.simulate(layer, "ptx").backends["ptx"].mismatch.expected == value
 
 
-def test_the_first_layer_to_diverge_is_named(corrupt):
+@pytest.mark.parametrize("backend", ["rdna", "rtl"])
+def test_the_first_layer_to_diverge_is_named(corrupt, backend):
     random, requant = np.random.default_rng(2), bittrue.Requant.from_scale(0.002)
     layers = [
         bittrue.Linear((1, 20), random.integers(-99, 99, (20, 20)), requant) for _ in range(3)
     ]
-    corrupt("rdna", before=lambda each: with_wrong_weight(each) if each is layers[1] else each)
+    corrupt(backend, before=lambda each: with_wrong_weight(each) if each is layers[1] else each)
     report = bittrue.simulate(Graph.chain(*layers), input=random.integers(-128, 128, (2, 20)))
-    assert [name for name, result in report.backends.items() if not result.passed] == ["rdna"]
-    assert (report.backends["rdna"].mismatch.layer, report.backends["rtl"].compared) == (1, 120)
-    assert (report.outputs["rdna"] != report.outputs["golden"]).any()  # it ran on its own results
+    assert [name for name, result in report.backends.items() if not result.passed] == [backend]
+    assert (report.backends[backend].mismatch.layer, report.backends["rtl"].compared) == (1, 120)
+    assert (report.outputs[backend] != report.outputs["golden"]).any()  # it ran on its own results
 
 
 def test_a_fault_is_a_row_and_the_others_still_run(corrupt, tmp_path, capsys):
