@@ -58,11 +58,12 @@ def fma(a: ArrayLike, b: ArrayLike, c: ArrayLike) -> Floats:
     lost = (product - (total - part)) + (addend - part)
     # An inexact float64 sum moves to its odd neighbour, which cannot be a float32 tie.
     nudge = (lost != 0) & (total.view(np.int64) % 2 == 0)
-    return np.where(nudge, np.nextafter(total, np.copysign(np.inf, lost)), total).astype(np.float32)
+    odd = np.where(nudge, np.nextafter(total, np.copysign(np.inf, lost)), total)
+    return np.asarray(odd, np.float32)
 
 
 def sigmoid(x: Floats) -> Floats:
-    return np.clip(_rational(np.clip(x, -18, 18), *SIGMOID) + np.float32(0.5), 0, 1)
+    return np.maximum(_rational(np.clip(x, -18, 18), *SIGMOID) + np.float32(0.5), 0)
 
 
 def tanh(x: Floats) -> Floats:
@@ -94,4 +95,4 @@ def _rational(x: Floats, numerator: Sequence[float], denominator: Sequence[float
 
 
 def _saturated(steps: NDArray[np.floating]) -> Table:
-    return np.clip(steps, *validate.INT8).astype(np.int64)
+    return np.asarray(np.clip(steps, *validate.INT8), np.int64)

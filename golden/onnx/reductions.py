@@ -27,7 +27,7 @@ from bittrue.golden.onnx.values import (
     scaled,
     shape_of,
 )
-from bittrue.golden.reductions import ArgMax, MaxPool, Mean, Pool, ScaledPool
+from bittrue.golden.reductions import ArgMax, AveragePool, MaxPool, Mean, ScaledPool
 from bittrue.golden.rounding import Requant
 from bittrue.golden.window import Window
 
@@ -57,7 +57,7 @@ def average_pool(build: Builder, op: Operator, operands: Operands) -> Value:
 
     def finish(target: Target) -> Codes:
         source = build.arranged(op.index, x.codes, channels_last(len(shape)))
-        pool = Pool(**_geometry(x.shape, window), clamp=target.clamp)
+        pool = AveragePool(**_geometry(x.shape, window), clamp=target.clamp)
         counts = pool.taps if op.attributes.get("count_include_pad") else np.arange(pool.taps) + 1
         layer = ScaledPool(pool, *_averaging(x, counts, target))
         return build.add(op.index, layer, [source], target.like(source, shape), AVERAGE_CAVEAT)
@@ -91,7 +91,8 @@ def softmax(build: Builder, op: Operator, operands: Operands) -> Value:
     x = scaled(op.index, operands[0])
     rank = len(x.shape)
     flattens = op.attributes.get("opset", op.opset) < 13  # over all the axes from `axis` on
-    axis = checked_axis(op.attributes.get("axis", 1 if flattens else -1), x.shape)
+    default = 1 if flattens and op.type == "Softmax" else -1
+    axis = checked_axis(op.attributes.get("axis", default), x.shape)
     last = x.codes.axes[axis]
     axes = tuple(rank - 1 if n == last else n - (n > last) for n in x.codes.axes)
 

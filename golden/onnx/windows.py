@@ -7,6 +7,9 @@ from bittrue.golden.onnx.builder import Sizes
 from bittrue.golden.onnx.file import Operator
 from bittrue.golden.window import Window, same_padding
 
+# Where SAME leaves more pixels than this unread, onnxruntime may start inside the image.
+CROPS_BEYOND = {"SAME_UPPER": 1, "SAME_LOWER": 2}
+
 
 def image_shape(shape: Sizes) -> Sizes:
     if len(shape) not in (3, 4):
@@ -41,6 +44,12 @@ def window_of(op: Operator, shape: Sizes, kernel: Sequence[int]) -> Window:
             before, after = (0, 0) if mode == "VALID" else same_padding(size, reach, stride)
         if mode == "SAME_LOWER":
             before, after = after, before
+        unread = (size - 1) % stride + 1 - reach
+        if unread > CROPS_BEYOND.get(mode, unread):
+            raise InputError(
+                f"auto_pad={mode} with stride {stride} over a window of {reach} is not supported: "
+                "onnxruntime may crop the input"
+            )
         if op.attributes.get("ceil_mode"):
             overhang = -(before + size + after - reach) % stride
             last_start = size + after + overhang - reach
