@@ -33,7 +33,7 @@ def exact_sums(node: Node, golden: Tensors, sample: int) -> overflow.Sums | None
 def _weak(layer: Layer, y: Tensor) -> Iterator[str]:
     if (
         isinstance(layer, WeightedLayer | ScaledBinary | Mean | ScaledPool)
-        and _saturated_share(y, layer.clamp, layer.output_zero_point) > 0.5
+        and saturated_share(y, layer.clamp, layer.output_zero_point) > 0.5
     ):
         yield (
             f"{np.isin(y, layer.clamp).mean():.0%} of the outputs are saturated at "
@@ -45,7 +45,7 @@ def _weak(layer: Layer, y: Tensor) -> Iterator[str]:
         yield f"every output is {y.flat[0]}, which hides arithmetic faults"
 
 
-def _saturated_share(y: Tensor, clamp: tuple[int, int], zero_point: int) -> float:
+def saturated_share(y: Tensor, clamp: tuple[int, int], zero_point: int) -> float:
     """The share of outputs at a limit, leaving out a ReLU's zeros unless they are all there is."""
     live = y[y != clamp[0]] if clamp[0] == zero_point else y
     return float(np.isin(live, clamp).mean()) if live.size else 1.0

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import bittrue
 from bittrue.golden.reference import evaluate
+from bittrue.golden.rounding import FLOAT_RULES
 from bittrue.rtlgen.generate import generate
 from bittrue.rtlgen.options import Capacity, Options
 from bittrue.strategies import cases
@@ -24,14 +25,17 @@ def test_gpu_kernels(backend, arch, case):
     assert report.passed, str(report)
 
 
-def test_rtl_in_one_live_simulation():
+@pytest.mark.parametrize("float_rule", FLOAT_RULES)
+def test_rtl_in_one_live_simulation(float_rule):
+    lacking = set(FLOAT_RULES) - {float_rule}
+
     def writable(layer):
-        return generate(layer, Options(), Capacity())
+        return generate(layer, Options(), Capacity(float_rule=float_rule))
 
     with Simulator(writable(bittrue.load("linear").nodes[0].layer)) as simulator:
 
-        @settings(max_examples=200)
-        @given(cases(), st.booleans())
+        @settings(max_examples=120)
+        @given(cases().filter(lambda case: case.layer.requant.rule not in lacking), st.booleans())
         def check(case, stress):
             result = simulator.run(case.input.reshape(1, -1), writable(case.layer), stress)
             expected = evaluate(case.layer, case.input)

@@ -3,8 +3,8 @@ from collections import Counter
 import numpy as np
 from hypothesis import given, settings
 
+from bittrue.concerns import saturated_share
 from bittrue.golden import reference
-from bittrue.stimulus import saturated_share
 from bittrue.strategies import cases
 
 
@@ -14,7 +14,7 @@ def features(case):
     inside = (y > layer.clamp[0]) & (y < layer.clamp[1])
     ties = inside & (sums * layer.requant.scale % 1 == 0.5)
     flags = {
-        "unsaturated": saturated_share(layer, y) < 0.5,
+        "unsaturated": saturated_share(y, layer.clamp, layer.output_zero_point) < 0.5,
         "positive tie": (ties & (sums > 0)).any(),
         "negative tie": (ties & (sums < 0)).any(),
         "scale above 1": (inside & (layer.requant.scale > 1)).any(),
