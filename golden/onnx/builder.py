@@ -90,10 +90,13 @@ class Builder:
         limits.check("activations", self._activations, limits.MAX_ACTIVATIONS)
         limits.check("layers", len(self.nodes), NODES_PER_OPERATOR * limits.MAX_OPERATORS)
 
+    def count_weights(self, count: int) -> None:
+        self._weights += count
+        self.check_limits()
+
     def signed(self, values: NDArray[Any]) -> NDArray[np.int8]:
         """Stored codes as int8. Each use counts against the limit on weights."""
-        self._weights += values.size
-        self.check_limits()
+        self.count_weights(values.size)
         return (values ^ 0x80).view(np.int8) if values.dtype == np.uint8 else values
 
     def constant(self, index: int, values: NDArray[Any], axes: Sizes) -> Codes:

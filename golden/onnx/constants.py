@@ -3,7 +3,6 @@
 import numpy as np
 from onnx import helper
 
-from bittrue.golden import limits
 from bittrue.golden.onnx import file
 from bittrue.golden.onnx.builder import Builder
 from bittrue.golden.onnx.file import Operator
@@ -25,7 +24,7 @@ def shape(build: Builder, op: Operator, operands: Operands) -> Value:
 
 def gather(build: Builder, op: Operator, operands: Operands) -> Value:
     values, indices = (constant("each input", x) for x in operands[:2])
-    limits.check("gathered constants", values.size * indices.size, limits.MAX_WEIGHTS)
+    build.count_weights(values.size * indices.size)
     return np.asarray(values.take(indices, op.attributes.get("axis", 0)))
 
 
@@ -43,4 +42,6 @@ def sliced(build: Builder, op: Operator, operands: Operands) -> Value:
 
 def cast(build: Builder, op: Operator, operands: Operands) -> Value:
     dtype = helper.tensor_dtype_to_np_dtype(op.attributes["to"])
-    return constant("its input", operands[0]).astype(dtype)
+    values = constant("its input", operands[0])
+    build.count_weights(values.size)
+    return values.astype(dtype)

@@ -49,6 +49,9 @@ def load(path: Path) -> onnx.ModelProto:
         limits.check("operators", count, limits.MAX_OPERATORS)
         widest = max((len(node.input) for node in nodes), default=0)
         limits.check("operands in one operator", widest, limits.MAX_OPERANDS)
+        named = {tensor.name for tensor in model.graph.initializer}
+        edges = sum(value.name not in named for value in model.graph.input)
+        limits.check("inputs and outputs", edges + len(model.graph.output), limits.MAX_OPERANDS)
         tensors = stored_tensors(model)
         elements = sum(abs(math.prod(tensor.dims)) for tensor in tensors)
         limits.check("weights", elements, limits.MAX_WEIGHTS)

@@ -63,7 +63,8 @@ def fma(a: ArrayLike, b: ArrayLike, c: ArrayLike) -> Floats:
 
 
 def sigmoid(x: Floats) -> Floats:
-    return np.maximum(_rational(np.clip(x, -18, 18), *SIGMOID) + np.float32(0.5), 0)
+    result: Floats = np.maximum(_rational(np.clip(x, -18, 18), *SIGMOID) + np.float32(0.5), 0)
+    return result
 
 
 def tanh(x: Floats) -> Floats:

@@ -111,6 +111,7 @@ def pad(build: Builder, op: Operator, operands: Operands) -> Value:
 def concat(build: Builder, op: Operator, operands: Operands) -> Value:
     parts = [x for x in operands if x is not None]
     if all(isinstance(x, np.ndarray) for x in parts):
+        build.count_weights(sum(math.prod(x.shape) for x in parts))
         return np.concatenate([constant("a part", x) for x in parts], op.attributes["axis"])
     axis = checked_axis(op.attributes["axis"], parts[0].shape)
     shape = Concat([x.shape for x in parts], axis).output_shape

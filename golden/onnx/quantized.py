@@ -31,6 +31,7 @@ def quantize(build: Builder, op: Operator, operands: Operands) -> Value:
     if not isinstance(x, np.ndarray):
         return pending(build, x).finish(Target(quantization(scale, zero), op.index))
     # Training tools keep the weights in float, behind a pair of conversions.
+    build.count_weights(x.size)
     step, zero = scale_of(scale), constant("a zero point", zero)
     shape = [1] * x.ndim
     if step.size > 1:

@@ -128,3 +128,13 @@ def test_a_pool_that_onnxruntime_crops(tmp_path):
     w.output(w.move("MaxPool", w.input((1, 1, 6)), (1, 1, 2), **window))
     with pytest.raises(InputError, match="onnxruntime may crop the input"):
         read_model(w.save(tmp_path))
+
+
+def test_constants_that_double_are_stopped(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_WEIGHTS", 1000)
+    w = one_mat_mul()
+    name = w.constant([1])
+    for _ in range(20):
+        name = w.node("Concat", [name, name], axis=0)
+    with pytest.raises(InputError, match="weights, over the limit of 1,000"):
+        read_model(w.save(tmp_path))
