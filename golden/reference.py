@@ -134,7 +134,7 @@ def _entry(x: Codes) -> NDArray[np.int16]:
 
 
 def _clamped(values: NDArray[Any], clamp: tuple[int, int]) -> Codes:
-    return np.clip(values, *clamp).astype(np.int8)
+    return np.asarray(np.clip(values, *clamp), np.int8)
 
 
 def _window_sums(layer: Pool, x: NDArray[Any]) -> Sums:

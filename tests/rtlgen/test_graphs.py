@@ -93,7 +93,7 @@ def test_unsigned_tensors_cross_the_ports_as_the_model_stores_them():
 
 @pytest.mark.parametrize("rule", ["float32", "float64"])
 def test_float_rules_are_exact_on_both_sides_of_every_tie(rule):
-    """Each channel's 256 sums straddle one tie, which some scales hit within a float's last place."""
+    """Each channel's sums straddle a tie, which some scales hit within a float's last place."""
     random = np.random.default_rng(3)
     ties = random.choice([*range(-128, 127), *[-2, -1, 0, 1] * 30], 1500) + 0.5
     sums = np.copysign(np.rint(2 ** random.uniform(0, 30.9, ties.size)), ties)
