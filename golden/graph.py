@@ -143,6 +143,10 @@ class Graph:
 
 def layer_position(indices: Sequence[int], index: int) -> int:
     if index not in indices:
+        if indices[-1] - indices[0] >= len(indices):  # the numbers have gaps
+            below, above = [n for n in indices if n < index], [n for n in indices if n > index]
+            nearest = " or ".join(map(str, below[-1:] + above[:1]))
+            raise InputError(f"there is no layer {index!r}: try {nearest}, or see `bittrue info`")
         known = f"layers {indices[0]} to {indices[-1]}" if indices[1:] else f"layer {indices[0]}"
         raise InputError(f"there is no layer {index!r}, only {known}")
     return indices.index(index)
