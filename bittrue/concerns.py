@@ -6,6 +6,7 @@ import numpy as np
 
 from bittrue import overflow
 from bittrue.golden import reference
+from bittrue.golden.conversions import Quantize
 from bittrue.golden.elementwise import ScaledBinary
 from bittrue.golden.graph import Graph, Node, Tensor, Tensors
 from bittrue.golden.layers import Layer, WeightedLayer
@@ -51,7 +52,19 @@ def saturated_share(y: Tensor, clamp: tuple[int, int], zero_point: int) -> float
     return float(np.isin(live, clamp).mean()) if live.size else 1.0
 
 
+def _uncastable(layer: Quantize, x: Tensor) -> Iterator[str]:
+    with np.errstate(over="ignore"):
+        outside = np.count_nonzero(np.abs(x / layer.scale) >= 2.0**31)
+    if outside:
+        yield (
+            f"{outside:,} of {x.size:,} inputs leave int32 when divided by the scale; "
+            "bittrue saturates there, but the runtime's cast overflows and can give another code"
+        )
+
+
 def _unportable(node: Node, golden: Tensors) -> Iterator[str]:
+    if isinstance(node.layer, Quantize) and node.layer.ties == "away":  # onnxruntime clamps first
+        yield from _uncastable(node.layer, golden[node.inputs[0]])
     requant, y = node.layer.requant, golden[node.output]
     if not (requant and overflow.risks(node.layer)):
         return

@@ -1,9 +1,11 @@
 """What happens at a model's inputs and outputs, and to its layers' numbers."""
 
+import numpy as np
 import pytest
 
 import bittrue
 from bittrue.errors import InputError
+from bittrue.golden.conversions import Quantize
 from support.onnx_writer import Writer
 
 
@@ -14,3 +16,10 @@ def test_a_missing_layer_names_its_neighbours(tmp_path, layer, nearest):
     w.output(w.between("Tanh", [x], w.value((1, 4))))
     with pytest.raises(InputError, match=f"no layer {layer}: try {nearest}, or see `bittrue info`"):
         bittrue.load(w.save(tmp_path), layer)
+
+
+@pytest.mark.parametrize(("ties", "count"), [("away", 1), ("even", 0)])
+def test_floats_that_overflow_the_runtimes_cast_are_warned_of(ties, count):
+    x = np.float32([[0, 2**30 - 64, 2**30, -3e38, np.inf]])
+    warnings = bittrue.simulate(Quantize(x.shape, 0.5, 0, ties), "golden", input=x).warnings
+    assert ["3 of 5 inputs leave int32" in warning for warning in warnings] == [True] * count
