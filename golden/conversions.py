@@ -1,4 +1,4 @@
-"""The layers between a model's float edges and its codes."""
+"""The layers between a model's float edges and its codes, which the host runs."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -35,3 +35,15 @@ class Dequantize(Conversion):
 
     kind = "dequantize"
     output_dtype = np.dtype(np.float32)
+
+
+class HostSoftmax(Layer):
+    """A final softmax of floats over `axes`, computed in float64 and rounded to float32."""
+
+    kind = "softmax"
+    input_dtype = output_dtype = np.dtype(np.float32)
+
+    def __init__(self, shape: Sequence[int], axes: Sequence[int]) -> None:
+        self.name = self.kind
+        self.input_shape = self.output_shape = checked_shape("the input's shape", shape)
+        self.axes = tuple(axes)

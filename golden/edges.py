@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from bittrue.golden.conversions import Conversion
+from bittrue.golden.conversions import Conversion, HostSoftmax
 from bittrue.golden.graph import Graph, Node
 from bittrue.golden.movement import Reshape, Transpose
 
@@ -51,4 +51,5 @@ def split_at_edges(graph: Graph, host_softmax: bool) -> Parts:
 
 
 def _must_leave(node: Node, host_softmax: bool) -> bool:
-    return isinstance(node.layer, Conversion) or (host_softmax and node.layer.kind == "softmax")
+    is_float = isinstance(node.layer, Conversion | HostSoftmax)
+    return is_float or (host_softmax and node.layer.kind == "softmax")

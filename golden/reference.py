@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bittrue.golden import validate
-from bittrue.golden.conversions import Dequantize, Quantize
+from bittrue.golden.conversions import Dequantize, HostSoftmax, Quantize
 from bittrue.golden.elementwise import Add, Lookup, Mul, PairLookup, ScaledBinary
 from bittrue.golden.float_softmax import FloatSoftmax, float_softmax
 from bittrue.golden.graph import Graph, Node, Tensor, Tensors
@@ -127,6 +127,12 @@ def _quantize(layer: Quantize, x: NDArray[np.float32]) -> Codes:
 @evaluate.register
 def _dequantize(layer: Dequantize, x: Codes) -> NDArray[np.float32]:
     return (x.astype(np.float32) - layer.zero_point) * layer.scale
+
+
+@evaluate.register
+def _host_softmax(layer: HostSoftmax, x: NDArray[np.float32]) -> NDArray[np.float32]:
+    powers = np.exp(x.astype(np.float64) - x.max(layer.axes, keepdims=True))
+    return np.asarray(powers / powers.sum(layer.axes, keepdims=True), np.float32)
 
 
 def _entry(x: Codes) -> NDArray[np.int16]:

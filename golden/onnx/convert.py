@@ -11,14 +11,14 @@ from onnx import TensorProto
 
 from bittrue.errors import InputError
 from bittrue.files import blaming
-from bittrue.golden.conversions import Dequantize, Quantize
+from bittrue.golden.conversions import Quantize
 from bittrue.golden.graph import Graph, Stored
 from bittrue.golden.layers import checked_shape
 from bittrue.golden.movement import Reshape
 from bittrue.golden.onnx import file, supported
 from bittrue.golden.onnx.builder import Builder, Codes, channels_last, in_order
 from bittrue.golden.onnx.file import Operator
-from bittrue.golden.onnx.values import Pending, Scaled, Target, Value, clamped, scaled
+from bittrue.golden.onnx.values import Pending, Scaled, Target, Value, as_floats, clamped, scaled
 
 MOST_OPERANDS = 9  # of any operator but Concat; omitted ones are filled in with None
 
@@ -139,10 +139,9 @@ class _Walk:
             raise InputError("no operator writes it")
         x, index = self.values[name], writers[0]
         if isinstance(x, Scaled) or (isinstance(x, Pending) and x.lossless):
-            real = scaled(index, x)
-            source, y = real.codes, real.quantization
-            layer = Dequantize(source.inner, float(y.scale), y.zero_point)
-            x = self.build.add(index, layer, [source], replace(source, unsigned=False))
+            x = as_floats(self.build, index, scaled(index, x))
+        elif isinstance(x, Pending) and x.in_float:
+            x = x.in_float()
         if not isinstance(x, Codes):
             raise InputError(f"{self.operators[index]} has no quantized result")
         if x.tensor in self.edges:

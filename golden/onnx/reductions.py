@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bittrue.errors import InputError
+from bittrue.golden.conversions import HostSoftmax
 from bittrue.golden.float_softmax import FloatSoftmax
 from bittrue.golden.layers import checked_axis
 from bittrue.golden.onnx import windows
@@ -22,6 +23,7 @@ from bittrue.golden.onnx.values import (
     Scaled,
     Target,
     Value,
+    as_floats,
     clamped,
     moved,
     scaled,
@@ -33,6 +35,7 @@ from bittrue.golden.window import Window
 
 AVERAGE_CAVEAT = "onnxruntime averages floats here; the integer sum is scaled once, in float32"
 SOFTMAX_CAVEAT = f"{LEFT_IN_FLOAT}; it follows QLinearSoftmax"
+HOST_SOFTMAX_CAVEAT = "its result is float; the host computes it in float64 and rounds to float32"
 
 
 def max_pool(build: Builder, op: Operator, operands: Operands) -> Value:
@@ -105,7 +108,12 @@ def softmax(build: Builder, op: Operator, operands: Operands) -> Value:
         output = build.add(op.index, layer, [source], target.like(source), caveat)
         return clamped(build, output, target)
 
-    return Pending(x.shape, finish)
+    def in_float() -> Codes:
+        reals = as_floats(build, op.index, x)
+        layer = HostSoftmax(reals.inner, reals.axes[axis:] if flattens else [last])
+        return build.add(op.index, layer, [reals], reals, HOST_SOFTMAX_CAVEAT)
+
+    return Pending(x.shape, finish, in_float=in_float)
 
 
 def _mean(build: Builder, op: Operator, x: Scaled, axes: Collection[int]) -> Pending:

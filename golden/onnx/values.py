@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from bittrue.errors import InputError
 from bittrue.golden import scales, validate
+from bittrue.golden.conversions import Dequantize
 from bittrue.golden.elementwise import CODES, Lookup
 from bittrue.golden.onnx.builder import Builder, Codes, Sizes
 from bittrue.golden.onnx.floats import Floats, Quantization, Table
@@ -86,6 +87,7 @@ class Pending:
     finish: Callable[[Target], Codes]
     lossless: Quantization | None = None  # holds it exactly, if any does
     with_bias: "Callable[[Value], Pending] | None" = None  # of a MatMul
+    in_float: Callable[[], Codes] | None = None  # leaves it to the host, as a model's output
 
 
 Value = Codes | Scaled | Packed | Pending | NDArray[Any]
@@ -139,6 +141,11 @@ def scaled(index: int, x: Value | None) -> Scaled:
     if not isinstance(x, Scaled):
         raise InputError("its input is not a dequantized int8 or uint8 activation")
     return x
+
+
+def as_floats(build: Builder, index: int, x: Scaled) -> Codes:
+    layer = Dequantize(x.codes.inner, float(x.quantization.scale), x.quantization.zero_point)
+    return build.add(index, layer, [x.codes], replace(x.codes, unsigned=False))
 
 
 def pending(build: Builder, x: Value | None) -> Pending:

@@ -6,7 +6,7 @@ import pytest
 import bittrue
 from bittrue.errors import InputError
 from bittrue.golden.conversions import Quantize
-from support.onnx_writer import Writer
+from support.onnx_writer import Writer, described
 
 
 @pytest.mark.parametrize(("layer", "nearest"), [(0, "1"), (2, "1 or 4"), (9, "4")])
@@ -23,3 +23,17 @@ def test_floats_that_overflow_the_runtimes_cast_are_warned_of(ties, count):
     x = np.float32([[0, 2**30 - 64, 2**30, -3e38, np.inf]])
     warnings = bittrue.simulate(Quantize(x.shape, 0.5, 0, ties), "golden", input=x).warnings
     assert ["3 of 5 inputs leave int32" in warning for warning in warnings] == [True] * count
+
+
+@pytest.mark.parametrize(("opset", "backends"), [(11, "ptx"), (19, "all")])
+def test_a_final_float_softmax_runs_on_the_host(tmp_path, opset, backends):
+    pytest.importorskip("onnxruntime")
+    w, shape = Writer(opset=opset), (1, 2, 3, 4)
+    x = w.between("Tanh", [w.input(shape)], w.value(shape))
+    w.outputs.append(described(w.node("Softmax", [w.real(x)], axis=2), np.float32))
+    report = bittrue.simulate(w.save(tmp_path), backends, against_runtime=True)
+    assert report.passed, str(report)
+    for result in report.backends.values():
+        assert (result.compared, "layer 4 (softmax)" in result.host) == (24, True)
+    assert "float64" in report.caveats[0]
+    assert report.runtime.differences[0].largest < 1e-6
