@@ -45,6 +45,10 @@ class _Walk:
         self.readers.update(value.name for value in source.output)
         self.faults: list[str] = []
         self.failed: set[str] = set()
+        # Without an image operator nothing needs NHWC, and a Transpose is the backend's work.
+        has_images = any(op.type.endswith(("Conv", "Pool")) for op in operators)
+        self.keeps_layout = not has_images and any(op.type == "Transpose" for op in operators)
+        self.transposed_by: dict[str, int] = {}  # the last Transpose on the way to each value
 
     def graph(self, name: str) -> Graph:
         for value in self.source.input:
@@ -88,7 +92,7 @@ class _Walk:
         if not tensor.HasField("shape") or min(sizes[1:], default=1) < 1:
             raise InputError("every size but the batch must be fixed")
         shape = checked_shape("its shape", [max(size, 1) for size in sizes]) if sizes else ()
-        is_nchw = len(shape) == 4 and not self._is_transposed(value.name)
+        is_nchw = len(shape) == 4 and not (self.keeps_layout or self._is_transposed(value.name))
         axes = channels_last(4) if is_nchw else in_order(len(shape))
         x = self.build.tensor(Codes(0, shape, axes, tensor.elem_type == TensorProto.UINT8))
         self.edges.append(x.tensor)
@@ -124,6 +128,9 @@ class _Walk:
         elif isinstance(result, Pending) and self.readers[name] > 1:
             result = _shared(result)
         self.values[name] = result
+        earlier = [self.transposed_by[x] for x in op.inputs if x in self.transposed_by]
+        if self.keeps_layout and (earlier or op.type == "Transpose"):
+            self.transposed_by[name] = op.index if op.type == "Transpose" else max(earlier)
 
     def _read(self, name: str) -> Value:
         if name not in self.values:
@@ -139,15 +146,24 @@ class _Walk:
             raise InputError("no operator writes it")
         x, index = self.values[name], writers[0]
         if isinstance(x, Scaled) or (isinstance(x, Pending) and x.lossless):
-            x = as_floats(self.build, index, scaled(index, x))
+            real = scaled(index, x)
+            x = as_floats(self.build, index, replace(real, codes=self._ordered(name, real.codes)))
+        elif isinstance(x, Codes) and not x.is_index:
+            x = self._ordered(name, x)
         elif isinstance(x, Pending) and x.in_float:
             x = x.in_float()
         if not isinstance(x, Codes):
             raise InputError(f"{self.operators[index]} has no quantized result")
         if x.tensor in self.edges:
-            x = self.build.add(index, Reshape(x.inner, x.inner), [x], x)
+            x = self.build.add(index, Reshape(x.inner, x.inner, "copy"), [x], x)
         self.edges.append(x.tensor)
         self.stored[x.tensor] = x.stored(name)
+
+    def _ordered(self, name: str, x: Codes) -> Codes:
+        """An output's codes, after any Transpose that no layer has carried out yet."""
+        if name not in self.transposed_by:
+            return x
+        return self.build.arranged(self.transposed_by[name], x, in_order(len(x.shape)))
 
 
 def _shared(value: Pending) -> Pending:

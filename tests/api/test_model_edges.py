@@ -37,3 +37,16 @@ def test_a_final_float_softmax_runs_on_the_host(tmp_path, opset, backends):
         assert (result.compared, "layer 4 (softmax)" in result.host) == (24, True)
     assert "float64" in report.caveats[0]
     assert report.runtime.differences[0].largest < 1e-6
+
+
+@pytest.mark.parametrize("order", [(0, 2, 3, 1), (0, 3, 1, 2), (3, 2, 1, 0), (1, 0)])
+@pytest.mark.parametrize("form", ["qdq", "qoperator"])
+def test_a_lone_transpose_runs_on_the_backend(tmp_path, form, order):
+    w = Writer(form)
+    x = w.codes((1, 2, 3, 4)[-len(order) :])
+    w.output(w.move("Transpose", w.input(x.shape), (), perm=order))
+    path = w.save(tmp_path)
+    report = bittrue.simulate(path, "ptx", input=x, expect=x.transpose(order))
+    assert (report.passed, report.backends["ptx"].host) == (True, ())
+    layers = [(each.layer, each.kind) for each in bittrue.info(path).layers]
+    assert layers == [(int(form == "qdq"), "transpose")]
