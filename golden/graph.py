@@ -62,6 +62,7 @@ class Graph:
     outputs: tuple[int, ...]
     stored: Mapping[int, Stored] = field(default_factory=dict)  # those that the file has
     match: str | None = None  # the runtime whose rounding the layers follow
+    float_inputs: frozenset[int] = frozenset()  # needed only for those that no layer reads
 
     def __post_init__(self) -> None:
         if not self.nodes:
@@ -99,7 +100,7 @@ class Graph:
                 return node.layer.output_dtype
             if tensor in node.inputs:
                 return node.layer.input_dtype
-        return np.dtype(np.int8)
+        return np.dtype(np.float32 if tensor in self.float_inputs else np.int8)
 
     def as_stored(self, tensor: int) -> Stored:
         """How users see a tensor. One that no file holds is as it is inside."""

@@ -43,6 +43,7 @@ class _Walk:
         self.edges: list[int] = []  # the inputs, then the outputs
         self.readers = Counter(name for op in operators for name in op.inputs)
         self.readers.update(value.name for value in source.output)
+        self.float_inputs: dict[str, Codes] = {}
         self.faults: list[str] = []
         self.failed: set[str] = set()
         # Without an image operator nothing needs NHWC, and a Transpose is the backend's work.
@@ -67,9 +68,9 @@ class _Walk:
         if self.faults:
             raise InputError("; ".join(self.faults))
         nodes, outputs = tuple(self.build.nodes), tuple(self.edges[len(inputs) :])
-        for tensor in set(inputs).difference(*(node.inputs for node in nodes)):
-            raise InputError(f"no layer reads the input {self.stored[tensor].key!r}")
-        return Graph(name, self.build.shapes, nodes, inputs, outputs, self.stored)
+        floats = frozenset(x.tensor for x in self.float_inputs.values())
+        shapes = self.build.shapes
+        return Graph(name, shapes, nodes, inputs, outputs, self.stored, float_inputs=floats)
 
     @contextmanager
     def _converting(self, place: object, result: str) -> Iterator[None]:
@@ -104,7 +105,8 @@ class _Walk:
             output = self.build.add(target.index, layer, [x], target.like(x))
             return clamped(self.build, output, target)
 
-        is_float = tensor.elem_type == TensorProto.FLOAT
+        if is_float := tensor.elem_type == TensorProto.FLOAT:
+            self.float_inputs[value.name] = x
         self.values[value.name] = Pending(shape, finish) if is_float else x
 
     def _is_transposed(self, name: str) -> bool:
@@ -142,9 +144,10 @@ class _Walk:
 
     def _output(self, name: str) -> None:
         writers = [op.index for op in self.operators if op.outputs[0] == name]
-        if not writers:
+        x = self.float_inputs.get(name) or self.values.get(name)
+        if not (writers or isinstance(x, Codes)):
             raise InputError("no operator writes it")
-        x, index = self.values[name], writers[0]
+        index = writers[0] if writers else len(self.operators)
         if isinstance(x, Scaled) or (isinstance(x, Pending) and x.lossless):
             real = scaled(index, x)
             x = as_floats(self.build, index, replace(real, codes=self._ordered(name, real.codes)))
@@ -155,7 +158,8 @@ class _Walk:
         if not isinstance(x, Codes):
             raise InputError(f"{self.operators[index]} has no quantized result")
         if x.tensor in self.edges:
-            x = self.build.add(index, Reshape(x.inner, x.inner, "copy"), [x], x)
+            dtype = np.float32 if name in self.float_inputs else np.int8
+            x = self.build.add(index, Reshape(x.inner, x.inner, "copy", dtype), [x], x)
         self.edges.append(x.tensor)
         self.stored[x.tensor] = x.stored(name)
 

@@ -15,7 +15,7 @@ from bittrue.errors import InputError
 from bittrue.golden import limits
 from bittrue.golden.graph import Graph, Node, layer_position
 from bittrue.golden.layers import Layer, Linear
-from bittrue.golden.movement import Constant
+from bittrue.golden.movement import Constant, Reshape
 from bittrue.golden.tflite import binary, moving, reducing, unary, weighted
 from bittrue.golden.tflite.views import CODES, Operator, Tensor, vector
 
@@ -95,7 +95,7 @@ def _graph(name: str, model: Any, layer: int | None, match: str) -> Graph:
     if not inputs or not outputs:
         raise InputError("the model has no input or no output")
     for unread in set(inputs) - set(tensors):
-        tensors[unread] = Tensor(model, main, unread, "unused input").of_type(*CODES)
+        tensors[unread] = Tensor(model, main, unread, "unused input").of_type(*CODES, "float32")
     if fixed := [index for index in inputs if tensors[index].is_constant]:
         raise InputError(f"tensor {fixed[0]} is both an input and a constant")
     tensors = {index: x for index, x in tensors.items() if not x.is_constant}
@@ -103,7 +103,15 @@ def _graph(name: str, model: Any, layer: int | None, match: str) -> Graph:
     shapes |= {index: x.shape for index, x in tensors.items()}
     stored = {index: x.stored for index, x in tensors.items()}
     inputs, outputs = tuple(dict.fromkeys(inputs)), tuple(dict.fromkeys(outputs))
-    return Graph(name, shapes, tuple(nodes), inputs, outputs, stored)
+    copies = {index: next(spare) for index in outputs if index in inputs}
+    for index, copy in copies.items():
+        x = tensors[index]
+        same = Reshape(x.shape, x.shape, "copy", "int8" if x.offset else x.type)
+        nodes.append(Node(count, same, (index,), copy))
+        shapes[copy], stored[copy] = x.shape, x.stored
+    outputs = tuple(copies.get(index, index) for index in outputs)
+    floats = frozenset(index for index in inputs if tensors[index].type == "float32")
+    return Graph(name, shapes, tuple(nodes), inputs, outputs, stored, float_inputs=floats)
 
 
 def _translated(

@@ -7,6 +7,7 @@ import bittrue
 from bittrue.errors import InputError
 from bittrue.golden.conversions import Quantize
 from support.onnx_writer import Writer, described
+from support.tflite_writer import Op, Tensor, model
 
 
 @pytest.mark.parametrize(("layer", "nearest"), [(0, "1"), (2, "1 or 4"), (9, "4")])
@@ -50,3 +51,42 @@ def test_a_lone_transpose_runs_on_the_backend(tmp_path, form, order):
     assert (report.passed, report.backends["ptx"].host) == (True, ())
     layers = [(each.layer, each.kind) for each in bittrue.info(path).layers]
     assert layers == [(int(form == "qdq"), "transpose")]
+
+
+def spare_edges_onnx(folder, dtype):
+    w = Writer()
+    x = w.input((1, 4))
+    w.output(w.between("Tanh", [x], w.value((1, 4))))
+    w.inputs += [described(name, dtype, (1, 2, 3, 4)) for name in ("unused", "passed")]
+    w.outputs += [described(x.name, np.int8), described("passed", dtype)]
+    return w.save(folder)
+
+
+def spare_edges_tflite(folder, dtype):
+    x, y = (Tensor(np.zeros((1, 4), np.int8)) for _ in range(2))
+    spare = [Tensor(np.zeros((1, 2, 3, 4), dtype)) for _ in range(2)]
+    path = folder / "model.tflite"
+    path.write_bytes(model(Op("RELU", [x], y), unused=spare, passed=[x, spare[1]]))
+    return path
+
+
+@pytest.mark.parametrize(
+    ("dtype", "backends"), [(np.int8, ["rtl", "ptx"]), (np.uint8, "ptx"), (np.float32, "ptx")]
+)
+@pytest.mark.parametrize(
+    ("write", "match", "package"),
+    [
+        (spare_edges_onnx, "onnxruntime", "onnxruntime"),
+        (spare_edges_tflite, "litert", "ai_edge_litert"),
+        (spare_edges_tflite, "tflite-micro", "tflite_micro"),
+    ],
+)
+def test_inputs_that_are_unused_or_outputs(tmp_path, write, match, package, dtype, backends):
+    pytest.importorskip(package)
+    x, spare = np.int8([[1, -2, 3, 4]]), np.arange(24, dtype=dtype).reshape(1, 2, 3, 4)
+    given = {"input_0": x, "input_1": spare + 1, "input_2": spare}
+    path = write(tmp_path, dtype)
+    report = bittrue.simulate(path, backends, input=given, match=match, against_runtime=True)
+    assert report.passed, str(report)
+    np.testing.assert_array_equal(report.outputs["ptx_1"], x, strict=True)
+    np.testing.assert_array_equal(report.outputs["ptx_2"], spare, strict=True)

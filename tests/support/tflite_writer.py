@@ -51,8 +51,11 @@ def inputs_of(ops):
     return [x for x in tensors_of(ops) if not x.constant and x not in written]
 
 
-def model(*ops):
-    """What no operator writes is an input, and what none reads is an output."""
+def model(*ops, unused=(), passed=()):
+    """What no operator writes is an input, and what none reads is an output.
+
+    `unused` are more inputs, and `passed` are inputs that are outputs too.
+    """
     builder = flatbuffers.Builder()
 
     def table(name, **fields):
@@ -70,7 +73,7 @@ def model(*ops):
             builder.PrependUOffsetTRelative(offset)
         return builder.EndVector()
 
-    numbers = {tensor: index for index, tensor in enumerate(tensors_of(ops))}
+    numbers = {tensor: index for index, tensor in enumerate([*tensors_of(ops), *unused])}
 
     def indices(tensors):
         return np.int32([numbers.get(tensor, -1) for tensor in tensors])
@@ -111,8 +114,8 @@ def model(*ops):
     subgraph = table(
         "SubGraph",
         Tensors=tables(tensors),
-        Inputs=indices(inputs_of(ops)),
-        Outputs=indices([op.output for op in ops if op.output not in read]),
+        Inputs=indices([*inputs_of(ops), *unused]),
+        Outputs=indices([*(op.output for op in ops if op.output not in read), *passed]),
         Operators=tables(operators),
     )
     root = table(
