@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from bittrue import samples
 from bittrue.errors import InputError
 from bittrue.golden import reference, seeded
@@ -24,8 +26,23 @@ def golden_tensors(graph: Graph, given: Samples | None, seed: int) -> Tensors:
         counts = [len(x) for x in inputs.values()]
         if len(set(counts)) > 1:
             raise InputError(f"the inputs must each hold as many samples, not {counts}")
+        if counts[0] > 1 and graph.across_batch:
+            _check_separate(graph, arrays)
     _check_size(graph, counts[0])
     return reference.evaluate_graph(graph, inputs)
+
+
+def _check_separate(graph: Graph, arrays: samples.Named) -> None:
+    """Samples on the batch axis are one batch to a runtime. On a new axis they are many runs."""
+    for key, tensor in samples.keys("input", graph.inputs).items():
+        shape = graph.as_stored(tensor).shape
+        if np.ndim(arrays[key]) == len(shape):
+            operators = ", ".join(f"layer {n} ({name})" for n, name in graph.across_batch.items())
+            sizes = ", ".join(map(str, shape))
+            raise InputError(
+                f"the model works across its dynamic batch in {operators}, and bittrue runs each "
+                f"sample alone: give one, or separate runs in shape (n, {sizes})"
+            )
 
 
 def _check_size(graph: Graph, count: int) -> None:

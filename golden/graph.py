@@ -63,6 +63,8 @@ class Graph:
     stored: Mapping[int, Stored] = field(default_factory=dict)  # those that the file has
     match: str | None = None  # the runtime whose rounding the layers follow
     float_inputs: frozenset[int] = frozenset()  # needed only for those that no layer reads
+    # The operators, by number, that a runtime would apply across the samples of a dynamic batch.
+    across_batch: Mapping[int, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not self.nodes:
@@ -113,7 +115,8 @@ class Graph:
         """One operator as a model of its own."""
         layer_position(sorted({node.index for node in self.nodes}), index)
         nodes = [node for node in self.nodes if node.index == index]
-        return self.part(nodes, (nodes[-1].output,))
+        across = {n: name for n, name in self.across_batch.items() if n == index}
+        return replace(self.part(nodes, (nodes[-1].output,)), across_batch=across)
 
     def part(self, nodes: Sequence[Node], outputs: tuple[int, ...]) -> Self:
         """Some of the nodes, whose inputs are whatever they read and do not write."""

@@ -16,6 +16,7 @@ from bittrue.golden.graph import Graph, Stored
 from bittrue.golden.layers import checked_shape
 from bittrue.golden.movement import Reshape
 from bittrue.golden.onnx import file, supported
+from bittrue.golden.onnx.batch import Batch
 from bittrue.golden.onnx.builder import Builder, Codes, channels_last, in_order
 from bittrue.golden.onnx.file import Operator
 from bittrue.golden.onnx.values import Pending, Scaled, Target, Value, as_floats, clamped, scaled
@@ -37,7 +38,7 @@ def to_graph(model: onnx.ModelProto, name: str) -> Graph:
 class _Walk:
     def __init__(self, source: onnx.GraphProto, operators: Sequence[Operator]) -> None:
         self.source, self.operators = source, operators
-        self.build = Builder()
+        self.build, self.batch = Builder(), Batch()
         self.values: dict[str, Value] = {x.name: file.array(x) for x in source.initializer}
         self.stored: dict[int, Stored] = {}
         self.edges: list[int] = []  # the inputs, then the outputs
@@ -69,8 +70,16 @@ class _Walk:
             raise InputError("; ".join(self.faults))
         nodes, outputs = tuple(self.build.nodes), tuple(self.edges[len(inputs) :])
         floats = frozenset(x.tensor for x in self.float_inputs.values())
-        shapes = self.build.shapes
-        return Graph(name, shapes, nodes, inputs, outputs, self.stored, float_inputs=floats)
+        return Graph(
+            name,
+            self.build.shapes,
+            nodes,
+            inputs,
+            outputs,
+            self.stored,
+            float_inputs=floats,
+            across_batch=self.batch.across,
+        )
 
     @contextmanager
     def _converting(self, place: object, result: str) -> Iterator[None]:
@@ -93,6 +102,8 @@ class _Walk:
         if not tensor.HasField("shape") or min(sizes[1:], default=1) < 1:
             raise InputError("every size but the batch must be fixed")
         shape = checked_shape("its shape", [max(size, 1) for size in sizes]) if sizes else ()
+        if sizes and sizes[0] < 1:
+            self.batch.batched.add(value.name)
         is_nchw = len(shape) == 4 and not (self.keeps_layout or self._is_transposed(value.name))
         axes = channels_last(4) if is_nchw else in_order(len(shape))
         x = self.build.tensor(Codes(0, shape, axes, tensor.elem_type == TensorProto.UINT8))
@@ -125,6 +136,7 @@ class _Walk:
         if name in self.values:
             raise InputError(f"it writes {name!r} a second time")
         result = supported.OPERATORS[op.type][0](self.build, op, operands)
+        self.batch.follow(op, operands, result)
         if isinstance(result, Codes):
             self.stored.setdefault(result.tensor, result.stored(name))
         elif isinstance(result, Pending) and self.readers[name] > 1:

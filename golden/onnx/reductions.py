@@ -93,9 +93,7 @@ def arg_max(build: Builder, op: Operator, operands: Operands) -> Value:
 def softmax(build: Builder, op: Operator, operands: Operands) -> Value:
     x = scaled(op.index, operands[0])
     rank = len(x.shape)
-    flattens = op.attributes.get("opset", op.opset) < 13  # over all the axes from `axis` on
-    default = 1 if flattens and op.type == "Softmax" else -1
-    axis = checked_axis(op.attributes.get("axis", default), x.shape)
+    flattens, axis = _flattens(op), softmax_axis(op, x.shape)
     last = x.codes.axes[axis]
     axes = tuple(rank - 1 if n == last else n - (n > last) for n in x.codes.axes)
 
@@ -114,6 +112,16 @@ def softmax(build: Builder, op: Operator, operands: Operands) -> Value:
         return build.add(op.index, layer, [reals], reals, HOST_SOFTMAX_CAVEAT)
 
     return Pending(x.shape, finish, in_float=in_float)
+
+
+def softmax_axis(op: Operator, shape: Sizes) -> int:
+    default = 1 if _flattens(op) and op.type == "Softmax" else -1
+    return checked_axis(op.attributes.get("axis", default), shape)
+
+
+def _flattens(op: Operator) -> bool:
+    """Whether a softmax is over all the axes from its own on."""
+    return bool(op.attributes.get("opset", op.opset) < 13)
 
 
 def _mean(build: Builder, op: Operator, x: Scaled, axes: Collection[int]) -> Pending:

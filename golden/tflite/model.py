@@ -16,7 +16,7 @@ from bittrue.golden import limits
 from bittrue.golden.graph import Graph, Node, layer_position
 from bittrue.golden.layers import Layer, Linear
 from bittrue.golden.movement import Constant, Reshape
-from bittrue.golden.tflite import binary, moving, reducing, unary, weighted
+from bittrue.golden.tflite import batch, binary, moving, reducing, unary, weighted
 from bittrue.golden.tflite.views import CODES, Operator, Tensor, vector
 
 MATCHES = ("tflite-micro", "litert")
@@ -83,7 +83,8 @@ def _graph(name: str, model: Any, layer: int | None, match: str) -> Graph:
     spare = itertools.count(main.TensorsLength())
     nodes: list[Node] = []
     tensors: dict[int, Tensor] = {}
-    for operator, added in _translated(operators, spare):
+    translated = _translated(operators, spare)
+    for operator, added in translated:
         nodes += added
         tensors |= {x.index: x for x in (*operator.operands, operator.result)}
     if layer is None:
@@ -111,7 +112,17 @@ def _graph(name: str, model: Any, layer: int | None, match: str) -> Graph:
         shapes[copy], stored[copy] = x.shape, x.stored
     outputs = tuple(copies.get(index, index) for index in outputs)
     floats = frozenset(index for index in inputs if tensors[index].type == "float32")
-    return Graph(name, shapes, tuple(nodes), inputs, outputs, stored, float_inputs=floats)
+    across = batch.across_batch(translated, {n for n in inputs if tensors[n].has_dynamic_batch})
+    return Graph(
+        name,
+        shapes,
+        tuple(nodes),
+        inputs,
+        outputs,
+        stored,
+        float_inputs=floats,
+        across_batch=across,
+    )
 
 
 def _translated(

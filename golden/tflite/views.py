@@ -57,6 +57,10 @@ class Tensor:
     def is_constant(self) -> bool:
         return isinstance(self._bytes, np.ndarray)
 
+    @property
+    def has_dynamic_batch(self) -> bool:
+        return vector(self._table.ShapeSignatureAsNumpy(), MAX_RANK)[:1] == (-1,)
+
     def of_type(self, *types: str) -> "Tensor":
         if self.type not in types:
             raise InputError(f"{self.type} {self.role}, where {' or '.join(types)} is supported")

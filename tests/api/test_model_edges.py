@@ -7,7 +7,7 @@ import bittrue
 from bittrue.errors import InputError
 from bittrue.golden.conversions import Quantize
 from support.onnx_writer import Writer, described
-from support.tflite_writer import Op, Tensor, model
+from support.tflite_writer import Op, Tensor, constant, model
 
 
 @pytest.mark.parametrize(("layer", "nearest"), [(0, "1"), (2, "1 or 4"), (9, "4")])
@@ -90,3 +90,76 @@ def test_inputs_that_are_unused_or_outputs(tmp_path, write, match, package, dtyp
     assert report.passed, str(report)
     np.testing.assert_array_equal(report.outputs["ptx_1"], x, strict=True)
     np.testing.assert_array_equal(report.outputs["ptx_2"], spare, strict=True)
+
+
+def check_batch(path, kind, mixes):
+    x = np.arange(24, dtype=np.int8).reshape(3, 2, 4)
+    assert bittrue.simulate(path, "golden", input=x[:1]).samples == 1
+    assert bittrue.simulate(path, "golden", input=x[:, None]).samples == 3
+    if mixes:
+        with pytest.raises(InputError, match=rf"across its dynamic batch in layer . \({kind}\)"):
+            bittrue.simulate(path, "golden", input=x)
+    else:
+        assert bittrue.simulate(path, "golden", input=x).samples == 3
+
+
+@pytest.mark.parametrize("mixes", [True, False])
+@pytest.mark.parametrize(
+    ("kind", "attribute", "across", "within"),
+    [
+        ("Softmax", "axis", 0, 1),
+        ("Softmax", "axis", -3, -1),
+        ("ArgMax", "axis", 0, 2),
+        ("Concat", "axis", 0, 1),
+        ("Flatten", "axis", 0, 2),
+        ("Transpose", "perm", [1, 0, 2], [0, 2, 1]),
+        ("ReduceMean", None, [0], [1]),
+        ("Pad", None, [1, 0, 0, 0, 0, 0], [0, 1, 0, 0, 0, 0]),
+        ("Reshape", None, [1, -1], [-1, 4]),
+        ("Reshape", None, [2, -1], [0, -1]),
+        ("Unsqueeze", None, [0], [1]),
+    ],
+)
+def test_an_onnx_operator_across_the_batch(tmp_path, kind, attribute, across, within, mixes):
+    w, value = Writer(), across if mixes else within
+    x = w.real(w.input((1, 2, 4), dynamic=True))
+    operands = [x] * (1 + (kind == "Concat")) if attribute else [x, w.constant(value)]
+    y = w.node(kind, operands, **({attribute: value} if attribute else {}))
+    if kind == "ArgMax":
+        w.outputs.append(described(y, np.int64))
+    else:
+        w.output(w.quantize(y, w.value(())))
+    check_batch(w.save(tmp_path), kind, mixes)
+
+
+@pytest.mark.parametrize("mixes", [True, False])
+def test_a_reshape_to_a_computed_batch(tmp_path, mixes):
+    w = Writer("qoperator")
+    x = w.input((1, 2, 4), dynamic=True)
+    sizes = [w.node("Shape", [x.name], end=1), w.constant([-1])]
+    w.output(w.move("Reshape", x, (), [w.node("Concat", sizes[:: -1 if mixes else 1], axis=0)]))
+    check_batch(w.save(tmp_path), "Reshape", mixes)
+
+
+@pytest.mark.parametrize("dynamic", [True, False])
+@pytest.mark.parametrize(
+    ("kind", "parameter", "shape", "mixes"),
+    [
+        ("MEAN", [0], (2, 4), True),
+        ("MEAN", [1], (1, 4), False),
+        ("PAD", [[0, 1], [0, 0], [0, 0]], (2, 2, 4), True),
+        ("PAD", [[0, 0], [0, 1], [0, 0]], (1, 3, 4), False),
+        ("TRANSPOSE", [1, 0, 2], (2, 1, 4), True),
+        ("TRANSPOSE", [0, 2, 1], (1, 4, 2), False),
+        ("RESHAPE", [1, -1], (1, 8), True),
+        ("RESHAPE", [-1, 8], (1, 8), False),
+        ("EXPAND_DIMS", [0], (1, 1, 2, 4), True),
+        ("EXPAND_DIMS", [1], (1, 1, 2, 4), False),
+        ("CONCATENATION", None, (2, 2, 4), True),
+    ],
+)
+def test_a_tflite_operator_across_the_batch(tmp_path, kind, parameter, shape, mixes, dynamic):
+    x, path = Tensor(np.zeros((1, 2, 4), np.int8), dynamic=dynamic), tmp_path / "model.tflite"
+    operands = [x, constant(parameter) if parameter else x]
+    path.write_bytes(model(Op(kind, operands, Tensor(np.zeros(shape, np.int8)))))
+    check_batch(path, kind, mixes and dynamic)

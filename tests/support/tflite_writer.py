@@ -16,6 +16,7 @@ class Tensor:
     constant: bool = False
     int4: bool = False
     name: bytes = b""
+    dynamic: bool = False  # its batch
 
     @property
     def shape(self):
@@ -99,6 +100,7 @@ def model(*ops, unused=(), passed=()):
                 "Tensor",
                 Name=builder.CreateString(tensor.name),
                 Shape=np.int32(tensor.shape),
+                **({"ShapeSignature": np.int32([-1, *tensor.shape[1:]])} if tensor.dynamic else {}),
                 Type=getattr(tflite.TensorType, kind),
                 Buffer=len(buffers) - 1 if tensor.constant else 0,
                 Quantization=quantization,
