@@ -5,6 +5,7 @@ import json
 import os
 import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -13,7 +14,7 @@ from bittrue import files
 from bittrue.errors import BittrueError, ExecutionError, InputError, ToolError
 
 _INTERRUPTED, _BROKEN_PIPE = 130, 141  # as a shell reports those signals
-_MODEL_OPTIONS = ("input", "seed", "layer", "match", "lanes", "arch")
+_MODEL_OPTIONS = ("input", "seed", "layer", "match", "lanes", "options", "arch")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -65,7 +66,9 @@ def _gen(arguments: argparse.Namespace) -> int:
 
 
 def _info(arguments: argparse.Namespace) -> int:
-    described = bittrue.info(arguments.target, **_given(arguments, "layer", "match"))
+    described = bittrue.info(
+        arguments.target, **_given(arguments, "layer", "match", "lanes", "options")
+    )
     _save(arguments, {}, described.to_json())
     print(described, flush=True)
     for warning in described.warnings:
@@ -151,6 +154,7 @@ def _parser() -> argparse.ArgumentParser:
 
     info = command("info", _info, "describe a model's layers", "examples/tinyconv.tflite")
     _add_target_options(info)
+    _add_rtl_options(info)
     _add_json_option(info)
 
     example = "kernel.ptx --launch launch.json --inputs inputs.npz --expect expected.npz"
@@ -181,8 +185,32 @@ def _add_model_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--input", metavar="FILE", help=".npy, or .npz with 'input'; samples stack on axis 0")
     add("--seed", type=int, metavar="N", help="for the input, if none is given (default 0)")
-    add("--lanes", type=int, metavar="N", help="the RTL's multipliers (default 16)")
+    _add_rtl_options(parser)
     add("--arch", help="for RDNA: gfx1100 (default) or gfx1030")
+
+
+class _RtlOptions(argparse.Action):
+    """Gathers every NAME=VALUE into one dict. A value is JSON if it can be, and else a word."""
+
+    def __call__(self, parser: Any, namespace: Any, text: Any, flag: str | None = None) -> None:
+        options = namespace.options = namespace.options or {}
+        for setting in [f"preset={text}"] if flag == "--preset" else text.split(","):
+            name, equals, value = (part.strip().lower() for part in setting.partition("="))
+            if not equals:
+                parser.error(f"--option takes NAME=VALUE, not {setting!r}")
+            try:
+                options[name] = json.loads(value)
+            except ValueError:
+                options[name] = value
+
+
+def _add_rtl_options(parser: argparse.ArgumentParser) -> None:
+    add = partial(parser.add_argument, action=_RtlOptions, dest="options")
+    parser.add_argument("--lanes", type=int, metavar="N", help="the RTL's multipliers, 1 to 128")
+    add(
+        "--preset", metavar="NAME", help="size (4 lanes), balance (16, the default) or latency (64)"
+    )
+    add("--option", metavar="NAME=VALUE", help="an RTL option, such as interface=axis; repeatable")
 
 
 def _add_result_options(parser: argparse.ArgumentParser, arrays: str) -> None:

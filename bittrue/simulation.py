@@ -19,6 +19,7 @@ from bittrue.golden.graph import Graph, Tensors
 from bittrue.golden.targets import Target, load
 from bittrue.progress import showing
 from bittrue.report import BackendResult, Report, caveats
+from bittrue.rtlgen.options import read_options
 from bittrue.samples import Samples
 
 WAVES = "waves.fst"
@@ -33,7 +34,8 @@ def simulate(
     seed: int = Settings.seed,
     layer: int | None = None,
     match: str | None = None,
-    lanes: int = Settings.lanes,
+    lanes: int | None = None,
+    options: Mapping[str, object] | None = None,
     arch: str = Settings.arch,
     waves: bool = False,
     out: files.PathLike | None = None,
@@ -48,16 +50,15 @@ def simulate(
     names = backends.select(backend)
     if waves and (out is None or "rtl" not in names):
         raise InputError("waves need the rtl backend and an output folder")
-    settings = Settings(lanes, arch, seed, Path(out or "", "rtl", WAVES) if waves else None)
+    waves_file = Path(out or "", "rtl", WAVES) if waves else None
+    settings = Settings(read_options(lanes, options), arch, seed, waves_file)
     model_file = runtime_check.model_file(target, layer) if against_runtime else None
-    options = {"input": input, "layer": layer, "match": match} | {
-        option: value
-        for option, value in {"seed": seed, "lanes": lanes, "arch": arch}.items()
-        if value != getattr(Settings, option) or option == "seed"
-    }
+    flags = {"input": input, "layer": layer, "match": match, "seed": seed, "lanes": lanes}
+    flags["option"] = ",".join(f"{k}={v}" for k, v in (options or {}).items()).lower() or None
+    flags["arch"] = None if arch == Settings.arch else arch
 
     def replayable(result: BackendResult, name: str, more: Mapping[str, object]) -> BackendResult:
-        return replace(result, replay=_command(target, {"backend": name, **options, **more}))
+        return replace(result, replay=_command(target, {"backend": name, **flags, **more}))
 
     with showing(progress) as status:
         graph = load(target, layer, match)
@@ -103,11 +104,12 @@ def generate(
     seed: int = Settings.seed,
     layer: int | None = None,
     match: str | None = None,
-    lanes: int = Settings.lanes,
+    lanes: int | None = None,
+    options: Mapping[str, object] | None = None,
     arch: str = Settings.arch,
 ) -> list[Path]:
     """Writes one backend's files for `target` into `out`, and returns their paths."""
-    names, settings = backends.select(backend), Settings(lanes, arch, seed)
+    names, settings = backends.select(backend), Settings(read_options(lanes, options), arch, seed)
     if len(names) != 1:
         raise InputError(f"name one backend of {', '.join(backends.BACKENDS)}, not {backend!r}")
     graph = load(target, layer, match)

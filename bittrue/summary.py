@@ -1,15 +1,19 @@
 """What a model is made of, as an object, as text and as JSON."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from bittrue import overflow, samples
+from bittrue.errors import InputError
+from bittrue.golden.edges import split_at_edges
 from bittrue.golden.graph import Graph, Node
 from bittrue.golden.layers import WeightedLayer
 from bittrue.golden.targets import Target, load
 from bittrue.report import JSON_FORMAT, caveats
+from bittrue.rtlgen.options import Options, read_options
+from bittrue.rtlgen.plan import Plan, plan
 from bittrue.text import counted, printable, table
 
 Shape = tuple[int, ...]
@@ -31,12 +35,30 @@ class LayerInfo:
     weight_bytes: int  # packed, without the bias
     rounding: str | None
     accumulator_bits: int | None  # signed, for the worst input, with the bias
+    cycles: int | None  # on the RTL, by its cycle model
 
     def cells(self) -> list[str]:
         shapes = [", ".join(map(_shape, self.inputs)), _shape(self.output)]
         counts = [f"{n:,}" if n else "" for n in (self.macs, self.weight_bytes)]
         arithmetic = [self.rounding or "", str(self.accumulator_bits or "")]
-        return [str(self.layer), self.kind, *shapes, *counts, *arithmetic]
+        cycles = f"{self.cycles:,}" if self.cycles else ""
+        return [str(self.layer), self.kind, *shapes, *counts, *arithmetic, cycles]
+
+
+@dataclass(frozen=True)
+class RtlInfo:
+    cycles: int
+    multipliers_busy: float  # the share of their cycles
+    parameters: dict[str, int]  # of bt_core
+
+    def __str__(self) -> str:
+        chosen = self.parameters
+        return (
+            f"rtl: {self.cycles:,} cycles on {chosen['OutLanes']}x{chosen['InLanes']} lanes and "
+            f"{counted(chosen['Requantisers'], 'requantiser')}, {self.multipliers_busy:.0%} busy; "
+            f"{chosen['WeightBits']}-bit weights, {chosen['AccBits']}-bit accumulators, "
+            f"{chosen['ActivationRows'] * chosen['Banks']:,} bytes of activations"
+        )
 
 
 @dataclass(frozen=True)
@@ -47,6 +69,7 @@ class ModelInfo:
     layers: Sequence[LayerInfo]
     macs: int
     weight_bytes: int
+    rtl: RtlInfo | None  # None if the RTL cannot run it, and a warning says why
     caveats: Sequence[str]
     warnings: Sequence[str]
 
@@ -61,21 +84,35 @@ class ModelInfo:
             *([f"matching {self.match}"] if self.match else []),
         ]
         titles = ["layer", "kind", "inputs", "output", "MACs", "weight bytes", "rounding"]
-        rows = [[*titles, "accumulator bits"], *(each.cells() for each in self.layers)]
+        rows = [[*titles, "accumulator bits", "cycles"], *(each.cells() for each in self.layers)]
         return "\n".join(
             [
                 f"{printable(self.target)}: {', '.join(facts)}",
                 *(f"{key}: {port.dtype} {_shape(port.shape)}" for key, port in self.ports.items()),
-                *table(rows, "><<<>><>"),
+                *table(rows, "><<<>><>>"),
+                *([str(self.rtl)] if self.rtl else []),
                 *(f"caveat: {caveat}" for caveat in self.caveats),
             ]
         )
 
 
-def info(target: Target, *, layer: int | None = None, match: str | None = None) -> ModelInfo:
+def info(
+    target: Target,
+    *,
+    layer: int | None = None,
+    match: str | None = None,
+    lanes: int | None = None,
+    options: Mapping[str, object] | None = None,
+) -> ModelInfo:
     """Describes each layer of `target`, and warns where some input can overflow one."""
-    graph = load(target, layer, match)
-    layers = [_describe(graph, node) for node in graph.nodes]
+    rtl_options, graph = read_options(lanes, options), load(target, layer, match)
+    warnings = [f"{node}: {risk}" for node in graph.nodes for risk in overflow.risks(node.layer)]
+    try:
+        planned = _rtl_plan(graph, rtl_options)
+    except InputError as error:
+        planned, warnings = None, [*warnings, str(error)]
+    cycles = planned.layer_cycles if planned else {}
+    layers = [_describe(graph, node, cycles.get(node.output)) for node in graph.nodes]
     ports = samples.keys("input", graph.inputs) | samples.keys("output", graph.outputs)
     return ModelInfo(
         graph.name,
@@ -84,12 +121,26 @@ def info(target: Target, *, layer: int | None = None, match: str | None = None) 
         layers,
         graph.macs,
         sum(each.weight_bytes for each in layers),
+        _describe_rtl(planned) if planned else None,
         caveats(graph),
-        [f"{node}: {risk}" for node in graph.nodes for risk in overflow.risks(node.layer)],
+        warnings,
     )
 
 
-def _describe(graph: Graph, node: Node) -> LayerInfo:
+def _rtl_plan(graph: Graph, options: Options) -> Plan | None:
+    core = split_at_edges(graph, host_softmax=True).core
+    return plan(core, options) if core else None
+
+
+def _describe_rtl(planned: Plan) -> RtlInfo:
+    split = planned.hardware.split
+    capacity = planned.cycles * split.out_lanes * split.in_lanes
+    return RtlInfo(
+        planned.cycles, planned.program.graph.macs / capacity, planned.hardware.parameters
+    )
+
+
+def _describe(graph: Graph, node: Node, cycles: int | None) -> LayerInfo:
     layer, sums = node.layer, overflow.extreme_sums(node.layer)
     bits = layer.weights.size * layer.weight_bits if isinstance(layer, WeightedLayer) else 0
     return LayerInfo(
@@ -101,6 +152,7 @@ def _describe(graph: Graph, node: Node) -> LayerInfo:
         math.ceil(bits / 8),
         layer.requant.rule if layer.requant else None,
         None if sums is None else overflow.signed_bits(sums),
+        cycles,
     )
 
 

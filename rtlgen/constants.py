@@ -35,7 +35,7 @@ def words(run: Pass, fast_mac: bool, multiplier_bits: int) -> dict[str, Integers
     """The pass's [word][lane] for each memory that it uses, by the suffix of its image."""
     task = run.task
     scales = np.broadcast_arrays(
-        task.folded_bias(fast_mac), multipliers(task, multiplier_bits), _shifts(task)
+        task.folded_bias(fast_mac), multipliers(task, multiplier_bits), shifts(task)
     )
     used = {
         name: _scale_rows(rows, run) for name, rows in zip(("b", "m0", "sh"), scales, strict=True)
@@ -55,7 +55,7 @@ def multipliers(task: Task, bits: int) -> Integers:
     return task.scale.multiplier << spare if spare >= 0 else task.scale.multiplier >> -spare
 
 
-def _shifts(task: Task) -> Integers:
+def shifts(task: Task) -> Integers:
     shift, rule = task.scale.shift, task.scale.rule
     if rule in FLOAT_RULES:
         return shift - SHIFTS[0] + _ROUNDS_AS_FLOAT
@@ -67,7 +67,7 @@ def _weights(run: Pass, fast_mac: bool) -> tuple[Integers, Integers]:
     if task.varies != "by channel":
         ones = _padded(np.ones((split.out_lanes, 1), np.int64), 1, split.in_lanes)
         return ones.reshape(1, -1), np.zeros((1, split.out_lanes), np.int64)
-    codes = task.weights if fast_mac else task.weights + task.weight_zeros[:, None]
+    codes = task.weights if fast_mac else task.codes
     runs = codes.reshape(len(codes), nest.turns(1, TILE), -1)
     steps = _padded(runs, 2, nest.loops[0].turns * split.in_lanes)
     tiles = _tiles(steps.reshape(len(codes), nest.steps, split.in_lanes), run)

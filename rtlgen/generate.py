@@ -38,7 +38,7 @@ def generate(model: Graph | Layer, options: Options, capacity: Capacity | None =
         state_names=hdl.controller_states(),
         upload=b"".join(image.upload() for image in images.values()) if capacity else None,
         probe="u_core.u_results",
-        probe_lanes=chosen.hardware.requantisers,
+        probe_lanes=chosen.hardware.split.requantisers,
         streams=Streams(chosen.program, chosen.passes),
     )
 

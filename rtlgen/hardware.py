@@ -2,31 +2,26 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
-
-import numpy as np
+from dataclasses import asdict, dataclass
 
 from bittrue.errors import InputError
-from bittrue.golden.rounding import FLOAT_RULES, FRACTION_BITS
 from bittrue.rtlgen import constants
+from bittrue.rtlgen.arithmetic import WIDEST, Arithmetic, narrowest, widest
 from bittrue.rtlgen.nest import Axis, Nest, ceil_div
-from bittrue.rtlgen.options import Capacity
+from bittrue.rtlgen.options import Capacity, Options
 from bittrue.rtlgen.passes import Pass
-from bittrue.rtlgen.task import Integers, Task, Unit
+from bittrue.rtlgen.split import Split
+from bittrue.rtlgen.task import Unit
 
-MIN_ACC_BITS = 9  # an operand's width
-MIN_SUM_BITS = 17  # bt_multiply cuts the sum at bit 16
-WIDEST = 32
+_DEPTHS = ("activation_rows", "passes", "weight_words", "scale_rows", "table_pages", "pair_tables")
 
 
 @dataclass(frozen=True)
 class Hardware:
-    """Each field is the module parameter of the same name."""
+    """Each field, and each of the split's and the arithmetic's, is the parameter of that name."""
 
-    out_lanes: int
-    in_lanes: int
-    requantisers: int
-    banks: int
+    split: Split
+    arithmetic: Arithmetic
     activation_rows: int
     passes: int
     weight_words: int
@@ -38,42 +33,27 @@ class Hardware:
     column_bits: int
     row_bits: int
     index_bits: int
-    weight_bits: int
-    acc_bits: int
-    sum_bits: int
-    table_bits: int
-    multiplier_bits: int
-    float_bits: int
     has_max: bool
     has_product: bool
-    fast_mac: bool
     writable: bool
 
     @property
     def parameters(self) -> dict[str, int]:
-        return {name.title().replace("_", ""): int(value) for name, value in asdict(self).items()}
+        own = asdict(self)
+        fields = own.pop("split") | own.pop("arithmetic") | own
+        return {name.title().replace("_", ""): int(value) for name, value in fields.items()}
 
 
-def fitted(passes: Sequence[Pass], activation_bytes: int) -> Hardware:
+def fitted(passes: Sequence[Pass], activation_bytes: int, options: Options) -> Hardware:
     split, nests, tasks = passes[0].split, [p.nest for p in passes], [p.task for p in passes]
-    macs = [task for task in tasks if task.unit is Unit.MAC]
     units = {task.unit for task in tasks}
     depths: Counter[str] = Counter()
     for run in passes:
         depths.update(constants.depths(run))
-
-    weight_bits = max((task.weight_bits for task in macs), default=2)
-    fast_mac = all(_signed_bits(task.weights) <= weight_bits for task in macs)
-    sums = (task.values(fast_mac) + task.folded_bias(fast_mac) for task in tasks)
-    sum_bits = min(max(MIN_SUM_BITS, *map(_signed_bits, sums)), WIDEST)
-    acc_bits = max((_signed_bits(task.values(fast_mac)) for task in macs), default=0)
-    tables = (task.values(fast_mac) for task in tasks if task.unit is Unit.TABLE)
     searches = (run.nest.steps for run in passes if run.task.unit is Unit.ARG_MAX)
     return Hardware(
-        out_lanes=split.out_lanes,
-        in_lanes=split.in_lanes,
-        requantisers=split.requantisers,
-        banks=split.banks,
+        split=split,
+        arithmetic=narrowest(tasks, options),
         activation_rows=ceil_div(activation_bytes, split.banks),
         passes=len(passes),
         weight_words=max(depths["w"], 1),
@@ -85,72 +65,43 @@ def fitted(passes: Sequence[Pass], activation_bytes: int) -> Hardware:
         column_bits=_coordinate_bits(nests, "column", split.in_lanes),
         row_bits=_coordinate_bits(nests, "row", 1),
         index_bits=max(map(index_bits, searches), default=0),
-        weight_bits=weight_bits,
-        acc_bits=min(max(acc_bits, MIN_ACC_BITS), sum_bits),
-        sum_bits=sum_bits,
-        table_bits=max(map(_signed_bits, tables), default=1),
-        multiplier_bits=_multiplier_bits(tasks),
-        float_bits=float_bits(tasks),
         has_max=Unit.MAX in units,
         has_product=Unit.PRODUCT in units,
-        fast_mac=fast_mac,
         writable=False,
     )
 
 
 def writable(needed: Hardware, capacity: Capacity) -> Hardware:
     """Hardware with every unit, which depends on `needed` only for its split."""
-    floats = FRACTION_BITS[capacity.float_rule] if capacity.float_rule else 0
-    if needed.float_bits not in (0, floats):
-        raise InputError("the model rounds by a float rule that the writable design lacks")
-    sizes = {
-        "activation_rows": ceil_div(capacity.activation_bytes, needed.banks),
-        "passes": capacity.passes,
-        "weight_words": capacity.weight_words,
-        "scale_rows": capacity.scale_rows,
-        "tiles": capacity.scale_rows,
-        "table_pages": capacity.table_pages,
-        "pair_tables": capacity.pair_tables,
-    }
-    for name, have in sizes.items():
-        if (need := getattr(needed, name)) > have:
-            what = name.replace("_", " ")
-            raise InputError(f"the model needs {need} {what}, and the writable design has {have}")
-    widths = ("column_bits", "row_bits", "index_bits", "acc_bits", "sum_bits", "table_bits")
-    return replace(
-        needed,
-        **(sizes | dict.fromkeys(widths, WIDEST)),
+    hardware = Hardware(
+        split=needed.split,
+        arithmetic=widest(capacity.float_rule),
+        activation_rows=ceil_div(capacity.activation_bytes, needed.split.banks),
+        passes=capacity.passes,
+        weight_words=capacity.weight_words,
+        tiles=capacity.scale_rows,
+        scale_rows=capacity.scale_rows,
+        table_pages=capacity.table_pages,
+        pair_tables=capacity.pair_tables,
         count_bits=WIDEST - 1,
-        weight_bits=8,
-        multiplier_bits=max(floats, 31),
-        float_bits=floats,
+        column_bits=WIDEST,
+        row_bits=WIDEST,
+        index_bits=WIDEST,
         has_max=True,
         has_product=True,
-        fast_mac=False,
         writable=True,
     )
-
-
-def float_bits(tasks: Sequence[Task]) -> int:
-    """The significand of the float rule that no cheaper rule could stand in for; 0 if none."""
-    found = {task.scale.fraction_bits for task in tasks if task.scale.rule in FLOAT_RULES}
-    if len(found) > 1:
-        raise InputError("one RTL design cannot round by both the float32 and the float64 rule")
-    return max(found, default=0)
+    if needed.arithmetic.float_bits not in (0, hardware.arithmetic.float_bits):
+        raise InputError("the model rounds by a float rule that the writable design lacks")
+    for name in _DEPTHS:
+        if (need := getattr(needed, name)) > (have := getattr(hardware, name)):
+            what = name.replace("_", " ")
+            raise InputError(f"the model needs {need} {what}, and the writable design has {have}")
+    return hardware
 
 
 def index_bits(count: int) -> int:
     return max((count - 1).bit_length(), 1)
-
-
-def _multiplier_bits(tasks: Sequence[Task]) -> int:
-    if floats := float_bits(tasks):
-        return max(floats, 31)
-    return 31 if any((constants.multipliers(task, 31) & 0xFFFF).any() for task in tasks) else 15
-
-
-def _signed_bits(values: Integers) -> int:
-    return max(int(np.max(values)), ~int(np.min(values))).bit_length() + 1
 
 
 def _coordinate_bits(nests: Sequence[Nest], axis: Axis, lanes: int) -> int:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bittrue.rtlgen import constants, hdl
+from bittrue.rtlgen.arithmetic import Arithmetic
 from bittrue.rtlgen.hardware import Hardware
 from bittrue.rtlgen.passes import Pass
 from bittrue.rtlgen.task import Integers, Unit
@@ -34,37 +35,43 @@ class Image:
 
 def memory_images(passes: Sequence[Pass], hardware: Hardware) -> dict[str, Image]:
     """By file suffix, in upload order."""
-    descriptors = []
+    split, arithmetic, descriptors = hardware.split, hardware.arithmetic, []
     bases: Counter[str] = Counter()
     for n, run in enumerate(passes):
-        descriptors.append(_descriptor(run, bases, later=passes[n + 1 :]))
+        descriptors.append(_descriptor(run, bases, arithmetic, later=passes[n + 1 :]))
         bases.update(constants.depths(run))
-    words = [constants.words(run, hardware.fast_mac, hardware.multiplier_bits) for run in passes]
+    words = [
+        constants.words(run, arithmetic.fast_mac, arithmetic.multiplier_bits) for run in passes
+    ]
 
     def joined(name: str, lanes: int, bits: int) -> Image:
         parts = [own[name] for own in words if name in own]
         return Image(np.concatenate(parts) if parts else np.zeros((1, lanes), np.int64), bits)
 
-    scale_lanes = hardware.requantisers
+    scale_lanes = split.requantisers
     images = {
         "d": Image(np.array(descriptors), FIELD_BITS),
-        "w": joined("w", hardware.out_lanes * hardware.in_lanes, hardware.weight_bits),
-        "b": joined("b", scale_lanes, hardware.sum_bits),
-        "m0": joined("m0", scale_lanes, hardware.multiplier_bits),
-        "sh": joined("sh", scale_lanes, SHIFT_BITS),
+        "w": joined("w", split.out_lanes * split.in_lanes, arithmetic.weight_bits),
+        "b": joined("b", scale_lanes, arithmetic.sum_bits),
     }
-    if not hardware.fast_mac:
-        images["wz"] = joined("wz", hardware.out_lanes, 8)
+    if not arithmetic.shared_requant:
+        images["m0"] = joined("m0", scale_lanes, arithmetic.multiplier_bits)
+        images["sh"] = joined("sh", scale_lanes, SHIFT_BITS)
+    if not arithmetic.fast_mac:
+        images["wz"] = joined("wz", split.out_lanes, 8)
     if hardware.table_pages or hardware.writable:
-        images["t"] = joined("t", 1, hardware.table_bits)
+        images["t"] = joined("t", 1, arithmetic.table_bits)
     if hardware.pair_tables or hardware.writable:
         images["p"] = joined("p", 1, 8)
     return images
 
 
-def _descriptor(run: Pass, bases: Mapping[str, int], later: Sequence[Pass]) -> list[int]:
+def _descriptor(
+    run: Pass, bases: Mapping[str, int], arithmetic: Arithmetic, later: Sequence[Pass]
+) -> list[int]:
     """bt_pkg's pass_t, least significant field first."""
     task, nest = run.task, run.nest
+    multiplier = int(constants.multipliers(task, arithmetic.multiplier_bits)[0])
     padded = nest.image is not None
     rows, columns = nest.image or (-1, -1)  # all ones: nothing is outside
     fields: dict[str, int | list[int]] = {
@@ -98,6 +105,8 @@ def _descriptor(run: Pass, bases: Mapping[str, int], later: Sequence[Pass]) -> l
         "load_bytes": _count(run.load_bytes),
         "lead_bytes": run.lead_bytes - 1,
         "row_bytes": run.row_bytes,
+        "multiplier": [multiplier, multiplier >> FIELD_BITS],
+        "shift": int(constants.shifts(task)[0]),
         "zero_point": task.zero_point,
         "low": task.clamp[0],
         "high": task.clamp[1],

@@ -59,7 +59,6 @@ def _weighted(layer: Conv2d | Linear, at: Place) -> Tasks:
         fill=conv.input_zero_point,
         weights=conv.weights.reshape(len(conv.weights), -1) - conv.weight_zero_point[:, None],
         weight_zeros=conv.weight_zero_point,
-        weight_bits=conv.weight_bits,
         varies="by channel",
         bias=conv.bias,
         **_output_stage(conv),

@@ -1,35 +1,76 @@
 """What a user can choose about the hardware."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
+from bittrue import schema
 from bittrue.errors import InputError
 from bittrue.golden import validate
 
 MAX_LANES = 128
 MAX_IN_LANES = 16
 MAX_REQUANTISERS = 8
+MAX_BANKS = 32
 
 
-@dataclass(frozen=True)
-class Options:
-    """None leaves a choice to the generator."""
+class Preset(NamedTuple):
+    lanes: int
+    haste: float  # the split that is chosen has the least cycles**haste * area
 
-    lanes: int = 16  # multiply-accumulates per cycle
-    in_lanes: int | None = None  # how many of them share one output channel
+
+PRESETS = {"size": Preset(4, 0.5), "balance": Preset(16, 2), "latency": Preset(64, 32)}
+
+
+class Options(schema.Table, frozen=True):
+    """None leaves a choice to the generator. No option can change a result: it is refused instead."""
+
+    lanes: int | None = None  # multiply-accumulates per cycle
+    preset: Literal["size", "balance", "latency"] = "balance"
+    interface: Literal["memory", "axis"] = "memory"
+    in_lanes: int | None = None  # how many lanes share one output channel
     requantisers: int | None = None
+    banks: int | None = None  # bytes that the activation memory reads at once
+    fast_mac: bool | None = None
+    ternary_fast_path: bool | None = None
+    shared_requant: bool | None = None
+    requant_precision: Literal["q0.31", "q0.15"] | None = None
+    fuses_relu: bool | None = None
+    weight_bits: Literal[8, 4, 2] | None = None
+    accumulator_bits: int | None = None
 
     def __post_init__(self) -> None:
-        validate.integer("lanes", self.lanes, (1, MAX_LANES))
+        lanes = validate.integer("lanes", self.multipliers, (1, MAX_LANES))
         _check_power_of_two("in_lanes", self.in_lanes, MAX_IN_LANES)
         _check_power_of_two("requantisers", self.requantisers, MAX_REQUANTISERS)
-        in_lanes = self.in_lanes or 1
-        if self.lanes % in_lanes:
-            raise InputError(f"in_lanes ({in_lanes}) must divide lanes ({self.lanes})")
-        if (self.requantisers or 1) > self.lanes // in_lanes:
+        _check_power_of_two("banks", self.banks, MAX_BANKS)
+        if self.accumulator_bits is not None:
+            validate.integer("accumulator_bits", self.accumulator_bits, (9, 32))
+        in_lanes, requantisers = self.in_lanes or 1, self.requantisers or 1
+        if lanes % in_lanes:
+            raise InputError(f"in_lanes ({in_lanes}) must divide lanes ({lanes})")
+        if requantisers > lanes // in_lanes:
             raise InputError(
-                f"{self.requantisers} requantisers are more than the "
-                f"{self.lanes // in_lanes} output lanes can feed"
+                f"{requantisers} requantisers are more than the "
+                f"{lanes // in_lanes} output lanes can feed"
             )
+        if (self.banks or MAX_BANKS) < max(in_lanes, requantisers):
+            raise InputError(f"banks ({self.banks}) must be at least in_lanes and requantisers")
+
+    @property
+    def multipliers(self) -> int:
+        return PRESETS[self.preset].lanes if self.lanes is None else self.lanes
+
+
+def read_options(lanes: int | None, options: Mapping[str, object] | None) -> Options:
+    """From the API's two arguments, with names and words in any case."""
+    given = {
+        str(name).lower(): value.lower() if isinstance(value, str) else value
+        for name, value in (options or {}).items()
+    }
+    if lanes is not None:
+        given["lanes"] = validate.integer("lanes", lanes, (1, MAX_LANES))
+    return schema.convert(given, Options)
 
 
 @dataclass(frozen=True)

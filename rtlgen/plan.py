@@ -1,17 +1,16 @@
 """Choosing the hardware for a model."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bittrue.golden.graph import Graph
 from bittrue.rtlgen.hardware import Hardware, fitted, writable
-from bittrue.rtlgen.options import Capacity, Options
+from bittrue.rtlgen.options import PRESETS, Capacity, Options
 from bittrue.rtlgen.passes import DONE, Pass
 from bittrue.rtlgen.program import Program
 from bittrue.rtlgen.split import general_split, splits
-
-CLOSE_ENOUGH = 1.03  # a cheaper split is preferred while it is at most this much slower
 
 
 @dataclass(frozen=True)
@@ -27,23 +26,23 @@ class Plan:
 
     @property
     def layer_cycles(self) -> dict[int | None, int]:
-        """By the operator's index. None has the passes that only load or send."""
+        """By the tensor that each layer writes. None has the passes that only load or send."""
         cycles: Counter[int | None] = Counter()
         for entry, run in zip(self.program.entries, self.passes, strict=True):
-            cycles[entry.layer] += run.cycles(floats=self.hardware.float_bits > 0)
+            cycles[entry.layer] += run.cycles(floats=self.hardware.arithmetic.float_bits > 0)
         return dict(cycles)
 
 
 def plan(graph: Graph, options: Options, capacity: Capacity | None = None) -> Plan:
     program = Program(graph)
     passes = program.passes(general_split(options)) if capacity else _best(program, options)
-    hardware = fitted(passes, program.activation_bytes)
+    hardware = fitted(passes, program.activation_bytes, options)
     return Plan(program, passes, writable(hardware, capacity) if capacity else hardware)
 
 
 def _best(program: Program, options: Options) -> list[Pass]:
-    candidates = [program.passes(split) for split in splits(options)]
-    cycles = [sum(run.cycles(floats=False) for run in passes) for passes in candidates]
-    allowed = CLOSE_ENOUGH * min(cycles)
-    close = (passes for passes, time in zip(candidates, cycles, strict=True) if time <= allowed)
-    return min(close, key=lambda passes: passes[0].split.cost)
+    def cost(passes: Sequence[Pass]) -> float:
+        cycles = sum(run.cycles(floats=False) for run in passes)
+        return PRESETS[options.preset].haste * math.log(cycles) + math.log(passes[0].split.area)
+
+    return min(map(program.passes, splits(options)), key=cost)

@@ -18,7 +18,7 @@ from bittrue.rtlgen.task import Task
 @dataclass(frozen=True)
 class Entry:
     task: Task
-    layer: int | None  # the operator's index; None for a pass that only loads or sends
+    layer: int | None  # the tensor that its layer writes; None for a pass that only loads or sends
     loads: int | None = None  # the graph input that arrives during this pass
     sends: int | None = None  # the graph output that its results are
 
@@ -46,7 +46,7 @@ class Program:
                 continue
             try:
                 tasks = list(lower(node.layer, Place(inputs, node.output, self._temporary)))
-                entries += [Entry(task, node.index) for task in tasks]
+                entries += [Entry(task, node.output) for task in tasks]
             except InputError as error:
                 refused[str(error)].append(str(node))
         if refused:

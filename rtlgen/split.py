@@ -3,9 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from bittrue.rtlgen.options import MAX_IN_LANES, MAX_REQUANTISERS, Options
-
-MAX_BANKS = 32
+from bittrue.rtlgen.options import MAX_BANKS, MAX_IN_LANES, MAX_REQUANTISERS, Options
 
 
 @dataclass(frozen=True)
@@ -21,17 +19,18 @@ class Split:
         return min(self.out_lanes, self.banks)
 
     @property
-    def cost(self) -> int:
-        """Roughly the LUTs that differ between splits, with a DSP counted as 100."""
-        return 40 * self.out_lanes + 900 * self.requantisers + 60 * self.banks
+    def area(self) -> int:
+        """Roughly, in LUT4s, with a DSP counted as 100."""
+        array = self.out_lanes * (40 + 110 * self.in_lanes)
+        return 700 + array + 900 * self.requantisers + 60 * self.banks
 
 
 def splits(options: Options) -> Iterator[Split]:
     """Every split that `options` allows."""
     for in_lanes in _powers_of_two(options.in_lanes, MAX_IN_LANES):
-        out_lanes, spare = divmod(options.lanes, in_lanes)
+        out_lanes, spare = divmod(options.multipliers, in_lanes)
         for requantisers in _powers_of_two(options.requantisers, MAX_REQUANTISERS):
-            for banks in _powers_of_two(None, MAX_BANKS):
+            for banks in _powers_of_two(options.banks, MAX_BANKS):
                 if not spare and requantisers <= out_lanes and banks >= max(in_lanes, requantisers):
                     yield Split(out_lanes, in_lanes, requantisers, banks)
 

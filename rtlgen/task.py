@@ -57,7 +57,6 @@ class Task:
     second_zero: int = 0
     weights: Integers = field(default_factory=_zero)  # [channel][term], less their zero points
     weight_zeros: Integers = field(default_factory=_zero)
-    weight_bits: int = 2
     table: Integers = field(default_factory=_zero)  # [operand][code], or [first][second] for pairs
 
     # Whether weights and scales differ by channel. If not, a pool's scale can still depend on
@@ -67,6 +66,11 @@ class Task:
     requant: Requant = UNSCALED
     zero_point: int = 0
     clamp: tuple[int, int] = validate.INT8
+
+    @property
+    def codes(self) -> Integers:
+        """The weights as the layer has them."""
+        return self.weights + self.weight_zeros[:, None]
 
     def values(self, fast_mac: bool) -> Integers:
         """The lowest and highest value that the unit can give, for each channel."""

@@ -1,7 +1,7 @@
 """The table of backends. Each is imported only when it is asked for."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
@@ -18,14 +18,13 @@ BACKENDS = ("rtl", "ptx", "sass", "rdna", "air")
 
 @dataclass(frozen=True)
 class Settings:
-    lanes: int = Options.lanes
+    rtl: Options = field(default_factory=Options)
     arch: str = "gfx1100"
     seed: int = 0
     waves: Path | None = None
     status: Status = silent
 
     def __post_init__(self) -> None:
-        Options(lanes=self.lanes)
         validate.integer("seed", self.seed, (0, 2**63 - 1))
         object.__setattr__(self, "arch", schema.choose("arch", self.arch, TARGETS))
 

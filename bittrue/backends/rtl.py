@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from bittrue.backends import Execution, Settings
 from bittrue.golden.graph import Graph, Tensors
 from bittrue.rtlgen.generate import generate
-from bittrue.rtlgen.options import Options
 
 
 @dataclass
@@ -14,7 +13,7 @@ class RtlBackend:
     settings: Settings
 
     def __post_init__(self) -> None:
-        self._design = generate(self.graph, Options(lanes=self.settings.lanes))
+        self._design = generate(self.graph, self.settings.rtl)
 
     def files(self, golden: Tensors) -> dict[str, bytes]:
         return {name: text.encode() for name, text in self._design.files.items()}

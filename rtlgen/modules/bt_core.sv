@@ -31,6 +31,9 @@ module bt_core
   parameter bit          HasMax         = 0,
   parameter bit          HasProduct     = 0,
   parameter bit          FastMac        = 0,
+  parameter bit          Ternary        = 0,
+  parameter bit          SharedRequant  = 0,   // each pass's one scale is in its descriptor
+  parameter bit          HasClamp       = 1,   // without it, results only saturate
   parameter bit          Writable       = 0,
   parameter              Images         = ""   // what each image's path starts with
 ) (
@@ -83,8 +86,15 @@ module bt_core
   `BT_ROM(u_passes,      "_d.mem",  0, Passes,      fetch, pass_index,  pass)
   `BT_ROM(u_weights,     "_w.mem",  1, WeightWords, 1'b1,  weight_word, weights)
   `BT_ROM(u_biases,      "_b.mem",  2, ScaleRows,   1'b1,  scale_row,   biases)
-  `BT_ROM(u_multipliers, "_m0.mem", 3, ScaleRows,   1'b1,  scale_row,   multipliers)
-  `BT_ROM(u_shifts,      "_sh.mem", 4, ScaleRows,   1'b1,  scale_row,   shifts)
+  if (SharedRequant) begin : gen_shared_scale
+    logic unused_uploads;
+    assign unused_uploads = ^upload[4:3];
+    assign multipliers    = {Requantisers{MultiplierBits'(pass.multiplier)}};
+    assign shifts         = {Requantisers{ShiftBits'(pass.shift)}};
+  end else begin : gen_scales
+    `BT_ROM(u_multipliers, "_m0.mem", 3, ScaleRows, 1'b1, scale_row, multipliers)
+    `BT_ROM(u_shifts,      "_sh.mem", 4, ScaleRows, 1'b1, scale_row, shifts)
+  end
   if (FastMac) begin : gen_no_weight_zeros
     logic unused_tile;
     assign unused_tile  = ^{tile, upload[5]};
@@ -127,7 +137,7 @@ module bt_core
   );
   bt_mac_array #(
     .OutLanes(OutLanes), .InLanes(InLanes), .Banks(Banks),
-    .WeightBits(WeightBits), .AccBits(AccBits), .FastMac(FastMac)
+    .WeightBits(WeightBits), .AccBits(AccBits), .FastMac(FastMac), .Ternary(Ternary)
   ) u_macs (
     .clk_i, .rst_i, .step_i(step), .lanewise_i(pass.lanewise[0]), .input_zero_i(pass.fill[7:0]),
     .terms_i(terms), .channels_i(channels), .weights_i(weights), .weight_zeros_i(weight_zeros),
@@ -174,7 +184,8 @@ module bt_core
     ) u_requant (
       .clk_i, .sum_i(value_q), .bias_i(biases[n]), .multiplier_i(multipliers[n]),
       .shift_i(shifts[n]), .zero_point_i(pass.zero_point[7:0]),
-      .low_i(pass.low[7:0]), .high_i(pass.high[7:0]), .value_o(results[n])
+      .low_i(HasClamp ? pass.low[7:0] : 8'h80), .high_i(HasClamp ? pass.high[7:0] : 8'h7f),
+      .value_o(results[n])
     );
   end
 
@@ -201,7 +212,22 @@ module bt_core
   );
 
 `ifndef SYNTHESIS
-  one_writer: assert property (@(posedge clk_i) disable iff (rst_i) !(load_write && store_mask[0]))
-    else $error("the loader and the requantisers wrote to activation memory at once");
+  logic [AddrBits-1:0] step_address;
+  bt_delay #(.Width(AddrBits), .Cycles(WindowLatency + 1)) u_step_address (
+    .clk_i, .rst_i(1'b0), .value_i(read_address), .value_o(step_address)
+  );
+
+  bt_core_checks #(
+    .Bytes(ActivationRows * Banks), .WeightWords(WeightWords), .ScaleRows(ScaleRows), .Passes(Passes)
+  ) u_checks (
+    .clk_i, .rst_i,
+    .reads_i(step.valid && !step.in_padding), .read_address_i(int'(step_address)),
+    .load_i(load_write), .load_address_i(int'(load_address)),
+    .stores_i($countones(store_mask)), .store_address_i(int'(store_address)),
+    .weighs_i(step.valid && pass.unit == field_t'(Mac)), .weight_word_i(int'(weight_word)),
+    .scales_i(beat_mask[0]), .scale_row_i(int'(scale_row)),
+    .fetch_i(fetch), .pass_i(int'(pass_index)),
+    .out_valid_i(out_valid_o), .out_ready_i, .out_i({out_last_o, out_byte_o})
+  );
 `endif
 endmodule

@@ -63,6 +63,9 @@ package bt_pkg;
     field_t lead_bytes;    // less one: what must have arrived before the first row starts
     field_t row_bytes;     // and how many more before each later row
 
+    field_t [1:0] multiplier;  // the scale, in a design with no memories for these two
+    field_t       shift;
+
     field_t zero_point;
     field_t low;
     field_t high;
