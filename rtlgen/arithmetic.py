@@ -38,7 +38,7 @@ def narrowest(tasks: Sequence[Task], options: Options) -> Arithmetic:
     macs = [task for task in tasks if task.unit is Unit.MAC]
     fast_mac, weight_bits = _weight_format(macs, options)
     two_bits = fast_mac and weight_bits == 2
-    uniform = all(len(set(task.scale.scale.tolist())) == 1 for task in tasks)
+    uniform = not any(np.ptp(t.scale.multiplier) or np.ptp(t.scale.shift) for t in tasks)
     clamped = any(task.clamp != validate.INT8 for task in tasks)
     if clamped and options.fuses_relu is False:
         raise _refusal("fuses_relu=false", "a layer has a fused activation")

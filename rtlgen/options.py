@@ -23,7 +23,7 @@ PRESETS = {"size": Preset(4, 0.5), "balance": Preset(16, 2), "latency": Preset(6
 
 
 class Options(schema.Table, frozen=True):
-    """None leaves a choice to the generator. No option can change a result: it is refused instead."""
+    """None leaves a choice to the generator. An option that would change a result is refused."""
 
     lanes: int | None = None  # multiply-accumulates per cycle
     preset: Literal["size", "balance", "latency"] = "balance"
