@@ -1,13 +1,17 @@
 PYTHON ?= python3
 TARGET ?= conv2d
 BACKEND ?= all
+PART ?= ecp5-85k
 BIN := .venv/bin
 FOLDERS := golden isa rtlgen sim tb
 
-.PHONY: sim test lint bench clean
+.PHONY: sim synth test lint bench clean
 
 sim: .venv/base
 	@$(BIN)/bittrue sim "$(TARGET)" --backend "$(BACKEND)" $(ARGS)
+
+synth: .venv/synth
+	@$(BIN)/bittrue synth "$(TARGET)" --part "$(PART)" $(ARGS)
 
 test: .venv/dev
 	$(BIN)/pytest -n auto $(ARGS)
@@ -36,6 +40,10 @@ $(BIN)/python:
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
 	@touch $@
 
+.venv/synth: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[synth]'
+	@touch .venv/base $@
+
 .venv/dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
-	@touch .venv/base $@
+	@touch .venv/base .venv/synth $@

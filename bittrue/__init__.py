@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from bittrue.simulation import simulate as simulate
     from bittrue.summary import ModelInfo as ModelInfo
     from bittrue.summary import info as info
+    from bittrue.synthesis import SynthReport as SynthReport
+    from bittrue.synthesis import synthesize as synthesize
 else:
     _HOMES = {
         "BittrueError": "errors",
@@ -41,6 +43,8 @@ else:
         "simulate": "simulation",
         "ModelInfo": "summary",
         "info": "summary",
+        "SynthReport": "synthesis",
+        "synthesize": "synthesis",
     }
     __all__ = sorted(_HOMES)
 

@@ -76,6 +76,14 @@ def _info(arguments: argparse.Namespace) -> int:
     return 0
 
 
+def _synth(arguments: argparse.Namespace) -> int:
+    given = _given(arguments, "part", "layer", "match", "lanes", "options", "mhz", "out")
+    report = bittrue.synthesize(arguments.target, **given, progress=True)
+    _save(arguments, {}, report.to_json())
+    print(report)
+    return 0
+
+
 def _run(arguments: argparse.Namespace) -> int:
     report = bittrue.run(
         arguments.listing, arguments.launch, arguments.inputs, expect=arguments.expect
@@ -156,6 +164,14 @@ def _parser() -> argparse.ArgumentParser:
     _add_target_options(info)
     _add_rtl_options(info)
     _add_json_option(info)
+
+    synth = command("synth", _synth, "size and time the RTL on an FPGA", "linear --lanes 4")
+    _add_target_options(synth)
+    _add_rtl_options(synth)
+    synth.add_argument("--part", help="ecp5-25k, ecp5-45k, ecp5-85k (default), ice40-up5k or xc7")
+    synth.add_argument("--mhz", type=float, metavar="GOAL", help="default 100, or 24 on an iCE40")
+    synth.add_argument("--out", metavar="DIR", help="keep the design, the netlist and the logs")
+    _add_json_option(synth)
 
     example = "kernel.ptx --launch launch.json --inputs inputs.npz --expect expected.npz"
     run = command("run", _run, "interpret a GPU listing", example)

@@ -1,0 +1,140 @@
+"""The FPGAs that a design can be synthesised for."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from bittrue import schema
+
+Usage = dict[str, int]  # by resource: lut, ff, dsp and bram
+Costs = Mapping[str, Mapping[str, int]]  # by resource, how much of it each pattern of cell takes
+
+DEFAULT_PART = "ecp5-85k"
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """How to get a netlist of cells that Yosys has models of."""
+
+    script: str
+    extent: str  # in words, for the report
+    models: str | None = None  # below Yosys's share folder
+
+
+@dataclass(frozen=True)
+class Family:
+    script: str
+    lut: str  # what its look-up tables are called
+    mapped: Costs  # Yosys's cells
+    placed: Costs  # nextpnr's, which include the LUTs that packing adds
+    router: str | None = None
+    simulation: Simulation | None = None
+    caveats: tuple[str, ...] = ()  # of its timing
+
+
+@dataclass(frozen=True)
+class Part:
+    name: str
+    family: Family
+    capacity: Mapping[str, int]
+    device: tuple[str, ...] = ()  # as nextpnr's arguments
+    mhz: float | None = None  # the default goal
+
+    @property
+    def resources(self) -> dict[str, str]:
+        luts = f"{self.family.lut}s"
+        return {"lut": luts, "ff": "flip-flops", "dsp": "DSPs", "bram": "block RAMs"}
+
+
+_ECP5 = Family(
+    script="synth_ecp5",
+    lut="LUT4",
+    mapped={
+        "lut": {"LUT4": 1, "CCU2C": 2, "TRELLIS_DPR16X4": 6},
+        "ff": {"TRELLIS_FF": 1},
+        "dsp": {"MULT18X18D": 1},
+        "bram": {"DP16KD": 1, "PDPW16KD": 1},
+    },
+    placed={
+        "lut": {"TRELLIS_COMB": 1, "TRELLIS_RAMW": 2},
+        "ff": {"TRELLIS_FF": 1},
+        "dsp": {"MULT18X18D": 1},
+        "bram": {"DP16KD": 1},
+    },
+    router="nextpnr-ecp5",
+    simulation=Simulation(
+        # Yosys's own adder cells have no Verilog form, so they are taken apart again.
+        "synth_ecp5 -nodsp -run :map_ram; maccmap -unmap; techmap t:$alu",
+        "stopped before DSP and RAM mapping",
+    ),
+)
+_ICE40 = Family(
+    # The package has too few pins for a kernel's ports. The logic behind the outputs stays.
+    script="synth_ice40 -dsp; delete -output",
+    lut="LUT4",
+    mapped={
+        "lut": {"SB_LUT4": 1},
+        "ff": {"SB_DFF*": 1},
+        "dsp": {"SB_MAC16": 1},
+        "bram": {"SB_RAM40_4K*": 1},
+    },
+    placed={"lut": {"ICESTORM_LC": 1}, "dsp": {"ICESTORM_DSP": 1}, "bram": {"ICESTORM_RAM": 1}},
+    router="nextpnr-ice40",
+    simulation=Simulation("synth_ice40 -dsp", "fully mapped", "ice40/cells_sim.v"),
+    caveats=("nextpnr does not time the inside of an iCE40's DSPs, so the real Fmax may be lower",),
+)
+_XC7 = Family(
+    script="synth_xilinx -family xc7 -flatten -noiopad -noclkbuf",
+    lut="LUT6",
+    mapped={
+        "lut": {
+            **dict.fromkeys(("LUT?", "INV", "SRL*", "RAM32X1S", "RAM64X1S"), 1),
+            **dict.fromkeys(("RAM32X1D", "RAM64X1D", "RAM128X1S"), 2),
+            **dict.fromkeys(("RAM32M", "RAM64M", "RAM128X1D", "RAM256X1S"), 4),
+        },
+        "ff": {"FD*": 1},
+        "dsp": {"DSP48E1": 1},
+        "bram": {"RAMB18E1": 1, "RAMB36E1": 2},
+    },
+    placed={},
+)
+
+
+def _ecp5(size: str, luts: int, dsps: int, brams: int) -> Part:
+    capacity = {"lut": luts, "ff": luts, "dsp": dsps, "bram": brams}
+    device = (f"--{size}", "--package", "CABGA381", "--speed", "6")
+    return Part(f"ecp5-{size}", _ECP5, capacity, device, mhz=100)
+
+
+PARTS = {
+    part.name: part
+    for part in (
+        _ecp5("25k", luts=24_288, dsps=28, brams=56),
+        _ecp5("45k", luts=43_848, dsps=72, brams=108),
+        _ecp5("85k", luts=83_640, dsps=156, brams=208),
+        Part(
+            "ice40-up5k",
+            _ICE40,
+            {"lut": 5280, "ff": 5280, "dsp": 8, "bram": 30},
+            ("--up5k", "--package", "sg48"),
+            mhz=24,
+        ),
+        Part("xc7", _XC7, {}),
+    )
+}
+
+
+def find_part(name: str) -> Part:
+    return PARTS[schema.choose("part", name, PARTS)]
+
+
+def usage(cells: Mapping[str, int], costs: Costs) -> Usage:
+    return {
+        resource: sum(
+            count * cost
+            for pattern, cost in patterns.items()
+            for cell, count in cells.items()
+            if fnmatchcase(cell, pattern)
+        )
+        for resource, patterns in costs.items()
+    }

@@ -1,0 +1,52 @@
+"""Yosys's step: from a design to cells. Each result is cached by its content."""
+
+import itertools
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from bittrue import files
+from bittrue.cache import cached_folder, digest
+from bittrue.progress import Status, silent
+from bittrue.rtlgen.design import Design
+from bittrue.rtlgen.synth import yowasp
+from bittrue.rtlgen.synth.parts import Family, Simulation
+
+NETLIST = "netlist.json"
+LOG = "yosys.log"
+
+
+@dataclass(frozen=True)
+class Mapped:
+    top: str
+    cells: dict[str, int]  # by type
+    folder: Path  # named by its content; it holds the design, the script, NETLIST and LOG
+
+
+def map_design(design: Design, family: Family, status: Status = silent) -> Mapped:
+    steps = [family.script, "tee -q -o cells.json stat -json", f"write_json {NETLIST}"]
+    folder = _run(design, steps, status)
+    statistics = json.loads(files.read_text(folder / "cells.json"))
+    cells = statistics["modules"][f"\\{design.top}"]["num_cells_by_type"]
+    return Mapped(design.top, cells, folder)
+
+
+def netlist_sources(design: Design, how: Simulation, status: Status = silent) -> dict[str, str]:
+    """The design as Yosys understood it, in Verilog, after the models of its cells."""
+    # A simulator takes a vector whose bits feed each other for a loop, so vectors are split.
+    steps = [how.script, "splitnets", "opt_clean -purge", "write_verilog -noattr netlist.v"]
+    netlist = _run(design, steps, status) / "netlist.v"
+    paths = [yowasp.shared_file(how.models), netlist] if how.models else [netlist]
+    return {path.name: files.read_text(path) for path in paths}
+
+
+def _run(design: Design, steps: list[str], status: Status) -> Path:
+    read = f"read_slang -j 1 -D SYNTHESIS --top {design.top} {' '.join(design.sources)}"
+    inputs = {**design.sources, **design.images, "synth.ys": "\n".join([read, *steps, ""])}
+
+    def fill(folder: Path) -> None:
+        files.write_all(folder, {name: text.encode() for name, text in inputs.items()})
+        yowasp.run("yosys", ["-s", "synth.ys"], folder / LOG, status)
+
+    key = digest(yowasp.version("yosys"), *itertools.chain(*inputs.items()))
+    return cached_folder("yosys", key, fill)
