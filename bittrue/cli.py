@@ -46,6 +46,7 @@ def _sim(arguments: argparse.Namespace) -> int:
         arguments.target,
         out=arguments.out or Path("build", Path(arguments.target).stem + layer),
         **_given(arguments, "backend", "expect", "waves", "against_runtime", *_MODEL_OPTIONS),
+        **_given(arguments, "netlist", "part"),
         progress=True,
     )
     _save(arguments, report.outputs, report.to_json())
@@ -151,6 +152,8 @@ def _parser() -> argparse.ArgumentParser:
     sim.add_argument(
         "--against-runtime", action="store_true", help="compare with the real runtime too"
     )
+    sim.add_argument("--netlist", action="store_true", help="simulate Yosys's output, not the RTL")
+    sim.add_argument("--part", help="the netlist's: ecp5-85k (default) or ice40-up5k")
     sim.add_argument("--waves", action="store_true", help="write the RTL's waves.fst")
     sim.add_argument("--out", metavar="DIR", help="for generated files (default build/TARGET)")
     _add_result_options(sim, "the output of each backend and of the golden model")

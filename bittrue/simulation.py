@@ -20,6 +20,7 @@ from bittrue.golden.targets import Target, load
 from bittrue.progress import showing
 from bittrue.report import BackendResult, Report, caveats
 from bittrue.rtlgen.options import read_options
+from bittrue.rtlgen.synth.parts import DEFAULT_PART, Simulation, find_part
 from bittrue.samples import Samples
 
 WAVES = "waves.fst"
@@ -40,6 +41,8 @@ def simulate(
     waves: bool = False,
     out: files.PathLike | None = None,
     against_runtime: bool = False,
+    netlist: bool = False,
+    part: str | None = None,
     progress: bool = False,
 ) -> Report:
     """Runs `target` on each backend and compares every tensor with the golden model's.
@@ -52,10 +55,12 @@ def simulate(
         raise InputError("waves need the rtl backend and an output folder")
     waves_file = Path(out or "", "rtl", WAVES) if waves else None
     settings = Settings(read_options(lanes, options), arch, seed, waves_file)
+    settings = replace(settings, netlist=_netlist(netlist, part, names))
     model_file = runtime_check.model_file(target, layer) if against_runtime else None
     flags = {"input": input, "layer": layer, "match": match, "seed": seed, "lanes": lanes}
     flags["option"] = ",".join(f"{k}={v}" for k, v in (options or {}).items()).lower() or None
     flags["arch"] = None if arch == Settings.arch else arch
+    synthesis = {"netlist": netlist or None, "part": part}
 
     def replayable(result: BackendResult, name: str, more: Mapping[str, object]) -> BackendResult:
         return replace(result, replay=_command(target, {"backend": name, **flags, **more}))
@@ -77,7 +82,7 @@ def simulate(
         for name in names:
             folder = None if out is None else Path(out, name)
             result, theirs = _check_backend(name, graph, golden, settings, folder)
-            results[name] = replayable(result, name, {})
+            results[name] = replayable(result, name, synthesis if name == "rtl" else {})
             outputs |= theirs
     return Report(
         target=graph.name if layer is None else f"{graph.name}, layer {layer}",
@@ -117,6 +122,19 @@ def generate(
     return files.write_all(Path(out), Hosted(names[0], graph, settings).files(golden))
 
 
+def _netlist(wanted: bool, part: str | None, names: Sequence[str]) -> Simulation | None:
+    if not wanted:
+        if part is not None:
+            raise InputError("a part matters only to a netlist: add --netlist")
+        return None
+    if "rtl" not in names:
+        raise InputError("a netlist needs the rtl backend")
+    chosen = find_part(DEFAULT_PART if part is None else part)
+    if chosen.family.simulation is None:
+        raise InputError(f"only an ECP5's or an iCE40's netlist can be simulated, not {part}'s")
+    return chosen.family.simulation
+
+
 def _check_backend(
     name: str, graph: Graph, golden: Tensors, settings: Settings, folder: Path | None
 ) -> tuple[BackendResult, files.Arrays]:
@@ -137,12 +155,13 @@ def _check_backend(
         return BackendResult(time.perf_counter() - started, error=error, folder=folder), {}
     result = BackendResult(
         time.perf_counter() - started,
-        compared=sum(golden[node.output].size for node in backend.core.nodes),
+        compared=sum(golden[node.output].size for node in backend.checked),
         cycles=execution.cycles,
         instructions=execution.instructions,
         mismatch=first_mismatch(backend.core, golden, execution.tensors),
         folder=folder,
         host=backend.host_work,
+        notes=execution.notes,
     )
     return result, samples.outputs(graph, execution.tensors, name)
 

@@ -12,6 +12,7 @@ from bittrue.golden.graph import Tensors
 from bittrue.isa.rdna.target import TARGETS
 from bittrue.progress import Status, silent
 from bittrue.rtlgen.options import Options
+from bittrue.rtlgen.synth.parts import Simulation
 
 BACKENDS = ("rtl", "ptx", "sass", "rdna", "air")
 
@@ -23,6 +24,7 @@ class Settings:
     seed: int = 0
     waves: Path | None = None
     status: Status = silent
+    netlist: Simulation | None = None  # run Yosys's output in place of the RTL
 
     def __post_init__(self) -> None:
         validate.integer("seed", self.seed, (0, 2**63 - 1))
@@ -34,6 +36,7 @@ class Execution:
     tensors: Tensors
     cycles: int | None = None  # for one sample
     instructions: int | None = None  # for one sample
+    notes: Sequence[str] = ()
 
 
 class Backend(Protocol):

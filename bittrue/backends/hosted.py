@@ -21,6 +21,8 @@ class Hosted:
             raise InputError(f"there is nothing to check, as the host would run it all: {layers}")
         self.core, self._after = parts.core, parts.after
         self._backend = _create(name, parts.core, settings)
+        opaque = name == "rtl" and settings.netlist is not None  # only its ports can be seen
+        self.checked = [n for n in self.core.nodes if not opaque or n.output in self.core.outputs]
         offsets = name != "rtl"  # whose ports carry uint8 as it is
         self.host_work = (
             *_conversions(graph, "input", graph.inputs, offsets),
@@ -33,7 +35,7 @@ class Hosted:
 
     def run(self, golden: Tensors) -> Execution:
         execution = self._backend.run(golden)
-        tensors = {**golden, **{n.output: execution.tensors[n.output] for n in self.core.nodes}}
+        tensors = {**golden, **{n.output: execution.tensors[n.output] for n in self.checked}}
         for node in self._after:
             shape, operands = golden[node.output].shape, [tensors[t] for t in node.inputs]
             tensors[node.output] = reference.evaluate_node(node, operands, shape[0]).reshape(shape)
