@@ -68,9 +68,15 @@ _ECP5 = Family(
         "stopped before DSP and RAM mapping",
     ),
 )
+# Yosys 0.71 shuffles a RAM's first contents with XORs, which spread the undefined bits past a
+# ROM's end into its last word. They are zeroed between choosing the RAMs and mapping them.
+_ICE40_SCRIPT = (
+    "synth_ice40 -dsp -run :map_ram; memory_libmap -lib +/ice40/brams.txt; "
+    "setundef -zero -params t:$__ICE40_RAM4K_; synth_ice40 -dsp -run map_ram:"
+)
 _ICE40 = Family(
     # The package has too few pins for a kernel's ports. The logic behind the outputs stays.
-    script="synth_ice40 -dsp; delete -output",
+    script=f"{_ICE40_SCRIPT}; delete -output",
     lut="LUT4",
     mapped={
         "lut": {"SB_LUT4": 1},
@@ -80,7 +86,7 @@ _ICE40 = Family(
     },
     placed={"lut": {"ICESTORM_LC": 1}, "dsp": {"ICESTORM_DSP": 1}, "bram": {"ICESTORM_RAM": 1}},
     router="nextpnr-ice40",
-    simulation=Simulation("synth_ice40 -dsp", "fully mapped", "ice40/cells_sim.v"),
+    simulation=Simulation(_ICE40_SCRIPT, "fully mapped", "ice40/cells_sim.v"),
     caveats=("nextpnr does not time the inside of an iCE40's DSPs, so the real Fmax may be lower",),
 )
 _XC7 = Family(
