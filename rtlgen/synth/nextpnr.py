@@ -19,7 +19,7 @@ from bittrue.rtlgen.synth.yosys import NETLIST, Mapped
 
 LOG = "nextpnr.log"
 _REPORT = "timing.json"
-_CLOCK = "clk"
+_CLOCKS = {"clk", "aclk"}
 _UTILISATION = re.compile(r"^Info: \s+(\w+): +(\d+)/ *\d+ +\d+%$", re.MULTILINE)
 # Yosys names a cell after a signal near it, followed by the cells and pins on the way there.
 _GENERATED_SUFFIX = re.compile(r"(_(TRELLIS|SB|LUT4|CCU2C|PFUMX|L6MUX21|MULT18X18D|DP16KD)|\$).*")
@@ -70,7 +70,7 @@ def place_and_route(mapped: Mapped, part: Part, mhz: float, status: Status = sil
 
 def read_timing(report: Mapping[str, Any]) -> tuple[float, CriticalPath]:
     """Fmax and the path that sets it. The report also has paths to pins and to tied-off clocks."""
-    clock = next(name for name in report["fmax"] if _CLOCK in name.split("$"))
+    clock = next(name for name in report["fmax"] if _CLOCKS & set(name.split("$")))
     steps: Sequence[Mapping[str, Any]] = next(
         path["path"]
         for path in report["critical_paths"]

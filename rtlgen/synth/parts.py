@@ -68,11 +68,15 @@ _ECP5 = Family(
         "stopped before DSP and RAM mapping",
     ),
 )
-# Yosys 0.71 shuffles a RAM's first contents with XORs, which spread the undefined bits past a
-# ROM's end into its last word. They are zeroed between choosing the RAMs and mapping them.
+# synth_ice40, in pieces, with a step against each of two faults in Yosys 0.71.
 _ICE40_SCRIPT = (
-    "synth_ice40 -dsp -run :map_ram; memory_libmap -lib +/ice40/brams.txt; "
-    "setundef -zero -params t:$__ICE40_RAM4K_; synth_ice40 -dsp -run map_ram:"
+    "synth_ice40 -dsp -run :coarse; "
+    # Packing an adder of two registered products into a DSP loses one. An $alu is not packed.
+    "opt -nodffe -nosdff; wreduce; alumacc t:$add; "
+    "synth_ice40 -dsp -run coarse:map_ram; "
+    # Mapping a RAM spreads the undefined bits past a ROM's end into its last word.
+    "memory_libmap -lib +/ice40/brams.txt; setundef -zero -params t:$__ICE40_RAM4K_; "
+    "synth_ice40 -dsp -run map_ram:"
 )
 _ICE40 = Family(
     # The package has too few pins for a kernel's ports. The logic behind the outputs stays.

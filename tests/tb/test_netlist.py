@@ -22,6 +22,12 @@ def test_a_fully_mapped_ice40_keeps_the_last_word_of_a_rom_that_ends_inside_a_ra
     assert "fully mapped; only the outputs were compared" in str(report)
 
 
+def test_a_fully_mapped_ice40_keeps_both_products_of_an_adder_tree():
+    split = {"lanes": 2, "in_lanes": 2}
+    report = bittrue.simulate(dense(33, 31), "rtl", options=split, netlist=True, part="ice40-up5k")
+    assert report.passed, str(report)
+
+
 def test_an_ecp5_netlist_counts_only_the_outputs_as_compared():
     report = simulate(Graph.chain(dense(6, 5), dense(5, 3)), netlist=True)
     assert report.passed, str(report)
