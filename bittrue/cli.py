@@ -46,7 +46,7 @@ def _sim(arguments: argparse.Namespace) -> int:
         arguments.target,
         out=arguments.out or Path("build", Path(arguments.target).stem + layer),
         **_given(arguments, "backend", "expect", "waves", "against_runtime", *_MODEL_OPTIONS),
-        **_given(arguments, "netlist", "part"),
+        **_given(arguments, "netlist", "part", "rtl"),
         progress=True,
     )
     _save(arguments, report.outputs, report.to_json())
@@ -152,6 +152,7 @@ def _parser() -> argparse.ArgumentParser:
     sim.add_argument(
         "--against-runtime", action="store_true", help="compare with the real runtime too"
     )
+    sim.add_argument("--rtl", metavar="DIR", help="check this generated folder, edits and all")
     sim.add_argument("--netlist", action="store_true", help="simulate Yosys's output, not the RTL")
     sim.add_argument("--part", help="the netlist's: ecp5-85k (default) or ice40-up5k")
     sim.add_argument("--waves", action="store_true", help="write the RTL's waves.fst")

@@ -43,12 +43,14 @@ def simulate(
     against_runtime: bool = False,
     netlist: bool = False,
     part: str | None = None,
+    rtl: files.PathLike | None = None,
     progress: bool = False,
 ) -> Report:
     """Runs `target` on each backend and compares every tensor with the golden model's.
 
     Bad arguments raise InputError; whatever goes wrong in a backend is in the report. With `out`,
-    each backend's files are kept in a folder of its name there.
+    each backend's files are kept in a folder of its name there. `rtl` names a generated folder to
+    check in place of fresh RTL; nothing is written into it.
     """
     names = backends.select(backend)
     if waves and (out is None or "rtl" not in names):
@@ -56,11 +58,16 @@ def simulate(
     waves_file = Path(out or "", "rtl", WAVES) if waves else None
     settings = Settings(read_options(lanes, options), arch, seed, waves_file)
     settings = replace(settings, netlist=_netlist(netlist, part, names))
+    if rtl is not None:
+        if lanes is not None or options:
+            raise InputError(f"{rtl} keeps the lanes and options that it was generated with")
+        _check_edited(Path(rtl), names, out, waves)
+        settings = replace(settings, edited=Path(rtl))
     model_file = runtime_check.model_file(target, layer) if against_runtime else None
     flags = {"input": input, "layer": layer, "match": match, "seed": seed, "lanes": lanes}
     flags["option"] = ",".join(f"{k}={v}" for k, v in (options or {}).items()).lower() or None
     flags["arch"] = None if arch == Settings.arch else arch
-    synthesis = {"netlist": netlist or None, "part": part}
+    rtl_flags = {"netlist": netlist or None, "part": part, "rtl": rtl}
 
     def replayable(result: BackendResult, name: str, more: Mapping[str, object]) -> BackendResult:
         return replace(result, replay=_command(target, {"backend": name, **flags, **more}))
@@ -82,7 +89,7 @@ def simulate(
         for name in names:
             folder = None if out is None else Path(out, name)
             result, theirs = _check_backend(name, graph, golden, settings, folder)
-            results[name] = replayable(result, name, synthesis if name == "rtl" else {})
+            results[name] = replayable(result, name, rtl_flags if name == "rtl" else {})
             outputs |= theirs
     return Report(
         target=graph.name if layer is None else f"{graph.name}, layer {layer}",
@@ -135,17 +142,33 @@ def _netlist(wanted: bool, part: str | None, names: Sequence[str]) -> Simulation
     return chosen.family.simulation
 
 
+def _check_edited(
+    folder: Path, names: Sequence[str], out: files.PathLike | None, waves: bool
+) -> None:
+    if "rtl" not in names:
+        raise InputError("an RTL folder needs the rtl backend")
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder")
+    for name in names:
+        writes = out is not None and (waves or name != "rtl")
+        if writes and Path(out or "", name).resolve().is_relative_to(folder.resolve()):
+            raise InputError(f"this would write into {folder}, which it checks: give another --out")
+
+
 def _check_backend(
     name: str, graph: Graph, golden: Tensors, settings: Settings, folder: Path | None
 ) -> tuple[BackendResult, files.Arrays]:
     started = time.perf_counter()
+    edited = settings.edited if name == "rtl" else None
     try:
         settings.status(f"{name}: generating")
         backend = Hosted(name, graph, settings)
-        contents = backend.files(golden) if folder else {}
+        contents = backend.files(golden) if folder and not edited else {}
     except BittrueError as error:
         return BackendResult(time.perf_counter() - started, error=error), {}
-    if folder:
+    if edited:
+        folder = edited
+    elif folder:
         files.write_all(folder, contents)  # a bad folder is no fault of the backend's
         (folder / WAVES).unlink(missing_ok=True)  # an earlier run's would mislead
     try:
@@ -155,7 +178,7 @@ def _check_backend(
         return BackendResult(time.perf_counter() - started, error=error, folder=folder), {}
     result = BackendResult(
         time.perf_counter() - started,
-        compared=sum(golden[node.output].size for node in backend.checked),
+        compared=sum(golden[tensor].size for tensor in backend.checked(execution)),
         cycles=execution.cycles,
         instructions=execution.instructions,
         mismatch=first_mismatch(backend.core, golden, execution.tensors),

@@ -3,7 +3,6 @@
 import re
 from functools import cache
 from pathlib import Path
-from string import Template
 
 _HERE = Path(__file__).parent
 
@@ -15,7 +14,7 @@ def module(name: str) -> str:
 
 def top(template: str, **fields: object) -> str:
     text = (_HERE / "tops" / f"{template}.sv").read_text(encoding="utf-8")
-    return Template(text).substitute(fields)
+    return re.sub(r"\$\{(\w+)\}", lambda found: str(fields[found[1]]), text)
 
 
 def sources_for(text: str) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """Verilator's lint. Run as a module, it lints a spread of generated designs and the harness."""
 
+import re
 import subprocess
 import sys
 import tempfile
@@ -25,6 +26,13 @@ def lint(design: Design) -> str:
 def lint_harness(design: Design) -> str:
     """The same, for the harness with `design` inside."""
     return _lint(bench_sources(design), bench_arguments(design))
+
+
+def first_error(design: Design) -> str | None:
+    """What would stop Verilator from building the harness with `design` inside."""
+    arguments = [*bench_arguments(design), "--assert", "--no-timing", "-Wno-fatal"]
+    found = re.search(r"^%Error[\w-]*: (.*)", _lint(bench_sources(design), arguments), re.MULTILINE)
+    return found[1] if found else None
 
 
 def _lint(sources: Mapping[str, str], arguments: Sequence[str]) -> str:
@@ -54,6 +62,7 @@ def _designs() -> Iterator[tuple[str, Design]]:
         options, settings = Options(lanes=lanes), f"{lanes} lanes, {bits}-bit weights, {rule}"
         yield f"conv2d, {settings}", generate(conv, options)
         yield f"linear, {settings}", generate(linear, options)
+        yield f"stream, {settings}", generate(conv, Options(lanes=lanes, interface="axis"))
         yield f"writable, {settings}", generate(conv, options, Capacity())
 
 

@@ -12,6 +12,9 @@ class Job:
     state_names: tuple[str, ...]
     stress: bool
     seed: int
+    interface: str
+    input_packets: tuple[int, ...]
+    output_packets: tuple[int, ...]
 
 
 @dataclass(frozen=True)

@@ -20,8 +20,8 @@ def netlist_design(design: Design, how: Simulation, status: Status = silent) -> 
         sources=netlist_sources(design, how, status),
         images={},
         probe=None,
-        state_signal="rst",
-        state_names=("unknown (a netlist)", "reset"),
+        state_signal=None,
+        state_names=(),
     )
 
 

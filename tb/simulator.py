@@ -21,7 +21,7 @@ _BAD_IMAGE = re.compile(r"%Warning: (.*\$readmem.*)")  # Verilator would carry o
 @dataclass(frozen=True)
 class RtlRun:
     outputs: NDArray[np.int8]  # (samples, output bytes)
-    cycles: tuple[int, ...]  # of each sample, from start to done
+    cycles: tuple[int, ...]  # of each sample, from start to done; on a stream, the first sample's
     probed: tuple[bytes, ...]  # what the design's probe saw of each sample
 
 
@@ -66,6 +66,9 @@ class Simulator:
                 state_names=design.state_names,
                 stress=stress,
                 seed=self._seed,
+                interface=design.interface,
+                input_packets=design.input_packets,
+                output_packets=design.output_packets,
             )
         )
         log = process.new_output()

@@ -11,7 +11,7 @@ HARNESS_TOP = "bt_bench"
 
 def bench_sources(design: Design) -> dict[str, str]:
     """The design's sources and then the harness's, by relative path."""
-    harness = sorted(HARNESS.glob("*.sv"))
+    harness = sorted([*HARNESS.glob("*.sv"), *(HARNESS / design.interface).glob("*.sv")])
     return {
         **design.sources,
         **{f"harness/{file.name}": file.read_text(encoding="utf-8") for file in harness},
@@ -20,15 +20,15 @@ def bench_sources(design: Design) -> dict[str, str]:
 
 def bench_arguments(design: Design) -> list[str]:
     """Tells the harness what it holds."""
+    addresses = f"-GXAddressBits={design.x_address_bits}", f"-GYAddressBits={design.y_address_bits}"
     return [
         *("--top-module", HARNESS_TOP),
         f"-DBT_DESIGN={design.top}",
-        f"-DBT_STATE={design.state_signal}",
+        *([f"-DBT_STATE={design.state_signal}"] if design.state_signal else []),
         *([] if design.upload is None else ["-DBT_WRITABLE"]),
         *([f"-DBT_PROBE={design.probe}"] if design.probe else []),
         f"-DBT_PROBE_LANES={design.probe_lanes}",
-        f"-GXAddressBits={design.x_address_bits}",
-        f"-GYAddressBits={design.y_address_bits}",
+        *(addresses if design.interface == "memory" else []),
     ]
 
 

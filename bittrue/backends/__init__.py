@@ -25,6 +25,7 @@ class Settings:
     waves: Path | None = None
     status: Status = silent
     netlist: Simulation | None = None  # run Yosys's output in place of the RTL
+    edited: Path | None = None  # a generated folder to run in place of fresh RTL
 
     def __post_init__(self) -> None:
         validate.integer("seed", self.seed, (0, 2**63 - 1))
@@ -37,6 +38,7 @@ class Execution:
     cycles: int | None = None  # for one sample
     instructions: int | None = None  # for one sample
     notes: Sequence[str] = ()
+    outputs_only: bool = False  # the other tensors could not be seen
 
 
 class Backend(Protocol):

@@ -21,8 +21,6 @@ class Hosted:
             raise InputError(f"there is nothing to check, as the host would run it all: {layers}")
         self.core, self._after = parts.core, parts.after
         self._backend = _create(name, parts.core, settings)
-        opaque = name == "rtl" and settings.netlist is not None  # only its ports can be seen
-        self.checked = [n for n in self.core.nodes if not opaque or n.output in self.core.outputs]
         offsets = name != "rtl"  # whose ports carry uint8 as it is
         self.host_work = (
             *_conversions(graph, "input", graph.inputs, offsets),
@@ -33,9 +31,14 @@ class Hosted:
     def files(self, golden: Tensors) -> Mapping[str, bytes]:
         return self._backend.files(golden)
 
+    def checked(self, execution: Execution) -> list[int]:
+        """The tensors that came from the backend."""
+        written = (node.output for node in self.core.nodes)
+        return [t for t in written if not execution.outputs_only or t in self.core.outputs]
+
     def run(self, golden: Tensors) -> Execution:
         execution = self._backend.run(golden)
-        tensors = {**golden, **{n.output: execution.tensors[n.output] for n in self.checked}}
+        tensors = {**golden, **{t: execution.tensors[t] for t in self.checked(execution)}}
         for node in self._after:
             shape, operands = golden[node.output].shape, [tensors[t] for t in node.inputs]
             tensors[node.output] = reference.evaluate_node(node, operands, shape[0]).reshape(shape)

@@ -1,10 +1,17 @@
 """The RTL backend: one accelerator runs the whole graph."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
 
 from bittrue.backends import Execution, Settings
 from bittrue.golden.graph import Graph, Tensors
+from bittrue.rtlgen import manifest
+from bittrue.rtlgen.design import Design
+from bittrue.rtlgen.folder import standalone_files
 from bittrue.rtlgen.generate import generate
+from bittrue.rtlgen.streams import Streams
 
 
 @dataclass
@@ -13,26 +20,56 @@ class RtlBackend:
     settings: Settings
 
     def __post_init__(self) -> None:
-        self._design = generate(self.graph, self.settings.rtl)
+        self._no_probe = "the probe's signals, mask_q and bytes_i in u_core.u_results, are gone"
+        folder = self.settings.edited
+        self._design = self._read(folder) if folder else generate(self.graph, self.settings.rtl)
+        assert self._design.streams is not None
+        self._streams: Streams = self._design.streams
 
     def files(self, golden: Tensors) -> dict[str, bytes]:
-        return {name: text.encode() for name, text in self._design.files.items()}
+        sends = (run.send for run in self._streams.passes if run.send)
+        samples = self._samples(golden)
+        expected = [
+            np.frombuffer(golden[send.tensor].tobytes(), np.int8).reshape(samples, -1)
+            ^ send.sign_flip
+            for send in sends
+        ]
+        given = self._streams.input(golden, samples)
+        texts = standalone_files(self._design, given, np.concatenate(expected, axis=1))
+        described = manifest.describe(self.graph, self.settings.rtl, self._design)
+        return {name: text.encode() for name, text in texts.items()} | {manifest.NAME: described}
 
     def run(self, golden: Tensors) -> Execution:
+        from bittrue.tb.netlist import netlist_design, sent_tensors
         from bittrue.tb.simulator import Simulator  # generating does not need cocotb
 
-        streams = self._design.streams
-        assert streams is not None
-        given = streams.input(golden, samples=len(golden[self.graph.outputs[0]]))
-        if how := self.settings.netlist:
-            from bittrue.tb.netlist import netlist_design, sent_tensors
-
-            netlist = netlist_design(self._design, how, self.settings.status)
-            self.settings.status("rtl: building and running the netlist")
-            with Simulator(netlist, seed=self.settings.seed, waves=self.settings.waves) as live:
-                run = live.run(given)
-            note = f"this is Yosys's netlist, {how.extent}; only the outputs were compared"
-            return Execution(sent_tensors(streams, run.outputs), max(run.cycles), notes=[note])
-        with Simulator(self._design, seed=self.settings.seed, waves=self.settings.waves) as live:
+        design, streams, settings = self._design, self._streams, self.settings
+        blind = None if design.probe else self._no_probe  # why only the outputs can be seen
+        if how := settings.netlist:
+            design = netlist_design(design, how, settings.status)
+            blind = f"this is Yosys's netlist, {how.extent}"
+            settings.status("rtl: building and running the netlist")
+        given = streams.input(golden, self._samples(golden))
+        with Simulator(design, seed=settings.seed, waves=settings.waves) as live:
             run = live.run(given)
-        return Execution(streams.tensors(given, run.probed, run.outputs), cycles=max(run.cycles))
+        computed = sum(each.nest.outputs for each in streams.passes)
+        if settings.edited and not blind and set(map(len, run.probed)) != {computed}:
+            blind = f"the probe did not see the {computed:,} bytes that the layers compute"
+        if not blind:
+            return Execution(streams.tensors(given, run.probed, run.outputs), max(run.cycles))
+        note = f"{blind}; only the outputs were compared"
+        outputs = sent_tensors(streams, run.outputs)
+        return Execution(outputs, max(run.cycles), notes=[note], outputs_only=True)
+
+    def _read(self, folder: Path) -> Design:
+        from bittrue.tb.edited import read_design
+
+        found = manifest.read(folder, self.graph)
+        design = generate(replace(self.graph, name=found.target), found.options)
+        if manifest.design_digest(design) != found.design:
+            self._no_probe = "this bittrue would lay the model out differently"
+            design = replace(design, probe=None)
+        return read_design(folder, design)
+
+    def _samples(self, golden: Tensors) -> int:
+        return len(golden[self.graph.outputs[0]])

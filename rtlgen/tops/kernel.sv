@@ -33,4 +33,8 @@ ${parameters}
     .in_ready_i(in_ready), .in_last_i(in_last), .x_addr_o(x_addr),
     .out_valid_i(out_valid), .out_byte_i(out_byte), .y_addr_o(y_addr), .y_we_o(y_we), .y_din_o(y_din)
   );
+
+`ifndef SYNTHESIS
+${image_checks}
+`endif
 endmodule

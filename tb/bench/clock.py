@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 
 import cocotb.clock
-from cocotb.handle import LogicObject
+from cocotb.handle import Immediate, LogicObject
 from cocotb.simtime import get_sim_time
 from cocotb.triggers import First, Timer
 
@@ -26,12 +26,19 @@ class Clock(ABC):
         cycles = 0
         while cycles < limit:
             cycles += await self._run_burst(min(limit - cycles, self._burst), until, level)
-            if native.take_failures():
-                raise FailedAssertionError
-            self._on_progress()
+            self._check()
             if until is not None and until.value == level:
                 break
         return cycles
+
+    async def step(self) -> None:
+        """Runs one cycle whose edges cocotb's triggers see."""
+        await self.run(1)
+
+    def _check(self) -> None:
+        if native.take_failures():
+            raise FailedAssertionError
+        self._on_progress()
 
     @abstractmethod
     async def _run_burst(self, limit: int, until: LogicObject | None, level: int) -> int: ...
@@ -41,6 +48,12 @@ class FastClock(Clock):
     """A C++ loop. Simulation time stands still, so it leaves no waves and fires no triggers."""
 
     _burst = 2**14
+
+    async def step(self) -> None:
+        for level in (0, 1):
+            self._clk.value = Immediate(level)
+            await Timer(_PERIOD // 2, "step")
+        self._check()
 
     async def _run_burst(self, limit: int, until: LogicObject | None, level: int) -> int:
         return native.clock(self._clk, limit, until, level)

@@ -6,7 +6,7 @@ from cocotb.handle import Immediate
 
 from bittrue.tb.bench import native
 from bittrue.tb.bench.clock import Clock
-from bittrue.tb.bench.faults import DesignError
+from bittrue.tb.bench.faults import hang
 from bittrue.tb.messages import Job
 
 _DONE_FALLS_WITHIN = 4  # cycles after start drops
@@ -50,17 +50,13 @@ class Driver:
     async def wait_for_done(self) -> int:
         cycles = await self._clock.run(self._job.cycle_limit, self._harness.done)
         if not self._harness.done.value:
-            raise DesignError(f"hung in state {self._state()}: no done {cycles} cycles after start")
+            raise hang(self._harness, self._job, f"no done {cycles} cycles after start")
         return cycles
 
     async def drop_start(self) -> None:
         self._harness.start.value = Immediate(0)
         cycles = await self._clock.run(_DONE_FALLS_WITHIN, self._harness.done, level=0)
         if self._harness.done.value:
-            raise DesignError(
-                f"hung in state {self._state()}: done still high {cycles} cycles after start fell"
+            raise hang(
+                self._harness, self._job, f"done still high {cycles} cycles after start fell"
             )
-
-    def _state(self) -> str:
-        value, names = int(self._harness.state.value), self._job.state_names
-        return names[value] if 0 <= value < len(names) else f"{value}, which has no name"

@@ -1,5 +1,9 @@
 """How the bench ends a job in which the design misbehaved."""
 
+from typing import Any
+
+from bittrue.tb.messages import Job
+
 
 class DesignError(Exception):
     """The message follows the design's name in a sentence."""
@@ -7,3 +11,11 @@ class DesignError(Exception):
 
 class FailedAssertionError(Exception):
     """An assertion of the design or the monitor failed; Verilator has logged which."""
+
+
+def hang(harness: Any, job: Job, how: str) -> DesignError:
+    value, names = int(harness.state.value), job.state_names
+    if not names:
+        return DesignError(f"hung: {how}")
+    state = names[value] if 0 <= value < len(names) else f"{value}, which has no name"
+    return DesignError(f"hung in state {state}: {how}")

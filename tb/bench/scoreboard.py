@@ -26,8 +26,8 @@ class Scoreboard:
         return native.read(self._memory.data, self._size)
 
 
-def check_repeat(first: Run, again: Run) -> None:
-    """One sample must always give the same bytes in the same number of cycles."""
+def check_repeat(first: Run, again: Run, timed: bool = True) -> None:
+    """One sample must always give the same bytes and, if `timed`, take as many cycles."""
     if again.output != first.output:
         before, after = (memoryview(run.output).cast("b") for run in (first, again))
         index = next(i for i in range(len(before)) if before[i] != after[i])
@@ -36,5 +36,5 @@ def check_repeat(first: Run, again: Run) -> None:
         )
     if again.probed != first.probed:
         raise DesignError("computed other intermediate tensors for a sample than it first did")
-    if again.cycles != first.cycles:
+    if timed and again.cycles != first.cycles:
         raise DesignError(f"took {again.cycles} cycles for a sample that first took {first.cycles}")

@@ -38,4 +38,9 @@ async def serve(harness: Any) -> None:
     await Timer(10, "step")  # lets the initial blocks run
     clock = (TimedClock if "--trace" in cocotb.argv else FastClock)(harness.clk, host.keep_alive)
     while job := host.next_job():
-        host.send(await KernelBench(harness, clock, job).run())
+        if job.interface == "axis":
+            from bittrue.tb.bench.axis import AxisBench  # cocotbext-axi is slow to import
+
+            host.send(await AxisBench(harness, clock, job).run())
+        else:
+            host.send(await KernelBench(harness, clock, job).run())

@@ -1,7 +1,7 @@
 // The top of a simulation: a design with the kernel ports, its memories and its monitor.
 // The cocotb bench sees only variables marked public, since opening the rest slows Verilator.
 //
-// Macros: BT_DESIGN is the design's module, BT_STATE the path of its state register, and
+// Macros: BT_DESIGN is the design's module, BT_STATE (if defined) the path of its state register, and
 // BT_WRITABLE is defined if it has the upload port. BT_PROBE and BT_PROBE_LANES, if defined, are
 // the path and the width of the instance that its results pass through.
 module bt_bench #(
@@ -30,7 +30,10 @@ module bt_bench #(
 `endif
 
   `BT_DESIGN dut (.*);
+
+`ifdef BT_STATE
   assign state = 32'(dut.`BT_STATE);
+`endif
 
 `ifdef BT_PROBE
   bt_bench_probe #(.Lanes(`BT_PROBE_LANES)) probe (

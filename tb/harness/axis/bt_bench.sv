@@ -1,0 +1,48 @@
+// The top of a simulation of a design with AXI4-Stream ports, which cocotbext-axi drives.
+// The macros are those of memory/bt_bench.sv.
+module bt_bench;
+  logic        clk           /*verilator public_flat_rw*/ = 1'b0;
+  logic        rst           /*verilator public_flat_rw*/ = 1'b1;
+  logic        s_axis_tvalid /*verilator public_flat_rw*/ = 1'b0;
+  logic        s_axis_tready /*verilator public_flat_rd*/;
+  logic [7:0]  s_axis_tdata  /*verilator public_flat_rw*/;
+  logic        s_axis_tlast  /*verilator public_flat_rw*/;
+  logic        m_axis_tvalid /*verilator public_flat_rd*/;
+  logic        m_axis_tready /*verilator public_flat_rw*/ = 1'b0;
+  logic [7:0]  m_axis_tdata  /*verilator public_flat_rd*/;
+  logic        m_axis_tlast  /*verilator public_flat_rd*/;
+  logic        frame_error   /*verilator public_flat_rd*/;
+  int unsigned state         /*verilator public_flat_rd*/;
+
+  `BT_DESIGN dut (.aclk(clk), .aresetn(!rst), .*);
+
+`ifdef BT_STATE
+  assign state = 32'(dut.`BT_STATE);
+`endif
+
+`ifdef BT_PROBE
+  bt_bench_probe #(.Lanes(`BT_PROBE_LANES)) probe (
+    .clk_i(clk), .mask_i(dut.`BT_PROBE.mask_q), .bytes_i(dut.`BT_PROBE.bytes_i)
+  );
+`endif
+
+  // Python is needed only on cycles that are `busy`. It says which of its two sides want a beat.
+  logic        sending   /*verilator public_flat_rw*/ = 1'b0;
+  logic        receiving /*verilator public_flat_rw*/ = 1'b0;
+  logic        busy      /*verilator public_flat_rd*/;
+  int unsigned sent      /*verilator public_flat_rd*/;
+  int unsigned received  /*verilator public_flat_rd*/;
+
+  assign busy = (s_axis_tvalid ? s_axis_tready : sending)
+             || (m_axis_tvalid && (m_axis_tready || receiving));
+
+  always_ff @(posedge clk) begin
+    sent     <= rst ? 0 : sent + 32'(s_axis_tvalid && s_axis_tready);
+    received <= rst ? 0 : received + 32'(m_axis_tvalid && m_axis_tready);
+  end
+
+  bt_bench_monitor monitor (
+    .clk_i(clk), .rst_i(rst), .valid_i(m_axis_tvalid), .ready_i(m_axis_tready),
+    .beat_i({m_axis_tlast, m_axis_tdata})
+  );
+endmodule
