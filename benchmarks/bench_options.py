@@ -39,8 +39,8 @@ def cells(options: dict[str, object]) -> dict[str, int]:
 
 def measure() -> Iterator[Figure]:
     for unit, count in cells({}).items():
-        # The requantiser has two DSPs, so the ternary array has none.
-        yield Figure("every saving taken", count, unit, at_most=2 if unit == "DSPs" else None)
+        # The requantiser takes one DSP, so the ternary array has none.
+        yield Figure("every saving taken", count, unit, at_most=1 if unit == "DSPs" else None)
     for first, option in DECLINED:
         before, after = cells(first), cells(first | option)
         name = ", ".join(f"{key}={value}".lower() for key, value in option.items())

@@ -1,6 +1,7 @@
 """What a model is made of, as an object, as text and as JSON."""
 
 import math
+import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -12,11 +13,26 @@ from bittrue.golden.graph import Graph, Node
 from bittrue.golden.layers import WeightedLayer
 from bittrue.golden.targets import Target, load
 from bittrue.report import JSON_FORMAT, caveats
+from bittrue.rtlgen.arithmetic import RefusedOptionError
 from bittrue.rtlgen.options import Options, read_options
 from bittrue.rtlgen.plan import Plan, plan
 from bittrue.text import counted, printable, table
 
 Shape = tuple[int, ...]
+
+# Each RTL option's parameter.
+_SIZES = {
+    "requantisers": "Requantisers",
+    "banks": "Banks",
+    "weight_bits": "WeightBits",
+    "accumulator_bits": "AccBits",
+}
+_SWITCHES = {
+    "fast_mac": "FastMac",
+    "ternary_fast_path": "Ternary",
+    "shared_requant": "SharedRequant",
+    "fuses_relu": "HasClamp",
+}
 
 
 @dataclass(frozen=True)
@@ -53,12 +69,17 @@ class RtlInfo:
 
     def __str__(self) -> str:
         chosen = self.parameters
-        return (
-            f"rtl: {self.cycles:,} cycles on {chosen['OutLanes']}x{chosen['InLanes']} lanes and "
-            f"{counted(chosen['Requantisers'], 'requantiser')}, {self.multipliers_busy:.0%} busy; "
-            f"{chosen['WeightBits']}-bit weights, {chosen['AccBits']}-bit accumulators, "
+        options = [
+            *(f"{option}={chosen[name]}" for option, name in _SIZES.items()),
+            *(f"{option}={str(bool(chosen[name])).lower()}" for option, name in _SWITCHES.items()),
+            f"requant_precision={'q0.15' if chosen['MultiplierBits'] == 15 else 'q0.31'}",
+        ]
+        heading = (
+            f"rtl: {self.cycles:,} cycles on {chosen['OutLanes']}x{chosen['InLanes']} lanes, "
+            f"{self.multipliers_busy:.0%} busy, "
             f"{chosen['ActivationRows'] * chosen['Banks']:,} bytes of activations"
         )
+        return "\n  ".join([heading, *textwrap.wrap(" ".join(options), 96)])
 
 
 @dataclass(frozen=True)
@@ -109,6 +130,8 @@ def info(
     warnings = [f"{node}: {risk}" for node in graph.nodes for risk in overflow.risks(node.layer)]
     try:
         planned = _rtl_plan(graph, rtl_options)
+    except RefusedOptionError:
+        raise
     except InputError as error:
         planned, warnings = None, [*warnings, str(error)]
     cycles = planned.layer_cycles if planned else {}

@@ -17,6 +17,10 @@ MIN_SUM_BITS = 17  # bt_multiply cuts the sum at bit 16
 WIDEST = 32
 
 
+class RefusedOptionError(InputError):
+    """The RTL could run the model, but not with this option."""
+
+
 @dataclass(frozen=True)
 class Arithmetic:
     """Each field is the parameter of bt_core with the same name."""
@@ -132,5 +136,5 @@ def _saving(name: str, asked: bool | None, safe: bool, why_not: str) -> bool:
     return safe if asked is None else asked
 
 
-def _refusal(option: str, why: str) -> InputError:
-    return InputError(f"{option} would change the results: {why}")
+def _refusal(option: str, why: str) -> RefusedOptionError:
+    return RefusedOptionError(f"{option} would change the results: {why}")

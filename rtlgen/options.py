@@ -69,6 +69,8 @@ def read_options(lanes: int | None, options: Mapping[str, object] | None) -> Opt
         for name, value in (options or {}).items()
     }
     if lanes is not None:
+        if given.get("lanes", lanes) != lanes:
+            raise InputError(f"lanes is given twice, as {lanes} and as {given['lanes']}")
         given["lanes"] = validate.integer("lanes", lanes, (1, MAX_LANES))
     return schema.convert(given, Options)
 

@@ -38,6 +38,7 @@ def parameters(target, **options):
 
 def test_savings_are_taken_only_where_they_are_safe():
     assert SAVINGS.items() <= parameters(frugal()).items()
+    assert "ternary_fast_path=true" in str(bittrue.info(frugal()))
     assert not SAVINGS.items() & parameters(demanding()).items()
 
 
@@ -71,6 +72,8 @@ def test_an_override_changes_the_hardware_and_not_the_results(options, changed):
 def test_an_option_that_would_change_results_is_refused(option, reason, tmp_path):
     with pytest.raises(InputError, match=f"would change the results: {reason}"):
         bittrue.generate(demanding(), "rtl", tmp_path, options=option)
+    with pytest.raises(InputError, match=reason):
+        bittrue.info(demanding(), options=option)
 
 
 def test_equal_scales_that_round_differently_are_not_shared():
