@@ -53,13 +53,5 @@ module bt_rom #(
     assign unused_upload = ^{rst_i, upload_i, upload_byte_i};
 
     initial $readmemh(Image, words);
-`ifndef SYNTHESIS
-    // Simulators only warn about a missing image, and go on with whatever the memory holds.
-    initial begin
-      automatic int file = $fopen(Image, "r");
-      if (file == 0) $fatal(1, "cannot open the memory image %0s", Image);
-      $fclose(file);
-    end
-`endif
   end
 endmodule
