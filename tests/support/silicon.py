@@ -17,8 +17,15 @@ def listings(pattern):
     return sorted(f"{path.parent.name}/{path.name}" for path in ROOT.glob(f"*/{pattern}"))
 
 
+LISTINGS = sorted(name for suffix in ISAS for name in listings(f"*{suffix}"))
+
+
+def read_fields(case):
+    return json.loads((ROOT / case / "launch.json").read_text())
+
+
 def read_launch(case):
-    fields = json.loads((ROOT / case / "launch.json").read_text())
+    fields = read_fields(case)
     args = tuple(
         Buffer(value) if kind == "buffer" else Scalar(kind, value)
         for arg in fields["args"]
@@ -47,7 +54,11 @@ def assert_reproduces(listing):
     inputs = read_arrays(case, "inputs")
     banks = read_banks(case) if path.suffix == ".sass" else None
     outcome = run(path.read_text(), ISAS[path.suffix], read_launch(case), inputs, banks)
+    tolerances = read_fields(case).get("tolerance", {})
     for name, expected in (inputs | read_arrays(case, "expected")).items():
-        bits = f"u{expected.itemsize}"
-        np.testing.assert_array_equal(outcome.buffers[name].view(bits), expected.view(bits), name)
+        got, bits = outcome.buffers[name], f"u{expected.itemsize}"
+        if name in tolerances:
+            np.testing.assert_allclose(got, expected, **tolerances[name], err_msg=name)
+        else:
+            np.testing.assert_array_equal(got.view(bits), expected.view(bits), name)
     return outcome
