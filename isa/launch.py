@@ -1,6 +1,9 @@
 """How a kernel is started. This and the listing's text are all that an interpreter is given."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+FunctionConstant = bool | int | float | Sequence[bool | int | float]
 
 
 @dataclass(frozen=True)
@@ -15,12 +18,23 @@ class Scalar:
 
 
 @dataclass(frozen=True)
+class DeviceVariable:
+    """A variable in global memory, whose address the driver writes into constant bank 4."""
+
+    name: str
+    data: bytes
+    offset: int  # of its address in the bank
+
+
+@dataclass(frozen=True)
 class SassResources:
     """What a cubin declares and its listing omits."""
 
     registers: int | None = None
     static_shared_bytes: int | None = None
     stack_bytes: int | None = None
+    parameter_sizes: tuple[int, ...] | None = None  # in bytes
+    variables: tuple[DeviceVariable, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -31,3 +45,5 @@ class Launch:
     args: tuple[Buffer | Scalar, ...]
     shared_bytes: int = 0
     sass: SassResources | None = None
+    # Metal's, each by its name or its decimal index.
+    function_constants: Mapping[str, FunctionConstant] = field(default_factory=dict, hash=False)
