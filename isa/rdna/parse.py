@@ -1,313 +1,173 @@
-"""Reads RDNA assembly: its instructions, kernel descriptors and argument metadata.
+"""Reads RDNA assembly: its instructions, data, kernel descriptors and argument metadata.
 
-The syntax is llvm-mc's, without its macros, conditionals and expressions.
+The syntax is llvm-mc's, without its macros and conditionals, or expressions in operands.
 """
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
-from typing import Annotated
-
-import msgspec
+from enum import Enum, auto
 
 from bittrue.errors import InputError
-from bittrue.isa.rdna.syntax import (
-    Argument,
-    Instruction,
-    Kernel,
-    Listing,
-    Modified,
-    ModifierValue,
-    Name,
-    Operand,
-    Register,
-    Relocation,
-)
+from bittrue.isa.rdna import data
+from bittrue.isa.rdna.expressions import Symbols
+from bittrue.isa.rdna.line import NAME, WORD, Line
+from bittrue.isa.rdna.metadata import KernelEntry, read_metadata
+from bittrue.isa.rdna.statement import plain_instruction, read_instruction
+from bittrue.isa.rdna.syntax import Argument, Instruction, Kernel, Listing
 
-_WORD = r"[A-Za-z_.$][\w.$]*"
-_INTEGER = r"-?(?:0[xX][0-9a-fA-F]{1,16}|0[bB][01]{1,64}|0[0-7]{0,22}|[1-9]\d{0,19})(?![\w.])"
-_INDEX = r"\s*(\d{1,4})\s*"
-
-_STRING_OR_COMMENT = re.compile(
-    r'"(?:[^"\\\n]|\\.)*"|(?:;|//|^[ \t]*#).*|/\*[\s\S]*?(?:\*/|\Z)', re.MULTILINE
-)
-_SPACE = re.compile(r"\s*")
-_LABEL = re.compile(rf"({_WORD})\s*:(?!:)")
-_NAME = re.compile(_WORD)
-_NUMBER = re.compile(_INTEGER)
-_FLOAT = re.compile(r"-?\d+\.\d*(?:[eE][-+]?\d+)?(?![\w.])")
-_REGISTER = re.compile(rf"([vs])(?:(\d{{1,4}})(?:\.([lh]))?(?![\w.$])|\[{_INDEX}(?::{_INDEX})?\])")
-_RELOCATION = re.compile(rf"({_WORD})@([\w@]+)([-+]\d{{1,10}})?")
-_WRAPPER = re.compile(r"(neg|abs|sext)\(")
-_MODIFIER_WITH_VALUE = re.compile(r"(?!(?:neg|abs|sext)\()\w+(?:\(|:(?!:))")
+_STRING_OR_COMMENT = re.compile(r'"(?:[^"\\\n]|\\.)*"|;.*|//.*|\#.*|/\*[\s\S]*?(?:\*/|\Z)')
+_LABEL = re.compile(rf"({WORD})\s*:(?!:)")
+_FIELD = re.compile(r"\s*\.amdhsa_(\w+)\s+(0|[1-9][0-9]{0,18})\s*")
 _TARGET = re.compile(r'"amdgcn-amd-amdhsa-[^-"]*-(gfx\w+)[^"]*"')
 _SECTION = re.compile(r'"?([^\s",]+)')
+_CODE_END_PADDING = re.compile(r"\d+\s*,\s*4\s*,\s*(3214868480|0xbf9f0000)\s*$")  # s_code_end
 
 _WITHOUT_EFFECT = {
     *(".addrsig", ".addrsig_sym", ".amdhsa_code_object_version", ".file", ".global", ".globl"),
-    *(".hidden", ".ident", ".loc", ".p2align", ".p2alignl", ".protected", ".set", ".size"),
+    *(".hidden", ".ident", ".loc", ".local", ".p2align", ".p2alignl", ".protected", ".size"),
     *(".type", ".weak"),
 }
-_DATA = {".ascii", ".asciz", ".byte", ".fill", ".long", ".quad", ".short", ".zero"}
-_CODE_END_PADDING = re.compile(r"\d+\s*,\s*4\s*,\s*(3214868480|0xbf9f0000)\s*$")  # s_code_end
+
+
+class _Section(Enum):
+    CODE = auto()
+    CONSTANTS = auto()
+    VARIABLES = auto()
+    OTHER = auto()  # notes and debugging information
+
+
+_SECTIONS = {
+    ".text": _Section.CODE,
+    ".rodata": _Section.CONSTANTS,
+    ".data": _Section.VARIABLES,
+    ".bss": _Section.VARIABLES,
+}
 
 
 def parse(text: str) -> Listing:
     """Parses a whole `.s` file. Malformed text raises InputError with its line and column."""
-    reader = _Reader(_lines(text))
-    for line in reader.lines:
-        reader.statement(line)
-    return reader.listing()
+    return _Reader(text).listing()
 
 
-class _Line:
-    """A cursor over one line, which always rests on something other than white space."""
-
-    def __init__(self, number: int, text: str) -> None:
-        self.number = number
-        self.text = text
-        self._move(0)
-
-    def _move(self, position: int) -> None:
-        space = _SPACE.match(self.text, position)
-        assert space is not None
-        self.position = space.end()
-
-    def error(self, problem: str) -> InputError:
-        return InputError(f"line {self.number}, column {self.position + 1}: {problem}")
-
-    def at_end(self) -> bool:
-        return self.position == len(self.text)
-
-    def at(self, literal: str) -> bool:
-        return self.text.startswith(literal, self.position)
-
-    def skip(self, literal: str) -> bool:
-        if found := self.at(literal):
-            self._move(self.position + len(literal))
-        return found
-
-    def take(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
-        if match := pattern.match(self.text, self.position):
-            self._move(match.end())
-        return match
-
-    def expected(self, what: str) -> InputError:
-        rest = self.text[self.position :].split()
-        found = repr(rest[0][:40]) if rest else "the end of the line"
-        return self.error(f"expected {what}, found {found}")
-
-    def need(self, pattern: re.Pattern[str], what: str) -> re.Match[str]:
-        if match := self.take(pattern):
-            return match
-        raise self.expected(what)
-
-    def close(self, literal: str) -> None:
-        if not self.skip(literal):
-            raise self.expected(repr(literal))
-
-    def finish(self) -> None:
-        if not self.at_end():
-            raise self.expected("the end of the line")
+def _blank(match: re.Match[str]) -> str:
+    """Keeps what follows a comment on its line and in its column."""
+    if match[0].startswith("/*"):
+        return re.sub(r"[^\n]", " ", match[0])
+    return match[0] if match[0].startswith('"') else ""
 
 
-def _lines(text: str) -> Iterator[_Line]:
-    def blank(match: re.Match[str]) -> str:  # keeps what follows on its line and in its column
-        if match[0].startswith("/*"):
-            return re.sub(r"[^\n]", " ", match[0])
-        return match[0] if match[0].startswith('"') else ""
-
-    for number, line in enumerate(_STRING_OR_COMMENT.sub(blank, text).split("\n"), 1):
-        yield _Line(number, line.rstrip())
-
-
-def _integer(text: str) -> int:
-    digits = text.removeprefix("-")
-    return int(text, 8 if digits.startswith("0") and digits.isdigit() else 0)
-
-
-def _instruction(line: _Line) -> Instruction:
-    first = _operation(line, " ".join(line.text[line.position :].split()))
-    if line.skip("::"):
-        first = replace(first, partner=_operation(line, first.text))
-    line.finish()
-    return first
-
-
-def _operation(line: _Line, text: str) -> Instruction:
-    mnemonic = line.need(_NAME, "an instruction")[0].lower()
-    operands = []
-    if not (line.at_end() or _MODIFIER_WITH_VALUE.match(line.text, line.position)):
-        operands.append(_operand(line))
-        while line.skip(","):
-            operands.append(_operand(line))
-    modifiers: dict[str, ModifierValue] = {}
-    while not (line.at_end() or line.at("::")):
-        if modifiers:
-            any(line.skip(separator) for separator in "|&,")
-        start = line.position
-        name = line.need(_NAME, "a comma or a modifier")[0]
-        if name in modifiers:
-            line.position = start
-            raise line.error(f"the modifier {name} is given twice")
-        modifiers[name] = _modifier_value(line)
-    return Instruction(mnemonic, tuple(operands), modifiers, line.number, text)
-
-
-def _operand(line: _Line, depth: int = 0) -> Operand:
-    start = line.position
-    if match := line.take(_REGISTER):
-        file, single, half, low, high = match.groups()
-        first = int(single or low)
-        last = int(high or first)
-        if last < first:
-            line.position = start
-            raise line.error(f"the register range {match[0]} runs backwards")
-        return Register(file, first, last - first + 1, half)
-    if match := line.take(_NUMBER):
-        return _integer(match[0])
-    if match := line.take(_FLOAT):
-        return float(match[0])
-    if depth < 2:  # -|v1| is as deep as modifiers go
-        if line.skip("-"):
-            return Modified("neg", _operand(line, depth + 1))
-        if (match := line.take(_WRAPPER)) or line.skip("|"):
-            inner = _operand(line, depth + 1)
-            line.close(")" if match else "|")
-            return Modified(match[1] if match else "abs", inner)
-    if match := line.take(_RELOCATION):
-        return Relocation(match[1], match[2], int(match[3] or 0))
-    return Name(line.need(_NAME, "an operand")[0])
-
-
-def _modifier_value(line: _Line) -> ModifierValue:
-    if line.skip("("):
-        value = _number_or_name(line)
-        line.close(")")
-        return value
-    if line.at("::") or not line.skip(":"):
-        return None
-    if not line.skip("["):
-        return _number_or_name(line)
-    items = [_integer(line.need(_NUMBER, "a number")[0])]
-    while line.skip(","):
-        items.append(_integer(line.need(_NUMBER, "a number")[0]))
-    line.close("]")
-    return tuple(items)
-
-
-def _number_or_name(line: _Line) -> int | str:
-    if match := line.take(_NUMBER):
-        return _integer(match[0])
-    return line.need(_NAME, "a number or a name")[0]
-
-
-_Bytes = Annotated[int, msgspec.Meta(ge=0, le=1 << 16)]
-
-
-class _ArgumentEntry(msgspec.Struct, rename=lambda name: f".{name}"):
-    offset: _Bytes
-    size: _Bytes
-    value_kind: str
-
-
-class _KernelEntry(msgspec.Struct, rename=lambda name: f".{name}"):
-    name: str
-    max_flat_workgroup_size: int
-    args: tuple[_ArgumentEntry, ...] = ()
-
-
-class _Metadata(msgspec.Struct, rename=lambda name: f"amdhsa.{name}"):
-    kernels: tuple[_KernelEntry, ...]
-
-
-@dataclass
 class _Reader:
-    lines: Iterator[_Line]
-    arch: str | None = None
-    in_code: bool = True
-    instructions: list[Instruction] = field(default_factory=list)
-    labels: dict[str, int] = field(default_factory=dict)
-    descriptors: dict[str, dict[str, int]] = field(default_factory=dict)
-    metadata: dict[str, _KernelEntry] = field(default_factory=dict)
+    def __init__(self, text: str) -> None:
+        self._lines = enumerate(_STRING_OR_COMMENT.sub(_blank, text).split("\n"), 1)
+        self._arch: str | None = None
+        self._section = _Section.CODE
+        self._instructions: list[Instruction] = []
+        self._labels: dict[str, int] = {}
+        self._descriptors: dict[str, dict[str, int | Line]] = {}
+        self._metadata: dict[str, KernelEntry] = {}
+        self._data, self._symbols = data.Data(), Symbols()
+        seen: dict[str, Instruction] = {}
+        for number, line in self._lines:
+            words = " ".join(line.split())
+            if not words:
+                continue
+            if self._section is not _Section.CODE or words[0] == "." or words[-1] == ":":
+                self._statement(Line(number, line.rstrip()))
+            elif same := seen.get(words):
+                self._instructions.append(same.on_line(number))
+            elif instruction := plain_instruction(number, words):
+                self._instructions.append(instruction)
+            elif instruction := self._statement(Line(number, line.rstrip())):
+                seen[instruction.text] = instruction
 
-    def statement(self, line: _Line) -> None:
+    def _statement(self, line: Line) -> Instruction | None:
         while label := line.take(_LABEL):
-            if label[1] in self.labels:
+            if label[1] in self._labels or label[1] in self._data.variables:
                 line.position = label.start()
                 raise line.error(f"the label {label[1]} is defined twice")
-            if self.in_code:
-                self.labels[label[1]] = len(self.instructions)
+            if self._section is _Section.CODE:
+                self._labels[label[1]] = len(self._instructions)
+            elif self._section is not _Section.OTHER:
+                self._data.start(label[1], writable=self._section is _Section.VARIABLES)
         if line.at("."):
             self._directive(line)
         elif not line.at_end():
-            if not self.in_code:
+            if self._section is not _Section.CODE:
                 raise line.error("an instruction must be in a .text section")
-            self.instructions.append(_instruction(line))
+            self._instructions.append(read_instruction(line))
+            return self._instructions[-1]
+        return None
 
-    def _directive(self, line: _Line) -> None:
-        directive = line.need(_NAME, "a directive")
+    def _directive(self, line: Line) -> None:
+        directive, in_code = line.need(NAME, "a directive"), self._section is _Section.CODE
         match name := directive[0]:
             case ".amdgcn_target":
-                self.arch = line.need(_TARGET, 'a target such as "amdgcn-amd-amdhsa--gfx1100"')[1]
+                self._arch = line.need(_TARGET, 'a target such as "amdgcn-amd-amdhsa--gfx1100"')[1]
             case ".text" | ".rodata" | ".data" | ".bss":
-                self.in_code = name == ".text"
+                self._section = _SECTIONS[name]
             case ".section":
-                self.in_code = line.need(_SECTION, "a section name")[1].startswith(".text")
+                stem = ".".join(line.need(_SECTION, "a section name")[1].split(".")[:2])
+                self._section = _SECTIONS.get(stem, _Section.OTHER)
+            case ".set":
+                symbol = line.need(NAME, "a name")[0]
+                line.close(",")
+                self._symbols.definitions[symbol] = line
             case ".amdhsa_kernel":
-                kernel = line.need(_NAME, "a kernel name")[0]
-                self.descriptors[kernel] = self._descriptor(line)
+                kernel = line.need(NAME, "a kernel name")[0]
+                self._descriptors[kernel] = self._descriptor(line)
             case ".amdgpu_metadata":
-                self._read_metadata(line)
-            case ".fill" if line.take(_CODE_END_PADDING):
+                lines = (text.rstrip() for _, text in self._block(line, ".end_amdgpu_metadata"))
+                self._metadata |= read_metadata(line, "\n".join(lines))
+            case ".comm" | ".lcomm":
+                self._data.common(line)
+            case ".p2align" if not in_code:
+                self._data.align(line)
+            case ".fill" if in_code and line.take(_CODE_END_PADDING):
                 pass
-            case _ if name in _WITHOUT_EFFECT or (name in _DATA and not self.in_code):
+            case _ if name in _WITHOUT_EFFECT or name.startswith(".cfi_"):
                 pass
+            case _ if self._section is _Section.OTHER:
+                pass
+            case _ if name in data.DIRECTIVES and not in_code:
+                self._data.directive(name, line)
             case _:
                 line.position = directive.start()
-                where = " among instructions" if name in _DATA else ""
+                where = " among instructions" if name in data.DIRECTIVES else ""
                 raise line.error(f"the directive {name} is not supported{where}")
 
-    def _block(self, opening: _Line, closing: str) -> Iterator[_Line]:
-        for line in self.lines:
-            if line.at(closing):
+    def _block(self, opening: Line, closing: str) -> Iterator[tuple[int, str]]:
+        for number, text in self._lines:
+            if text.lstrip().startswith(closing):
                 return
-            yield line
+            yield number, text
         raise opening.error(f"this block has no {closing}")
 
-    def _descriptor(self, opening: _Line) -> dict[str, int]:
-        fields = {}
-        for line in self._block(opening, ".end_amdhsa_kernel"):
-            if not line.at_end():
+    def _descriptor(self, opening: Line) -> dict[str, int | Line]:
+        fields: dict[str, int | Line] = {}
+        for number, text in self._block(opening, ".end_amdhsa_kernel"):
+            if plain := _FIELD.fullmatch(text):
+                fields[plain[1]] = int(plain[2])
+            elif not (line := Line(number, text.rstrip())).at_end():
                 line.close(".amdhsa_")
-                name = line.need(_NAME, "a field of the kernel descriptor")[0]
-                fields[name] = _integer(line.need(_NUMBER, "a number")[0])
-                line.finish()
+                fields[line.need(NAME, "a field of the kernel descriptor")[0]] = line
         return fields
 
-    def _read_metadata(self, opening: _Line) -> None:
-        lines = self._block(opening, ".end_amdgpu_metadata")
-        document = "\n".join(line.text for line in lines)
-        try:
-            metadata = msgspec.yaml.decode(document, type=_Metadata)
-        except (msgspec.MsgspecError, ValueError) as error:
-            if mark := getattr(error.__context__, "problem_mark", None):
-                place = f"line {opening.number + 1 + mark.line}, column {mark.column + 1}"
-                raise InputError(f"{place}: the metadata is not valid YAML") from None
-            raise opening.error(f"in the metadata, {' '.join(str(error).split())}") from None
-        self.metadata |= {kernel.name: kernel for kernel in metadata.kernels}
-
     def listing(self) -> Listing:
-        if self.arch is None:
+        if self._arch is None:
             raise InputError("the listing has no .amdgcn_target directive to name its GPU")
-        kernels = {}
-        for name, descriptor in self.descriptors.items():
-            if name not in self.labels:
-                raise InputError(f"the kernel {name} has a descriptor but no label in the code")
-            if name not in self.metadata:
-                raise InputError(f"the kernel {name} is missing from .amdgpu_metadata")
-            entry = self.metadata[name]
-            arguments = tuple(Argument(a.offset, a.size, a.value_kind) for a in entry.args)
-            threads = entry.max_flat_workgroup_size
-            kernels[name] = Kernel(self.labels[name], descriptor, arguments, threads)
-        return Listing(self.arch, tuple(self.instructions), self.labels, kernels)
+        kernels = {name: self._kernel(name) for name in self._descriptors}
+        instructions = tuple(self._instructions)
+        return Listing(self._arch, instructions, self._labels, kernels, self._data.variables)
+
+    def _kernel(self, name: str) -> Kernel:
+        if name not in self._labels:
+            raise InputError(f"the kernel {name} has a descriptor but no label in the code")
+        if name not in self._metadata:
+            raise InputError(f"the kernel {name} is missing from .amdgpu_metadata")
+        descriptor = {
+            field: value if isinstance(value, int) else self._symbols.evaluate(value)
+            for field, value in self._descriptors[name].items()
+        }
+        entry = self._metadata[name]
+        arguments = tuple(Argument(a.offset, a.size, a.value_kind) for a in entry.args)
+        return Kernel(self._labels[name], descriptor, arguments, entry.max_flat_workgroup_size)

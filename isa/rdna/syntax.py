@@ -1,7 +1,7 @@
 """What an RDNA listing says, with no meaning attached yet."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,11 +31,12 @@ class Name:
 
 @dataclass(frozen=True, slots=True)
 class Relocation:
-    """`table@rel32@lo+4`."""
+    """`table@rel32@lo+4`, or half of a long branch's `(target-origin)`."""
 
     symbol: str
     kind: str
     addend: int
+    origin: str | None = None
 
     def __str__(self) -> str:
         return f"{self.symbol}@{self.kind}{self.addend:+}"
@@ -52,10 +53,21 @@ class Modified:
         return f"{self.modifier}({self.operand})"
 
 
-Operand = Register | Name | Relocation | Modified | int | float
+@dataclass(frozen=True, slots=True)
+class Call:
+    """`hwreg(HW_REG_MODE, 0, 4)` or `swizzle(SWAP, 16)`."""
+
+    function: str
+    arguments: tuple[int | str, ...]
+
+    def __str__(self) -> str:
+        return f"{self.function}({', '.join(map(str, self.arguments))})"
+
+
+Operand = Register | Name | Relocation | Modified | Call | int | float
 
 # `glc` is None, `offset:4` and `vmcnt(4)` are 4, `dst_sel:WORD_1` is text, `neg_lo:[1,0]` a tuple.
-ModifierValue = int | str | tuple[int, ...] | None
+ModifierValue = int | str | tuple[int, ...] | Call | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,6 +78,10 @@ class Instruction:
     line: int
     text: str
     partner: "Instruction | None" = None  # what follows `::` in a dual-issue pair
+
+    def on_line(self, line: int) -> "Instruction":
+        partner = self.partner and self.partner.on_line(line)
+        return Instruction(self.mnemonic, self.operands, self.modifiers, line, self.text, partner)
 
 
 @dataclass(frozen=True)
@@ -84,8 +100,17 @@ class Kernel:
 
 
 @dataclass(frozen=True)
+class Variable:
+    writable: bool
+    alignment: int = 1
+    data: bytearray = field(default_factory=bytearray)
+    pointers: dict[int, tuple[str, int]] = field(default_factory=dict)  # offset: symbol, addend
+
+
+@dataclass(frozen=True)
 class Listing:
     arch: str  # such as gfx1100
     instructions: tuple[Instruction, ...]
     labels: Mapping[str, int]  # the index of the instruction that each one precedes
     kernels: Mapping[str, Kernel]
+    variables: Mapping[str, Variable]
