@@ -13,7 +13,19 @@ from bittrue.sim.trace import current
 class Type(NamedTuple):
     bits: int
     signed: bool = False
-    floating: bool = False
+    exponent: int = 0  # how many of a float's bits hold it
+
+    @property
+    def floating(self) -> bool:
+        return self.exponent > 0
+
+    @property
+    def fraction(self) -> int:
+        return self.bits - 1 - self.exponent
+
+    @property
+    def bias(self) -> int:
+        return (1 << self.exponent - 1) - 1
 
     @property
     def mask(self) -> int:
@@ -43,14 +55,24 @@ class Type(NamedTuple):
 BOOL = Type(1)
 U8, U16, U32, U64 = (Type(bits) for bits in (8, 16, 32, 64))
 I8, I16, I32, I64 = (Type(bits, signed=True) for bits in (8, 16, 32, 64))
-F32 = Type(32, floating=True)
+F16, F32, F64 = Type(16, exponent=5), Type(32, exponent=8), Type(64, exponent=11)
+BF16, TF32 = Type(16, exponent=8), Type(19, exponent=8)
+E4M3, E5M2 = Type(8, exponent=4), Type(8, exponent=5)
+
+
+def _native(op: Op, type: Type) -> Op:
+    """A FLOAT_ micro-op, or its DOUBLE_ twin."""
+    if type not in (F32, F64):
+        raise TypeError(f"{type} has no operators: use floats.py")
+    return op if type == F32 else Op[op.name.replace("FLOAT", "DOUBLE")]
 
 
 def _wrapping(op: Op, float_op: Op | None = None) -> Callable[[Value, Value | float], Value]:
     """An operator whose result depends on its operands' low bits alone."""
 
     def operator(a: Value, b: Value | float) -> Value:
-        return apply(float_op if a.type.floating and float_op else op, a.type, a, a.like(b))
+        chosen = _native(float_op, a.type) if a.type.floating and float_op else op
+        return apply(chosen, a.type, a, a.like(b))
 
     return operator
 
@@ -109,7 +131,7 @@ class Value:
         return self.like(other) - self
 
     def __truediv__(self, other: Value | float) -> Value:
-        return apply(Op.FLOAT_DIV, F32, self.to(F32), self.like(other))
+        return apply(_native(Op.FLOAT_DIV, self.type), self.type, self, self.like(other))
 
     def __rtruediv__(self, other: float) -> Value:
         return self.like(other) / self
@@ -123,11 +145,13 @@ class Value:
         return self - self // other * other
 
     def __neg__(self) -> Value:
-        return (self.view(U32) ^ 1 << 31).view(F32) if self.type.floating else 0 - self
+        if self.type.floating:
+            return (self.view(self.type.unsigned) ^ 1 << self.type.bits - 1).view(self.type)
+        return 0 - self
 
     def __abs__(self) -> Value:
         if self.type.floating:
-            return (self.view(U32) & I32.max).view(F32)
+            return (self.view(self.type.unsigned) & self.type.mask >> 1).view(self.type)
         return select(self < 0, -self, self)
 
     def __invert__(self) -> Value:
@@ -166,6 +190,8 @@ class Value:
         raise TypeError("a value differs between lanes: use select()")
 
     def _compare(self, op: Op, other: Value | float) -> Value:
+        if self.type.floating:
+            return apply(_native(op, self.type), BOOL, self, self.like(other))
         return apply(op, BOOL, self.extended(), self.like(other).extended())
 
 
@@ -201,8 +227,14 @@ def apply(op: Op, type: Type, *sources: Value) -> Value:
     return Value(current().compute(_micro_op(op, type, *sources)), type)
 
 
+def _float_bits(number: float, type: Type) -> int:
+    """The short formats are the leading bits of a longer one."""
+    data = struct.pack({5: "<e", 8: "<f", 11: "<d"}[type.exponent], number)
+    return int.from_bytes(data, "little") >> 8 * len(data) - type.bits
+
+
 def constant(number: float, type: Type) -> Value:
-    bits = int.from_bytes(struct.pack("<f", number), "little") if type.floating else int(number)
+    bits = _float_bits(number, type) if type.floating else int(number)
     extended = ((bits & type.mask) ^ type.sign) - type.sign
     return Value(current().extra("constant", extended & U64.mask), type)
 

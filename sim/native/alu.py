@@ -6,6 +6,7 @@ from bittrue.sim.microops import Op
 from bittrue.sim.native.builder import Word
 
 NAN = 0x7FFF_FFFF
+DOUBLE_NAN, DOUBLE_QUIET = 0xFFF8 << 48, 1 << 51
 
 
 def divide(a: Word, b: Word) -> Word:
@@ -24,6 +25,25 @@ def on_floats(function: Callable[..., Word], *rows: Word) -> Word:
     """Hosts differ in the NaN that they make, so every NaN becomes the one an H100 makes."""
     result = function(*(row.as_float() for row in rows))
     return result.float_equals(result).choose(result.float_bits(), NAN)
+
+
+def on_doubles(function: Callable[..., Word], *rows: Word) -> Word:
+    """A NaN result is the first NaN operand, quieted, or else the one an H100 makes."""
+    nan: Word | int = DOUBLE_NAN
+    for row in reversed(rows):
+        nan = row.as_double().float_equals(row.as_double()).choose(nan, row | DOUBLE_QUIET)
+    result = function(*(row.as_double() for row in rows))
+    return result.float_equals(result).choose(result.float_bits(), nan)
+
+
+def fused(a: Word, b: Word, c: Word) -> Word:
+    return a.intrinsic("fma", b, c)
+
+
+def set_rounding(a: Word, mode: Word) -> Word:
+    """Passes `a` through, which ties it to the float operation that it precedes or follows."""
+    mode.set_host_rounding()
+    return a
 
 
 ALU: dict[Op, Callable[..., Word]] = {
@@ -50,11 +70,23 @@ ALU: dict[Op, Callable[..., Word]] = {
     Op.FLOAT_ADD: lambda a, b: on_floats(Word.float_add, a, b),
     Op.FLOAT_MUL: lambda a, b: on_floats(Word.float_multiply, a, b),
     Op.FLOAT_DIV: lambda a, b: on_floats(Word.float_divide, a, b),
-    Op.FLOAT_FMA: lambda a, b, c: on_floats(lambda x, y, z: x.intrinsic("fma", y, z), a, b, c),
+    Op.FLOAT_FMA: lambda a, b, c: on_floats(fused, a, b, c),
     Op.FLOAT_EQUAL: lambda a, b: a.as_float().float_equals(b.as_float()).as_number(),
     Op.FLOAT_LESS: lambda a, b: a.as_float().float_less(b.as_float()).as_number(),
-    Op.FLOAT_NEAREST: lambda a: on_floats(lambda x: x.intrinsic("rint"), a),
-    Op.FLOAT_FLOOR: lambda a: on_floats(lambda x: x.intrinsic("floor"), a),
-    Op.FLOAT_FROM_UNSIGNED: lambda a: a.to_float().float_bits(),
-    Op.FLOAT_TO_UNSIGNED: lambda a: a.as_float().to_unsigned(),  # saturates; NaN gives 0
+    Op.FLOAT_SQRT: lambda a: on_floats(lambda x: x.intrinsic("sqrt"), a),
+    Op.FLOAT_TO_DOUBLE: lambda a: a.as_float().widened().float_bits(),
+    Op.DOUBLE_ADD: lambda a, b: on_doubles(Word.float_add, a, b),
+    Op.DOUBLE_MUL: lambda a, b: on_doubles(Word.float_multiply, a, b),
+    Op.DOUBLE_DIV: lambda a, b: on_doubles(Word.float_divide, a, b),
+    Op.DOUBLE_FMA: lambda a, b, c: on_doubles(fused, a, b, c),
+    Op.DOUBLE_SQRT: lambda a: on_doubles(lambda x: x.intrinsic("sqrt"), a),
+    Op.DOUBLE_EQUAL: lambda a, b: a.as_double().float_equals(b.as_double()).as_number(),
+    Op.DOUBLE_LESS: lambda a, b: a.as_double().float_less(b.as_double()).as_number(),
+    Op.DOUBLE_NEAREST: lambda a: on_doubles(lambda x: x.intrinsic("rint"), a),
+    Op.DOUBLE_FLOOR: lambda a: on_doubles(lambda x: x.intrinsic("floor"), a),
+    Op.DOUBLE_TRUNCATE: lambda a: on_doubles(lambda x: x.intrinsic("trunc"), a),
+    Op.DOUBLE_TO_FLOAT: lambda a: a.as_double().narrowed().float_bits(),
+    Op.DOUBLE_TO_UNSIGNED: lambda a: a.as_double().to_unsigned(),  # saturates; NaN gives 0
+    Op.DOUBLE_FROM_SIGNED: lambda a: a.to_double().float_bits(),
+    Op.SET_ROUNDING: set_rounding,
 }

@@ -16,6 +16,7 @@ from bittrue.sim.microops import LANES
 WORD = ir.IntType(64)
 ROW = ir.VectorType(WORD, LANES)
 FLOATS = ir.VectorType(ir.FloatType(), LANES)
+DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
 POINTER = ir.PointerType()
 Block = Any
 
@@ -90,18 +91,33 @@ class Word:
     def as_float(self) -> Word:
         return self.new(self.ir.bitcast(self.ir.trunc(self.value, _lanes_of(32)), FLOATS))
 
-    def float_bits(self) -> Word:
-        return self.new(self.ir.zext(self.ir.bitcast(self.value, _lanes_of(32)), ROW))
+    def as_double(self) -> Word:
+        return self.new(self.ir.bitcast(self.value, DOUBLES))
 
-    def to_float(self) -> Word:
-        return self.new(self.ir.uitofp(self.value, FLOATS))
+    def float_bits(self) -> Word:
+        lanes = ROW if self.value.type == DOUBLES else _lanes_of(32)
+        return self.new(self.ir.zext(self.ir.bitcast(self.value, lanes), ROW))
+
+    def widened(self) -> Word:
+        return self.new(self.ir.fpext(self.value, DOUBLES))
+
+    def narrowed(self) -> Word:
+        return self.new(self.ir.fptrunc(self.value, FLOATS))
+
+    def to_double(self) -> Word:
+        return self.new(self.ir.sitofp(self.value, DOUBLES))
 
     def to_unsigned(self) -> Word:
-        return self.code.call("llvm.fptoui.sat.v32i64.v32f32", ROW, self.value)
+        return self.code.call("llvm.fptoui.sat.v32i64.v32f64", ROW, self.value)
+
+    def set_host_rounding(self) -> None:
+        """From the first lane: 0 toward zero, 1 to nearest, 2 up, 3 down."""
+        mode = self.ir.trunc(self.ir.extract_element(self.value, WORD(0)), ir.IntType(32))
+        self.code.call("llvm.set.rounding", ir.VoidType(), mode)
 
     def intrinsic(self, name: str, *others: Word) -> Word:
         """An LLVM intrinsic whose operands and result are rows of this one's type."""
-        suffix = "v32f32" if self.value.type == FLOATS else "v32i64"
+        suffix = f"v32{self.value.type.element.intrinsic_name}"
         values = (word.value for word in (self, *others))
         return self.code.call(f"llvm.{name}.{suffix}", self.value.type, *values)
 

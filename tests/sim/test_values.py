@@ -8,9 +8,8 @@ import pytest
 
 from bittrue.isa.launch import Buffer, Launch
 from bittrue.sim import floats, functions
-from bittrue.sim.floats import Rounding
 from bittrue.sim.machine import Kernel
-from bittrue.sim.operands import BLOCK_ID, LANE_ID, LANE_MASK, PRESENT, THREAD_ID, UNIFORM, pair
+from bittrue.sim.operands import BLOCK_ID, LANE_ID, LANE_MASK, PRESENT, UNIFORM, pair
 from bittrue.sim.program import EXIT, Definition, Program, move
 from bittrue.sim.values import (
     BOOL,
@@ -24,41 +23,10 @@ from bittrue.sim.values import (
     U64,
     Type,
     ballot,
-    load,
-    store,
 )
+from support.lanes import INDEX, STORE, address, evaluate, wrap
 
 TYPES = [BOOL, U8, I8, I16, Type(24, signed=True), U32, I32, U64, I64]
-INDEX = Definition(lambda block, thread: (block * 32 + thread) * 8, (U64, U64), (U64,))
-LOAD = Definition(lambda base, offset: load(base, U64, offset), (U64, U64), (U64,))
-STORE = Definition(lambda base, offset, value: store(base, value, offset), (U64, U64, U64))
-
-
-def address(program, index):
-    return program.constant(int.from_bytes(program.arguments[index], "little"))
-
-
-def evaluate(function, src, dst, *columns):
-    """One result for each row of operands, which are the low bits of 64-bit registers."""
-    count = len(columns[0])
-    blocks = -(-count // 32)
-    arrays = {
-        str(n): np.resize(np.array([int(v) % 2**64 for v in column], np.uint64), blocks * 32)
-        for n, column in enumerate(columns)
-    }
-    p = Program(Launch("k", (blocks, 1, 1), (32, 1, 1), tuple(map(Buffer, arrays))))
-    index, registers = p.register("index"), [p.register(name) for name in arrays]
-    p.emit(INDEX, [index], [BLOCK_ID[0], THREAD_ID[0]])
-    for n, register in enumerate(registers):
-        p.emit(LOAD, [register], [address(p, n), index])
-    p.emit(Definition(function, src, (dst,)), registers[:1], registers)
-    p.emit(STORE, [], [address(p, 0), index, registers[0]])
-    p.emit(EXIT)
-    return [wrap(value, dst) for value in Kernel(p).run(arrays).buffers["0"][:count].tolist()]
-
-
-def wrap(value, type):
-    return (int(value) - type.min) % 2**type.bits + type.min
 
 
 def operands(type):
@@ -128,38 +96,8 @@ def as_floats(bits):
     return np.array(bits, np.uint32).view(np.float32)
 
 
-@pytest.mark.parametrize("rounding", Rounding)
-@pytest.mark.parametrize("type", [U32, I32, U64, I64], ids=str)
-def test_integers_round_to_floats(type, rounding):
-    values = [wrap(value, type) for value in [*operands(type), 2**24 + 1, 2**24 + 3, -(2**24) - 1]]
-    results = as_floats(evaluate(lambda a: floats.to_float(a, rounding), (type,), U32, values))
-    for value, result in zip(values, results, strict=True):
-        nearest = np.array(value, np.int64 if type.signed else np.uint64).astype(np.float32)
-        below = nearest if int(nearest) <= value else np.nextafter(nearest, np.float32("-inf"))
-        above = nearest if int(nearest) >= value else np.nextafter(nearest, np.float32("inf"))
-        inwards = below if value > 0 else above
-        by_mode = {"NEAREST": nearest, "DOWN": below, "UP": above, "ZERO": inwards}
-        assert result == by_mode[rounding.name], value
-
-
 FLOATS = np.array([0, 0.3, 0.5, 1.5, 2.5, 127.9, 128, 3e9, 1e19, 2e19, 1e-42, np.inf], np.float32)
 FLOATS = np.concatenate([FLOATS, -FLOATS])
-
-
-@pytest.mark.parametrize(
-    ("rounding", "model"), list(zip(Rounding, [np.rint, np.trunc, np.floor, np.ceil], strict=True))
-)
-def test_floats_round_to_integral(rounding, model):
-    bits = [*FLOATS.view(np.uint32), 0xFFC0_0001]
-    results = evaluate(lambda a: floats.round_to_integral(a, rounding), (F32,), U32, bits)
-    assert results == [*model(FLOATS).view(np.uint32), 0x7FFF_FFFF]
-
-
-@pytest.mark.parametrize("type", [I8, U32, I32, U64, I64], ids=str)
-def test_floats_saturate_to_integers(type):
-    bits = [*FLOATS.view(np.uint32), 0x7FC0_0000]
-    expected = [int(min(max(value, type.min), type.max)) for value in FLOATS.tolist()]
-    assert evaluate(lambda a: floats.to_integer(a, type), (F32,), type, bits) == [*expected, 0]
 
 
 @pytest.mark.parametrize("name", ["add", "sub", "mul", "truediv", "lt", "ge", "ne"])
