@@ -1,11 +1,15 @@
 """Runs a few RDNA or SASS instructions in one wave, and gives back chosen registers."""
 
+import re
+
 import numpy as np
 
 from bittrue.isa.launch import Buffer, Launch
 from bittrue.sim.run import run
 
 LANES = 32
+WAIT = "s_waitcnt vmcnt(0) lgkmcnt(0)"
+LATE = re.compile(r"ds_|s_(buffer_)?load|(global|scratch|buffer|flat)_(load|atomic)")
 
 
 def _run(text, isa, count, data, block):
@@ -14,7 +18,7 @@ def _run(text, isa, count, data, block):
     return run(text, isa, launch, buffers).buffers["out"]
 
 
-def rdna_listing(lines, arch="gfx1100", **descriptor):
+def rdna_listing(lines, arch="gfx1100", first="", **descriptor):
     fields = {
         "user_sgpr_kernarg_segment_ptr": 1,
         "next_free_vgpr": 64,
@@ -23,9 +27,10 @@ def rdna_listing(lines, arch="gfx1100", **descriptor):
     } | descriptor
     return "\n".join(
         [
-            f'k: .amdgcn_target "amdgcn-amd-amdhsa--{arch}"',
+            f"k: {first}",
             *lines,
             "s_endpgm",
+            f'.amdgcn_target "amdgcn-amd-amdhsa--{arch}"',
             ".amdhsa_kernel k",
             *(f".amdhsa_{name} {value}" for name, value in fields.items()),
             ".end_amdhsa_kernel",
@@ -38,11 +43,14 @@ def rdna_listing(lines, arch="gfx1100", **descriptor):
     )
 
 
-def run_rdna(code, results, arch="gfx1100", data=(), block=(LANES, 1, 1), **descriptor):
-    """One row of lanes for each result. `code` starts on line 3, with `data` at s[60:61]."""
+def run_rdna(code, results, arch="gfx1100", data=(), block=(LANES, 1, 1), waits=True, **descriptor):
+    """One row of lanes for each result. `code` starts on line 3, with `data` at s[60:61].
+
+    With `waits`, a line that waits for it follows each load.
+    """
     lines = [
-        "s_load_dwordx4 s[60:63], s[0:1], 0",
-        *code.split("; "),
+        WAIT,
+        *(f"{line}\n{WAIT}" if waits and LATE.match(line) else line for line in code.split("; ")),
         "s_cselect_b32 s58, 1, 0",
         "s_mov_b32 s59, exec_lo",
         "s_mov_b32 exec_lo, -1",
@@ -52,7 +60,8 @@ def run_rdna(code, results, arch="gfx1100", data=(), block=(LANES, 1, 1), **desc
     for row, name in enumerate(results):
         lines.append(f"v_mov_b32 v63, { {'scc': 's58', 'exec': 's59'}.get(name, name) }")
         lines.append(f"global_store_dword v62, v63, s[62:63] offset:{4 * LANES * row}")
-    return _run(rdna_listing(lines, arch, **descriptor), "rdna", len(results), data, block)
+    text = rdna_listing(lines, arch, "s_load_dwordx4 s[60:63], s[0:1], 0", **descriptor)
+    return _run(text, "rdna", len(results), data, block)
 
 
 def run_sass(code, results, data=(), block=(LANES, 1, 1)):

@@ -81,7 +81,9 @@ def random_program(seed):
 
 
 def recorded(name):
-    return parse_function((Path(__file__).parent / f"hazards/{name}.sass").read_text(), "k")
+    return parse_function(
+        (Path(__file__).parents[2] / f"hazards/sass-{name}/kernel.sass").read_text(), "k"
+    )
 
 
 def controls(*lines):
