@@ -6,12 +6,13 @@ B, column r). Registers run down the tiles first, then along the dimension that 
 
 from collections.abc import Callable, Sequence
 from functools import reduce
+from itertools import product
 from typing import NamedTuple
 
 from bittrue.sim import floats
 from bittrue.sim.float_formats import exponent_field, integral, power_of_two, widen
 from bittrue.sim.floats import Mode, Rounding, pack, unpack
-from bittrue.sim.functions import maximum, saturate
+from bittrue.sim.functions import maximum, popcount, saturate
 from bittrue.sim.microops import ALL_LANES
 from bittrue.sim.values import (
     F16,
@@ -47,7 +48,12 @@ class _Term(NamedTuple):
 
 
 def dot(
-    row: Sequence[Value], column: Sequence[Value], total: Value, *, saturating: bool = False
+    row: Sequence[Value],
+    column: Sequence[Value],
+    total: Value,
+    *,
+    saturating: bool = False,
+    rounding: Rounding = Rounding.NEAREST,
 ) -> Value:
     """Adds the products to `total`, in its type. Floats are fused one product at a time."""
     type = total.type
@@ -56,7 +62,7 @@ def dot(
     for x, y in zip(row, column, strict=True):
         if type.floating:
             factors = (v if v.type == type else floats.convert(v, type) for v in (x, y))
-            total = floats.fma(next(factors), next(factors), total)
+            total = floats.fma(next(factors), next(factors), total, Mode(rounding))
         else:
             total += x.to(type) * y.to(type)
     return total
@@ -115,8 +121,9 @@ def mma(
     types: Types,
     *,
     saturating: bool = False,
+    rounding: Rounding = Rounding.NEAREST,
 ) -> list[Value]:
-    """The registers of A * B + C, for 8 columns and 8 or 16 rows."""
+    """The registers of A * B + C, for 8 columns and any multiple of 8 rows."""
     meet(constant(ALL_LANES, U32))
     lane, tiles = lane_id(), len(a) // len(b)
     row, columns = lane >> 2, [(lane & 3) * 2 + n for n in range(2)]
@@ -128,9 +135,25 @@ def mma(
     else:
         rows = [_line(a[tile::tiles], types.a, row) for tile in range(tiles)]
         lines = [_line(b, types.b, column) for column in columns]
-        d = [dot(x, y, next(totals), saturating=saturating) for x in rows for y in lines]
+        d = [
+            dot(x, y, next(totals), saturating=saturating, rounding=rounding)
+            for x in rows
+            for y in lines
+        ]
     step = 2 if types.d == F16 else 1
     return [pack(d[n : n + step]) for n in range(0, len(d), step)]
+
+
+def count_bits(
+    a: Sequence[Value], b: Sequence[Value], c: Sequence[Value], op: Callable[[Value, Value], Value]
+) -> list[Value]:
+    """Like `mma` on single bits, with `op` in place of the product."""
+    meet(constant(ALL_LANES, U32))
+    lane, tiles = lane_id(), len(a) // len(b)
+    rows = [_line(a[tile::tiles], U32, lane >> 2) for tile in range(tiles)]
+    columns = [_line(b, U32, (lane & 3) * 2 + n) for n in range(2)]
+    pairs = zip(product(rows, columns), c, strict=True)
+    return [sum(map(popcount, map(op, x, y)), total.view(U32)) for (x, y), total in pairs]
 
 
 def transpose(word: Value) -> Value:
