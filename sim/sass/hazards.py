@@ -1,14 +1,14 @@
 """Finds where a SASS schedule may go wrong: short stalls, missing waits and stale reuse flags."""
 
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
 
-from bittrue.isa.sass.syntax import PT, Function, Immediate, Instruction, Label, Register
+from bittrue.isa.sass.syntax import PT, Control, Function, Immediate, Instruction, Label, Register
 from bittrue.sim.in_flight import Fault, Graph, Watch, follow
 from bittrue.sim.program import Source
-from bittrue.sim.sass.latencies import Port
+from bittrue.sim.sass.latencies import LONGEST, Port
 from bittrue.sim.sass.scoreboard import Scoreboard, cycles, drains
-from bittrue.sim.sass.usage import BLOCK_BARRIER, Usage, register_name, usage
+from bittrue.sim.sass.usage import BLOCK_BARRIER, Usage, register_name
 
 _FOREVER = 99  # cycles: more than any fixed latency
 _FLOW = frozenset({"BRA", "BRX", "CALL", "RET", "EXIT", "BPT", "WARPSYNC"})
@@ -17,9 +17,15 @@ _FLOW = frozenset({"BRA", "BRX", "CALL", "RET", "EXIT", "BPT", "WARPSYNC"})
 def find_hazards(function: Function) -> list[Watch]:
     code, graph = function.instructions, _graph(function)
     known: dict[str, Usage] = {}
-    usages = [known.get(each.text) or known.setdefault(each.text, usage(each)) for each in code]
+    usages = [known.get(each.text) or known.setdefault(each.text, Usage(each)) for each in code]
     pipeline = _Pipeline(function, graph, usages)
     return [*Scoreboard(code, usages).watches(graph), *pipeline.stalls(), *pipeline.reuse()]
+
+
+@cache
+def _cycles(stall: int, yields: bool) -> int:
+    control = Control(stall, yields)
+    return _FOREVER if drains(control) else cycles(control)
 
 
 def _is_indirect(jump: Instruction) -> bool:
@@ -55,26 +61,24 @@ class _Pipeline:
 
     def __init__(self, function: Function, graph: Graph, usages: list[Usage]) -> None:
         self._code, self._graph, self._usages = function.instructions, graph, usages
-        self._cycles = [
-            _FOREVER if drains(each.control) else cycles(each.control) for each in self._code
-        ]
+        self._cycles = [_cycles(each.control.stall, each.control.yields) for each in self._code]
         for index in graph.jumps:
             if _is_indirect(self._code[index]):  # nobody measured how long one takes
                 self._cycles[index] = _FOREVER
 
     def stalls(self) -> Iterator[Watch]:
         usages, stalls, jumps = self._usages, self._cycles, self._graph.jumps
-        end = len(usages)
+        touched, end = [use.reads | use.writes for use in usages], len(usages)
         for first, use in enumerate(usages):
             for needs, registers in use.results:
                 # Most results are cleared by a look at the next few instructions.
-                index, distance, longest = first + 1, stalls[first], max(needs)
+                index, distance, longest = first + 1, stalls[first], needs[LONGEST]
                 while distance < longest and index < end:
-                    second = usages[index]
                     if index in jumps or (
-                        (second.reads | second.writes) & registers
+                        touched[index] & registers
                         and any(
-                            bits & registers and distance < needs[p] for p, bits in second.ports
+                            bits & registers and distance < needs[p]
+                            for p, bits in usages[index].ports
                         )
                     ):
                         step = partial(self._stall_step, first, needs, longest)
@@ -87,6 +91,8 @@ class _Pipeline:
         self, first: int, needs: tuple[int, ...], longest: int, state: tuple[int, int], index: int
     ) -> tuple[tuple[int, int] | None, Fault | None]:
         (distance, registers), use = state, self._usages[index]
+        if self._code[first].opcode == "R2UR" and self._code[first].control.write is not None:
+            return None, None  # the scoreboard's business
         fault = None
         for port, bits in use.ports:
             if bits & registers and distance < needs[port]:

@@ -26,11 +26,13 @@ class Port(IntEnum):
     UNMEASURED = auto()
 
 
-Needs = tuple[int, ...]  # cycles, for each port
+Needs = tuple[int, ...]  # cycles for each port, and then the most of them
+LONGEST = len(Port)
 
 
 def _needs(*first: int, **named: int) -> Needs:
-    return (*first, *(named.get(port.name, 0) for port in list(Port)[len(first) :]))
+    needs = (*first, *(named.get(port.name, 0) for port in list(Port)[len(first) :]))
+    return *needs, max(needs)
 
 
 def sooner(needs: Needs) -> Needs:

@@ -80,13 +80,16 @@ class Scoreboard:
         self._most_allowed = max((event.allowed for event in self._events.values()), default=0)
 
     def watches(self, graph: Graph) -> Iterator[Watch]:
-        starts = {index: self._starts(index, event) for index, event in self._events.items()}
+        starts = {
+            index: self._starts(index, event.queues, event.control) if event.queues else ()
+            for index, event in self._events.items()
+        }
         return late_watches(graph, Late(starts, self._touched, self._step, self._explain))
 
-    def _starts(self, index: int, event: _Event) -> list[tuple[_Pending, int]]:
-        queues, control, use = event.queues, event.control, self._usages[index]
+    def _starts(self, index: int, queues: _Queues, control: Control) -> list[tuple[_Pending, int]]:
+        use = self._usages[index]
         is_move = self._code[index].opcode == "R2UR"  # of fixed latency, if it sets no barrier
-        if not queues or drains(control) or (is_move and control.write is None):
+        if drains(control) or (is_move and control.write is None):
             return []
         write, either = _bit(control.write), _bit(control.write) | _bit(control.read)
         unseen = 0
@@ -104,19 +107,16 @@ class Scoreboard:
         event = self._events.get(index)
         if event is None:
             return pending, self._touched[index]
-        control = event.control
-        covering = pending.own & ~pending.unseen | pending.covers
-        if event.waits & covering or (
-            event.counted & covering
-            and (pending.later >= event.allowed or not event.counted & pending.own)
-        ):
+        queue, is_result, own, covers, later, unseen = pending
+        queues, control, counted, allowed, waits = event
+        covers |= own & ~unseen
+        if waits & covers or (counted & covers and (later >= allowed or not counted & own)):
             return None, 0
-        queue = event.queues and event.queues[pending.is_result]
-        in_order = queue is not None and queue == pending.queue
+        in_order = queue is not None and queues is not None and queues[is_result] == queue
         clash = self._usages[index].reads if in_order else self._touched[index]
-        if drains(control):
+        if not control.stall and drains(control):
             return None, clash
-        if not (event.queues or pending.unseen):
+        if not (in_order or unseen or self._most_allowed):
             return pending, clash
         return _after(pending, control.write, control.read, in_order, self._most_allowed), clash
 

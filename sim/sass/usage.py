@@ -1,7 +1,8 @@
 """The registers that an instruction reads and writes, as bit sets, and through which ports."""
 
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from bittrue.isa.sass.syntax import CONSTANT_INDEX, Constant, Instruction, Memory, Operand, Register
 from bittrue.sim.sass.latencies import (
@@ -18,6 +19,10 @@ from bittrue.sim.sass.latencies import (
 T = TypeVar("T")
 
 _FIRST_BIT = {"P": 1, "UP": 9, "UR": 17, "R": 81}
+_BITS = {
+    file: [1 << first + n for n in range(CONSTANT_INDEX[file])] + [0]
+    for file, first in _FIRST_BIT.items()
+}
 BLOCK_BARRIER = 1  # BAR writes this bit and LDS reads it, as if it were a register
 PREDICATES = (1 << _FIRST_BIT["UR"]) - 2
 GENERAL = (1 << 260) - 1 << _FIRST_BIT["R"]
@@ -26,6 +31,11 @@ REGISTER_BITS = GENERAL.bit_length()
 STORES = frozenset({"ST", "STG", "STL", "STS", "STSM", "RED", "REDG", "LDGSTS"})
 _NO_RESULT = STORES | {"BAR", "BRA", "BRX", "BREAK", "CALL", "EXIT", "RET", "WARPSYNC", "NANOSLEEP"}
 _MEMORY = STORES | {"LD", "LDG", "LDL", "LDS", "LDSM", "LDC", "ULDC", "ATOM", "ATOMG", "ATOMS"}
+_WIDE_ADDEND = Port.WIDE_ADDEND
+_RESULT_PORTS = {
+    **dict.fromkeys(ALU, Port.ALU_RESULT),
+    **dict.fromkeys(("ULDC", "UMOV"), Port.UNIFORM_MOVE_RESULT),
+}
 _DATA_WORDS = {"128": 4, "4": 4, "2": 2, "64": 2, "S64": 2, "U64": 2, "F64": 2}
 _MMA_WORDS = {  # of A, B and C
     "IMMA.16832": (4, 2, 4),
@@ -38,26 +48,85 @@ _MMA_WORDS = {  # of A, B and C
 }
 
 
-class Usage(NamedTuple):
-    reads: int
-    writes: int
-    ports: tuple[tuple[Port, int], ...]  # where it may come too soon after another instruction
-    results: tuple[tuple[Needs, int], ...]  # where another may come too soon after it
-    slots: tuple[int, ...]  # what it reads as A, B and C, if it goes through the reuse cache
-    reused: tuple[int, ...]  # the slots that it flags
+class Usage:
+    __slots__ = ("ports", "reads", "results", "reused", "slots", "writes")
+
+    def __init__(self, instruction: Instruction) -> None:
+        opcode, operands, guard = instruction.opcode, instruction.operands, instruction.guard
+        form = _form(opcode, instruction.modifiers)
+        # Where it may come too soon after another instruction, and another too soon after it.
+        ports: list[tuple[Port, int]] = []
+        results: list[tuple[Needs, int]] = []
+        self.ports, self.results = ports, results
+        self.slots = [0] * 3 if form.first_slot < 3 else []  # A, B and C, for the reuse cache
+        self.reused: tuple[int, ...] = ()  # the slots that it flags
+        reads = writes = position = 0
+        count = _result_count(opcode, operands)
+        for operand in operands[:count]:
+            if type(operand) is Register and (first := _BITS[operand.file][operand.index]):
+                if first & PREDICATES:
+                    writes |= first
+                    if form.predicate_result:
+                        results.append((form.predicate_result, first))
+                else:
+                    writes |= first * form.result_mask
+                    for needs in form.results:
+                        results.append((needs, first))
+                        first <<= 1
+        for operand, (mask, port) in zip(operands[count:], form.sources, strict=False):
+            slot, position = form.first_slot + position, position + 1
+            if type(operand) is Register:
+                if not (first := _BITS[operand.file][operand.index]):
+                    continue
+                bits = first * mask
+                if operand.file == "R":
+                    if slot < 3:
+                        self.slots[slot] = bits
+                        if operand.reuse:
+                            self.reused += (slot,)
+                    if port is _WIDE_ADDEND:
+                        ports.append((Port.FMA, first))
+                        reads, bits = reads | first, first << 1
+                elif operand.file == "UR":
+                    port = form.uniform_port
+                else:
+                    bits, port = first, form.predicate_port
+            elif type(operand) is Memory:
+                wide = "E" in instruction.modifiers and not operand.uniform and opcode != "LDGSTS"
+                bits, port = _address(operand.base, wide) | _bits(operand.uniform), Port.ADDRESS
+                reads |= _bits(operand.descriptor) * 3
+            else:
+                if type(operand) is Constant:
+                    reads |= _bits(operand.base)
+                continue
+            reads |= bits
+            ports.append((port, bits))
+        if guard:
+            reads |= _bits(guard)
+            ports.append((Port.GUARD, _bits(guard)))
+        if opcode in _RESULT_PORTS:
+            ports.append((_RESULT_PORTS[opcode], writes))
+        elif opcode == "UIADD3":
+            results.append((RESULTS["UIADD3 source"], reads & ~writes))
+        elif opcode == "LDS":
+            reads |= BLOCK_BARRIER
+            ports.append((Port.ADDRESS, BLOCK_BARRIER))
+        elif opcode == "BAR" and "SYNC" in instruction.modifiers:
+            results.append((RESULTS["BAR"], BLOCK_BARRIER))
+        self.reads, self.writes = reads, writes
 
 
-class _Form(NamedTuple):
-    """What follows from the mnemonic. Words and ports are the sources', predicates aside."""
+@dataclass(frozen=True, slots=True)
+class _Form:
+    """What follows from the mnemonic. A mask has a bit for each register of an operand."""
 
-    result_words: int
-    words: tuple[int, ...]
-    ports: tuple[Port, ...]
-    results: tuple[Needs | None, ...]  # for each word
+    result_mask: int
+    sources: tuple[tuple[int, Port], ...]  # masks and ports
+    results: tuple[Needs, ...]  # for each register
     predicate_result: Needs | None
     predicate_port: Port
     uniform_port: Port
-    first_slot: int | None
+    first_slot: int  # 3 if nothing is known of its reuse cache
 
 
 def register_name(registers: int) -> str:
@@ -69,76 +138,8 @@ def register_name(registers: int) -> str:
     return f"{file}{bit - _FIRST_BIT[file]}"
 
 
-def usage(instruction: Instruction) -> Usage:
-    opcode, modifiers, operands, guard = instruction[:4]
-    form = _form(opcode, modifiers)
-    count = _result_count(opcode, operands)
-    reads = writes = 0
-    ports: list[tuple[Port, int]] = []
-    results: list[tuple[Needs, int]] = []
-    for operand in operands[:count]:
-        if type(operand) is Register and (first := _bits(operand)):
-            if first & PREDICATES:
-                writes |= first
-                if form.predicate_result:
-                    results.append((form.predicate_result, first))
-            else:
-                writes |= (first << form.result_words) - first
-                for word, needs in enumerate(form.results):
-                    if needs:
-                        results.append((needs, first << word))
-    slots, reused = [0, 0, 0], []
-    for position, operand in enumerate(operands[count : count + len(form.words)]):
-        if type(operand) is Register:
-            if not (first := _bits(operand)):
-                continue
-            if first & PREDICATES:
-                bits, port = first, form.predicate_port
-            else:
-                bits, port = (first << form.words[position]) - first, form.ports[position]
-                if operand.file == "UR":
-                    port = form.uniform_port
-                elif form.first_slot is not None and (slot := form.first_slot + position) < 3:
-                    slots[slot] = bits
-                    if operand.reuse:
-                        reused.append(slot)
-                if port is Port.WIDE_ADDEND:
-                    ports.append((Port.FMA, first))
-                    reads, bits = reads | first, first << 1
-        elif type(operand) is Memory:
-            wide = "E" in modifiers and not operand.uniform and opcode != "LDGSTS"
-            bits, port = _address(operand.base, wide) | _bits(operand.uniform), Port.ADDRESS
-            reads |= _bits(operand.descriptor) * 3
-        elif type(operand) is Constant:
-            bits, port = _bits(operand.base), Port.UNMEASURED
-        else:
-            continue
-        reads |= bits
-        ports.append((port, bits))
-    if guard:
-        reads |= _bits(guard)
-        ports.append((Port.GUARD, _bits(guard)))
-    if opcode in ALU:
-        ports.append((Port.ALU_RESULT, writes))
-    elif opcode in ("ULDC", "UMOV"):
-        ports.append((Port.UNIFORM_MOVE_RESULT, writes))
-    elif opcode == "UIADD3":
-        results.append((RESULTS["UIADD3 source"], reads & ~writes))
-    elif opcode == "LDS":
-        reads |= BLOCK_BARRIER
-        ports.append((Port.ADDRESS, BLOCK_BARRIER))
-    elif opcode == "BAR" and "SYNC" in modifiers:
-        results.append((RESULTS["BAR"], BLOCK_BARRIER))
-    elif opcode == "R2UR" and instruction.control.write is not None:
-        results.clear()
-    cached = () if form.first_slot is None else tuple(slots)
-    return Usage(reads, writes, tuple(ports), tuple(results), cached, tuple(reused))
-
-
 def _bits(register: Register | None) -> int:
-    if register is None or register.index == CONSTANT_INDEX[register.file]:
-        return 0
-    return 1 << _FIRST_BIT[register.file] + register.index
+    return _BITS[register.file][register.index] if register else 0
 
 
 def _address(base: Register | None, wide: bool) -> int:
@@ -167,8 +168,8 @@ def _form(opcode: str, modifiers: tuple[str, ...]) -> _Form:
     result_words, *words = _words(opcode, modifiers)
     port, uniform_port, predicate_port = Port.UNMEASURED, Port.UNMEASURED, Port.UNMEASURED
     ports: list[Port] = []
-    results: list[Needs | None] = [RESULTS.get(opcode)] * result_words
-    predicate_result = first_slot = None
+    results = [RESULTS[opcode]] * result_words if opcode in RESULTS else []
+    predicate_result, first_slot = None, 3
     if opcode in ALU:
         port = uniform_port = predicate_port = Port.ALU
         results, predicate_result = [RESULTS["ALU"]], RESULTS["ALU predicate"]
@@ -192,9 +193,8 @@ def _form(opcode: str, modifiers: tuple[str, ...]) -> _Form:
         results = []
     most = 6  # sources, in any instruction
     return _Form(
-        result_words,
-        (*words, *[1] * most)[:most],
-        (*ports, *[port] * most)[:most],
+        2**result_words - 1,
+        tuple(zip([2**n - 1 for n in words] + [1] * most, ports + [port] * most, strict=False)),
         tuple(results),
         predicate_result,
         predicate_port,
