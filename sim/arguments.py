@@ -16,6 +16,8 @@ def check_shape(launch: Launch) -> None:
     for name, shape in (("grid", launch.grid), ("block", launch.block)):
         if len(shape) != 3 or not all(isinstance(size, int) and size > 0 for size in shape):
             raise InputError(f"the {name} must be three positive integers, not {shape}")
+    if not isinstance(launch.shared_bytes, int) or launch.shared_bytes < 0:
+        raise InputError(f"the shared bytes must be a count, not {launch.shared_bytes!r}")
     if math.prod(launch.block) > MAX_THREADS:
         raise InputError(
             f"the block {launch.block} has {math.prod(launch.block)} threads, "

@@ -1,7 +1,7 @@
 """Integer functions that several ISAs share."""
 
 from bittrue.sim.microops import Op
-from bittrue.sim.values import BOOL, U32, U64, Type, Value, apply, constant, select
+from bittrue.sim.values import BOOL, U32, U64, Type, Value, apply, blend, constant, select
 
 
 def minimum(a: Value, b: Value | int) -> Value:
@@ -79,10 +79,10 @@ def truth_table(a: Value, b: Value, c: Value, table: int) -> Value:
         low = expand(inputs[1:], low_rows)
         if low_rows == high_rows:
             return low
-        # f = low ^ (input & (low ^ high)), with the terms that are constant left out.
-        change = expand(inputs[1:], low_rows ^ high_rows)
-        term = inputs[0] if isinstance(change, int) else inputs[0] & change
-        return term ^ low if low_rows else term
+        high = expand(inputs[1:], high_rows)
+        if isinstance(low, int) and isinstance(high, int) and high:
+            return inputs[0]
+        return blend(inputs[0], high, low)
 
     return a.like(expand((a, b, c), table))
 

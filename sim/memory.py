@@ -1,4 +1,4 @@
-"""The one address space: buffers and a listing's own data, each in a region of its own."""
+"""The one address space: shared and local memory, buffers and a listing's data, a region each."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -7,16 +7,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bittrue.errors import InputError
-from bittrue.sim.microops import REGION_SHIFT, Region
+from bittrue.sim.layout import (
+    CONSTANT_TAG,
+    LOCAL_REGION,
+    REGION_BITS,
+    REGION_SHIFT,
+    SHARED_REGION,
+)
 
+MAX_SHARED, MAX_LOCAL = 227 << 10, 512 << 10
+PADDING = 8  # the native loop reads whole words
 # Contents start mid-region, so that an address far off either end still names them, and 256 bytes
 # short of a 4 GiB line, so that address arithmetic which loses a carry goes wrong.
 _START = (1 << REGION_SHIFT - 1) - 256
-_PADDING = 8  # the native loop reads whole words
-
-
-def _address(region: int) -> int:
-    return (region << REGION_SHIFT) + _START
 
 
 class Area(NamedTuple):
@@ -25,44 +28,88 @@ class Area(NamedTuple):
     writable: bool
 
 
+class Variable(NamedTuple):
+    name: str
+    offset: int
+    size: int
+
+
+class Window:
+    """Shared or local memory: variables one after another, from a base offset."""
+
+    def __init__(self, name: str, limit: int, base: int = 0) -> None:
+        self.name, self.limit, self.base, self.size = name, limit, base, 0
+        self.variables: list[Variable] = []
+
+    def add(self, name: str, size: int, align: int) -> int:
+        start = self.size + -(self.base + self.size) % max(align, 1)
+        if size < 0 or start + size > self.limit:
+            raise InputError(
+                f"{name} makes {start + size:,} bytes of {self.name}, "
+                f"and the limit is {self.limit:,}"
+            )
+        self.variables.append(Variable(name, start, size))
+        self.size = start + size
+        return self.base + start
+
+    def variable_at(self, offset: int) -> Variable:
+        """The variable that holds an offset, or else the last one before it."""
+        before = [each for each in self.variables if each.offset <= offset and each.size]
+        return before[-1] if before else Variable(self.name, 0, self.size)
+
+
 class AddressSpace:
-    def __init__(self) -> None:
-        self.areas = [Area("", b"", writable=False)]  # where null and wild pointers lead
+    def __init__(self, shared_base: int = 0, dynamic_bytes: int = 0) -> None:
+        # Region 0 is where null and wild pointers lead; the next two are the windows.
+        self.areas = [Area("", b"", writable=False)] * (LOCAL_REGION + 1)
+        self.shared = Window("shared memory", MAX_SHARED, shared_base)
+        self.local = Window("local memory", MAX_LOCAL)
+        self.windows = {SHARED_REGION: self.shared, LOCAL_REGION: self.local}
         self.data_bytes = 0
+        self._dynamic_bytes = dynamic_bytes
+        self._dynamic_offset: int | None = None
+
+    def address(self, region: int) -> int:
+        if region in self.windows:
+            return (region << REGION_SHIFT) + self.windows[region].base
+        return (region << REGION_SHIFT) + _START + CONSTANT_TAG * (not self.areas[region].writable)
 
     def add_buffer(self, name: str) -> int:
         area = Area(name, None, writable=True)
         if area not in self.areas:
             self.areas.append(area)
-        return _address(self.areas.index(area))
+        return self.address(self.areas.index(area))
 
     def add_data(self, name: str, data: bytes, *, writable: bool) -> int:
+        if len(self.areas) >> REGION_BITS:
+            raise InputError(f"{name} is past the limit of {1 << REGION_BITS:,} variables")
         self.areas.append(Area(name, data, writable))
         self.data_bytes += len(data)
-        return _address(len(self.areas) - 1)
+        return self.address(len(self.areas) - 1)
+
+    def add_shared(self, name: str, size: int, align: int = 1) -> int:
+        return self.shared.add(name, size, align)
+
+    def add_local(self, name: str, size: int, align: int = 1) -> int:
+        return self.local.add(name, size, align)
+
+    def dynamic_shared(self, align: int = 16) -> int:
+        """Where the launch's own shared bytes start, after the static ones."""
+        if self._dynamic_offset is None:
+            size = self._dynamic_bytes
+            self._dynamic_offset = self.shared.add(
+                "dynamic shared memory", size, align if size else 1
+            )
+        return self._dynamic_offset
 
 
 class Memory:
-    """An address space during one run. It works on copies of the buffers."""
+    """The buffers and data of one run. It works on copies."""
 
     def __init__(self, space: AddressSpace, buffers: Mapping[str, NDArray[Any]]) -> None:
-        self._areas = space.areas
+        self.space = space
         self.buffers = {name: _padded_copy(name, array) for name, array in buffers.items()}
-        self._contents = [self._array(area) for area in space.areas]
-        self.regions = np.array(
-            [
-                Region(
-                    _address(number),
-                    host=array.ctypes.data,
-                    readable=array.nbytes,
-                    writable=array.nbytes if area.writable else 0,
-                )
-                for number, (area, array) in enumerate(
-                    zip(space.areas, self._contents, strict=True)
-                )
-            ],
-            dtype=np.uint64,
-        )
+        self.contents = [self._array(area).reshape(-1).view(np.uint8) for area in space.areas]
 
     def _array(self, area: Area) -> NDArray[Any]:
         if area.data is not None:
@@ -72,24 +119,39 @@ class Memory:
             raise InputError(f"the launch needs the buffer {area.name}, but was given {given}")
         return self.buffers[area.name]
 
-    def explain(self, verb: str, address: int, size: int, align: int) -> str:
-        """What is wrong with an access that the native loop refused."""
-        access = f"{verb} {size} byte{'s' * (size > 1)} at"
-        number = address >> REGION_SHIFT
-        if not 0 < number < len(self._areas):
-            return f"{access} address {address:#x}, which is in no buffer"
-        area, length = self._areas[number], self._contents[number].nbytes
-        offset = address - _address(number)
+    def _find(self, address: int) -> Variable | None:
+        """What an address is in or near, with the address's offset from its start."""
+        number = address >> REGION_SHIFT & (1 << REGION_BITS) - 1
+        if not 0 < number < len(self.contents):
+            return None
+        offset = address - self.space.address(number)
+        if abs(offset) >> REGION_SHIFT:
+            return None
+        if number in self.space.windows:
+            offset -= (offset + (1 << 31)) & 1 << 32  # their offsets wrap at 32 bits
+            name, start, size = self.space.windows[number].variable_at(offset)
+            return Variable(name, offset - start, size)
+        area = self.space.areas[number]
         name = f"buffer {area.name}" if area.data is None else area.name
-        if not 0 <= offset <= length - size:
-            return f"{access} offset {offset} of {name}, outside its {length} bytes"
-        fault = f"is not aligned to {align} bytes" if address % align else "is read-only"
-        return f"{access} offset {offset} of {name}, which {fault}"
+        return Variable(name, offset, len(self.contents[number]))
+
+    def place(self, address: int) -> str:
+        found = self._find(address)
+        return f"offset {found.offset} of {found.name}" if found else f"address {address:#x}"
+
+    def explain(self, address: int, size: int, align: int) -> str:
+        """What is wrong with an access that the native loop refused."""
+        found = self._find(address)
+        if found is None:
+            return "which is in no buffer"
+        if not 0 <= found.offset <= found.size - size:
+            return f"outside its {found.size} bytes"
+        return f"which is not aligned to {align} bytes" if address % align else "which is read-only"
 
 
 def _padded_copy(name: str, array: NDArray[Any]) -> NDArray[Any]:
     if not isinstance(array, np.ndarray) or array.dtype.hasobject or not array.dtype.isnative:
         raise InputError(f"buffer {name} must be a numpy array of numbers in native byte order")
-    copy = np.ndarray(array.shape, array.dtype, np.zeros(array.nbytes + _PADDING, np.uint8))
+    copy = np.ndarray(array.shape, array.dtype, np.zeros(array.nbytes + PADDING, np.uint8))
     copy[...] = array
     return copy

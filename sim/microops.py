@@ -1,21 +1,20 @@
-"""The contract between Python and the native loop: micro-ops, fixed rows and machine state.
+"""The contract between Python and the native loop: micro-ops and fixed rows.
 
 A row is one 64-bit word in each of a wave's 32 lanes. Registers, constants and an instruction's
 intermediate values are all rows. A micro-op reads up to three rows and writes at most one.
 """
 
-from enum import IntEnum, auto
+from enum import IntEnum, IntFlag, auto
 from typing import NamedTuple
 
 LANES = 32
 ALL_LANES = (1 << LANES) - 1
 EXITED = (1 << 64) - 1  # the program counter of a lane that has finished
 JUNK = 0xCDCD_CDCD_CDCD_CDCD  # what a register holds until it is written
-REGION_SHIFT = 40  # the address bits above this number the region of memory
 
 
 class Op(IntEnum):
-    """Their meanings are in native/alu.py and, from BEGIN on, in native/loop.py."""
+    """Their meanings are in native/alu.py and, from BEGIN on, in the rest of native/."""
 
     MOVE = auto()
     ADD = auto()
@@ -34,6 +33,7 @@ class Op(IntEnum):
     LESS = auto()
     LESS_SIGNED = auto()
     SELECT = auto()
+    BLEND = auto()
     POPCOUNT = auto()
     LEADING_ZEROS = auto()
     REVERSE_BITS = auto()
@@ -61,14 +61,34 @@ class Op(IntEnum):
     SET_ROUNDING = auto()
 
     BEGIN = auto()
-    GUARD = auto()
+    DEFINED = auto()
     BALLOT = auto()
     READ_LANE = auto()
+    GUARD = auto()
     LOAD = auto()
     STORE = auto()
-    BRANCH = auto()
+    FIRST_LANE = auto()
+    NEXT_LANE = auto()
+    FENCE = auto()
+    WAIT_COPIES = auto()
     MEET = auto()
     TRAP = auto()
+    REPORT = auto()
+    BRANCH = auto()
+    SYNC_LANES = auto()
+    BARRIER = auto()
+    COUNT_STEP = auto()
+    COUNT_BRANCH = auto()
+    COUNT_ACCESS = auto()
+    LOG = auto()
+    WATCH = auto()
+
+
+class Flag(IntFlag):
+    ORDERED = auto()  # an atomic or volatile access
+    COPY = auto()  # a store that is pending until its group, in row `dst`, is waited for
+    WAIT = auto()  # these two describe a barrier
+    ALIGNED = auto()
 
 
 class MicroOp(NamedTuple):
@@ -83,6 +103,12 @@ class MicroOp(NamedTuple):
     size: int = 0  # bytes accessed; for BEGIN, how many of the listing's instructions start here
     align: int = 0
     step: int = 0  # index of the step (one emitted definition) that it belongs to
+    width: int = 0  # a mask of the source bits that count
+    flags: int = 0
+
+
+def column(field: str) -> int:
+    return MicroOp._fields.index(field)
 
 
 class Row(IntEnum):
@@ -98,50 +124,10 @@ class Row(IntEnum):
     BLOCK_X = auto()
     BLOCK_Y = auto()
     BLOCK_Z = auto()
+    STALLED_PC = auto()  # PC when the wave last had no lane to run
+    VOTES = auto()
+    VOTERS = auto()
+    COPY_GROUP = auto()
 
 
 WAVE_ROWS = Row.PC + 1  # this many rows start the same in every block
-
-
-class Region(NamedTuple):
-    address: int
-    host: int
-    readable: int  # bytes
-    writable: int
-
-
-class State(IntEnum):
-    """The words that the native loop is given, and leaves behind to be resumed from."""
-
-    CODE = 0
-    ENTRIES = auto()  # for each step, the index of its first micro-op
-    STEPS = auto()
-    ROWS = auto()
-    ROW_COUNT = auto()
-    REGIONS = auto()
-    REGION_COUNT = auto()
-    WAVE_TABLE = auto()  # the first WAVE_ROWS rows for each wave of a block
-    WAVES = auto()
-    GRID_X = auto()
-    GRID_Y = auto()
-    BLOCKS = auto()
-    BLOCK = auto()
-    WAVE = auto()
-    STARTED = auto()  # whether that wave's rows are set up
-    COUNT = auto()  # instructions executed
-    WAVE_START = auto()  # COUNT when the wave started
-    PAUSE_AT = auto()
-    STOP_MICRO_OP = auto()
-    STOP_LANE = auto()
-    STOP_ADDRESS = auto()
-
-
-class Stop(IntEnum):
-    """Why the native loop returned."""
-
-    DONE = auto()
-    PAUSED = auto()
-    BAD_ACCESS = auto()
-    BAD_JUMP = auto()
-    DIVERGED = auto()
-    TRAP = auto()

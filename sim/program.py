@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,13 +11,26 @@ from numpy.typing import NDArray
 from bittrue.errors import InputError
 from bittrue.isa.launch import Launch
 from bittrue.sim.arguments import argument_bytes, check_shape, describe
+from bittrue.sim.layout import STEP_BITS
 from bittrue.sim.memory import AddressSpace
-from bittrue.sim.microops import LANES, MicroOp, Row
+from bittrue.sim.microops import ALL_LANES, Row, column
 from bittrue.sim.operands import Operand
-from bittrue.sim.trace import Template, record
-from bittrue.sim.values import BOOL, U64, Slot, Type, Value, branch, exit_lanes, only_if, trap
+from bittrue.sim.trace import Message, Template, record
+from bittrue.sim.values import (
+    BOOL,
+    U32,
+    U64,
+    Slot,
+    Type,
+    Value,
+    branch,
+    exit_lanes,
+    only_if,
+    report,
+    trap,
+)
 
-_ROW_FIELDS = slice(MicroOp._fields.index("dst"), MicroOp._fields.index("c") + 1)
+_ROW_FIELDS = slice(column("dst"), column("c") + 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +69,8 @@ class Definition:
 BRANCH = Definition(branch, src=(U64,))
 EXIT = Definition(exit_lanes)
 TRAP = Definition(trap)
+_REPORT = Definition(report, src=(BOOL, U32, U64))
+MAX_MICRO_OPS = 1 << STEP_BITS
 
 
 @cache
@@ -76,23 +91,35 @@ class Image(NamedTuple):
 
     code: NDArray[np.int64]
     entries: NDArray[np.int64]  # each step's first micro-op
-    sources: list[Source]  # each step's place in the listing
-    constants: NDArray[np.uint64]  # the rows below zero
-    rows: int  # how many there are from zero up
+    constants: NDArray[np.uint64]  # the value of each row below zero
+    first_tags: NDArray[np.uint64]  # for each of the others, the lanes that start undefined
 
 
 class Program:
     """Collects steps: one definition on particular operands. An instruction is one or more.
 
     With `whole_waves`, lanes that have no thread run too, and the ISA masks them off itself.
+    With `strict_barriers`, every thread must reach the same barrier, and none may exit instead.
     """
 
-    def __init__(self, launch: Launch, *, whole_waves: bool = False) -> None:
+    def __init__(
+        self,
+        launch: Launch,
+        *,
+        whole_waves: bool = False,
+        strict_barriers: bool = False,
+        shared_base: int = 0,
+    ) -> None:
         check_shape(launch)
         self.launch, self.whole_waves = launch, whole_waves
-        self.memory = AddressSpace()
+        self.strict_barriers = strict_barriers
+        self.messages: list[Message] = []
+        self.memory = AddressSpace(shared_base, launch.shared_bytes)
         self.arguments = argument_bytes(launch, self.memory)
         self._registers: dict[Hashable, Operand] = {}
+        self._state_rows: set[int] = set()
+        self._message_operands: dict[Message, Operand] = {}
+        self._micro_ops = 0
         self._pool: dict[tuple[str, Hashable], int] = {}  # constants, temporaries and labels
         self._extras: dict[Template, list[int]] = {}
         self._places: dict[Hashable, int] = {}
@@ -140,6 +167,41 @@ class Program:
             operand = self._registers[name] = Operand((len(Row) + len(self._registers),))
         return operand
 
+    def state(self, name: Hashable) -> Operand:
+        """A register that starts as zero, for what hardware keeps out of a listing's sight."""
+        operand = self.register(name)
+        self._state_rows.add(operand.rows[0])
+        return operand
+
+    def register_names(self, *, state: bool = True) -> dict[int, Hashable]:
+        names = {operand.rows[0]: name for name, operand in self._registers.items()}
+        return {row: name for row, name in names.items() if state or row not in self._state_rows}
+
+    def message(self, message: Message) -> Operand:
+        if message not in self._message_operands:
+            self._message_operands[message] = self.constant(len(self.messages))
+            self.messages.append(message)
+        return self._message_operands[message]
+
+    def report(
+        self,
+        message: Message,
+        when: Operand | None = None,
+        guard: Operand | None = None,
+        detail: Operand | None = None,
+    ) -> None:
+        """Emits a step that stops the run at the first lane in which `when` holds."""
+        sources = [when or self.constant(1), self.message(message), detail or self.constant(0)]
+        self.emit(_REPORT, src=sources, guard=guard)
+
+    @property
+    def step(self) -> int:
+        """The number of the next step."""
+        return len(self._steps)
+
+    def source(self, step: int) -> Source:
+        return self._steps[step][-1]
+
     def constant(self, bits: int) -> Operand:
         return Operand((self._pooled("constant", bits & U64.mask),))
 
@@ -176,10 +238,10 @@ class Program:
         operands = [*dst, *src] if guard is None else [*dst, *src, guard]
         template = definition.template(operands)
         if template not in self._extras:
-            self._extras[template] = [
-                number if kind == "row" else self._pooled(kind, number)
-                for kind, number in template.extras
-            ]
+            self._extras[template] = [self._extra(*extra) for extra in template.extras]
+        self._micro_ops += len(template.code)
+        if self._micro_ops > MAX_MICRO_OPS:
+            raise self.error(f"the kernel is past the limit of {MAX_MICRO_OPS:,} micro-operations")
         self._steps.append((template, len(self._rows), self._uncounted, self._source))
         self._uncounted = 0
         for operand in operands:
@@ -189,21 +251,28 @@ class Program:
     def link(self) -> Image:
         """Ends the program, with a last step that traps whatever runs past its end."""
         self.emit(TRAP)
+        self.memory.dynamic_shared()
         for name, source in self._first_uses.items():
             if name not in self._places:
                 raise InputError(f"{source}: the label {name} is not defined")
-        templates, first_slots, counts, sources = zip(*self._steps, strict=True)
+        templates, first_slots, counts, _ = zip(*self._steps, strict=True)
         lengths = np.array([len(template.code) for template in templates])
         entries = np.cumsum(lengths, dtype=np.int64) - lengths
         steps = np.repeat(np.arange(len(templates)), lengths)
         code = np.concatenate([template.code for template in templates]).view(np.int64)
         slots = code[:, _ROW_FIELDS] + np.array(first_slots)[steps, None]
         code[:, _ROW_FIELDS] = np.array(self._rows)[slots]
-        code[:, MicroOp._fields.index("step")] = steps
-        code[entries, MicroOp._fields.index("size")] = counts
+        code[:, column("step")] = steps
+        code[entries, column("size")] = counts
         pool = [self._places[key] if kind == "label" else key for kind, key in self._pool]
-        constants = np.repeat(np.array(pool[::-1], dtype=np.uint64), LANES).reshape(-1, LANES)
-        return Image(code, entries, list(sources), constants, len(Row) + len(self._registers))
+        tags = np.full(len(Row) + len(self._registers), ALL_LANES, np.uint64)
+        tags[[*Row, *self._state_rows]] = 0
+        return Image(code, entries, np.array(pool[::-1], dtype=np.uint64), tags)
+
+    def _extra(self, kind: str, key: Any) -> int:
+        if kind == "message":
+            return self.message(key).rows[0]
+        return int(key) if kind == "row" else self._pooled(kind, key)
 
     def _pooled(self, kind: str, key: Hashable) -> int:
         return self._pool.setdefault((kind, key), -1 - len(self._pool))

@@ -1,6 +1,6 @@
 """Records the micro-ops that one instruction definition performs, as a reusable template."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextvars import ContextVar
 from dataclasses import dataclass
 
@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 
 from bittrue.sim.microops import ALL_LANES, MicroOp, Op
 
-_EFFECTS = {Op.BEGIN, Op.GUARD, Op.LOAD, Op.STORE, Op.BRANCH, Op.MEET, Op.TRAP}
+_EFFECTS = {Op.BEGIN, *(op for op in Op if op >= Op.GUARD)}
 _current: ContextVar["Trace"] = ContextVar("trace")
 
-# What a template needs besides its operands: ("constant", bits), ("temporary", n) or ("row", n).
-Extra = tuple[str, int]
+Message = str | Callable[[int], str]  # a report's words, or a function from its detail to them
+# What a template needs besides its operands: a "constant", "temporary", "row" or "message".
+Extra = tuple[str, Hashable]
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,8 +33,8 @@ class Trace:
         self._last: list[MicroOp] = []  # register writes and the branch, held back to the end
         self.extra("constant", 0)  # so that slot 0, which unused fields name, always exists
 
-    def extra(self, kind: str, number: int) -> int:
-        return self._extras.setdefault((kind, number), self._operands + len(self._extras))
+    def extra(self, kind: str, key: Hashable) -> int:
+        return self._extras.setdefault((kind, key), self._operands + len(self._extras))
 
     def compute(self, micro_op: MicroOp) -> int:
         """Performs it in every lane of a new temporary, and gives that slot."""
@@ -48,9 +49,12 @@ class Trace:
         self._last.append(micro_op)
 
     def template(self) -> Template:
-        last = sorted(self._last, key=lambda micro_op: micro_op.op == Op.BRANCH)
+        last = sorted(self._last, key=lambda micro_op: micro_op.op >= Op.BRANCH)
         # One write may land on a register that a later one reads, so those are copied first.
-        last[1:] = [op._replace(a=self._copy(op.a), b=self._copy(op.b)) for op in last[1:]]
+        last[1:] = [
+            op._replace(a=self._copy(op.a), b=self._copy(op.b), c=self._copy(op.c))
+            for op in last[1:]
+        ]
         body = self._without_dead_code(last)
         if len(last) == 1 and _only_moves(last[0], body[-1]):
             last = [body.pop()._replace(dst=last[0].dst, force=last[0].force)]
@@ -62,11 +66,11 @@ class Trace:
         return self.compute(MicroOp(Op.MOVE, a=slot, keep=(1 << 64) - 1))
 
     def _without_dead_code(self, last: list[MicroOp]) -> list[MicroOp]:
-        needed = {slot for op in last for slot in (op.a, op.b)}
+        needed = {slot for op in last for slot in (op.a, op.b, op.c)}
         kept = []
         for op in reversed(self._body):
             if op.op in _EFFECTS or op.dst in needed:
-                needed |= {op.a, op.b, op.c}
+                needed |= {op.a, op.b, op.c, op.dst}
                 kept.append(op)
         return kept[::-1]
 

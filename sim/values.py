@@ -6,8 +6,8 @@ import struct
 from collections.abc import Callable
 from typing import NamedTuple
 
-from bittrue.sim.microops import ALL_LANES, EXITED, MicroOp, Op, Row
-from bittrue.sim.trace import current
+from bittrue.sim.microops import ALL_LANES, EXITED, Flag, MicroOp, Op, Row
+from bittrue.sim.trace import Message, current
 
 
 class Type(NamedTuple):
@@ -206,14 +206,15 @@ class Slot(NamedTuple):
     def write(self, value: Value, *, all_lanes: bool = False) -> None:
         """Takes effect when the instruction ends, in the lanes that its guard lets through."""
         force = ALL_LANES if all_lanes else 0
-        move = _micro_op(Op.MOVE, value.type, value)
+        move = micro_op(Op.MOVE, value.type, value)
         current().perform_last(move._replace(dst=self.number, force=force))
 
 
-def _micro_op(op: Op, type: Type, *sources: Value) -> MicroOp:
+def micro_op(op: Op, type: Type, *sources: Value) -> MicroOp:
     zero = current().extra("constant", 0)
     a, b, c = [source.slot for source in sources] + [zero] * (3 - len(sources))
-    return MicroOp(op, a=a, b=b, c=c, keep=type.mask, sign=type.sign)
+    width = max((source.type.mask for source in sources), default=0)
+    return MicroOp(op, a=a, b=b, c=c, keep=type.mask, sign=type.sign, width=width)
 
 
 def _count(count: Value | int) -> Value:
@@ -224,7 +225,7 @@ def _count(count: Value | int) -> Value:
 
 def apply(op: Op, type: Type, *sources: Value) -> Value:
     """One micro-op on whole rows, its result cut to `type`."""
-    return Value(current().compute(_micro_op(op, type, *sources)), type)
+    return Value(current().compute(micro_op(op, type, *sources)), type)
 
 
 def _float_bits(number: float, type: Type) -> int:
@@ -248,6 +249,16 @@ def select(condition: Value, yes: Value | float, no: Value | float) -> Value:
     return apply(Op.SELECT, yes.type, condition, yes, yes.like(no))
 
 
+def blend(mask: Value, ones: Value | int, zeros: Value | int) -> Value:
+    """Each bit from `ones` where the mask has a one, and otherwise from `zeros`."""
+    return apply(Op.BLEND, mask.type, mask, mask.like(ones), mask.like(zeros))
+
+
+def defined(value: Value) -> Value:
+    """The same bits, with none counted as undefined."""
+    return apply(Op.DEFINED, value.type, value)
+
+
 def lane_id() -> Value:
     return Value(current().extra("row", Row.LANE), U32)
 
@@ -263,43 +274,72 @@ def read_lane(value: Value, lane: Value | int) -> Value:
 
 
 def meet(lanes: Value) -> None:
-    """Requires each lane in the mask to be at this instruction, or to have exited."""
-    current().perform(_micro_op(Op.MEET, U32, lanes))
+    """Waits until each lane in the mask is at this step or has exited, and starts it again."""
+    current().perform(micro_op(Op.MEET, U32, lanes))
 
 
-def _access(op: Op, type: Type, align: int | None, *sources: Value) -> MicroOp:
+def access(
+    op: Op,
+    type: Type,
+    address: Value,
+    offset: Value | int,
+    *data: Value,
+    align: int | None = None,
+    flags: int = 0,
+) -> MicroOp:
     if type.size not in (1, 2, 4, 8):
         raise TypeError(f"memory cannot be accessed as {type}")
-    return _micro_op(op, type, *sources)._replace(size=type.size, align=align or type.size)
-
-
-def _address(base: Value, offset: Value | int) -> tuple[Value, Value]:
     wide = constant(offset, U64) if isinstance(offset, int) else offset.to(U64)
-    return base.to(U64), wide
+    stored = (value.extended() if type.bits % 8 else value for value in data)
+    plain = micro_op(op, type, address.to(U64), wide, *stored)
+    return plain._replace(size=type.size, align=align or type.size, flags=flags)
 
 
-def load(address: Value, type: Type, offset: Value | int = 0, align: int | None = None) -> Value:
-    return Value(current().compute(_access(Op.LOAD, type, align, *_address(address, offset))), type)
+def load(
+    address: Value,
+    type: Type,
+    offset: Value | int = 0,
+    align: int | None = None,
+    ordered: bool = False,
+) -> Value:
+    """Ordered accesses, the volatile and atomic ones, do not race with each other."""
+    read = access(Op.LOAD, type, address, offset, align=align, flags=Flag.ORDERED * ordered)
+    return Value(current().compute(read), type)
 
 
-def store(address: Value, value: Value, offset: Value | int = 0, align: int | None = None) -> None:
-    data = value.extended() if value.type.bits % 8 else value
-    current().perform(_access(Op.STORE, value.type, align, *_address(address, offset), data))
+def store(
+    address: Value,
+    value: Value,
+    offset: Value | int = 0,
+    align: int | None = None,
+    ordered: bool = False,
+) -> None:
+    flags = Flag.ORDERED * ordered
+    current().perform(
+        access(Op.STORE, value.type, address, offset, value, align=align, flags=flags)
+    )
 
 
 def only_if(condition: Value) -> None:
     """Guards the instruction's register writes, and its effects from here on."""
-    current().perform(_micro_op(Op.GUARD, BOOL, condition))
+    current().perform(micro_op(Op.GUARD, BOOL, condition))
 
 
 def branch(target: Value, condition: Value | None = None) -> None:
     """Jumps to a label's value once the instruction's results are written."""
     taken = constant(1, BOOL) if condition is None else condition
-    current().perform_last(_micro_op(Op.BRANCH, U64, target.to(U64), taken))
+    current().perform_last(micro_op(Op.BRANCH, U64, target.to(U64), taken))
 
 
 def exit_lanes() -> None:
     branch(constant(EXITED, U64))
+
+
+def report(condition: Value, message: Message | Value, detail: Value | int = 0) -> None:
+    """Stops the run at the first active lane in which the condition holds."""
+    if not isinstance(message, Value):
+        message = Value(current().extra("message", message), U32)
+    current().perform(micro_op(Op.REPORT, BOOL, condition, message, _count(detail)))
 
 
 def trap() -> None:

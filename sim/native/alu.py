@@ -64,6 +64,7 @@ ALU: dict[Op, Callable[..., Word]] = {
     Op.LESS: lambda a, b: (a < b).as_number(),
     Op.LESS_SIGNED: lambda a, b: a.signed_less(b).as_number(),
     Op.SELECT: lambda condition, a, b: (condition & 1).differs(0).choose(a, b),
+    Op.BLEND: lambda mask, a, b: a & mask | b & ~mask,
     Op.POPCOUNT: lambda a: a.intrinsic("ctpop"),
     Op.LEADING_ZEROS: lambda a: a.leading_zeros(),
     Op.REVERSE_BITS: lambda a: a.intrinsic("bitreverse"),

@@ -72,9 +72,11 @@ class Word:
     float_less = _comparison("fcmp_ordered", "<")
 
     def __invert__(self) -> Word:
-        return self ^ -1
+        return self.new(self.ir.not_(self.value))
 
     def choose(self, yes: Word | int, no: Word | int) -> Word:
+        if not isinstance(self.value.type, ir.VectorType):
+            return self.new(self.ir.select(self.value, *self.code.alike(yes, no)))
         return self.new(self.ir.select(*self.code.alike(self, yes, no)))
 
     def as_number(self) -> Word:
@@ -128,6 +130,14 @@ class Word:
         """The first lane in a mask."""
         return self.code.call("llvm.cttz.i64", WORD, self.value, ir.IntType(1)(0))
 
+    def population(self) -> Word:
+        """How many lanes a mask has."""
+        return self.code.call("llvm.ctpop.i64", WORD, self.value)
+
+    def bit(self) -> Word:
+        """The mask of this one lane."""
+        return self.code.word(1) << self
+
     def smallest(self) -> Word:
         return self.code.call("llvm.vector.reduce.umin.v32i64", WORD, self.value)
 
@@ -170,6 +180,9 @@ class Cell:
     def set(self, value: Word | int) -> None:
         self.code.ir.store(self.code.lift(value, self.type == ROW), self.pointer, align=8)
 
+    def add(self, amount: Word | int) -> None:
+        self.set(self.get() + amount)
+
 
 class Code:
     """One function from a word to a word, under construction."""
@@ -203,6 +216,18 @@ class Code:
         with self.ir.goto_entry_block():
             return Cell(self, self.ir.alloca(type), type)
 
+    def word(self, number: int) -> Word:
+        return Word(self, self.lift(number, as_row=False))
+
+    def row_of(self, number: int) -> Word:
+        return Word(self, self.lift(number, as_row=True))
+
+    def spill(self, row: Word) -> Word:
+        """Puts a row in memory, where single lanes are cheap to reach, and gives its address."""
+        cell = self.variable(row=True)
+        cell.set(row)
+        return Word(self, self.ir.ptrtoint(cell.pointer, WORD))
+
     def block(self) -> Block:
         return self.function.append_basic_block()
 
@@ -225,6 +250,24 @@ class Code:
     def when(self, condition: Word) -> Iterator[None]:
         with self.ir.if_then(condition.value):
             yield
+
+    @contextmanager
+    def while_any(self, mask: Cell) -> Iterator[None]:
+        head = self.block()
+        self.jump(head)
+        self.start(head)
+        with self.when(mask.get().differs(0)):
+            yield
+            self.jump(head)
+
+    @contextmanager
+    def each(self, mask: Word) -> Iterator[Word]:
+        """A loop over the lanes in a mask, lowest first."""
+        left = self.variable()
+        left.set(mask)
+        with self.while_any(left):
+            yield left.get().lowest_lane()
+            left.set(left.get() & left.get() - 1)
 
     @contextmanager
     def count(self, first: int, end: Word) -> Iterator[Word]:

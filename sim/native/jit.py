@@ -10,7 +10,7 @@ import llvmlite
 from llvmlite import binding as llvm
 
 from bittrue.cache import cached_folder, digest
-from bittrue.sim import microops
+from bittrue.sim import layout, microops
 
 _NAME = "bittrue_interpret"
 
@@ -24,7 +24,11 @@ def native_loop() -> Callable[[int], int]:
     features = llvm.get_host_cpu_features().flatten()
     target = llvm.Target.from_triple(triple).create_target_machine(cpu, features, jit=True)
 
-    sources = [Path(microops.__file__), *sorted(Path(__file__).parent.glob("*.py"))]
+    sources = [
+        Path(layout.__file__),
+        Path(microops.__file__),
+        *sorted(Path(__file__).parent.glob("*.py")),
+    ]
     key = digest(llvmlite.__version__, triple, cpu, features, *map(Path.read_bytes, sources))
     path = cached_folder("machine", key, lambda to: _compile(target, to / "loop.o")) / "loop.o"
 
