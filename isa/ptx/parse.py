@@ -1,6 +1,7 @@
 """Reads PTX text. A mistake is reported with its line and column."""
 
 import math
+import operator
 import re
 import struct
 from collections.abc import Callable, Iterator
@@ -21,6 +22,7 @@ from bittrue.isa.ptx.syntax import (
     Module,
     Name,
     Operand,
+    Pointer,
     Variable,
 )
 
@@ -42,7 +44,7 @@ _INTEGER = _token(
 )
 _HEX_FLOAT = _token(r"0[fF]([0-9a-fA-F]{8})\b|0[dD]([0-9a-fA-F]{16})\b")
 _DECIMAL_FLOAT = _token(r"(-?(?:\d+\.\d*|\.\d+|\d+(?=[eE]))(?:[eE][-+]?\d+)?)")
-_OPERAND_NAME = _token(rf"(!?)\s*({_ID}(?:\.\w+)?)")
+_OPERAND_NAME = _token(rf"([-!]?)\s*({_ID}(?:\.\w+)?)")
 _LABEL = _token(rf"({_ID})\s*:(?!:)")
 _OPCODE = _token(rf"(?:@\s*(!?)\s*({_ID})\s+)?([a-z]\w*(?:\.\w+(?:::\w+)*)*)")
 # Most instructions have only these, and it is quicker to read them in one match.
@@ -51,13 +53,30 @@ _PLAIN_OPERANDS = _token(rf"({_PLAIN}(?:, {_PLAIN})*);")
 _STATE_SPACE = _token(r"\.(reg|param|const|global|shared|local)\b")
 _TYPE = _token(rf"\.({'|'.join(TYPE_BITS)})\b")
 _VECTOR = _token(r"\.v([248])\b")
-_ALIGN = _token(r"\.align\s+\d+")
+_ALIGN = _token(r"\.align\b")
+_ATTRIBUTE = _token(r"\.attribute\s*\((?:[^()]|\([^()]*\))*\)")
 _POINTER = _token(r"\.ptr\b\s*(?:\.(?:const|global|shared|local)\b\s*)?(?:\.align\s+\d+)?")
-_LINKAGE = _token(r"\.(?:visible|extern|weak|common)\b")
+_LINKAGE = _token(r"\.(?:visible|weak|common)\b")
+_EXTERN = _token(r"\.extern\b")
+_ALIAS = _token(r"\.alias\b")
+_GENERIC = _token(r"generic\s*\(")
+_BYTE_MASK = _token(r"(0[xX][fF]{2}(?:00){0,7})\s*\(")
+_OPERATOR = _token(r"(<<|>>|[-+*&^|]|/(?!\*))")
+_OPERATORS: dict[str, tuple[int, Callable[[int, int], int]]] = {  # with their precedence
+    "|": (1, operator.or_),
+    "^": (2, operator.xor),
+    "&": (3, operator.and_),
+    "<<": (4, lambda a, b: a << b % 64),
+    ">>": (4, lambda a, b: a >> b % 64),
+    "+": (5, operator.add),
+    "-": (5, operator.sub),
+    "*": (6, operator.mul),
+    "/": (6, lambda a, b: a // b if a * b > 0 else -(-a // b)),
+}
 _FUNCTION = _token(r"\.(entry|func)\b")
 _TUNING = _token(
     r"\.(maxntid|reqntid|minnctapersm|maxnctapersm|maxnreg|noreturn"
-    r"|reqnctapercluster|explicitcluster|maxclusterrank)\b"
+    r"|reqnctapercluster|explicitcluster|maxclusterrank|abi_preserve(?:_control)?)\b"
 )
 _ADDRESS_SIZE = _token(r"\.address_size\s+(32|64)\b")
 _BRANCH_TARGETS = _token(r"\.branchtargets\b")
@@ -153,19 +172,28 @@ class _Parser(_Scanner):
     def module(self) -> Module:
         address_size = 32  # PTX's default
         variables: list[Variable] = []
-        functions = []
+        functions, aliases = [], {}
         while self.position < len(self.text):
             if self.accept(_IGNORED) or self.accept(_LINKAGE):
                 continue
             if match := self.accept(_ADDRESS_SIZE):
                 address_size = int(match[1])
-            elif match := self.accept(_FUNCTION):
-                functions.append(self.function(is_kernel=match[1] == "entry"))
+            elif self.accept(_ALIAS):
+                alias = self.name()
+                self.require(",")
+                aliases[alias] = self.name()
+                self.require(";")
             else:
-                variables += self.declaration("a directive")
-        return Module(address_size, tuple(variables), tuple(functions))
+                external = bool(self.accept(_EXTERN))
+                if match := self.accept(_FUNCTION):
+                    functions.append(self.function(is_kernel=match[1] == "entry"))
+                else:
+                    declared = self.declaration("a directive")
+                    variables += [each._replace(external=external) for each in declared]
+        return Module(address_size, tuple(variables), tuple(functions), aliases)
 
     def function(self, *, is_kernel: bool) -> Function:
+        self.accept(_ATTRIBUTE)
         results = self.listed(self.parameter, ")") if self.skip("(") else ()
         name = self.name()
         parameters = self.listed(self.parameter, ")") if self.skip("(") else ()
@@ -205,10 +233,12 @@ class _Parser(_Scanner):
     def declarators(self, wanted: str) -> Callable[[], Variable]:
         """Reads the space and the type, and gives the reader of each name that follows."""
         line, space = self.line(), self.expect(_STATE_SPACE, wanted)[1]
-        self.accept(_ALIGN)
+        self.accept(_ATTRIBUTE)
+        align = self.count() if self.accept(_ALIGN) else 0
         vector = self.accept(_VECTOR)
         type = self.expect(_TYPE, "a type")[1]
         self.accept(_POINTER)
+        align = align or max(TYPE_BITS[type] // 8, 1) * (int(vector[1]) if vector else 1)
 
         def declarator() -> Variable:
             name, numbered, unsized = self.name(), None, False
@@ -223,14 +253,26 @@ class _Parser(_Scanner):
             shape += [int(vector[1])] if vector else []
             initial = self.initializer(shape, unsized=unsized) if self.skip("=") else []
             elements = len(initial) if unsized else math.prod(shape)
-            return Variable(line, space, type, name, numbered, elements, tuple(initial))
+            return Variable(line, space, type, name, numbered, elements, tuple(initial), align)
 
         return declarator
 
-    def initializer(self, shape: list[int], *, unsized: bool = False) -> list[Operand]:
+    def initial_value(self) -> Operand | Pointer:
+        mask, generic = self.accept(_BYTE_MASK), self.accept(_GENERIC)
+        if not (mask or generic or _NAME.match(self.text, self.position)):
+            return self.operand()
+        name = self.name()
+        if generic:
+            self.require(")")
+        pointer = Name(name, offset=self.offset())
+        if mask:
+            self.require(")")
+        return Pointer(pointer, bool(generic), int(mask[1], 16) if mask else None)
+
+    def initializer(self, shape: list[int], *, unsized: bool = False) -> list[Operand | Pointer]:
         """Flattened, with zeros after each short row."""
         if not shape:
-            return [self.operand()]
+            return [self.initial_value()]
         self.require("{")
         with self.nested():
             rows = self.listed(lambda: self.initializer(shape[1:]), "}")
@@ -247,32 +289,60 @@ class _Parser(_Scanner):
         if plain := self.accept(_PLAIN_OPERANDS):
             operands = tuple(map(_plain_operand, plain[1].split(", ")))
         else:
-            operands = self.listed(self.operand, ";")
+            operand = self.call_operand if opcode.startswith("call") else self.operand
+            operands = self.listed(operand, ";")
         text = self.text[start : self.position].rstrip()
         predicate = Name(guard, bool(negated)) if guard else None
         return Instruction(line, text, predicate, opcode, operands)
 
     def operand(self) -> Operand:
         if match := self.accept(_OPERAND_NAME):
-            name = Name(match[2], bool(match[1]), self.offset())
+            name = Name(match[2], match[1] == "!", self.offset(), match[1] == "-")
             return Group("|", (name, Name(self.name()))) if self.skip("|") else name
         if self.skip("["):
             base = self.accept(_NAME)
-            address = Address(base[1], self.offset()) if base else Address(None, self.integer())
+            address = Address(base[1], self.offset()) if base else Address(None, self.expression())
+            if self.skip(","):
+                with self.nested():
+                    return Group("[", (address, *self.listed(self.operand, "]")))
             self.require("]")
             return address
         if match := self.accept(_HEX_FLOAT):
             return Float(bytes.fromhex(match[1] or match[2])[::-1])
         if match := self.accept(_DECIMAL_FLOAT):
             return Float(struct.pack("<d", float(match[1])))
-        for start, end in ("{}", "()"):
-            if self.skip(start):
-                with self.nested():
-                    return Group(start, self.listed(self.operand, end))
-        return self.integer("an operand")
+        if self.skip("{"):
+            with self.nested():
+                return Group("{", self.listed(self.operand, "}"))
+        return self.expression("an operand")
+
+    def call_operand(self) -> Operand:
+        return Group("(", self.listed(self.operand, ")")) if self.skip("(") else self.operand()
+
+    def expression(self, wanted: str = "an integer", above: int = 0) -> int:
+        """A constant expression, as far as its operators bind more tightly than `above`."""
+        if self.skip("("):
+            with self.nested():
+                value = self.expression()
+            self.require(")")
+        elif self.skip("~"):
+            with self.nested():
+                value = ~self.expression(above=len(_OPERATORS))
+        else:
+            value = self.integer(wanted)
+        while match := _OPERATOR.match(self.text, self.position):
+            precedence, apply = _OPERATORS[match[1]]
+            if precedence <= above:
+                break
+            self.position = match.end()
+            right = self.expression(above=precedence)
+            if match[1] == "/" and not right:
+                raise self.error("a divisor other than zero before this")
+            value = (apply(value, right) + 2**63) % 2**64 - 2**63
+        return value
 
     def offset(self) -> int:
-        return self.integer() if self.sees("-") or self.skip("+") else 0
+        return self.expression() if self.sees("-") or self.skip("+") else 0
 
     def name(self) -> str:
         return self.expect(_NAME, "a name")[1]

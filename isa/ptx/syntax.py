@@ -15,6 +15,7 @@ class Name(NamedTuple):
     text: str
     negated: bool = False  # !p
     offset: int = 0  # table+4
+    minus: bool = False  # -a, which only vmad takes
 
 
 class Float(NamedTuple):
@@ -29,8 +30,16 @@ class Address(NamedTuple):
 
 
 class Group(NamedTuple):
-    kind: str  # "{" for a vector, "(" for a call's list, "|" for two destinations
+    kind: str  # "{" a vector, "(" a call's list, "|" two destinations, "[" a texture's place
     items: tuple[Operand, ...]
+
+
+class Pointer(NamedTuple):
+    """An initial value that is an address, or the byte of one that `mask` picks."""
+
+    name: Name
+    generic: bool
+    mask: int | None
 
 
 Operand = Name | int | Float | Address | Group
@@ -56,7 +65,9 @@ class Variable(NamedTuple):
     name: str
     numbered: int | None  # %r<5> declares %r0 to %r4
     elements: int  # over all its dimensions, a vector's included
-    initial: tuple[Operand, ...]
+    initial: tuple[Operand | Pointer, ...]
+    align: int
+    external: bool = False  # and of no stated size, if it is dynamic shared memory
 
     @property
     def size(self) -> int:
@@ -80,3 +91,4 @@ class Module(NamedTuple):
     address_size: int
     variables: tuple[Variable, ...]
     functions: tuple[Function, ...]
+    aliases: dict[str, str]

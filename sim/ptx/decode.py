@@ -1,36 +1,92 @@
 """PTX text to a program for the machine."""
 
 import math
-from functools import lru_cache
+from collections.abc import Callable
+from functools import partial
 
 from bittrue.errors import InputError
 from bittrue.isa.launch import Launch
 from bittrue.isa.ptx.parse import parse
-from bittrue.isa.ptx.syntax import Block, Function, Group, Instruction, Label
-from bittrue.sim.operands import NOWHERE, Operand
-from bittrue.sim.program import EXIT, Program
-from bittrue.sim.ptx import arithmetic, bits, compare, convert, warp  # noqa: F401  (fill FORMS)
-from bittrue.sim.ptx.scope import Scope, ScopedName
-from bittrue.sim.ptx.table import FLAGS, FORMS, TYPES, Form, definition, spelling, why_unknown
-from bittrue.sim.ptx.transfer import TRANSFERS, operands
-from bittrue.sim.values import BOOL
+from bittrue.isa.ptx.syntax import Block, Function, Instruction, Label, Module
+from bittrue.sim.operands import Operand
+from bittrue.sim.program import BRANCH, EXIT, Program, move
+from bittrue.sim.ptx import (  # noqa: F401  (they fill the table)
+    arithmetic,
+    atomics,
+    barriers,
+    bits,
+    calls,
+    compare,
+    control,
+    convert,
+    float_convert,
+    matrix,
+    transfer,
+    video,
+    warp,
+)
+from bittrue.sim.ptx.frames import CallGraph, Frame
+from bittrue.sim.ptx.operands import tabled
+from bittrue.sim.ptx.scope import DYNAMIC_SHARED, Scope, ScopedName
+from bittrue.sim.ptx.symbols import Symbol
+from bittrue.sim.ptx.table import forms
+from bittrue.sim.values import BOOL, U64
+
+RESERVED_SHARED_BYTES = 0x400  # as on an H100, a block's own shared memory starts after these
+# The instructions whose operands or steps do not fit the table.
+HANDLERS: dict[str, Callable[[Scope, Instruction, Operand | None], None]] = {
+    "mov": transfer.mov,
+    "createpolicy": transfer.createpolicy,
+    "bra": control.bra,
+    "brx": control.brx,
+    "call": calls.call,
+    "ret": calls.ret,
+    "cp": barriers.cp,
+    **dict.fromkeys(("bar", "barrier"), barriers.bar),
+    **dict.fromkeys(("alloca", "stacksave", "stackrestore"), calls.stack),
+    **dict.fromkeys(video.MNEMONICS, video.video),
+}
+
+
+def instructions() -> list[str]:
+    """Every spelling in the table, and the mnemonics of the other instructions."""
+    return sorted([*HANDLERS, *(form.opcode for form in forms())])
 
 
 def decode(text: str, launch: Launch) -> Program:
-    module, program = parse(text), Program(launch)
-    kernels = {f.name: (f, f.body) for f in module.functions if f.is_kernel and f.body}
+    module, program = parse(text), Program(launch, shared_base=RESERVED_SHARED_BYTES)
+    kernels = {f.name: f for f in module.functions if f.is_kernel and f.body}
     program.check_kernel(kernels)
     if module.address_size != 64:
         raise InputError("the listing must declare .address_size 64")
-    kernel, body = kernels[launch.kernel]
+    kernel = kernels[launch.kernel]
     program.check_arguments([parameter.size for parameter in kernel.parameters])
     _check_block(kernel, launch)
-    scope = Scope(program, None, module.variables)
+
+    graph, frame = CallGraph(program, module, kernel), Frame(program, kernel, stacked=False)
+    outermost = Scope(graph, frame, None, module.variables)
+    program.emit(BRANCH, (), [program.label("set-up")])
+    for callee in graph.frames.values():
+        calls.define(outermost, callee, partial(_block, block=callee.function.body))
+    scope = Scope(graph, frame, outermost)
     for parameter, data in zip(kernel.parameters, program.arguments, strict=True):
-        scope.bind(parameter, program.read_only(f"parameter {parameter.name}", data))
-    _block(scope, body)
+        address = program.read_only(f"parameter {parameter.name}", data)
+        scope.symbols[parameter.name] = Symbol(program.constant(0), 64, "param", address)
+    program.place("kernel")
+    _block(scope, kernel.body)
     program.emit(EXIT)  # a kernel may end without ret
+
+    program.place("set-up")  # it comes last because it needs the sizes of everything else
+    calls.start_stack(program, list(graph.frames.values()), allocates="alloca" in text)
+    _place_dynamic_shared(program, module)
+    program.emit(BRANCH, (), [program.label("kernel")])
     return program
+
+
+def _place_dynamic_shared(program: Program, module: Module) -> None:
+    align = max([16, *(variable.align for variable in module.variables if variable.external)])
+    offset = program.constant(program.memory.dynamic_shared(align))
+    program.emit(move(U64), [program.state(DYNAMIC_SHARED)], [offset])
 
 
 def _check_block(kernel: Function, launch: Launch) -> None:
@@ -45,51 +101,21 @@ def _check_block(kernel: Function, launch: Launch) -> None:
             f"{kernel.name} requires the block {required} (.reqntid), "
             f"but the launch has {launch.block}"
         )
+    if math.prod(kernel.tuning.get("reqnctapercluster", ())) > 1:
+        raise InputError(
+            f"{kernel.name} requires clusters of several blocks, which are unsupported"
+        )
 
 
-def _block(outer: Scope, block: Block) -> None:
-    program = outer.program
-    scope = Scope(program, outer, block.statements)
-    for statement in block.statements:
+def _block(outer: Scope, block: Block | None) -> None:
+    program, statements = outer.program, block.statements if block else ()
+    scope = Scope(outer.calls, outer.frame, outer, statements)
+    for statement in statements:
         if isinstance(statement, Instruction):
             program.at(statement.line, statement.text)
             guard = scope.source(statement.guard, BOOL) if statement.guard else None
-            TRANSFERS.get(statement.opcode.partition(".")[0], _compute)(scope, statement, guard)
+            HANDLERS.get(statement.opcode.partition(".")[0], tabled)(scope, statement, guard)
         elif isinstance(statement, Label):
             program.place(ScopedName(scope, statement.name))
         elif isinstance(statement, Block):
             _block(scope, statement)
-
-
-@lru_cache(maxsize=1024)
-def _form(opcode: str) -> Form | None:
-    return FORMS.get(spelling(opcode))
-
-
-def _compute(scope: Scope, instruction: Instruction, guard: Operand | None) -> None:
-    program, form = scope.program, _form(instruction.opcode)
-    if form is None:
-        raise program.error(why_unknown(instruction.opcode))
-    first, *rest = operands(scope, instruction, 1 + len(form.src) - form.src.count("cc"))
-    wider = instruction.opcode.startswith("cvt")
-
-    named = first.items if isinstance(first, Group) and first.kind == "|" else (first,)
-    if len(named) > sum(name not in FLAGS for name in form.dst):
-        raise program.error(f"{form.opcode} has only one destination")
-    dst = [
-        scope.target(operand, TYPES[name], may_be_wider=wider)
-        for operand, name in zip(named, form.dst, strict=False)
-    ]
-    dst += [program.register("cc") if name == "cc" else NOWHERE for name in form.dst[len(dst) :]]
-
-    src, literal = [], None
-    for operand, name in zip(rest, form.src, strict=False):
-        if name != "literal":
-            src.append(scope.source(operand, TYPES[name], may_be_wider=wider))
-        elif isinstance(operand, int) and 0 <= operand <= 255:
-            literal = operand
-        else:
-            raise program.error("expected a truth table from 0 to 255")
-    if "cc" in form.src:
-        src.append(program.register("cc"))
-    program.emit(definition(form, literal), dst, src, guard)

@@ -10,45 +10,40 @@ from typing import NamedTuple
 import numpy as np
 
 from bittrue.isa.ptx import syntax
-from bittrue.isa.ptx.syntax import TYPE_BITS, Float, Label, Name, Variable
-from bittrue.sim.microops import LANES
-from bittrue.sim.operands import BLOCK_ID, LANE_ID, NOWHERE, THREAD_ID, WAVE_ID, Operand
-from bittrue.sim.program import Program
+from bittrue.isa.ptx.syntax import (
+    TYPE_BITS,
+    Address,
+    Float,
+    Group,
+    Instruction,
+    Label,
+    Name,
+    Pointer,
+    Variable,
+)
+from bittrue.sim.operands import NOWHERE, Operand
+from bittrue.sim.ptx.frames import CallGraph, Frame
+from bittrue.sim.ptx.symbols import WINDOWS, Sum, Symbol, special_registers
 from bittrue.sim.values import Type
 
 MAX_VARIABLE_BYTES = 1 << 28
-
-
-class Symbol(NamedTuple):
-    """A register, or the address of a variable."""
-
-    operand: Operand
-    bits: int
-    space: str = "reg"
-    address: int = 0
-
-
-def special_registers(program: Program) -> dict[str, Symbol]:
-    operands = {"%laneid": LANE_ID, "%warpid": WAVE_ID, "WARP_SZ": program.constant(LANES)}
-    for axis, letter in enumerate("xyz"):
-        operands[f"%tid.{letter}"] = THREAD_ID[axis]
-        operands[f"%ctaid.{letter}"] = BLOCK_ID[axis]
-        operands[f"%ntid.{letter}"] = program.constant(program.launch.block[axis])
-        operands[f"%nctaid.{letter}"] = program.constant(program.launch.grid[axis])
-    return {name: Symbol(operand, 32) for name, operand in operands.items()}
+MAX_POINTER_CHAIN = 64  # variables, each of which is initialised with the next one's address
+DYNAMIC_SHARED = "dynamic shared memory"  # the state that holds its offset
+_COMPONENTS = dict(zip("xyzwrgba", "xyzwxyzw", strict=True))
 
 
 class Scope:
-    """The names that one pair of braces, or the module, declares."""
+    """The names that one pair of braces, a function's parameters or the module declares."""
 
     def __init__(
-        self, program: Program, outer: Scope | None, statements: Iterable[object] = ()
+        self, calls: CallGraph, frame: Frame, outer: Scope | None, statements: Iterable[object] = ()
     ) -> None:
-        self.program, self._outer = program, outer
-        self.symbols = {} if outer else special_registers(program)
+        self.program, self.calls, self.frame, self._outer = frame.program, calls, frame, outer
+        self.symbols = {} if outer else special_registers(self.program)
         self._variables: dict[str, Variable] = {}
         self._numbered: dict[str, Variable] = {}
         self._labels: dict[str, Label] = {}
+        self._initialising = 0
         for statement in statements:
             if isinstance(statement, Label):
                 self._labels[statement.name] = statement
@@ -64,46 +59,96 @@ class Scope:
         return self._outer.label(name)
 
     def symbol(self, name: str) -> Symbol:
-        if name not in self.symbols:
-            if variable := self._declaration(name):
-                self.symbols[name] = self._allocate(variable, name)
-            elif self._outer:
-                return self._outer.symbol(name)
+        if name in self.symbols:
+            return self.symbols[name]
+        stem, _, component = name.partition(".")
+        if variable := self._declaration(stem):
+            if variable.space == "reg":
+                symbol = self._register(variable, stem, component)
             else:
-                raise self.program.error(f"{name} is not declared, nor a known special register")
-        return self.symbols[name]
-
-    def bind(self, variable: Variable, address: int) -> Symbol:
-        symbol = Symbol(self.program.constant(address), 64, variable.space, address)
-        self.symbols[variable.name] = symbol
+                symbol = self.symbol(stem) if component else self._allocate(variable, name)
+        elif self._outer:
+            symbol = self._outer.symbol(name)
+        elif function := self.calls.functions.get(name):
+            address = self.calls.addresses[function.name]
+            symbol = Symbol(self.program.constant(0), 64, "func", address)
+        else:
+            raise self.program.error(f"{name} is not declared, nor a known special register")
+        self.symbols[name] = symbol
         return symbol
 
+    def operands(self, instruction: Instruction, *counts: int) -> tuple[syntax.Operand, ...]:
+        """Its operands, less a cache policy. There must be one of these numbers of them."""
+        operands = instruction.operands
+        if "L2::cache_hint" in instruction.opcode and len(operands) - 1 in counts:
+            self.source(operands[-1], Type(64))
+            return operands[:-1]
+        if len(operands) not in counts:
+            wanted = " or ".join(map(str, counts))
+            raise self.program.error(f"expected {wanted} operands, found {len(operands)}")
+        return operands
+
+    def elements(self, operand: syntax.Operand) -> tuple[syntax.Operand, ...]:
+        """Those of a vector in braces, of a vector register or of a 128-bit one."""
+        if isinstance(operand, Group) and operand.kind == "{":
+            return operand.items
+        if isinstance(operand, Name) and operand.text != "_":
+            symbol = self.symbol(operand.text)
+            if symbol.space == "vector":
+                return tuple(Name(f"{operand.text}.{part}") for part in "xyzw"[: symbol.size])
+        return (operand,)
+
     def source(self, operand: syntax.Operand, type: Type, *, may_be_wider: bool = False) -> Operand:
-        if isinstance(operand, int | Float):
-            return self.program.constant(self._literal(operand, type.bits, type.floating))
         if not isinstance(operand, Name):
+            if isinstance(operand, int | Float):
+                return self.program.constant(self._literal(operand, type.bits, type.floating))
             raise self.program.error("expected a register or a number as the operand")
-        symbol = self.symbol(operand.text)
+        text, negated, offset, minus = operand
+        symbol = self.symbols.get(text) or self.symbol(text)
+        may_be_wider = may_be_wider or symbol.space == "sreg" or bool(symbol.window)
         if symbol.bits != type.bits and not (may_be_wider and symbol.bits > type.bits):
-            raise self.program.error(
-                f"{operand.text} has {symbol.bits} bits, where {type.bits} are needed"
-            )
-        if operand.negated:
-            if symbol.bits != 1:
-                raise self.program.error(f"{operand.text} is negated, but is not a predicate")
-            return symbol.operand.map(operator.invert)
-        if operand.offset:
-            if symbol.space == "reg":
-                raise self.program.error(f"the register {operand.text} cannot take an offset")
-            return self.program.constant(symbol.address + operand.offset)
-        return symbol.operand
+            raise self.program.error(f"{text} has {symbol.bits} bits, where {type.bits} are needed")
+        if symbol.space == "vector":
+            raise self.program.error(f"{text} is a vector, where one element is needed")
+        if minus or (negated and type.bits != 1):
+            raise self.program.error(f"{text} cannot be negated here")
+        if symbol.space not in ("reg", "sreg"):
+            return self._sum(symbol, offset, Sum())
+        if offset:
+            raise self.program.error(f"the register {text} cannot take an offset")
+        return symbol.operand.map(operator.invert) if negated else symbol.operand
 
     def target(self, operand: syntax.Operand, type: Type, *, may_be_wider: bool = False) -> Operand:
         if not isinstance(operand, Name) or operand.negated:
             raise self.program.error("the destination must be a register")
         if operand.text == "_":
             return NOWHERE
+        if self.symbol(operand.text).space not in ("reg", "vector"):
+            raise self.program.error("the destination is not a register that can be written")
         return self.source(operand, type, may_be_wider=may_be_wider)
+
+    def address(self, operand: syntax.Operand, space: str) -> Operand:
+        """The generic address that square brackets give, in a state space or in none."""
+        program = self.program
+        if not isinstance(operand, Address):
+            raise program.error("expected an address in square brackets")
+        base = self.symbol(operand.base) if operand.base else Symbol(program.constant(0), 64)
+        if base.space == "reg":
+            in_frame = space == "param" and not self.frame.function.is_kernel
+            window = "local" if in_frame else space if space in WINDOWS else ""
+            if base.bits != 64 and not (window and base.bits == 32):
+                raise program.error(f"{operand.base} has {base.bits} bits, where 64 are needed")
+        elif base.space in ("sreg", "func", "vector"):
+            raise program.error(f"{operand.base} cannot be used as an address")
+        elif space and space not in (base.space, base.window):
+            raise program.error(f"{operand.base} is in the .{base.space} space, not .{space}")
+        else:
+            window = base.window
+        return self._sum(base, operand.offset, Sum(base.bits, window))
+
+    def _sum(self, symbol: Symbol, offset: int, view: Sum) -> Operand:
+        displacement = self.program.constant(symbol.offset + offset)
+        return Operand(symbol.operand.rows + displacement.rows, view)
 
     def _declaration(self, name: str) -> Variable | None:
         if name in self._variables:
@@ -115,31 +160,56 @@ class Scope:
                 return variable
         return None
 
+    def _register(self, variable: Variable, name: str, component: str) -> Symbol:
+        bits = TYPE_BITS[variable.type]
+        bits, count = (64, 2) if bits == 128 else (bits, variable.elements)
+        if count > 1 and not component:
+            return Symbol(NOWHERE, bits * count, "vector", size=count)
+        if component:
+            if count == 1 or _COMPONENTS.get(component, "?") not in "xyzw"[:count]:
+                raise self.program.error(f"{name} has no element .{component}")
+            name = f"{name}.{_COMPONENTS[component]}"
+        self.frame.registers.append(self.program.register(ScopedName(self, name)))
+        return Symbol(self.frame.registers[-1], bits)
+
     def _allocate(self, variable: Variable, name: str) -> Symbol:
-        program, bits = self.program, TYPE_BITS[variable.type]
-        if variable.space == "reg":
-            if variable.elements != 1 or bits > 64:
-                raise program.error(f"{name} is a vector or 128-bit register, which is unsupported")
-            return Symbol(program.register((self, name)), bits)
-        if variable.space not in ("const", "global"):
-            raise program.error(f"{name} is a .{variable.space} variable, which is unsupported")
-        if program.memory.data_bytes + variable.size > MAX_VARIABLE_BYTES:
+        program, space, size = self.program, variable.space, variable.size
+        if space in ("local", "param"):
+            offset = self.frame.allocate(f"{space} variable {name}", size, variable.align)
+            return Symbol(self.frame.base, 64, space, offset, "local", size)
+        if space == "shared" and variable.external:
+            return Symbol(program.state(DYNAMIC_SHARED), 64, space, window=space)
+        if variable.external:
+            raise program.error(f"{name} is .extern, and the listing does not define it")
+        if space == "shared":
+            offset = program.memory.add_shared(f"shared variable {name}", size, variable.align)
+            return Symbol(program.constant(0), 64, space, offset, space)
+        if self._initialising == MAX_POINTER_CHAIN:
+            raise program.error(f"the initial value of {name} leads back to it: unsupported")
+        self._initialising += 1
+        data = b"".join(self._initial(value, variable.type) for value in variable.initial)
+        self._initialising -= 1
+        if program.memory.data_bytes + size > MAX_VARIABLE_BYTES:
             raise program.error(f"{name} takes the variables past {MAX_VARIABLE_BYTES:,} bytes")
-        data = b""
-        if variable.initial:
-            words = (self._literal(v, bits, variable.type[0] == "f") for v in variable.initial)
-            data = b"".join(
-                (word % (1 << bits)).to_bytes(bits // 8 or 1, "little") for word in words
-            )
         address = program.memory.add_data(
-            f"variable {name}",
-            data.ljust(variable.size, b"\0"),
-            writable=variable.space == "global",
+            f"variable {name}", data.ljust(size, b"\0"), writable=space == "global"
         )
-        return self.bind(variable._replace(name=name), address)
+        return Symbol(program.constant(0), 64, space, address)
+
+    def _initial(self, value: syntax.Operand | Pointer, type: str) -> bytes:
+        bits = TYPE_BITS[type]
+        if isinstance(value, Pointer):
+            symbol = self.symbol(value.name.text)
+            if symbol.space not in ("global", "const", "func"):
+                raise self.program.error(f"{value.name.text} has no address to initialise with")
+            word = symbol.offset + value.name.offset
+            word >>= value.mask.bit_length() - 8 if value.mask else 0
+        else:
+            word = self._literal(value, bits, type[0] == "f")
+        return (word % (1 << bits)).to_bytes(bits // 8 or 1, "little")
 
     def _literal(self, literal: syntax.Operand, bits: int, floating: bool) -> int:
-        if isinstance(literal, int) and not (floating and literal):
+        if isinstance(literal, int) and not (floating and literal and bits > 16):
             return int(literal != 0) if bits == 1 else literal
         if not isinstance(literal, Float) or bits not in (32, 64):
             kind = "float" if floating else "integer"

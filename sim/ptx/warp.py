@@ -1,9 +1,25 @@
-"""PTX shuffles and votes."""
+"""PTX shuffles, votes, matches and reductions across a warp."""
 
 from collections.abc import Callable
+from operator import add
 
+from bittrue.sim.functions import popcount
+from bittrue.sim.microops import LANES
+from bittrue.sim.ptx.arithmetic import EXTREMES, WORDS, Binary
+from bittrue.sim.ptx.bits import LOGIC
 from bittrue.sim.ptx.table import instruction
-from bittrue.sim.values import I32, Value, ballot, lane_id, meet, read_lane, select
+from bittrue.sim.values import (
+    BOOL,
+    I32,
+    U32,
+    Value,
+    ballot,
+    constant,
+    lane_id,
+    meet,
+    read_lane,
+    select,
+)
 
 # From the lane, operand b and the bits that name a segment of the warp, the lane to read.
 SOURCES: dict[str, Callable[[Value, Value, Value], Value]] = {
@@ -34,3 +50,45 @@ def vote(a: Value, members: Value) -> Value:
 def poll(a: Value, members: Value, *, mode: str) -> Value:
     none_for, none_against = vote(a, members) == 0, vote(~a, members) == 0
     return {"all": none_against, "any": ~none_for, "uni": none_for | none_against}[mode]
+
+
+@instruction("activemask.b32", "b32 =")
+def active_lanes() -> Value:
+    return ballot(constant(1, BOOL))
+
+
+def _gather(members: Value) -> Value:
+    """Waits for the members, and gives those of them that have not exited."""
+    meet(members)
+    return members & active_lanes()
+
+
+@instruction("match.any.sync.{t}", "b32 = t b32", t="b32 b64")
+def match_any(a: Value, members: Value) -> Value:
+    present, same = _gather(members), constant(0, U32)
+    for lane in range(LANES):
+        same |= (read_lane(a, lane) == a).to(U32) << lane
+    return same & present
+
+
+@instruction("match.all.sync.{t}", "b32 pred = t b32", t="b32 b64")
+def match_all(a: Value, members: Value) -> tuple[Value, Value]:
+    same = match_any(a, members)
+    everyone = same == members & active_lanes()
+    return select(everyone, same, 0), everyone
+
+
+@instruction("redux.sync.{op}.{t}", "t = t b32", op={"add": add} | EXTREMES, t=WORDS)
+@instruction("redux.sync.{op}.b32", "b32 = b32 b32", op=LOGIC)
+def reduce(a: Value, members: Value, *, op: Binary) -> Value:
+    others, total = _gather(members) & ~(1 << lane_id()), a
+    for lane in range(LANES):
+        total = select((others >> lane).to(BOOL), op(total, read_lane(a, lane)), total)
+    return total
+
+
+@instruction("elect.sync", "b32 pred = b32")
+def elect(members: Value) -> tuple[Value, Value]:
+    present = _gather(members)
+    leader = popcount((present & -present) - 1)
+    return leader, lane_id() == leader

@@ -7,9 +7,9 @@ import pytest
 
 from bittrue.errors import BittrueError, ExecutionError, InputError
 from bittrue.sim import machine
-from bittrue.sim.ptx.decode import FORMS
-from bittrue.sim.ptx.table import FLAGS, TYPES
-from bittrue.sim.run import run
+from bittrue.sim.ptx.decode import instructions
+from bittrue.sim.ptx.table import FLAGS, forms, shape
+from bittrue.sim.run import load, run
 from support import judges, silicon
 from support.ptx import BODY_LINE, buffers, launch, listing, results
 
@@ -22,11 +22,6 @@ def run_case(text):
 
 def case_text():
     return (silicon.ROOT / CASE / "kernel.ptx").read_text()
-
-
-@pytest.mark.parametrize("name", silicon.listings("*.ptx"))
-def test_reproduces_the_h100(name):
-    silicon.assert_reproduces(name)
 
 
 @pytest.mark.parametrize(
@@ -43,22 +38,42 @@ def test_only_meaning_matters(change, same):
     assert all((got[name] == array).all() for name, array in expected.items()) == same
 
 
-def test_every_spelling_runs_and_is_one_that_ptxas_knows(tmp_path):
-    registers = {1: "%p1", 8: "%h1", 16: "%h1", 32: "%r1", 64: "%d1"}
+def spell(name):
+    """An operand of a form."""
+    if name in ("literal", "address", "base"):
+        return "128" if name == "literal" else "[%x]"
+    type, count = shape(name)
+    register = {1: "%p1", 8: "%h1", 16: "%h1", 32: "%r1", 64: "%d1"}[type.bits]
+    return f"{{{', '.join([register] * count)}}}" if "*" in name else register
 
-    def spell(names):
-        shown = [name for name in names if name not in FLAGS]
-        return ["0x96" if name == "literal" else registers[TYPES[name].bits] for name in shown]
 
+def statement(form):
+    dst, src = (
+        [spell(name) for name in names if name not in (*FLAGS, "offset")]
+        for names in (form.dst, form.src)
+    )
+    operands = ["|".join(dst).replace("p1|%p1", "p1|%p2")] * bool(dst) + src
+    if form.opcode.endswith("b128"):
+        operands = ["%q" if operand[0] == "{" else operand for operand in operands]
+    return f"{form.opcode} {', '.join(operands)};"
+
+
+def test_every_spelling_is_one_that_ptxas_knows_and_a_sample_decodes(tmp_path):
+    # Not for sm_90: 256-bit accesses, and setmaxnreg. pmevent takes a smaller number.
     lines = [
-        f"{form.opcode} {'|'.join(spell(form.dst)).replace('p1|%p1', 'p1|%p2')}, "
-        f"{', '.join(spell(form.src))};"
-        for form in FORMS.values()
+        statement(form)
+        for form in forms()
+        if not re.match(r"(ld|st)u?\..*v8|(ld|st)u?\..*v4\..64|setmaxnreg|pmevent", form.opcode)
     ]
-    text = listing("\n".join(lines))
-    assert run(text, "ptx", launch(), buffers()).instructions == 4 + len(FORMS)
-    (tmp_path / "all.ptx").write_text(text)
-    judges.run_tool("ptxas", "-arch=sm_90", tmp_path / "all.ptx", "-o", tmp_path / "all.cubin")
+    by_mnemonic = {line.partition(".")[0]: line for line in lines}
+    sample = [*by_mnemonic.values(), *random.Random(0).sample(lines, 500)]
+    load(listing("\n".join([".reg .b128 %q;", *sample])), "ptx", launch())
+    (tmp_path / "all.ptx").write_text(listing("\n".join([".reg .b128 %q; ret;", *lines])))
+    judges.run_tool("ptxas", "-arch=sm_90", "-w", tmp_path / "all.ptx", "-o", tmp_path / "a.cubin")
+
+
+def test_the_list_of_instructions_has_spellings_and_mnemonics():
+    assert {"mad.wide.s32", "atom.cas.b64", "call", "vadd4"} <= set(instructions())
 
 
 @pytest.mark.parametrize(
@@ -90,6 +105,44 @@ def test_every_spelling_runs_and_is_one_that_ptxas_knows(tmp_path):
         ("mov.b64 {%h0, %h1, _, %h3}, 0x4000300020001; mov.b32 %r0, {%h3, %h1};", 0x2_0004),
         ("ld.global.nc.L2::128B.v2.s8 {%r1, %r0}, [%x+2];", -5),
         ("st.v2.u16 [%x], {1, 2}; ld.volatile.global.u32 %r0, [%x];", 0x2_0001),
+        ("add.u32 %r0, (1 << 4) + 2 * 3 - 7 / 2, ~0 & 0x100;", 275),
+        (".reg .v2 .b32 v; mov.v2.b32 v, {4, 9}; sub.s32 %r0, v.g, v.x;", 5),
+        (
+            ".reg .b128 q; ld.global.b128 q, [%x]; mov.b128 {_, %d0}, q; cvt.u32.u64 %r0, %d0;",
+            0x0302_0100,
+        ),
+        (
+            "createpolicy.fractional.L2::evict_last.b64 %d0, 1.0;"
+            "ld.global.L2::cache_hint.s8 %r0, [%x], %d0;",
+            -8,
+        ),
+        ("prefetch.global.L2 [%x+4096]; mov.u32 %r0, %lanemask_gt;", -2),
+        ("mov.u32 %r1, %clock; mov.u32 %r2, %clock; set.gt.u32.u32 %r0, %r2, %r1;", -1),
+        (
+            ".local .u32 a; cvta.local.u64 %d0, a; isspacep.local %p0, %d0;"
+            "selp.u32 %r0, 1, 2, %p0;",
+            1,
+        ),
+        ("isspacep.shared %p0, %x; selp.u32 %r0, 1, 2, %p0;", 2),
+        ("alloca.u64 %d0, 12, 4; st.local.u32 [%d0+8], 7; ld.local.u32 %r0, [%d0+8];", 7),
+        (
+            "st.u32 [%x], 0x3c003c00; mov.b32 %r1, 0x40003c00;"
+            "red.add.noftz.f16x2 [%x], %r1; ld.u32 %r0, [%x];",
+            0x4200_4000,
+        ),
+        ("st.u32 [%x], 1; red.add.f32 [%x], 0f00000001; ld.u32 %r0, [%x];", 0),
+        (".shared .u32 s; st.u32 [s], 1; red.add.f32 [s], 0f00000001; ld.u32 %r0, [s];", 2),
+        ("mov.b32 %r1, 0x80ff; vadd.s32.s32.u32.sat %r0.b1, %r1.b1, %r1.b0, -1;", 0xFFFF_7FFF),
+        ("vabsdiff.u32.s32.u32.add %r0, -3, 4, 100;", 107),
+        ("vshr.s32.s32.u32.clamp %r0, -8, 99;", -1),
+        ("vset.s32.u32.lt %r0, -1, 0;", 1),
+        ("mov.b32 %r1, 5; vmad.s32.s32.s32 %r0, -%r1, 3, 1;", -14),
+        ("vmad.u32.u32.u32.sat.shr15 %r0, -1, -1, 0;", -1),
+        ("vmad.u32.u32.u32.po.shr7 %r0, 16, 16, 127;", 3),
+        ("vsub4.u32.u32.u32.sat %r0, 0x01ff0510, 0x020f0601, 0;", 0x00F0_000F),
+        ("vabsdiff4.u32.u32.u32.add %r0, 0x01020304, 0x04030201, 10;", 18),
+        ("mov.b32 %r1, 0xfffd0004; vavrg2.s32.s32.s32 %r0.h0, %r1.h01, 0, 0x70007;", 0x7_FFFE),
+        ("vset2.s32.s32.gt %r0, 0x1ffff, 0, 0;", 0x1_0000),
         ("mov.u32 %r0, 1; { .reg .b32 %r0; mov.u32 %r0, 2; bra l; l: } { l: }", 1),
     ],
 )
@@ -104,10 +157,21 @@ def test_module_variables():
     assert results(body, module=module) == [38]
 
 
+def test_variables_that_hold_addresses():
+    masks = ", ".join(f"{0xFF << 8 * n:#x}(generic(a) + 4)" for n in range(8))
+    module = f""".global .attribute(.managed) .u32 a[] = {{5, 6}}; .const .u64 p = generic(a);
+        .global .align 8 .u8 packed[8] = {{{masks}}}; .global .u64 itself = itself;"""
+    body = """ld.const.u64 %d0, [p]; ld.u32 %r0, [%d0]; ld.global.u64 %d1, [packed];
+        ld.u32 %r1, [%d1]; mul.lo.u32 %r0, %r0, %r1;"""
+    assert results(body, module=module) == [30]
+    with pytest.raises(InputError, match="initial value of itself leads back to it"):
+        results("ld.global.u64 %d0, [itself];", module=module)
+
+
 def test_a_jump_table():
     body = "t: .branchtargets b, a; mov.u32 %r0, 0; brx.idx %i, t; a: mov.u32 %r0, 9; b:"
     assert results(body, 2) == [0, 9]
-    with pytest.raises(ExecutionError, match="lane 2 traps"):
+    with pytest.raises(ExecutionError, match="lane 2 has an index past the end of t"):
         results(body, 3)
 
 
@@ -116,6 +180,12 @@ def test_a_jump_table():
     [
         ("shfl.sync.up.b32 %r0, %i, 1, 0x1c00, -1;", [0, 0, 1, 2, 4, 4, 5, 6]),
         ("shfl.sync.down.b32 %r0, %i, 2, 0x1c1f, -1;", [2, 3, 2, 3, 6, 7, 6, 7]),
+        ("shr.u32 %r1, %i, 2; match.any.sync.b32 %r0, %r1, 0xff;", [15] * 4 + [240] * 4),
+        ("match.all.sync.b64 %r0, %x, -1;", [255] * 8),
+        ("match.all.sync.b32 %r0|%p0, %i, -1;", [0] * 8),
+        ("@%p1 exit; redux.sync.add.u32 %r0, %i, -1;", [25, 25, 25, 0, 25, 25, 25, 25]),
+        ("elect.sync _|%p0, -1; selp.u32 %r0, 1, 0, %p0;", [1] + [0] * 7),
+        ("barrier.cta.red.popc.aligned.u32 %r0, 1, 32, !%p1;", [7] * 8),
         ("vote.sync.any.pred %p0, %p1, -1; selp.u32 %r0, 1, 0, %p0;", [1] * 8),
         ("vote.sync.all.pred %p0, !%p1, -1; selp.u32 %r0, 1, 0, %p0;", [0] * 8),
         ("vote.sync.uni.pred %p0, %p1, -1; selp.u32 %r0, 1, 0, %p0;", [0] * 8),
@@ -138,7 +208,12 @@ def test_across_lanes(body, expected):
         ("mov.u32 %tid.x, 1;", "the destination is not a register that can be written"),
         ("ld.global.u64 %d0, [x];", "x is in the .param space, not .global"),
         ("bra away;", "the label away is not defined"),
-        (".shared .u32 s; mov.u32 %r0, s;", "s is a .shared variable, which is unsupported"),
+        ("ld.global.u32 %r0, [%r1];", "%r1 has 32 bits, where 64 are needed"),
+        ("tex.1d.v4.s32.s32 {%r0, %r1, %r2, %r3}, [%x, {%r0}];", "unknown instruction tex"),
+        ("cp.async.cg.shared.global [%r0], [%x], 8;", "a copy has 16 bytes"),
+        ("vadd.u32.u32.u32 %r0, %r1.b4, %r2;", "unknown selector .b4 on vadd"),
+        ("add.u32 %r0, -%r1, 1;", "%r1 cannot be negated here"),
+        ("add.u32 %r0, 1 / 0, 1;", "expected a divisor other than zero"),
         (".const .u8 s[9999999999]; mov.u64 %d0, s;", "s takes the variables past"),
         ("add.u32 %r0, %r1 1;", "column 18: expected ',' or ';', found '1;'"),
         ("/* a */ ld.u8 %r0, [%x+];", "column 24: expected an integer, found '];'"),

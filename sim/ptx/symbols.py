@@ -1,0 +1,83 @@
+"""What a PTX name stands for, and the special registers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from bittrue.sim.microops import LANES
+from bittrue.sim.operands import BLOCK_ID, LANE_ID, THREAD_ID, WAVE_ID, Operand, View
+from bittrue.sim.program import Program
+from bittrue.sim.spaces import local, shared
+from bittrue.sim.values import U64, Slot, Type, Value
+
+# The spaces whose addresses are offsets, each with the function that makes them generic.
+WINDOWS = {"shared": shared, "local": local}
+_TICKS = 1024  # by which a clock advances each time that it is read
+_LANE_MASKS: dict[str, Callable[[Value], Value]] = {
+    "eq": lambda lane: 1 << lane,
+    "lt": lambda lane: (1 << lane) - 1,
+    "le": lambda lane: (2 << lane) - 1,
+    "gt": lambda lane: -2 << lane,
+    "ge": lambda lane: -1 << lane,
+}
+# One multiprocessor of an H100, and clusters of one block.
+_FIXED = {"WARP_SZ": LANES, "%nwarpid": 64, "%smid": 0, "%nsmid": 132, "%gridid": 1}
+_FIXED |= {"%cluster_ctarank": 0, "%cluster_nctarank": 1, "%is_explicit_cluster": 0}
+
+
+class Symbol(NamedTuple):
+    """A register, or a variable at `offset` from the address in `operand`."""
+
+    operand: Operand
+    bits: int
+    space: str = "reg"  # or sreg, func, or a state space
+    offset: int = 0
+    window: str = ""  # which of WINDOWS the address is an offset into, if any
+    size: int = 0
+
+
+@dataclass(frozen=True)
+class Sum(View):
+    """A base of so many bits plus an offset, made generic if it is in a window."""
+
+    bits: int = 64
+    window: str = ""
+
+    def read(self, type: Type, *slots: Slot) -> Value:
+        total = slots[0].read(Type(self.bits)).to(U64) + slots[1].read(U64)
+        return (WINDOWS[self.window](total) if self.window else total).view(type)
+
+
+@dataclass(frozen=True)
+class _Clock(View):
+    shift: int
+
+    def read(self, type: Type, *slots: Slot) -> Value:
+        now = slots[0].read(U64) + _TICKS
+        slots[0].write(now, all_lanes=True)
+        return (now >> self.shift).view(type)
+
+
+def special_registers(program: Program) -> dict[str, Symbol]:
+    launch, constant = program.launch, program.constant
+    operands = {name: constant(value) for name, value in _FIXED.items()}
+    operands |= {"%laneid": LANE_ID, "%warpid": WAVE_ID}
+    operands["%dynamic_smem_size"] = constant(launch.shared_bytes)
+    operands |= {f"%lanemask_{name}": LANE_ID.map(mask) for name, mask in _LANE_MASKS.items()}
+    for axis, letter in enumerate("xyz"):
+        operands[f"%tid.{letter}"] = THREAD_ID[axis]
+        operands[f"%ntid.{letter}"] = constant(launch.block[axis])
+        operands[f"%ctaid.{letter}"] = operands[f"%clusterid.{letter}"] = BLOCK_ID[axis]
+        operands[f"%nctaid.{letter}"] = constant(launch.grid[axis])
+        operands[f"%nclusterid.{letter}"] = constant(launch.grid[axis])
+        operands[f"%cluster_ctaid.{letter}"] = constant(0)
+        operands[f"%cluster_nctaid.{letter}"] = constant(1)
+    for name in ("%clock", "%clock64", "%globaltimer", "%globaltimer_lo"):
+        operands[name] = program.state("clock").seen_as(_Clock(0))
+    for name in ("%clock_hi", "%globaltimer_hi"):
+        operands[name] = program.state("clock").seen_as(_Clock(32))
+    wide = ("%clock64", "%globaltimer", "%gridid")
+    return {
+        name: Symbol(operand, 64 if name in wide else 32, "sreg")
+        for name, operand in operands.items()
+    }
