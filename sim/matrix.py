@@ -28,6 +28,7 @@ from bittrue.sim.values import (
     lane_id,
     meet,
     read_lane,
+    report,
     select,
 )
 
@@ -166,15 +167,13 @@ def transpose(word: Value) -> Value:
 
 
 def _addresses(address: Value, count: int) -> list[Value]:
-    """Where this lane's word of each tile is, given that lane 8t + r points to row r of tile t.
-
-    A row must be aligned to 16 bytes. If not, its lanes get odd addresses, and so are reported.
-    """
+    """Where this lane's word of each tile is, given that lane 8t + r points to row r of tile t."""
     meet(constant(ALL_LANES, U32))
     lane = lane_id()
-    start = address | (address & 15 != 0).to(address.type)
+    misaligned = (lane < 8 * count) & (address & 15 != 0)
+    report(misaligned, "points to a matrix row that is not aligned to 16 bytes")
     offset = ((lane & 3) * 4).to(address.type)
-    return [read_lane(start, (lane >> 2) + 8 * tile) + offset for tile in range(count)]
+    return [read_lane(address, (lane >> 2) + 8 * tile) + offset for tile in range(count)]
 
 
 def load_matrices(

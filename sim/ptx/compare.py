@@ -13,7 +13,11 @@ from bittrue.sim.values import U16, Type, Value, constant, select
 
 EQUALITY = {"eq": eq, "ne": ne}
 ORDER = EQUALITY | {"lt": lt, "le": le, "gt": gt, "ge": ge}
-TESTS = {BITS: EQUALITY, SIGNED: ORDER, UNSIGNED: ORDER | {"lo": lt, "ls": le, "hi": gt, "hs": ge}}
+TESTS: dict[str, dict[str, Any]] = {
+    BITS: EQUALITY,
+    SIGNED: ORDER,
+    UNSIGNED: ORDER | {"lo": lt, "ls": le, "hi": gt, "hs": ge},
+}
 
 
 def set_predicates(

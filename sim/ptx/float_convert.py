@@ -40,9 +40,11 @@ def to_integral(a: Value, *, rounding: Rounding, ftz: bool, sat: bool) -> Value:
 
 
 def between_floats(a: Value, *, rounding: Rounding, ftz: bool, sat: bool, d: Type) -> Value:
-    if not ftz and not sat and (a.type == d or (a.type, d) == (BF16, F32)):
+    if not ftz and not sat and (a.type, d) in ((F32, F32), (F64, F64), (BF16, F32)):
         return floats.bits(a).to(d.unsigned) << d.bits - a.type.bits  # even a NaN is only moved
-    return floats.convert(_flushed(a, ftz), d, Mode(rounding, ftz and d == F32, sat))
+    if ftz and a.type == F32 and d != F16:  # ptxas drops it on the way to f16
+        a = floats.with_nan(floats.flush(a), floats.Nan.CANONICAL)
+    return floats.convert(a, d, Mode(rounding, ftz and d == F32, sat))
 
 
 def _define(function: Any, d: str, t: str, rounding: dict[str, Rounding]) -> None:
@@ -59,7 +61,7 @@ for _name, _width in _WIDTHS.items():
     _define(to_integral, _name, _name, WHOLE)
     for _source, _source_width in _WIDTHS.items():
         _rounding = ROUNDINGS if _source_width > _width else UNSTATED
-        if {_name, _source} == {"f16", "bf16"}:
+        if _name != _source and "bf16" in (_name, _source) and _source_width == 16:
             _rounding = UNSTATED | ROUNDINGS
         _define(between_floats, _name, _source, _rounding)
 
@@ -98,11 +100,14 @@ def quarters_to_halves(a: Value, *, relu: bool, t: Type) -> Value:
 
 
 @instruction("cvt.{rounding}.{relu}.tf32.f32", "b32 = f32", rounding=CLAMPED["rounding"], relu=RELU)
-@instruction(
-    "cvt.{rounding}.{finite}.tf32.f32", "b32 = f32", rounding={"rna": Rounding.AWAY}, finite=FINITE
-)
-def to_tensor_float(
-    a: Value, *, rounding: Rounding, relu: bool = False, finite: bool = False
-) -> Value:
-    result = packed(a, rounding=rounding, relu=relu, finite=finite, d=TF32)
+def to_tensor_float(a: Value, *, rounding: Rounding, relu: bool) -> Value:
+    result = packed(a, rounding=rounding, relu=relu, finite=False, d=TF32)
     return result.to(U32) << 32 - TF32.bits
+
+
+@instruction("cvt.rna.{finite}.tf32.f32", "b32 = f32", finite=FINITE)
+def to_tensor_float_away(a: Value, *, finite: bool) -> Value:
+    """In integer steps, as ptxas expands it."""
+    word, unit = floats.bits(a), 1 << 32 - TF32.bits
+    result = select(floats.is_finite(a), word + unit // 2, word) & -unit
+    return select(floats.is_finite(result.view(F32)), result, result - unit) if finite else result

@@ -1,5 +1,6 @@
 """PTX float arithmetic, in every format and on pairs of halves."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -79,10 +80,11 @@ _exact(_FUSED, "t t t", rounding=ROUNDINGS, ftz=FTZ, sat=SAT, t=SINGLE)
 _exact(_FUSED, "t t t", rounding=ROUNDINGS, t=DOUBLE)
 _exact({"fma": floats.fma}, "t t t", rounding=NEAREST, ftz=FTZ, sat=SAT, t=HALVES)
 _exact({"fma": floats.fma}, "t t t", rounding=NEAREST, ftz=FTZ, relu=RELU, t=HALVES)
-_exact({"fma": floats.fma}, "t t t", rounding=NEAREST, relu=RELU, t=BRAINS)
+_exact({"fma": floats.fma}, "t t t", rounding=ROUNDINGS, relu=RELU, t=BRAINS)
 for _ftz, _types in ((FTZ, SINGLE), (NEVER, DOUBLE)):
     _exact({"div": floats.divide}, "t t", rounding=ROUNDINGS, ftz=_ftz, t=_types)
     _exact({"rcp": _reciprocal, "sqrt": floats.sqrt}, "t", rounding=ROUNDINGS, ftz=_ftz, t=_types)
+_exact({"rcp": _reciprocal}, "t", rounding=ROUNDINGS, unused_ftz="ftz", t=DOUBLE)
 
 
 def change_sign(a: Value, *, op: Operation, t: Format, ftz: bool) -> Value:
@@ -127,12 +129,17 @@ def extreme(
     return t.map(element, a, b, ftz=ftz)
 
 
-_APPROXIMATE = {
+def _turns(radians: Value) -> Value:
+    """The card rounds this product, so a large angle loses accuracy."""
+    return floats.flush(floats.multiply(radians, radians.like(1 / math.tau), Mode(Rounding.ZERO)))
+
+
+_APPROXIMATE: dict[str, Operation] = {
     "rcp": approximate.reciprocal,
     "sqrt": approximate.square_root,
     "rsqrt": approximate.rsqrt,
-    "sin": approximate.sin,
-    "cos": approximate.cos,
+    "sin": lambda a: approximate.sin_turns(_turns(a)),
+    "cos": lambda a: approximate.cos_turns(_turns(a)),
     "lg2": approximate.log2,
     "ex2": approximate.exp2,
 }
