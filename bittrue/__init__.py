@@ -16,8 +16,9 @@ if TYPE_CHECKING:
     from bittrue.golden.rounding import Requant as Requant
     from bittrue.golden.targets import list_targets as list_targets
     from bittrue.golden.targets import load as load
-    from bittrue.listing import RunReport as RunReport
-    from bittrue.listing import run as run
+    from bittrue.listing.report import RunReport as RunReport
+    from bittrue.listing.run import list_instructions as list_instructions
+    from bittrue.listing.run import run as run
     from bittrue.report import Report as Report
     from bittrue.simulation import generate as generate
     from bittrue.simulation import simulate as simulate
@@ -36,8 +37,9 @@ else:
         "Requant": "golden.rounding",
         "list_targets": "golden.targets",
         "load": "golden.targets",
-        "RunReport": "listing",
-        "run": "listing",
+        "RunReport": "listing.report",
+        "list_instructions": "listing.run",
+        "run": "listing.run",
         "Report": "report",
         "generate": "simulation",
         "simulate": "simulation",

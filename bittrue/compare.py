@@ -1,9 +1,11 @@
 """Finding where other tensors first leave the golden model's."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bittrue.backends import Execution
 from bittrue.concerns import exact_sums
 from bittrue.golden.graph import Graph, Node, Stored, Tensor, Tensors
 
@@ -24,22 +26,30 @@ class Mismatch:
     got: int | float
     expected: int | float  # the golden model's value
     accumulator: int | None
+    stored_by: str | None = None  # the GPU instruction and thread
 
     def __str__(self) -> str:
         named = [f"{axis}={at}" for axis, at in zip(self.axes, self.index, strict=False)]
         accumulator = "" if self.accumulator is None else f" (accumulator {self.accumulator})"
+        store = f"\n  {self.stored_by}" if self.stored_by else ""
         return (
             f"layer {self.layer} ({self.kind}): {self.differing:,} of {self.outputs:,} outputs "
             f"differ from the golden model\n"
             f"  first in sample {self.sample} at [{', '.join(named or map(str, self.index))}]: "
-            f"got {self.got}, golden {self.expected}{accumulator}"
+            f"got {self.got}, golden {self.expected}{accumulator}{store}"
         )
 
 
-def first_mismatch(graph: Graph, golden: Tensors, got: Tensors) -> Mismatch | None:
+def first_mismatch(graph: Graph, golden: Tensors, execution: Execution) -> Mismatch | None:
     for node in graph.nodes:
-        if mismatch := compare_node(graph, node, golden, got[node.output]):
-            return mismatch
+        if mismatch := compare_node(graph, node, golden, execution.tensors[node.output]):
+            if execution.stored_by is None:
+                return mismatch
+            shape = graph.shapes[node.output]
+            numbered = np.arange(math.prod(shape)).reshape(1, *shape)
+            as_stored = replace(graph.as_stored(node.output), unsigned=False).outward(numbered)
+            element = int(as_stored[0, *mismatch.index])
+            return replace(mismatch, stored_by=execution.stored_by(node, mismatch.sample, element))
     return None
 
 

@@ -1,11 +1,11 @@
 """launch.json, and the constant banks that may lie beside a SASS listing."""
 
-import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
+import numpy as np
 from msgspec import Meta
 
 from bittrue import files, schema
@@ -15,6 +15,7 @@ from bittrue.isa.launch import Buffer, Launch, SassResources, Scalar
 Size = Annotated[int, Meta(ge=0, lt=2**31)]
 Extent = Annotated[int, Meta(ge=1, lt=2**31)]
 Extents = Extent | Annotated[list[Extent], Meta(min_length=1, max_length=3)]
+Number = bool | int | float
 
 
 class Tolerance(schema.Table, frozen=True):
@@ -46,25 +47,20 @@ class _Document(schema.Table, frozen=True):
     shared_bytes: Size = 0
     sass: _Sass | None = None
     tolerance: dict[str, Tolerance] = msgspec.field(default_factory=dict)
+    function_constants: dict[str, Number | list[Number]] = msgspec.field(default_factory=dict)
     format: int = 1
 
 
-def read_launch(path: Path) -> tuple[Launch, Mapping[str, Tolerance]]:
+def read_launch(
+    source: files.PathLike | Mapping[str, Any],
+) -> tuple[Launch, Mapping[str, Tolerance]]:
     """The launch, and the float buffers that need only be close to what is expected."""
-    text = files.read_text(path)
-    with files.blaming(path):
-        document = schema.from_json(text, _Document)
-        if document.format != 1:
-            raise InputError(f"this release reads format 1, not {document.format}")
-        launch = Launch(
-            document.kernel,
-            _three(document.grid),
-            _three(document.block),
-            tuple(_argument(f"args[{n}]", given) for n, given in enumerate(document.args)),
-            document.shared_bytes,
-            SassResources(**msgspec.structs.asdict(document.sass)) if document.sass else None,
-        )
-    return launch, document.tolerance
+    if isinstance(source, Mapping):
+        with files.blaming("the launch"):
+            return _launch(schema.convert(_plain(source), _Document))
+    text = files.read_text(Path(source))
+    with files.blaming(source):
+        return _launch(schema.from_json(text, _Document))
 
 
 def launch_json(launch: Launch) -> bytes:
@@ -79,7 +75,9 @@ def launch_json(launch: Launch) -> bytes:
         ],
     }
     if launch.sass:
-        document["sass"] = _Sass(**dataclasses.asdict(launch.sass))
+        document["sass"] = _Sass(*(getattr(launch.sass, key) for key in _Sass.__struct_fields__))
+    if launch.function_constants:
+        document["function_constants"] = launch.function_constants
     return msgspec.json.format(msgspec.json.encode(document)) + b"\n"
 
 
@@ -94,6 +92,30 @@ def read_banks(listing: Path) -> dict[int, bytes] | None:
             except ValueError:
                 raise InputError(f"{path}: a bank must be pairs of hex digits") from None
     return None
+
+
+def _launch(document: _Document) -> tuple[Launch, Mapping[str, Tolerance]]:
+    if document.format != 1:
+        raise InputError(f"this release reads format 1, not {document.format}")
+    launch = Launch(
+        document.kernel,
+        _three(document.grid),
+        _three(document.block),
+        tuple(_argument(f"args[{n}]", given) for n, given in enumerate(document.args)),
+        document.shared_bytes,
+        SassResources(**msgspec.structs.asdict(document.sass)) if document.sass else None,
+        document.function_constants,
+    )
+    return launch, document.tolerance
+
+
+def _plain(value: object) -> object:
+    """As JSON would give it: tuples become lists, and numpy's numbers Python's."""
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return value.tolist() if isinstance(value, np.generic | np.ndarray) else value
 
 
 def _three(extents: int | list[int]) -> tuple[int, int, int]:

@@ -10,9 +10,7 @@ from numpy.typing import NDArray
 from bittrue.compare import Mismatch
 from bittrue.errors import BittrueError, ExecutionError
 from bittrue.golden.graph import Graph
-from bittrue.text import counted, printable, table
-
-JSON_FORMAT = 1
+from bittrue.text import JSON_FORMAT, counted, printable, table
 
 
 @dataclass(frozen=True)

@@ -174,6 +174,7 @@ def _check_backend(
     try:
         settings.status(f"{name}: building and running")
         execution = backend.run(golden)
+        mismatch = first_mismatch(backend.core, golden, execution)
     except BittrueError as error:
         return BackendResult(time.perf_counter() - started, error=error, folder=folder), {}
     result = BackendResult(
@@ -181,7 +182,7 @@ def _check_backend(
         compared=sum(golden[tensor].size for tensor in backend.checked(execution)),
         cycles=execution.cycles,
         instructions=execution.instructions,
-        mismatch=first_mismatch(backend.core, golden, execution.tensors),
+        mismatch=mismatch,
         folder=folder,
         host=backend.host_work,
         notes=execution.notes,

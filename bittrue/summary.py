@@ -12,11 +12,11 @@ from bittrue.golden.edges import split_at_edges
 from bittrue.golden.graph import Graph, Node
 from bittrue.golden.layers import WeightedLayer
 from bittrue.golden.targets import Target, load
-from bittrue.report import JSON_FORMAT, caveats
+from bittrue.report import caveats
 from bittrue.rtlgen.arithmetic import RefusedOptionError
 from bittrue.rtlgen.options import Options, read_options
 from bittrue.rtlgen.plan import Plan, plan
-from bittrue.text import counted, printable, table
+from bittrue.text import JSON_FORMAT, counted, printable, table
 
 Shape = tuple[int, ...]
 

@@ -11,13 +11,12 @@ from bittrue.errors import InputError
 from bittrue.golden.edges import split_at_edges
 from bittrue.golden.targets import Target, load
 from bittrue.progress import showing
-from bittrue.report import JSON_FORMAT
 from bittrue.rtlgen.generate import generate
 from bittrue.rtlgen.options import read_options
 from bittrue.rtlgen.synth import nextpnr, yosys, yowasp
 from bittrue.rtlgen.synth.nextpnr import CriticalPath
 from bittrue.rtlgen.synth.parts import DEFAULT_PART, PARTS, Part, find_part, usage
-from bittrue.text import counted, printable, table
+from bittrue.text import JSON_FORMAT, counted, printable, table
 
 MHZ_RANGE = (1, 1000)
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+JSON_FORMAT = 1  # of every report
+
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"

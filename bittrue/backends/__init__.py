@@ -1,6 +1,6 @@
 """The table of backends. Each is imported only when it is asked for."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
@@ -8,7 +8,7 @@ from typing import Protocol
 from bittrue import schema
 from bittrue.errors import InputError
 from bittrue.golden import validate
-from bittrue.golden.graph import Tensors
+from bittrue.golden.graph import Node, Tensors
 from bittrue.isa.rdna.target import TARGETS
 from bittrue.progress import Status, silent
 from bittrue.rtlgen.options import Options
@@ -39,6 +39,8 @@ class Execution:
     instructions: int | None = None  # for one sample
     notes: Sequence[str] = ()
     outputs_only: bool = False  # the other tensors could not be seen
+    # Says what stored a wrong element, given its node, its sample and its flat index.
+    stored_by: Callable[[Node, int, int], str] | None = None
 
 
 class Backend(Protocol):

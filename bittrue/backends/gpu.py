@@ -12,6 +12,7 @@ from bittrue.files import Arrays, blaming, npz
 from bittrue.golden.graph import Graph, Node, Tensor, Tensors
 from bittrue.isa.compile import Program, compile_layer
 from bittrue.launch_file import launch_json
+from bittrue.listing.buffers import first_wrong_byte
 
 POISON = np.uint8(0xCD)
 
@@ -46,6 +47,7 @@ class GpuBackend:
         return contents
 
     def run(self, golden: Tensors) -> Execution:
+        from bittrue.listing.threads import last_store
         from bittrue.sim.run import load  # generating does not need LLVM
 
         instructions, done = 0, 0
@@ -66,8 +68,15 @@ class GpuBackend:
             instructions += outcomes[0].instructions
             return np.stack([outcome.buffers[program.output] for outcome in outcomes])
 
+        def stored_by(node: Node, sample: int, element: int) -> str:
+            program, expected = self._programs[node.output], golden[node.output][sample]
+            buffers = _buffers(program, [tensors[t][sample] for t in node.inputs], expected)
+            byte = first_wrong_byte(tensors[node.output][sample], expected, element)
+            kernel = load(program.text, self.isa, program.launch)
+            return last_store(kernel, buffers, program.output, byte)
+
         tensors = self.graph.propagate(golden, step)
-        return Execution(tensors, instructions=instructions)
+        return Execution(tensors, instructions=instructions, stored_by=stored_by)
 
 
 def _folders(nodes: Sequence[Node]) -> Iterator[str]:

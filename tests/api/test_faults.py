@@ -12,7 +12,8 @@ import pytest
 import bittrue
 from bittrue.backends import BACKENDS, gpu, rtl
 from bittrue.cli import main
-from bittrue.golden.graph import Graph
+from bittrue.golden.elementwise import Lookup
+from bittrue.golden.graph import Graph, Stored
 from bittrue.golden.reference import accumulators
 
 
@@ -100,7 +101,26 @@ def test_one_wrong_line_of_rtl_is_found(corrupt):
 def test_an_output_that_is_never_stored_cannot_pass(corrupt, value):
     corrupt("ptx", after=edited(r".*\bst\.global.*", ""))
     layer = bittrue.Linear((1, 1), [[0]], bittrue.Requant(0, 0), output_zero_point=value)
-    assert bittrue.simulate(layer, "ptx").backends["ptx"].mismatch.expected == value
+    mismatch = bittrue.simulate(layer, "ptx").backends["ptx"].mismatch
+    assert (mismatch.expected, mismatch.stored_by) == (value, "never stored by any thread")
+
+
+@pytest.mark.parametrize("backend", ["ptx", "sass", "rdna", "air"])
+@pytest.mark.parametrize("axes", [(0, 1, 2, 3), (0, 3, 1, 2)])
+def test_a_wrong_output_names_the_instruction_and_thread_that_stored_it(corrupt, backend, axes):
+    table = np.arange(-128, 128, dtype=np.int8)
+    layer = Lookup((1, 5, 7, 11), table)
+    corrupt(backend, before=lambda _: Lookup(layer.input_shape, np.where(table == 9, 0, table)))
+    graph = Graph.chain(layer)
+    shape = tuple(layer.input_shape[axis] for axis in axes)
+    graph = replace(graph, stored={graph.outputs[0]: Stored("y", shape, axes)})
+    x = np.zeros((2, 5, 7, 11), np.int8)
+    x[1].flat[200] = 9  # each thread has one element
+    report = bittrue.simulate(graph, backend, input=x)
+    block, thread = divmod(200, gpu.compile_layer(layer, backend).launch.block[0])
+    place = rf"block \({block}, 0, 0\), wave {thread // 32}, lane {thread % 32}"
+    store = r"stored by line \d+ \(.*(st\.global|STG|store).*\)"
+    assert re.search(rf"got 0, golden 9\n  {store}: {place};", str(report))
 
 
 @pytest.mark.parametrize("backend", ["rdna", "rtl"])

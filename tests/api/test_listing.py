@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import bittrue
+from support import silicon
 
 # Copies one word from x to y.
 COPY = """
@@ -38,9 +39,8 @@ def run(tmp_path):
 def test_buffers_may_be_fortran_big_endian_or_expected_wider(run):
     x = np.asfortranarray([[1, 2], [3, 4]], ">i4")
     assert run(x, {"y": np.int64([2])}).passed
-    assert run(x, {"y": np.int64([3])}).failures == (
-        "y: 1 of 1 elements differ, first at [0]: got 2, expected 3",
-    )
+    (failure,) = run(x, {"y": np.int64([3])}).failures
+    assert failure.startswith("y: 1 of 1 elements differ, first at [0]: got 2, expected 3;")
 
 
 def test_floats_compare_as_bytes_unless_given_a_tolerance(run):
@@ -74,3 +74,37 @@ def test_no_verdict_is_given_without_an_expectation(run):
 def test_bad_input_is_refused(run, change, message):
     with pytest.raises(bittrue.InputError, match=message):
         run(np.int32([1, 2]), **{"expect": None} | change)
+
+
+def test_text_and_a_dict_do_for_files():
+    launch = LAUNCH | {"grid": (np.int64(1), 1), "block": np.array([1, 1, 1])}
+    inputs = {"x": np.int32([1, 2]), "y": np.int32([0])}
+    assert bittrue.run(COPY, launch, inputs, isa="PTX").buffers["y"] == [2]
+    assert inputs["y"] == [0]
+    with pytest.raises(bittrue.InputError, match="given as text needs its isa"):
+        bittrue.run(COPY, launch, inputs)
+    with pytest.raises(bittrue.InputError, match="the launch: unknown key 'blocks'"):
+        bittrue.run(COPY, launch | {"blocks": 1}, inputs, isa="ptx")
+
+
+@pytest.mark.parametrize("case", ["kernel-token-search", "kernel-scan-sort"])
+def test_a_check_that_lacks_its_figure_is_said_to_be_off(case):
+    folder, launch = silicon.ROOT / case, silicon.read_fields(case)
+
+    def run(sass):
+        arrays = {"inputs": folder / "inputs.npz", "expect": folder / "expected.npz"}
+        return bittrue.run(folder / "kernel.sass", launch | {"sass": sass}, **arrays)
+
+    assert run(launch["sass"]).checks_off == ()
+    bare = run(None)
+    assert (bare.failures, len(bare.to_json()["checks_off"])) == ((), 3)
+    assert "check off: the register count, as the launch has no sass.registers" in str(bare)
+
+
+@pytest.mark.parametrize(
+    ("isa", "name"), [("ptx", "dp4a"), ("sass", "IMAD"), ("rdna", "v_mul_lo_u32"), ("air", "sext")]
+)
+def test_instructions_are_listed(cli, isa, name):
+    code, out, _ = cli(f"list --instructions {isa}")
+    assert (code, name in out) == (0, True)
+    assert out.splitlines() == bittrue.list_instructions(isa)

@@ -1,0 +1,82 @@
+"""The options that several commands take, and how their results are written."""
+
+import argparse
+import json
+import sys
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+MODEL_OPTIONS = ("input", "seed", "layer", "match", "lanes", "options", "arch")
+
+
+def given(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
+    """The options that were typed. The defaults belong to the Python API."""
+    return {name: value for name in names if (value := getattr(arguments, name)) is not None}
+
+
+def save(arguments: argparse.Namespace, arrays: Mapping[str, Any], summary: object) -> None:
+    from bittrue import files  # --help and usage errors do not wait for numpy
+
+    if arrays and arguments.output:
+        files.write(arguments.output, files.npz(arrays))
+    if arguments.json:
+        files.write(arguments.json, json.dumps(summary, indent=2).encode() + b"\n")
+
+
+def complain(message: str) -> None:
+    print(f"bittrue: {message}", file=sys.stderr)
+
+
+def add_target_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "target",
+        metavar="TARGET",
+        help="a built-in (see 'bittrue list'), a .toml, .tflite or .onnx",
+    )
+    add("--layer", type=int, metavar="N", help="only the operator with this index in the file")
+    add("--match", metavar="RUNTIME", help="round as tflite-micro, litert or onnxruntime does")
+
+
+def add_model_options(parser: argparse.ArgumentParser) -> None:
+    add_target_options(parser)
+    add = parser.add_argument
+    add("--input", metavar="FILE", help=".npy, or .npz with 'input'; samples stack on axis 0")
+    add("--seed", type=int, metavar="N", help="for the input, if none is given (default 0)")
+    add_rtl_options(parser)
+    add("--arch", help="for RDNA: gfx1100 (default) or gfx1030")
+
+
+class _RtlOptions(argparse.Action):
+    """Gathers every NAME=VALUE into one dict. A value is JSON if it can be, and else a word."""
+
+    def __call__(self, parser: Any, namespace: Any, text: Any, flag: str | None = None) -> None:
+        options = namespace.options = namespace.options or {}
+        for setting in [f"preset={text}"] if flag == "--preset" else text.split(","):
+            name, equals, value = (part.strip().lower() for part in setting.partition("="))
+            if not equals:
+                parser.error(f"--option takes NAME=VALUE, not {setting!r}")
+            try:
+                options[name] = json.loads(value)
+            except ValueError:
+                options[name] = value
+
+
+def add_rtl_options(parser: argparse.ArgumentParser) -> None:
+    add = partial(parser.add_argument, action=_RtlOptions, dest="options")
+    parser.add_argument("--lanes", type=int, metavar="N", help="the RTL's multipliers, 1 to 128")
+    add(
+        "--preset", metavar="NAME", help="size (4 lanes), balance (16, the default) or latency (64)"
+    )
+    add("--option", metavar="NAME=VALUE", help="an RTL option, such as interface=axis; repeatable")
+
+
+def add_result_options(parser: argparse.ArgumentParser, arrays: str) -> None:
+    parser.add_argument("--output", type=Path, metavar="FILE.npz", help=f"write {arrays}")
+    add_json_option(parser)
+
+
+def add_json_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", type=Path, metavar="FILE", help="write the results as JSON")

@@ -1,0 +1,34 @@
+from argparse import ArgumentParser, Namespace
+
+import bittrue
+from bittrue.cli import common
+
+SUMMARY = "interpret a GPU listing"
+EXAMPLE = "kernel.ptx --launch launch.json --inputs inputs.npz --expect expected.npz"
+
+
+def configure(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("listing", metavar="LISTING", help="a .ptx, .sass, .cubin, .s (RDNA), .ll or .metallib")
+    add("--launch", required=True, metavar="FILE.json", help="grid, block, arguments")
+    add("--inputs", required=True, metavar="FILE.npz", help="each buffer at the start")
+    add("--expect", metavar="FILE.npz", help="buffers to match at the end")
+    add("--jobs", type=int, metavar="N", help="cores to spread the blocks over (default all)")
+    add("--max-steps", type=int, metavar="N", help="instructions that one wave may execute")
+    add(
+        "--trace",
+        nargs="?",
+        const="0",
+        metavar="THREAD",
+        help="print what a thread executes: its number in the grid, or BLOCK:THREAD as in 2,1:17",
+    )
+    add("--stats", action="store_true", help="count instructions, divergence and memory traffic")
+    common.add_result_options(parser, "every buffer")
+
+
+def execute(arguments: Namespace) -> int:
+    options = common.given(arguments, "expect", "jobs", "max_steps", "trace", "stats")
+    report = bittrue.run(arguments.listing, arguments.launch, arguments.inputs, **options)
+    common.save(arguments, report.buffers, report.to_json())
+    print(report)
+    return report.exit_code

@@ -1,0 +1,41 @@
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+import bittrue
+from bittrue.cli import common
+
+SUMMARY = "check backends against the golden model"
+EXAMPLE = "conv2d --backend rtl,ptx"
+
+
+def configure(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    common.add_model_options(parser)
+    add("--backend", help="all (default), golden, or some of rtl,ptx,sass,rdna,air")
+    add("--expect", metavar="FILE", help=".npy, or .npz with 'output', to match too")
+    add("--against-runtime", action="store_true", help="compare with the real runtime too")
+    add("--rtl", metavar="DIR", help="check this generated folder, edits and all")
+    add("--netlist", action="store_true", help="simulate Yosys's output, not the RTL")
+    add("--part", help="the netlist's: ecp5-85k (default) or ice40-up5k")
+    add("--waves", action="store_true", help="write the RTL's waves.fst")
+    add("--out", metavar="DIR", help="for generated files (default build/TARGET)")
+    common.add_result_options(parser, "the output of each backend and of the golden model")
+
+
+def execute(arguments: Namespace) -> int:
+    layer = "" if arguments.layer is None else f"-layer{arguments.layer}"
+    own = ("backend", "expect", "waves", "against_runtime", "netlist", "part", "rtl")
+    report = bittrue.simulate(
+        arguments.target,
+        out=arguments.out or Path("build", Path(arguments.target).stem + layer),
+        **common.given(arguments, *own, *common.MODEL_OPTIONS),
+        progress=True,
+    )
+    common.save(arguments, report.outputs, report.to_json())
+    print(report, flush=True)
+    for warning in report.warnings:
+        common.complain(f"warning: {warning}")
+    for name, result in report.rows.items():
+        if result.verdict == "ERROR":
+            common.complain(f"{name}: {result.error}")
+    return report.exit_code

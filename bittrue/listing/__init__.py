@@ -1,0 +1,1 @@
+"""Running a GPU listing, whoever wrote it: `bittrue run`."""

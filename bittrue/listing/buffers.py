@@ -1,0 +1,80 @@
+"""Users' arrays as a device's buffers, and where they differ from what was expected."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bittrue import files
+from bittrue.errors import InputError
+from bittrue.files import Arrays, PathLike
+from bittrue.launch_file import Tolerance
+
+
+class Difference(NamedTuple):
+    text: str
+    byte: int  # the first wrong one of the first wrong element
+
+
+def read_buffers(source: PathLike | Arrays) -> Arrays:
+    """Each array as a device would hold it: little-endian, in C order."""
+    arrays = files.read_arrays(Path(source)) if isinstance(source, str | os.PathLike) else source
+    if not isinstance(arrays, Mapping):
+        raise InputError("buffers need names: give a .npz, not a lone array")
+    buffers = {name: np.atleast_1d(array) for name, array in arrays.items()}
+    for name, array in buffers.items():
+        if array.dtype.kind not in "biufc":
+            raise InputError(f"the buffer {name!r} must hold numbers, not {array.dtype}")
+    return {
+        name: np.ascontiguousarray(array, array.dtype.newbyteorder("<"))
+        for name, array in buffers.items()
+    }
+
+
+def like(name: str, buffer: NDArray[Any], expected: NDArray[Any]) -> NDArray[Any]:
+    """`expected` with as many bytes as `buffer`; wider integers do if their values fit."""
+    if expected.nbytes == buffer.nbytes:
+        return expected
+    if expected.size == buffer.size and {expected.dtype.kind, buffer.dtype.kind} <= set("iu"):
+        narrowed = expected.astype(buffer.dtype)
+        if np.array_equal(narrowed, expected):
+            return narrowed
+    raise InputError(
+        f"the buffer {name!r} is {buffer.dtype} {buffer.shape}, "
+        f"but is expected as {expected.dtype} {expected.shape}"
+    )
+
+
+def difference(
+    buffer: NDArray[Any], expected: NDArray[Any], allowed: Tolerance | None
+) -> Difference | None:
+    got = buffer.ravel().view(expected.dtype).reshape(expected.shape)
+    if allowed and expected.dtype == np.float32:
+        with np.errstate(all="ignore"):
+            wrong = ~np.isclose(got, expected, allowed.rtol, allowed.atol, equal_nan=True)
+    else:
+        raw = f"V{expected.itemsize}"
+        wrong = got.view(raw) != expected.view(raw)
+    if not wrong.any():
+        return None
+    element = int(wrong.argmax())
+    first = tuple(map(int, np.unravel_index(element, wrong.shape)))
+    return Difference(
+        f"{wrong.sum():,} of {wrong.size:,} elements differ, first at {list(first)}: "
+        f"got {_shown(got[first])}, expected {_shown(expected[first])}",
+        first_wrong_byte(got, expected, element),
+    )
+
+
+def first_wrong_byte(got: NDArray[Any], expected: NDArray[Any], element: int) -> int:
+    """Its offset in the buffer, given the flat index of an element that differs."""
+    ours, theirs = (np.atleast_1d(each.flat[element]).view(np.uint8) for each in (got, expected))
+    return element * got.itemsize + int((ours != theirs).argmax())
+
+
+def _shown(value: np.generic) -> str:
+    """Floats come with their bits, since two NaNs print alike."""
+    return f"{value!s} (0x{value.tobytes()[::-1].hex()})" if value.dtype.kind == "f" else str(value)

@@ -1,0 +1,118 @@
+"""A cubin as a listing: cuobjdump gives its text and sizes, and its sections the constant data."""
+
+import io
+import os
+import re
+import shutil
+import struct
+import subprocess
+from collections.abc import Iterator
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from elftools.common.exceptions import ELFError
+from elftools.elf.elffile import ELFFile
+
+from bittrue import files
+from bittrue.errors import InputError, ToolError
+from bittrue.isa.launch import DeviceVariable, SassResources
+
+_RESERVED_SHARED_BYTES = 0x400  # counted by cuobjdump, but the driver's
+_MAX_DATA_BYTES = 2**28
+_TIMEOUT_SECONDS = 120
+_ADDRESS_BANK = 4
+
+
+def read_cubin(path: Path, kernel: str) -> tuple[str, SassResources, dict[int, bytes]]:
+    """The text that `cuobjdump -sass` prints, and `kernel`'s resources and constant banks."""
+    content = files.read_bytes(path)
+    with files.blaming(path):
+        if not content.startswith(b"\x7fELF"):
+            raise InputError("this is not a cubin, such as `nvcc -cubin` writes")
+        usage = dict(re.findall(r"Function (\S+):\n(.*)", _cuobjdump("-res-usage", path)))
+        if kernel not in usage:
+            found = ", ".join(usage) or "no kernel"
+            raise InputError(f"the launch names the kernel {kernel}, but the cubin has {found}")
+        text = _cuobjdump("-sass", path)
+        try:
+            elf = ELFFile(io.BytesIO(content))
+            banks, variables = dict(_banks(elf, kernel)), tuple(_variables(elf))
+        except (ELFError, struct.error, ValueError, OverflowError, AttributeError):
+            raise InputError("the cubin's sections are damaged") from None
+        # A recursive kernel's stack is UNKNOWN.
+        sizes = {name: int(size) for name, size in re.findall(r"(\w+):(\d+)", usage[kernel])}
+        resources = SassResources(
+            registers=sizes.get("REG"),
+            static_shared_bytes=max(sizes.get("SHARED", 0) - _RESERVED_SHARED_BYTES, 0),
+            stack_bytes=sizes.get("STACK"),
+            parameter_sizes=_parameter_sizes(_cuobjdump("-elf", path), kernel),
+            variables=variables,
+        )
+    return text, resources, banks
+
+
+def _banks(elf: Any, kernel: str) -> Iterator[tuple[int, bytes]]:
+    """Bank 0 is filled from the launch, and the bank of addresses from the variables."""
+    for section in elf.iter_sections("SHT_PROGBITS"):
+        named = re.fullmatch(rf"\.nv\.constant(\d+)(\.{re.escape(kernel)})?", section.name)
+        if named and int(named[1]) not in (0, _ADDRESS_BANK):
+            yield int(named[1]), _data(section)
+
+
+def _variables(elf: Any) -> Iterator[DeviceVariable]:
+    relocations = elf.get_section_by_name(f".rela.nv.constant{_ADDRESS_BANK}")
+    if relocations is None:
+        return
+    symbols = elf.get_section(relocations["sh_link"])
+    for relocation in relocations.iter_relocations():
+        symbol = symbols.get_symbol(relocation["r_info_sym"])
+        if symbol["st_info"]["type"] == "STT_OBJECT" and isinstance(symbol["st_shndx"], int):
+            data = _data(elf.get_section(symbol["st_shndx"]))[symbol["st_value"] :]
+            yield DeviceVariable(symbol.name, data[: symbol["st_size"]], relocation["r_offset"])
+
+
+def _data(section: Any) -> bytes:
+    if section.data_size > _MAX_DATA_BYTES:
+        raise InputError(f"{section.name} is over the limit of {_MAX_DATA_BYTES:,} bytes")
+    return bytes(section.data())
+
+
+def _parameter_sizes(dump: str, kernel: str) -> tuple[int, ...]:
+    info = dump.partition(f"\n.nv.info.{kernel}\n")[2].partition("\n.")[0]
+    found = re.findall(r"Ordinal\s*: 0x([\da-f]+)\s+Offset\s*: \w+\s+Size\s*: 0x([\da-f]+)", info)
+    return tuple(size for _, size in sorted((int(n, 16), int(size, 16)) for n, size in found))
+
+
+def _cuobjdump(option: str, path: Path) -> str:
+    command: list[str | Path] = [_tool("cuobjdump"), option, path.absolute()]
+    try:
+        done = subprocess.run(
+            command,
+            env=os.environ | {"PATH": str(_tool("nvdisasm").parent)},  # which cuobjdump runs
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=_TIMEOUT_SECONDS,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise ToolError(f"cuobjdump failed: {error}") from None
+    if done.returncode:
+        reason = " ".join(done.stderr.split()) or f"exit code {done.returncode}"
+        raise InputError(f"cuobjdump cannot read it ({reason})")
+    return done.stdout
+
+
+def _tool(name: str) -> Path:
+    """From PATH, or else from NVIDIA's wheel."""
+    if found := shutil.which(name):
+        return Path(found).absolute()
+    for wheel in metadata.distributions(name=f"nvidia-cuda-{name}"):
+        for file in wheel.files or ():
+            if file.name == name:
+                return Path(file.locate())
+    raise ToolError(
+        f"a cubin needs {name}: put the CUDA toolkit on PATH, "
+        "or run `pip install nvidia-cuda-cuobjdump nvidia-cuda-nvdisasm`"
+    )

@@ -1,0 +1,63 @@
+"""Any form of listing as the text and the launch that an interpreter takes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from bittrue import files, schema
+from bittrue.errors import InputError
+from bittrue.isa.launch import Launch
+from bittrue.launch_file import read_banks
+
+ISA_BY_SUFFIX = {
+    ".ptx": "ptx",
+    ".sass": "sass",
+    ".cubin": "sass",
+    ".s": "rdna",
+    ".ll": "air",
+    ".metallib": "air",
+}
+
+
+@dataclass(frozen=True)
+class Source:
+    text: str
+    launch: Launch
+    banks: Mapping[int, bytes] | None = None
+
+
+def choose_isa(name: str) -> str:
+    return schema.choose("ISA", str(name), dict.fromkeys(ISA_BY_SUFFIX.values()))
+
+
+def identify(listing: files.PathLike, isa: str | None) -> tuple[Path | str, str]:
+    """The listing's path, or its text if it is a string that comes with an ISA; and that ISA."""
+    if isinstance(listing, str) and isa is not None:
+        return listing.removeprefix("\ufeff"), choose_isa(isa)
+    if isinstance(listing, str) and "\n" in listing:
+        raise InputError("a listing given as text needs its isa: ptx, sass, rdna or air")
+    path = Path(listing)
+    if isa is not None:
+        return path, choose_isa(isa)
+    if path.suffix.lower() not in ISA_BY_SUFFIX:
+        raise InputError(f"the listing {path} must end in one of {', '.join(ISA_BY_SUFFIX)}")
+    return path, ISA_BY_SUFFIX[path.suffix.lower()]
+
+
+def read_source(listing: Path | str, isa: str, launch: Launch) -> Source:
+    if isinstance(listing, str):
+        return Source(listing, launch)
+    if listing.suffix.lower() == ".cubin":
+        from bittrue.listing.cubin import read_cubin
+
+        text, declared, banks = read_cubin(listing, launch.kernel)
+        if declared.stack_bytes is None and launch.sass:
+            declared = replace(declared, stack_bytes=launch.sass.stack_bytes)
+        return Source(text, replace(launch, sass=declared), banks)
+    if listing.suffix.lower() == ".metallib":
+        from bittrue.isa.air.metallib import kernel_text
+
+        content = files.read_bytes(listing)
+        with files.blaming(listing):
+            return Source(kernel_text(content, launch.kernel), launch)
+    return Source(files.read_text(listing), launch, read_banks(listing) if isa == "sass" else None)

@@ -1,0 +1,94 @@
+"""What a run spent its instructions on, summed from the machine's counts for each one."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from bittrue.sim.probes import Counts
+from bittrue.text import printable, table
+
+_WORST = 3  # lines shown for each cost
+# Past a label, an address, a control prefix, a guard, and AIR's result and call markers.
+_MNEMONIC = re.compile(
+    r"""(?: /\*.*?\*/ | \[.*?\] | [\w$.]+:(?!:) | @\S+ | %(?:".*?"|\S+)\s*= | tail\b | [\s{] )*
+        (?: call\b [^@]* @ (?=air\.|llvm\.) )? ([\w.:]+)""",
+    re.VERBOSE,
+)
+
+
+@dataclass(frozen=True)
+class LineStats:
+    line: int
+    text: str
+    executions: int  # by a wave
+    lanes: int  # active ones, summed over those
+    divergent: int  # times that it split a wave
+    transactions: int  # 32-byte sectors of global memory
+    shared_accesses: int
+    bank_conflicts: int  # passes beyond the fewest possible
+
+
+@dataclass(frozen=True)
+class Stats:
+    mix: dict[str, int]  # executions by mnemonic, most first
+    active_lanes: float  # on average, of 32
+    divergent: int
+    transactions: int
+    shared_accesses: int
+    bank_conflicts: int
+    lines: list[LineStats]
+
+    @classmethod
+    def of(cls, counts: Sequence[Counts]) -> "Stats":
+        lines = [
+            LineStats(
+                each.source.line,
+                " ".join(each.source.text.split()),
+                each.executions,
+                each.lanes,
+                each.divergent,
+                each.sectors,
+                each.shared_accesses,
+                each.bank_conflicts,
+            )
+            for each in counts
+        ]
+        mix = Counter[str]()
+        for line in lines:
+            mix[mnemonic(line.text)] += line.executions
+        return cls(
+            dict(mix.most_common()),
+            sum(line.lanes for line in lines) / max(mix.total(), 1),
+            sum(line.divergent for line in lines),
+            sum(line.transactions for line in lines),
+            sum(line.shared_accesses for line in lines),
+            sum(line.bank_conflicts for line in lines),
+            lines,
+        )
+
+    def __str__(self) -> str:
+        total = sum(self.mix.values())
+        mix = [[name, f"{count:,}", f"{count / total:.1%}"] for name, count in self.mix.items()]
+        return "\n".join(
+            [
+                *table([["instruction", "executions", "share"], *mix], "<>>"),
+                "",
+                f"active lanes: {self.active_lanes:.1f} of 32",
+                *self._cost("divergent branches", "divergent"),
+                *self._cost("32-byte global memory transactions", "transactions"),
+                f"shared memory accesses: {self.shared_accesses:,}",
+                *self._cost("bank conflicts", "bank_conflicts"),
+            ]
+        )
+
+    def _cost(self, title: str, key: str) -> Iterator[str]:
+        yield f"{title}: {getattr(self, key):,}"
+        for line in sorted(self.lines, key=lambda line: -getattr(line, key))[:_WORST]:
+            if count := getattr(line, key):
+                yield printable(f"  {count:,} at line {line.line} ({line.text})")
+
+
+def mnemonic(text: str) -> str:
+    found = _MNEMONIC.match(text)
+    return found[1] if found else text
