@@ -14,12 +14,14 @@ from bittrue.sim.operands import Operand
 from bittrue.sim.program import Definition, Program
 from bittrue.sim.rdna import floats, scalar, sdwa, vector  # noqa: F401 (the tables fill ALU)
 from bittrue.sim.rdna.abi import start_wave
+from bittrue.sim.rdna.hazards import find_hazards, is_masked
 from bittrue.sim.rdna.memory import MEMORY
 from bittrue.sim.rdna.names import ARCHS, DUAL_ISSUE, table_name
 from bittrue.sim.rdna.operands import Operands, Part
 from bittrue.sim.rdna.table import ALU, IMPLIED, Entry, Role, definition
 from bittrue.sim.rdna.timing import TIMING, WAIT
 from bittrue.sim.values import Value
+from bittrue.sim.watches import Watches
 
 _MAX_VGPRS = 256
 _ENCODINGS = ("e32", "e64", "sdwa")
@@ -41,10 +43,15 @@ def decode(text: str, launch: Launch) -> Program:
     for label, index in listing.labels.items():
         labels[index].append(label)
     decoder = _Decoder(operands, kernel.descriptor)
+    watches = Watches(program, find_hazards(listing, kernel.entry, launch))
     for index in range(kernel.entry, _end_of_kernel(listing, kernel.entry)):
         for label in labels[index]:
             program.place(label)
-        decoder.emit(listing.instructions[index])
+        instruction = listing.instructions[index]
+        program.at(instruction.line, instruction.text)
+        if index in watches.watched:
+            watches.emit(index, operands.enabled if is_masked(instruction) else None)
+        decoder.emit(instruction)
     return program
 
 
@@ -78,7 +85,6 @@ class _Decoder:
 
     def emit(self, instruction: Instruction) -> None:
         operands, program = self._operands, self._program
-        program.at(instruction.line, instruction.text)
         if instruction.partner:
             x, y = self._dual_half(instruction), self._dual_half(instruction.partner)
             both = _together(x.definition, y.definition)
