@@ -12,6 +12,7 @@ from bittrue.isa.air.syntax import (
     Argument,
     BufferArgument,
     BuiltinArgument,
+    FunctionConstant,
     Int,
     Local,
     Pointer,
@@ -35,11 +36,17 @@ _BUILTINS = {
     "air.simdgroup_index_in_threadgroup": 1,
     "air.simdgroups_per_threadgroup": 1,
     "air.threads_per_simdgroup": 1,
+    "air.thread_execution_width": 1,
+    "air.dispatch_threads_per_threadgroup": 3,
+    "air.dispatch_simdgroups_per_threadgroup": 1,
+    "air.thread_index_in_quadgroup": 1,
+    "air.quadgroup_index_in_threadgroup": 1,
+    "air.quadgroups_per_threadgroup": 1,
 }
 
 
 @dataclass(frozen=True)
-class Function:
+class Symbol:
     name: str
 
 
@@ -50,7 +57,7 @@ class Node:
     start: Cursor
 
 
-Item = int | str | Function | Node | None
+Item = int | str | Symbol | Node | None
 
 # What follows each key of an argument's node.
 _NAME_KEYS: dict[str, tuple[type, ...]] = {
@@ -75,20 +82,25 @@ class Metadata:
     """Reads the user's own tokens, which LLVM has accepted, so that each node knows its line."""
 
     def __init__(self, source: Cursor) -> None:
-        self._definitions: dict[str, Cursor] = {}
-        for position, token in enumerate(source.tokens):
-            if token == "=":
-                name = source.tokens[position - 1]
+        self._source = source
+        self._definitions: dict[str, int] = {}  # where each starts
+        tokens = source.tokens
+        for position in [n for n, token in enumerate(tokens) if token == "="]:
+            name = tokens[position - 1]
+            if name[0] != "%":
                 if name in self._definitions and name.startswith("!air."):
                     raise source.at(position).error(f"{name} is defined twice")
-                key = str(int(name)) if name.isdecimal() else name
-                self._definitions[key] = source.at(position + 1)
+                self._definitions[str(int(name)) if name.isdecimal() else name] = position + 1
+
+    def find(self, name: str) -> Cursor | None:
+        """What follows `name =`."""
+        return self._source.at(self._definitions[name]) if name in self._definitions else None
 
     def check_target(self) -> None:
-        layout = self._definitions.get("datalayout")
+        layout = self.find("datalayout")
         if layout and unquote(layout.peek()) != DATA_LAYOUT:
             raise layout.error(f'the data layout is not AIR\'s, which is "{DATA_LAYOUT}"')
-        triple = self._definitions.get("triple")
+        triple = self.find("triple")
         if triple is None:
             raise InputError("the module has no target triple, such as air64-apple-macosx14.0.0")
         target = re.match(r'"air64(?:_v([0-9]+))?-apple-', triple.peek())
@@ -107,7 +119,7 @@ class Metadata:
         kernels = {}
         for node in self._named("!air.kernel"):
             match self._items(node):
-                case [Function(function), Node(), Node() as arguments, *attributes]:
+                case [Symbol(function), Node(), Node() as arguments, *attributes]:
                     kernels[function] = (node.start.line, arguments, attributes)
                 case _:
                     message = "a kernel's node must be !{function, !{}, !{one node per argument}}"
@@ -126,10 +138,28 @@ class Metadata:
         nodes = self._nodes(self._items(arguments), line)
         return KernelNode(line, [(n.start.line, self._items(n)) for n in nodes], max_threads)
 
+    def flushes_denormals(self) -> bool:
+        options = [self._items(node) for node in self._optional("!air.compile_options")]
+        return ["air.compile.denorms_disable"] in options
+
+    def function_constants(self) -> tuple[FunctionConstant, ...]:
+        constants = []
+        for node in self._optional("!air.function_constants"):
+            match self._items(node):
+                case [Symbol(variable), str(type_name), str(name), int(index), *rest]:
+                    required = rest == [True]
+                    constants.append(FunctionConstant(variable, type_name, name, index, required))
+                case _:
+                    message = "a function constant's node must be !{variable, type, name, index}"
+                    raise node.start.error(message)
+        return tuple(constants)
+
+    def _optional(self, name: str) -> list[Node]:
+        return self._named(name) if name in self._definitions else []
+
     def _named(self, name: str) -> list[Node]:
-        if name not in self._definitions:
+        if (start := self.find(name)) is None:
             raise InputError(f"the module has no {name} metadata")
-        start = self._definitions[name]
         return self._nodes(self._items(Node(start)), start.line)
 
     @staticmethod
@@ -158,12 +188,14 @@ class Metadata:
                 return Node(start)
             case ["!", text] if text[0] == '"':
                 return unquote(text)
-            case ["!", number] if number.isdecimal() and str(int(number)) in self._definitions:
-                return Node(self._definitions[str(int(number))])
+            case ["!", number] if number.isdecimal() and (found := self.find(str(int(number)))):
+                return Node(found)
             case ["i32", number] if re.fullmatch("-?[0-9]+", number):
                 return int(number)
+            case ["i1", truth]:
+                return truth == "true"
             case [*_, name] if name[0] == "@":
-                return Function(unquote(name[1:]))
+                return Symbol(unquote(name[1:]))
         return None
 
 
@@ -180,13 +212,14 @@ class KernelNode:
         arguments: list[Argument] = []
         bindings = set()
         for position, (line, items) in enumerate(self.argument_nodes):
-            match items:
+            optional = items[1:2] == ["air.function_constant"]
+            match items[:1] + items[3:] if optional else items:
                 case [int(first), str(kind), *rest] if first == position:
-                    argument = _argument(line, parameters[position], kind, rest)
+                    argument = _argument(line, parameters[position], kind, rest, optional)
                 case _:
                     message = f"argument {position}'s node must open with i32 {position} and a kind"
                     raise error_at(line, message)
-            if isinstance(argument, BufferArgument):
+            if isinstance(argument, BufferArgument) and not optional:
                 # Threadgroup buffers are numbered apart from the others.
                 binding = (argument.binding, argument.space == Space.THREADGROUP)
                 if binding in bindings:
@@ -196,9 +229,9 @@ class KernelNode:
         return tuple(arguments)
 
 
-def _argument(line: int, value: Local, kind: str, items: list[Item]) -> Argument:
+def _argument(line: int, value: Local, kind: str, items: list[Item], optional: bool) -> Argument:
     if kind == "air.buffer":
-        return _buffer(line, value, _fields(line, items, _BUFFER_KEYS))
+        return _buffer(line, value, _fields(line, items, _BUFFER_KEYS), optional)
     if kind not in _BUILTINS:
         raise error_at(line, f"unsupported kind of argument '{kind}'")
     _fields(line, items, _NAME_KEYS)
@@ -210,7 +243,9 @@ def _argument(line: int, value: Local, kind: str, items: list[Item]) -> Argument
     return BuiltinArgument(line, value, kind)
 
 
-def _buffer(line: int, value: Local, fields: dict[str, list[int]]) -> BufferArgument:
+def _buffer(
+    line: int, value: Local, fields: dict[str, list[int]], optional: bool
+) -> BufferArgument:
     pointer = value.type
     if not isinstance(pointer, Pointer) or not Space.DEVICE <= pointer.space <= Space.THREADGROUP:
         raise error_at(line, f"a buffer must point into address space 1, 2 or 3, not be {pointer}")
@@ -231,7 +266,7 @@ def _buffer(line: int, value: Local, fields: dict[str, list[int]]) -> BufferArgu
     writable = access != ["air.read"]
     if writable and space == Space.CONSTANT:
         raise error_at(line, f"a constant buffer cannot be {access[0]}")
-    return BufferArgument(line, value, Space(space), binding, writable)
+    return BufferArgument(line, value, Space(space), binding, writable, optional)
 
 
 def _fields(

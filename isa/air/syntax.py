@@ -32,6 +32,23 @@ class Type:
     def alignment(self) -> int:
         return self.size
 
+    @cached_property
+    def width(self) -> int:
+        """How many numbers a value holds, counting an empty part as one so as to bound the work."""
+        return 1
+
+    @cached_property
+    def members(self) -> "list[tuple[int, Type]]":
+        """An aggregate's parts, each with its offset."""
+        return []
+
+    @cached_property
+    def leaves(self) -> "list[tuple[int, Number]]":
+        """The numbers that a value holds, each with its offset."""
+        if isinstance(self, Number):
+            return [(0, self)]
+        return [(at + offset, leaf) for at, part in self.members for offset, leaf in part.leaves]
+
 
 @dataclass(frozen=True)
 class Void(Type):
@@ -71,8 +88,21 @@ class Pointer(Number):
 
 
 @dataclass(frozen=True)
-class Vector(Type):
+class Repeated(Type):
     count: int
+    element: Type
+
+    @cached_property
+    def width(self) -> int:
+        return max(1, self.count * self.element.width)
+
+    @cached_property
+    def members(self) -> list[tuple[int, Type]]:
+        return [(index * self.element.size, self.element) for index in range(self.count)]
+
+
+@dataclass(frozen=True)
+class Vector(Repeated):
     element: Number
 
     @cached_property
@@ -84,10 +114,7 @@ class Vector(Type):
 
 
 @dataclass(frozen=True)
-class Array(Type):
-    count: int
-    element: Type
-
+class Array(Repeated):
     @cached_property
     def size(self) -> int:
         return self.count * self.element.size
@@ -123,26 +150,56 @@ class Struct(Type):
     def alignment(self) -> int:
         return 1 if self.packed else max((field.alignment for field in self.fields), default=1)
 
+    @cached_property
+    def width(self) -> int:
+        return max(1, sum(field.width for field in self.fields))
+
+    @cached_property
+    def members(self) -> list[tuple[int, Type]]:
+        return list(zip(self.offsets, self.fields, strict=False))
+
     def __str__(self) -> str:
         fields = f"{{ {', '.join(map(str, self.fields))} }}"
         return self.name or (f"<{fields}>" if self.packed else fields)
 
 
-@dataclass(frozen=True)
-class Local:
+class Local(NamedTuple):
     """An argument, or the result of an instruction."""
 
     type: Type
     name: str
 
 
-@dataclass(frozen=True)
-class Constant:
+class Constant(NamedTuple):
     type: Type
-    value: int | None  # its bits, unsigned; None for undef and poison
+    value: int | None  # its bits, unsigned; None for undef and poison. An aggregate's is 0 or None
 
 
-Operand = Local | Constant
+@dataclass(frozen=True)
+class Aggregate:
+    type: Type
+    members: "tuple[Operand, ...]"
+
+
+@dataclass(frozen=True)
+class Global:
+    """The address of a variable."""
+
+    type: Type
+    name: str
+
+
+@dataclass(frozen=True)
+class Expression:
+    """An instruction on constants, written in place of an operand."""
+
+    type: Type
+    opcode: str
+    operands: "tuple[Operand, ...]"
+    indexed: Type | None = None
+
+
+Operand = Local | Constant | Aggregate | Global | Expression
 
 
 class Instruction(NamedTuple):
@@ -156,7 +213,7 @@ class Instruction(NamedTuple):
     # br: true, false. switch: the default, then one per case. phi: one per operand.
     labels: tuple[str, ...] = ()
     callee: str = ""
-    indexed: Type | None = None  # what a getelementptr steps over
+    indexed: Type | None = None  # what a getelementptr steps over, or an alloca makes room for
     alignment: int = 1  # what a load or a store promises
 
     def error(self, message: str) -> InputError:
@@ -176,6 +233,7 @@ class BufferArgument:
     space: Space
     binding: int
     writable: bool
+    optional: bool  # a function constant decides whether the kernel uses it
 
 
 @dataclass(frozen=True)
@@ -189,12 +247,41 @@ Argument = BufferArgument | BuiltinArgument
 
 
 @dataclass(frozen=True)
+class Function:
+    parameters: tuple[Local, ...]
+    copied: dict[str, Type]  # the byval parameters, with what they point to
+    blocks: tuple[Block, ...]  # the entry comes first
+
+
+@dataclass(frozen=True)
+class Variable:
+    line: int
+    type: Type
+    space: int
+    alignment: int
+    constant: bool
+    initial: Operand | None  # None if another module defines it
+
+
+@dataclass(frozen=True)
+class FunctionConstant:
+    variable: str  # which the host fills
+    type_name: str  # in Metal, such as uint or float4
+    name: str
+    index: int
+    required: bool
+
+
+@dataclass(frozen=True)
 class Kernel:
     name: str
-    line: int
     arguments: tuple[Argument, ...]
-    blocks: tuple[Block, ...]  # the entry comes first
     max_threads: int | None  # in a threadgroup, where the kernel states a limit
+    functions: dict[str, Function]  # itself, the constructors, and all that they call
+    constructors: tuple[str, ...]
+    variables: dict[str, Variable]  # those in use
+    function_constants: tuple[FunctionConstant, ...]
+    flushes_denormals: bool
 
 
 def _padded_bytes(bits: int) -> int:

@@ -1,7 +1,6 @@
 """LLVM text as tokens that know their line."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 from bittrue.errors import InputError
@@ -11,8 +10,8 @@ CLOSERS = frozenset(")]}>")
 END = ""
 
 # A comment, a string or quoted name, a metadata name, a word or label, or any one character.
-TOKEN = re.compile(
-    r';.*|[%@$c]?"[^"\0]*":?|![-A-Za-z$._][-\w$.]*|[%@#]?[-+\w$.]+:?|[^ \t]', re.ASCII
+_TOKEN = re.compile(
+    r'[,=]|;.*|[%@$c]?"[^"\0]*":?|![-A-Za-z$._][-\w$.]*|[%@#]?[-+\w$.]+:?|[^ \t]', re.ASCII
 )
 
 
@@ -21,7 +20,7 @@ def error_at(line: int, message: str) -> InputError:
 
 
 def tokenize(line: str) -> list[str]:
-    tokens: list[str] = TOKEN.findall(line)
+    tokens: list[str] = _TOKEN.findall(line)
     return tokens[:-1] if tokens and tokens[-1][0] == ";" else tokens
 
 
@@ -42,13 +41,14 @@ class Cursor:
     position: int = 0
 
     @classmethod
-    def over(cls, numbered_lines: Iterable[tuple[int, str]]) -> "Cursor":
-        cursor = cls([], [])
-        for number, line in numbered_lines:
-            tokens = tokenize(line)
-            cursor.tokens += tokens
-            cursor.lines += [number] * len(tokens)
-        return cursor
+    def over(cls, text: str, first_line: int = 1) -> "Cursor":
+        tokens: list[str] = []
+        lines: list[int] = []
+        for number, line in enumerate(text.split("\n"), first_line):
+            found = tokenize(line)
+            tokens += found
+            lines += [number] * len(found)
+        return cls(tokens, lines)
 
     def at(self, position: int) -> "Cursor":
         return Cursor(self.tokens, self.lines, position)

@@ -10,9 +10,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import takewhile
+from typing import NamedTuple
 
 from bittrue.errors import InputError
-from bittrue.isa.air.tokens import CLOSERS, END, OPENERS, TOKEN, Cursor, error_at, tokenize, unquote
+from bittrue.isa.air.tokens import CLOSERS, END, OPENERS, Cursor, error_at, tokenize, unquote
 
 MAX_NESTING = 64
 MAX_LINKS = 5000  # brackets in all named types and metadata nodes, which can form one chain
@@ -22,19 +23,29 @@ MAX_BITS = 64
 
 LABEL = re.compile(r'("[^"]*"|[^ "]+):')
 
-_OPCODE = re.compile(r'(?:%(?:"[^"]*"|[^ ]+) = )?(?:(?:must|no)?tail )?(\S+?)(?:,| |$)')
+_OPCODE = re.compile(r'(?:%(?:"[^"]*"|[^ ]+) = )?(?:(?:must|no)?tail )?([a-z_]+)(?:,| |$)')
 _DISGUISE = "@$lvm."
+_RESERVED = re.compile(
+    r';.*|"[^"\0\n]*"|@"[^"\0\n]*"|![-A-Za-z$._][-\w$.]*|@[-\w$.]+|i(?<![-\w$.%]i)mmarg(?![-\w$.:])',
+    re.ASCII,
+)
 _REFUSED = re.compile(
     r"alias|ifunc|blockaddress|dso_local_equivalent|no_cfi|ptrauth|uselistorder(_bb)?|vscale"
     r"|metadata|asm|#dbg_.*|!(Generic)?DI.*"
 )
+_BRACKETS = r'\((?:"[^"\n]*+"|[^"()\n]|\((?:"[^"\n]*+"|[^"()\n])*+\))*+\)'
+# Strings and comments, which are kept; a node of debug information; a statement with no effect.
+_DEBUG = re.compile(
+    rf'"[^"\n]*"|;.*|(?P<node>!(?:Generic)?DI\w++{_BRACKETS})|(?P<statement>#dbg_\w++{_BRACKETS}'
+    r"|(?:declare|(?:tail )?call)[ \t]+void[ \t]+@llvm\.(?:dbg|experimental\.noalias)\..*)"
+)
 _PUNCTUATION = OPENERS | CLOSERS | frozenset("=,*!:|")
 # Words that may stand between a constant expression's opcode and its bracket.
 _EXPRESSION_FLAGS = ("inbounds", "nuw", "nsw", "nusw", "inrange")
+_BEFORE_EXPRESSION = frozenset(("(", *_EXPRESSION_FLAGS))
 
 
-@dataclass(frozen=True)
-class Statement:
+class Statement(NamedTuple):
     """A function's header, a label or an instruction, as LLVM prints it."""
 
     line: int  # in the user's text
@@ -45,19 +56,22 @@ class Statement:
 class Module:
     lines: list[str]  # the user's
     source: Cursor  # their tokens
-    preamble: list[str]  # as printed: the target, named types and declarations
+    preamble: list[str]  # as printed: the target, named types, variables and declarations
     functions: dict[str, list[Statement]]
 
 
 def verify(text: str) -> Module:
     from llvmlite import binding as llvm
 
-    lines = re.split(r"\r\n?|\n", text)
-    source = Cursor.over(enumerate(lines, 1))
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    lines = text.split("\n")
+    if any(sign in text for sign in ("!DI", "!GenericDI", "#dbg_", "@llvm.dbg", ".noalias.")):
+        text = _DEBUG.sub(_blank, text)
+    source = Cursor.over(text)
     if not source.tokens:
         raise error_at(1, "the AIR module is empty")
     _screen(source)
-    disguised = "\n".join(_disguise(line) for line in lines).encode(errors="replace").decode()
+    disguised = _RESERVED.sub(_disguise, text).encode(errors="replace").decode()
     with llvm.create_context() as context:
         try:
             parsed = llvm.parse_assembly(disguised, context)
@@ -72,32 +86,40 @@ def verify(text: str) -> Module:
     return module
 
 
+def _blank(match: re.Match[str]) -> str:
+    if match.lastgroup is None:
+        return match[0]
+    return ("!{}" if match.lastgroup == "node" else "").ljust(len(match[0]))
+
+
 def _screen(source: Cursor) -> None:
     for token in dict.fromkeys(source.tokens):
-        if not _is_name(token) and (fault := _fault(token)):
+        if not _is_harmless(token) and (fault := _fault(token)):
             raise source.at(source.tokens.index(token)).error(fault)
     depth = links = 0
     defining = False
-    for position, token in enumerate(source.tokens):
-        if token in OPENERS:
+    brackets = OPENERS | CLOSERS
+    for position in [n for n, token in enumerate(source.tokens) if token in brackets]:
+        if (token := source.tokens[position]) in OPENERS:
             depth += 1
             if depth > MAX_NESTING:
                 raise source.at(position).error(f"brackets nest more than {MAX_NESTING} deep")
             if depth == 1:
                 defining = source.tokens[position - 1] in ("type", "!")
-            links += defining
+            links += defining and source.at(position).peek(1) != "}"
             if links > MAX_LINKS:
                 message = f"the module has over {MAX_LINKS} types and metadata nodes"
                 raise source.at(position).error(message)
             count = source.at(position).peek(1) if token == "<" else ""
             if count[1:3] == "0x" or (count.isdecimal() and int(count) > MAX_ELEMENTS):
                 raise source.at(position).error(f"a vector has over {MAX_ELEMENTS} elements")
-        elif token in CLOSERS:
+        else:
             depth -= 1
 
 
-def _is_name(token: str) -> bool:
-    return len(token) > 1 and token[0] in '%@"'
+def _is_harmless(token: str) -> bool:
+    is_name = len(token) > 1 and (token[0] in '%@"' or token[-1] in ':"')
+    return is_name or (len(token) <= MAX_DIGITS and token.isascii() and token.isdecimal())
 
 
 def _fault(token: str) -> str | None:
@@ -112,18 +134,14 @@ def _fault(token: str) -> str | None:
     return None
 
 
-def _disguise(line: str) -> str:
+def _disguise(match: re.Match[str]) -> str:
     """Keeps every column, so that LLVM's messages point into the user's text."""
-
-    def replace(match: re.Match[str]) -> str:
-        token = match[0]
-        if token[0] == "!":
-            return token.upper()
-        if token[0] == "@" and (name := unquote(token[1:])).startswith("llvm."):
-            return (_DISGUISE + re.sub(r"[^\w.]", "_", name[5:])).ljust(len(token))
-        return " " * len(token) if token[0] == ";" or token == "immarg" else token
-
-    return TOKEN.sub(replace, line) if re.search("[!@;]|immarg", line) else line
+    token = match[0]
+    if token[0] == "!":
+        return token.upper()
+    if token[0] == "@" and (name := unquote(token[1:])).startswith("llvm."):
+        return (_DISGUISE + re.sub(r"[^\w.]", "_", name[5:])).ljust(len(token))
+    return " " * len(token) if token[0] == ";" or token == "immarg" else token
 
 
 def _reveal(text: str) -> str:
@@ -187,28 +205,28 @@ def function_name(tokens: list[str]) -> str:
 
 
 def _bodies(source: Cursor) -> Iterator[tuple[str, int]]:
-    for position, token in enumerate(source.tokens):
-        if token == "define":
-            cursor = source.at(position)
-            while cursor.peek()[:1] not in ("@", END):
-                cursor.take()
-            yield unquote(cursor.peek()[1:]), position
+    position = -1
+    for _ in range(source.tokens.count("define")):
+        cursor = source.at(position := source.tokens.index("define", position + 1))
+        while cursor.peek()[:1] not in ("@", END):
+            cursor.take()
+        yield unquote(cursor.peek()[1:]), position
 
 
 def _find(cursor: Cursor, statement: str) -> int:
     """LLVM keeps instructions in order, so each is at the next use of its opcode."""
     found = _OPCODE.match(statement)
-    if found is None or LABEL.match(statement):
+    if found is None:  # a label
         return cursor.line
-    opcode = found[1]
-    while opcode != cursor.peek() != END or _opens_expression(cursor):
-        try:
-            cursor.position = cursor.tokens.index(opcode, cursor.position + 1)
-        except ValueError:
-            break
-    line = cursor.line
-    cursor.position += 1
-    return line
+    tokens = cursor.tokens
+    try:
+        position = tokens.index(found[1], cursor.position)
+        while tokens[position + 1] in _BEFORE_EXPRESSION and _opens_expression(cursor.at(position)):
+            position = tokens.index(found[1], position + 1)
+    except (ValueError, IndexError):
+        return cursor.line
+    cursor.position = position + 1
+    return cursor.lines[position]
 
 
 def _opens_expression(cursor: Cursor) -> bool:

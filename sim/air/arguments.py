@@ -6,17 +6,34 @@ from collections.abc import Callable
 from bittrue.errors import InputError
 from bittrue.isa.air.syntax import BufferArgument, BuiltinArgument, Kernel, Space, Vector
 from bittrue.isa.launch import Buffer
+from bittrue.sim.air.scope import Context
+from bittrue.sim.air.simd import QUAD
+from bittrue.sim.air.variables import MAX_THREADGROUP
 from bittrue.sim.arguments import describe
 from bittrue.sim.microops import LANES
 from bittrue.sim.operands import BLOCK_ID, LANE_ID, THREAD_ID, WAVE_ID, Operand
-from bittrue.sim.program import Definition, Program
-from bittrue.sim.values import U32
+from bittrue.sim.program import Definition, Program, move
+from bittrue.sim.spaces import SHARED
+from bittrue.sim.values import U32, U64
 
+_THREADGROUP_ALIGNMENT = 256  # enough for any type
 _INDEX = Definition(lambda outer, size, inner: outer * size + inner, src=(U32,) * 3, dst=(U32,))
+_IN_QUAD = Definition(lambda lane: lane % QUAD, src=(U32,), dst=(U32,))
+_QUAD = Definition(lambda thread: thread // QUAD, src=(U32,), dst=(U32,))
+
+
+def _derived(program: Program, definition: Definition, source: Operand) -> Operand:
+    result = program.state(definition)
+    program.emit(definition, [result], [source])
+    return result
+
+
+def _groups(program: Program, size: int) -> Operand:
+    return program.constant(math.ceil(math.prod(program.launch.block) / size))
 
 
 def _index(program: Program, outer: Operand, size: int, inner: Operand) -> Operand:
-    result = program.register((outer, size, inner))
+    result = program.state((outer, size, inner))
     program.emit(_INDEX, [result], [outer, program.constant(size), inner])
     return result
 
@@ -34,36 +51,51 @@ BUILTINS: dict[str, Callable[[Program, int], Operand]] = {
     "air.thread_index_in_threadgroup": lambda p, _: _index(p, WAVE_ID, LANES, LANE_ID),
     "air.thread_index_in_simdgroup": lambda p, _: LANE_ID,
     "air.simdgroup_index_in_threadgroup": lambda p, _: WAVE_ID,
-    "air.simdgroups_per_threadgroup": lambda p, _: p.constant(
-        math.ceil(math.prod(p.launch.block) / LANES)
-    ),
+    "air.simdgroups_per_threadgroup": lambda p, _: _groups(p, LANES),
     "air.threads_per_simdgroup": lambda p, _: p.constant(LANES),
+    "air.thread_execution_width": lambda p, _: p.constant(LANES),
+    "air.dispatch_threads_per_threadgroup": lambda p, axis: p.constant(p.launch.block[axis]),
+    "air.dispatch_simdgroups_per_threadgroup": lambda p, _: _groups(p, LANES),
+    "air.thread_index_in_quadgroup": lambda p, _: _derived(p, _IN_QUAD, LANE_ID),
+    "air.quadgroup_index_in_threadgroup": lambda p, _: _derived(
+        p, _QUAD, _index(p, WAVE_ID, LANES, LANE_ID)
+    ),
+    "air.quadgroups_per_threadgroup": lambda p, _: _groups(p, QUAD),
 }
 
 
-def bind(program: Program, kernel: Kernel) -> dict[str, list[Operand]]:
-    """Each argument's components, under its name."""
+def bind(context: Context) -> list[list[Operand]]:
+    """Each argument's components."""
+    program, kernel = context.program, context.kernel
     _check_launch(program, kernel)
-    return {
-        argument.value.name: [_address(program, argument)]
+    size = context.variables.threadgroup_bytes + program.launch.shared_bytes
+    if size > MAX_THREADGROUP:
+        raise InputError(
+            f"{kernel.name} would have {size} bytes of threadgroup memory, "
+            f"and the limit is {MAX_THREADGROUP}"
+        )
+    return [
+        [_pointer(context, argument)]
         if isinstance(argument, BufferArgument)
         else _components(program, argument)
         for argument in kernel.arguments
-    }
+    ]
 
 
 def _check_launch(program: Program, kernel: Kernel) -> None:
     buffers = [argument for argument in kernel.arguments if isinstance(argument, BufferArgument)]
-    for buffer in buffers:
-        if buffer.space == Space.THREADGROUP:
-            raise InputError(
-                f"line {buffer.line}: the threadgroup argument {buffer.value.name} is not supported"
-            )
-    needed = max((buffer.binding + 1 for buffer in buffers), default=0)
-    if needed != (given := len(program.launch.args)):
+    for buffer in [buffer for buffer in buffers if buffer.space == Space.THREADGROUP][1:]:
         raise InputError(
-            f"{kernel.name} takes {needed} arguments, one for each buffer binding, "
-            f"but the launch gives {given}"
+            f"line {buffer.line}: shared_bytes sizes one threadgroup argument, "
+            f"and {buffer.value.name} is a second"
+        )
+    bound = [buffer for buffer in buffers if buffer.space != Space.THREADGROUP]
+    least = max((buffer.binding + 1 for buffer in bound if not buffer.optional), default=0)
+    most = max((buffer.binding + 1 for buffer in bound), default=0)
+    if not least <= (given := len(program.launch.args)) <= most:
+        raise InputError(
+            f"{kernel.name} takes {least}{f' to {most}' * (most > least)} arguments, "
+            f"one for each buffer binding, but the launch gives {given}"
         )
     threads = math.prod(program.launch.block)
     if kernel.max_threads is not None and threads > kernel.max_threads:
@@ -73,16 +105,32 @@ def _check_launch(program: Program, kernel: Kernel) -> None:
         )
 
 
-def _address(program: Program, buffer: BufferArgument) -> Operand:
+def _pointer(context: Context, buffer: BufferArgument) -> Operand:
+    program = context.program
+    address = program.constant(_address(program, buffer))
+    if buffer.writable:
+        return address
+    # A register of its own, since one buffer may also be bound to an argument that is written.
+    pointer = program.register(buffer.value.name)
+    program.emit(move(U64), [pointer], [address])
+    context.read_only[pointer.rows] = buffer.value.name
+    return pointer
+
+
+def _address(program: Program, buffer: BufferArgument) -> int:
+    if buffer.space == Space.THREADGROUP:
+        return SHARED + program.memory.dynamic_shared(_THREADGROUP_ALIGNMENT)
+    if buffer.binding >= len(program.launch.args):
+        return 0
     given, data = program.launch.args[buffer.binding], program.arguments[buffer.binding]
     if isinstance(given, Buffer):
-        return program.constant(int.from_bytes(data, "little"))
+        return int.from_bytes(data, "little")
     if buffer.writable:
         raise InputError(
             f"line {buffer.line}: {buffer.value.name} is a buffer that can be written, "
             f"but argument {buffer.binding} of the launch is {describe(given)}"
         )
-    return program.constant(program.read_only(f"argument {buffer.binding}", data))
+    return program.read_only(f"argument {buffer.binding}", data)
 
 
 def _components(program: Program, builtin: BuiltinArgument) -> list[Operand]:

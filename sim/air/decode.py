@@ -1,224 +1,166 @@
-"""Turns an AIR kernel into a program: a register for each value, and phis as copies on edges."""
+"""Turns an AIR kernel into a program. Calls are inlined, and phis become copies on edges."""
 
 from collections.abc import Callable, Sequence
 
 from bittrue.isa.air import syntax
 from bittrue.isa.air.parse import parse_kernel
-from bittrue.isa.air.syntax import Constant, Instruction, Kernel, Local, Space
+from bittrue.isa.air.syntax import Instruction
 from bittrue.isa.launch import Launch
-from bittrue.sim.air import instructions
+from bittrue.sim.air import calls, memory, operations
 from bittrue.sim.air.arguments import bind
-from bittrue.sim.air.instructions import BINARY, CASTS, PREDICATES, Term
-from bittrue.sim.air.intrinsics import intrinsic
+from bittrue.sim.air.instructions import compare, edge
+from bittrue.sim.air.layout import Latch, layout
+from bittrue.sim.air.scope import Context, Scope, element
 from bittrue.sim.operands import Operand
-from bittrue.sim.program import EXIT, TRAP, Definition, Program
-from bittrue.sim.values import Type
+from bittrue.sim.program import BRANCH, EXIT, TRAP, Program
+from bittrue.sim.spaces import LOCAL
 
-# Promises to the optimiser, which change no result while they are kept. Every access is volatile.
-_HARMLESS_FLAGS = frozenset(
-    {"nuw", "nsw", "exact", "disjoint", "nneg", "samesign", "inbounds", "nusw", "volatile"}
-    | {"noundef", "range", "zeroext", "signext"}
-)
+MAX_CALL_DEPTH = 64
+MAX_CALLS = 20_000
+_RETURN = "return"  # a label that no block can have
+
+
+def instructions() -> list[str]:
+    return [*operations.HANDLERS, *_CONTROL, "phi", *calls.HANDLERS]
 
 
 def decode(text: str, launch: Launch) -> Program:
-    program = Program(launch)
-    _Decoder(program, parse_kernel(text, launch.kernel)).decode()
+    program = Program(launch, strict_barriers=True)
+    kernel = parse_kernel(text, launch.kernel)
+    context = Context(program, kernel)
+    for to, source, size in context.variables.copies:
+        memory.copy_bytes(program, program.constant(to), program.constant(source), size)
+    arguments = bind(context)
+    for name in kernel.constructors:
+        if kernel.functions[name].parameters:
+            raise program.error(f"the constructor '{name}' takes arguments")
+        _Body(Scope(context, (name,)), [], results=[]).decode()
+    _Body(Scope(context, (kernel.name,)), arguments, results=None).decode()
     return program
 
 
-class _Decoder:
-    def __init__(self, program: Program, kernel: Kernel) -> None:
-        self._program, self._kernel = program, kernel
-        self._arguments = bind(program, kernel)
-        self._block = ""
-        self._next_block: str | None = None
+class _Body:
+    """One function, in one place where it is called. The kernel's own `results` are None."""
+
+    def __init__(
+        self, scope: Scope, arguments: list[list[Operand]], results: list[Operand] | None
+    ) -> None:
+        self._scope, self._program, self._results = scope, scope.program, results
+        function = scope.context.kernel.functions[scope.callers[-1]]
+        for parameter, values in zip(function.parameters, arguments, strict=True):
+            copied = function.copied.get(parameter.name)
+            scope.bound[parameter.name] = [self._copy(values[0], copied)] if copied else values
+        self._blocks = {block.label: block.instructions for block in function.blocks}
+        successors = {label: steps[-1].labels for label, steps in self._blocks.items()}
+        self._order = [*layout(successors), _RETURN]
+        self._positions = {place: position for position, place in enumerate(self._order)}
+        self._position = 0
         # For each edge (from, to), the value that it gives to each phi.
-        self._copies: dict[tuple[str, str], dict[str | None, syntax.Operand]] = {}
-        for block in kernel.blocks:
-            for phi in block.instructions:
-                if phi.opcode == "phi":
-                    for source, value in zip(phi.labels, phi.operands, strict=True):
-                        self._copies.setdefault((source, block.label), {})[phi.result] = value
-        # Pointers known to lead into an air.read buffer, with that argument's name.
-        self._read_only: dict[str | None, str] = {
-            argument.value.name: argument.value.name
-            for argument in kernel.arguments
-            if isinstance(argument, syntax.BufferArgument) and not argument.writable
-        }
+        self._copies: dict[tuple[object, str], dict[str | None, syntax.Operand]] = {}
+        # The loops that are re-entered from anywhere but their very end, and so need their latch.
+        self._latched: set[str] = set()
+        for label, steps in self._blocks.items():
+            for phi in steps:
+                if phi.opcode != "phi":
+                    break
+                for source, value in zip(phi.labels, phi.operands, strict=True):
+                    self._copies.setdefault((source, label), {})[phi.result] = value
+
+    def _copy(self, pointer: Operand, type: syntax.Type) -> Operand:
+        offset = self._program.memory.add_local("a byval argument", type.size, type.alignment)
+        address = self._program.constant(LOCAL + offset)
+        memory.copy_bytes(self._program, address, pointer, type.size)
+        return address
 
     def decode(self) -> None:
-        blocks = self._kernel.blocks
-        for block, following in zip(blocks, [*(b.label for b in blocks[1:]), None], strict=True):
-            self._block, self._next_block = block.label, following
-            self._program.place(block.label)
-            for instruction in block.instructions:
-                self._instruction(instruction)
-
-    def _instruction(self, instruction: Instruction) -> None:
-        opcode = instruction.opcode
-        # A phi is no step of its own, so it is not counted as one.
-        if opcode != "phi":
-            self._program.at(instruction.line, instruction.text)
-        for flag in instruction.flags:
-            if flag not in _HARMLESS_FLAGS and not (opcode == "icmp" and flag in PREDICATES):
-                raise instruction.error(f"unsupported flag '{flag}' on '{opcode}'")
-        HANDLERS[opcode](self, instruction)
-
-    def binary(self, instruction: Instruction) -> None:
-        self._emit(instruction, instructions.binary(instruction.opcode, _bits(instruction)))
-
-    def compare(self, instruction: Instruction) -> None:
-        self._emit(instruction, instructions.compare(instruction.flags[-1], _bits(instruction, 0)))
-
-    def cast(self, instruction: Instruction) -> None:
-        source = Type(_bits(instruction, 0), signed=CASTS[instruction.opcode])
-        self._emit(instruction, instructions.cast(source, _bits(instruction)))
-        if isinstance(instruction.type, syntax.Pointer):
-            self._derive_pointer(instruction)
-
-    def select(self, instruction: Instruction) -> None:
-        self._emit(instruction, instructions.choose(_bits(instruction)))
-
-    def extract_element(self, instruction: Instruction) -> None:
-        vector, index = instruction.operands
-        if not isinstance(vector, Local) or vector.name not in self._arguments:
-            raise instruction.error(f"unsupported value of type {vector.type}")
-        elements = self._arguments[vector.name]
-        sizes = _bits(instruction, 1), len(elements), _bits(instruction)
-        sources = [self._operand(index), *elements]
-        self._emit(instruction, instructions.extract_element(*sizes), sources)
-
-    def element_pointer(self, instruction: Instruction) -> None:
-        _bits(instruction)  # refuses a vector of pointers
-        assert instruction.indexed is not None
-        type: syntax.Type = syntax.Array(0, instruction.indexed)
-        terms, sources, offset = [], [self._operand(instruction.operands[0])], 0
-        for position, index in enumerate(instruction.operands[1:], 1):
-            bits = _bits(instruction, position)
-            known = index.value if isinstance(index, Constant) else None
-            if isinstance(type, syntax.Struct):
-                assert known is not None
-                offset, type = offset + type.offsets[known], type.fields[known]
+        program, scope, handlers = self._program, self._scope, operations.HANDLERS
+        for position, place in enumerate(self._order):
+            self._position = position
+            program.place(scope.label(place))
+            if isinstance(place, Latch):
+                if place.header in self._latched:
+                    program.emit(BRANCH, [], [program.label(scope.label(place.header))])
                 continue
-            assert isinstance(type, syntax.Array | syntax.Vector)
-            type = type.element
-            if known is None:
-                terms.append(Term(bits, type.size))
-                sources.append(self._operand(index))
-            else:
-                sign = 1 << bits - 1
-                offset += ((known ^ sign) - sign) * type.size
-        if offset:
-            terms.append(Term(64, 1))
-            sources.append(self._program.constant(offset))
-        self._emit(instruction, instructions.element_pointer(tuple(terms)), sources)
-        self._derive_pointer(instruction)
+            for instruction in self._blocks.get(place, ()):
+                opcode = instruction.opcode
+                if opcode == "phi":  # no step of its own, so it is not counted as one
+                    continue
+                program.at(instruction.line, instruction.text)
+                if opcode in handlers:
+                    handlers[opcode](scope, instruction)
+                else:
+                    _CONTROL[opcode](self, instruction)
 
-    def load(self, instruction: Instruction) -> None:
-        _check_space(instruction, "load from", (Space.DEVICE, Space.CONSTANT))
-        self._emit(instruction, instructions.load_from(_bits(instruction), instruction.alignment))
-
-    def store(self, instruction: Instruction) -> None:
-        _check_space(instruction, "store to", (Space.DEVICE,))
-        pointer = instruction.operands[1]
-        if isinstance(pointer, Local) and pointer.name in self._read_only:
-            buffer = self._read_only[pointer.name]
-            raise instruction.error(f"a store to {buffer}, which its metadata marks air.read")
-        self._emit(instruction, instructions.store_to(_bits(instruction, 0), instruction.alignment))
-
-    def call(self, instruction: Instruction) -> None:
-        definition = intrinsic(instruction.callee)
-        if definition is None:
-            raise instruction.error(f"unsupported intrinsic '{instruction.callee}'")
-        result = ", ".join(f"i{type.bits}" for type in definition.dst) or "void"
-        wanted = f"{result} ({', '.join(f'i{type.bits}' for type in definition.src)})"
-        found = f"{instruction.type} ({', '.join(str(o.type) for o in instruction.operands)})"
-        if found != wanted:
-            raise instruction.error(f"'{instruction.callee}' is {wanted}, not {found}")
-        self._emit(instruction, definition)
-
-    def phi(self, instruction: Instruction) -> None:
-        """The edges into its block do the copying, so only its type is checked here."""
-        _bits(instruction)
+    def call(self, call: Instruction) -> None:
+        scope, context = self._scope, self._scope.context
+        if call.callee not in context.kernel.functions:
+            calls.intrinsic(scope, call)
+            return
+        if call.callee in scope.callers:
+            raise call.error(f"'{call.callee}' is recursive, which is not supported")
+        if len(scope.callers) > MAX_CALL_DEPTH or context.calls > MAX_CALLS:
+            raise call.error(f"calls nest over {MAX_CALL_DEPTH} deep, or are over {MAX_CALLS}")
+        arguments = [scope.values(operand) for operand in call.operands]
+        self._program.emit(calls.NOTHING)
+        inner = Scope(context, (*scope.callers, call.callee))
+        _Body(inner, arguments, scope.results(call)).decode()
 
     def branch(self, instruction: Instruction) -> None:
         if instruction.operands:
-            self._enter(instruction.labels[0], guard=self._operand(instruction.operands[0]))
+            self._enter(instruction.labels[0], self._scope.values(instruction.operands[0])[0])
         self._enter(instruction.labels[-1])
 
     def switch(self, instruction: Instruction) -> None:
-        value, *cases = map(self._operand, instruction.operands)
+        value, *cases = self._scope.sources(instruction.operands)
         default, *labels = instruction.labels
-        equal = instructions.compare("eq", _bits(instruction, 0))
-        matched = self._program.register("matched")
+        equal = compare("eq", element(instruction.operands[0].type).bits)
+        matched = self._program.state("matched")
         for case, label in zip(cases, labels, strict=True):
             self._program.emit(equal, [matched], [value, case])
-            self._enter(label, guard=matched)
+            self._enter(label, matched)
         self._enter(default)
 
     def _enter(self, label: str, guard: Operand | None = None) -> None:
-        program, copies = self._program, self._copies.get((self._block, label), {})
-        jumps = guard is not None or label != self._next_block
-        sources = [program.label(label), *map(self._operand, copies.values())]
-        phis = [program.register(name) for name in copies]
-        program.emit(instructions.edge(len(phis), jumps), phis, sources, guard)
+        scope = self._scope
+        copies = self._copies.get((self._order[self._position], label), {})
+        phis = [r for name, value in copies.items() for r in scope.registers(name, value.type)]
+        target: str | Latch = label
+        if self._positions[label] <= self._position and (
+            label in self._latched or self._order[self._position + 1] != Latch(label)
+        ):
+            self._latched.add(label)
+            target = Latch(label)
+        self._jump(target, phis, scope.sources(list(copies.values())), guard)
+
+    def _jump(
+        self,
+        target: str | Latch,
+        registers: Sequence[Operand],
+        values: Sequence[Operand],
+        guard: Operand | None = None,
+    ) -> None:
+        following = self._order[self._position + 1]
+        if isinstance(following, Latch) and following.header not in self._latched:
+            following = self._order[self._position + 2]
+        definition = edge(len(registers), guard is not None or target != following)
+        label = self._program.label(self._scope.label(target))
+        self._program.emit(definition, registers, [label, *values], guard)
 
     def leave(self, instruction: Instruction) -> None:
-        self._program.emit(EXIT if instruction.opcode == "ret" else TRAP)
+        if self._results is None:
+            self._program.emit(EXIT)
+        else:
+            values = self._scope.sources(instruction.operands) if self._results else []
+            self._jump(_RETURN, self._results, values)
 
-    def _emit(
-        self, instruction: Instruction, definition: Definition, sources: Sequence[Operand] = ()
-    ) -> None:
-        results = [self._program.register(instruction.result) for _ in definition.dst]
-        sources = sources or [self._operand(operand) for operand in instruction.operands]
-        self._program.emit(definition, results, sources)
-
-    def _operand(self, operand: syntax.Operand) -> Operand:
-        if isinstance(operand, Constant):
-            if operand.value is None:
-                return self._program.register("undefined")  # which nothing writes
-            return self._program.constant(operand.value)
-        if operand.name in self._arguments:
-            return self._arguments[operand.name][0]
-        return self._program.register(operand.name)
-
-    def _derive_pointer(self, instruction: Instruction) -> None:
-        base = instruction.operands[0]
-        if isinstance(base, Local) and base.name in self._read_only:
-            self._read_only[instruction.result] = self._read_only[base.name]
+    def trap(self, instruction: Instruction) -> None:
+        self._program.emit(TRAP)
 
 
-def _bits(instruction: Instruction, operand: int | None = None) -> int:
-    """The width of its result, or of one operand, which must be an integer or a pointer."""
-    type = instruction.type if operand is None else instruction.operands[operand].type
-    if not isinstance(type, syntax.Int | syntax.Pointer):
-        raise instruction.error(f"unsupported type {type} in '{instruction.opcode}'")
-    return type.bits
-
-
-def _check_space(instruction: Instruction, action: str, allowed: tuple[Space, ...]) -> None:
-    pointer = instruction.operands[-1].type
-    assert isinstance(pointer, syntax.Pointer)
-    if pointer.space not in allowed:
-        names = {space.value: f" ({space.name.lower()})" for space in Space}
-        space = f"{pointer.space}{names.get(pointer.space, '')}"
-        raise instruction.error(f"unsupported {action} address space {space}")
-
-
-HANDLERS: dict[str, Callable[[_Decoder, Instruction], None]] = {
-    **dict.fromkeys(BINARY, _Decoder.binary),
-    **dict.fromkeys(CASTS, _Decoder.cast),
-    "icmp": _Decoder.compare,
-    "select": _Decoder.select,
-    "extractelement": _Decoder.extract_element,
-    "getelementptr": _Decoder.element_pointer,
-    "load": _Decoder.load,
-    "store": _Decoder.store,
-    "call": _Decoder.call,
-    "phi": _Decoder.phi,
-    "br": _Decoder.branch,
-    "switch": _Decoder.switch,
-    "ret": _Decoder.leave,
-    "unreachable": _Decoder.leave,
+_CONTROL: dict[str, Callable[[_Body, Instruction], None]] = {
+    "call": _Body.call,
+    "br": _Body.branch,
+    "switch": _Body.switch,
+    "ret": _Body.leave,
+    "unreachable": _Body.trap,
 }

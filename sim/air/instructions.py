@@ -1,16 +1,35 @@
-"""LLVM's scalar integer instructions, after its Language Reference.
+"""LLVM's integer, vector and pointer instructions, after its Language Reference.
 
 LLVM's integers have no sign: each operation says how it reads them. Where LLVM leaves a result open
 (a broken nsw promise, a shift past the width, a division by zero) the machine's result stands.
 """
 
 import operator
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import NamedTuple
 
+from bittrue.isa.air import syntax
 from bittrue.sim.program import Definition
-from bittrue.sim.values import BOOL, U8, U64, Type, Value, branch, load, select, store
+from bittrue.sim.values import BF16, BOOL, F16, F32, U64, Type, Value, branch, defined, select
+
+_FLOATS = {"half": F16, "bfloat": BF16, "float": F32}
+_FLOAT_SUFFIXES = {"f16": (16, "half"), "bf16": (16, "bfloat"), "f32": (32, "float")}
+
+
+def machine_type(type: syntax.Type, signed: bool = False) -> Type:
+    assert isinstance(type, syntax.Number)
+    return _FLOATS[type.name] if isinstance(type, syntax.Float) else Type(type.bits, signed)
+
+
+def named_type(suffix: str) -> syntax.Type | None:
+    """The type that a suffix such as i32 or v4f16 stands for."""
+    found = re.fullmatch(r"(?:v([1-9][0-9]{0,3}))?(?:i([1-9][0-9]?)|(f16|bf16|f32))", suffix)
+    if found is None or int(found[2] or 0) > 64:
+        return None
+    scalar = syntax.Int(int(found[2])) if found[2] else syntax.Float(*_FLOAT_SUFFIXES[found[3]])
+    return syntax.Vector(int(found[1]), scalar) if found[1] else scalar
 
 
 class Operation(NamedTuple):
@@ -47,16 +66,7 @@ PREDICATES = {
     "sge": Operation(operator.ge, signed=True),
 }
 
-# Whether each cast extends the sign. Registers hold no poison, so freeze only copies.
-CASTS = {
-    "trunc": False,
-    "zext": False,
-    "sext": True,
-    "bitcast": False,
-    "ptrtoint": False,
-    "inttoptr": False,
-    "freeze": False,
-}
+FREEZE = Definition(defined, src=(U64,), dst=(U64,))
 
 
 @cache
@@ -83,14 +93,45 @@ def choose(bits: int) -> Definition:
 
 
 @cache
-def extract_element(index_bits: int, count: int, bits: int) -> Definition:
-    def extract(index: Value, *elements: Value) -> Value:
-        result = elements[0]
-        for position, element in enumerate(elements[1:], 1):
+def copy(count: int) -> Definition:
+    return Definition(lambda *values: values, src=(U64,) * count, dst=(U64,) * count)
+
+
+@cache
+def regroup(count: int, before: int, after: int) -> Definition:
+    """A bitcast of `count` elements from one width to another. The first holds the lowest bits."""
+
+    def gather(start: int, elements: Sequence[Value]) -> Value:
+        first, shift = divmod(start, before)
+        result = elements[first].to(U64) >> shift if shift else elements[first].to(U64)
+        for n in range(first + 1, (start + after - 1) // before + 1):
+            result |= elements[n].to(U64) << n * before - start
+        return result
+
+    starts = range(0, count * before, after)
+    return Definition(
+        lambda *elements: [gather(start, elements) for start in starts],
+        src=(Type(before),) * count,
+        dst=(Type(after),) * len(starts),
+    )
+
+
+@cache
+def extract_element(index_bits: int, count: int) -> Definition:
+    def extract(index: Value, result: Value, *elements: Value) -> Value:
+        for position, element in enumerate(elements):
             result = select(index.to(U64) == position, element, result)
         return result
 
-    return Definition(extract, src=(Type(index_bits), *[Type(bits)] * count), dst=(Type(bits),))
+    return Definition(extract, src=(Type(index_bits), U64, *[U64] * count), dst=(U64,))
+
+
+@cache
+def insert_element(index_bits: int, count: int) -> Definition:
+    def insert(index: Value, new: Value, *elements: Value) -> list[Value]:
+        return [select(index.to(U64) == n, new, old) for n, old in enumerate(elements)]
+
+    return Definition(insert, src=(Type(index_bits), U64, *[U64] * count), dst=(U64,) * count)
 
 
 class Term(NamedTuple):
@@ -100,48 +141,39 @@ class Term(NamedTuple):
     stride: int
 
 
+def element_offset(
+    indexed: syntax.Type, indices: Sequence[syntax.Operand]
+) -> tuple[int, tuple[Term, ...], list[syntax.Operand]]:
+    """What the constant indices add up to, then a term for each other index, and those indices."""
+    offset, terms, variable, type = 0, [], [], indexed
+    for position, index in enumerate(indices):
+        assert isinstance(index.type, syntax.Int)
+        known = index.value if isinstance(index, syntax.Constant) else None
+        if position and isinstance(type, syntax.Struct):
+            assert known is not None
+            offset, type = offset + type.offsets[known], type.fields[known]
+            continue
+        if position:
+            assert isinstance(type, syntax.Repeated)
+            type = type.element
+        if known is None:
+            terms.append(Term(index.type.bits, type.size))
+            variable.append(index)
+        else:
+            sign = 1 << index.type.bits - 1
+            offset += ((known ^ sign) - sign) * type.size
+    return offset, tuple(terms), variable
+
+
 @cache
-def element_pointer(terms: tuple[Term, ...]) -> Definition:
+def element_pointer(terms: tuple[Term, ...], has_offset: bool) -> Definition:
     def advance(address: Value, *indices: Value) -> Value:
-        for index, term in zip(indices, terms, strict=True):
+        for index, term in zip(indices[:-1], terms, strict=True):
             address += index.to(U64) if term.stride == 1 else index.to(U64) * term.stride
-        return address
+        return address + indices[-1] if has_offset else address
 
     signed_indices = [Type(term.bits, signed=True) for term in terms]
-    return Definition(advance, src=(U64, *signed_indices), dst=(U64,))
-
-
-def _is_one_access(type: Type) -> bool:
-    return type.size in (1, 2, 4, 8)
-
-
-@cache
-def load_from(bits: int, alignment: int) -> Definition:
-    type = Type(bits)
-
-    def read(address: Value) -> Value:
-        if _is_one_access(type):
-            return load(address, type, align=alignment)
-        value = load(address, U8, align=alignment).to(type)
-        for offset in range(1, type.size):
-            value |= load(address, U8, offset).to(type) << 8 * offset
-        return value
-
-    return Definition(read, src=(U64,), dst=(type,))
-
-
-@cache
-def store_to(bits: int, alignment: int) -> Definition:
-    type = Type(bits)
-
-    def write(value: Value, address: Value) -> None:
-        if _is_one_access(type):
-            store(address, value, align=alignment)
-            return
-        for offset in range(type.size):
-            store(address, (value >> 8 * offset).to(U8), offset, 1 if offset else alignment)
-
-    return Definition(write, src=(type, U64))
+    return Definition(advance, src=(U64, *signed_indices, U64), dst=(U64,))
 
 
 @cache

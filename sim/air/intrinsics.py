@@ -5,12 +5,10 @@ ones its compiler emits for the Metal functions that they resemble, and none has
 an Apple GPU.
 """
 
-import re
 from collections.abc import Callable
-from functools import lru_cache
-from inspect import signature
 
-from bittrue.sim.air.instructions import Operation, cast
+from bittrue.sim.air import simd
+from bittrue.sim.air.instructions import BINARY, Operation
 from bittrue.sim.functions import (
     clamp,
     leading_zeros,
@@ -20,8 +18,7 @@ from bittrue.sim.functions import (
     popcount,
     reverse_bits,
 )
-from bittrue.sim.program import TRAP, Definition
-from bittrue.sim.values import BOOL, U8, U64, Type, Value, select
+from bittrue.sim.values import U8, U64, Value, select
 
 
 def _limit(negative: Value, like: Value) -> Value:
@@ -81,6 +78,11 @@ _EITHER_SIGN: dict[str, Callable[..., Value]] = {
     "mad_sat": mad_sat,
     "hadd": lambda a, b: (a & b) + ((a ^ b) >> 1),
     "rhadd": lambda a, b: (a | b) - ((a ^ b) >> 1),
+    "min3": lambda a, b, c: minimum(minimum(a, b), c),
+    "max3": lambda a, b, c: maximum(maximum(a, b), c),
+    "median3": lambda a, b, c: maximum(minimum(a, b), minimum(maximum(a, b), c)),
+    **simd.ANY_TYPE,
+    **simd.INTEGER_ONLY,
 }
 
 # Spelled NAME.TYPE. Every operand has that type, except a `flag`: an i1 that lets the result be
@@ -92,6 +94,7 @@ OVERLOADED = {
     "air.ctz": Operation(lambda a, flag: trailing_zeros(a)),
     "air.popcount": Operation(popcount),
     "air.reverse_bits": Operation(reverse_bits),
+    "air.rotate": Operation(lambda a, count: funnel_left(a, a, count)),
     "llvm.abs": Operation(lambda a, flag: abs(a), signed=True),
     "llvm.smin": Operation(minimum, signed=True),
     "llvm.smax": Operation(maximum, signed=True),
@@ -110,29 +113,12 @@ OVERLOADED = {
     "llvm.fshr": Operation(funnel_right),
 }
 
-FIXED = {
-    "llvm.assume": Definition(lambda condition: None, src=(BOOL,)),
-    "llvm.trap": TRAP,
+# Spelled NAME.VECTOR, and applied across its elements.
+REDUCTIONS = {
+    "air.all": BINARY["and"],
+    "air.any": BINARY["or"],
+    **{f"llvm.vector.reduce.{name}": BINARY[name] for name in ("add", "mul", "and", "or", "xor")},
+    **{
+        f"llvm.vector.reduce.{n}": OVERLOADED[f"llvm.{n}"] for n in ("smin", "smax", "umin", "umax")
+    },
 }
-
-
-@lru_cache(maxsize=4096)
-def intrinsic(name: str) -> Definition | None:
-    """The definition, whose types are also the signature that a call must have."""
-    if found := re.fullmatch(r"air\.convert\.[su]\.i(8|16|32|64)\.([su])\.i(1|8|16|32|64)", name):
-        return cast(Type(int(found[3]), signed=found[2] == "s"), int(found[1]))
-    stem, _, suffix = name.rpartition(".")
-    if stem not in OVERLOADED:
-        return FIXED.get(name)
-    if suffix not in [f"i{bits}" for bits in _widths(stem)]:
-        return None
-    function, signed = OVERLOADED[stem]
-    type = Type(int(suffix[1:]), signed)
-    sources = tuple(BOOL if name == "flag" else type for name in signature(function).parameters)
-    return Definition(function, src=sources, dst=(type,))
-
-
-def _widths(stem: str) -> tuple[int, ...]:
-    if stem.startswith("air."):
-        return (8, 16, 32, 64)
-    return (16, 32, 48, 64) if stem == "llvm.bswap" else tuple(range(1, 65))

@@ -60,7 +60,9 @@ attributes #0 = {{ nounwind "frame-pointer"="all" }}
 
 
 def instructions(kernel):
-    return [instruction for block in kernel.blocks for instruction in block.instructions]
+    return [
+        instruction for block in kernel.functions["k"].blocks for instruction in block.instructions
+    ]
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
@@ -85,7 +87,7 @@ def test_instructions_know_their_line(newline):
 def test_records():
     kernel = parse_kernel(TYPED, "k")
     _, load, switch, phi, add, call, *_ = instructions(kernel)
-    assert [block.label for block in kernel.blocks] == ["%3", "%add", '%"the end"']
+    assert [block.label for block in kernel.functions["k"].blocks] == ["%3", "%add", '%"the end"']
     assert load.alignment == 4
     assert switch.labels == ("%add", '%"the end"', "%add")
     assert [case.value for case in switch.operands[1:]] == [0, 0xFFFF]
@@ -166,16 +168,14 @@ def test_a_broken_rule_is_named_with_its_line(old, new, message):
 @pytest.mark.parametrize(
     ("statement", "message"),
     [
-        ("%a = fadd float 1.0, 2.0", "instruction 'fadd'"),
-        ("%a = alloca i32", "instruction 'alloca'"),
+        ("fence seq_cst", "instruction 'fence'"),
         ("%a = load atomic i32, ptr addrspace(1) %x monotonic, align 4", "flag 'atomic'"),
         ("%a = load double, ptr addrspace(1) %x", "type 'double'"),
-        ("%a = load i8, ptr @k", "global '@k'"),
-        ("%a = add i64 1, ptrtoint (ptr @k to i64)", "constant expression 'ptrtoint'"),
+        ("%a = load i8, ptr @k", "address of the function 'k'"),
         ("%a = add i128 1, 2", "i128 is not supported"),
-        ("call void @k()", "call of 'k'"),
+        ("call void @k()", "call of 'k' does not match"),
         ("call void %x()", "indirect|expected"),
-        ("call void @llvm.dbg.value(metadata i32 0)", "'metadata' is not supported"),
+        ("call void @llvm.read(metadata i32 0)", "'metadata' is not supported"),
         ("%a = add i32 1, 2 \0", r"unexpected character '\\x00'"),
         ("%é = add i32 1, 2", "unexpected character"),
         ('%a = add i32 1, %"\\FF"', "undefined value"),

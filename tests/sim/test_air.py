@@ -28,7 +28,8 @@ def both(body, buffers, block, blocks):
 
 
 def test_the_jit_judges_every_operation():
-    assert {*BINARY, *PREDICATES, *OVERLOADED} <= set(operations(32))
+    within_a_lane = [name for name in OVERLOADED if not name.startswith(("air.simd", "air.quad"))]
+    assert {*BINARY, *PREDICATES, *within_a_lane} <= set(operations(32))
 
 
 @pytest.mark.parametrize("bits", WIDTHS + ODD_WIDTHS)
@@ -175,7 +176,7 @@ def test_arguments_go_by_binding_and_a_scalar_is_a_constant_buffer():
         (COPY, X_AND_Y[:1], "k takes 2 arguments.*gives 1"),
         (COPY, X_AND_Y * 2, "k takes 2 arguments.*gives 4"),
         (COPY, (Buffer("x"), Scalar("i32", 3)), "line 14: %y .* can be written.*the i32 3"),
-        (air_module("ret void", [("x", 3)]), (), "line 11: the threadgroup argument %x"),
+        (air_module("ret void", [("x", 3), ("y", 3)]), (), "line 12: .*%y is a second"),
         (
             COPY.replace("!4}}", '!4}, !{!"air.max_work_group_size", i32 63}}'),
             X_AND_Y,
@@ -202,13 +203,15 @@ def test_a_launch_that_does_not_fit(text, args, message):
         ),
         ("%v = call i32 @air.clamp.s.i32(i32 1, i32 2)", r"is i32 \(i32, i32, i32\), not"),
         ("%v = call i32 @llvm.ctlz.i32(i32 1)", r"is i32 \(i32, i1\), not i32 \(i32\)"),
-        ("call void @air.wg.barrier(i32 2, i32 1)", "intrinsic 'air.wg.barrier'"),
-        ("%v = call i32 @air.simd_sum.s.i32(i32 1)", "intrinsic 'air.simd_sum.s.i32'"),
-        ("%v = load float, ptr addrspace(1) %x", "type float in 'load'"),
-        ("%v = add <2 x i32> undef, undef", "type <2 x i32> in 'add'"),
-        ("%v = extractelement <2 x i32> undef, i32 0", "type <2 x i32>"),
-        ("%v = select fast i1 true, float undef, float undef", "flag 'fast' on 'select'"),
-        ("%v = load i8, ptr addrspace(3) null", r"load from address space 3 \(threadgroup\)"),
+        ("call void @air.wg.barrier(i32 2)", r"is void \(i32, i32\), not void \(i32\)"),
+        ("%v = call i32 @air.simd_sum.i32(i32 1)", "intrinsic 'air.simd_sum.i32'"),
+        ("%v = call i32 @air.fma.i32(i32 1, i32 1, i32 1)", "intrinsic 'air.fma.i32'"),
+        ("%v = call float @air.min.s.f32(float 1.0, float 1.0)", "intrinsic 'air.min.s.f32'"),
+        ("%v = call float @air.convert.s.f32.s.i8(i8 1)", "intrinsic 'air.convert.s.f32.s.i8'"),
+        ("%v = load <8 x i1>, ptr addrspace(1) %x", "type <8 x i1> in memory"),
+        ("%v = load [9999999999 x {}], ptr addrspace(1) %x", "more than 4096 numbers"),
+        ("%v = alloca i8, i32 %gid", "the size of an alloca must be a constant"),
+        ("call void @k(ptr addrspace(1) %x, ptr addrspace(1) %y, i32 0)", "'k' is recursive"),
         ("store i8 0, ptr addrspace(2) null", r"store to address space 2 \(constant\)"),
     ],
 )

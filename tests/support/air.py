@@ -3,6 +3,8 @@
 import re
 
 from bittrue.isa.air.syntax import DATA_LAYOUT
+from bittrue.isa.launch import Buffer, Launch
+from bittrue.sim.run import run
 
 TRIPLE = "air64_v28-apple-macosx26.0.0"
 FIRST_BODY_LINE = 4
@@ -29,7 +31,7 @@ def air_module(body, buffers=(("x", 1), ("y", 1)), builtins=(GID,), extra=""):
             f"define void @k({', '.join(parameters)}) {{",
             body.strip("\n"),
             "}",
-            *declarations(body),
+            *declarations(body + extra),
             extra,
             "!air.kernel = !{!0}",
             "!air.version = !{!1}",
@@ -41,10 +43,17 @@ def air_module(body, buffers=(("x", 1), ("y", 1)), builtins=(GID,), extra=""):
     )
 
 
+def run_air(text, x, y, threads=1, blocks=1, **options):
+    """What the kernel `k` leaves in y."""
+    launch = Launch("k", (blocks, 1, 1), (threads, 1, 1), (Buffer("x"), Buffer("y")), **options)
+    return run(text, "air", launch, {"x": x, "y": y}).buffers["y"]
+
+
 def declarations(body):
     """One declaration for each intrinsic that the body calls."""
     found = {}
-    for result, name, operands in re.findall(r"call (\w+) (@(?:air|llvm)\.[\w.]+)\((.*)\)", body):
-        types = ", ".join(operand.rsplit(" ", 1)[0] for operand in operands.split(", "))
-        found.setdefault(name, f"declare {result} {name}({types})")
+    calls = re.findall(r"call (?:fast )?(.+?) (@(?:air|llvm)\.[\w.]+)\((.*)\)", body)
+    for result, name, operands in calls:
+        types = re.findall(r"(?:^|, )(<[^>]*>|ptr addrspace\(\d\)|\w+) (?:<[^>]*>)?", operands)
+        found.setdefault(name, f"declare {result} {name}({', '.join(types)})")
     return list(found.values())

@@ -31,6 +31,9 @@ AIR_INTRINSICS = {
     "abs_diff": ("smax", ("sub", "a", "b"), ("sub", "b", "a")),
     "min": ("smin", "a", "b"),
     "max": ("smax", "a", "b"),
+    "min3": ("smin", ("smin", "a", "b"), "c"),
+    "max3": ("smax", ("smax", "a", "b"), "c"),
+    "median3": ("smin", ("smax", "a", "b"), ("smin", ("smax", "a", "c"), ("smax", "b", "c"))),
     "clamp": ("smin", ("smax", "a", "b"), "c"),
     "mul_hi": ("ashr", ("mul", "a", "b"), "bits"),
     "mad_hi": ("add", ("ashr", ("mul", "a", "b"), "bits"), "c"),
@@ -71,6 +74,9 @@ def _define(declaration):
     """An air.* intrinsic in plain LLVM, in a type so wide that nothing overflows."""
     name, bits = declaration[1], int(declaration[2])
     t = f"i{bits}"
+    if name == "rotate":
+        call = f"call {t} @llvm.fshl.{t}({t} %a, {t} %a, {t} %b)"
+        return f"define {t} @air.rotate.{t}({t} %a, {t} %b) {{ %r = {call} ret {t} %r }}"
     if name in AIR_BIT_INTRINSICS:
         flag = ", i1 %flag" * (f"air.{name}" in TAKE_A_FLAG)
         call = f"@llvm.{AIR_BIT_INTRINSICS[name]}.{t}({t} %a{flag.replace('%flag', 'false')})"
@@ -144,6 +150,8 @@ class Body:
         family, name = operation.split(".", 1)
         if family == "llvm":
             arity = LLVM_INTRINSICS[name]
+        elif name == "rotate":
+            arity = 2
         else:
             arity = 1 if name in AIR_BIT_INTRINSICS else air_arity(name[:-2])
         operands = [f"{t} {x}" for x in (a, b, c)[:arity]]
@@ -157,7 +165,7 @@ def operations(bits):
         names = [name for name in names if name not in ("sdiv", "srem")]  # 1 is -1: all overflow
     names += [f"llvm.{name}" for name in LLVM_INTRINSICS if name != "bswap" or bits % 16 == 0]
     if bits in (8, 16, 32, 64):
-        names += [f"air.{name}" for name in AIR_BIT_INTRINSICS]
+        names += [f"air.{name}" for name in (*AIR_BIT_INTRINSICS, "rotate")]
         names += [f"air.{name}.{sign}" for name in AIR_INTRINSICS for sign in "su"]
     return names
 
