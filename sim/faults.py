@@ -68,7 +68,10 @@ class Fault:
                     f"{cpu[State.OTHER_WAVE]} went to {self._other()} instead"
                 )
             case Stop.STUCK_WAVES:
-                return f"waits at a barrier that only part of the block reaches, a deadlock: {self._absent_wave()}"
+                return (
+                    "waits at a barrier that only part of the block reaches, a deadlock: "
+                    f"{self._absent_wave()}"
+                )
             case Stop.STUCK_LANES:
                 return f"waits for lanes that never come, a deadlock{self._absent_lane()}"
             case Stop.REPORT:
@@ -81,7 +84,7 @@ class Fault:
             Stop.RUNAWAY: f"is still running after {cpu[State.BUDGET]:,} instructions, "
             "so it is taken to loop forever",
             Stop.BAD_JUMP: "jumps to an address that is not an instruction",
-            Stop.BAD_BARRIER: f"needs a barrier below {BARRIERS}, for a multiple of {LANES} threads",
+            Stop.BAD_BARRIER: f"needs a barrier below {BARRIERS} and a multiple of {LANES} threads",
             Stop.TOO_MANY_COPIES: f"has more than {MAX_COPIES:,} asynchronous stores in flight",
         }[stop]
 
@@ -107,7 +110,7 @@ class Fault:
             where = self._memory.place(self._memory.space.address(region) + offset)
             return f"{self._source(step - 1)} read {where}, which is uninitialised"
         name = self._program.register_names().get(place)
-        register = f"register {name}" if isinstance(name, str) else "a register"
+        register = f"register {name}" if name and not isinstance(name, int) else "a register"
         return f"{self._source(step - 1)} read {register}, which was never written"
 
     def _absent_wave(self) -> str:

@@ -8,9 +8,11 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from bittrue.errors import ExecutionError
 from bittrue.sim.faults import Fault
-from bittrue.sim.layout import State, Stop
+from bittrue.sim.layout import FROM_MEMORY, State, Stop
 from bittrue.sim.memory import Memory
+from bittrue.sim.microops import EXITED
 from bittrue.sim.probes import Counts, LastStore, Observer, Probes
 from bittrue.sim.processor import Plan, Processor
 from bittrue.sim.program import Program
@@ -19,6 +21,7 @@ SLICE = 1 << 15  # instructions between returns to Python, which is where Ctrl-C
 ALONE = 1 << 17  # instructions after which a launch is worth spreading over cores
 # A wave may execute this many instructions, and more for each byte of the buffers.
 BUDGET, BUDGET_PER_BYTE = 1 << 24, 256
+_UNDEFINED = (Stop.UNDEFINED_DATA, Stop.UNDEFINED_ADDRESS, Stop.UNDEFINED_BRANCH)
 
 
 @dataclass(frozen=True)
@@ -59,20 +62,38 @@ class Kernel:
             observer.drain(processor)
         observer.drain(processor, final=True)
         if stop is not Stop.DONE:
-            raise Fault(processor).error(stop)
+            raise _explain(processor, stop)
         seconds, count = time.perf_counter() - started, processor[State.COUNT]
         return Outcome(
             memory.buffers, count, seconds, observer.stats(), observer.last_store(processor)
         )
 
 
+def _explain(processor: Processor, stop: Stop) -> ExecutionError:
+    """Memory may be uninitialised only because its writer is late: then the race is the fault."""
+    error = Fault(processor).error(stop)
+    while stop in _UNDEFINED and processor[State.STOP_DETAIL] & FROM_MEMORY:
+        others = processor[State.READY] & ~(1 << processor[State.WAVE])
+        if not others:
+            break
+        lowest = (others & -others).bit_length() - 1
+        processor.give(
+            {State.READY: others, State.WAVE: lowest, State.TURN_END: 0, State.TRACED_BLOCK: EXITED}
+        )
+        while (stop := processor.advance(SLICE)) is Stop.PAUSED:
+            pass
+        if stop is Stop.RACE_WITH_READ:
+            return Fault(processor).error(stop)
+    return error
+
+
 def _start_and_spread(processor: Processor, cores: int) -> None:
-    """Runs the first blocks alone, which shows what the kernel writes, and the rest side by side."""
+    """Runs the first blocks alone, to see what the kernel writes, and the rest side by side."""
     while (stop := processor.advance(SLICE)) is Stop.PAUSED:
         if processor[State.COUNT] >= ALONE:
             processor.give({State.END_BLOCK: processor[State.BLOCK] + 1})
     if stop is not Stop.DONE:
-        raise Fault(processor).error(stop)
+        raise _explain(processor, stop)
     processor.give({State.END_BLOCK: processor.plan.blocks})
     if processor[State.BLOCK] < processor.plan.blocks:
         from bittrue.sim.parallel import spread

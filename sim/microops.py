@@ -87,6 +87,7 @@ class Op(IntEnum):
 class Flag(IntFlag):
     ORDERED = auto()  # an atomic or volatile access
     COPY = auto()  # a store that is pending until its group, in row `dst`, is waited for
+    GUESS = auto()  # a plain load that may only be the first guess of a compare-and-swap
     WAIT = auto()  # these two describe a barrier
     ALIGNED = auto()
 

@@ -36,7 +36,7 @@ def barrier_votes() -> tuple[Value, Value]:
 
 
 def sync_lanes(members: Value) -> None:
-    """Ends the step by waiting until each lane in the mask is at a step like this, or has exited."""
+    """Ends the step by waiting until each lane in the mask is at such a step, or has exited."""
     current().perform_last(micro_op(Op.SYNC_LANES, U32, members))
 
 

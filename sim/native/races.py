@@ -74,16 +74,19 @@ class Races:
         core, code = self.core, self.code
         ordered, copy = core.flag(Flag.ORDERED), core.flag(Flag.COPY)
         wave, bit, block_time = core[State.WAVE], core.wave_bit(), core[State.BLOCK_TIME]
-        now = self._event(core.field("step")) | ordered.choose(_ORDERED, 0)
+        now = self._event(core.field("step")) | (ordered | core.flag(Flag.GUESS)).choose(
+            _ORDERED, 0
+        )
         # Atomics cannot vouch for the plain accesses that prepare or collect their own bytes.
         clock = wave + ordered.choose(Clock.BY_BARRIERS, Clock.WAVES)
         offset_row, changed_row = code.spill(offsets), code.spill(changed or offsets)
 
         def against(field: History, reason: Stop) -> None:
             event = self._history(offset, field).get()
-            with code.when(self._known(clock, _wave_of(event)).get() < event >> _TIME):
-                with code.when(_wave_of(event).differs(wave) & (event & now & _ORDERED).equals(0)):
-                    self._stop(reason, event, lane, offset)
+            unordered = self._known(clock, _wave_of(event)).get() < event >> _TIME
+            unordered &= _wave_of(event).differs(wave) & (event & now & _ORDERED).equals(0)
+            with code.when(unordered):
+                self._stop(reason, event, lane, offset)
 
         with code.each(lanes) as lane, code.count(0, core.field("size")) as byte:
             offset = offset_row.word(lane).get() + byte

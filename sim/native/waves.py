@@ -321,7 +321,7 @@ class Waves:
         code.jump(core.schedule)
 
     def barrier(self) -> None:
-        """Parks the active lanes at barrier a, for b threads, with the votes c. It ends its step."""
+        """Parks the active lanes at barrier a, for b threads, with votes c. It ends its step."""
         core, code, lanes = self.core, self.code, self.core.active.get()
         self.undefined.require_guard()
         with code.when(lanes.equals(0)):

@@ -87,7 +87,7 @@ def test_one_load_may_reach_two_buffers():
         ("ld.global.u32 %r0, [%x+2];", "offset 2 of buffer x, which is not aligned to 4 bytes"),
         ("ld.global.v2.u32 {%r0, %r1}, [%x+4];", "which is not aligned to 8 bytes"),
         ("ld.global.u32 %r0, [0];", "reads 4 bytes at address 0x0, which is in no buffer"),
-        ("st.global.u8 [%d0], 0;", "at address 0xcdcdcdcdcdcdcdcd, which is in no buffer"),
+        ("st.global.u8 [%d0], 0;", "read register %d0, which was never written"),
         ("ld.param.u32 %r0, [x+8];", "offset 8 of parameter x, outside its 8 bytes"),
         ("st.u32 [table], 1;", "offset 0 of variable table, which is read-only"),
         ("trap;", "traps"),
@@ -116,10 +116,11 @@ def test_a_lost_carry_in_an_address_is_caught():
         run(listing(body), "ptx", launch(), buffers(100))
 
 
-def test_a_shuffle_among_diverged_lanes_is_refused():
-    body = "setp.eq.u32 %p0, %i, 0; @%p0 bra past; shfl.sync.idx.b32 %r0, %i, 0, 31, 3; past:"
-    with pytest.raises(ExecutionError, match="lane 1 waits for lanes that are at another"):
-        results(body, 2)
+def test_a_shuffle_waits_for_members_that_come_from_further_on():
+    body = """setp.eq.u32 %p0, %i, 0; mov.u32 %r1, 1; @%p0 bra far;
+        back: shfl.sync.idx.b32 %r0, %r1, 0, 31, 3; bra past;
+        far: mov.u32 %r1, 9; bra back; past:"""
+    assert results(body, 2) == [9, 9]
 
 
 def test_a_runaway_loop_is_stopped():
