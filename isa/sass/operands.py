@@ -18,7 +18,7 @@ from bittrue.isa.sass.syntax import (
 NAME = r"[A-Za-z_.$][\w.$]*"
 _HEX = r"-?0x[0-9a-fA-F]{1,16}"
 _IMMEDIATE = re.compile(_HEX)
-_FLOAT = re.compile(r"[-+]?(?:\d+(?:\.\d*)?(?:e[-+]?\d+)?|INF|QNAN)", re.ASCII)
+_FLOAT = re.compile(r"[-+]?(?:\d+(?:\.\d*)?(?:e[-+]?\d+)?|INF|[QS]NAN)", re.ASCII)
 _SPECIAL = re.compile(r"SR_[\w.]+|SRZ|U?PR|S?B\d\d?|\{\d(?:,\d)*\}", re.ASCII)
 _LABEL = re.compile(rf"`\(({NAME})\)", re.ASCII)
 _MEMORY = re.compile(r"(?:desc\[(\w+)\])?\[([^\]]+)\]")

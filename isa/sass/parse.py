@@ -11,6 +11,7 @@ from bittrue.isa.sass.syntax import (
     CONTROL_SHIFT,
     INSTRUCTION_BYTES,
     Control,
+    Float,
     Function,
     Instruction,
     Operand,
@@ -96,7 +97,7 @@ class _Reader:
         return self.functions
 
     def _instruction(self, found: re.Match[str]) -> None:
-        given_address, prefix, body, _, high_word = found.groups()
+        given_address, prefix, body, low_word, high_word = found.groups()
         start, body = found.start(3), body.rstrip()
         if self.name is None:
             raise self._error(start, "an instruction must follow a `Function : NAME` line")
@@ -104,6 +105,8 @@ class _Reader:
             statement = _statement(body)
         except _MalformedError as fault:
             raise self._error(start + fault.args[0], fault.args[1]) from None
+        if low_word and "NAN" in body:
+            statement = _with_payload(statement, int(low_word[:8], 16))
         try:
             if prefix:
                 control = _control_from_prefix(prefix)
@@ -166,6 +169,13 @@ def _statement(body: str) -> _Statement:
     guard = None if head[1] is None else _guard(head[1])
     opcode, *modifiers = head[2].split(".")
     return opcode, tuple(modifiers), _operands(body, head.end()), guard
+
+
+def _with_payload(statement: _Statement, word: int) -> _Statement:
+    """The text calls every NaN QNAN, so its bits come from the encoding."""
+    opcode, modifiers, operands, guard = statement
+    exact = (Float(each.text, word) if isinstance(each, Float) else each for each in operands)
+    return opcode, modifiers, tuple(exact), guard
 
 
 def _guard(text: str) -> Register:

@@ -56,10 +56,11 @@ class Float:
     """A decimal number, INF or QNAN. Its width is the instruction's business."""
 
     text: str
+    word: int | None = field(default=None, compare=False)  # a NaN's 32 bits in the encoding
 
     @property
     def value(self) -> float:
-        return float(self.text.replace("QNAN", "NAN"))
+        return float(self.text.replace("QNAN", "NAN").replace("SNAN", "NAN"))
 
     def __str__(self) -> str:
         return self.text

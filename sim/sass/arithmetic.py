@@ -9,6 +9,7 @@ from collections.abc import Callable
 from functools import partial
 from itertools import product
 
+from bittrue.sim.floats import pack, unpack
 from bittrue.sim.functions import (
     add_with_carry,
     dot,
@@ -17,10 +18,20 @@ from bittrue.sim.functions import (
     minimum,
     saturate,
 )
-from bittrue.sim.sass.table import ADDEND, PREDICATE, define, invertible, negatable
+from bittrue.sim.sass.table import (
+    ADDEND,
+    PREDICATE,
+    Entry,
+    Parameters,
+    define,
+    entry,
+    family,
+    flag,
+    invertible,
+    negatable,
+)
 from bittrue.sim.values import (
     BOOL,
-    I8,
     I16,
     I32,
     U8,
@@ -121,45 +132,67 @@ for (x, left), (y, right) in product({"S": I32, "U": U32}.items(), repeat=2):
     define(f"IDP.2A.HI.{x}16.{y}8", (left, right, U32), (U32,), partial(dot_halves, 16))
 
 
-def extreme(a: Value, b: Value, least: Value) -> Value:
+def extreme(least: Value, a: Value, b: Value) -> Value:
     return select((a < b) ^ least, b, a)
 
 
-def extreme_of_three(a: Value, b: Value, c: Value, least: Value) -> Value:
-    return extreme(extreme(a, b, least), c, least)
+def elementwise(type: Type, function: Callable[..., Value], *words: Value) -> Value:
+    if type.bits == 32:
+        return function(*(word.to(type) for word in words))
+    return pack(list(map(function, *(unpack(word, type) for word in words))))
 
 
-def extreme_of_sum(a: Value, b: Value, c: Value, least: Value) -> Value:
-    return extreme(a + b, c, least)
+def extremes(pick: Callable[..., Value], sources: Parameters, type: Type, relu: bool) -> Entry:
+    def function(*values: Value) -> Value:
+        def one(*elements: Value) -> Value:
+            result = pick(values[-1], *elements)
+            return maximum(result, 0) if relu else result
+
+        return elementwise(type, one, *values[:-1])
+
+    return entry((*sources, PREDICATE), (U32,), function)
 
 
-def extreme_halves(half: Type, a: Value, b: Value, least: Value) -> Value:
-    low, high = (extreme((a >> at).to(half), (b >> at).to(half), least) for at in (0, 16))
-    return low.to(U16).to(U32) | high.to(U32) << 16
+def extreme_of_three(least: Value, a: Value, b: Value, c: Value) -> Value:
+    return extreme(least, extreme(least, a, b), c)
 
 
-def add_distance(a: Value, b: Value, c: Value) -> Value:
-    return maximum(a, b) - minimum(a, b) + c
+def extreme_of_sum(least: Value, a: Value, b: Value, c: Value) -> Value:
+    return extreme(least, a + b, c)
+
+
+ELEMENTS = ({**SIGNS, ".S16x2": I16, ".U16x2": U16}, flag(".RELU"))
+family("VIMNMX", *ELEMENTS)(partial(extremes, extreme, (U32, U32)))
+family("VIMNMX3", *ELEMENTS)(partial(extremes, extreme_of_three, (U32, U32, U32)))
+family("VIADDMNMX", *ELEMENTS)(partial(extremes, extreme_of_sum, (NEGATABLE, NEGATABLE, U32)))
+define("VIADD.16x2", (U32, U32), (U32,), partial(elementwise, U16, operator.add))
+
+
+def distance(a: Value, b: Value) -> Value:
+    return maximum(a, b) - minimum(a, b)
+
+
+def add_distances(a: Value, b: Value, total: Value) -> Value:
+    return sum((each.to(U32) for each in map(distance, unpack(a, U8), unpack(b, U8))), total)
 
 
 for sign, word in SIGNS.items():
-    signed = negatable(word)
-    define(f"VIMNMX{sign}", (word, word, PREDICATE), (word,), extreme)
-    define(f"VIMNMX3{sign}", (word, word, word, PREDICATE), (word,), extreme_of_three)
-    define(f"VIADDMNMX{sign}", (signed, signed, word, PREDICATE), (word,), extreme_of_sum)
-    define(f"VABSDIFF{sign}", (word, word, word), (word,), add_distance)
-define("VIMNMX.S16x2", (U32, U32, PREDICATE), (U32,), partial(extreme_halves, I16))
-define("VIMNMX.U16x2", (U32, U32, PREDICATE), (U32,), partial(extreme_halves, U16))
+    define(f"VABSDIFF{sign}", (word, word, word), (word,), lambda a, b, c: distance(a, b) + c)
+define("VABSDIFF4.U8", (U32,) * 3, (U32,), lambda a, b, _: elementwise(U8, distance, a, b))
+define("VABSDIFF4.U8.ACC", (U32,) * 3, (U32,), add_distances)
 
 
 def saturate_and_pack(type: Type, a: Value, b: Value, c: Value) -> Value:
     high, low = (saturate(each, type).to(type.unsigned).to(U32) for each in (a, b))
-    return (c << type.bits | high) << type.bits | low
+    return (c.to(U32) << type.bits | high) << type.bits | low
 
 
-for name, narrow in {"S8": I8, "U8": U8, "S16": I16, "U16": U16}.items():
-    define(f"I2I.{name}.S32.SAT", (I32,), (I32,), partial(saturate, type=narrow))
-    define(f"I2IP.{name}.S32.SAT", (I32, I32, U32), (U32,), partial(saturate_and_pack, narrow))
+for letter, bits in product("SU", (2, 4, 8, 16)):
+    narrow, kept = Type(bits, letter == "S"), Type(max(32 - 2 * bits, 16))
+    name, packing = f"{letter}{bits}.S32.SAT", partial(saturate_and_pack, narrow)
+    define(f"I2IP.{name}", (I32, I32, kept), (U32,), packing)
+    if bits >= 8:
+        define(f"I2I.{name}", (I32,), (I32,), partial(saturate, type=narrow))
 
 
 def set_predicates(

@@ -39,7 +39,15 @@ define("LOP3.LUT", (*THREE, TABLE, PREDICATE), (BOOL, U32), logic_and_test)
 CONDITION = Parameter(BOOL, Role.CONDITION, "!")
 define("PLOP3.LUT", (*[CONDITION] * 3, TABLE, TABLE), (BOOL, BOOL), predicate_logic)
 PREDICATES = Parameter(U32, Role.PREDICATES)
-define("P2R", (PREDICATES, U32, U32), ONE, lambda bits, a, mask: a ^ (a ^ bits) & mask & 0xFF)
+
+
+def from_predicates(position: int, bits: Value, a: Value, mask: Value) -> Value:
+    mask = (mask & 0xFF) << position
+    return bits << position & mask | a & ~mask
+
+
+for byte, name in enumerate(("", ".B1", ".B2", ".B3")):
+    define(f"P2R{name}", (PREDICATES, U32, U32), ONE, partial(from_predicates, 8 * byte))
 
 
 def funnel_shift(

@@ -1,134 +1,214 @@
-"""Decodes a SASS listing into a program: operands, guards, labels and returns."""
+"""Decodes a SASS listing into a program: operands, guards and labels."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+from itertools import pairwise
 
 from bittrue.isa.launch import Launch
+from bittrue.isa.sass import syntax
 from bittrue.isa.sass.parse import parse_function
-from bittrue.isa.sass.syntax import (
-    PT,
-    Float,
-    Function,
-    Immediate,
-    Instruction,
-    Label,
-    Register,
-    Special,
+from bittrue.isa.sass.syntax import PT, RZ, Float, Function, Immediate, Instruction, Register
+from bittrue.sim.operands import NOWHERE, Operand
+from bittrue.sim.program import TRAP, Definition, Program
+from bittrue.sim.sass import (  # noqa: F401 (they fill the table)
+    arithmetic,
+    atomics,
+    bitwise,
+    convert,
+    floats,
+    matrix,
+    memory,
+    warp,
 )
-from bittrue.sim.program import TRAP, Definition, Program, move
-from bittrue.sim.sass import arithmetic, bitwise, floats, warp  # noqa: F401 (they fill ALU)
-from bittrue.sim.sass.abi import Banks
-from bittrue.sim.sass.memory import MEMORY
-from bittrue.sim.sass.operands import Operands, Step
-from bittrue.sim.sass.table import ALU, PREDICATE, UNIFORM_OPCODES, Parameter, Role, definition
-from bittrue.sim.values import U32, U64, branch
+from bittrue.sim.sass.abi import SHARED_BASE, Abi
+from bittrue.sim.sass.control import CONTROL, Control
+from bittrue.sim.sass.hazards import find_hazards
+from bittrue.sim.sass.operands import IllegalRegisterError, Operands, Step
+from bittrue.sim.sass.table import (
+    PREDICATE,
+    SHARED,
+    UNIFORM_OPCODES,
+    Entry,
+    Parameter,
+    Role,
+    definition,
+    forms,
+    mnemonics,
+)
+from bittrue.sim.values import BF16, BOOL, F16, U8
+from bittrue.sim.watches import Watches
 
-_BRANCH_IF_EQUAL = Definition(lambda target, a, b: branch(target, a == b), (U64, U64, U64))
-_NOTHING = Step(Definition(lambda: None), [], [])  # so that a jump past it does not count it
-_CONVERGENCE_BARRIERS = frozenset(Special(f"B{n}") for n in range(16))
+_ACTIVE_LANES = NOWHERE.map(lambda _: warp.active_lanes())
+_ON_HALVES = frozenset({"HADD2", "HMUL2", "HFMA2", "HMNMX2", "HSET2", "HSETP2"})
+_MINUS_ZERO = (replace(RZ, prefix="-"), RZ)  # compilers add a constant to it, as a move
+_NOT_VALUES = (Role.GROUP, Role.ZEROS, Role.LABEL, Role.TABLE)
+_SWAP_LOOP = 24  # ptxas's loops from a load to its ATOMS.CAS have fewer instructions
+_BIT = Definition(lambda byte, position: byte >> position, (U8, U8), (BOOL,))
 
 
 def decode(text: str, launch: Launch, banks: Mapping[int, bytes]) -> Program:
-    program = Program(launch)
+    program = Program(launch, shared_base=SHARED_BASE)
     function = parse_function(text, launch.kernel)
-    decoder = _Decoder(function, Operands(program, Banks(program, banks)))
-    for index, instruction in enumerate(function.instructions):
-        program.place(index)
-        decoder.emit(instruction)
+    _Decoder(function, Operands(program, Abi(program, function, banks))).emit_all()
     return program
+
+
+def instructions() -> list[str]:
+    """Every mnemonic, leaving out the cache hints that memory instructions may also have."""
+    names = [*mnemonics(), *CONTROL, *memory.CONSTANT_LOADS, "R2P"]
+    twins = {plain: uniform for uniform, plain in UNIFORM_OPCODES.items()}
+    parts = (name.partition(".") for name in names)
+    return sorted(
+        names + [twins[first] + dot + rest for first, dot, rest in parts if first in twins]
+    )
+
+
+@cache
+def _name(opcode: str, modifiers: tuple[str, ...]) -> str:
+    """What the tables call an instruction."""
+    if opcode in memory.HINTED:
+        modifiers = tuple(each for each in modifiers if each not in memory.CACHE_HINTS)
+    return ".".join((UNIFORM_OPCODES.get(opcode, opcode), *modifiers))
+
+
+def _is_number(halves: syntax.Operand) -> bool:
+    """Whether it is an immediate with no NaN in it."""
+    return isinstance(halves, Immediate) and all(
+        halves.value >> n & 0x7FFF <= 0x7C00 for n in (0, 16)
+    )
+
+
+@cache
+def _ordered_load(name: str) -> Entry:
+    return memory.loading(SHARED, memory.SIZES[name.removeprefix("LDS")], ordered=True)
 
 
 class _Decoder:
     def __init__(self, function: Function, operands: Operands) -> None:
         self._function, self._operands, self._program = function, operands, operands.program
-        self._irregular: dict[str, Callable[[Instruction], list[Step]]] = {
-            "NOP": self._nothing,
-            "BSSY": self._converge,
-            "BSYNC": self._converge,
-            "BREAK": self._converge,
-            "RET.REL.NODEC": self._return,
-            "HFMA2.MMA": self._move_halves,
-        }
+        self._control = Control(function, operands)
+        self._watches = Watches(self._program, find_hazards(function))
+        self._resolved: dict[tuple[int, int, bool, bool], list[Operand]] = {}
+        self._kept: list[syntax.Operand] = []  # so that no other operand takes their identity
+        self._swaps = any(each.opcode == "ATOMS" for each in function.instructions)
 
-    def emit(self, instruction: Instruction) -> None:
-        operands, program = self._operands, self._program
-        program.at(instruction.line, instruction.text)
-        opcode, name = instruction.opcode, instruction.mnemonic
-        operands.uniform = opcode.startswith("U") and opcode[1:] in UNIFORM_OPCODES
-        name = name[1:] if operands.uniform else name
-        if name in ALU:
-            steps = [self._regular(name, instruction)]
-        elif name in MEMORY:
-            steps = [MEMORY[name](operands, instruction)]
-        elif name in self._irregular:
-            steps = self._irregular[name](instruction)
-        else:
-            raise program.error(f"unknown instruction {instruction.mnemonic}")
-        guard = None
+    def emit_all(self) -> None:
+        program = self._program
+        for index, instruction in enumerate(self._function.instructions):
+            program.place(index)
+            program.at(instruction.line, instruction.text)
+            for step in self._control.before(instruction):
+                program.emit(*step)
+            try:
+                self._emit(index, instruction)
+            except IllegalRegisterError as fault:
+                program.report(f"executes an illegal instruction: {fault}")
+        program.emit(TRAP)
+        self._control.finish()
+
+    def _emit(self, index: int, instruction: Instruction) -> None:
+        operands, guard = self._operands, None
+        operands.uniform = instruction.opcode in UNIFORM_OPCODES
         if instruction.guard and instruction.guard != PT:
-            guard = operands.source(instruction.guard, PREDICATE)
-        for step in steps:
-            program.emit(*step, guard)
+            (guard,) = self._resolve(instruction.guard, PREDICATE, False)
+        if index in self._watches.watched:
+            self._watches.emit(index, guard)
+        for step in self._steps(index, instruction):
+            self._program.emit(*step, guard)
 
-    def _regular(self, name: str, instruction: Instruction) -> Step:
-        operands, forms, written = self._operands, ALU[name], instruction.operands
-        if len(written) not in forms:
-            counts = " or ".join(map(str, sorted(forms)))
-            raise self._program.error(
-                f"{instruction.mnemonic} takes {counts} operands, not {len(written)}"
+    def _steps(self, index: int, instruction: Instruction) -> list[Step]:
+        name = _name(instruction.opcode, instruction.modifiers)
+        if instruction.opcode == "CALL" and forms(name):
+            match instruction.operands:
+                case (Register("R" | "UR"), _):
+                    return self._control.call_pointer(instruction)
+        if entries := forms(name):
+            written = self._written(instruction)
+            if name == "HFMA2.MMA" and written[1:-1] == _MINUS_ZERO and _is_number(written[-1]):
+                return self._regular(forms("MOV")[2], instruction, (written[0], *written[3:]))
+            if not (entry := entries.get(len(written))):
+                counts = " or ".join(map(str, sorted(entries)))
+                raise self._program.error(
+                    f"{instruction.mnemonic} takes {counts} operands, not {len(written)}"
+                )
+            if self._swaps and instruction.opcode == "LDS" and self._feeds_swap(index):
+                entry = _ordered_load(name)
+            return self._regular(entry, instruction, written)
+        if name in memory.CONSTANT_LOADS:
+            return [memory.load_constant(memory.CONSTANT_LOADS[name], self._operands, instruction)]
+        if name in CONTROL:
+            return CONTROL[name](self._control, instruction)
+        if name == "R2P":
+            return self._to_predicates(instruction)
+        raise self._program.error(f"unknown instruction {instruction.mnemonic}")
+
+    def _feeds_swap(self, index: int) -> bool:
+        """Whether a load is a compare-and-swap loop's first guess, and so part of an atomic."""
+        load, *rest = self._function.instructions[index : index + _SWAP_LOOP]
+        swaps = (each for each in rest if each.mnemonic.startswith("ATOMS.CAS"))
+        return any(each.operands[1:2] == load.operands[1:] for each in swaps)
+
+    def _written(self, instruction: Instruction) -> Sequence[syntax.Operand]:
+        """The operands, with two 16-bit numbers as the one immediate that they are."""
+        written = instruction.operands
+        if instruction.opcode in _ON_HALVES:
+            type, bits = (
+                BF16 if "BF16_V2" in instruction.modifiers else F16,
+                self._operands.float_bits,
             )
-        entry = forms[len(written)]
-        dst = list(map(operands.destination, written, entry.dst))
-        src, tables = [], []
-        for operand, parameter in zip(written[len(dst) :], entry.src, strict=True):
-            if parameter.role is Role.LABEL:
-                src.append(self._program.label(self._function.target(instruction)))
-            elif parameter.role is not Role.TABLE:
-                src.append(operands.source(operand, parameter))
-            elif isinstance(operand, Immediate) and operand.value in range(256):
-                tables.append(operand.value)
+            for at, (high, low) in enumerate(pairwise(written)):
+                if isinstance(high, Float) and isinstance(low, Float):
+                    self._kept.append(Immediate(bits(high, type) << 16 | bits(low, type)))
+                    return (*written[:at], self._kept[-1], *written[at + 2 :])
+        return written
+
+    def _resolve(
+        self, operand: syntax.Operand, parameter: Parameter, writes: bool
+    ) -> list[Operand]:
+        """Equal operands are mostly one object, and identities are far quicker to hash."""
+        operands = self._operands
+        key = id(operand), id(parameter), writes, operands.uniform
+        if (found := self._resolved.get(key)) is None:
+            resolve = operands.destination if writes else operands.source
+            found = self._resolved[key] = resolve(operand, parameter)
+        return found
+
+    def _regular(
+        self, entry: Entry, instruction: Instruction, written: Sequence[syntax.Operand]
+    ) -> list[Step]:
+        program, rest = self._program, iter(written)
+        dst: list[Operand] = []
+        src: list[Operand] = []
+        tables, members = [], None
+        for parameter in entry.dst:
+            dst += self._resolve(next(rest), parameter, True)
+        for parameter in entry.src:
+            role = parameter.role
+            if role not in _NOT_VALUES:
+                src += self._resolve(next(rest), parameter, False)
+            elif role is Role.GROUP:
+                src.append(_ACTIVE_LANES)
+                members = self._control.members
+            elif role is Role.ZEROS:
+                src.append(program.constant(self._operands.abi.zeros()))
+            elif role is Role.LABEL:
+                src.append(program.label(self._function.target(instruction)))
+            elif isinstance(table := next(rest), Immediate) and table.value in range(256):
+                tables.append(table.value)
             else:
-                raise operands.unfit(operand)
-        return Step(definition(entry, *tables), dst, src)
+                raise self._operands.unfit(table)
+        step = Step(definition(entry, *tables), dst, src)
+        return self._control.exchange(members, step) if members else [step]
 
-    def _nothing(self, instruction: Instruction) -> list[Step]:
-        self._operands.expect(instruction, 0)
-        return [_NOTHING]
-
-    def _converge(self, instruction: Instruction) -> list[Step]:
-        """The machine rejoins lanes where their paths meet, without being told."""
-        opens = instruction.opcode == "BSSY"
-        barrier = self._operands.expect(instruction, 2 if opens else 1)[0]
-        if barrier not in _CONVERGENCE_BARRIERS:
-            raise self._operands.unfit(barrier)
-        if opens:
-            self._function.target(instruction)
-        return [_NOTHING]
-
-    def _return(self, instruction: Instruction) -> list[Step]:
-        """Goes to whichever instruction after a call the register pair names, or traps."""
-        register, origin = self._operands.expect(instruction, 2)
-        if origin not in (Immediate(0), Label(self._function.name)):
-            raise self._operands.unfit(origin)
-        address, program = self._operands.destination(register, Parameter(U64)), self._program
-        code = self._function.instructions
-        returns = [
-            [program.label(index), address, program.constant(code[index].address)]
-            for index in range(1, len(code))
-            if code[index - 1].opcode == "CALL"
+    def _to_predicates(self, instruction: Instruction) -> list[Step]:
+        operands = self._operands
+        predicates, source, mask = operands.expect(instruction, 3)
+        if not isinstance(mask, Immediate) or not mask.value & 0x7F:
+            raise operands.unfit(mask)
+        byte = operands.source(source, Parameter(U8))
+        return [
+            Step(_BIT, [predicate], [*byte, self._program.constant(n)])
+            for n, predicate in enumerate(operands.predicates(predicates))
+            if mask.value >> n & 1
         ]
-        return [*(Step(_BRANCH_IF_EQUAL, [], src) for src in returns), Step(TRAP, [], [])]
-
-    def _move_halves(self, instruction: Instruction) -> list[Step]:
-        """Compilers write -0 * 0 + c to move a constant through the half-precision pipe."""
-        match instruction.operands:
-            case (
-                result,
-                Register("R", 255, "-"),
-                Register("R", 255, ""),
-                Float() as high,
-                Float() as low,
-            ) if "NAN" not in high.text + low.text:
-                operands = self._operands
-                bits = operands.float_bits(high, "e") << 16 | operands.float_bits(low, "e")
-                return [Step(move(U32), operands.words(result, 1), [self._program.constant(bits)])]
-        raise self._program.error("HFMA2.MMA is supported only as `-RZ, RZ` and two numbers")

@@ -1,17 +1,42 @@
-"""Loads from the constant banks, and global loads and stores."""
+"""Loads, stores, copies and fences."""
 
-from collections.abc import Callable
-from dataclasses import replace
 from functools import cache, partial
-from itertools import product
 from typing import NamedTuple
 
-from bittrue.isa.sass import syntax
-from bittrue.isa.sass.syntax import Constant, Instruction, Memory, Register
-from bittrue.sim.operands import Operand, pair
+from bittrue.isa.sass.syntax import Constant, Instruction
+from bittrue.sim import floats, spaces, sync
 from bittrue.sim.program import Definition
 from bittrue.sim.sass.operands import Operands, Step
-from bittrue.sim.values import I8, I16, I32, U8, U16, U32, U64, Type, Value, load, store
+from bittrue.sim.sass.table import (
+    GLOBAL,
+    LOCAL,
+    PREDICATE,
+    SHARED,
+    Entry,
+    Function,
+    Parameter,
+    Role,
+    define,
+    entry,
+    family,
+    flag,
+    vector,
+)
+from bittrue.sim.values import (
+    BOOL,
+    I8,
+    I16,
+    I32,
+    U8,
+    U16,
+    U32,
+    U64,
+    Type,
+    Value,
+    load,
+    select,
+    store,
+)
 
 
 class Size(NamedTuple):
@@ -22,66 +47,101 @@ class Size(NamedTuple):
     def bytes(self) -> int:
         return self.type.size * self.words
 
-
-SIZES = {
-    ".U8": Size(U8),
-    ".S8": Size(I8),
-    ".U16": Size(U16),
-    ".S16": Size(I16),
-    "": Size(U32),
-    ".64": Size(U32, 2),
-    ".128": Size(U32, 4),
-}
-_OFFSETS = range(-(1 << 23), 1 << 23)
+    @property
+    def places(self) -> list[tuple[int, int]]:
+        """Each word's offset and alignment. The first must have that of the whole access."""
+        return [(0, self.bytes), *((4 * word, 4) for word in range(1, self.words))]
 
 
-def _places(size: Size, offset: Value) -> list[tuple[Value, int]]:
-    """Each word's offset and alignment. The first must have that of the whole access."""
-    return [(offset, size.bytes), *((offset + 4 * word, 4) for word in range(1, size.words))]
+_WORDS = {"": Size(U32), ".64": Size(U32, 2), ".128": Size(U32, 4)}
+SIZES = {".U8": Size(U8), ".S8": Size(I8), ".U16": Size(U16), ".S16": Size(I16), **_WORDS}
+SCOPES = ("CTA", "SM", "GPU", "SYS")
+_ORDERS = {"": False, **{f".STRONG.{scope}": True for scope in SCOPES}, ".MMIO.SYS": True}
+
+# These only steer caches, so they are dropped before an instruction is looked up.
+CACHE_HINTS = frozenset({"EF", "EL", "LU", "EU", "NA", "BYPASS", "LTC64B", "LTC128B", "LTC256B"})
+HINTED = frozenset({"LD", "LDG", "LDL", "ST", "STG", "STL", "LDGSTS", "ATOM", "ATOMG", "REDG"})
+
+
+def loading(address: Parameter, size: Size, ordered: bool = False) -> Entry:
+    def function(at: Value) -> list[Value]:
+        return [load(at, size.type, *place, ordered=ordered) for place in size.places]
+
+    return entry((address,), (vector(size.words),), function)
+
+
+def _storing(address: Parameter, size: Size, ordered: bool = False) -> Entry:
+    def function(at: Value, data: list[Value]) -> None:
+        for value, place in zip(data, size.places, strict=True):
+            store(at, value, *place, ordered=ordered)
+
+    return entry((address, vector(size.words, size.type)), (), function)
+
+
+for name in ("G.E", ".E"):
+    family(f"LD{name}", SIZES, {**_ORDERS, ".CONSTANT": False})(partial(loading, GLOBAL))
+    family(f"ST{name}", SIZES, _ORDERS)(partial(_storing, GLOBAL))
+for name, space in (("S", SHARED), ("L", LOCAL)):
+    family(f"LD{name}", SIZES)(partial(loading, space))
+    family(f"ST{name}", SIZES)(partial(_storing, space))
+
+
+@family("LDGSTS.E", _WORDS, flag(".ZFILL"))
+def _copy(size: Size, fills: bool) -> list[Entry]:
+    """With .ZFILL, the source address's low bits count the bytes at the end that become zero."""
+
+    def function(zeros: Value, to: Value, source: Value, reads: Value | None = None) -> None:
+        source = source if reads is None else select(reads, source, zeros)
+        start, kept = source & -size.bytes, size.bytes - (source & size.bytes - 1)
+        for offset, align in size.places:
+            if fills:
+                places = (select(kept > n, start + n, zeros) for n in range(offset, offset + 4))
+                word = floats.pack([load(place, U8) for place in places])
+            else:
+                word = load(source, U32, offset, align)
+            sync.copy_store(to, word, offset, align)
+
+    sources = (Parameter(U64, Role.ZEROS), SHARED, GLOBAL)
+    return [entry(sources, (), function), entry((*sources, PREDICATE), (), function)]
+
+
+define("LDGDEPBAR", (), (), sync.commit_copies)
+for scope in SCOPES:
+    define(f"MEMBAR.SC.{scope}", (), (), sync.fence)
+    define(f"MEMBAR.ALL.{scope}", (), (), sync.fence)
+for name in (
+    "NOP",
+    "ERRBAR",
+    "CGAERRBAR",
+    "CCTL.IVALL",
+    "FENCE.VIEW.ASYNC.S",
+    "PREEXIT",
+    "ACQBULK",
+):
+    define(name, (), (), lambda: None)
+for name in ("PF1", "PF2", "PML2", "DML2"):
+    define(f"CCTL.E.{name}", (GLOBAL,), (), lambda _: None)
+
+
+@family(
+    "QSPC.E",
+    {".G": spaces.is_global, ".S": spaces.is_shared, ".D": spaces.is_shared, ".L": spaces.is_local},
+)
+def _query_space(holds: Function) -> Entry:
+    return entry((GLOBAL,), (BOOL, U32), lambda at: (holds(at), at))
 
 
 @cache
-def _load(size: Size, offset_type: Type) -> Definition:
-    def function(base: Value, offset: Value) -> list[Value]:
-        return [load(base, size.type, *place) for place in _places(size, offset)]
+def _indexed(size: Size) -> Definition:
+    def function(start: Value, index: Value) -> list[Value]:
+        return [load(start + index.to(U64), size.type, *place) for place in size.places]
 
-    return Definition(function, (U64, offset_type), (U32,) * size.words)
-
-
-@cache
-def _store(size: Size) -> Definition:
-    def function(base: Value, offset: Value, *data: Value) -> None:
-        for value, place in zip(data, _places(size, offset), strict=True):
-            store(base, value, *place)
-
-    return Definition(function, (U64, U64, *(size.type,) * size.words))
+    return Definition(function, (U64, I32), (U32,) * size.words)
 
 
 @cache
 def _move(size: Size) -> Definition:
     return Definition(lambda *words: words, (size.type,) * size.words, (U32,) * size.words)
-
-
-def _global_address(operands: Operands, operand: syntax.Operand) -> list[Operand]:
-    match operand:
-        case Memory(Register(suffixes=("64",)) as base, offset, None, Register() as descriptor):
-            operands.words(descriptor, 2, "UR")  # it only steers caches
-            if offset in _OFFSETS:
-                words = operands.words(replace(base, suffixes=()), 2)
-                return [pair(*words), operands.program.constant(offset)]
-    raise operands.unfit(operand)
-
-
-def load_global(size: Size, operands: Operands, instruction: Instruction) -> Step:
-    data, address = operands.expect(instruction, 2)
-    words = operands.words(data, size.words)
-    return Step(_load(size, U64), words, _global_address(operands, address))
-
-
-def store_global(size: Size, operands: Operands, instruction: Instruction) -> Step:
-    address, data = operands.expect(instruction, 2)
-    words = operands.words(data, size.words)
-    return Step(_store(size), [], _global_address(operands, address) + words)
 
 
 def load_constant(size: Size, operands: Operands, instruction: Instruction) -> Step:
@@ -90,24 +150,13 @@ def load_constant(size: Size, operands: Operands, instruction: Instruction) -> S
     words = operands.words(data, size.words, file)
     match place:
         case Constant(bank, offset, base, "", False, ()) if base and not base.is_constant:
-            start = constant(operands.banks.address(bank) + offset)
-            return Step(_load(size, I32), words, [start, *operands.words(base, 1, file)])
+            start = constant(operands.abi.address(bank) + offset)
+            index = operands.source(base, Parameter(I32))
+            return Step(_indexed(size), words, [start, *index])
         case Constant(bank, offset, _, "", False, ()):
-            bits = operands.banks.read(bank, offset, size.bytes)
+            bits = operands.abi.read(bank, offset, size.bytes)
             return Step(_move(size), words, [constant(bits >> 32 * n) for n in range(size.words)])
     raise operands.unfit(place)
 
 
-# Waves run one at a time on one memory, so scopes and cache hints change nothing.
-_SCOPES = ("", ".STRONG.SM", ".STRONG.GPU", ".STRONG.SYS")
-MEMORY: dict[str, Callable[[Operands, Instruction], Step]] = {
-    **{f"LDC{name}": partial(load_constant, SIZES[name]) for name in SIZES if name != ".128"},
-    **{
-        f"LDG.E{name}{scope}": partial(load_global, SIZES[name])
-        for name, scope in product(SIZES, (*_SCOPES, ".CONSTANT"))
-    },
-    **{
-        f"STG.E{name}{scope}": partial(store_global, SIZES[name])
-        for name, scope in product(SIZES, _SCOPES)
-    },
-}
+CONSTANT_LOADS = {f"LDC{name}": size for name, size in SIZES.items() if name != ".128"}

@@ -1,68 +1,53 @@
 """Turns the operands of a listing into the machine's, and holds them to their roles."""
 
-import operator
 import struct
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import reduce
+from dataclasses import replace
 from typing import NamedTuple
 
 from bittrue.errors import InputError
 from bittrue.isa.sass import syntax
-from bittrue.isa.sass.syntax import PT, Constant, Float, Immediate, Instruction, Register, Special
-from bittrue.sim.floats import from_half
-from bittrue.sim.operands import BLOCK_ID, LANE_ID, NOWHERE, THREAD_ID, Operand, View, pair
+from bittrue.isa.sass.syntax import (
+    PT,
+    Constant,
+    Float,
+    Immediate,
+    Instruction,
+    Memory,
+    Register,
+    Special,
+)
+from bittrue.sim.operands import BLOCK_ID, LANE_ID, NOWHERE, THREAD_ID, WAVE_ID, Operand, pair
 from bittrue.sim.program import Definition, Program
-from bittrue.sim.sass.abi import Banks
+from bittrue.sim.sass import views
+from bittrue.sim.sass.abi import Abi
 from bittrue.sim.sass.table import Parameter, Role
-from bittrue.sim.values import BOOL, I32, U32, U64, Slot, Type, Value
-
-Modifier = Callable[[Value], Value]
+from bittrue.sim.spaces import SHARED, local
+from bittrue.sim.values import BF16, BOOL, F16, F32, F64, U32, Type, lane_id
 
 _RESERVED_REGISTERS = 2  # an H100 faults on the last two of the declared count
+_OFFSETS = range(-(1 << 23), 1 << 24)
+_SCALES = {(): 1, ("X4",): 4, ("X8",): 8, ("X16",): 16}
+_ADDRESSES = (Role.GLOBAL, Role.SHARED, Role.LOCAL)
+_FORMATS = {F16: "<e", BF16: "<f", F32: "<f", F64: "<d"}
 
 _SPECIAL = {
     **{f"SR_TID.{axis}": row for axis, row in zip("XYZ", THREAD_ID, strict=True)},
     **{f"SR_CTAID.{axis}": row for axis, row in zip("XYZ", BLOCK_ID, strict=True)},
     "SR_LANEID": LANE_ID,
+    "SR_EQMASK": LANE_ID.map(lambda lane: 1 << lane),
+    "SR_LTMASK": LANE_ID.map(lambda lane: (1 << lane) - 1),
+    "SR_LEMASK": LANE_ID.map(lambda lane: (2 << lane) - 1),
+    "SR_GTMASK": LANE_ID.map(lambda lane: -2 << lane),
+    "SR_GEMASK": LANE_ID.map(lambda lane: -1 << lane),
+    "SR_VIRTID": WAVE_ID.map(lambda wave: wave << 8 | lane_id()),
     "SR_CgaCtaId": NOWHERE,  # there are no clusters
+    "SR_VIRTUALSMID": NOWHERE,
     "SRZ": NOWHERE,
 }
-_PREFIXES: dict[str, Modifier] = {"-": operator.neg, "~": operator.invert, "!": operator.invert}
-# An adder negates by inverting and carrying in, so that subtracting zero carries out.
-_ADDENDS: dict[str, Modifier] = {
-    "": lambda value: value.to(U32).to(U64),
-    "-": lambda value: (~value.to(U32)).to(U64) + 1,
-}
 
 
-@dataclass(frozen=True)
-class _Sign(View):
-    def read(self, type: Type, *slots: Slot) -> Value:
-        return super().read(I32, *slots) < 0
-
-
-@dataclass(frozen=True)
-class _Half(View):
-    position: int
-
-    def read(self, type: Type, *slots: Slot) -> Value:
-        return from_half(super().read(U32, *slots) >> self.position)
-
-
-@dataclass(frozen=True)
-class _Bits(View):
-    def read(self, type: Type, *slots: Slot) -> Value:
-        bits = (slot.read(BOOL).to(type) << n for n, slot in enumerate(slots))
-        return reduce(operator.or_, bits)
-
-
-# The suffixes that a role allows, and how each makes a register read.
-_VIEWS: dict[tuple[Role, tuple[str, ...]], View] = {
-    (Role.CONDITION, ("SIGN",)): _Sign(),
-    (Role.HALF, ("H0_H0",)): _Half(0),
-    (Role.HALF, ("H1_H1",)): _Half(16),
-}
+class IllegalRegisterError(Exception):
+    """The card would raise ILLEGAL_INSTRUCTION on reaching this instruction."""
 
 
 class Step(NamedTuple):
@@ -74,9 +59,14 @@ class Step(NamedTuple):
 class Operands:
     """Each lane keeps its own copy of the uniform registers, which correct code cannot tell."""
 
-    def __init__(self, program: Program, banks: Banks) -> None:
-        self.program, self.banks = program, banks
+    def __init__(self, program: Program, abi: Abi) -> None:
+        self.program, self.abi = program, abi
         self.uniform = False  # whether the current instruction is on the uniform datapath
+        self._declared = program.launch.sass.registers if program.launch.sass else None
+        self._special = _SPECIAL | {
+            "SR_SWINHI": program.constant(SHARED >> 32),
+            "SR_LMEMHIOFF": program.constant(abi.stack_bottom),
+        }
 
     def expect(self, instruction: Instruction, count: int) -> tuple[syntax.Operand, ...]:
         if (found := len(instruction.operands)) != count:
@@ -96,76 +86,112 @@ class Operands:
     def _registers(self, first: Register, count: int) -> list[Operand]:
         if first.is_constant:
             return [NOWHERE] * count
-        if first.index % count or first.index + count > syntax.CONSTANT_INDEX[first.file]:
-            raise self.program.error(f"{first.name} cannot start a group of {count} registers")
-        declared = self.program.launch.sass
-        needed = first.index + count + _RESERVED_REGISTERS
-        if first.file == "R" and declared and needed > (declared.registers or needed):
-            raise self.program.error(
-                f"{first.name} needs a register count of {needed}, not {declared.registers}"
+        file, end = first.file, first.index + count
+        if first.index % min(count, 4) or end > syntax.CONSTANT_INDEX[file]:
+            raise IllegalRegisterError(f"{first.name} cannot start a group of {count} registers")
+        needed = end + _RESERVED_REGISTERS
+        if file == "R" and needed > (self._declared or needed):
+            raise IllegalRegisterError(
+                f"{first.name} needs a register count of {needed}, not {self._declared}"
             )
-        return [self.program.register((first.file, first.index + n)) for n in range(count)]
+        return [self.program.register(f"{file}{index}") for index in range(first.index, end)]
 
-    def destination(self, operand: syntax.Operand, parameter: Parameter) -> Operand:
+    def predicates(self, operand: syntax.Operand) -> list[Operand]:
+        prefix = "U" * self.uniform
+        if operand != Special(f"{prefix}PR"):
+            raise self.unfit(operand)
+        return [self.program.register(f"{prefix}P{n}") for n in range(PT.index)]
+
+    def destination(self, operand: syntax.Operand, parameter: Parameter) -> list[Operand]:
         uniform = self.uniform or parameter.role is Role.UNIFORM
         file = "U" * uniform + ("P" if parameter.type == BOOL else "R")
-        return _joined(self.words(operand, _word_count(parameter.type), file))
+        return _joined(self.words(operand, _word_count(parameter), file), parameter.type)
 
-    def source(self, operand: syntax.Operand, parameter: Parameter) -> Operand:
-        type, role, prefixes = parameter
-        stored = U32 if role is Role.ADDEND else type
-        prefix, absolute = "", False
+    def source(self, operand: syntax.Operand, parameter: Parameter) -> list[Operand]:
+        """One for each value of the parameter."""
+        role, program = parameter.role, self.program
+        stored = parameter._replace(type=U32) if role is Role.ADDEND else parameter
+        type, prefix, absolute = stored.type, "", False
+        suffixes: tuple[str, ...] = ()
         match operand:
-            case Special(name) if role is Role.SPECIAL and name in _SPECIAL:
+            case Memory() if role in _ADDRESSES:
+                return [self._address(operand, role)]
+            case Special(name) if role is Role.SPECIAL and name in self._special:
                 if type.bits == 64 and name != "SRZ":
                     raise self.unfit(operand)
-                return _SPECIAL[name]
-            case Special("PR") if role is Role.PREDICATES:
-                predicates = (self.program.register(("P", n)) for n in range(PT.index))
-                return Operand(tuple(each.rows[0] for each in predicates), _Bits())
-            case _ if role in (Role.SPECIAL, Role.PREDICATES):
+                return [self._special[name]]
+            case _ if role is Role.PREDICATES:
+                rows = tuple(each.rows[0] for each in self.predicates(operand))
+                return [Operand(rows, views.Bits())]
+            case _ if role is Role.SPECIAL or role in _ADDRESSES:
                 raise self.unfit(operand)
-            case Register(prefix=prefix, absolute=absolute):
-                value = self._register(operand, stored, role)
-            case _ if stored.bits < 32 or role is Role.HALF:
+            case Register(prefix=prefix, absolute=absolute, suffixes=suffixes):
+                values = self._register(operand, stored)
+            case _ if type == BOOL or parameter.length:
                 raise self.unfit(operand)
-            case Constant(bank, offset, None, prefix, absolute, ()):
-                value = self.program.constant(self.banks.read(bank, offset, stored.size))
-            case Immediate(bits) if stored in (I32, U32) and I32.min <= bits <= U32.max:
-                value = self.program.constant(bits)
-            case Float() if stored.floating:
-                value = self.program.constant(self.float_bits(operand, "f"))
+            case Constant(bank, offset, None, prefix, absolute, suffixes):
+                size = 4 if suffixes or type.size == 3 else type.size
+                values = [program.constant(self.abi.read(bank, offset, size))]
+            case Immediate(bits) if not type.floating and -(1 << 31) <= bits < 1 << 32:
+                values = [program.constant(bits)]
+            case Float() if role is Role.HIGH_WORD:
+                values = [program.constant(self.float_bits(operand, F64) >> 32)]
+            case Float() if type in _FORMATS:
+                values = [program.constant(self.float_bits(operand, type))]
             case _:
                 raise self.unfit(operand)
-        if prefix not in prefixes or (absolute and "|" not in prefixes):
+        if suffixes:
+            if not (view := views.selected(parameter, suffixes)):
+                raise self.unfit(operand)
+            values = [value.seen_as(view) for value in values]
+        if prefix not in parameter.prefixes or (absolute and "|" not in parameter.prefixes):
             raise self.unfit(operand)
-        if role is Role.ADDEND:
-            return value.map(_ADDENDS[prefix])
-        value = value.map(operator.abs) if absolute else value
-        return value.map(_PREFIXES[prefix]) if prefix else value
+        for modifier in views.modifiers(role, prefix, absolute and not parameter.keeps_sign):
+            values = [value.map(modifier) for value in values]
+        return values
 
-    def _register(self, register: Register, type: Type, role: Role) -> Operand:
-        view = _VIEWS.get((role, register.suffixes))
-        file = "P" if type == BOOL and not view else "R"
-        needs_view = register.suffixes or (role is Role.HALF and not register.is_constant)
-        files = (f"U{file}",) if self.uniform else (file, f"U{file}")
-        if register.file not in files or (needs_view and not view):
+    def _register(self, register: Register, parameter: Parameter) -> list[Operand]:
+        file = "P" if parameter.type == BOOL and not register.suffixes else "R"
+        if register.file != f"U{file}" and (self.uniform or register.file != file):
             raise self.unfit(register)
         if register.is_constant and file == "P":
-            return self.program.constant(1)
-        value = _joined(self._registers(register, _word_count(type)))
-        return value.seen_as(view) if view else value
+            return [self.program.constant(1)]
+        return _joined(self._registers(register, _word_count(parameter)), parameter.type)
 
-    def float_bits(self, number: Float, format: str) -> int:
+    def _address(self, place: Memory, role: Role) -> Operand:
+        base, uniform, wide = place.base or syntax.RZ, place.uniform, role is Role.GLOBAL
+        allowed = [(), ("64",), ("U32",)] if wide else _SCALES
+        stray = place.descriptor and not wide
+        if base.suffixes not in allowed or place.offset not in _OFFSETS or stray:
+            raise self.unfit(place)
+        if place.descriptor:
+            self.words(place.descriptor, 2, "UR")  # it only steers caches
+        base_words = 2 if wide and base.suffixes != ("U32",) else 1
+        terms = [
+            self.words(replace(base, suffixes=()), base_words),
+            self.words(uniform, 1 + wide, "UR") if uniform else [],
+        ]
+        rows = [tuple(row for word in term for row in word.rows) for term in terms]
+        offset = place.offset - (self.abi.stack_bottom if role is Role.LOCAL else 0)
+        view = views.Address(role, tuple(map(len, rows)), _SCALES.get(base.suffixes, 1))
+        last = self.program.constant(offset).rows if offset else ()
+        address = Operand(rows[0] + rows[1] + last, view)
+        return address.map(local) if role is Role.LOCAL else address
+
+    def float_bits(self, number: Float, type: Type) -> int:
+        """Only the encoding has a NaN's payload, which matters when FSEL picks half a double."""
+        if number.word is not None and type.bits >= 32:
+            return number.word << type.bits - 32
         try:
-            return int.from_bytes(struct.pack(f"<{format}", number.value), "little")
+            bits = int.from_bytes(struct.pack(_FORMATS[type], number.value), "little")
         except OverflowError:
             raise self.unfit(number) from None
+        return bits >> 16 if type == BF16 else bits
 
 
-def _word_count(type: Type) -> int:
-    return 2 if type.bits == 64 else 1
+def _word_count(parameter: Parameter) -> int:
+    return (parameter.length or 1) * (2 if parameter.type.bits == 64 else 1)
 
 
-def _joined(words: list[Operand]) -> Operand:
-    return pair(*words) if len(words) == 2 else words[0]
+def _joined(words: list[Operand], type: Type) -> list[Operand]:
+    return list(map(pair, words[::2], words[1::2])) if type.bits == 64 else words

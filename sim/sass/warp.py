@@ -1,58 +1,131 @@
-"""Branches, special registers, and the instructions that look across lanes."""
+"""Special registers, and the instructions that look across lanes.
 
+Those with a GROUP take it first: the mask of the lanes that execute the instruction together.
+Their next source is the one that other lanes read.
+"""
+
+import operator
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 
 from bittrue.sim.bitfields import first_from_bottom
-from bittrue.sim.sass.table import LABEL, PREDICATE, UNIFORM, Parameter, Role, define
+from bittrue.sim.functions import maximum, minimum
+from bittrue.sim.microops import LANES
+from bittrue.sim.sass.arithmetic import Binary
+from bittrue.sim.sass.table import PREDICATE, UNIFORM, Entry, Parameter, Role, define, entry, family
 from bittrue.sim.values import (
     BOOL,
     I32,
     U32,
     U64,
+    Type,
     Value,
     ballot,
-    branch,
     constant,
-    exit_lanes,
     lane_id,
     read_lane,
     select,
 )
 
-define("BRA", (LABEL,), (), branch)
-define("BRA", (PREDICATE, LABEL), (), lambda condition, target: branch(target, condition))
-define("CALL.REL.NOINC", (LABEL,), (), branch)  # the caller has put the return address in place
-define("EXIT", (), (), exit_lanes)
+GROUP = Parameter(U32, Role.GROUP)
 
-define("S2R", (Parameter(U32, Role.SPECIAL),), (U32,), lambda value: value)
+for name, result in {"S2R": U32, "CS2R.32": U32, "CS2R": U64}.items():
+    define(name, (Parameter(result, Role.SPECIAL),), (result,), lambda value: value)
 define("S2UR", (Parameter(U32, Role.SPECIAL),), (UNIFORM,), lambda value: value)
-define("CS2R", (Parameter(U64, Role.SPECIAL),), (U64,), lambda value: value)
+
+
+def active_lanes() -> Value:
+    return ballot(constant(1, BOOL))
 
 
 def from_first_lane(a: Value) -> Value:
-    return read_lane(a, first_from_bottom(ballot(constant(1, BOOL))))
+    return read_lane(a, first_from_bottom(active_lanes()))
+
+
+def has_lane(mask: Value, lane: Value) -> Value:
+    return (mask >> lane).to(BOOL)
 
 
 define("R2UR", (U32,), (UNIFORM,), from_first_lane)
 
-VOTES: dict[str, Callable[[Value], Value]] = {
-    "ANY": lambda vote: ballot(vote) != 0,
-    "ALL": lambda vote: ballot(~vote) == 0,
-    "EQ": lambda vote: (ballot(vote) == 0) | (ballot(~vote) == 0),
+
+def elect(group: Value, _: Value) -> tuple[Value, Value]:
+    leader = first_from_bottom(group).to(U32)
+    return lane_id() == leader, leader
+
+
+define("ELECT", (GROUP, PREDICATE), (BOOL, UNIFORM), elect)
+
+
+def _over(group: Value, combine: Binary, a: Value) -> Value:
+    """Combines the group's values. Groups may differ between lanes, and need not be active."""
+    first = first_from_bottom(group).to(U32)
+    total = read_lane(a, first)
+    others = group & group - 1
+    for lane in range(1, LANES):
+        total = select(others.field(lane, 1).to(BOOL), combine(total, read_lane(a, lane)), total)
+    return total
+
+
+def _votes(group: Value, vote: Value) -> Value:
+    """The group's ballot, which unlike the machine's counts lanes at other instructions too."""
+    votes = (read_lane(vote.to(U32) << lane_id(), lane) for lane in range(LANES))
+    return group & reduce(operator.or_, votes)
+
+
+_VOTES: dict[str, Binary] = {
+    ".ANY": lambda _, ayes: ayes != 0,
+    ".ALL": lambda group, ayes: ayes == group,
+    ".EQ": lambda group, ayes: (ayes == 0) | (ayes == group),
 }
 
 
-def vote_and_ballot(count: Callable[[Value], Value], vote: Value) -> tuple[Value, Value]:
-    return ballot(vote), count(vote)
+def _voting(mask: Parameter, outcome: Parameter, count: Binary) -> list[Entry]:
+    def function(group: Value, vote: Value) -> tuple[Value, Value]:
+        ayes = _votes(group, vote)
+        return ayes, count(group, ayes)
+
+    return [
+        entry((GROUP, PREDICATE), (mask, outcome), function),
+        entry((GROUP, PREDICATE), (outcome,), lambda group, vote: function(group, vote)[1]),
+    ]
 
 
-for name, count in VOTES.items():
-    define(f"VOTE.{name}", (PREDICATE,), (BOOL,), count)
-    define(f"VOTE.{name}", (PREDICATE,), (U32, BOOL), partial(vote_and_ballot, count))
+family("VOTE", _VOTES)(partial(_voting, Parameter(U32), Parameter(BOOL)))
+family("VOTEU", _VOTES)(partial(_voting, UNIFORM, Parameter(BOOL, Role.UNIFORM)))
 
 
-def shuffle(mode: str, a: Value, b: Value, c: Value) -> tuple[Value, Value]:
+def matching(group: Value, a: Value) -> Value:
+    """The lanes of the group that hold the same value."""
+    same = ((read_lane(a, lane) == a).to(U32) << lane for lane in range(LANES))
+    return group & reduce(operator.or_, same)
+
+
+def all_match(group: Value, a: Value) -> tuple[Value, Value]:
+    agreed = matching(group, a) == group
+    return agreed, select(agreed, group, 0)
+
+
+for name, compared in {"": U32, ".U64": U64}.items():
+    define(f"MATCH.ANY{name}", (GROUP, compared), (U32,), matching)
+    define(f"MATCH.ALL{name}", (GROUP, compared), (BOOL, U32), all_match)
+
+_REDUCTIONS: dict[str, Callable[..., Value]] = {
+    "": operator.and_,
+    ".OR": operator.or_,
+    ".XOR": operator.xor,
+    ".SUM": operator.add,
+    ".MIN": minimum,
+    ".MAX": maximum,
+}
+
+
+@family("REDUX", _REDUCTIONS, {"": U32, ".S32": I32})
+def _reducing(combine: Binary, type: Type) -> Entry:
+    return entry((GROUP, type), (UNIFORM,), lambda group, a: _over(group, combine, a))
+
+
+def shuffle(mode: str, _: Value, a: Value, b: Value, c: Value) -> tuple[Value, Value]:
     """As PTX's shfl: c holds a bound in bits 0-4, and a mask of segments in bits 8-12."""
     lane, b, segments = lane_id().to(I32), b & 31, c.field(8, 5)
     bound = lane & segments | c & 31 & ~segments
@@ -67,4 +140,4 @@ def shuffle(mode: str, a: Value, b: Value, c: Value) -> tuple[Value, Value]:
 
 
 for mode in ("UP", "DOWN", "BFLY", "IDX"):
-    define(f"SHFL.{mode}", (U32, I32, I32), (BOOL, U32), partial(shuffle, mode))
+    define(f"SHFL.{mode}", (GROUP, U32, I32, I32), (BOOL, U32), partial(shuffle, mode))

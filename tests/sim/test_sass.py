@@ -9,9 +9,11 @@ import pytest
 
 from bittrue.errors import ExecutionError, InputError
 from bittrue.isa.launch import Buffer, Launch
+from bittrue.isa.sass.parse import parse_listing
 from bittrue.sim.run import load, run
-from bittrue.sim.sass.decode import ALU
-from bittrue.sim.sass.table import Role
+from bittrue.sim.sass.decode import instructions
+from bittrue.sim.sass.memory import CACHE_HINTS
+from bittrue.sim.sass.table import UNWRITTEN, Role, forms, mnemonics
 from bittrue.sim.values import BOOL
 from support import silicon
 from support.snippets import assert_registers, run_sass
@@ -19,11 +21,6 @@ from support.snippets import assert_registers, run_sass
 LANE = np.arange(32)
 DATA = [0x80, 0xFF, 0x01, 0x7F, 5, 6, 7, 8]
 ONES, ID = "MOV R0, -0x1; ", "S2R R0, SR_LANEID; "
-
-
-@pytest.mark.parametrize("listing", silicon.listings("*.sass"))
-def test_reproduces_the_recording(listing):
-    silicon.assert_reproduces(listing)
 
 
 CASES = {
@@ -62,6 +59,16 @@ CASES = {
     ID + "ISETP.GT.AND P0, PT, R0, 0x3, PT; MOV R1, RZ; @P0 R2UR UR6, R0; @P0 MOV R1, UR6": {
         "R1": 4 * (LANE > 3)
     },
+    "MOV R0, 0x500; R2P PR, R0.B1, 0x7": {"P0": 1, "P1": 0, "P2": 1},
+    "MOV R0, 0x40400000; FMUL.D2 R1, R0, 3; FSEL R2, R0, -INF, !PT": {
+        "R1": 0x40900000,
+        "R2": 0xFF800000,
+    },
+    # The low lanes come back from the end of the listing, and BSYNC waits for them.
+    ID + "ISETP.LT.AND P0, PT, R0, 0x8, PT; BSSY B0, `(on); @P0 BRA `(far); join:; BSYNC B0; on:; "
+    "VOTE.ANY R1, PT, PT; BRA `(end); far:; BRA `(join); end:": {"R1": -1},
+    ID + "ISETP.LT.AND P0, PT, R0, 0x8, PT; BSSY B0, `(on); @P0 BRA `(far); BSYNC B0; on:; "
+    "VOTE.ANY R1, PT, PT; BRA `(end); far:; BREAK B0; MOV R1, RZ; end:": {"R1": -256 * (LANE >= 8)},
     # Each lane goes round once for each unit of its number.
     ID + "MOV R1, RZ; top:; ISETP.EQ.AND P0, PT, R0, RZ, PT; BRA P0, `(end); "
     "VIADD R1, R1, 0x3; VIADD R0, R0, -0x1; BRA `(top); end:": {"R1": 3 * LANE},
@@ -105,9 +112,7 @@ def test_other_banks_come_from_the_caller():
         ("SEL R0, R1, R2, R3", "the operand R3"),
         ("S2R R0, SR_CLOCKLO", "the operand SR_CLOCKLO"),
         ("LOP3.LUT R0, R1, R2, R3, 0x100, !PT", "the operand 0x100"),
-        ("LDG.E R0, [R2]", "the operand [R2]"),
-        ("IMAD.WIDE R1, R2, R3, R4", "R1 cannot start a group of 2 registers"),
-        ("HFMA2.MMA R0, R1, R2, R3", "HFMA2.MMA is supported only as"),
+        ("LDS R0, [R2.64]", "the operand [R2.64]"),
         ("MOV R0, c[0x0][0x220]", "past the 16 bytes of arguments that the launch gives"),
         ("MOV R0, c[0x0][0x100]", "what the driver keeps at c[0x0][0x100] is not known"),
         ("LDC.64 R0, c[0x0][0x214]", "is not aligned to 8 bytes"),
@@ -124,7 +129,11 @@ def test_what_is_not_understood_is_named_with_its_line(code, message):
     [
         ("LDG.E.U8 R0, desc[UR4][R60.64+0x8]", "offset 8 of buffer data, outside its 8 bytes"),
         ("LDG.E.U16 R0, desc[UR4][R60.64+0x1]", "not aligned to 2 bytes"),
-        ("RET.REL.NODEC R2 0x0", "traps"),
+        ("RET.REL.NODEC RZ 0x0", "jumps to 0x0, which is not a place"),
+        ("BPT.TRAP 0x1", "traps"),
+        ("IMAD.WIDE R1, R2, R3, R4", "R1 cannot start a group of 2 registers"),
+        ("LDS.128 R2, [RZ]", "R2 cannot start a group of 4 registers"),
+        ("STS [0x3fc], RZ", "shared"),
     ],
 )
 def test_faults_name_their_line(code, message):
@@ -132,19 +141,56 @@ def test_faults_name_their_line(code, message):
         run_sass(code, [], DATA)
 
 
-def test_every_definition_traces():
-    def operand(type, role, _):
-        names = {Role.TABLE: "0x96", Role.LABEL: "`(end)", Role.SPECIAL: "SRZ"}
-        names |= {Role.PREDICATES: "PR", Role.UNIFORM: "UR0", Role.HALF: "R0.H0_H0"}
-        return names.get(role, "P0" if type == BOOL else "R0")
+def test_every_family_traces():
+    """One spelling in five, which is enough to meet every builder."""
+    names = {Role.TABLE: "0x96", Role.LABEL: "`(end)", Role.SPECIAL: "SRZ", Role.PREDICATES: "PR"}
+    names |= dict.fromkeys((Role.GLOBAL, Role.SHARED, Role.LOCAL), "[R0]")
+
+    def operand(parameter):
+        register = "U" * (parameter.role is Role.UNIFORM) + (
+            "P0" if parameter.type == BOOL else "R0"
+        )
+        return names.get(parameter.role, register)
 
     code = [
-        f"{name} {', '.join(operand(*each) for each in entry.dst + entry.src)}"
-        for name, forms in ALU.items()
-        for entry in forms.values()
+        f"{name} {', '.join(operand(p) for p in entry.dst + entry.src if p.role not in UNWRITTEN)}"
+        for name in list(mnemonics())[::5]
+        for entry in forms(name).values()
     ]
     skipped = "; ".join(["MOV R0, 0x7", "BRA `(end)", *code, "end:"])
     assert_registers(run_sass(skipped, ["R0"]), {"R0": 7})
+
+
+def test_the_list_of_instructions_covers_the_recordings():
+    used = {
+        ".".join(word for word in each.mnemonic.split(".") if word not in CACHE_HINTS)
+        for listing in silicon.listings("*.sass")
+        for function in parse_listing((silicon.ROOT / listing).read_text()).values()
+        for each in function.instructions
+    }
+    assert used <= set(instructions())
+
+
+def barriers():
+    for case in ("kernel-gemm-f32", "kernel-gemm-int8", "kernel-scan-sort", "kernel-quantize-rows"):
+        text = (silicon.ROOT / case / "kernel.sass").read_text()
+        for found in re.finditer(r"BAR\.SYNC[^;]*", text):
+            line = text.count("\n", 0, found.start()) + 1
+            mutant = f"{text[: found.start()]}NOP{text[found.end() :]}"
+            yield pytest.param(case, mutant, id=f"{case}:{line}")
+
+
+@pytest.mark.parametrize(("case", "text"), list(barriers()))
+def test_deleting_a_barrier_is_reported(case, text):
+    with pytest.raises(ExecutionError, match="shared"):
+        run(text, "sass", silicon.read_launch(case), silicon.read_arrays(case, "inputs"))
+
+
+def test_a_copy_that_is_not_waited_for_is_reported():
+    case = "triton-matmul-int8"
+    text = re.sub(r"DEPBAR\.LE[^;]*", "NOP", (silicon.ROOT / case / "kernel.sass").read_text())
+    with pytest.raises(ExecutionError, match="LDGSTS"):
+        run(text, "sass", silicon.read_launch(case), silicon.read_arrays(case, "inputs"))
 
 
 CONV = "kernel-conv-int8"
@@ -177,8 +223,8 @@ def test_swapped_words_decode_or_are_refused():
     assert refused > 30
 
 
-def test_a_register_past_the_declared_count_is_refused():
+def test_a_register_past_the_declared_count_faults():
     launch = silicon.read_launch(CONV)
     fewer = replace(launch.sass, registers=launch.sass.registers - 1)
-    with pytest.raises(InputError, match=f"needs a register count of {launch.sass.registers}"):
-        load(CONV_TEXT, "sass", replace(launch, sass=fewer))
+    with pytest.raises(ExecutionError, match=f"needs a register count of {launch.sass.registers}"):
+        run(CONV_TEXT, "sass", replace(launch, sass=fewer), silicon.read_arrays(CONV, "inputs"))

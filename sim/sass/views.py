@@ -1,0 +1,105 @@
+"""The ways in which a SASS operand's prefixes and suffixes make its registers read."""
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import reduce
+
+from bittrue.sim.operands import View
+from bittrue.sim.sass.table import Parameter, Role
+from bittrue.sim.spaces import shared
+from bittrue.sim.values import BOOL, I32, U16, U32, U64, Slot, Type, Value, constant
+
+Modifier = Callable[[Value], Value]
+
+_PREFIXES: dict[str, Modifier] = {
+    "-": operator.neg,
+    "~": operator.invert,
+    "!": operator.invert,
+    "|": operator.abs,
+}
+_OF_HALVES: dict[str, Modifier] = {"-": lambda a: a ^ 0x8000_8000, "|": lambda a: a & 0x7FFF_7FFF}
+# An adder negates by inverting and carrying in, so that subtracting zero carries out.
+_OF_ADDENDS: dict[str, Modifier] = {
+    "": lambda value: value.to(U32).to(U64),
+    "-": lambda value: (~value.to(U32)).to(U64) + 1,
+}
+
+
+def modifiers(role: Role, prefix: str, absolute: bool) -> list[Modifier]:
+    if role is Role.ADDEND:
+        return [_OF_ADDENDS[prefix]]
+    table = _OF_HALVES if role is Role.HALVES else _PREFIXES
+    return [table[each] for each in "|" * absolute + prefix]
+
+
+@dataclass(frozen=True)
+class _Sign(View):
+    def read(self, type: Type, *slots: Slot) -> Value:
+        return super().read(I32, *slots) < 0
+
+
+@dataclass(frozen=True)
+class _Part(View):
+    position: int
+
+    def read(self, type: Type, *slots: Slot) -> Value:
+        return (super().read(U32, *slots) >> self.position).view(type)
+
+
+@dataclass(frozen=True)
+class _Twice(_Part):
+    def read(self, type: Type, *slots: Slot) -> Value:
+        half = super().read(U16, *slots).to(U32)
+        return half << 16 | half
+
+
+@dataclass(frozen=True)
+class Bits(View):
+    """Predicates, as the bits of a number."""
+
+    def read(self, type: Type, *slots: Slot) -> Value:
+        bits = (slot.read(BOOL).to(type) << n for n, slot in enumerate(slots))
+        return reduce(operator.or_, bits)
+
+
+@dataclass(frozen=True)
+class Address(View):
+    """A sum of terms of up to two rows each. The first is scaled; a last row is a constant."""
+
+    role: Role
+    terms: tuple[int, ...]
+    scale: int = 1
+
+    def read(self, type: Type, *slots: Slot) -> Value:
+        width, values = U64 if self.role is Role.GLOBAL else U32, []
+        for rows in filter(None, self.terms):
+            values.append(super().read(U64 if rows == 2 else U32, *slots[:rows]).to(width))
+            slots = slots[rows:]
+        if self.scale > 1 and self.terms[0]:
+            values[0] *= self.scale
+        values += [slot.read(width) for slot in slots]
+        total = reduce(operator.add, values) if values else constant(0, width)
+        return shared(total) if self.role is Role.SHARED else total.to(U64)
+
+
+_OF_ROLES: dict[tuple[Role, str], View] = {
+    (Role.CONDITION, "SIGN"): _Sign(),
+    (Role.HALVES, "H0_H0"): _Twice(0),
+    (Role.HALVES, "H1_H1"): _Twice(16),
+    (Role.HALVES, "H1_H0"): View(),
+    (Role.FRAGMENT, "ROW"): View(),
+    (Role.FRAGMENT, "COL"): View(),
+}
+_OF_WIDTHS: dict[tuple[int, str], View] = {
+    **{(8, f"B{n}"): _Part(8 * n) for n in range(4)},
+    **{(16, name): _Part(16 * n) for n in range(2) for name in (f"H{n}", f"H{n}_H{n}")},
+    (24, "24"): View(),
+    (28, "28"): View(),
+}
+
+
+def selected(parameter: Parameter, suffixes: tuple[str, ...]) -> View | None:
+    """None if the parameter takes no such suffix."""
+    name = ".".join(suffixes)
+    return _OF_ROLES.get((parameter.role, name)) or _OF_WIDTHS.get((parameter.type.bits, name))
