@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 
 from bittrue.isa.ptx.syntax import Instruction, Name
 from bittrue.sim.operands import Operand
@@ -21,7 +21,7 @@ from bittrue.sim.sync import (
     sync_lanes,
     wait_groups,
 )
-from bittrue.sim.values import BOOL, U8, U32, U64, Type, Value, load, only_if, report, select
+from bittrue.sim.values import BOOL, U8, U32, U64, Type, Value, constant, load, only_if, select
 
 _SCOPES = "cta cluster gpu sys"
 _BARRIER = re.compile(
@@ -93,28 +93,34 @@ def _ignored(ignore: Value) -> Value:
     return select(ignore.to(BOOL), 0, -1).to(U32)
 
 
-@cache
-def _copy(size: int, *, whole: bool) -> Definition:
-    """Copies all `size` bytes if that many are to be read, and otherwise fills them with zeros."""
+def _copy_all(to: Value, source: Value, length: Value, size: int) -> None:
+    only_if(length >= size)
     word = Type(8 * min(size, 8))
-
-    def copy(to: Value, source: Value, length: Value) -> None:
-        only_if((length >= size) if whole else (length < size))
-        for offset in range(0, size, word.size):
-            align = word.size if offset else size
-            value = load(source, word, offset, align) if whole else length.to(word) & 0
-            copy_store(to, value, offset, align)
-
-    return Definition(copy, (U64, U64, U32))
+    for offset in range(0, size, word.size):
+        align = word.size if offset else size
+        copy_store(to, load(source, word, offset, align), offset, align)
 
 
-def _copy_byte(to: Value, source: Value, length: Value, size: Value, offset: Value) -> None:
-    only_if((offset < length) & (length < size))
-    report(source.to(U32) & size - 1 != 0, "copies from an address that is not aligned to its size")
-    copy_store(to + offset.to(U64), load(source, U8, offset))
+def _copy_none(to: Value, source: Value, length: Value, size: int) -> None:
+    only_if(length == 0)
+    zero = constant(0, Type(8 * min(size, 8)))
+    for offset in range(0, size, zero.type.size):
+        copy_store(to, zero, offset, None if offset else size)
 
 
-_COPY_BYTE = Definition(_copy_byte, (U64, U64, U32, U32, U32))
+def _copy_some(to: Value, source: Value, length: Value, size: int) -> None:
+    only_if(length - 1 < size - 1)
+    for offset in range(size):
+        align, wanted = None if offset else size, length > offset
+        byte = load(source, U8, select(wanted, offset, 0), align)
+        copy_store(to, select(wanted, byte, 0), offset, align)
+
+
+@cache
+def _copies(size: int) -> list[Definition]:
+    """Each lane takes one of these, by how many bytes it reads. The rest become zeros."""
+    cases = (_copy_all, _copy_none, _copy_some)
+    return [Definition(partial(case, size=size), (U64, U64, U32)) for case in cases]
 
 
 def cp(scope: Scope, instruction: Instruction, guard: Operand | None) -> None:
@@ -147,10 +153,5 @@ def _start_copy(scope: Scope, instruction: Instruction, guard: Operand | None) -
     ignores = isinstance(length, Name) and scope.symbol(length.text).bits == 1
     sources = [scope.address(to, "shared"), scope.address(source, "global")]
     sources += [scope.source(length, BOOL).map(_ignored) if ignores else scope.source(length, U32)]
-    program.emit(_copy(size, whole=True), (), sources, guard)
-    if length != size:
-        program.emit(_copy(size, whole=False), (), sources, guard)
-    if length != size and not ignores:
-        for offset in range(size - 1):
-            place = [program.constant(size), program.constant(offset)]
-            program.emit(_COPY_BYTE, (), sources + place, guard)
+    for definition in _copies(size)[: 3 if limit else 1]:
+        program.emit(definition, (), sources, guard)

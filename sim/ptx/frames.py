@@ -90,7 +90,7 @@ class CallGraph:
                 graph[function.name] = [callee.name for callee in callees]
                 pending += callees
                 allocating |= {function.name for _ in _names(function, "alloca")}
-        sorter, order = TopologicalSorter(graph), {}
+        sorter, order = TopologicalSorter(graph), dict[str, bool]()
         with suppress(CycleError):  # it still gives every function that leads to no cycle
             sorter.prepare()
         while ready := sorter.get_ready():

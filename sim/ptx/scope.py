@@ -169,7 +169,9 @@ class Scope:
             if count == 1 or _COMPONENTS.get(component, "?") not in "xyzw"[:count]:
                 raise self.program.error(f"{name} has no element .{component}")
             name = f"{name}.{_COMPONENTS[component]}"
-        self.frame.registers.append(self.program.register(ScopedName(self, name)))
+            if component not in "xyzw":
+                return self.symbol(name)
+        self.frame.registers.append(self.program.register(_RegisterName(name)))
         return Symbol(self.frame.registers[-1], bits)
 
     def _allocate(self, variable: Variable, name: str) -> Symbol:
@@ -220,6 +222,15 @@ class Scope:
             with np.errstate(over="ignore"):
                 data = np.array(value, f"<f{bits // 8}").tobytes()
         return int.from_bytes(data, "little")
+
+
+class _RegisterName(str):
+    """Reads as the listing's name, but is equal to no other scope's register of that name."""
+
+    __hash__ = object.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        return self is other
 
 
 class ScopedName(NamedTuple):

@@ -131,7 +131,7 @@ def find(opcode: str) -> Form | None:
     """Of two entries with one spelling, the later counts."""
     words = _unqualified(opcode)
     wanted = spelling(".".join(words))
-    for entry in reversed(_ENTRIES.get(words[0], ())):
+    for entry in _ENTRIES.get(words[0], [])[::-1]:
         for form in entry.forms(opcode):
             if spelling(".".join(_unqualified(form.opcode))) == wanted:
                 return form

@@ -55,7 +55,8 @@ def statement(form):
     operands = ["|".join(dst).replace("p1|%p1", "p1|%p2")] * bool(dst) + src
     if form.opcode.endswith("b128"):
         operands = ["%q" if operand[0] == "{" else operand for operand in operands]
-    return f"{form.opcode} {', '.join(operands)};"
+    opcode = re.sub(r"^((?:ld|st)\.(?:relaxed|acquire|release))", r"\1.gpu", form.opcode)
+    return f"{opcode} {', '.join(operands)};"
 
 
 def test_every_spelling_is_one_that_ptxas_knows_and_a_sample_decodes(tmp_path):
