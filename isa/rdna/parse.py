@@ -19,6 +19,7 @@ _STRING_OR_COMMENT = re.compile(r'"(?:[^"\\\n]|\\.)*"|;.*|//.*|\#.*|/\*[\s\S]*?(
 _LABEL = re.compile(rf"({WORD})\s*:(?!:)")
 _FIELD = re.compile(r"\s*\.amdhsa_(\w+)\s+(0|[1-9][0-9]{0,18})\s*")
 _TARGET = re.compile(r'"amdgcn-amd-amdhsa-[^-"]*-(gfx\w+)[^"]*"')
+_FUNCTION = re.compile(rf"({WORD})\s*,\s*@function")
 _SECTION = re.compile(r'"?([^\s",]+)')
 _CODE_END_PADDING = re.compile(r"\d+\s*,\s*4\s*,\s*(3214868480|0xbf9f0000)\s*$")  # s_code_end
 
@@ -63,6 +64,7 @@ class _Reader:
         self._section = _Section.CODE
         self._instructions: list[Instruction] = []
         self._labels: dict[str, int] = {}
+        self._functions: list[str] = []
         self._descriptors: dict[str, dict[str, int | Line]] = {}
         self._metadata: dict[str, KernelEntry] = {}
         self._data, self._symbols = data.Data(), Symbols()
@@ -118,6 +120,8 @@ class _Reader:
             case ".amdgpu_metadata":
                 lines = (text.rstrip() for _, text in self._block(line, ".end_amdgpu_metadata"))
                 self._metadata |= read_metadata(line, "\n".join(lines))
+            case ".type" if function := line.take(_FUNCTION):
+                self._functions.append(function[1])
             case ".comm" | ".lcomm":
                 self._data.common(line)
             case ".p2align" if not in_code:
@@ -157,7 +161,9 @@ class _Reader:
             raise InputError("the listing has no .amdgcn_target directive to name its GPU")
         kernels = {name: self._kernel(name) for name in self._descriptors}
         instructions = tuple(self._instructions)
-        return Listing(self._arch, instructions, self._labels, kernels, self._data.variables)
+        functions = tuple(name for name in self._functions if name in self._labels)
+        variables = self._data.variables
+        return Listing(self._arch, instructions, self._labels, kernels, variables, functions)
 
     def _kernel(self, name: str) -> Kernel:
         if name not in self._labels:

@@ -27,7 +27,7 @@ _REGISTER = re.compile(rf"([vs])(?:(\d{{1,4}})(?:\.([lh]))?(?![\w.$])|\[{_INDEX}
 _RELOCATION = re.compile(rf"({WORD})@([\w@]+)([-+]\d{{1,10}})?")
 _LONG_BRANCH = re.compile(rf"\(({WORD})-({WORD})\)(&4294967295|>>32)")
 _WRAPPER = re.compile(r"(neg|abs|sext)\(")
-_CALL = re.compile(r"(hwreg|swizzle)\(")
+_CALL = re.compile(r"(hwreg|sendmsg|swizzle)\(")
 _MODIFIER_WITH_VALUE = re.compile(r"(?!(?:neg|abs|sext|hwreg)\()\w+(?:\(|:(?!:))")
 _PLAIN = re.compile(r"([a-z]\w*) ((?:[^ ,(]+, )*[^ ,(]+)(?: (.*))?")
 

@@ -114,3 +114,4 @@ class Listing:
     labels: Mapping[str, int]  # the index of the instruction that each one precedes
     kernels: Mapping[str, Kernel]
     variables: Mapping[str, Variable]
+    functions: tuple[str, ...]  # the labels that .type declares as such

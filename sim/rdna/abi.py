@@ -4,29 +4,26 @@ The order and the defaults are those of LLVM's AMDGPU guide, "Initial Kernel Exe
 """
 
 import math
+import struct
 
 from bittrue.errors import InputError
 from bittrue.isa.launch import Launch
 from bittrue.isa.rdna.syntax import Kernel
 from bittrue.sim.operands import BLOCK_ID, PRESENT, THREAD_ID
 from bittrue.sim.program import Definition, Program, move
+from bittrue.sim.rdna.memory import SCRATCH_DESCRIPTOR
 from bittrue.sim.rdna.operands import Operands
 from bittrue.sim.values import BOOL, U32, ballot
 
-# How many registers each takes. Those for scratch memory are counted, and left unwritten.
-_USER_SGPRS = {
-    "private_segment_buffer": 4,
-    "kernarg_segment_ptr": 2,
-    "flat_scratch_init": 2,
-    "private_segment_size": 1,
-}
-_REQUIRED = {
-    "wavefront_size32": 1,
-    "user_sgpr_dispatch_ptr": 0,
-    "user_sgpr_queue_ptr": 0,
-    "user_sgpr_dispatch_id": 0,
-    "system_sgpr_workgroup_info": 0,
-}
+_REQUIRED = {"wavefront_size32": 1, "system_sgpr_workgroup_info": 0, "fp16_overflow": 0}
+_LDS_BYTES = 64 << 10
+_DYNAMIC_STACK = 16 << 10  # for recursion and alloca, beyond the kernel's fixed frames
+_HIDDEN_BYTES = 256
+# What the runtime provides for printf, malloc and launches from the device. Here they are null.
+_SERVICES = (
+    *("none", "printf_buffer", "hostcall_buffer", "heap_v1", "default_queue", "queue_ptr"),
+    *("completion_action", "multigrid_sync_arg"),
+)
 _KERNARG_ALIGNMENT = 16  # compilers load whole vectors that reach past the last argument
 
 _BALLOT = Definition(ballot, (BOOL,), (U32,))
@@ -44,7 +41,9 @@ def start_wave(operands: Operands, kernel: Kernel) -> None:
             f"but the launch gives {threads}"
         )
     program.emit(_BALLOT, [operands.exec], [PRESENT])
-    _set_scalars(program, kernel)
+    program.emit(move(U32), [program.register("exec_hi")], [program.constant(0)])
+    program.emit(move(U32), [program.state("mode")], [program.constant(operands.mode.bits)])
+    _set_scalars(program, kernel, *_allocate(program, kernel))
 
     axes = descriptor.get("system_vgpr_workitem_id", 0) + 1
     if axes not in (1, 2, 3):
@@ -57,23 +56,64 @@ def start_wave(operands: Operands, kernel: Kernel) -> None:
             program.emit(move(U32), [program.register(f"v{axis}")], [THREAD_ID[axis]])
 
 
-def _set_scalars(program: Program, kernel: Kernel) -> None:
-    descriptor, used = kernel.descriptor, 0
+def _allocate(program: Program, kernel: Kernel) -> tuple[int, int]:
+    """The bytes of a block's LDS, and of a thread's stack."""
+    descriptor = kernel.descriptor
+    fixed, stack = (
+        descriptor.get(f"{name}_segment_fixed_size", 0) for name in ("group", "private")
+    )
+    if min(fixed, stack) < 0:
+        raise InputError("the descriptor gives a segment a negative size")
+    if (total := fixed + program.launch.shared_bytes) > _LDS_BYTES:
+        raise InputError(f"a block has {_LDS_BYTES} bytes of LDS, but this one needs {total}")
+    stack += _DYNAMIC_STACK if descriptor.get("uses_dynamic_stack") else 0
+    if fixed:
+        program.memory.add_shared("shared memory", fixed)
+    program.memory.dynamic_shared(align=1)  # the compiler has padded the fixed part already
+    if stack:
+        program.memory.add_local("the stack", stack)
+    return total, stack
+
+
+def _words(address: int) -> tuple[int, int]:
+    return address & U32.mask, address >> 32
+
+
+def _dispatch_packet(launch: Launch, lds: int, stack: int, arguments: int) -> bytes:
+    """HSA's hsa_kernel_dispatch_packet_t, which counts the grid in threads."""
+    grid = (min(a * b, U32.max) for a, b in zip(launch.grid, launch.block, strict=True))
+    return struct.pack("<5H2x5I8xQ16x", 2, 3, *launch.block, *grid, stack, lds, arguments)
+
+
+def _set_scalars(program: Program, kernel: Kernel, lds: int, stack: int) -> None:
+    descriptor = kernel.descriptor
     arguments = program.read_only("the kernel arguments", _kernarg_segment(program, kernel))
-    for name, count in _USER_SGPRS.items():
-        if descriptor.get(f"user_sgpr_{name}"):
-            if name == "kernarg_segment_ptr":
-                for word in range(count):
-                    bits = program.constant(arguments >> 32 * word)
-                    program.emit(move(U32), [program.register(f"s{used + word}")], [bits])
-            used += count
-    following = descriptor.get("user_sgpr_count", used)
-    if following < used:
-        raise InputError(f".amdhsa_user_sgpr_count is {following}, but {used} are enabled")
-    for axis, block_id in zip("xyz", BLOCK_ID, strict=True):
-        if descriptor.get(f"system_sgpr_workgroup_id_{axis}", axis == "x"):
-            program.emit(move(U32), [program.register(f"s{following}")], [block_id])
-            following += 1
+    packet = 0
+    if descriptor.get("user_sgpr_dispatch_ptr"):
+        data = _dispatch_packet(program.launch, lds, stack, arguments)
+        packet = program.read_only("the dispatch packet", data)
+    user = {
+        "private_segment_buffer": SCRATCH_DESCRIPTOR,
+        "dispatch_ptr": _words(packet),
+        "queue_ptr": (0, 0),
+        "kernarg_segment_ptr": _words(arguments),
+        "dispatch_id": (0, 0),
+        "flat_scratch_init": (0, 0),
+        "private_segment_size": (stack,),
+    }
+    words = [word for name in user if descriptor.get(f"user_sgpr_{name}") for word in user[name]]
+    following = descriptor.get("user_sgpr_count", len(words))
+    if following < len(words):
+        raise InputError(f".amdhsa_user_sgpr_count is {following}, but {len(words)} are enabled")
+    system = [
+        block_id
+        for axis, block_id in zip("xyz", BLOCK_ID, strict=True)
+        if descriptor.get(f"system_sgpr_workgroup_id_{axis}", axis == "x")
+    ]
+    if descriptor.get("system_sgpr_private_segment_wavefront_offset"):
+        system.append(program.constant(0))
+    for number, value in (*enumerate(map(program.constant, words)), *enumerate(system, following)):
+        program.emit(move(U32), [program.register(f"s{number}")], [value])
 
 
 def _kernarg_segment(program: Program, kernel: Kernel) -> bytes:
@@ -82,6 +122,7 @@ def _kernarg_segment(program: Program, kernel: Kernel) -> bytes:
     end = max((each.offset + each.size for each in kernel.arguments), default=0)
     if end > (declared := kernel.descriptor.get("kernarg_size") or end):
         raise InputError(f"the arguments take {end} bytes, but .amdhsa_kernarg_size is {declared}")
+    end = min(declared, end + _HIDDEN_BYTES)
     segment = bytearray(end + -end % _KERNARG_ALIGNMENT)
     values, hidden = iter(program.arguments), _hidden_arguments(program.launch)
     for each in kernel.arguments:
@@ -97,7 +138,8 @@ def _kernarg_segment(program: Program, kernel: Kernel) -> bytes:
 
 def _hidden_arguments(launch: Launch) -> dict[str, int]:
     """What the HIP runtime passes beside a kernel's own arguments."""
-    values = {"hidden_none": 0, "hidden_grid_dims": 3}
+    values = {f"hidden_{name}": 0 for name in _SERVICES}
+    values |= {"hidden_grid_dims": 3, "hidden_dynamic_lds_size": launch.shared_bytes}
     for axis, blocks, threads in zip("xyz", launch.grid, launch.block, strict=True):
         values[f"hidden_block_count_{axis}"] = blocks
         values[f"hidden_group_size_{axis}"] = threads

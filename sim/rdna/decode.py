@@ -1,31 +1,41 @@
-"""Decodes an RDNA listing into a program: operands, modifiers, exec and dual issue."""
+"""Decodes an RDNA listing into a program: the kernel, then the functions that it can call."""
 
+import re
 from collections import defaultdict
-from collections.abc import Mapping
-from dataclasses import replace
-from functools import cache
-from typing import Any, NamedTuple
+from functools import lru_cache
 
 from bittrue.errors import InputError
 from bittrue.isa.launch import Launch
 from bittrue.isa.rdna.parse import parse
-from bittrue.isa.rdna.syntax import Instruction, Listing, Name
-from bittrue.sim.operands import Operand
+from bittrue.isa.rdna.syntax import Instruction, Listing
 from bittrue.sim.program import Definition, Program
-from bittrue.sim.rdna import floats, scalar, sdwa, vector  # noqa: F401 (the tables fill ALU)
+from bittrue.sim.rdna import sdwa
 from bittrue.sim.rdna.abi import start_wave
+from bittrue.sim.rdna.alu import Step, bind, bind_pair
+from bittrue.sim.rdna.control import MODE_SETTERS
 from bittrue.sim.rdna.hazards import find_hazards, is_masked
-from bittrue.sim.rdna.memory import MEMORY
-from bittrue.sim.rdna.names import ARCHS, DUAL_ISSUE, table_name
-from bittrue.sim.rdna.operands import Operands, Part
-from bittrue.sim.rdna.table import ALU, IMPLIED, Entry, Role, definition
+from bittrue.sim.rdna.lds import first_guesses
+from bittrue.sim.rdna.linker import Linker
+from bittrue.sim.rdna.names import ARCHS, DUAL_ISSUE, mnemonics, table_name
+from bittrue.sim.rdna.operands import Operands
+from bittrue.sim.rdna.table import ALU, SPECIAL, UnsupportedError
 from bittrue.sim.rdna.timing import TIMING, WAIT
-from bittrue.sim.values import Value
+from bittrue.sim.values import U32, report
 from bittrue.sim.watches import Watches
 
-_MAX_VGPRS = 256
-_ENCODINGS = ("e32", "e64", "sdwa")
-_FLOAT_MODES = {"float_round_mode_32": 0, "float_denorm_mode_32": 3}
+_ENCODING = re.compile(r"(v_\w+?)(?:_e32|_e64)?(?:_(sdwa|dpp))?")
+_OTHER_MODE = "runs in another float mode than the lines above it set, which is unsupported"
+_CHECK_MODE = Definition(lambda mode, assumed: report(mode != assumed, _OTHER_MODE), (U32, U32))
+
+
+def instructions() -> list[str]:
+    """Every mnemonic, without its encoding's suffix, and marked if one architecture lacks it."""
+    known = {arch: set(mnemonics(arch)) for arch in ARCHS}
+    known["gfx1100"] |= {f"v_dual_{name}" for name in DUAL_ISSUE}
+    shared = set.intersection(*known.values())
+    return sorted(
+        [*shared, *(f"{name} ({arch})" for arch in ARCHS for name in known[arch] - shared)]
+    )
 
 
 def decode(text: str, launch: Launch) -> Program:
@@ -34,129 +44,87 @@ def decode(text: str, launch: Launch) -> Program:
         raise InputError(f"the listing is for {listing.arch}, not for {' or '.join(ARCHS)}")
     program = Program(launch, whole_waves=True)
     program.check_kernel(listing.kernels)
-    kernel = listing.kernels[launch.kernel]
-    vgprs = min(kernel.descriptor.get("next_free_vgpr", 0), _MAX_VGPRS)
-    operands = Operands(program, listing.arch, vgprs)
+    kernel, linker = listing.kernels[launch.kernel], Linker(program, listing, launch.kernel)
+    operands = Operands(program, listing.arch, kernel, linker, first_guesses(listing.instructions))
     start_wave(operands, kernel)
-
-    labels = defaultdict(list)
-    for label, index in listing.labels.items():
-        labels[index].append(label)
-    decoder = _Decoder(operands, kernel.descriptor)
     watches = Watches(program, find_hazards(listing, kernel.entry, launch))
-    for index in range(kernel.entry, _end_of_kernel(listing, kernel.entry)):
-        for label in labels[index]:
-            program.place(label)
-        instruction = listing.instructions[index]
-        program.at(instruction.line, instruction.text)
-        if index in watches.watched:
-            watches.emit(index, operands.enabled if is_masked(instruction) else None)
-        decoder.emit(instruction)
+    decoder = _Decoder(operands, listing, watches)
+    for body in linker.functions:
+        if body is not linker.functions[0]:
+            program.report("runs past the last instruction")
+        decoder.emit_function(body)
+    linker.finish()
     return program
 
 
-def _end_of_kernel(listing: Listing, entry: int) -> int:
-    later = (kernel.entry for kernel in listing.kernels.values() if kernel.entry > entry)
-    return min(later, default=len(listing.instructions))
-
-
-class _Step(NamedTuple):
-    definition: Definition
-    dst: list[Operand]
-    src: list[Operand]
-
-
-@cache
-def _together(x: Definition, y: Definition) -> Definition:
-    """Both halves of a dual-issue pair read their sources before either writes."""
-    split = len(x.src)
-
-    def function(*sources: Value) -> Any:
-        return x.function(*sources[:split]), y.function(*sources[split:])
-
-    return Definition(function, x.src + y.src, x.dst + y.dst)
+@lru_cache(maxsize=4096)
+def _look_up(mnemonic: str, arch: str) -> tuple[str, str]:
+    """Its name in the tables, which is empty if there is none, and "sdwa", "dpp" or nothing."""
+    match = _ENCODING.fullmatch(mnemonic)
+    stem, encoding = match.groups("") if match else (mnemonic, "")
+    name = table_name(stem, arch) or ""
+    if encoding and not (name in ALU and (encoding == "dpp" or sdwa.applies(ALU[name], arch))):
+        return "", ""
+    return name, encoding
 
 
 class _Decoder:
-    def __init__(self, operands: Operands, descriptor: Mapping[str, int]) -> None:
-        self._operands, self._program = operands, operands.program
-        self._descriptor = descriptor
-        self._implied = {Role.SCC: operands.scc, Role.VCC: operands.vcc, Role.EXEC: operands.exec}
+    def __init__(self, operands: Operands, listing: Listing, watches: Watches) -> None:
+        self._watches = watches
+        self._operands, self._program, self._listing = operands, operands.program, listing
+        self._labels = defaultdict(list)
+        for label, index in listing.labels.items():
+            self._labels[index].append(label)
+        self._initial_mode = operands.mode
+        # Floats are decoded for the mode that the lines above them set, and a jump can defeat that.
+        self._mode_varies = any(each.mnemonic in MODE_SETTERS for each in listing.instructions)
 
-    def emit(self, instruction: Instruction) -> None:
+    def emit_function(self, body: range) -> None:
+        self._operands.mode, reachable = self._initial_mode, True
+        for index in body:
+            for label in self._labels.get(index, ()):
+                self._operands.linker.place(label)
+                reachable = True
+            instruction = self._listing.instructions[index]
+            if reachable:
+                try:
+                    self._emit(index, instruction)
+                except UnsupportedError as error:
+                    raise self._program.error(str(error)) from None
+            if instruction.mnemonic == "s_trap":  # what follows talks to the trap handler
+                reachable = False
+
+    def _emit(self, index: int, instruction: Instruction) -> None:
         operands, program = self._operands, self._program
+        program.at(instruction.line, instruction.text)
+        if index in self._watches.watched:
+            self._watches.emit(index, operands.enabled if is_masked(instruction) else None)
+        name, encoding = _look_up(instruction.mnemonic, operands.arch)
         if instruction.partner:
-            x, y = self._dual_half(instruction), self._dual_half(instruction.partner)
-            both = _together(x.definition, y.definition)
-            program.emit(both, x.dst + y.dst, x.src + y.src, operands.enabled)
-            return
-        stem, _, encoding = instruction.mnemonic.rpartition("_")
-        if encoding not in _ENCODINGS or not stem.startswith("v_"):
-            stem = instruction.mnemonic
-        name = table_name(stem, operands.arch) or ""
-        selects = encoding == "sdwa"
-        if name in MEMORY:
-            MEMORY[name](operands, instruction)
+            halves = (instruction, instruction.partner)
+            for half in halves:
+                stem = half.mnemonic.removeprefix("v_dual_")
+                if stem == half.mnemonic or stem not in DUAL_ISSUE or operands.arch != "gfx1100":
+                    raise self._unknown(half)
+            self._compute(bind_pair(operands, *halves), "_f32" in instruction.text)
+        elif entry := ALU.get(name):
+            self._compute(bind(operands, entry, instruction, encoding), "mode" in entry.modifiers)
+        elif name in SPECIAL:
+            SPECIAL[name](operands, instruction)
         elif name in TIMING:
             TIMING[name](operands, instruction)
             program.emit(WAIT)
-        elif name in ALU and (not selects or sdwa.applies(ALU[name], operands.arch)):
-            guard = operands.enabled if ALU[name].masked else None
-            program.emit(*self._step(name, instruction, selects), guard)
         else:
             raise self._unknown(instruction)
+
+    def _compute(self, step: Step, reads_mode: bool) -> None:
+        program = self._program
+        if reads_mode and self._mode_varies:
+            modes = [program.state("mode"), program.constant(self._operands.mode.bits)]
+            program.emit(_CHECK_MODE, (), modes, self._operands.enabled)
+        program.emit(*step)
 
     def _unknown(self, instruction: Instruction) -> InputError:
         return self._program.error(
             f"unknown instruction {instruction.mnemonic} for {self._operands.arch}"
         )
-
-    def _dual_half(self, half: Instruction) -> _Step:
-        name = half.mnemonic.removeprefix("v_dual_")
-        if name == half.mnemonic or name not in DUAL_ISSUE or self._operands.arch != "gfx1100":
-            raise self._unknown(half)
-        if name == "cndmask_b32":
-            half = replace(half, operands=(*half.operands, Name("vcc_lo")))
-        return self._step(f"v_{name}", half, selects=False)
-
-    def _step(self, name: str, instruction: Instruction, selects: bool) -> _Step:
-        operands, entry = self._operands, ALU[name]
-        if "_f32" in name:
-            self._check_float_mode()
-        count = sum(each.role not in IMPLIED for each in entry.dst + entry.src)
-        accepted = (*entry.modifiers, *sdwa.MODIFIERS) if selects else entry.modifiers
-        written = iter(operands.expect(instruction, count, accepted))
-        dst = [
-            self._implied.get(each.role) or operands.destination(next(written), each)
-            for each in entry.dst
-        ]
-        parts: list[Part | None] = [None] * len(entry.src)
-        if selects:
-            parts = sdwa.source_fields(self._program, entry, instruction)
-            if entry.dst[0].role is Role.VECTOR:
-                dst[0] = dst[0].seen_as(sdwa.destination_field(self._program, instruction))
-        src = [
-            dst[0]
-            if each.role is Role.OLD
-            else self._implied.get(each.role) or operands.source(next(written), each, part)
-            for each, part in zip(entry.src, parts, strict=True)
-        ]
-        return _Step(definition(entry, **self._options(entry, instruction)), dst, src)
-
-    def _options(self, entry: Entry, instruction: Instruction) -> dict[str, object]:
-        options: dict[str, object] = {}
-        for name, default in entry.modifiers.items():
-            if name in instruction.modifiers:
-                match default, instruction.modifiers[name]:
-                    case False, None:
-                        options[name] = True
-                    case tuple(), (0 | 1, 0 | 1) | (0 | 1, 0 | 1, 0) as flags:
-                        options[name] = flags
-                    case _:
-                        raise self._program.error(f"this value of {name} is not supported")
-        return options
-
-    def _check_float_mode(self) -> None:
-        for name, value in _FLOAT_MODES.items():
-            if self._descriptor.get(name, 0) != value:
-                raise self._program.error(f"floats are supported only with .amdhsa_{name} {value}")

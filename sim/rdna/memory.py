@@ -1,154 +1,203 @@
-"""Scalar loads, global loads and stores, and the permute that borrows the LDS crossbar."""
+"""Scalar loads, and the global, flat, scratch and buffer forms of vector memory access."""
 
-from collections.abc import Callable
-from functools import cache, partial
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
+from bittrue.isa.rdna import syntax
 from bittrue.isa.rdna.syntax import Instruction, Name
-from bittrue.sim.operands import Operand
-from bittrue.sim.program import Definition
-from bittrue.sim.rdna.operands import HALVES, Operands
-from bittrue.sim.rdna.table import Parameter, Role
-from bittrue.sim.values import (
-    BOOL,
-    I8,
-    I16,
-    U8,
-    U16,
-    U32,
-    U64,
-    Type,
-    Value,
-    load,
-    read_lane,
-    select,
-    store,
+from bittrue.sim.functions import join
+from bittrue.sim.operands import NOWHERE, Operand
+from bittrue.sim.rdna.access import (
+    LOADS,
+    STORES,
+    UPDATES,
+    Addressing,
+    Place,
+    Size,
+    Update,
+    loading,
+    storing,
+    updating,
+    values,
+    words,
 )
+from bittrue.sim.rdna.operands import SGPR, VGPR, Operands
+from bittrue.sim.rdna.table import SPECIAL, Parameter, Role, UnsupportedError
+from bittrue.sim.spaces import local
+from bittrue.sim.values import BOOL, I64, U32, U64, Value, report, select
 
+Written = Sequence[syntax.Operand]
 
-class Size(NamedTuple):
-    type: Type
-    words: int = 1  # registers
-    half: str | None = None  # which half of the register, if only one takes part
-
-
-def _words(*counts: int) -> dict[str, Size]:
-    return {f"b{32 * count}": Size(U32, count) for count in counts}
-
-
-def _halves(prefix: str, half: str, **types: Type) -> dict[str, Size]:
-    return {f"{prefix}_{name}": Size(type, half=half) for name, type in types.items()}
-
-
-SIZES = {
-    "s_load": _words(1, 2, 4, 8, 16),
-    "global_load": {
-        "u8": Size(U8),
-        "i8": Size(I8),
-        "u16": Size(U16),
-        "i16": Size(I16),
-        **_words(1, 2, 3, 4),
-        **_halves("d16", "l", u8=U8, i8=I8, b16=U16),
-        **_halves("d16_hi", "h", u8=U8, i8=I8, b16=U16),
-    },
-    "global_store": {
-        "b8": Size(U8),
-        "b16": Size(U16),
-        **_words(1, 2, 3, 4),
-        **_halves("d16_hi", "h", b8=U8, b16=U16),
-    },
-}
-
-_MODIFIERS = ("offset", "glc", "slc", "dlc")  # the last three only steer caches
-_GLOBAL_OFFSETS = {"gfx1100": range(-4096, 4096), "gfx1030": range(-2048, 2048)}
+SCRATCH_DESCRIPTOR = (0, 1 << 31, U32.max, 1 << 23)  # swizzled, and indexed by the lane
+_MODIFIERS = ("offset", "glc", "slc", "dlc")  # the last two only steer caches
+_SIGNED_OFFSETS = {"gfx1100": range(-4096, 4096), "gfx1030": range(-2048, 2048)}
 _SCALAR_OFFSETS = range(-(1 << 20), 1 << 20)
-_ADDRESS = (U64, U32, U64)  # a base, an unsigned index and the instruction's offset
-_SGPR, _SGPR_PAIR = Parameter(U32, Role.SCALAR), Parameter(U64, Role.SCALAR)
-_VGPR, _VGPR_PAIR = Parameter(U32, Role.VECTOR), Parameter(U64, Role.VECTOR)
+_SGPR_PAIR, _VGPR_PAIR = Parameter(U64, Role.SCALAR), Parameter(U64, Role.VECTOR)
+_OFF = Name("off")
 
 
-@cache
-def _load(size: Size, align: int) -> Definition:
-    def function(base: Value, index: Value, offset: Value) -> list[Value]:
-        start = base + index.to(U64)
-        offsets = [offset, *(offset + 4 * word for word in range(1, size.words))]
-        return [load(start, size.type, each, align) for each in offsets]
-
-    return Definition(function, _ADDRESS, (U32,) * size.words)
-
-
-@cache
-def _store(size: Size) -> Definition:
-    def function(base: Value, index: Value, offset: Value, *data: Value) -> None:
-        start = base + index.to(U64)
-        for word, value in enumerate(data):
-            store(start, value, offset + 4 * word if word else offset, align=1)
-
-    return Definition(function, (*_ADDRESS, *(size.type,) * size.words))
-
-
-def _offset(operands: Operands, offset: object, allowed: range) -> Operand:
-    if not (isinstance(offset, int) and offset in allowed):
-        limits = f"{allowed[0]} to {allowed[-1]}"
-        raise operands.program.error(f"the offset must be a number from {limits}, not {offset}")
-    return operands.program.constant(offset)
+def _in_buffer(
+    low: Value,
+    high: Value,
+    records: Value,
+    flags: Value,
+    index: Value,
+    offset: Value,
+    scalar_offset: Value,
+    immediate: Value,
+    zeros: Value,
+) -> list[Place]:
+    """The stack interleaves its lanes' words, so its scalar offsets count for the whole wave."""
+    offset += immediate
+    is_stack = (high == SCRATCH_DESCRIPTOR[1]) & (flags == SCRATCH_DESCRIPTOR[3])
+    swizzled = (high >> 30 != 0) | (flags >> 23).to(BOOL)
+    report(swizzled & ~is_stack, "uses a swizzled buffer, which is unsupported")
+    stride, check = high.field(16, 14), flags.field(28, 2)
+    address = join(low, high & 0xFFFF) + (index * stride + offset).to(U64) + scalar_offset.to(U64)
+    room = select(check == 3, records, select(check == 0, stride, U32.max)).to(I64) - offset.to(I64)
+    room = select(select(check < 2, index < records, records != 0), room, 0)
+    stack = local((low + scalar_offset >> 5) + offset)
+    return [Place(select(is_stack, stack, address), 0, select(is_stack, U32.max, room), zeros)]
 
 
-def scalar_load(size: Size, operands: Operands, instruction: Instruction) -> None:
-    data, base, index = operands.expect(instruction, 3, _MODIFIERS)
-    offset: object = instruction.modifiers.get("offset", 0)
-    if isinstance(index, int) and offset == 0:
-        index, offset = Name("null"), index
-    address = [
-        operands.register(base, *_SGPR_PAIR),
-        operands.register(index, *_SGPR),
-        _offset(operands, offset, _SCALAR_OFFSETS),
+def _in_scalar_buffer(low: Value, high: Value, records: Value, *rest: Value) -> list[Place]:
+    offset, immediate, zeros = rest
+    start, stride = (offset + immediate).to(U64), high.field(16, 14)
+    length = records.to(I64) * select(stride == 0, 1, stride).to(I64)
+    return [Place(join(low, high & 0xFFFF), start, length - start.to(I64), zeros)]
+
+
+_POINTER = Addressing(lambda base, offset: [Place(base, offset)], (U64, U64))
+_INDEXED = Addressing(lambda base, index, at: [Place(base + index.to(U64), at)], (U64, U32, U64))
+_SCRATCH = Addressing(lambda a, b, offset: [Place(local(a + b + offset))], (U32,) * 3)
+_BUFFER = Addressing(_in_buffer, (U32,) * 8 + (U64,))
+_SCALAR = _INDEXED._replace(align=4)
+_SCALAR_BUFFER = Addressing(_in_scalar_buffer, (U32,) * 5 + (U64,), align=4)
+
+Address = tuple[Addressing, list[Operand]]
+
+
+def _offset(operands: Operands, instruction: Instruction, allowed: range) -> Operand:
+    return operands.program.constant(operands.number(instruction, "offset", allowed))
+
+
+def _global(operands: Operands, instruction: Instruction, written: Written) -> Address:
+    index, base = written
+    offset = _offset(operands, instruction, _SIGNED_OFFSETS[operands.arch])
+    if base == _OFF:
+        return _POINTER, [operands.source(index, _VGPR_PAIR), offset]
+    return _INDEXED, [operands.register(base, *_SGPR_PAIR), operands.source(index, VGPR), offset]
+
+
+def _flat(operands: Operands, instruction: Instruction, written: Written) -> Address:
+    offset = _offset(operands, instruction, range(_SIGNED_OFFSETS[operands.arch].stop))
+    return _POINTER, [operands.source(written[0], _VGPR_PAIR), offset]
+
+
+def _scratch(operands: Operands, instruction: Instruction, written: Written) -> Address:
+    parts = [
+        NOWHERE if each == _OFF else operands.register(each, *kind)
+        for each, kind in zip(written, (VGPR, SGPR), strict=True)
     ]
-    operands.program.emit(_load(size, 4), operands.words(data, Role.SCALAR, size.words), address)
+    return _SCRATCH, [*parts, _offset(operands, instruction, _SIGNED_OFFSETS[operands.arch])]
 
 
-def global_access(is_load: bool, size: Size, operands: Operands, instruction: Instruction) -> None:
-    """Any alignment will do, as it does under the HSA runtime."""
-    first, second, base = operands.expect(instruction, 3, _MODIFIERS)
-    data, index = (first, second) if is_load else (second, first)
-    if base == Name("off"):
-        address = [operands.source(index, _VGPR_PAIR), operands.source(Name("null"), _SGPR)]
-    else:
-        address = [operands.register(base, *_SGPR_PAIR), operands.source(index, _VGPR)]
-    offset = instruction.modifiers.get("offset", 0)
-    address.append(_offset(operands, offset, _GLOBAL_OFFSETS[operands.arch]))
-    words = operands.words(data, Role.VECTOR, size.words)
-    if size.half:
-        words = [words[0].seen_as(HALVES[size.half])]
-    if is_load:
-        operands.program.emit(_load(size, 1), words, address, operands.enabled)
-    else:
-        operands.program.emit(_store(size), (), [*address, *words], operands.enabled)
+def _buffer(operands: Operands, instruction: Instruction, written: Written) -> Address:
+    vector, descriptor, scalar = written
+    enabled = [name in instruction.modifiers for name in ("idxen", "offen")]
+    if not any(enabled) and vector != _OFF:
+        raise UnsupportedError(f"{vector} needs offen or idxen")
+    registers = iter(operands.words(vector, Role.VECTOR, sum(enabled)) if any(enabled) else ())
+    return _BUFFER, [
+        *operands.words(descriptor, Role.SCALAR, 4),
+        *(next(registers) if each else NOWHERE for each in enabled),
+        operands.source(scalar, SGPR),
+        _offset(operands, instruction, range(4096)),
+        operands.zeros,
+    ]
 
 
-def _gather(address: Value, offset: Value, data: Value, enabled: Value) -> Value:
-    lane = address + offset >> 2
-    return select(read_lane(enabled, lane), read_lane(data, lane), 0)
+class _Segment(NamedTuple):
+    address: Callable[[Operands, Instruction, Written], Address]
+    count: int  # of the operands that make the address
+    modifiers: tuple[str, ...] = _MODIFIERS
 
 
-_GATHER = Definition(_gather, (U32, U32, U32, BOOL), (U32,))
-
-
-def backward_permute(operands: Operands, instruction: Instruction) -> None:
-    registers = operands.expect(instruction, 3, ["offset"])
-    result, address, data = (operands.source(each, _VGPR) for each in registers)
-    offset = _offset(operands, instruction.modifiers.get("offset", 0), range(1 << 16))
-    sources = [address, offset, data, operands.enabled]
-    operands.program.emit(_GATHER, [result], sources, operands.enabled)
-
-
-_HANDLERS: dict[str, Callable[[Size, Operands, Instruction], None]] = {
-    "s_load": scalar_load,
-    "global_load": partial(global_access, True),
-    "global_store": partial(global_access, False),
+_SEGMENTS = {
+    "global": _Segment(_global, 2),
+    "flat": _Segment(_flat, 1),
+    "scratch": _Segment(_scratch, 2),
+    "buffer": _Segment(_buffer, 3, (*_MODIFIERS, "offen", "idxen")),
 }
-MEMORY: dict[str, Callable[[Operands, Instruction], None]] = {
-    f"{access}_{suffix}": partial(_HANDLERS[access], size)
-    for access, sizes in SIZES.items()
-    for suffix, size in sizes.items()
-} | {"ds_bpermute_b32": backward_permute}
+
+
+def _split_data(segment: _Segment, written: Written) -> tuple[syntax.Operand, Written]:
+    """A buffer's data comes first, and everyone else's second."""
+    at = 0 if segment.address is _buffer else 1
+    return written[at], [*written[:at], *written[at + 1 :]]
+
+
+def _load(segment: _Segment, size: Size, operands: Operands, instruction: Instruction) -> None:
+    data, *written = operands.expect(instruction, segment.count + 1, segment.modifiers)
+    addressing, address = segment.address(operands, instruction, written)
+    definition = loading(addressing, size, "glc" in instruction.modifiers)
+    operands.program.emit(definition, size.registers(operands, data), address, operands.enabled)
+
+
+def _store(segment: _Segment, size: Size, operands: Operands, instruction: Instruction) -> None:
+    written = operands.expect(instruction, segment.count + 1, segment.modifiers)
+    data, rest = _split_data(segment, written)
+    addressing, address = segment.address(operands, instruction, rest)
+    definition = storing(addressing, size, "glc" in instruction.modifiers)
+    sources = address + size.registers(operands, data)
+    operands.program.emit(definition, (), sources, operands.enabled)
+
+
+def _atomic(
+    segment: _Segment, update: Update, operands: Operands, instruction: Instruction
+) -> None:
+    """With glc it returns the old value: a buffer's in place of its data."""
+    returns = "glc" in instruction.modifiers
+    own_result = returns and segment.address is not _buffer
+    written = operands.expect(instruction, segment.count + 1 + own_result, segment.modifiers)
+    data, rest = _split_data(segment, written[own_result:])
+    addressing, address = segment.address(operands, instruction, rest)
+    sources = values(operands, data, update.type, update.data)
+    result = values(operands, written[0], update.type) if own_result else sources[:returns]
+    definition = updating(addressing, update, returns)
+    operands.program.emit(definition, result, address + sources, operands.enabled)
+
+
+def _scalar_load(buffered: bool, size: Size, operands: Operands, instruction: Instruction) -> None:
+    data, base, index = operands.expect(instruction, 3, _MODIFIERS)
+    if isinstance(index, int) and "offset" not in instruction.modifiers:
+        offset = operands.program.constant(operands.within("offset", index, _SCALAR_OFFSETS))
+        address = [NOWHERE, offset]
+    else:
+        address = [operands.register(index, *SGPR), _offset(operands, instruction, _SCALAR_OFFSETS)]
+    if buffered:
+        address = [*operands.words(base, Role.SCALAR, 4)[:3], *address, operands.zeros]
+    else:
+        address = [operands.register(base, *_SGPR_PAIR), *address]
+    definition = loading(_SCALAR_BUFFER if buffered else _SCALAR, size)
+    operands.program.emit(definition, operands.words(data, Role.SCALAR, size.words), address)
+
+
+_CLAMPED = {"csub_u32": Update(lambda old, x: select(old < x, 0, old - x), U32)}
+
+for suffix, size in words(1, 2, 4, 8, 16).items():
+    SPECIAL[f"s_load_{suffix}"] = partial(_scalar_load, False, size)
+    SPECIAL[f"s_buffer_load_{suffix}"] = partial(_scalar_load, True, size)
+for name, segment in _SEGMENTS.items():
+    for suffix, size in LOADS.items():
+        SPECIAL[f"{name}_load_{suffix}"] = partial(_load, segment, size)
+    for suffix, size in STORES.items():
+        SPECIAL[f"{name}_store_{suffix}"] = partial(_store, segment, size)
+for name, updates in (
+    ("global", UPDATES | _CLAMPED),
+    ("buffer", UPDATES | _CLAMPED),
+    ("flat", UPDATES),
+):
+    for suffix, update in updates.items():
+        SPECIAL[f"{name}_atomic_{suffix}"] = partial(_atomic, _SEGMENTS[name], update)

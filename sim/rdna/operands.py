@@ -2,19 +2,33 @@
 
 import operator
 import struct
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 
 from bittrue.errors import InputError
 from bittrue.isa.rdna import syntax
-from bittrue.isa.rdna.syntax import Instruction, Modified, Name, Register
+from bittrue.isa.rdna.syntax import Instruction, Kernel, Modified, Name, Register, Relocation
 from bittrue.sim.operands import LANE_MASK, NOWHERE, UNIFORM, Operand, View, pair
 from bittrue.sim.program import Program
-from bittrue.sim.rdna.table import Parameter, Role
-from bittrue.sim.values import I16, I32, U16, U32, Slot, Type, Value
+from bittrue.sim.rdna.linker import Linker
+from bittrue.sim.rdna.mode import FloatMode
+from bittrue.sim.rdna.table import Flags, Parameter, Role
+from bittrue.sim.spaces import LOCAL, SHARED
+from bittrue.sim.values import BOOL, F16, F64, I16, I32, U16, U32, U64, Slot, Type, Value
 
-SGPRS = 106
+SGPRS, VGPRS = 106, 256
+SGPR, VGPR = Parameter(U32, Role.SCALAR), Parameter(U32, Role.VECTOR)
 _INLINE_INTEGERS = range(-16, 65)
+_INLINE_FLOATS = (0.5, 1.0, 2.0, 4.0, -0.5, -1.0, -2.0, -4.0, 0.15915494309189532)
+_SOURCES = (Role.ANY, Role.HALVES, Role.MIXED)
+_APERTURES = {
+    "src_shared_base": SHARED,
+    "src_shared_limit": SHARED + U32.max,
+    "src_private_base": LOCAL,
+    "src_private_limit": LOCAL + U32.max,
+}
 _NAMED = {
     **{name: (name,) for name in ("vcc_lo", "vcc_hi", "exec_lo", "exec_hi", "m0")},
     **{name: (f"{name}_lo", f"{name}_hi") for name in ("vcc", "exec")},
@@ -22,7 +36,7 @@ _NAMED = {
 _WANTED = {
     Role.SCALAR: "a scalar operand",
     Role.VECTOR: "a vector register",
-    Role.ANY: "an operand",
+    **dict.fromkeys(_SOURCES, "an operand"),
     Role.MASK: "a lane mask",
     Role.SHORT: "a constant",
     Role.LABEL: "a label",
@@ -56,12 +70,46 @@ HALVES = {"l": Part(0, 16), "h": Part(16, 16)}
 class Operands:
     """Every lane holds a copy of each scalar register, and all 32 always run."""
 
-    def __init__(self, program: Program, arch: str, vgprs: int) -> None:
-        self.program, self.arch = program, arch
-        self._limits = {"v": vgprs, "s": SGPRS}
+    def __init__(
+        self, program: Program, arch: str, kernel: Kernel, linker: Linker, guesses: Collection[int]
+    ) -> None:
+        self.program, self.arch, self.linker = program, arch, linker
+        self.guesses = guesses  # the lines of loads that may race
+        self.mode = FloatMode.initial(kernel.descriptor)  # as of the instruction being decoded
+        self.limits = {"v": min(kernel.descriptor.get("next_free_vgpr", 0), VGPRS), "s": SGPRS}
         self.scc, self.vcc = program.register("scc"), program.register("vcc_lo")
         self.exec = program.register("exec_lo").seen_as(UNIFORM)  # v_cmpx writes it under itself
         self.enabled = self.exec.seen_as(LANE_MASK)
+        self.implied = {
+            Parameter(BOOL, Role.SCC): self.scc,
+            Parameter(BOOL, Role.VCC): self.vcc.seen_as(LANE_MASK),
+            Parameter(U32, Role.VCC): self.vcc,
+            Parameter(BOOL, Role.EXEC): self.enabled,
+            Parameter(U32, Role.EXEC): self.exec,
+            Parameter(U64, Role.EXEC): pair(self.exec, program.register("exec_hi")),
+        }
+        self._known: dict[tuple[str, int, int, str | None, Type, Role], Operand] = {}
+
+    @cached_property
+    def zeros(self) -> Operand:
+        """The address of what a buffer reads past its range."""
+        return self.program.constant(self.program.read_only("zeros", bytes(4)))
+
+    def within(self, name: str, value: object, allowed: range) -> int:
+        if not (isinstance(value, int) and value in allowed):
+            limits = f"{allowed[0]} to {allowed[-1]}"
+            raise self.program.error(f"the {name} must be a number from {limits}, not {value}")
+        return value
+
+    def number(self, instruction: Instruction, name: str, allowed: range, default: int = 0) -> int:
+        return self.within(name, instruction.modifiers.get(name, default), allowed)
+
+    def flags(self, instruction: Instruction, name: str, fill: int = 0) -> Flags:
+        """A modifier such as op_sel:[1,0], filled up to four flags."""
+        given = instruction.modifiers.get(name, ())
+        if not (isinstance(given, tuple) and len(given) <= 4 and set(given) <= {0, 1}):
+            raise self.program.error(f"this value of {name} is not supported")
+        return given + (fill,) * (4 - len(given))
 
     def expect(
         self, instruction: Instruction, count: int, modifiers: Collection[str] = ()
@@ -88,9 +136,9 @@ class Operands:
 
     def _registers(self, register: Register) -> list[Operand]:
         file, first, count = register.file, register.index, register.count
-        if first + count > self._limits[file]:
+        if first + count > self.limits[file]:
             raise self.program.error(
-                f"{file}{first + count - 1} is beyond the kernel's {self._limits[file]} "
+                f"{file}{first + count - 1} is beyond the kernel's {self.limits[file]} "
                 f"{file.upper()}GPRs"
             )
         if file == "s" and first % min(count, 4):
@@ -98,32 +146,56 @@ class Operands:
         return [self.program.register(f"{file}{n}") for n in range(first, first + count)]
 
     def destination(self, operand: syntax.Operand, parameter: Parameter) -> Operand:
-        register = self.register(operand, *parameter)
-        narrow = parameter.type.bits == 16 and register.view not in HALVES.values()
+        type, role = parameter
+        if role is Role.HIGH:
+            return self.register(operand, type, Role.VECTOR).seen_as(HALVES["h"])
+        register = self.register(operand, type, role)
+        narrow = type.bits == 16 and register.view not in HALVES.values()
         return register.seen_as(HALVES["l"]) if narrow else register
 
     def source(
-        self, operand: syntax.Operand, parameter: Parameter, part: Part | None = None
+        self,
+        operand: syntax.Operand,
+        parameter: Parameter,
+        part: View | None = None,
+        moved: Callable[[Operand], Operand] | None = None,
     ) -> Operand:
-        """`part` is the field that SDWA selects."""
+        """`part` is the field that SDWA or op_sel selects, and `moved` is what DPP does."""
         type, role = parameter
         match operand:
-            case Modified("sext", inner) if part and not type.floating:
+            case Register():
+                vector = operand.file == "v" and role in _SOURCES
+                value = self.register(operand, type, Role.VECTOR if vector else role)
+            case int() | float() if role in (Role.SCALAR, Role.SHORT, *_SOURCES):
+                value = self.program.constant(self._bits(operand, type, role))
+            case Modified("sext", inner) if isinstance(part, Part) and type != F16:
                 return self.source(inner, parameter, Part(part.position, part.width, signed=True))
             case Modified("neg" | "abs", inner) if type.floating:
                 function = operator.neg if operand.modifier == "neg" else operator.abs
-                return self.source(inner, parameter, part).map(function)
+                return self.source(inner, parameter, part, moved).map(function)
             case Name(label) if role is Role.LABEL:
                 return self.program.label(label)
-            case int() | float() if role in (Role.SCALAR, Role.ANY, Role.SHORT):
-                value = self.program.constant(self._bits(operand, type, role))
+            case Name(name) if name in _APERTURES and role in (Role.SCALAR, Role.ANY):
+                value = self.program.constant(_APERTURES[name])
+            case Name("scc" | "src_scc") if role in (Role.SCALAR, Role.ANY):
+                value = self.scc.seen_as(Part(0, 1))
+            case Relocation() if type.bits == 32 and role in (Role.SCALAR, Role.ANY) and not part:
+                value = self.linker.relocated(operand)
             case _:
-                if role is Role.ANY and isinstance(operand, Register) and operand.file == "v":
-                    role = Role.VECTOR
                 value = self.register(operand, type, role)
-        return value.seen_as(part) if part else value
+        value = value.seen_as(part) if part else value
+        return moved(value) if moved else value
 
     def register(self, operand: syntax.Operand, type: Type, role: Role) -> Operand:
+        if not isinstance(operand, Register):
+            return self._register(operand, type, role)
+        key = (operand.file, operand.index, operand.count, operand.half, type, role)
+        known = self._known.get(key)
+        if known is None:
+            known = self._known[key] = self._register(operand, type, role)
+        return known
+
+    def _register(self, operand: syntax.Operand, type: Type, role: Role) -> Operand:
         if role in (Role.SHORT, Role.LABEL):
             raise self._unfit(operand, role, None)
         halved = type.bits == 16 and role is Role.VECTOR and self.arch == "gfx1100"
@@ -136,12 +208,14 @@ class Operands:
 
     def _bits(self, number: float, type: Type, role: Role) -> int:
         if isinstance(number, float):
-            if type.bits in (24, 32) and role is not Role.SHORT and abs(number) < 3.4028235e38:
-                return int.from_bytes(struct.pack("<f", number), "little")
-            raise self.program.error(f"the constant {number} is not supported in this place")
+            return self._float_bits(number, F16 if role is Role.HALVES else type, role)
         if number >> 63 == 1:
             number -= 1 << 64
         if number in _INLINE_INTEGERS and role is not Role.SHORT:
+            return number
+        if type == F64 and I32.min <= number <= U32.max:
+            return number << 32  # a literal is a double's upper word
+        if type == F64 and not number & U32.mask:
             return number
         # A literal has at most 32 bits. A wider operand extends it by its own type's sign.
         signed, unsigned = (I16, U16) if role is Role.SHORT or type.bits == 16 else (I32, U32)
@@ -149,6 +223,17 @@ class Operands:
             raise self.program.error(f"the constant {number:#x} needs over {signed.bits} bits")
         sign = signed.sign if type.signed else 0
         return (number & unsigned.mask ^ sign) - sign
+
+    def _float_bits(self, number: float, type: Type, role: Role) -> int:
+        code = "e" if type == F16 else {24: "f", 32: "f", 64: "d"}.get(type.bits)
+        if code and role is not Role.SHORT:
+            with suppress(OverflowError):
+                bits = int.from_bytes(struct.pack(f"<{code}", number), "little")
+                if code != "d" or number in _INLINE_FLOATS:
+                    return bits
+                if type == F64:
+                    return bits & ~U32.mask
+        raise self.program.error(f"the constant {number} is not supported in this place")
 
     def _unfit(self, operand: syntax.Operand, role: Role, bits: int | None) -> InputError:
         size = f" of {bits} bits" if bits else ""

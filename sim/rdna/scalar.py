@@ -17,6 +17,7 @@ from bittrue.sim.values import (
     Type,
     Value,
     branch,
+    constant,
     exit_lanes,
     select,
     trap,
@@ -104,6 +105,19 @@ LOGIC: dict[str, Binary] = {
 }
 
 
+def spread(a: Value, source: int, target: int, count: int) -> Value:
+    """Each of `count` fields of `source` bits gives `target` bits, set if any of its own is."""
+    result = constant(0, U64)
+    for index in range(count):
+        result |= select(a.field(source * index, source) != 0, 2**target - 1, 0).to(U64) << (
+            target * index
+        )
+    return result
+
+
+scalar("s_bitreplicate_b64_b32", (U32,), (U64,), lambda a: spread(a, 1, 2, 32))
+
+
 def define_bitwise(word: Type) -> None:
     bits, top, signed = word.bits, word.bits - 1, Type(word.bits, signed=True)
     old = Parameter(word, Role.OLD)
@@ -120,6 +134,8 @@ def define_bitwise(word: Type) -> None:
     for name, function in LOGIC.items():
         nonzero(f"s_{name}_b{bits}", (word, word), word, function)
     nonzero(f"s_not_b{bits}", (word,), word, operator.invert)
+    nonzero(f"s_wqm_b{bits}", (word,), word, lambda a: spread(a, 4, 4, bits // 4))
+    nonzero(f"s_quadmask_b{bits}", (word,), word, lambda a: spread(a, 4, 1, bits // 4))
     nonzero(f"s_lshl_b{bits}", (word, U32), word, lambda a, n: a << (n & top))
     nonzero(f"s_lshr_b{bits}", (word, U32), word, lambda a, n: a >> (n & top))
     nonzero(f"s_ashr_i{bits}", (signed, U32), signed, lambda a, n: a >> (n & top))
@@ -155,9 +171,20 @@ def save_exec(combine: Binary, a: Value, saved: Value) -> tuple[Value, Value, Va
     return lanes, saved, lanes != 0
 
 
+def write_exec(combine: Binary, a: Value, old: Value) -> tuple[Value, Value, Value]:
+    lanes = combine(a, old)
+    return lanes, lanes, lanes != 0
+
+
 NOT0: dict[str, Binary] = {"and_not0": lambda a, b: ~a & b, "or_not0": lambda a, b: ~a | b}
-for name, combine in (LOGIC | NOT0).items():
-    scalar(f"s_{name}_saveexec_b32", (U32, EXEC), (EXEC, U32, SCC), partial(save_exec, combine))
+for word in (U32, U64):
+    lanes = Parameter(word, Role.EXEC)
+    for name, combine in (LOGIC | NOT0).items():
+        saving = partial(save_exec, combine)
+        scalar(f"s_{name}_saveexec_b{word.bits}", (word, lanes), (lanes, word, SCC), saving)
+        if name.startswith("and_not"):
+            writing = partial(write_exec, combine)
+            scalar(f"s_{name}_wrexec_b{word.bits}", (word, lanes), (lanes, word, SCC), writing)
 
 scalar("s_branch", (LABEL,), (), branch)
 scalar("s_cbranch_scc0", (LABEL, SCC), (), lambda target, scc: branch(target, ~scc))

@@ -26,7 +26,7 @@ _UNUSED = {
 
 
 def applies(entry: Entry, arch: str) -> bool:
-    data = [each for each in entry.src if each.role is not Role.MASK]
+    data = [each for each in entry.src if each.role not in (Role.MASK, Role.OLD)]
     plain = all(each.role is Role.ANY and each.type.bits <= 32 for each in data)
     return arch == "gfx1030" and len(data) <= 2 and plain
 
@@ -38,9 +38,9 @@ def source_fields(program: Program, entry: Entry, instruction: Instruction) -> l
     ]
 
 
-def destination_field(program: Program, instruction: Instruction) -> Part:
+def destination_field(program: Program, entry: Entry, instruction: Instruction) -> Part:
     field = _choice(program, instruction, "dst_sel", _FIELDS)
-    if "clamp" in instruction.modifiers and field.width < 32:
+    if "clamp" in instruction.modifiers and field.width < entry.dst[0].type.bits:
         raise program.error("clamp is not supported together with a narrow dst_sel")
     return Part(field.position, field.width, **_choice(program, instruction, "dst_unused", _UNUSED))
 

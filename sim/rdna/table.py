@@ -1,26 +1,41 @@
 """The table of ALU instructions, under their gfx1100 names, and the words it is written in.
 
-A definition's keyword-only parameters are the modifiers that its instruction accepts.
+A definition's keyword-only parameters are the modifiers that its instruction accepts. One
+named `mode` is given the float mode instead.
 """
+
+from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from enum import Enum, auto
-from functools import cache, partial
-from typing import NamedTuple
+from enum import IntEnum, auto
+from functools import cache, cached_property, partial
+from typing import TYPE_CHECKING, NamedTuple
 
 from bittrue.sim.program import Definition
 from bittrue.sim.values import BOOL, I16, I32, I64, U16, U32, U64, Type, Value
 
+if TYPE_CHECKING:
+    from bittrue.isa.rdna.syntax import Instruction
+    from bittrue.sim.rdna.operands import Operands
+
 Function = Callable[..., Value | Sequence[Value] | None]
+Flags = tuple[int, ...]  # a modifier such as op_sel:[1,0,0]
 
 TYPES = {"i16": I16, "u16": U16, "i32": I32, "u32": U32, "i64": I64, "u64": U64}
 
 
-class Role(Enum):
+class UnsupportedError(Exception):
+    """Something is wrong with the instruction at hand. The decoder adds its line and text."""
+
+
+class Role(IntEnum):
     SCALAR = auto()  # an SGPR or, as a source, a constant
     VECTOR = auto()  # a VGPR
     ANY = auto()
+    HALVES = auto()  # any source with two f16s, where a float constant is the low one
+    MIXED = auto()  # any source with an f32 or, as op_sel_hi says, an f16
+    HIGH = auto()  # the high half of a VGPR
     MASK = auto()  # an SGPR that has a bit for each lane
     SHORT = auto()  # a 16-bit constant, extended as the parameter's type says
     LABEL = auto()
@@ -28,7 +43,7 @@ class Role(Enum):
     SCC = auto()
     VCC = auto()
     EXEC = auto()
-    OLD = auto()  # what the first destination holds
+    OLD = auto()  # what a destination holds: the first, then the second
 
 
 IMPLIED = frozenset({Role.SCC, Role.VCC, Role.EXEC, Role.OLD})
@@ -53,10 +68,16 @@ class Entry:
     dst: tuple[Parameter, ...]
     masked: bool  # whether it acts only in the lanes that exec enables
 
-    @property
+    @cached_property
+    def written(self) -> int:
+        """How many operands the listing gives it."""
+        return sum(each.role not in IMPLIED for each in self.dst + self.src)
+
+    @cached_property
     def modifiers(self) -> dict[str, object]:
         """Those it accepts, with their defaults."""
-        return getattr(self.function, "__kwdefaults__", None) or {}
+        function = self.function.func if isinstance(self.function, partial) else self.function
+        return getattr(function, "__kwdefaults__", None) or {}
 
 
 @cache
@@ -66,6 +87,8 @@ def definition(entry: Entry, **modifiers: object) -> Definition:
 
 
 ALU: dict[str, Entry] = {}
+# The instructions that read their own operands and emit their own steps.
+SPECIAL: dict[str, Callable[[Operands, Instruction], None]] = {}
 
 
 def _with_role(parameters: Parameters, role: Role) -> tuple[Parameter, ...]:

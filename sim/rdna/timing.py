@@ -25,6 +25,10 @@ def wait_for_counter(operands: Operands, instruction: Instruction) -> None:
         raise operands.program.error(f"{instruction.mnemonic} takes null and a number")
 
 
+def no_operands(operands: Operands, instruction: Instruction) -> None:
+    operands.expect(instruction, 0)
+
+
 def send_message(operands: Operands, instruction: Instruction) -> None:
     if instruction.operands or instruction.modifiers != {"sendmsg": "MSG_DEALLOC_VGPRS"}:
         raise operands.program.error("the only message supported is MSG_DEALLOC_VGPRS")
@@ -38,6 +42,10 @@ TIMING: dict[str, Callable[[Operands, Instruction], None]] = {
     **dict.fromkeys(
         ("s_nop", "s_sleep", "s_clause", "s_setprio", "s_set_inst_prefetch_distance"),
         partial(number_or_fields, ()),
+    ),
+    **dict.fromkeys(
+        ("v_nop", "buffer_gl0_inv", "buffer_gl1_inv", "s_dcache_inv", "s_gl1_inv", "s_icache_inv"),
+        no_operands,
     ),
     "s_sendmsg": send_message,
 }

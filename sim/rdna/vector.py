@@ -17,19 +17,25 @@ from bittrue.sim.functions import (
     reverse_bits,
     saturate,
 )
+from bittrue.sim.floats import pack, unpack
+from bittrue.sim.rdna.operands import SGPR, VGPR
 from bittrue.sim.rdna.scalar import ORDERS, add, subtract, subtract_with_borrow
 from bittrue.sim.rdna.table import (
     EXEC,
     MASK,
     TYPES,
     Parameter,
+    Parameters,
     Role,
+    UnsupportedError,
     scalar,
     vector,
 )
 from bittrue.sim.values import (
     BOOL,
+    F16,
     F32,
+    U8,
     I16,
     I32,
     I64,
@@ -38,7 +44,6 @@ from bittrue.sim.values import (
     U64,
     Type,
     Value,
-    ballot,
     constant,
     lane_id,
     read_lane,
@@ -46,8 +51,6 @@ from bittrue.sim.values import (
 )
 
 I24, U24 = Type(24, signed=True), Type(24)
-VGPR = Parameter(U32, Role.VECTOR)
-SGPR = Parameter(U32, Role.SCALAR)
 
 
 def clampable(name: str, src: tuple[Type, ...], dst: Type, exact: Callable[..., Value]) -> None:
@@ -80,7 +83,7 @@ for suffix in ("i16", "u16", "i32", "u32"):
     vector(f"v_max3_{suffix}", three, (word,), lambda a, b, c: maximum(maximum(a, b), c))
     vector(f"v_med3_{suffix}", three, (word,), median)
 clampable("v_subrev_nc_u32", (U32, U32), U32, lambda a, b: b - a)
-vector("v_mul_lo_u16", (U16, U16), (U16,), operator.mul)
+clampable("v_mul_lo_u16", (U16, U16), U16, operator.mul)
 vector("v_mul_lo_u32", (U32, U32), (U32,), operator.mul)
 
 
@@ -107,13 +110,24 @@ def define_products(sign: str, half: Type, short: Type, word: Type, wide: Type) 
 define_products("i", I16, I24, I32, I64)
 define_products("u", U16, U24, U32, U64)
 
-vector("v_add_co_u32", (U32, U32), (U32, MASK), add)
-vector("v_sub_co_u32", (U32, U32), (U32, MASK), subtract)
-vector("v_subrev_co_u32", (U32, U32), (U32, MASK), lambda a, b: subtract(b, a))
-CARRY_IN, CARRY_OUT = (U32, U32, MASK), (U32, MASK)
-vector("v_add_co_ci_u32", CARRY_IN, CARRY_OUT, add_with_carry)
-vector("v_sub_co_ci_u32", CARRY_IN, CARRY_OUT, subtract_with_borrow)
-vector("v_subrev_co_ci_u32", CARRY_IN, CARRY_OUT, lambda a, b, c: subtract_with_borrow(b, a, c))
+
+def with_carry(
+    name: str, src: Parameters, limit: int, exact: Callable[..., tuple[Value, Value]]
+) -> None:
+    def function(*sources: Value, clamp: bool = False) -> tuple[Value, Value]:
+        result, carry = exact(*sources)
+        return select(carry, limit, result) if clamp else result, carry
+
+    vector(name, src, (U32, MASK), function)
+
+
+CARRY_IN = (U32, U32, MASK)
+with_carry("v_add_co_u32", (U32, U32), U32.max, add)
+with_carry("v_sub_co_u32", (U32, U32), 0, subtract)
+with_carry("v_subrev_co_u32", (U32, U32), 0, lambda a, b: subtract(b, a))
+with_carry("v_add_co_ci_u32", CARRY_IN, U32.max, add_with_carry)
+with_carry("v_sub_co_ci_u32", CARRY_IN, 0, subtract_with_borrow)
+with_carry("v_subrev_co_ci_u32", CARRY_IN, 0, lambda a, b, c: subtract_with_borrow(b, a, c))
 
 
 def define_shifts(word: Type) -> None:
@@ -129,6 +143,8 @@ for word in (U16, U32, U64):
     define_shifts(word)
 for word in (U16, U32):
     vector(f"v_mov_b{word.bits}", (word,), (word,), lambda a: a)
+    old = Parameter(word, Role.OLD)
+    vector(f"v_swap_b{word.bits}", (old, old), (word, word), lambda a, b: (b, a))
     vector(f"v_not_b{word.bits}", (word,), (word,), operator.invert)
     vector(f"v_and_b{word.bits}", (word, word), (word,), operator.and_)
     vector(f"v_or_b{word.bits}", (word, word), (word,), operator.or_)
@@ -171,6 +187,43 @@ def permute(high: Value, low: Value, selectors: Value) -> Value:
 vector("v_perm_b32", THREE, ONE, permute)
 
 
+def differences(element: Type, a: Value, b: Value, c: Value, masked: bool = False) -> Value:
+    """Adds the absolute differences to `c`. With `masked`, zeros in `b` are left out."""
+    for x, y in zip(unpack(a.to(U32), element), unpack(b.to(U32), element), strict=True):
+        difference = (maximum(x, y) - minimum(x, y)).to(c.type)
+        c += select(y == 0, 0, difference) if masked else difference
+    return c
+
+
+def sliding_differences(a: Value, b: Value, c: Value, masked: bool = False) -> Value:
+    totals = enumerate(unpack(c, U16))
+    return pack([differences(U8, a >> 8 * index, b, total, masked) for index, total in totals])
+
+
+def average_bytes(a: Value, b: Value, rounding: Value) -> Value:
+    sums = (a.field(at, 8) + b.field(at, 8) + rounding.field(at, 1) for at in range(0, 32, 8))
+    return pack([(total >> 1).to(U8) for total in sums])
+
+
+def narrow_both(type: Type, *wide: Value) -> Value:
+    return pack([saturate(each, type) for each in wide])
+
+
+for element in (U8, U16, U32):
+    clampable(f"v_sad_u{element.bits}", THREE, U32, partial(differences, element))
+clampable("v_msad_u8", THREE, U32, partial(differences, U8, masked=True))
+clampable("v_sad_hi_u8", THREE, U32, lambda a, b, c: (differences(U8, a, b, c.like(0)) << 16) + c)
+for name, masked in (("qsad", False), ("mqsad", True)):
+    sliding = partial(sliding_differences, masked=masked)
+    vector(f"v_{name}_pk_u16_u8", (U64, U32, U64), (U64,), sliding)
+vector("v_lerp_u8", THREE, ONE, average_bytes)
+vector("v_cvt_i32_i16", (I16,), (I32,), lambda a: a)
+vector("v_cvt_u32_u16", (U16,), ONE, lambda a: a)
+vector("v_cvt_pk_i16_i32", (I32, I32), ONE, partial(narrow_both, I16))
+vector("v_cvt_pk_u16_u32", TWO, ONE, partial(narrow_both, U16))
+vector("v_sat_pk_u8_i16", ONE, (U16,), lambda a: narrow_both(U8, *unpack(a, I16)))
+
+
 def dot_product(width: int) -> Callable[..., Value]:
     def function(a: Value, b: Value, c: Value, *, clamp: bool = False) -> Value:
         return saturate(dot(a, b, c.to(I64), width), c.type) if clamp else dot(a, b, c, width)
@@ -184,6 +237,8 @@ def mixed_dot_product(width: int) -> Callable[..., Value]:
     def function(
         a: Value, b: Value, c: Value, *, neg_lo: tuple[int, ...] = (0, 0, 0), clamp: bool = False
     ) -> Value:
+        if neg_lo[2]:
+            raise UnsupportedError("this value of neg_lo is not supported")
         a, b = a.to(I32 if neg_lo[0] else U32), b.to(I32 if neg_lo[1] else U32)
         return dot_product(width)(a, b, c, clamp=clamp)
 
@@ -198,19 +253,21 @@ vector("v_dot8_i32_iu4", (U32, U32, I32), (I32,), mixed_dot_product(4))
 vector("v_dot4c_i32_i8", (I32, I32, Parameter(I32, Role.OLD)), (I32,), dot)
 
 
-def compare_into_exec(compare: Callable[[Value, Value], Value], a: Value, b: Value) -> Value:
-    return ballot(compare(a, b))
+def comparison(name: str, src: Parameters, compare: Callable[..., Value]) -> None:
+    """v_cmp writes a lane mask, and v_cmpx writes exec."""
+    vector(f"v_cmp_{name}", src, (MASK,), compare)
+    vector(f"v_cmpx_{name}", src, (Parameter(BOOL, Role.EXEC),), compare)
 
 
-for name, compare in (ORDERS | {"eq": operator.eq, "ne": operator.ne}).items():
-    for suffix, word in TYPES.items():
-        vector(f"v_cmp_{name}_{suffix}", (word, word), (MASK,), compare)
-        vector(
-            f"v_cmpx_{name}_{suffix}", (word, word), (EXEC,), partial(compare_into_exec, compare)
-        )
-# Its sources are F32 because it takes the modifiers that negate a float and clear its sign.
+for suffix, word in TYPES.items():
+    for name, compare in (ORDERS | {"eq": operator.eq, "ne": operator.ne}).items():
+        comparison(f"{name}_{suffix}", (word, word), compare)
+    if word.bits > 16:
+        comparison(f"f_{suffix}", (word, word), lambda a, b: constant(0, BOOL))
+        comparison(f"t_{suffix}", (word, word), lambda a, b: constant(1, BOOL))
+# Their sources are floats because they take the modifiers that negate a float and clear its sign.
 vector("v_cndmask_b32", (F32, F32, MASK), (F32,), lambda a, b, mask: select(mask, b, a))
-vector("v_cndmask_b16", (U16, U16, MASK), (U16,), lambda a, b, mask: select(mask, b, a))
+vector("v_cndmask_b16", (F16, F16, MASK), (F16,), lambda a, b, mask: select(mask, b, a))
 
 vector("v_mbcnt_lo_u32_b32", TWO, ONE, lambda a, b: popcount(a & ones(lane_id(), U32)) + b)
 vector("v_mbcnt_hi_u32_b32", TWO, ONE, lambda _, b: b)  # a wave of 32 has no lanes up there

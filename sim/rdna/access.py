@@ -1,0 +1,185 @@
+"""What loads, stores and atomics do, however their address is formed."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
+from typing import NamedTuple
+
+from bittrue.isa.rdna import syntax
+from bittrue.sim import floats
+from bittrue.sim.floats import Mode, Nan
+from bittrue.sim.functions import maximum, minimum
+from bittrue.sim.operands import Operand, pair
+from bittrue.sim.program import Definition
+from bittrue.sim.rdna.operands import HALVES, Operands
+from bittrue.sim.rdna.table import Role
+from bittrue.sim.spaces import atomic
+from bittrue.sim.values import (
+    F32,
+    F64,
+    I8,
+    I16,
+    U8,
+    U16,
+    U32,
+    U64,
+    Type,
+    Value,
+    load,
+    only_if,
+    select,
+    store,
+)
+
+
+class Size(NamedTuple):
+    type: Type
+    words: int = 1  # registers
+    half: str | None = None  # which half of the register, if only one takes part
+
+    def registers(self, operands: Operands, operand: syntax.Operand) -> list[Operand]:
+        words = operands.words(operand, Role.VECTOR, self.words)
+        return [words[0].seen_as(HALVES[self.half])] if self.half else words
+
+
+def words(*counts: int) -> dict[str, Size]:
+    return {f"b{32 * count}": Size(U32, count) for count in counts}
+
+
+def _halves(prefix: str, half: str, **types: Type) -> dict[str, Size]:
+    return {f"{prefix}_{name}": Size(type, half=half) for name, type in types.items()}
+
+
+LOADS = {
+    **{"u8": Size(U8), "i8": Size(I8), "u16": Size(U16), "i16": Size(I16)},
+    **words(1, 2, 3, 4),
+    **_halves("d16", "l", u8=U8, i8=I8, b16=U16),
+    **_halves("d16_hi", "h", u8=U8, i8=I8, b16=U16),
+}
+STORES = {
+    **{"b8": Size(U8), "b16": Size(U16)},
+    **words(1, 2, 3, 4),
+    **_halves("d16_hi", "h", b8=U8, b16=U16),
+}
+
+
+class Place(NamedTuple):
+    """Where an access starts. A buffer drops whatever lies past its range, and reads it as 0."""
+
+    base: Value
+    offset: Value | int = 0
+    room: Value | None = None  # bytes left in the buffer
+    zeros: Value | None = None  # the address of some
+
+    def at(self, distance: int) -> Value | int:
+        return self.offset + distance if distance else self.offset
+
+
+class Addressing(NamedTuple):
+    """Gives one place, or two for the LDS instructions that reach two."""
+
+    places: Callable[..., Sequence[Place]]
+    types: tuple[Type, ...]
+    count: int = 1
+    align: int = 1  # under the HSA runtime, vector accesses may have any alignment
+
+
+def _pieces(
+    addressing: Addressing, size: Size, given: Sequence[Value]
+) -> Iterator[tuple[Place, int]]:
+    for place in addressing.places(*given[: len(addressing.types)]):
+        for word in range(size.words // addressing.count):
+            yield place, 4 * word
+
+
+@cache
+def loading(addressing: Addressing, size: Size, ordered: bool = False) -> Definition:
+    def piece(place: Place, distance: int) -> Value:
+        base, offset = place.base, place.at(distance)
+        if place.room is not None and place.zeros is not None:
+            inside = place.room >= distance + size.type.size
+            base, offset = select(inside, base + offset, place.zeros), 0
+        return load(base, size.type, offset, addressing.align, ordered=ordered)
+
+    def function(*given: Value) -> list[Value]:
+        return [piece(*each) for each in _pieces(addressing, size, given)]
+
+    return Definition(function, addressing.types, (U32,) * size.words)
+
+
+@cache
+def storing(addressing: Addressing, size: Size, ordered: bool = False) -> Definition:
+    def function(*given: Value) -> None:
+        data = given[len(addressing.types) :]
+        for (place, distance), value in zip(_pieces(addressing, size, given), data, strict=True):
+            if place.room is not None:
+                only_if(place.room >= distance + size.type.size)
+            store(place.base, value, place.at(distance), addressing.align, ordered=ordered)
+
+    return Definition(function, addressing.types + (size.type,) * size.words)
+
+
+class Update(NamedTuple):
+    """An atomic operation: from the old value and the data to the new value."""
+
+    function: Callable[..., Value]
+    type: Type
+    data: int = 1
+
+
+def _updates(word: Type, real: Type) -> dict[str, Update]:
+    bits, signed = word.bits, Type(word.bits, signed=True)
+
+    def compare_and_swap(old: Value, new: Value, expected: Value) -> Value:
+        return select(old == expected, new, old)
+
+    return {
+        f"swap_b{bits}": Update(lambda old, x: x, word),
+        f"cmpswap_b{bits}": Update(compare_and_swap, word, data=2),
+        f"cmpswap_f{bits}": Update(compare_and_swap, real, data=2),
+        f"add_u{bits}": Update(lambda old, x: old + x, word),
+        f"sub_u{bits}": Update(lambda old, x: old - x, word),
+        f"inc_u{bits}": Update(lambda old, x: select(old >= x, 0, old + 1), word),
+        f"dec_u{bits}": Update(lambda old, x: select((old == 0) | (old > x), x, old - 1), word),
+        f"and_b{bits}": Update(lambda old, x: old & x, word),
+        f"or_b{bits}": Update(lambda old, x: old | x, word),
+        f"xor_b{bits}": Update(lambda old, x: old ^ x, word),
+        f"min_u{bits}": Update(minimum, word),
+        f"max_u{bits}": Update(maximum, word),
+        f"min_i{bits}": Update(minimum, signed),
+        f"max_i{bits}": Update(maximum, signed),
+        f"min_f{bits}": Update(partial(floats.minimum, nan=Nan.PROPAGATE), real),
+        f"max_f{bits}": Update(partial(floats.maximum, nan=Nan.PROPAGATE), real),
+    }
+
+
+UPDATES = {
+    **_updates(U32, F32),
+    **_updates(U64, F64),
+    "add_f32": Update(partial(floats.add, mode=Mode(nan=Nan.PROPAGATE)), F32),
+}
+
+
+def values(
+    operands: Operands, operand: syntax.Operand, type: Type, count: int = 1
+) -> list[Operand]:
+    """A range of VGPRs, as `count` values of the type."""
+    registers = operands.words(operand, Role.VECTOR, count * type.size // 4)
+    return registers if type.size == 4 else list(map(pair, registers[::2], registers[1::2]))
+
+
+@cache
+def updating(addressing: Addressing, update: Update, returns: bool) -> Definition:
+    def function(*given: Value) -> list[Value]:
+        first, results = len(addressing.types), []
+        for index, place in enumerate(addressing.places(*given[:first])):
+            data = given[first + index * update.data :][: update.data]
+            if place.room is not None:
+                only_if(place.room >= update.type.size)
+            change = partial(lambda data, old: update.function(old, *data), data)
+            results.append(atomic(place.base, update.type, change, place.offset))
+        return results if returns else []
+
+    data = (update.type,) * update.data * addressing.count
+    return Definition(
+        function, addressing.types + data, (update.type,) * addressing.count * returns
+    )

@@ -1,0 +1,62 @@
+"""The MODE register: how floats round, and what happens to subnormals and NaNs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from bittrue.sim import floats
+from bittrue.sim.floats import Mode, Nan, Rounding
+from bittrue.sim.values import F32, Type, Value
+
+_ROUNDINGS = (Rounding.NEAREST, Rounding.UP, Rounding.DOWN, Rounding.ZERO)
+# The descriptor's fields, each with its place in the register and its default.
+_FIELDS = {
+    "float_round_mode_32": (0, 0),
+    "float_round_mode_16_64": (2, 0),
+    "float_denorm_mode_32": (4, 0),
+    "float_denorm_mode_16_64": (6, 3),
+    "dx10_clamp": (8, 1),
+    "ieee_mode": (9, 1),
+}
+MODE_BITS = 10
+
+
+class FloatMode(NamedTuple):
+    bits: int
+
+    @staticmethod
+    def initial(descriptor: Mapping[str, int]) -> FloatMode:
+        fields = (
+            (descriptor.get(name, default) & 3) << at for name, (at, default) in _FIELDS.items()
+        )
+        return FloatMode(sum(fields))
+
+    def with_field(self, position: int, width: int, value: int) -> FloatMode:
+        mask = (1 << width) - 1 << position
+        return FloatMode(self.bits & ~mask | value << position & mask)
+
+    @property
+    def clamps_nan(self) -> bool:
+        return bool(self.bits >> 8 & 1)
+
+    @property
+    def ieee(self) -> bool:
+        return bool(self.bits >> 9 & 1)
+
+    def _of(self, type: Type) -> int:
+        """Its rounding in bits 0 and 1, and whether it keeps subnormals in bits 4 and 5."""
+        return self.bits if type == F32 else self.bits >> 2
+
+    def arithmetic(self, type: Type) -> Mode:
+        return Mode(_ROUNDINGS[self._of(type) & 3], nan=Nan.PROPAGATE)
+
+    def flushes_results(self, type: Type) -> bool:
+        return not self._of(type) & 0x20
+
+    def operand(self, value: Value) -> Value:
+        flushed = value.type.floating and not self._of(value.type) & 0x10
+        return floats.flush(value) if flushed else value
+
+    def result(self, value: Value) -> Value:
+        return floats.flush(value) if self.flushes_results(value.type) else value

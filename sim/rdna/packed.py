@@ -1,0 +1,118 @@
+"""Instructions on two halves at once, on mixed precisions, and the float dot products."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from bittrue.sim import floats
+from bittrue.sim.floats import Mode, Nan
+from bittrue.sim.rdna.floats import convert, finish, floating, fma
+from bittrue.sim.rdna.mode import FloatMode
+from bittrue.sim.rdna.table import ALU, Flags, Parameter, Role, UnsupportedError, vector
+from bittrue.sim.values import BF16, F16, F32, U32, Type, Value
+
+HALVES = Parameter(U32, Role.HALVES)
+NONE, ALL = (0, 0, 0), (1, 1, 1)
+_NEAREST = Mode(nan=Nan.PROPAGATE)
+
+
+def halves(words: Sequence[Value], type: Type, high: Flags, negate: Flags) -> list[Value]:
+    """One half of each word."""
+    if any(negate) and not type.floating:
+        raise UnsupportedError("neg_lo and neg_hi are for floats")
+    picked = [floats.unpack(word, type)[high[index]] for index, word in enumerate(words)]
+    return [-half if negate[index] else half for index, half in enumerate(picked)]
+
+
+def packed(name: str, single: str) -> None:
+    """Defines an instruction that does to both halves what `single` does to one."""
+    entry = ALU[single]
+    type = entry.src[-1].type
+
+    def function(
+        *words: Value,
+        op_sel: Flags = NONE,
+        op_sel_hi: Flags = ALL,
+        neg_lo: Flags = NONE,
+        neg_hi: Flags = NONE,
+        clamp: bool = False,
+        mode: FloatMode | None = None,
+    ) -> Value:
+        given = {"clamp": clamp, "mode": mode}
+        options = {name: value for name, value in given.items() if name in entry.modifiers}
+        results = []
+        for high, negate in ((op_sel, neg_lo), (op_sel_hi, neg_hi)):
+            result = entry.function(*halves(words, type, high, negate), **options)
+            assert isinstance(result, Value)
+            results.append(result.view(type))
+        return floats.pack(results)
+
+    role = Role.HALVES if type.floating else Role.ANY
+    src = (Parameter(U32, each.role if each.role is Role.OLD else role) for each in entry.src)
+    vector(name, tuple(src), (U32,), function)
+
+
+for name in ("add", "mul", "fma", "fmac", "min", "max"):
+    packed(f"v_pk_{name}_f16", f"v_{name}_f16")
+for suffix in ("i16", "u16"):
+    for name in ("mad", "min", "max"):
+        packed(f"v_pk_{name}_{suffix}", f"v_{name}_{suffix}")
+    for name in ("add", "sub"):
+        packed(f"v_pk_{name}_{suffix}", f"v_{name}_nc_{suffix}")
+for name in ("mul_lo_u16", "lshlrev_b16", "lshrrev_b16", "ashrrev_i16"):
+    packed(f"v_pk_{name}", f"v_{name}")
+
+
+def fma_to_half(a: Value, b: Value, c: Value, mode: FloatMode) -> Value:
+    return convert(F16, fma(a, b, c, mode), mode)
+
+
+MIXED = (Parameter(F32, Role.MIXED),) * 3
+floating("v_fma_mix_f32", MIXED, F32, fma)
+floating("v_fma_mixlo_f16", MIXED, F16, fma_to_half)
+floating("v_fma_mixhi_f16", MIXED, Parameter(F16, Role.HIGH), fma_to_half)
+
+
+def dot2(
+    element: Type,
+    a: Value,
+    b: Value,
+    c: Value,
+    op_sel: Flags = NONE,
+    op_sel_hi: Flags = ALL,
+    neg_lo: Flags = NONE,
+    neg_hi: Flags = NONE,
+) -> Value:
+    """Sums in single precision. The manual leaves the inner rounding open."""
+    total = c if c.type == F32 else floats.convert(c, F32, _NEAREST)
+    total = -total if neg_lo[2] else total
+    for high, negate in ((op_sel, neg_lo), (op_sel_hi, neg_hi)):
+        x, y = (
+            floats.convert(half, F32, _NEAREST) for half in halves((a, b), element, high, negate)
+        )
+        total = floats.fma(x, y, total, _NEAREST)
+    return total if c.type == F32 else floats.convert(total, c.type, _NEAREST)
+
+
+def define_dot(name: str, element: Type, factor: Parameter | Type) -> None:
+    def function(
+        a: Value,
+        b: Value,
+        c: Value,
+        *,
+        op_sel: Flags = NONE,
+        op_sel_hi: Flags = ALL,
+        neg_lo: Flags = NONE,
+        neg_hi: Flags = NONE,
+        clamp: bool = False,
+        mode: FloatMode | None = None,
+    ) -> Value:
+        assert mode is not None
+        return finish(dot2(element, a, b, c, op_sel, op_sel_hi, neg_lo, neg_hi), mode, clamp)
+
+    vector(f"v_dot2_f32_{name}", (factor, factor, F32), (F32,), function)
+    vector(f"v_dot2_{name}_{name}", (factor, factor, element), (element,), partial(dot2, element))
+
+
+define_dot("f16", F16, HALVES)
+define_dot("bf16", BF16, U32)
+vector("v_dot2acc_f32_f16", (HALVES, HALVES, Parameter(F32, Role.OLD)), (F32,), partial(dot2, F16))

@@ -1,0 +1,13 @@
+"""Clang's HIP output for kernels that no recording has, held to the same source run natively."""
+
+import pytest
+
+from bittrue.sim.rdna.names import ARCHS
+from support import fresh, hip
+
+
+@pytest.mark.parametrize("options", ["-O3", "-O0", "-Os -g"])
+@pytest.mark.parametrize("arch", ARCHS)
+@pytest.mark.parametrize("case", fresh.cases())
+def test_agrees_with_native_code(case, arch, options):
+    fresh.assert_agrees(case, hip.listing(fresh.source(case), arch, options), "rdna")
