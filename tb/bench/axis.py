@@ -3,7 +3,6 @@
 A packet is one tensor, and a frame is all of one sample's packets.
 """
 
-import contextlib
 import random
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
@@ -12,9 +11,10 @@ from typing import Any
 from bittrue.tb.bench import native
 from bittrue.tb.bench.axis_driver import AxisDriver
 from bittrue.tb.bench.clock import Clock
-from bittrue.tb.bench.faults import DesignError, FailedAssertionError, hang
+from bittrue.tb.bench.faults import DesignError, hang
+from bittrue.tb.bench.jobs import Bench
 from bittrue.tb.bench.scoreboard import check_repeat
-from bittrue.tb.messages import Fault, Job, Run
+from bittrue.tb.messages import Job, Run
 
 Frame = list[bytes]
 
@@ -22,22 +22,11 @@ _LINGER = 32  # idle cycles, in which a stray beat would show
 _STRESS_BEATS = 4096  # every beat costs Python time, so larger frames get the least stress
 
 
-class AxisBench:
+class AxisBench(Bench):
     def __init__(self, harness: Any, clock: Clock, job: Job) -> None:
         self._harness, self._job = harness, job
         self._driver = AxisDriver(harness, clock)
-        self._stage = "before its first frame"  # ends the sentence that reports a fault
-
-    async def run(self) -> list[Run] | Fault:
-        try:
-            return await self._run_job()
-        except DesignError as error:
-            fault = Fault(str(error), self._stage)
-        except FailedAssertionError:
-            fault = Fault(None, self._stage)
-        with contextlib.suppress(FailedAssertionError):  # or the next job would get the blame
-            await self._driver.reset()
-        return fault
+        super().__init__(self._driver.reset, "before its first frame")
 
     async def _run_job(self) -> list[Run]:
         first, *rest = map(self._frame, self._job.samples)

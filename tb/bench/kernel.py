@@ -1,36 +1,24 @@
 """The sequence of runs that one job puts a design with the kernel ports through."""
 
-import contextlib
 import random
 from typing import Any
 
 from bittrue.tb.bench import native
 from bittrue.tb.bench.clock import Clock
 from bittrue.tb.bench.driver import Driver
-from bittrue.tb.bench.faults import DesignError, FailedAssertionError
+from bittrue.tb.bench.jobs import Bench
 from bittrue.tb.bench.scoreboard import Scoreboard, check_repeat
-from bittrue.tb.messages import Fault, Job, Run
+from bittrue.tb.messages import Job, Run
 
 _LINGER = 32  # cycles spent done or idle, for the monitor to see what a pipeline still holds
 
 
-class KernelBench:
+class KernelBench(Bench):
     def __init__(self, harness: Any, clock: Clock, job: Job) -> None:
         self._job = job
         self._driver = Driver(harness, clock, job)
         self._scoreboard = Scoreboard(harness.y, job.output_bytes)
-        self._stage = "before its first start"  # ends the sentence that reports a fault
-
-    async def run(self) -> list[Run] | Fault:
-        try:
-            return await self._run_job()
-        except DesignError as error:
-            fault = Fault(str(error), self._stage)
-        except FailedAssertionError:
-            fault = Fault(None, self._stage)
-        with contextlib.suppress(FailedAssertionError):  # or the next job would get the blame
-            await self._driver.reset()
-        return fault
+        super().__init__(self._driver.reset, "before its first start")
 
     async def _run_job(self) -> list[Run]:
         await self._driver.reset()
