@@ -144,7 +144,8 @@ class _Reader:
         result = self._reader.type(cursor)
         cursor.take()
         cursor.expect("(")
-        parameters, copied = [], {}
+        parameters = []
+        copied: dict[str, Type] = {}
         while not cursor.accept(")"):
             kind, name, pointee = self._reader.type(cursor), "", None
             while (word := cursor.peek()) not in (",", ")"):
@@ -193,9 +194,9 @@ class _Reader:
     ) -> Instruction:
         line = self._line
         text = self._module.lines[line - 1].strip()
-        start = (line, text, self._opcode, self._result)
-        return Instruction._make(
-            (*start, flags, kind, operands, labels, callee, indexed, alignment)
+        opcode, result = self._opcode, self._result
+        return Instruction(
+            line, text, opcode, result, flags, kind, operands, labels, callee, indexed, alignment
         )
 
     def _head(self, text: str) -> tuple[tuple[str, ...], Type]:

@@ -22,6 +22,10 @@ class Context:
         self.read_only: dict[tuple[int, ...], str] = {}
         self.calls = self.operands = 0
 
+    def check_size(self) -> None:
+        if self.operands + self.program.step > MAX_OPERANDS:
+            raise self.program.error(f"the kernel has over {MAX_OPERANDS} operands once inlined")
+
 
 class Scope:
     def __init__(self, context: Context, callers: tuple[str, ...]) -> None:
@@ -29,13 +33,17 @@ class Scope:
         self.context, self.program, self.callers = context, context.program, callers
         self.flush = context.kernel.flushes_denormals
         context.calls += 1
+        context.check_size()
         is_kernel = callers == (context.kernel.name,)
         self._prefix = "" if is_kernel else f"call {context.calls}:"
         self.bound: dict[str | None, list[Operand]] = {}
 
     def values(self, operand: syntax.Operand) -> list[Operand]:
         if isinstance(operand, Local):
-            return self.registers(operand.name, operand.type)
+            found = self.bound.get(operand.name)
+            return (
+                found if found and len(found) == 1 else self.registers(operand.name, operand.type)
+            )
         program = self.program
         if isinstance(operand, Constant) and operand.value:
             return [program.constant(operand.value)]
@@ -46,29 +54,28 @@ class Scope:
         ]
 
     def sources(self, operands: Sequence[syntax.Operand]) -> list[Operand]:
-        return [value for operand in operands for value in self.values(operand)]
+        values: list[Operand] = []
+        for operand in operands:
+            values += self.values(operand)
+        return values
 
     def results(self, instruction: Instruction) -> list[Operand]:
         return self.registers(instruction.result, instruction.type)
 
     def registers(self, name: str | None, type: syntax.Type) -> list[Operand]:
+        register, full = self.program.register, f"{self._prefix}{name}"
+        if isinstance(type, Number):
+            return self.bound.setdefault(name, [register(full)])
         count = self._count(type)
-        found = self.bound.get(name)
-        if found is None:
-            register, full = self.program.register, f"{self._prefix}{name}"
-            if isinstance(type, Number):
-                found = [register(full)]
-            else:
-                found = [register(f"{full}[{n}]") for n in range(count)]
-            self.bound[name] = found
-        return found
+        if name not in self.bound:
+            self.bound[name] = [register(f"{full}[{n}]") for n in range(count)]
+        return self.bound[name]
 
     def _count(self, type: syntax.Type) -> int:
         self.context.operands += type.width
         if type.width > MAX_WIDTH:
             raise self.program.error(f"a value holds more than {MAX_WIDTH} numbers")
-        if self.context.operands > MAX_OPERANDS:
-            raise self.program.error(f"the kernel has over {MAX_OPERANDS} operands once inlined")
+        self.context.check_size()
         return len(type.leaves)
 
     def label(self, name: object) -> tuple[str, object]:

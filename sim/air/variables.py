@@ -14,16 +14,17 @@ MAX_THREADGROUP = 2**15
 _MAX_DEPTH = 64
 
 _FORMATS = {
-    **{
-        "bool": "?",
-        "char": "b",
-        "uchar": "B",
-        "short": "h",
-        "ushort": "H",
-        "int": "i",
-        "uint": "I",
-    },
-    **{"long": "q", "ulong": "Q", "half": "e", "float": "f"},
+    "bool": "?",
+    "char": "b",
+    "uchar": "B",
+    "short": "h",
+    "ushort": "H",
+    "int": "i",
+    "uint": "I",
+    "long": "q",
+    "ulong": "Q",
+    "half": "e",
+    "float": "f",
 }
 
 

@@ -1,5 +1,4 @@
 import random
-import re
 
 import pytest
 from llvmlite import binding as llvm
@@ -7,7 +6,7 @@ from llvmlite import binding as llvm
 from bittrue.errors import InputError
 from bittrue.isa.air.parse import parse_kernel
 from bittrue.isa.air.syntax import DATA_LAYOUT, Constant, Int, Local, Space, Vector
-from support.air import FIRST_BODY_LINE, air_module
+from support.air import FIRST_BODY_LINE, air_module, mutate
 
 # Typed pointers, numbered values, attributes and attachments, as Apple's compiler writes them.
 TYPED = f"""; a comment with add and "a quote
@@ -217,15 +216,6 @@ def test_llvm_does_not_interpret_its_reserved_names():
     body = "call void @llvm.memcpy.p0.p0.i32(ptr null, ptr null, i32 1, i32 %gid, i1 0)\nret void"
     call, _ = instructions(parse_kernel(air_module(body), "k"))
     assert (call.callee, len(call.operands)) == ("llvm.memcpy.p0.p0.i32", 5)
-
-
-def mutate(text, rng):
-    pieces = re.findall(r'\s+|"[^"\n]*"|[-\w.%@!#]+|.', text)
-    for _ in range(rng.choice([1, 1, 2, 3])):
-        position = rng.randrange(len(pieces))
-        alike = [piece for piece in pieces if piece[:1] == pieces[position][:1]]
-        pieces[position] = rng.choice(["", "null", rng.choice(pieces), *rng.choices(alike, k=4)])
-    return "".join(pieces)
 
 
 def test_mutated_text_is_read_or_refused():

@@ -7,7 +7,7 @@ import pytest
 
 from bittrue.errors import ExecutionError, InputError
 from bittrue.sim.air.decode import instructions
-from support.air import air_module, run_air
+from support.air import air_module, mutate, run_air
 from support.air_jit import run_on_cpu
 from support.air_values import FUNCTIONS, SLOT, RandomValues
 
@@ -177,3 +177,16 @@ def test_the_list_of_instructions():
     listed = instructions()
     assert len(listed) == len(set(listed))
     assert {"fadd", "phi", "air.simd_sum.s", "air.simdgroup_async_copy_2d"} <= set(listed)
+
+
+def test_mutated_programs_run_or_are_refused():
+    rng, refused = random.Random(0), 0
+    texts = [CONSTANTS, air_module(RandomValues(rng, 8).text, extra=FUNCTIONS)]
+    for _ in range(300):
+        try:
+            text = rng.choice(texts)
+            constants = {"n": 1} if text is CONSTANTS else {}
+            run_air(mutate(text, rng), np.zeros(64), np.zeros(64), function_constants=constants)
+        except (InputError, ExecutionError):
+            refused += 1
+    assert 100 < refused < 290

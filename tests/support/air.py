@@ -49,6 +49,15 @@ def run_air(text, x, y, threads=1, blocks=1, **options):
     return run(text, "air", launch, {"x": x, "y": y}).buffers["y"]
 
 
+def mutate(text, rng):
+    pieces = re.findall(r'\s+|"[^"\n]*"|[-\w.%@!#]+|.', text)
+    for _ in range(rng.choice([1, 1, 2, 3])):
+        position = rng.randrange(len(pieces))
+        alike = [piece for piece in pieces if piece[:1] == pieces[position][:1]]
+        pieces[position] = rng.choice(["", "null", rng.choice(pieces), *rng.choices(alike, k=4)])
+    return "".join(pieces)
+
+
 def declarations(body):
     """One declaration for each intrinsic that the body calls."""
     found = {}

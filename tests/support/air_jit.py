@@ -57,7 +57,8 @@ def run_on_cpu(text, buffers, threads):
     text = re.sub(r"target datalayout.*", "", text)
     text = re.sub(r"declare \w+ @air\.([\w.]+)\.i(\d+)\(.*", _define, text)
     module = llvm.parse_assembly(text)
-    machine = llvm.Target.from_default_triple().create_target_machine(opt=0)
+    features = llvm.get_host_cpu_features().flatten()  # or a half would need a runtime library
+    machine = llvm.Target.from_default_triple().create_target_machine(features=features, opt=0)
     module.data_layout = str(machine.target_data)
     module.verify()
     with llvm.create_mcjit_compiler(module, machine) as engine:
