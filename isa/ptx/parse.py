@@ -49,7 +49,7 @@ _LABEL = _token(rf"({_ID})\s*:(?!:)")
 _OPCODE = _token(rf"(?:@\s*(!?)\s*({_ID})\s+)?([a-z]\w*(?:\.\w+(?:::\w+)*)*)")
 # Most instructions have only these, and it is quicker to read them in one match.
 _PLAIN = rf"(?:{_ID}|0|-?[1-9]\d{{0,19}}|\[{_ID}(?:\+(?:0|-?[1-9]\d{{0,19}}))?\])"
-_PLAIN_OPERANDS = _token(rf"({_PLAIN}(?:, {_PLAIN})*);")
+_PLAIN_INSTRUCTION = _token(rf"(([a-z]\w*(?:\.\w+)*)[ \t]+({_PLAIN}(?:, {_PLAIN})*);)")
 _STATE_SPACE = _token(r"\.(reg|param|const|global|shared|local)\b")
 _TYPE = _token(rf"\.({'|'.join(TYPE_BITS)})\b")
 _VECTOR = _token(r"\.v([248])\b")
@@ -114,16 +114,18 @@ class _Scanner:
         self._line, self._counted, self._depth = 1, 0, 0
         self.accept(_SPACE)
 
-    def line(self) -> int:
-        self._line += self.text.count("\n", self._counted, self.position)
-        self._counted = self.position
+    def line(self, position: int) -> int:
+        """Positions must be asked about in order."""
+        self._line += self.text.count("\n", self._counted, position)
+        self._counted = position
         return self._line
 
     def error(self, wanted: str) -> InputError:
         column = self.position - self.text.rfind("\n", 0, self.position)
         rest = self.text[self.position : self.position + 30].split()
         found = repr(rest[0]) if rest else "the end of the text"
-        return InputError(f"line {self.line()}, column {column}: expected {wanted}, found {found}")
+        line = self.line(self.position)
+        return InputError(f"line {line}, column {column}: expected {wanted}, found {found}")
 
     def accept(self, token: re.Pattern[str]) -> re.Match[str] | None:
         match = token.match(self.text, self.position)
@@ -210,8 +212,12 @@ class _Parser(_Scanner):
     def block(self) -> Block:
         statements: list[Instruction | Label | Variable | Block] = []
         self.require("{")
-        while not self.skip("}"):
-            if self.sees("{"):
+        while True:
+            if match := self.accept(_PLAIN_INSTRUCTION):
+                statements.append(self.plain_instruction(match))
+            elif self.skip("}"):
+                return Block(tuple(statements))
+            elif self.sees("{"):
                 with self.nested():
                     statements.append(self.block())
             elif self.sees("."):
@@ -222,7 +228,6 @@ class _Parser(_Scanner):
                 statements.append(Label(match[1], targets))
             else:
                 statements.append(self.instruction())
-        return Block(tuple(statements))
 
     def parameter(self) -> Variable:
         return self.declarators("a parameter")()
@@ -232,7 +237,7 @@ class _Parser(_Scanner):
 
     def declarators(self, wanted: str) -> Callable[[], Variable]:
         """Reads the space and the type, and gives the reader of each name that follows."""
-        line, space = self.line(), self.expect(_STATE_SPACE, wanted)[1]
+        line, space = self.line(self.position), self.expect(_STATE_SPACE, wanted)[1]
         self.accept(_ATTRIBUTE)
         align = self.count() if self.accept(_ALIGN) else 0
         vector = self.accept(_VECTOR)
@@ -283,14 +288,16 @@ class _Parser(_Scanner):
             raise self.error("fewer implied zeros before this")
         return [value for row in rows for value in row + [0] * (length - len(row))]
 
+    def plain_instruction(self, match: re.Match[str]) -> Instruction:
+        operands = tuple(map(_plain_operand, match[3].split(", ")))
+        return Instruction(self.line(match.start()), match[1], None, match[2], operands)
+
     def instruction(self) -> Instruction:
-        line, start = self.line(), self.position
+        line, start = self.line(self.position), self.position
         negated, guard, opcode = self.expect(_OPCODE, "an instruction or '}'").groups()
-        if plain := self.accept(_PLAIN_OPERANDS):
-            operands = tuple(map(_plain_operand, plain[1].split(", ")))
-        else:
-            operand = self.call_operand if opcode.startswith("call") else self.operand
-            operands = self.listed(operand, ";")
+        operands = self.listed(
+            self.call_operand if opcode.startswith("call") else self.operand, ";"
+        )
         text = self.text[start : self.position].rstrip()
         predicate = Name(guard, bool(negated)) if guard else None
         return Instruction(line, text, predicate, opcode, operands)

@@ -5,9 +5,19 @@ from functools import lru_cache
 from bittrue.isa.ptx import syntax
 from bittrue.isa.ptx.syntax import Group, Instruction
 from bittrue.sim.operands import NOWHERE, Operand
+from bittrue.sim.program import Definition
 from bittrue.sim.ptx.scope import Scope
 from bittrue.sim.ptx.symbols import Sum
-from bittrue.sim.ptx.table import FLAGS, Form, definition, find, shape, state_space, why_unknown
+from bittrue.sim.ptx.table import (
+    FLAGS,
+    TYPES,
+    Form,
+    definition,
+    find,
+    shape,
+    state_space,
+    why_unknown,
+)
 
 _MAY_BE_WIDER = ("cvt.", "ld.", "ldu.", "st.")  # their registers, than the instruction's type
 
@@ -18,6 +28,15 @@ def _written(form: Form) -> tuple[tuple[int, ...], list[str]]:
     sources = [name for name in form.src if name not in ("cc", "offset")]
     most = bool(form.dst) + len(sources)
     return (most - 1, most) if sources and sources[-1].endswith("?") else (most,), sources
+
+
+@lru_cache(maxsize=4096)
+def _plain(opcode: str) -> Definition | None:
+    """The definition of a form with one destination and only plain sources, as most are."""
+    form = find(opcode)
+    if not form or len(form.dst) != 1 or any(name not in TYPES for name in form.dst + form.src):
+        return None
+    return definition(form, None, len(form.src))
 
 
 def _vector(scope: Scope, operand: syntax.Operand, count: int) -> tuple[syntax.Operand, ...]:
@@ -49,11 +68,17 @@ def _base_and_offset(scope: Scope, address: Operand) -> list[Operand]:
 
 
 def tabled(scope: Scope, instruction: Instruction, guard: Operand | None) -> None:
-    program, opcode = scope.program, instruction.opcode
+    program, opcode, operands = scope.program, instruction.opcode, instruction.operands
+    plain, wider = _plain(opcode), opcode.startswith(_MAY_BE_WIDER)
+    if plain and len(operands) == 1 + len(plain.src):
+        dst = [scope.target(operands[0], plain.dst[0], may_be_wider=wider)]
+        pairs = zip(operands[1:], plain.src, strict=True)
+        program.emit(plain, dst, [scope.source(*pair, may_be_wider=wider) for pair in pairs], guard)
+        return
     if (form := find(opcode)) is None:
         raise program.error(why_unknown(opcode))
     counts, sources = _written(form)
-    operands, wider = scope.operands(instruction, *counts), opcode.startswith(_MAY_BE_WIDER)
+    operands = scope.operands(instruction, *counts)
     dst = _destinations(scope, form, operands[0], wider) if form.dst else []
 
     src, literal = [], None

@@ -105,6 +105,8 @@ class Scope:
             raise self.program.error("expected a register or a number as the operand")
         text, negated, offset, minus = operand
         symbol = self.symbols.get(text) or self.symbol(text)
+        if symbol.bits == type.bits and symbol.space == "reg" and not (negated or offset or minus):
+            return symbol.operand
         may_be_wider = may_be_wider or symbol.space == "sreg" or bool(symbol.window)
         if symbol.bits != type.bits and not (may_be_wider and symbol.bits > type.bits):
             raise self.program.error(f"{text} has {symbol.bits} bits, where {type.bits} are needed")
@@ -123,7 +125,10 @@ class Scope:
             raise self.program.error("the destination must be a register")
         if operand.text == "_":
             return NOWHERE
-        if self.symbol(operand.text).space not in ("reg", "vector"):
+        symbol = self.symbol(operand.text)
+        if symbol.bits == type.bits and symbol.space == "reg" and not any(operand[1:]):
+            return symbol.operand
+        if symbol.space not in ("reg", "vector"):
             raise self.program.error("the destination is not a register that can be written")
         return self.source(operand, type, may_be_wider=may_be_wider)
 
@@ -163,6 +168,8 @@ class Scope:
     def _register(self, variable: Variable, name: str, component: str) -> Symbol:
         bits = TYPE_BITS[variable.type]
         bits, count = (64, 2) if bits == 128 else (bits, variable.elements)
+        if count not in (1, 2, 4):
+            raise self.program.error(f"{name} is an array of registers, which is unsupported")
         if count > 1 and not component:
             return Symbol(NOWHERE, bits * count, "vector", size=count)
         if component:
