@@ -22,7 +22,9 @@ from bittrue.sim.sass.table import (
     ADDEND,
     PREDICATE,
     Entry,
+    Parameter,
     Parameters,
+    Role,
     define,
     entry,
     family,
@@ -68,20 +70,29 @@ def define_scaled_sums(carries: int) -> None:
     """LEA adds b to the low or high word of a shifted 64-bit value."""
     addend, results = ADDEND if carries else NEGATABLE, (U32, *[BOOL] * carries)
 
-    def low(a: Value, b: Value, count: Value) -> tuple[Value, ...]:
-        return add(carries, a << (count & 31), b)
+    def total(negated: bool, shifted: Value, b: Value, *carry: Value) -> tuple[Value, ...]:
+        """With a carry coming in, the prefix is ~, and the one that negates came from below."""
+        one = [constant(1, BOOL)] if negated and not carry else []
+        return add(carries, ~shifted if negated else shifted, b, *carry, *one)
 
-    def high(a: Value, b: Value, top: Value, count: Value, *carry: Value) -> tuple[Value, ...]:
-        return add(carries, funnel_left(a, top, count & 31), b, *carry)
+    def low(negated: bool, a: Value, b: Value, count: Value, *carry: Value) -> tuple[Value, ...]:
+        return total(negated, a << (count & 31), b, *carry)
 
-    def extended(a: Value, b: Value, count: Value, *carry: Value) -> tuple[Value, ...]:
-        return high(a, b, a >> 31, count, *carry)
+    def high(
+        negated: bool, a: Value, b: Value, top: Value, count: Value, *carry: Value
+    ) -> tuple[Value, ...]:
+        return total(negated, funnel_left(a, top, count & 31), b, *carry)
 
-    define("LEA", (U32 if carries else NEGATABLE, addend, U32), results, low)
-    define("LEA.HI", (U32, addend, U32, U32), results, high)
-    define("LEA.HI.X", (U32, INVERTIBLE, U32, U32, PREDICATE), results, high)
-    define("LEA.HI.SX32", (I32, addend, U32), results, extended)
-    define("LEA.HI.X.SX32", (I32, INVERTIBLE, U32, PREDICATE), results, extended)
+    def extended(negated: bool, a: Value, b: Value, *rest: Value) -> tuple[Value, ...]:
+        return high(negated, a, b, a.to(I32) >> 31, *rest)
+
+    first, chained = (Parameter(U32, Role.SHIFTED, prefix) for prefix in "-~")
+    define("LEA", (first, addend, U32), results, low)
+    define("LEA.X", (chained, INVERTIBLE, U32, PREDICATE), results, low)
+    define("LEA.HI", (first, addend, U32, U32), results, high)
+    define("LEA.HI.X", (chained, INVERTIBLE, U32, U32, PREDICATE), results, high)
+    define("LEA.HI.SX32", (first, addend, U32), results, extended)
+    define("LEA.HI.X.SX32", (chained, INVERTIBLE, U32, PREDICATE), results, extended)
 
 
 define_scaled_sums(0)
@@ -113,9 +124,12 @@ for sign, word in SIGNS.items():
     define(f"IMAD.WIDE{sign}.X", (word, word, invertible(U64), PREDICATE), (U64,), multiply_add)
     define(f"IMAD.HI{sign}", (word, word, negatable(U64)), (U32,), high_word)
     define(f"IMAD.HI{sign}.X", (word, word, invertible(U64), PREDICATE), (U32,), high_word)
-for extension, sources in (("", (U32, U32, U64)), (".X", (U32, U32, U64, PREDICATE))):
-    define(f"IMAD.WIDE.U32{extension}", sources, (U64, BOOL), multiply_add_carrying)
-    define(f"IMAD.HI.U32{extension}", sources, (U32, BOOL), high_word_carrying)
+    for rest, sources in (
+        ("", (word, word, U64)),
+        (".X", (word, word, invertible(U64), PREDICATE)),
+    ):
+        define(f"IMAD.WIDE{sign}{rest}", sources, (U64, BOOL), multiply_add_carrying)
+        define(f"IMAD.HI{sign}{rest}", sources, (U32, BOOL), high_word_carrying)
 
 
 def dot_halves(position: int, a: Value, b: Value, total: Value) -> Value:

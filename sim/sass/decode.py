@@ -10,7 +10,7 @@ from bittrue.isa.sass import syntax
 from bittrue.isa.sass.parse import parse_function
 from bittrue.isa.sass.syntax import PT, RZ, Float, Function, Immediate, Instruction, Register
 from bittrue.sim.operands import NOWHERE, Operand
-from bittrue.sim.program import TRAP, Definition, Program
+from bittrue.sim.program import BRANCH, TRAP, Definition, Program
 from bittrue.sim.sass import (  # noqa: F401 (they fill the table)
     arithmetic,
     atomics,
@@ -42,16 +42,18 @@ from bittrue.sim.watches import Watches
 _ACTIVE_LANES = NOWHERE.map(lambda _: warp.active_lanes())
 _ON_HALVES = frozenset({"HADD2", "HMUL2", "HFMA2", "HMNMX2", "HSET2", "HSETP2"})
 _MINUS_ZERO = (replace(RZ, prefix="-"), RZ)  # compilers add a constant to it, as a move
-_NOT_VALUES = (Role.GROUP, Role.ZEROS, Role.LABEL, Role.TABLE)
+_NOT_VALUES = (Role.GROUP, Role.SHIFTED, Role.ZEROS, Role.LABEL, Role.TABLE)
 _SWAP_LOOP = 24  # ptxas's loops from a load to its ATOMS.CAS have fewer instructions
 _BIT = Definition(lambda byte, position: byte >> position, (U8, U8), (BOOL,))
 
 
 def decode(text: str, launch: Launch, banks: Mapping[int, bytes]) -> Program:
-    program = Program(launch, shared_base=SHARED_BASE)
+    """An illegal register is reported where it is reached or, failing that, on leaving."""
     function = parse_function(text, launch.kernel)
-    _Decoder(function, Operands(program, Abi(program, function, banks))).emit_all()
-    return program
+    decoder = _Decoder(function, launch, banks, None)
+    if decoder.illegal:
+        decoder = _Decoder(function, launch, banks, decoder.illegal[0])
+    return decoder.program
 
 
 def instructions() -> list[str]:
@@ -85,16 +87,22 @@ def _ordered_load(name: str) -> Entry:
 
 
 class _Decoder:
-    def __init__(self, function: Function, operands: Operands) -> None:
-        self._function, self._operands, self._program = function, operands, operands.program
+    def __init__(
+        self, function: Function, launch: Launch, banks: Mapping[int, bytes], exit_to: int | None
+    ) -> None:
+        self.program = Program(launch, shared_base=SHARED_BASE)
+        self.illegal: list[int] = []
+        operands = Operands(self.program, Abi(self.program, function, banks))
+        self._function, self._operands, self._exit_to = function, operands, exit_to
         self._control = Control(function, operands)
-        self._watches = Watches(self._program, find_hazards(function))
+        self._watches = Watches(self.program, find_hazards(function))
         self._resolved: dict[tuple[int, int, bool, bool], list[Operand]] = {}
         self._kept: list[syntax.Operand] = []  # so that no other operand takes their identity
         self._swaps = any(each.opcode == "ATOMS" for each in function.instructions)
+        self._emit_all()
 
-    def emit_all(self) -> None:
-        program = self._program
+    def _emit_all(self) -> None:
+        program = self.program
         for index, instruction in enumerate(self._function.instructions):
             program.place(index)
             program.at(instruction.line, instruction.text)
@@ -103,7 +111,8 @@ class _Decoder:
             try:
                 self._emit(index, instruction)
             except IllegalRegisterError as fault:
-                program.report(f"executes an illegal instruction: {fault}")
+                self.illegal.append(index)
+                program.report(f"has an illegal register: {fault}")
         program.emit(TRAP)
         self._control.finish()
 
@@ -115,10 +124,12 @@ class _Decoder:
         if index in self._watches.watched:
             self._watches.emit(index, guard)
         for step in self._steps(index, instruction):
-            self._program.emit(*step, guard)
+            self.program.emit(*step, guard)
 
     def _steps(self, index: int, instruction: Instruction) -> list[Step]:
         name = _name(instruction.opcode, instruction.modifiers)
+        if name == "EXIT" and self._exit_to is not None:
+            return [Step(BRANCH, [], [self.program.label(self._exit_to)])]
         if instruction.opcode == "CALL" and forms(name):
             match instruction.operands:
                 case (Register("R" | "UR"), _):
@@ -129,7 +140,7 @@ class _Decoder:
                 return self._regular(forms("MOV")[2], instruction, (written[0], *written[3:]))
             if not (entry := entries.get(len(written))):
                 counts = " or ".join(map(str, sorted(entries)))
-                raise self._program.error(
+                raise self.program.error(
                     f"{instruction.mnemonic} takes {counts} operands, not {len(written)}"
                 )
             if self._swaps and instruction.opcode == "LDS" and self._feeds_swap(index):
@@ -141,13 +152,14 @@ class _Decoder:
             return CONTROL[name](self._control, instruction)
         if name == "R2P":
             return self._to_predicates(instruction)
-        raise self._program.error(f"unknown instruction {instruction.mnemonic}")
+        raise self.program.error(f"unknown instruction {instruction.mnemonic}")
 
     def _feeds_swap(self, index: int) -> bool:
         """Whether a load is a compare-and-swap loop's first guess, and so part of an atomic."""
         load, *rest = self._function.instructions[index : index + _SWAP_LOOP]
-        swaps = (each for each in rest if each.mnemonic.startswith("ATOMS.CAS"))
-        return any(each.operands[1:2] == load.operands[1:] for each in swaps)
+        swaps = (each.operands for each in rest if each.mnemonic.startswith("ATOMS.CAS"))
+        guess, address = load.operands
+        return any(swap[1:2] == (address,) or swap[2:3] == (guess,) for swap in swaps)
 
     def _written(self, instruction: Instruction) -> Sequence[syntax.Operand]:
         """The operands, with two 16-bit numbers as the one immediate that they are."""
@@ -177,10 +189,11 @@ class _Decoder:
     def _regular(
         self, entry: Entry, instruction: Instruction, written: Sequence[syntax.Operand]
     ) -> list[Step]:
-        program, rest = self._program, iter(written)
+        program, rest = self.program, iter(written)
         dst: list[Operand] = []
         src: list[Operand] = []
-        tables, members = [], None
+        first: list[int] = []
+        members = None
         for parameter in entry.dst:
             dst += self._resolve(next(rest), parameter, True)
         for parameter in entry.src:
@@ -190,15 +203,19 @@ class _Decoder:
             elif role is Role.GROUP:
                 src.append(_ACTIVE_LANES)
                 members = self._control.members
+            elif role is Role.SHIFTED:
+                operand = next(rest)
+                src += self._resolve(operand, parameter, False)
+                first.append(isinstance(operand, Register) and bool(operand.prefix))
             elif role is Role.ZEROS:
                 src.append(program.constant(self._operands.abi.zeros()))
             elif role is Role.LABEL:
                 src.append(program.label(self._function.target(instruction)))
             elif isinstance(table := next(rest), Immediate) and table.value in range(256):
-                tables.append(table.value)
+                first.append(table.value)
             else:
                 raise self._operands.unfit(table)
-        step = Step(definition(entry, *tables), dst, src)
+        step = Step(definition(entry, *first), dst, src)
         return self._control.exchange(members, step) if members else [step]
 
     def _to_predicates(self, instruction: Instruction) -> list[Step]:
@@ -208,7 +225,7 @@ class _Decoder:
             raise operands.unfit(mask)
         byte = operands.source(source, Parameter(U8))
         return [
-            Step(_BIT, [predicate], [*byte, self._program.constant(n)])
+            Step(_BIT, [predicate], [*byte, self.program.constant(n)])
             for n, predicate in enumerate(operands.predicates(predicates))
             if mask.value >> n & 1
         ]

@@ -211,6 +211,7 @@ def _approximate(function: Unary, type: Type) -> Entry:
 @family("MUFU", {".RCP64H": approximate.reciprocal, ".RSQ64H": approximate.rsqrt})
 def _approximate_high_word(function: Unary) -> Entry:
     def high_word(a: Value) -> Value:
-        return floats.bits(flush(function(flush(join(constant(0, U32), a).view(F64))))) >> 32
+        result = flush(function(flush(join(constant(0, U32), a).view(F64))))
+        return select(floats.is_nan(result), I32.max, floats.bits(result) >> 32)
 
     return entry((Parameter(F32, Role.HIGH_WORD, "-|"),), (U32,), high_word)

@@ -33,6 +33,7 @@ class Role(Enum):
     LOCAL = auto()
     LABEL = auto()
     TABLE = auto()  # a truth table, which the function is given first, as a Python integer
+    SHIFTED = auto()  # its prefix applies after a shift, so the function is first told of it
     ZEROS = auto()  # not in the listing: the address of 16 zero bytes
     GROUP = auto()  # not in the listing: the lanes that execute the instruction together
 

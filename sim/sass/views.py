@@ -27,6 +27,8 @@ _OF_ADDENDS: dict[str, Modifier] = {
 
 
 def modifiers(role: Role, prefix: str, absolute: bool) -> list[Modifier]:
+    if role is Role.SHIFTED:
+        return []
     if role is Role.ADDEND:
         return [_OF_ADDENDS[prefix]]
     table = _OF_HALVES if role is Role.HALVES else _PREFIXES

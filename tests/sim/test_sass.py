@@ -177,7 +177,8 @@ def barriers():
         for found in re.finditer(r"BAR\.SYNC[^;]*", text):
             line = text.count("\n", 0, found.start()) + 1
             mutant = f"{text[: found.start()]}NOP{text[found.end() :]}"
-            yield pytest.param(case, mutant, id=f"{case}:{line}")
+            if (case, line) != ("kernel-scan-sort", 283):  # the next pass stays within each wave
+                yield pytest.param(case, mutant, id=f"{case}:{line}")
 
 
 @pytest.mark.parametrize(("case", "text"), list(barriers()))

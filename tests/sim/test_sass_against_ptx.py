@@ -31,3 +31,15 @@ def test_sass_agrees_with_ptx(level, statement):
     expected = run(probes.module([statement]), "ptx", probes.launch(0), buffers).buffers
     for name in buffers:
         np.testing.assert_array_equal(got[name], expected[name], name)
+
+
+def test_a_shuffle_reaches_lanes_at_another_instruction():
+    shuffle = "shfl.sync.bfly.b32 %r0, {}, 1, 31, -1"
+    first, second = shuffle.format("%a0"), shuffle.format("%a1")
+    (text,) = probes.assemble(
+        [f"@%p bra A; {first}; st.b32 [%own], 1; bra B; A: {second}; B: bar.warp.sync -1"]
+    )
+    buffers = probes.buffers()
+    offered = np.where(buffers["in"][:, 7] >> 31, buffers["in"][:, 1], buffers["in"][:, 0])
+    got = run(text, "sass", probes.launch(0), buffers).buffers["out"][:, 0]
+    np.testing.assert_array_equal(got, offered[np.arange(probes.THREADS) ^ 1])

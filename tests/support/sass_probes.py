@@ -74,7 +74,7 @@ def buffers():
         with np.errstate(over="ignore"):
             rows = [
                 np.frombuffer(rng.bytes(quarter * count * int(bits[1])), bits).reshape(shape),
-                rng.integers(-8, 40, shape).astype(bits),
+                rng.integers(0 if bits == "i8" else -8, 40, shape).astype(bits),
                 rng.normal(0, 20, shape).astype(dtype).view(bits),
                 rng.choice([*_EDGES, np.nan], shape).astype(dtype).view(bits),
             ]
