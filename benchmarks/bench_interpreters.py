@@ -1,0 +1,135 @@
+"""Real compilers' output in the interpreters, with every check on."""
+
+import ctypes
+import os
+import random
+import statistics
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+from figure import BITTRUE, ROOT, Figure, seconds
+
+import bittrue
+from bittrue.files import read_arrays
+from bittrue.isa.compile import ISAS, Program, compile_plan
+from bittrue.isa.ir import Element
+from bittrue.isa.kernels.plan import LayerBuilder
+from bittrue.isa.launch import Buffer
+from bittrue.launch_file import read_launch
+from bittrue.listing.source import ISA_BY_SUFFIX
+from bittrue.sim.run import load, run
+
+CONV = ROOT / "tests" / "silicon" / "bench-conv"
+MACS = 32 * 32 * 32 * 32 * 3 * 3
+LISTINGS = ("kernel.ptx", "kernel.clang.ptx", "kernel.sass", "kernel.gfx1100.s", "kernel.gfx1030.s")
+NATIVE = Path(__file__).with_name("native_conv.cpp")
+
+
+def measure() -> Iterator[Figure]:
+    yield from _throughput()
+    for isa in ISAS:
+        for length, goal in ((100, 10), (2000, 50)):
+            name = f"{isa}, {length:,} instructions parsed and run"
+            yield Figure(name, 1000 * _latency(isa, length), "ms", at_most=goal)
+    for isa in ISAS:
+        yield Figure(f"{isa}, the whole of a small bittrue run", _start_up(isa), "s", at_most=0.7)
+
+
+def _throughput() -> Iterator[Figure]:
+    launch, _ = read_launch(CONV / "launch.json")
+    inputs, expected = read_arrays(CONV / "inputs.npz"), read_arrays(CONV / "expected.npz")["y"]
+    native = _native_seconds(launch, inputs, expected)
+    yield Figure("bench-conv by gcc -O2", MACS / native / 1e6, "M MAC/s")
+    for name in LISTINGS:
+        kernel = load((CONV / name).read_text(), ISA_BY_SUFFIX[Path(name).suffix], launch)
+
+        def on(cores: int, kernel=kernel) -> None:
+            np.testing.assert_array_equal(kernel.run(inputs, cores=cores).buffers["y"], expected)
+
+        taken = _best(lambda: on(1), time.process_time)
+        yield Figure(f"{name}, one core", MACS / taken / 1e6, "M MAC/s", at_least=20)
+        yield Figure("  gcc is faster by", taken / native, "times", at_most=25)
+        if (os.cpu_count() or 1) > 1:
+            gain = _best(lambda: on(1), time.perf_counter) / _best(lambda: on(2), time.perf_counter)
+            yield Figure("  two cores, with the same bytes, are faster by", gain, "times")
+
+
+def _native_seconds(launch, inputs, expected) -> float:
+    with tempfile.TemporaryDirectory() as folder:
+        library = Path(folder, "conv.so")
+        # The header's GPU half is left out, and the rest is compiled as it stands.
+        header = (CONV.parent / "portable.h").read_text()
+        types = header[: header.index("#ifndef __NVCC__")].replace("#pragma once", "")
+        clamps = header[header.index("template <class T> DEV") : header.index("#if defined(")]
+        requantize = header[header.index("DEV int requantize") :]
+        source = (CONV / "kernel.cu").read_text().replace('#include "portable.h"', "")
+        Path(folder, "kernel.h").write_text(types + clamps + requantize + source)
+        seconds("g++", "-O2", "-shared", "-fPIC", f"-I{folder}", NATIVE, "-o", library)
+        function = ctypes.CDLL(str(library)).launch
+    buffers = {name: array.copy() for name, array in inputs.items()}
+    arguments = [
+        buffers[arg.name].ctypes if isinstance(arg, Buffer) else arg.value for arg in launch.args
+    ]
+    taken = _best(lambda: function(launch.grid[0], *arguments), time.process_time)
+    np.testing.assert_array_equal(buffers["y"], expected)
+    return taken
+
+
+def _best(action: Callable[[], object], clock: Callable[[], float]) -> float:
+    def once() -> float:
+        started = clock()
+        action()
+        return clock() - started
+
+    return min(once() for _ in range(5))
+
+
+def _latency(isa: str, length: int) -> float:
+    """The median CPU time over different kernels, so that no cache has seen the text before."""
+    buffers = {name: np.arange(128, dtype=np.int32) for name in "xy"}
+
+    def execute(program: Program) -> int:
+        return run(program.text, isa, program.launch, buffers).instructions // 4  # waves
+
+    steps = length  # ISAs differ in how many instructions a step takes
+    for _ in range(3):
+        steps = round(steps * length / execute(_straight_line(isa, steps, seed=0)))
+    times = []
+    for seed in range(1, 8):
+        program, started = _straight_line(isa, steps, seed), time.process_time()
+        executed = execute(program)
+        times.append((time.process_time() - started) * length / executed)
+    return statistics.median(times)
+
+
+def _straight_line(isa: str, steps: int, seed: int) -> Program:
+    rng, k = random.Random(seed), LayerBuilder("straight", 128)
+    x, y = k.array("x", Element.INT32), k.array("y", Element.INT32, writable=True)
+    with k.each_thread() as thread:
+        live = [k.load(x, thread), *(thread + n for n in range(1, 12))]
+        for _ in range(steps):
+            a, b = live.pop(0), rng.choice(live)
+            live.append(
+                rng.choice(
+                    [
+                        lambda a, b: a + b,
+                        lambda a, b: a * b + rng.getrandbits(20),
+                        lambda a, b: a ^ (b >> rng.randrange(1, 32)),
+                        lambda a, b: (a < b).select(a - b, b),
+                        lambda a, b: a.max(k.load(x, b & 127)),
+                    ]
+                )(a, b)
+            )
+        k.store(y, thread, sum(live[1:], live[0]))
+    return compile_plan(k.plan(), isa)
+
+
+def _start_up(isa: str) -> float:
+    """Wall time, from a new process to its verdict."""
+    with tempfile.TemporaryDirectory() as folder:
+        listing = bittrue.generate("linear", isa, folder)[0]
+        flags = ["--launch", "launch.json", "--inputs", "inputs.npz", "--expect", "expected.npz"]
+        return min(seconds(BITTRUE, "run", listing, *flags, cwd=Path(folder)) for _ in range(5))
