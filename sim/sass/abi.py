@@ -42,6 +42,9 @@ class Abi:
         self._known: dict[int, list[range]] = {}
         self._addresses: dict[int, int] = {}
         self._zeros: int | None = None
+        self._calls_driver = any(
+            each.mnemonic == "CALL.ABS.NOINC" for each in function.instructions
+        )
         fields = {
             0x0: struct.pack("<6I2Q", *launch.block, *launch.grid, SHARED, self.local_window),
             0x28: struct.pack("<2I", _STACK_POINTER, launch.shared_bytes & 0xFFFF_FFFF),
@@ -82,9 +85,18 @@ class Abi:
         self._contents[bank] = contents
         self._known[bank] = [range(offset, offset + len(data)) for offset, data in fields.items()]
 
+    def is_for_driver(self, bank: int, offset: int) -> bool:
+        """Whether a constant may be an address that only a call to printf or assert needs."""
+        if not self._calls_driver or bank != _VARIABLE_BANK:
+            return False
+        known = self._known.get(bank, [range(len(self._contents.get(bank, b"")))])
+        return not any(offset in field for field in known)
+
     def bank(self, bank: int) -> bytes:
         if bank not in self._contents:
-            raise self._program.error(f"constant bank {bank} was not given")
+            raise self._program.error(
+                f"constant bank {bank} was not given; run the .cubin, which holds it"
+            )
         return self._contents[bank]
 
     def read(self, bank: int, offset: int, size: int) -> int:

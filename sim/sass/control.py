@@ -86,6 +86,9 @@ _SYNC = Definition(sync.sync_lanes, (U32,))
 _STAND_ASIDE = Definition(lambda to, mask: branch(to, mask != from_first_lane(mask)), (U64, U32))
 _BRANCH_IF_EQUAL = Definition(lambda target, a, b: branch(target, a == b), (U64, U64, U64))
 _LOST = Definition(_lost, (U64,))
+_CALL_DRIVER = Definition(
+    lambda: report(constant(1, BOOL), "calls the driver, as a failed assert or a printf does")
+)
 _BOTH = Definition(lambda a, b: a & b, (U32, U32), (U32,))
 _REDUCTIONS: dict[str, Callable[[Value, Value], Value]] = {
     "POPC": lambda ayes, _: ayes,
@@ -286,6 +289,10 @@ class Control:
     def call_pointer(self, instruction: Instruction) -> list[Step]:
         return self._after(instruction, "RET", "EXIT", "BRA", "NOP", "BPT")
 
+    def call_driver(self, _: Instruction) -> list[Step]:
+        """Only compilers' calls into the driver take the return address from LEPC."""
+        return [Step(_CALL_DRIVER, [], [])]
+
     def switch(self, instruction: Instruction) -> list[Step]:
         register, offset = self._operands.expect(instruction, 2)
         if not isinstance(offset, Immediate):
@@ -316,6 +323,8 @@ CONTROL: dict[str, Callable[[Control, Instruction], list[Step]]] = {
     "B2R.RESULT": Control.barrier_result,
     "DEPBAR.LE": Control.wait,
     "RET.REL.NODEC": Control.back,
+    "LEPC": Control.call_driver,
+    "CALL.ABS.NOINC": Control.call_driver,
     "BRX": Control.switch,
     "BRXU": Control.switch,
 }

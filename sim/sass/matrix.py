@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 from bittrue.sim import matrix
+from bittrue.sim.floats import Rounding
 from bittrue.sim.matrix import Types
 from bittrue.sim.microops import LANES
+from bittrue.sim.sass.floats import ROUNDINGS
 from bittrue.sim.sass.table import (
     SHARED,
     Entry,
@@ -32,10 +35,10 @@ def _fragment(elements: int, type: Type) -> Parameter:
     return Parameter(U32, Role.FRAGMENT, length=elements * bits // (32 * LANES))
 
 
-def _product(shape: Shape, a: Type, b: Type, total: Type, saturating: bool = False) -> Entry:
+def _product(shape: Shape, a: Type, b: Type, total: Type, **how: Any) -> Entry:
     (m, k), types = shape, Types(total, a, b, total)
     sums = _fragment(m * 8, total)
-    function = partial(matrix.mma, types=types, saturating=saturating)
+    function = partial(matrix.mma, types=types, **how)
     return entry((_fragment(m * k, a), _fragment(k * 8, b), sums), (sums,), function)
 
 
@@ -45,7 +48,7 @@ def _shapes(spelling: str, *shapes: Shape) -> dict[str, Shape]:
 
 @family("IMMA", _shapes(".{}8{}", (8, 16), (16, 16), (16, 32)), _BYTES, _BYTES, flag(".SAT"))
 def _integer_product(shape: Shape, a: Type, b: Type, saturating: bool) -> Entry:
-    return _product(shape, a, b, I32, saturating)
+    return _product(shape, a, b, I32, saturating=saturating)
 
 
 @family("BMMA", _shapes(".{}8{}", (8, 128), (16, 128), (16, 256)), ".AND.POPC")
@@ -59,10 +62,14 @@ def _bit_product(shape: Shape) -> Entry:
     _shapes(".{}8{}", (16, 8), (16, 16)),
     {".F16": (F16, F16), ".F32": (F32, F16), ".F32.BF16": (F32, BF16)},
 )
-@family("DMMA", _shapes(".{}x8x{}", (8, 4), (16, 4), (16, 8), (16, 16)), {"": (F64, F64)})
 def _float_product(shape: Shape, types: Sequence[Type]) -> Entry:
     total, factor = types
     return _product(shape, factor, factor, total)
+
+
+@family("DMMA", _shapes(".{}x8x{}", (8, 4), (16, 4), (16, 8), (16, 16)), ROUNDINGS)
+def _double_product(shape: Shape, rounding: Rounding) -> Entry:
+    return _product(shape, F64, F64, F64, rounding=rounding)
 
 
 @family("LDSM.16", _LAYOUTS, _COUNTS)

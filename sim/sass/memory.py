@@ -149,6 +149,9 @@ def load_constant(size: Size, operands: Operands, instruction: Instruction) -> S
     file, constant = "UR" if operands.uniform else "R", operands.program.constant
     words = operands.words(data, size.words, file)
     match place:
+        case Constant(bank, offset) if operands.abi.is_for_driver(bank, offset):
+            unknown = operands.program.register(f"an address in constant bank {bank}")
+            return Step(_move(size), words, [unknown] * size.words)
         case Constant(bank, offset, base, "", False, ()) if base and not base.is_constant:
             start = constant(operands.abi.address(bank) + offset)
             index = operands.source(base, Parameter(I32))

@@ -64,6 +64,7 @@ CASES = {
         "R1": 0x40900000,
         "R2": 0xFF800000,
     },
+    "MOV R1, 0x5; LDC.64 R2, c[0x4][0x8]; @!PT CALL.ABS.NOINC R2": {"R1": 5},
     # The low lanes come back from the end of the listing, and BSYNC waits for them.
     ID + "ISETP.LT.AND P0, PT, R0, 0x8, PT; BSSY B0, `(on); @P0 BRA `(far); join:; BSYNC B0; on:; "
     "VOTE.ANY R1, PT, PT; BRA `(end); far:; BRA `(join); end:": {"R1": -1},
@@ -131,6 +132,7 @@ def test_what_is_not_understood_is_named_with_its_line(code, message):
         ("LDG.E.U16 R0, desc[UR4][R60.64+0x1]", "not aligned to 2 bytes"),
         ("RET.REL.NODEC RZ 0x0", "jumps to 0x0, which is not a place"),
         ("BPT.TRAP 0x1", "traps"),
+        ("CALL.ABS.NOINC R2", "calls the driver, as a failed assert"),
         ("IMAD.WIDE R1, R2, R3, R4", "R1 cannot start a group of 2 registers"),
         ("LDS.128 R2, [RZ]", "R2 cannot start a group of 4 registers"),
         ("STS [0x3fc], RZ", "shared"),
