@@ -41,6 +41,7 @@ def start_wave(operands: Operands, kernel: Kernel) -> None:
             f"but the launch gives {threads}"
         )
     program.emit(_BALLOT, [operands.exec], [PRESENT])
+    operands.follow_exec()
     program.emit(move(U32), [program.register("exec_hi")], [program.constant(0)])
     program.emit(move(U32), [program.state("mode")], [program.constant(operands.mode.bits)])
     _set_scalars(program, kernel, *_allocate(program, kernel))

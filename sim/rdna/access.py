@@ -50,13 +50,17 @@ def _halves(prefix: str, half: str, **types: Type) -> dict[str, Size]:
 
 
 LOADS = {
-    **{"u8": Size(U8), "i8": Size(I8), "u16": Size(U16), "i16": Size(I16)},
+    "u8": Size(U8),
+    "i8": Size(I8),
+    "u16": Size(U16),
+    "i16": Size(I16),
     **words(1, 2, 3, 4),
     **_halves("d16", "l", u8=U8, i8=I8, b16=U16),
     **_halves("d16_hi", "h", u8=U8, i8=I8, b16=U16),
 }
 STORES = {
-    **{"b8": Size(U8), "b16": Size(U16)},
+    "b8": Size(U8),
+    "b16": Size(U16),
     **words(1, 2, 3, 4),
     **_halves("d16_hi", "h", b8=U8, b16=U16),
 }
@@ -79,7 +83,7 @@ class Addressing(NamedTuple):
 
     places: Callable[..., Sequence[Place]]
     types: tuple[Type, ...]
-    count: int = 1
+    reach: int = 1
     align: int = 1  # under the HSA runtime, vector accesses may have any alignment
 
 
@@ -87,7 +91,7 @@ def _pieces(
     addressing: Addressing, size: Size, given: Sequence[Value]
 ) -> Iterator[tuple[Place, int]]:
     for place in addressing.places(*given[: len(addressing.types)]):
-        for word in range(size.words // addressing.count):
+        for word in range(size.words // addressing.reach):
             yield place, 4 * word
 
 
@@ -103,7 +107,7 @@ def loading(addressing: Addressing, size: Size, ordered: bool = False) -> Defini
     def function(*given: Value) -> list[Value]:
         return [piece(*each) for each in _pieces(addressing, size, given)]
 
-    return Definition(function, addressing.types, (U32,) * size.words)
+    return Definition(function, addressing.types, (U32 if size.half else size.type,) * size.words)
 
 
 @cache
@@ -179,7 +183,7 @@ def updating(addressing: Addressing, update: Update, returns: bool) -> Definitio
             results.append(atomic(place.base, update.type, change, place.offset))
         return results if returns else []
 
-    data = (update.type,) * update.data * addressing.count
+    data = (update.type,) * update.data * addressing.reach
     return Definition(
-        function, addressing.types + data, (update.type,) * addressing.count * returns
+        function, addressing.types + data, (update.type,) * addressing.reach * returns
     )

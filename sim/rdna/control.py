@@ -1,5 +1,6 @@
 """Calls, barriers, traps and the hardware registers."""
 
+from collections.abc import Callable
 from functools import partial
 
 from bittrue.isa.rdna.syntax import Call, Instruction
@@ -89,7 +90,7 @@ def _get_register(operands: Operands, instruction: Instruction) -> None:
 
 scalar("s_setpc_b64", (U64,), (), branch)
 scalar("s_barrier", (), (), lambda: barrier())
-MODE_SETTERS = {
+MODE_SETTERS: dict[str, Callable[[Operands, Instruction], None]] = {
     "s_round_mode": partial(_set_nibble, 0),
     "s_denorm_mode": partial(_set_nibble, 4),
     "s_setreg_imm32_b32": _set_register_to_constant,

@@ -14,7 +14,6 @@ from bittrue.sim.rdna.abi import start_wave
 from bittrue.sim.rdna.alu import Step, bind, bind_pair
 from bittrue.sim.rdna.control import MODE_SETTERS
 from bittrue.sim.rdna.hazards import find_hazards, is_masked
-from bittrue.sim.rdna.lds import first_guesses
 from bittrue.sim.rdna.linker import Linker
 from bittrue.sim.rdna.names import ARCHS, DUAL_ISSUE, mnemonics, table_name
 from bittrue.sim.rdna.operands import Operands
@@ -24,6 +23,7 @@ from bittrue.sim.values import U32, report
 from bittrue.sim.watches import Watches
 
 _ENCODING = re.compile(r"(v_\w+?)(?:_e32|_e64)?(?:_(sdwa|dpp))?")
+_WRITES_EXEC = re.compile(r"v_cmpx|s_\w+(save|wr)exec|\w+ ([^,]*, ?)?exec", re.IGNORECASE)
 _OTHER_MODE = "runs in another float mode than the lines above it set, which is unsupported"
 _CHECK_MODE = Definition(lambda mode, assumed: report(mode != assumed, _OTHER_MODE), (U32, U32))
 
@@ -45,7 +45,7 @@ def decode(text: str, launch: Launch) -> Program:
     program = Program(launch, whole_waves=True)
     program.check_kernel(listing.kernels)
     kernel, linker = listing.kernels[launch.kernel], Linker(program, listing, launch.kernel)
-    operands = Operands(program, listing.arch, kernel, linker, first_guesses(listing.instructions))
+    operands = Operands(program, listing.arch, kernel, linker)
     start_wave(operands, kernel)
     watches = Watches(program, find_hazards(listing, kernel.entry, launch))
     decoder = _Decoder(operands, listing, watches)
@@ -113,9 +113,12 @@ class _Decoder:
             SPECIAL[name](operands, instruction)
         elif name in TIMING:
             TIMING[name](operands, instruction)
-            program.emit(WAIT)
+            if index + 1 in self._labels:  # elsewhere it is counted with the next step
+                program.emit(WAIT)
         else:
             raise self._unknown(instruction)
+        if _WRITES_EXEC.match(instruction.text):
+            operands.follow_exec()
 
     def _compute(self, step: Step, reads_mode: bool) -> None:
         program = self._program

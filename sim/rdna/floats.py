@@ -73,7 +73,7 @@ def rounded(operation: Operation) -> Operation:
     return lambda *given: operation(*given[:-1], given[-1].arithmetic(given[0].type))
 
 
-fma = rounded(floats.fma)
+fma, subtract = rounded(floats.fma), rounded(floats.subtract)
 
 
 def extreme(pick: Operation, a: Value, b: Value, mode: FloatMode) -> Value:
@@ -135,8 +135,15 @@ _ROOTS = {"rcp": approximate.reciprocal, "rsq": approximate.rsqrt, "sqrt": appro
 _POWERS = {"exp": approximate.exp2, "log": approximate.log2}
 _RELATIONS = {
     **{name: name for name in ("lt", "eq", "le", "gt", "ge")},
-    **{"lg": "ne", "o": "num", "u": "nan", "nlg": "equ", "neq": "neu"},
-    **{"nge": "ltu", "ngt": "leu", "nle": "gtu", "nlt": "geu"},
+    "lg": "ne",
+    "o": "num",
+    "u": "nan",
+    "nlg": "equ",
+    "neq": "neu",
+    "nge": "ltu",
+    "ngt": "leu",
+    "nle": "gtu",
+    "nlt": "geu",
 }
 
 for suffix, real in FORMATS.items():
@@ -162,7 +169,6 @@ for suffix, real in FORMATS.items():
     comparison(f"class_{suffix}", (real, exponent.unsigned), in_class)
     if real == F64:
         continue
-    subtract = rounded(floats.subtract)
     floating(f"v_sub_{suffix}", two, real, subtract)
     floating(f"v_subrev_{suffix}", two, real, lambda a, b, mode: subtract(b, a, mode))
     floating(f"v_fmaak_{suffix}", three, real, fma)

@@ -28,7 +28,7 @@ def _places(address: Value, *offsets: Value) -> list[Place]:
     return [Place(shared(address + offset)) for offset in offsets]
 
 
-_ONE, _TWO = Addressing(_places, (U32, U32)), Addressing(_places, (U32, U32, U32), count=2)
+_ONE, _TWO = Addressing(_places, (U32, U32)), Addressing(_places, (U32, U32, U32), reach=2)
 _BY_LANE = Addressing(lambda m0, offset: _places((m0 & 0xFFFF) + lane_id() * 4, offset), (U32, U32))
 
 
@@ -51,7 +51,7 @@ def _address(
 def _load(size: Size, stride: int, operands: Operands, instruction: Instruction) -> None:
     data, base = operands.expect(instruction, 2, _modifiers(stride))
     addressing, address = _address(stride, operands, instruction, base)
-    definition = loading(addressing, size, instruction.line in operands.guesses)
+    definition = loading(addressing, size)
     operands.program.emit(definition, size.registers(operands, data), address, operands.enabled)
 
 
@@ -126,19 +126,3 @@ for word in (U32, U64):
         SPECIAL[f"ds_storexchg_{form}_rtn_b{bits}"] = partial(_atomic, swap, True, stride)
 _WRAP = Update(lambda old, x, y: select(old >= x, old - x, old + y), U32, data=2)
 SPECIAL["ds_wrap_rtn_b32"] = partial(_atomic, _WRAP, True, 0)
-
-
-def first_guesses(instructions: tuple[Instruction, ...]) -> set[int]:
-    """The lines of the loads that start compare-and-swap loops.
-
-    Such a load is meant to race with other waves' swaps, and nothing in its encoding says so.
-    """
-    lines = set()
-    for index, swap in enumerate(instructions):
-        if swap.mnemonic.startswith("ds_cmpst"):
-            for each in reversed(instructions[max(index - 32, 0) : index]):
-                if each.mnemonic.startswith(("ds_load", "ds_read")):
-                    lines.add(each.line)
-                if each.mnemonic.startswith(("ds_", "s_barrier")):
-                    break
-    return lines

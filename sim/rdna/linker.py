@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import cast
 
 from bittrue.errors import InputError
 from bittrue.isa.rdna.syntax import Listing, Relocation
@@ -63,7 +64,8 @@ class Linker:
             seen.update(found)
 
     def _map(self, name: str, data: bytearray, writable: bool) -> int:
-        return self._program.memory.add_data(name, data, writable=writable)
+        """The memory keeps `data` itself, so `finish` can still fill it in."""
+        return self._program.memory.add_data(name, cast(bytes, data), writable=writable)
 
     def place(self, label: str) -> None:
         self._addresses[label] = self._program.step

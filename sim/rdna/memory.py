@@ -120,7 +120,7 @@ def _buffer(operands: Operands, instruction: Instruction, written: Written) -> A
 
 class _Segment(NamedTuple):
     address: Callable[[Operands, Instruction, Written], Address]
-    count: int  # of the operands that make the address
+    arity: int  # the number of operands that make the address
     modifiers: tuple[str, ...] = _MODIFIERS
 
 
@@ -139,14 +139,14 @@ def _split_data(segment: _Segment, written: Written) -> tuple[syntax.Operand, Wr
 
 
 def _load(segment: _Segment, size: Size, operands: Operands, instruction: Instruction) -> None:
-    data, *written = operands.expect(instruction, segment.count + 1, segment.modifiers)
+    data, *written = operands.expect(instruction, segment.arity + 1, segment.modifiers)
     addressing, address = segment.address(operands, instruction, written)
     definition = loading(addressing, size, "glc" in instruction.modifiers)
     operands.program.emit(definition, size.registers(operands, data), address, operands.enabled)
 
 
 def _store(segment: _Segment, size: Size, operands: Operands, instruction: Instruction) -> None:
-    written = operands.expect(instruction, segment.count + 1, segment.modifiers)
+    written = operands.expect(instruction, segment.arity + 1, segment.modifiers)
     data, rest = _split_data(segment, written)
     addressing, address = segment.address(operands, instruction, rest)
     definition = storing(addressing, size, "glc" in instruction.modifiers)
@@ -160,7 +160,7 @@ def _atomic(
     """With glc it returns the old value: a buffer's in place of its data."""
     returns = "glc" in instruction.modifiers
     own_result = returns and segment.address is not _buffer
-    written = operands.expect(instruction, segment.count + 1 + own_result, segment.modifiers)
+    written = operands.expect(instruction, segment.arity + 1 + own_result, segment.modifiers)
     data, rest = _split_data(segment, written[own_result:])
     addressing, address = segment.address(operands, instruction, rest)
     sources = values(operands, data, update.type, update.data)

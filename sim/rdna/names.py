@@ -19,23 +19,47 @@ from bittrue.sim.rdna.timing import TIMING
 ARCHS = ("gfx1100", "gfx1030")
 
 _SIZES = {
-    **{"u8": "ubyte", "i8": "sbyte", "u16": "ushort", "i16": "sshort"},
-    **{"b8": "byte", "b16": "short", "b32": "dword"},
+    "u8": "ubyte",
+    "i8": "sbyte",
+    "u16": "ushort",
+    "i16": "sshort",
+    "b8": "byte",
+    "b16": "short",
+    "b32": "dword",
     **{f"b{32 * count}": f"dwordx{count}" for count in (2, 3, 4, 8, 16)},
 }
 _ATOMICS = {
-    **{"min_i": "smin", "min_u": "umin", "min_f": "fmin", "cmpswap_f": "fcmpswap"},
-    **{"max_i": "smax", "max_u": "umax", "max_f": "fmax"},
+    "min_i": "smin",
+    "min_u": "umin",
+    "min_f": "fmin",
+    "cmpswap_f": "fcmpswap",
+    "max_i": "smax",
+    "max_u": "umax",
+    "max_f": "fmax",
 }
 # Pieces of gfx1100's names, and what gfx1030 has in their place.
 _PIECES = {
-    **{"_not1_": "n2_", "_not0_": "n1_", "s_set_inst_prefetch_distance": "s_inst_prefetch"},
-    **{"s_ctz_i32_": "s_ff1_i32_", "s_clz_i32_u": "s_flbit_i32_b", "s_cls_": "s_flbit_"},
-    **{"v_clz_i32_": "v_ffbh_", "v_cls_": "v_ffbh_", "v_ctz_i32_": "v_ffbl_"},
-    **{"_dx9_zero_": "_legacy_", "_pk_rtz_": "_pkrtz_", "_pk_norm_": "_pknorm_"},
-    **{"_floor_i32": "_flr_i32", "_nearest_": "_rpi_", "_dot2acc_": "_dot2c_", "_t_f": "_tru_f"},
-    **{"ds_load": "ds_read", "ds_storexchg": "ds_wrxchg", "ds_store": "ds_write"},
-    **{"_2addr_stride64": "2st64", "_2addr": "2"},
+    "_not1_": "n2_",
+    "_not0_": "n1_",
+    "s_set_inst_prefetch_distance": "s_inst_prefetch",
+    "s_ctz_i32_": "s_ff1_i32_",
+    "s_clz_i32_u": "s_flbit_i32_b",
+    "s_cls_": "s_flbit_",
+    "v_clz_i32_": "v_ffbh_",
+    "v_cls_": "v_ffbh_",
+    "v_ctz_i32_": "v_ffbl_",
+    "_dx9_zero_": "_legacy_",
+    "_pk_rtz_": "_pkrtz_",
+    "_pk_norm_": "_pknorm_",
+    "_floor_i32": "_flr_i32",
+    "_nearest_": "_rpi_",
+    "_dot2acc_": "_dot2c_",
+    "_t_f": "_tru_f",
+    "ds_load": "ds_read",
+    "ds_storexchg": "ds_wrxchg",
+    "ds_store": "ds_write",
+    "_2addr_stride64": "2st64",
+    "_2addr": "2",
 }
 _PIECE = re.compile("|".join(_PIECES))
 _ACCESS = re.compile(r"(?!ds_)(\w+_(?:load|store))(_d16|_d16_hi)?_([uib]\d+)")

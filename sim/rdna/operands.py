@@ -11,7 +11,7 @@ from bittrue.errors import InputError
 from bittrue.isa.rdna import syntax
 from bittrue.isa.rdna.syntax import Instruction, Kernel, Modified, Name, Register, Relocation
 from bittrue.sim.operands import LANE_MASK, NOWHERE, UNIFORM, Operand, View, pair
-from bittrue.sim.program import Program
+from bittrue.sim.program import Program, move
 from bittrue.sim.rdna.linker import Linker
 from bittrue.sim.rdna.mode import FloatMode
 from bittrue.sim.rdna.table import Flags, Parameter, Role
@@ -70,25 +70,26 @@ HALVES = {"l": Part(0, 16), "h": Part(16, 16)}
 class Operands:
     """Every lane holds a copy of each scalar register, and all 32 always run."""
 
-    def __init__(
-        self, program: Program, arch: str, kernel: Kernel, linker: Linker, guesses: Collection[int]
-    ) -> None:
+    def __init__(self, program: Program, arch: str, kernel: Kernel, linker: Linker) -> None:
         self.program, self.arch, self.linker = program, arch, linker
-        self.guesses = guesses  # the lines of loads that may race
         self.mode = FloatMode.initial(kernel.descriptor)  # as of the instruction being decoded
         self.limits = {"v": min(kernel.descriptor.get("next_free_vgpr", 0), VGPRS), "s": SGPRS}
         self.scc, self.vcc = program.register("scc"), program.register("vcc_lo")
         self.exec = program.register("exec_lo").seen_as(UNIFORM)  # v_cmpx writes it under itself
-        self.enabled = self.exec.seen_as(LANE_MASK)
+        self.enabled = program.state("enabled")  # this lane's bit of exec, kept ready for speed
         self.implied = {
             Parameter(BOOL, Role.SCC): self.scc,
             Parameter(BOOL, Role.VCC): self.vcc.seen_as(LANE_MASK),
             Parameter(U32, Role.VCC): self.vcc,
-            Parameter(BOOL, Role.EXEC): self.enabled,
+            Parameter(BOOL, Role.EXEC): self.exec.seen_as(LANE_MASK),
             Parameter(U32, Role.EXEC): self.exec,
             Parameter(U64, Role.EXEC): pair(self.exec, program.register("exec_hi")),
         }
         self._known: dict[tuple[str, int, int, str | None, Type, Role], Operand] = {}
+
+    def follow_exec(self) -> None:
+        """Goes after whatever writes exec."""
+        self.program.emit(move(BOOL), [self.enabled], [self.exec.seen_as(LANE_MASK)])
 
     @cached_property
     def zeros(self) -> Operand:

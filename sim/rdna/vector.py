@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 
 from bittrue.sim.bitfields import first_from_bottom, first_from_top, low_bits, ones
+from bittrue.sim.floats import pack, unpack
 from bittrue.sim.functions import (
     add_with_carry,
     dot,
@@ -17,7 +18,6 @@ from bittrue.sim.functions import (
     reverse_bits,
     saturate,
 )
-from bittrue.sim.floats import pack, unpack
 from bittrue.sim.rdna.operands import SGPR, VGPR
 from bittrue.sim.rdna.scalar import ORDERS, add, subtract, subtract_with_borrow
 from bittrue.sim.rdna.table import (
@@ -35,10 +35,10 @@ from bittrue.sim.values import (
     BOOL,
     F16,
     F32,
-    U8,
     I16,
     I32,
     I64,
+    U8,
     U16,
     U32,
     U64,
@@ -90,7 +90,7 @@ vector("v_mul_lo_u32", (U32, U32), (U32,), operator.mul)
 def define_products(sign: str, half: Type, short: Type, word: Type, wide: Type) -> None:
     def multiply_add_wide(a: Value, b: Value, c: Value) -> tuple[Value, Value]:
         product = a.to(wide) * b.to(wide)
-        total, carry = add_with_carry(product, c, constant(0, BOOL))
+        total, carry = add(product.to(U64), c.to(U64))
         return total, carry ^ (product < 0) ^ (c < 0)  # bit 64 of the exact sum
 
     def multiply_high(a: Value, b: Value) -> Value:

@@ -120,3 +120,30 @@ def test_mutated_listings_parse_or_are_refused():
         except InputError:
             refused += 1
     assert refused > 30
+
+
+def test_data_is_laid_out_under_its_labels():
+    text = '.rodata\na: .short -2, 3\n.asciz "\\001;\\n"\n.data\nb: .zero 2\n.quad a+4\n.comm c,3,4'
+    a, b, c = parse(TARGET + text).variables.values()
+    assert (a.data, a.writable) == (b"\xfe\xff\3\0\1;\n\0", False)
+    assert (len(b.data), b.pointers, b.writable, c.data) == (10, {2: ("a", 4)}, True, bytes(3))
+
+
+def test_descriptors_may_hold_expressions_of_later_symbols():
+    text = re.sub(r"(next_free_vgpr) \d+", r"\1 max(n, 1)+2*3|1", CONV.read_text())
+    assert parse(text + ".set n, 40").kernels["conv_int8"].descriptor["next_free_vgpr"] == 47
+    with pytest.raises(InputError, match="refers to itself"):
+        parse(text + ".set n, n")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (".data\n.zero 999999999999", "past the limit of 256 MiB"),
+        (".amdgpu_metadata\n" + "- " * 10**5 + "\n.end_amdgpu_metadata", "nesting is too deep"),
+    ],
+    ids=["data", "metadata"],
+)
+def test_input_past_the_limits_is_refused(text, message):
+    with pytest.raises(InputError, match=message):
+        parse(TARGET + text)

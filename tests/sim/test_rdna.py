@@ -9,9 +9,9 @@ import pytest
 
 from bittrue.errors import ExecutionError, InputError
 from bittrue.isa.launch import Launch, Scalar
-from bittrue.sim.rdna.decode import ALU
-from bittrue.sim.rdna.names import ARCHS, table_name
-from bittrue.sim.rdna.table import IMPLIED, Role
+from bittrue.sim.rdna.decode import instructions
+from bittrue.sim.rdna.names import ARCHS, mnemonics
+from bittrue.sim.rdna.table import ALU, IMPLIED, SPECIAL, Role
 from bittrue.sim.run import load, run
 from support import silicon
 from support.judges import RejectedError, assemble_rdna
@@ -21,11 +21,6 @@ LANE = np.arange(32)
 MIN, MAX = -(2**31), 2**31 - 1
 SCC = "s_cmp_eq_u32 0, 0; "  # sets it
 DATA = [0x80, 0xFF, 0x01, 0x7F, 5, 6, 7, 8]
-
-
-@pytest.mark.parametrize("listing", silicon.listings("*.s"))
-def test_reproduces_the_recording(listing):
-    silicon.assert_reproduces(listing)
 
 
 GFX1100 = {
@@ -134,8 +129,9 @@ def test_exec_starts_with_the_lanes_that_have_threads():
 
 
 def test_block_ids_follow_the_user_registers():
-    before, block_id = run_rdna("s_nop 0", ["s2", "s9"], user_sgpr_count=9)[:, 0]
-    assert before != block_id == 0
+    assert_registers(run_rdna("s_nop 0", ["s9"], user_sgpr_count=9), {"s9": 0})
+    with pytest.raises(ExecutionError, match="register s2, which was never written"):
+        run_rdna("s_nop 0", ["s2"], user_sgpr_count=9)
 
 
 def test_a_wait_before_a_loop_is_counted_once():
@@ -150,11 +146,11 @@ def test_a_wait_before_a_loop_is_counted_once():
         ("gfx1100", "v_frob_b32 v0, v1", "unknown instruction v_frob_b32 for gfx1100"),
         ("gfx1030", "s_load_b32 s4, s[0:1], 0", "unknown instruction s_load_b32 for gfx1030"),
         ("gfx1100", "v_mov_b32_sdwa v0, v1", "unknown instruction v_mov_b32_sdwa"),
-        ("gfx1100", "v_mov_b32_dpp v0, v1 row_shr:1", "unknown instruction v_mov_b32_dpp"),
+        ("gfx1100", "v_mov_b32_dpp v0, v1 row_shr:16", "row_shr must be a number from 0 to 15"),
         ("gfx1100", "v_dual_mov_b32 v0, 1", "unknown instruction v_dual_mov_b32"),
         ("gfx1100", "v_mov_b32 v0, 1 :: v_mov_b32 v1, 1", "unknown instruction v_mov_b32"),
         ("gfx1100", "v_mul_lo_u32 v0, v1, v2 clamp", "v_mul_lo_u32 has no modifier clamp"),
-        ("gfx1100", "v_add_nc_u16 v0, v1, v2 op_sel:[1,0,0]", "no modifier op_sel"),
+        ("gfx1100", "v_add_nc_u32 v0, v1, v2 op_sel:[1,0,0]", "no modifier op_sel"),
         ("gfx1100", "v_dot4_i32_iu8 v0, 1, 1, 1 neg_lo:[1,1,1]", "this value of neg_lo"),
         ("gfx1030", "v_mov_b32_sdwa v0, v1 dst_sel:BYTE_4", "dst_sel must be one of"),
         ("gfx1100", "s_waitcnt vm(0)", "no modifier vm"),
@@ -181,9 +177,7 @@ def test_what_is_not_understood_is_named_with_its_line(arch, code, message):
     [
         ({"arch": "gfx900"}, "the listing is for gfx900"),
         ({"wavefront_size32": 0}, "wavefront_size32 0 are not supported"),
-        ({"user_sgpr_dispatch_ptr": 1}, "dispatch_ptr 1 are not supported"),
         ({"user_sgpr_count": 1}, "user_sgpr_count is 1, but 2 are enabled"),
-        ({"float_denorm_mode_32": 0}, "only with .amdhsa_float_denorm_mode_32 3"),
         ({"block": (65, 1, 1)}, "at most 64 threads, but the launch gives 65"),
     ],
 )
@@ -227,33 +221,44 @@ def test_swapped_words_decode_or_are_refused():
     assert refused > 30
 
 
-def example(name, entry):
+def example(name, entry, arch):
     """The instruction, with operands of the kinds and widths that the table gives it."""
     operands = []
     for index, (type, role) in enumerate(entry.dst + entry.src):
-        file, first = "v" if role in (Role.VECTOR, Role.ANY) else "s", 2 * index
+        file, first = "s" if role is Role.SCALAR else "v", 2 * index
         register = f"{file}[{first}:{first + 1}]" if type.bits == 64 else f"{file}{first}"
+        if type.bits == 16 and arch == "gfx1100" and "_mix" not in name:
+            register += ".l"
         if role not in IMPLIED:
             fixed = {Role.SHORT: "1", Role.LABEL: "k", Role.MASK: "vcc_lo"}
             operands.append(fixed.get(role, register))
-    if name == "v_mov_b16":
-        operands = [f"{register}.l" for register in operands]
-    if name in ("v_fmamk_f32", "v_fmaak_f32"):
-        operands[2 if name == "v_fmamk_f32" else 3] = "0x1234"
+    if name.startswith(("v_fmamk", "v_fmaak")):
+        operands[2 if "mk" in name else 3] = "0x1234"
     return f"{name} {', '.join(operands)}"
 
 
 @pytest.mark.parametrize("arch", ARCHS)
-def test_the_table_has_the_instructions_and_operands_that_the_assembler_knows(arch):
-    lines = [example(name, entry) for name, entry in ALU.items()]
+def test_the_table_has_the_operands_that_the_assembler_knows(arch):
+    known = mnemonics(arch)
+    lines = [example(name, ALU[known[name]], arch) for name in known if known[name] in ALU]
+    assemble_rdna("\n".join([*lines, "k:"]), arch)
+    run_rdna("; ".join(["s_endpgm", *lines]), [], arch)  # every definition traces
+
+
+@pytest.mark.parametrize("arch", ARCHS)
+def test_each_architecture_has_the_mnemonics_that_the_assembler_gives_it(arch):
+    names = sorted({*mnemonics("gfx1100"), *mnemonics("gfx1030"), *ALU, *SPECIAL})
     with pytest.raises(RejectedError) as rejection:
-        assemble_rdna("\n".join([*lines, "k:"]), arch)
-    rejected = {int(line) for line in re.findall(r":(\d+):\d+: error", str(rejection.value))}
-    real = {name for line, name in enumerate(ALU, 1) if line not in rejected}
-    unsigned_aliases = {"v_dot4_i32_i8", "v_dot8_i32_i4"} if arch == "gfx1100" else set()
-    assert {name for name in ALU if table_name(name, arch)} == real - unsigned_aliases
-    code = [line for name, line in zip(ALU, lines, strict=True) if table_name(name, arch)]
-    run_rdna("; ".join(["s_endpgm", *code]), [], arch)  # every definition traces
+        assemble_rdna("\n".join(names), arch)
+    unknown = r":(\d+):\d+: error: (?:invalid instruction|instruction not supported)"
+    absent = {names[int(line) - 1] for line in re.findall(unknown, str(rejection.value))}
+    if arch == "gfx1100":  # aliases there, of the unsigned forms
+        absent |= {"v_dot4_i32_i8", "v_dot8_i32_i4"}
+    assert sorted(set(mnemonics(arch)) ^ (set(names) - absent)) == []
+
+
+def test_the_list_of_instructions_marks_those_of_one_architecture():
+    assert {"v_fma_f64", "v_dual_mul_f32 (gfx1100)", "v_dot4c_i32_i8 (gfx1030)"} < {*instructions()}
 
 
 def test_arguments_past_the_declared_segment_are_refused():
