@@ -96,8 +96,12 @@ class Scoreboard:
         if cycles(control) < BARRIER_TO_WAIT and index + 1 < len(self._code):
             unseen = self._code[index + 1].control.wait
         starts = []
-        if use.writes:
-            starts.append((_Pending(queues.results, True, write, 0, 0, unseen & write), use.writes))
+        # ptxas waits for a generic atomic's predicate on the read barrier.
+        early = use.writes & ~GENERAL if self._code[index].opcode == "ATOM" else 0
+        for barriers, written in ((write, use.writes & ~early), (either, early)):
+            if written:
+                pending = _Pending(queues.results, True, barriers, 0, 0, unseen & barriers)
+                starts.append((pending, written))
         if not is_move and (sources := use.reads & GENERAL & ~use.writes):
             pending = _Pending(queues.sources, False, either, 0, 0, unseen & either)
             starts.append((pending, sources << REGISTER_BITS))
