@@ -55,7 +55,8 @@ def reverse_bits(value: Value) -> Value:
 
 def join(low: Value, high: Value) -> Value:
     """Two 32-bit words as a U64."""
-    return low.view(U32).to(U64) | apply(Op.SHIFT_LEFT, U64, high, constant(32, U64))
+    upper = apply(Op.SHIFT_LEFT, U64, high, constant(32, U64))
+    return apply(Op.BLEND, U64, constant(U32.mask, U64), low.view(U32), upper)
 
 
 def funnel_left(low: Value, high: Value, count: Value | int) -> Value:

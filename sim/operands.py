@@ -69,12 +69,12 @@ class _Mapped(View):
         self.inner.write(value, *slots)
 
 
-UNIFORM, LANE_MASK = _Uniform(), _LaneMask()
+PLAIN, UNIFORM, LANE_MASK = View(), _Uniform(), _LaneMask()
 
 
 class Operand(NamedTuple):
     rows: tuple[int, ...]
-    view: View = View()
+    view: View = PLAIN
 
     def seen_as(self, view: View) -> Operand:
         return Operand(self.rows, view)

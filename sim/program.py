@@ -14,7 +14,7 @@ from bittrue.sim.arguments import argument_bytes, check_shape, describe
 from bittrue.sim.layout import STEP_BITS
 from bittrue.sim.memory import AddressSpace
 from bittrue.sim.microops import ALL_LANES, Row, column
-from bittrue.sim.operands import Operand
+from bittrue.sim.operands import PLAIN, Operand
 from bittrue.sim.trace import Message, Template, record
 from bittrue.sim.values import (
     BOOL,
@@ -30,6 +30,7 @@ from bittrue.sim.values import (
     trap,
 )
 
+_FIXED_ROWS = len(Row)
 _ROW_FIELDS = slice(column("dst"), column("c") + 1)
 
 
@@ -44,10 +45,11 @@ class Definition:
 
     def template(self, operands: Sequence[Operand]) -> Template:
         """The micro-ops for its destinations, its sources and perhaps a guard, in that order."""
-        form = tuple([(view, len(rows)) for rows, view in operands])
+        # Most views are plain, and hashing one is slow.
+        form = tuple([len(rows) if view is PLAIN else (view, len(rows)) for rows, view in operands])
         template = self._templates.get(form)
         if template is None:
-            slots = sum(count for _, count in form)
+            slots = sum(len(rows) for rows, _ in operands)
             template = self._templates[form] = record(slots, lambda: self._trace(operands))
         return template
 
@@ -164,7 +166,7 @@ class Program:
     def register(self, name: Hashable) -> Operand:
         operand = self._registers.get(name)
         if operand is None:
-            operand = self._registers[name] = Operand((len(Row) + len(self._registers),))
+            operand = self._registers[name] = Operand((_FIXED_ROWS + len(self._registers),))
         return operand
 
     def state(self, name: Hashable) -> Operand:
@@ -233,7 +235,7 @@ class Program:
             wanted = len(definition.dst) + len(definition.src)
             raise self.error(f"expected {wanted} operands, found {len(dst) + len(src)}")
         for operand in dst:
-            if operand.rows and min(operand.rows) < len(Row):
+            if operand.rows and min(operand.rows) < _FIXED_ROWS:
                 raise self.error("the destination is not a register that can be written")
         operands = [*dst, *src] if guard is None else [*dst, *src, guard]
         template = definition.template(operands)
@@ -265,7 +267,7 @@ class Program:
         code[:, column("step")] = steps
         code[entries, column("size")] = counts
         pool = [self._places[key] if kind == "label" else key for kind, key in self._pool]
-        tags = np.full(len(Row) + len(self._registers), ALL_LANES, np.uint64)
+        tags = np.full(_FIXED_ROWS + len(self._registers), ALL_LANES, np.uint64)
         tags[[*Row, *self._state_rows]] = 0
         return Image(code, entries, np.array(pool[::-1], dtype=np.uint64), tags)
 

@@ -1,6 +1,8 @@
 """The interpreters' entry point: listing text and a launch in, buffers out."""
 
-from collections.abc import Mapping
+import gc
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
@@ -15,6 +17,18 @@ __all__ = ["ISAS", "Kernel", "Outcome", "load", "run"]
 ISAS = ("ptx", "sass", "rdna", "air")
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Decoding makes many objects and little garbage, so collecting then is wasted time."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
 def load(text: str, isa: str, launch: Launch, banks: Mapping[int, bytes] | None = None) -> Kernel:
     """Decodes a listing. `banks` holds the constant banks, other than 0, that SASS reads."""
     if isa not in ISAS:
@@ -22,7 +36,8 @@ def load(text: str, isa: str, launch: Launch, banks: Mapping[int, bytes] | None 
     if banks and isa != "sass":
         raise InputError(f"constant banks belong to sass listings, not to {isa}")
     decode = import_module(f"bittrue.sim.{isa}.decode").decode
-    return Kernel(decode(text, launch, banks or {}) if isa == "sass" else decode(text, launch))
+    with _collector_paused():
+        return Kernel(decode(text, launch, banks or {}) if isa == "sass" else decode(text, launch))
 
 
 def run(

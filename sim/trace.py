@@ -56,9 +56,16 @@ class Trace:
             for op in last[1:]
         ]
         body = self._without_dead_code(last)
-        if len(last) == 1 and _only_moves(last[0], body[-1]):
-            last = [body.pop()._replace(dst=last[0].dst, force=last[0].force)]
+        if last and _only_moves(last[-1], body[-1]) and self._can_go_first(last):
+            *last, write = last
+            body[-1] = body[-1]._replace(dst=write.dst, force=write.force)
         return Template(np.array(body + last, dtype=np.uint64), tuple(self._extras))
+
+    def _can_go_first(self, writes: list[MicroOp]) -> bool:
+        """Whether the last write can overtake the others: none may read its register or value."""
+        *others, write = writes
+        sources = {slot for op in others for slot in (op.a, op.b, op.c)}
+        return all(slot >= self._operands and slot != write.a for slot in sources)
 
     def _copy(self, slot: int) -> int:
         if slot >= self._operands:
