@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bittrue.errors import InputError
+from bittrue.sim.guesses import mark_guesses
 from bittrue.sim.layout import (
     BARRIERS,
     LOCAL_REGION,
@@ -28,7 +29,6 @@ from bittrue.sim.microops import EXITED, LANES, WAVE_ROWS, Flag, Op, Row, column
 from bittrue.sim.program import Image, Program
 
 MAX_BYTES = 1 << 30  # for a block's registers and local memory, with their shadows
-GUESS_REACH = 64  # steps
 _ROW_BYTES = 8 * LANES
 Words = NDArray[np.uint64]
 
@@ -54,8 +54,8 @@ class Plan:
         self.blocks = math.prod(program.launch.grid)
         ops, flags = (self.image.code[:, column(name)] for name in ("op", "flags"))
         self.ordered = bool((flags & Flag.ORDERED).any())
-        if self.ordered:
-            _mark_guesses(self.image.code)
+        if (ops == Op.FIRST_LANE).any():
+            mark_guesses(self.image)
         self.copies = bool((flags & Flag.COPY).any())
         self.interleaved = self.ordered or bool((ops == Op.BARRIER).any())
         self.files = len(self.waves) if self.interleaved else 1
@@ -177,17 +177,6 @@ class Processor:
             self.regions[number, fields] = copy.ctypes.data, len(original), copy.shape[1]
             self._held.append(copy)
         return copies
-
-
-def _mark_guesses(code: NDArray[np.int64]) -> None:
-    """Compilers start a compare-and-swap loop with a plain load, whose staleness does no harm."""
-    ops, steps = code[:, column("op")], code[:, column("step")]
-    starts, ends = (np.flatnonzero(ops == op) for op in (Op.FIRST_LANE, Op.NEXT_LANE))
-    for start, end in zip(starts, ends, strict=True):
-        if (ops[start:end] == Op.EQUAL).any():
-            first = np.searchsorted(steps, steps[start] - GUESS_REACH)
-            first += np.flatnonzero(ops[first:start] == Op.BARRIER).max(initial=0)
-            code[first + np.flatnonzero(ops[first:start] == Op.LOAD), column("flags")] |= Flag.GUESS
 
 
 def _wave_table(program: Program) -> Words:

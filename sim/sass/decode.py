@@ -27,7 +27,6 @@ from bittrue.sim.sass.hazards import find_hazards
 from bittrue.sim.sass.operands import IllegalRegisterError, Operands, Step
 from bittrue.sim.sass.table import (
     PREDICATE,
-    SHARED,
     UNIFORM_OPCODES,
     Entry,
     Parameter,
@@ -43,7 +42,6 @@ _ACTIVE_LANES = NOWHERE.map(lambda _: warp.active_lanes())
 _ON_HALVES = frozenset({"HADD2", "HMUL2", "HFMA2", "HMNMX2", "HSET2", "HSETP2"})
 _MINUS_ZERO = (replace(RZ, prefix="-"), RZ)  # compilers add a constant to it, as a move
 _NOT_VALUES = (Role.GROUP, Role.SHIFTED, Role.ZEROS, Role.LABEL, Role.TABLE)
-_SWAP_LOOP = 24  # ptxas's loops from a load to its ATOMS.CAS have fewer instructions
 _BIT = Definition(lambda byte, position: byte >> position, (U8, U8), (BOOL,))
 
 
@@ -81,11 +79,6 @@ def _is_number(halves: syntax.Operand) -> bool:
     )
 
 
-@cache
-def _ordered_load(name: str) -> Entry:
-    return memory.loading(SHARED, memory.SIZES[name.removeprefix("LDS")], ordered=True)
-
-
 class _Decoder:
     def __init__(
         self, function: Function, launch: Launch, banks: Mapping[int, bytes], exit_to: int | None
@@ -98,7 +91,6 @@ class _Decoder:
         self._watches = Watches(self.program, find_hazards(function))
         self._resolved: dict[tuple[int, int, bool, bool], list[Operand]] = {}
         self._kept: list[syntax.Operand] = []  # so that no other operand takes their identity
-        self._swaps = any(each.opcode == "ATOMS" for each in function.instructions)
         self._emit_all()
 
     def _emit_all(self) -> None:
@@ -143,8 +135,6 @@ class _Decoder:
                 raise self.program.error(
                     f"{instruction.mnemonic} takes {counts} operands, not {len(written)}"
                 )
-            if self._swaps and instruction.opcode == "LDS" and self._feeds_swap(index):
-                entry = _ordered_load(name)
             return self._regular(entry, instruction, written)
         if name in memory.CONSTANT_LOADS:
             return [memory.load_constant(memory.CONSTANT_LOADS[name], self._operands, instruction)]
@@ -153,13 +143,6 @@ class _Decoder:
         if name == "R2P":
             return self._to_predicates(instruction)
         raise self.program.error(f"unknown instruction {instruction.mnemonic}")
-
-    def _feeds_swap(self, index: int) -> bool:
-        """Whether a load is a compare-and-swap loop's first guess, and so part of an atomic."""
-        load, *rest = self._function.instructions[index : index + _SWAP_LOOP]
-        swaps = (each.operands for each in rest if each.mnemonic.startswith("ATOMS.CAS"))
-        guess, address = load.operands
-        return any(swap[1:2] == (address,) or swap[2:3] == (guess,) for swap in swaps)
 
     def _written(self, instruction: Instruction) -> Sequence[syntax.Operand]:
         """The operands, with two 16-bit numbers as the one immediate that they are."""

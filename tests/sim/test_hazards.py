@@ -18,6 +18,9 @@ COPY = "cp.async.ca.shared.global [%r7], [%x], 4; cp.async.commit_group;"
 SWAPPED, EACH, FIRST_WORD = [i ^ 32 for i in range(64)], list(range(64)), 0xFBFAF9F8
 CLEAR = "st.shared.u32 [%r7], 0; bar.sync 0;"
 
+SWAP = "again: atom.shared.cas.b32 %r2, [tile], {}, 1; setp.gt.u32 %p0, %r2, 1; @%p0 bra again;"
+COUNT = f"{CLEAR} red.shared.add.u32 [tile+4], 1;"
+
 CORRECT = {
     "barrier": (f"{PUT} bar.sync 0; {GET}", SWAPPED),
     "named barriers": (
@@ -70,6 +73,9 @@ WRONG = {
     "st.shared.u32 [tile], %i; mov.u32 %r0, 0;": r"wave 1, lane 0 writes .* wave 0 wrote at",
     f"{PUT} bar.sync 0; {GET} st.shared.u32 [%r7], 99;": "a race",
     f"{CLEAR} red.shared.add.u32 [tile], 1; ld.shared.u32 %r0, [tile];": "a race",
+    f"{CLEAR} ld.shared.u32 %r0, [tile]; {SWAP.format(0)}": "a race",
+    f"{COUNT} ld.shared.u32 %r0, [tile+4]; {SWAP.format('%r0')}": "a race",
+    f"{CLEAR} ld.shared.u32 %r0, [tile]; atom.shared.cas.b32 %r2, [tile], %r0, 1;": "a race",
     GET: r"undefined value at offset 0 of buffer y: .* offset 128 of .*tile, which is uninit",
     "ld.local.u32 %r0, [stack+4];": r"offset 4 of .*stack, which is uninitialised",
     "add.u32 %r0, %r1, 1;": r"\(add.u32 %r0, %r1, 1;\) read register %r1, which was never written",
