@@ -7,6 +7,7 @@ from bittrue.sim.layout import (
     MAX_COPIES,
     ORIGIN_REGION,
     ORIGIN_STEP,
+    STEP_BITS,
     YIELDED,
     State,
     Stop,
@@ -57,7 +58,7 @@ class Fault:
                     f"wave {cpu[State.OTHER_WAVE]} started at {self._other()}"
                 )
             case Stop.UNDEFINED_DATA:
-                return f"stores an undefined value at {self._target()}: {self._origin()}"
+                return f"stores an undefined value at {self._target()}: {self._undefined_data()}"
             case Stop.UNDEFINED_ADDRESS:
                 return f"uses an undefined address: {self._origin()}"
             case Stop.UNDEFINED_BRANCH:
@@ -67,6 +68,8 @@ class Fault:
                     "is at a barrier that only part of the block reaches: threads of wave "
                     f"{cpu[State.OTHER_WAVE]} went to {self._other()} instead"
                 )
+            case Stop.SKIPPED_BARRIER:
+                return self._skipped_barrier()
             case Stop.STUCK_WAVES:
                 return (
                     "waits at a barrier that only part of the block reaches, a deadlock: "
@@ -103,6 +106,16 @@ class Fault:
         )
         return self._memory.place(address % (1 << 64))
 
+    def _undefined_data(self) -> str:
+        bits = self._cpu.undefined_bits(self._op.c, self._cpu[State.STOP_LANE])
+        missing = [str(byte) for byte in range(self._op.size) if bits >> 8 * byte & 0xFF]
+        if len(missing) == self._op.size:
+            return self._origin()
+        which = f"{self._origin()}; of the {self._op.size} bytes stored, that leaves byte"
+        which += f"{'s' * (len(missing) > 1)} {', '.join(missing)} undefined"
+        padding = " (if that is a struct's padding, zero the struct first)"
+        return which + padding * bool(self._detail & FROM_MEMORY)
+
     def _origin(self) -> str:
         step, place = divmod(self._detail & ~FROM_MEMORY, 1 << ORIGIN_STEP)
         if self._detail & FROM_MEMORY:
@@ -112,6 +125,16 @@ class Fault:
         name = self._program.register_names().get(place)
         register = f"register {name}" if name and not isinstance(name, int) else "a register"
         return f"{self._source(step - 1)} read {register}, which was never written"
+
+    def _skipped_barrier(self) -> str:
+        own, theirs = self._row(Row.PASSED)[self._cpu[State.STOP_LANE]], self._detail
+        barrier = self._source(max(own, theirs) % (1 << STEP_BITS))
+        wave, lane = divmod(self._cpu[State.MESSAGE], LANES)
+        did, other = ("passed", "skipped") if own > theirs else ("skipped", "passed")
+        return (
+            f"{did} {barrier}, a barrier that only part of the block reaches: "
+            f"wave {wave}, lane {lane} {other} it and came to the same store"
+        )
 
     def _absent_wave(self) -> str:
         cpu = self._cpu

@@ -39,6 +39,7 @@ class Stop(IntEnum):
     TOO_MANY_COPIES = auto()
     BAD_BARRIER = auto()
     SPLIT_BARRIER = auto()
+    SKIPPED_BARRIER = auto()
     STUCK_WAVES = auto()
     STUCK_LANES = auto()
 
@@ -60,6 +61,7 @@ class State(IntEnum):
     CLOCKS = auto()
     HISTORY = auto()  # for each byte of shared memory
     COPIES = auto()
+    VISITS = auto()  # for each step
     WAVES = auto()
     INTERLEAVED = auto()  # whether each wave has rows of its own
     STRICT_BARRIERS = auto()
@@ -109,6 +111,7 @@ class Region(IntEnum):
     SHADOW = auto()  # how far beyond the bytes their undefined bits lie, if they have any
     MARKS = auto()  # likewise a map of the bytes read, and as far again one of those written
     WRITTEN = auto()
+    GAPS = auto()  # a map of the bytes between variables, if there are any
 
 
 class Wave(IntEnum):
@@ -167,6 +170,14 @@ class Copy(IntEnum):
     THREAD = auto()
     GROUP = auto()
     STEP = auto()
+
+
+class Visit(IntEnum):
+    """The first thread of a block to make a store that no barrier can follow."""
+
+    BLOCK = 0  # plus one
+    THREAD = auto()
+    PASSED = auto()
 
 
 class Tally(IntEnum):

@@ -16,6 +16,7 @@ from bittrue.sim.layout import (
 )
 
 MAX_SHARED, MAX_LOCAL = 227 << 10, 512 << 10
+GAP, MOST_GAPS = 128, 64  # a whole turn of shared memory's banks, so no variable changes bank
 PADDING = 8  # the native loop reads whole words
 # Contents start mid-region, so that an address far off either end still names them, and 256 bytes
 # short of a 4 GiB line, so that address arithmetic which loses a carry goes wrong.
@@ -35,35 +36,61 @@ class Variable(NamedTuple):
 
 
 class Window:
-    """Shared or local memory: variables one after another, from a base offset."""
+    """Shared or local memory: variables one after another, from a base offset.
 
-    def __init__(self, name: str, limit: int, base: int = 0) -> None:
+    Where a listing leaves the layout open, gaps between them catch overruns.
+    """
+
+    def __init__(self, name: str, limit: int, base: int = 0, *, spaced: bool = False) -> None:
         self.name, self.limit, self.base, self.size = name, limit, base, 0
         self.variables: list[Variable] = []
+        self.gaps: list[slice] = []
+        self._spaced, self._align = spaced, 1
+        self._packed = 0  # the size without gaps
 
     def add(self, name: str, size: int, align: int) -> int:
-        start = self.size + -(self.base + self.size) % max(align, 1)
-        if size < 0 or start + size > self.limit:
+        self._packed = self._aligned(self._packed, align) + size
+        if size < 0 or self._packed > self.limit:
             raise InputError(
-                f"{name} makes {start + size:,} bytes of {self.name}, "
+                f"{name} makes {self._packed:,} bytes of {self.name}, "
                 f"and the limit is {self.limit:,}"
             )
+        start = self._aligned(self.size, align)
+        if self._spaced and self.size and size and len(self.gaps) < MOST_GAPS:
+            start = self._aligned(start + GAP, align)
+            # Compilers widen a load as far as the variable's alignment.
+            self.gaps.append(slice(self._aligned(self.size, self._align), start))
+        if size:
+            self._align = align
         self.variables.append(Variable(name, start, size))
         self.size = start + size
         return self.base + start
 
+    def _aligned(self, offset: int, align: int) -> int:
+        return offset + -(self.base + offset) % max(align, 1)
+
+    def gap_map(self) -> NDArray[np.uint8]:
+        """A one for each byte that lies between variables."""
+        marks = np.zeros(self.size + PADDING, np.uint8)
+        for gap in self.gaps:
+            marks[gap] = 1
+        return marks
+
     def variable_at(self, offset: int) -> Variable:
-        """The variable that holds an offset, or else the last one before it."""
+        """The variable that holds an offset, or is nearest in a gap, or else the last before it."""
+        for gap in self.gaps:
+            if (gap.start + gap.stop) // 2 <= offset < gap.stop:
+                offset = gap.stop
         before = [each for each in self.variables if each.offset <= offset and each.size]
         return before[-1] if before else Variable(self.name, 0, self.size)
 
 
 class AddressSpace:
-    def __init__(self, shared_base: int = 0, dynamic_bytes: int = 0) -> None:
+    def __init__(self, shared_base: int = 0, dynamic_bytes: int = 0, spaced: bool = False) -> None:
         # Region 0 is where null and wild pointers lead; the next two are the windows.
         self.areas = [Area("", b"", writable=False)] * (LOCAL_REGION + 1)
-        self.shared = Window("shared memory", MAX_SHARED, shared_base)
-        self.local = Window("local memory", MAX_LOCAL)
+        self.shared = Window("shared memory", MAX_SHARED, shared_base, spaced=spaced)
+        self.local = Window("local memory", MAX_LOCAL, spaced=spaced)
         self.windows = {SHARED_REGION: self.shared, LOCAL_REGION: self.local}
         self.data_bytes = 0
         self._dynamic_bytes = dynamic_bytes

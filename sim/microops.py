@@ -88,6 +88,7 @@ class Flag(IntFlag):
     ORDERED = auto()  # an atomic or volatile access
     COPY = auto()  # a store that is pending until its group, in row `dst`, is waited for
     GUESS = auto()  # a plain load that may only be the first guess of a compare-and-swap
+    TAIL = auto()  # a store that no barrier can follow
     WAIT = auto()  # these two describe a barrier
     ALIGNED = auto()
 
@@ -129,6 +130,7 @@ class Row(IntEnum):
     VOTES = auto()
     VOTERS = auto()
     COPY_GROUP = auto()
+    PASSED = auto()  # how many barriers of the whole block, above the step of the last one
 
 
 WAVE_ROWS = Row.PC + 1  # this many rows start the same in every block

@@ -22,11 +22,13 @@ from bittrue.sim.layout import (
     State,
     Stop,
     Tag,
+    Visit,
     Wave,
 )
 from bittrue.sim.memory import PADDING, Memory
 from bittrue.sim.microops import EXITED, LANES, WAVE_ROWS, Flag, Op, Row, column
 from bittrue.sim.program import Image, Program
+from bittrue.sim.tails import mark_tails
 
 MAX_BYTES = 1 << 30  # for a block's registers and local memory, with their shadows
 _ROW_BYTES = 8 * LANES
@@ -56,6 +58,8 @@ class Plan:
         self.ordered = bool((flags & Flag.ORDERED).any())
         if (ops == Op.FIRST_LANE).any():
             mark_guesses(self.image)
+        if (ops == Op.BARRIER).any():
+            mark_tails(self.image)
         self.copies = bool((flags & Flag.COPY).any())
         self.interleaved = self.ordered or bool((ops == Op.BARRIER).any())
         self.files = len(self.waves) if self.interleaved else 1
@@ -93,9 +97,9 @@ class Processor:
             (Wave.LOCAL, self._local),
         ):
             self.waves[:, field] = array.ctypes.data + files * array.strides[0]
+        self._held: list[NDArray[np.generic]] = []
         self.regions = self._region_table()
         self.state = np.zeros(len(State), np.uint64)
-        self._held: list[NDArray[np.generic]] = []
         self.give(
             {
                 State.CODE: image.code,
@@ -112,6 +116,7 @@ class Processor:
                 State.CLOCKS: _rows(Clock.EXITED + 1),
                 State.HISTORY: table(space.shared.size, History),
                 State.COPIES: table(MAX_COPIES * plan.copies, Copy),
+                State.VISITS: table(len(image.entries), Visit),
                 State.WAVES: len(plan.waves),
                 State.INTERLEAVED: plan.interleaved,
                 State.STRICT_BARRIERS: plan.program.strict_barriers,
@@ -130,6 +135,12 @@ class Processor:
         file = self._files[self[State.WAVE] % self.plan.files]
         row: Words = file[0, len(self.image.constants) + index]
         return row
+
+    def undefined_bits(self, index: int, lane: int) -> int:
+        """Of a row of the present wave, in a lane that has some."""
+        file, row = self[State.WAVE] % self.plan.files, len(self.image.constants) + index
+        partly = int(self._tags[file, row, Tag.LANES]) >> LANES + lane & 1
+        return int(self._files[file, 1, row, lane]) if partly else -1
 
     def give(self, words: Mapping[State, int | NDArray[np.generic]]) -> None:
         """Sets words of the state. An array is passed by its address, and kept alive."""
@@ -155,6 +166,9 @@ class Processor:
         ]
         for number, window in space.windows.items():
             regions[number, [Region.READABLE, Region.WRITABLE]] = window.size
+            if window.gaps:
+                self._held.append(window.gap_map())
+                regions[number, Region.GAPS] = self._held[-1].ctypes.data
         regions[SHARED_REGION, Region.HOST] = self._shared.ctypes.data
         regions[SHARED_REGION, Region.SHADOW] = self._shared[0].nbytes
         regions[LOCAL_REGION, Region.STRIDE] = self.plan.local_rows * 8

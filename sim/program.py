@@ -102,6 +102,7 @@ class Program:
 
     With `whole_waves`, lanes that have no thread run too, and the ISA masks them off itself.
     With `strict_barriers`, every thread must reach the same barrier, and none may exit instead.
+    With `spaced`, shared and local variables have gaps between them, which nothing may touch.
     """
 
     def __init__(
@@ -110,13 +111,14 @@ class Program:
         *,
         whole_waves: bool = False,
         strict_barriers: bool = False,
+        spaced: bool = False,
         shared_base: int = 0,
     ) -> None:
         check_shape(launch)
         self.launch, self.whole_waves = launch, whole_waves
         self.strict_barriers = strict_barriers
         self.messages: list[Message] = []
-        self.memory = AddressSpace(shared_base, launch.shared_bytes)
+        self.memory = AddressSpace(shared_base, launch.shared_bytes, spaced)
         self.arguments = argument_bytes(launch, self.memory)
         self._registers: dict[Hashable, Operand] = {}
         self._state_rows: set[int] = set()

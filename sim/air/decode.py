@@ -25,7 +25,7 @@ def instructions() -> list[str]:
 
 
 def decode(text: str, launch: Launch) -> Program:
-    program = Program(launch, strict_barriers=True)
+    program = Program(launch, strict_barriers=True, spaced=True)
     kernel = parse_kernel(text, launch.kernel)
     context = Context(program, kernel)
     for to, source, size in context.variables.copies:

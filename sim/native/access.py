@@ -11,14 +11,16 @@ from bittrue.sim.layout import (
     REGION_BITS,
     REGION_SHIFT,
     SHARED_REGION,
+    STEP_BITS,
     Clock,
     Region,
     State,
     Stop,
+    Visit,
 )
 from bittrue.sim.microops import Flag, Row
 from bittrue.sim.native.builder import Word
-from bittrue.sim.native.core import Core
+from bittrue.sim.native.core import Core, entry
 from bittrue.sim.native.races import Races
 from bittrue.sim.native.undefined import Undefined
 
@@ -61,6 +63,11 @@ class Access:
             lanes = good.as_bits() & pending.get()
             with code.when((lanes >> first & 1).equals(0)):
                 core.stop(Stop.BAD_ACCESS, pending.get(), address)
+            with code.when(region[Region.GAPS].differs(0)):
+                marked = (region[Region.GAPS] + good.choose(offsets, 0)).gather() & 1
+                stray = marked.differs(0).as_bits() & lanes
+                with code.when(stray.differs(0)):
+                    core.stop(Stop.BAD_ACCESS, stray, addresses.lane(stray.lowest_lane()))
             self.races.check_buffer_copies(lanes, addresses)
             hosts = code.variable(row=True)
             hosts.set(region[Region.HOST] + good.choose(offsets, 0))
@@ -115,6 +122,8 @@ class Access:
     def store(self) -> None:
         core, code, undefined = self.core, self.code, self.undefined
         undefined.require_guard()
+        with code.when(core.flag(Flag.TAIL) & core.active.get().differs(0)):
+            self._compare_barriers()
         with self._parts(Region.WRITABLE) as part:
             data = core.source("c")
             with code.when(part.shadow.equals(0)):
@@ -134,6 +143,20 @@ class Access:
         with code.when(core.flag(Flag.ORDERED) & self.turns.get().equals(0)):
             self.races.release(Clock.ORDERED)
         code.jump(core.next)
+
+    def _compare_barriers(self) -> None:
+        """The threads that make this store must have passed equally many barriers."""
+        core, lanes, passed = self.core, self.core.active.get(), self.core.row(Row.PASSED).get()
+        visit = {field: entry(core[State.VISITS], core.field("step"), field) for field in Visit}
+        with self.code.when(visit[Visit.BLOCK].get().differs(core[State.BLOCK] + 1)):
+            visit[Visit.BLOCK].set(core[State.BLOCK] + 1)
+            visit[Visit.THREAD].set(core.thread(lanes.lowest_lane()))
+            visit[Visit.PASSED].set(passed.lane(lanes.lowest_lane()))
+        first = visit[Visit.PASSED].get()
+        others = ((passed ^ first) >> STEP_BITS).differs(0).as_bits() & lanes
+        with self.code.when(others.differs(0)):
+            core.state(State.MESSAGE).set(visit[Visit.THREAD].get())
+            core.stop(Stop.SKIPPED_BARRIER, others, first)
 
     def first_lane(self) -> None:
         """The micro-ops up to NEXT_LANE run once for each active lane, lowest first."""

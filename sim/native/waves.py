@@ -10,6 +10,7 @@ from bittrue.sim.layout import (
     LOCAL_REGION,
     MEETING,
     SHARED_REGION,
+    STEP_BITS,
     SYNCING,
     YIELDED,
     Barrier,
@@ -336,6 +337,10 @@ class Waves:
             elsewhere = core.flag(Flag.ALIGNED) & other.differs(core.field("step"))
             with code.when(elsewhere | name.differs(core.wave(Wave.BARRIER).get())):
                 self._split(lanes, core[State.WAVE], other)
+        with code.when(threads.equals(0)):
+            passed = core.row(Row.PASSED)
+            after = (passed.get() >> STEP_BITS) + 1 << STEP_BITS | core.field("step")
+            passed.set(lanes.as_lanes().choose(after, passed.get()))
         core.wave(Wave.BARRIER).set(name)
         core.wave(Wave.THREADS).set(threads)
         core.wave(Wave.MICRO_OP).set(core.micro_op.get())

@@ -54,7 +54,7 @@ def instructions() -> list[str]:
 
 
 def decode(text: str, launch: Launch) -> Program:
-    module, program = parse(text), Program(launch, shared_base=RESERVED_SHARED_BYTES)
+    module, program = parse(text), Program(launch, spaced=True, shared_base=RESERVED_SHARED_BYTES)
     kernels = {f.name: f for f in module.functions if f.is_kernel and f.body}
     program.check_kernel(kernels)
     if module.address_size != 64:

@@ -95,7 +95,8 @@ class Abi:
     def bank(self, bank: int) -> bytes:
         if bank not in self._contents:
             raise self._program.error(
-                f"constant bank {bank} was not given; run the .cubin, which holds it"
+                f"constant bank {bank} was not given; run the .cubin, which holds it, "
+                "or put it in a kernel.banks.json beside the listing"
             )
         return self._contents[bank]
 
