@@ -1,8 +1,10 @@
 """Overruns from one variable towards the next, and the bytes of one that were never written."""
 
+import numpy as np
 import pytest
 
 from bittrue.errors import ExecutionError
+from support.air import air_module, run_air
 from support.ptx import results
 
 
@@ -34,3 +36,16 @@ def test_gaps_do_not_count_towards_the_limit():
 def test_unwritten_padding_is_named():
     with pytest.raises(ExecutionError, match=r"leaves bytes 1, 2, 3 undefined .*padding"):
         results(declared("shared") + "st.shared.u8 [a], 1; ld.shared.u32 %r0, [a];")
+
+
+def test_an_overrun_is_reported_in_air():
+    text = air_module("""
+entry:
+%a = alloca i32
+%b = alloca i32
+store i32 1, ptr %b
+%past = getelementptr i32, ptr %a, i32 1
+store i32 2, ptr %past
+ret void""")
+    with pytest.raises(ExecutionError, match=r"writes 4 bytes at offset 4 .* outside its 4 bytes"):
+        run_air(text, np.zeros(1, np.int32), np.zeros(1, np.int32))
