@@ -1,6 +1,7 @@
 """The language that kernels are written in: Python operators that record IR."""
 
-from collections.abc import Iterator
+import struct
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
@@ -124,15 +125,44 @@ class Variable(Word):
         """Adds a * b. Each must fit in 24 signed bits."""
         self.set(self.builder.word(Op.MAC, a, b, self))
 
+    def accumulate_bytes(self, a: Word, b: Word) -> None:
+        """Adds the four products of their signed bytes."""
+        self.set(self.builder.word(Op.DOT4, a, b, self))
+
+
+class Float(Value):
+    """A float32."""
+
+    def __add__(self, other: "Float") -> "Float":
+        return self.builder.real(Op.FLOAT_ADD, self, other)
+
+    def __mul__(self, other: "Float") -> "Float":
+        return self.builder.real(Op.FLOAT_MUL, self, other)
+
+    def max(self, other: "Float") -> "Float":
+        return self.builder.real(Op.FLOAT_MAX, self, other)
+
+
+class FloatVariable(Float):
+    operand: Var
+
+    def set(self, value: Float) -> None:
+        self.builder.append(ir.Compute(self.operand, Op.MOV, (value.operand,)))
+
+    def accumulate(self, a: Float, b: Float) -> None:
+        """Adds a * b, with one rounding."""
+        self.set(self.builder.real(Op.FLOAT_FMA, a, b, self))
+
 
 class Builder:
-    """Records one kernel, which runs as `threads` independent threads."""
+    """Records one kernel, which runs as `threads` threads."""
 
-    def __init__(self, name: str, threads: int) -> None:
+    def __init__(self, name: str, threads: int, block_size: int | None = None) -> None:
         self._name = name
         self._threads = threads
-        self._block_size = min(BLOCK_SIZE, -(-threads // WAVE_SIZE) * WAVE_SIZE)
+        self._block_size = block_size or min(BLOCK_SIZE, -(-threads // WAVE_SIZE) * WAVE_SIZE)
         self._arrays: list[Array] = []
+        self._shared: list[Array] = []
         self._body: list[Statement] = []
         self._visible: set[Var] = set()
         self._numbers = count()
@@ -141,6 +171,22 @@ class Builder:
         """Declares the next argument."""
         self._arrays.append(Array(name, element, writable))
         return self._arrays[-1]
+
+    def shared(self, name: str, element: Element, length: int) -> Array:
+        """Declares memory that a block's threads share. It starts undefined."""
+        self._shared.append(Array(name, element, True, length * element.size))
+        return self._shared[-1]
+
+    def float_constant(self, value: float) -> Float:
+        return Float(self, struct.unpack("i", struct.pack("f", value))[0])
+
+    def float_variable(self, name: str, initial: Float) -> FloatVariable:
+        variable = FloatVariable(self, self._var(Type.FLOAT, name, mutable=True))
+        variable.set(initial)
+        return variable
+
+    def real(self, op: Op, *sources: Float) -> Float:
+        return Float(self, self._compute(Type.FLOAT, op, sources))
 
     def constant(self, value: int) -> Word:
         return Word(self, _operand(value))
@@ -161,18 +207,42 @@ class Builder:
 
     def load_run(self, array: Array, index: Word, length: int, step: int = 1) -> list[Word]:
         """`length` elements that lie `step` apart, from as few addresses as will reach them."""
-        reach = ir.MAX_OFFSET_BYTES // (step * array.element.value) + 1
-        words: list[Word] = []
-        for first in range(0, length, reach):
-            start = index + first * step if first else index
-            offsets = tuple(range(0, min(reach, length - first) * step, step))
-            results = tuple(self._var(Type.WORD, array.name) for _ in offsets)
-            self.append(ir.Load(results, array, start.operand, offsets))
-            words += [Word(self, result) for result in results]
-        return words
+        return [Word(self, result) for result in self._load(array, index, length, step)]
 
-    def store(self, array: Array, index: Word, value: Word) -> None:
+    def load_floats(self, array: Array, index: Word, length: int = 1, step: int = 1) -> list[Float]:
+        return [Float(self, result) for result in self._load(array, index, length, step)]
+
+    def load_words(self, array: Array, index: Word, count: int, offset: int = 0) -> list[Word]:
+        """One, two or four whole words, from an element whose address is aligned to them all."""
+        results = tuple(self._var(Type.WORD, array.name) for _ in range(count))
+        self.append(ir.LoadWords(results, array, *_reachable(array, index, offset)))
+        return [Word(self, result) for result in results]
+
+    def store(self, array: Array, index: Word, value: Value) -> None:
         self.append(ir.Store(array, index.operand, value.operand))
+
+    def store_words(
+        self, array: Array, index: Word, values: Sequence[Word], offset: int = 0
+    ) -> None:
+        words = tuple(map(_operand, values))
+        self.append(ir.StoreWords(array, *_reachable(array, index, offset), words))
+
+    def barrier(self) -> None:
+        self.append(ir.Barrier())
+
+    def intrinsic(
+        self,
+        name: str,
+        results: Sequence[Type | Variable | FloatVariable] = (),
+        sources: Sequence[Value | int] = (),
+        arrays: Sequence[Array] = (),
+    ) -> list[Var]:
+        """Each result is a variable to overwrite, or the type of a new value."""
+        written = [self._var(r, name) if isinstance(r, Type) else r.operand for r in results]
+        self.append(
+            ir.Intrinsic(name, tuple(written), tuple(map(_operand, sources)), tuple(arrays))
+        )
+        return written
 
     @contextmanager
     def each_thread(self) -> Iterator[Word]:
@@ -214,7 +284,9 @@ class Builder:
     def finish(self) -> ir.Kernel:
         blocks = -(-self._threads // self._block_size)
         body = tidy(tuple(self._body))
-        return ir.Kernel(self._name, tuple(self._arrays), blocks, self._block_size, body)
+        return ir.Kernel(
+            self._name, tuple(self._arrays), blocks, self._block_size, body, tuple(self._shared)
+        )
 
     @contextmanager
     def _nested(self) -> Iterator[list[Statement]]:
@@ -223,12 +295,24 @@ class Builder:
         yield self._body
         self._body, self._visible = outer
 
+    def _load(self, array: Array, index: Word, length: int, step: int) -> list[Var]:
+        reach = ir.MAX_OFFSET_BYTES // (step * array.element.size) + 1
+        loaded: list[Var] = []
+        for first in range(0, length, reach):
+            start = index + first * step if first else index
+            offsets = tuple(range(0, min(reach, length - first) * step, step))
+            results = tuple(self._var(array.element.type, array.name) for _ in offsets)
+            self.append(ir.Load(results, array, start.operand, offsets))
+            loaded += results
+        return loaded
+
     def _compute(self, kind: Type, op: Op, values: tuple[Value | int, ...]) -> Operand:
         op, sources = fold(op, tuple(map(_operand, values)))
         variables = [source for source in sources if isinstance(source, Var)]
         if op is Op.MOV and not any(source.mutable for source in variables):
             return sources[0]
-        uniform = kind is Type.WORD and op is not Op.THREAD and all(v.uniform for v in variables)
+        per_thread = kind is not Type.WORD or op in (Op.THREAD, Op.DOT4)
+        uniform = not per_thread and all(variable.uniform for variable in variables)
         result = self._var(kind, "t", uniform=uniform)
         self.append(ir.Compute(result, op, sources))
         return result
@@ -237,6 +321,12 @@ class Builder:
         var = Var(kind, f"{name}.{next(self._numbers)}", uniform, mutable)
         self._visible.add(var)
         return var
+
+
+def _reachable(array: Array, index: Word, offset: int) -> tuple[Operand, int]:
+    """An index and an offset that together are index + offset, with an offset that fits."""
+    beyond = offset - offset % ((ir.MAX_OFFSET_BYTES + 1) // array.element.size)
+    return (index + beyond).operand, offset - beyond
 
 
 def _operand(value: Value | int) -> Operand:

@@ -1,4 +1,4 @@
-"""What a kernel is before any ISA sees it: structured statements over words and predicates.
+"""What a kernel is before any ISA sees it: structured statements over words, floats and predicates.
 
 A back end implements this file and nothing else. Everything richer (division, 64-bit integers,
 clamps) is spelled in these operations by the builder.
@@ -15,6 +15,9 @@ RESIDENT_POINTERS = 16  # where registers are finite, later arguments are read a
 class Type(Enum):
     WORD = auto()  # 32 bits; the operation says whether they are signed
     PREDICATE = auto()
+    FLOAT = auto()  # float32. A constant in its place is its bits
+    HALF = auto()  # float16 and bfloat16 come only from an Intrinsic, on their way to a Store
+    BFLOAT = auto()
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,25 +60,40 @@ class Op(Enum):
     LESS = auto()
     LESS_EQUAL = auto()
     LESS_UNSIGNED = auto()
+    DOT4 = auto()  # (a, b, c): c plus the four products of a's and b's signed bytes
+    FLOAT_ADD = auto()  # each float operation rounds once, to nearest even
+    FLOAT_MUL = auto()
+    FLOAT_FMA = auto()
+    FLOAT_MAX = auto()  # passes over a NaN, and takes +0 to be above -0
 
 
 COMPARISONS = frozenset({Op.EQUAL, Op.NOT_EQUAL, Op.LESS, Op.LESS_EQUAL, Op.LESS_UNSIGNED})
 
 
 class Element(Enum):
-    """How a buffer stores a word, by size in bytes. Loads extend the sign; stores truncate."""
+    """How a buffer stores a value. Integer loads extend the sign, and integer stores truncate."""
 
-    INT8 = 1
-    INT32 = 4
+    INT8 = 1, Type.WORD
+    INT32 = 4, Type.WORD
+    FLOAT32 = 4, Type.FLOAT
+    FLOAT16 = 2, Type.HALF
+    BFLOAT16 = 2, Type.BFLOAT
+
+    def __init__(self, size: int, type: Type) -> None:
+        self.size, self.type = size, type
 
 
 @dataclass(frozen=True)
 class Array:
-    """A buffer in global memory, and one argument of the kernel."""
+    """A buffer in global memory, which is an argument of the kernel, or a block's shared memory.
+
+    Either starts on a multiple of 16 bytes.
+    """
 
     name: str
     element: Element
     writable: bool = False
+    shared_bytes: int = 0  # 0 for an argument
 
 
 @dataclass(frozen=True)
@@ -106,6 +124,44 @@ class Store:
 
 
 @dataclass(frozen=True)
+class LoadWords:
+    """One, two or four words from array[index + offset] on, an address aligned to their size."""
+
+    results: tuple[Var, ...]
+    array: Array
+    index: Operand
+    offset: int  # in elements, and within MAX_OFFSET_BYTES
+
+
+@dataclass(frozen=True)
+class StoreWords:
+    """The reverse of LoadWords."""
+
+    array: Array
+    index: Operand
+    offset: int
+    values: tuple[Operand, ...]
+
+
+@dataclass(frozen=True)
+class Barrier:
+    """Waits for the whole block, whose stores to shared memory are then visible. Never in a When."""
+
+
+@dataclass(frozen=True)
+class Intrinsic:
+    """An instruction that only some ISAs have, such as a matrix product. It is never dropped.
+
+    Its results may be mutable variables that are among its sources too.
+    """
+
+    name: str
+    results: tuple[Var, ...] = ()
+    sources: tuple[Operand, ...] = ()
+    arrays: tuple[Array, ...] = ()
+
+
+@dataclass(frozen=True)
 class When:
     """Runs `body` in the threads where `condition` holds."""
 
@@ -123,7 +179,7 @@ class Loop:
     body: tuple["Statement", ...]
 
 
-Statement = Compute | Load | Store | When | Loop
+Statement = Compute | Load | Store | LoadWords | StoreWords | Barrier | Intrinsic | When | Loop
 
 
 @dataclass(frozen=True)
@@ -133,6 +189,7 @@ class Kernel:
     blocks: int  # the grid and its blocks are one-dimensional
     block_size: int
     body: tuple[Statement, ...]
+    shared: tuple[Array, ...] = ()
 
 
 def walk(body: Sequence[Statement]) -> Iterator[Statement]:
@@ -146,13 +203,15 @@ def walk(body: Sequence[Statement]) -> Iterator[Statement]:
 def reads(statement: Statement) -> tuple[Operand, ...]:
     """The statement's own operands, without those of its body."""
     match statement:
-        case Compute():
+        case Compute() | Intrinsic():
             return statement.sources
-        case Load():
+        case Load() | LoadWords():
             return (statement.index,)
         case Store():
             return statement.index, statement.value
+        case StoreWords():
+            return statement.index, *statement.values
         case When():
             return (statement.condition,)
-        case Loop():
+        case Loop() | Barrier():
             return ()

@@ -82,7 +82,7 @@ def module(kernel: Kernel, body: Iterable[str], intrinsics: Iterable[str]) -> st
 
 
 def _buffer(array: Array, binding: int) -> str:
-    access, size = "read_write" if array.writable else "read", array.element.value
+    access, size = "read_write" if array.writable else "read", array.element.size
     return (
         f'!"air.buffer", !"air.location_index", i32 {binding}, i32 1, !"air.{access}", '
         f'!"air.address_space", i32 1, !"air.arg_type_size", i32 {size}, '

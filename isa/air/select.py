@@ -159,7 +159,7 @@ class _Selector:
 
 
 def _access(array: ir.Array, pointer: str) -> str:
-    return f"{pointer_type(array)} {pointer}, align {array.element.value}"
+    return f"{pointer_type(array)} {pointer}, align {array.element.size}"
 
 
 def _phi(first: str, first_block: str, second: str, second_block: str) -> str:

@@ -31,7 +31,7 @@ def transpose(layer: Transpose) -> Plan:
 def _permute(name: str, shape: Sequence[int], axes: Sequence[int], item_bytes: int) -> Plan:
     """The words or bytes of an element are one more axis, which stays last."""
     element = Element.INT8 if item_bytes % 4 else Element.INT32
-    shape, axes = [*shape, item_bytes // element.value], [*axes, len(axes)]
+    shape, axes = [*shape, item_bytes // element.size], [*axes, len(axes)]
     k = LayerBuilder(name, threads=math.prod(shape))
     x, y = k.array("x", element), k.array("y", element, writable=True)
     with k.each_thread() as index:

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from bittrue.isa.builder import Builder, Word
 from bittrue.isa.ir import Array, Element, Kernel
 
-Constants = dict[str, NDArray[np.signedinteger[Any]]]
+Constants = dict[str, NDArray[Any]]
 
-_ELEMENTS = {"int8": Element.INT8, "int32": Element.INT32}
+_ELEMENTS = {"int8": Element.INT8, "int32": Element.INT32, "float32": Element.FLOAT32}
 
 
 @dataclass(frozen=True)
@@ -21,15 +21,15 @@ class Plan:
 
 
 class LayerBuilder(Builder):
-    def __init__(self, name: str, threads: int) -> None:
-        super().__init__(name, threads)
+    def __init__(self, name: str, threads: int, block_size: int | None = None) -> None:
+        super().__init__(name, threads, block_size)
         self._constants: Constants = {}
 
     def operands(self, count: int) -> list[Array]:
         """Declares the layer's int8 inputs: x, or x0, x1 and so on."""
         return [self.array(f"x{n}" if count > 1 else "x", Element.INT8) for n in range(count)]
 
-    def table(self, name: str, values: NDArray[np.signedinteger[Any]]) -> Array:
+    def table(self, name: str, values: NDArray[Any]) -> Array:
         """Declares an argument whose contents are known now."""
         self._constants[name] = np.ascontiguousarray(values)
         return self.array(name, _ELEMENTS[values.dtype.name])

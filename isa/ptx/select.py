@@ -99,7 +99,7 @@ class _Selector:
                     address = self._address(array, index)
                     opcode = f"ld.global.{ELEMENTS[array.element]}"
                     for result, offset in zip(results, offsets, strict=True):
-                        place = f"{address}+{offset * array.element.value}" if offset else address
+                        place = f"{address}+{offset * array.element.size}" if offset else address
                         self._add(f"{opcode} {self._name(result)}, [{place}]")
                 case ir.Store(array, index, value):
                     address = self._address(array, index)
@@ -124,7 +124,7 @@ class _Selector:
 
     def _address(self, array: ir.Array, index: Operand) -> str:
         address, pointer = self._fresh(ADDRESS), self._pointers[array]
-        self._add(f"mad.wide.u32 {address}, {self._name(index)}, {array.element.value}, {pointer}")
+        self._add(f"mad.wide.u32 {address}, {self._name(index)}, {array.element.size}, {pointer}")
         return address
 
     def _name(self, operand: Operand) -> str:

@@ -167,7 +167,7 @@ class _Selector:
         address = self._offset(array, load.index), self._pointer(array)
         for var, offset in zip(load.results, load.offsets, strict=True):
             result = self._registers[var] = Register(VGPRS, var.name)
-            modifier = f"offset:{offset * array.element.value}" if offset else ""
+            modifier = f"offset:{offset * array.element.size}" if offset else ""
             self.code.append(Instruction(opcode, result, address, modifier))
 
     def _when(self, when: ir.When) -> None:
@@ -190,10 +190,10 @@ class _Selector:
 
     def _offset(self, array: ir.Array, index: Operand) -> Register:
         """The element's distance in bytes from the start of its buffer, in a VGPR."""
-        if array.element.value == 1:
+        if array.element.size == 1:
             return self._in_vgpr(self._value(index))
         offset = Register(VGPRS, "offset")
-        places = array.element.value.bit_length() - 1
+        places = array.element.size.bit_length() - 1
         self._vector(offset, Op.SHIFT_LEFT, [self._value(index), places])
         return offset
 

@@ -196,7 +196,7 @@ class _Selector:
         return mnemonic, operands
 
     def _places(self, array: ir.Array, index: ir.Operand, offsets: Sequence[int]) -> list[Global]:
-        size, pointer = array.element.value, self._pointers.get(array) or self._load_pointer(array)
+        size, pointer = array.element.size, self._pointers.get(array) or self._load_pointer(array)
         if isinstance(index, int) and (index + max(offsets)) * size < 1 << ADDRESS_OFFSET_BITS - 1:
             return [Global(pointer, (index + offset) * size) for offset in offsets]
         address = _pair("address")
