@@ -1,7 +1,7 @@
 """From a layer to a program for one ISA."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import Any
 
@@ -18,6 +18,7 @@ from bittrue.isa.kernels.conv import weighted
 from bittrue.isa.kernels.plan import Constants, Plan
 from bittrue.isa.launch import Buffer, Launch
 from bittrue.isa.listing import Listing
+from bittrue.isa.regalloc import OutOfRegistersError, budget
 
 ISAS = ("ptx", "sass", "rdna", "air")  # each is a package whose `select` module has `emit`
 # Metal has 31 buffer bindings. The others take 4,096 bytes of arguments.
@@ -45,6 +46,25 @@ _KERNELS: dict[type[Layer], Callable[[Any], Plan]] = {
 }
 
 
+def _plain(layer: Layer, isa: str) -> Iterator[Plan]:
+    if type(layer) not in _KERNELS:
+        raise InputError(f"there is no GPU kernel for a {layer.kind} layer")
+    yield _KERNELS[type(layer)](layer)
+
+
+@dataclass(frozen=True)
+class Path:
+    """One way to compute a layer."""
+
+    plans: Callable[[Layer, str], Iterable[Plan]]  # largest tile first; none if it does not suit
+    least_macs: int = 0  # a smaller layer takes this path only when it is asked for by name
+
+
+PATHS = {  # in order of preference
+    "plain": Path(_plain),
+}
+
+
 @dataclass(frozen=True)
 class Program:
     """One launch computes one sample: it reads `inputs` and `constants`, and fills `output`."""
@@ -54,6 +74,7 @@ class Program:
     constants: Constants
     inputs: tuple[str, ...]
     output: str
+    path: str = "plain"
 
     @property
     def text(self) -> str:
@@ -63,16 +84,37 @@ class Program:
         return {self.listing.filename: self.text.encode(), **self.listing.binaries}
 
 
-def compile_layer(layer: Layer, isa: str, arch: str = "gfx1100") -> Program:
-    """`arch` matters to RDNA alone."""
-    if type(layer) not in _KERNELS:
-        raise InputError(f"there is no GPU kernel for a {layer.kind} layer")
-    return compile_plan(_KERNELS[type(layer)](layer), isa, arch)
+def compile_layer(
+    layer: Layer,
+    isa: str,
+    arch: str = "gfx1100",
+    path: str | None = None,
+    registers: int | None = None,
+) -> Program:
+    """The first kernel that suits the layer and fits the registers.
+
+    `arch` matters to RDNA alone. `path` forces one of PATHS. `registers` limits a thread's vector
+    registers in SASS and RDNA; those of PTX and AIR are virtual.
+    """
+    if path is not None and path not in PATHS:
+        raise InputError(f"the path must be one of {', '.join(PATHS)}, not {path!r}")
+    names = [path] if path else [name for name in PATHS if layer.macs >= PATHS[name].least_macs]
+    failure = InputError(f"the {path} path does not suit this {layer.kind} layer in {isa}")
+    for name in names:
+        for plan in PATHS[name].plans(layer, isa):
+            try:
+                return replace(compile_plan(plan, isa, arch, registers), path=name)
+            except OutOfRegistersError as error:
+                failure = error
+    raise failure
 
 
-def compile_plan(plan: Plan, isa: str, arch: str = "gfx1100") -> Program:
+def compile_plan(
+    plan: Plan, isa: str, arch: str = "gfx1100", registers: int | None = None
+) -> Program:
     kernel = plan.kernel
-    listing = _emit(kernel, isa, arch)
+    with budget(registers):
+        listing = _emit(kernel, isa, arch)
     launch = Launch(
         kernel.name,
         grid=(kernel.blocks, 1, 1),

@@ -5,7 +5,9 @@ Nothing is spilled. A kernel that does not fit raises OutOfRegistersError.
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
 
 from bittrue.errors import InputError
 
@@ -81,6 +83,19 @@ class Allocation:
         return max((n + r.width for r, n in self.numbers.items() if r.pool == pool), default=0)
 
 
+_budget: ContextVar[int | None] = ContextVar("budget", default=None)
+
+
+@contextmanager
+def budget(registers: int | None) -> Iterator[None]:
+    """Limits what `allocate` takes from the largest pool, which is each ISA's vector registers."""
+    token = _budget.set(registers)
+    try:
+        yield
+    finally:
+        _budget.reset(token)
+
+
 _Word = tuple[Register, int]  # liveness is by word, so a tuple can be filled a word at a time
 
 
@@ -96,12 +111,13 @@ def allocate(steps: Sequence[Step]) -> Allocation:
                     conflicts[other].add(register)
 
     appearing = dict.fromkeys(r for s in steps for r, _ in _words([*s.reads, *s.writes]))
+    pools = _within_budget({register.pool for register in appearing})
     numbers: dict[Register, int] = {}
     for register in sorted(appearing, key=lambda r: (r.fixed is None, -r.width)):
         taken = {
             numbers[r] + n for r in conflicts[register] if r in numbers for n in range(r.width)
         }
-        for start in _places(register):
+        for start in _places(register, pools[register.pool]):
             if taken.isdisjoint(range(start, start + register.width)):
                 numbers[register] = start
                 break
@@ -109,12 +125,20 @@ def allocate(steps: Sequence[Step]) -> Allocation:
             pressures = [sum(r.pool == register.pool for r, _ in words) for words in held]
             peak = pressures.index(max(pressures))
             place = f"instruction {peak} ({steps[peak].text})"
-            raise OutOfRegistersError(register.pool, pressures[peak], place)
+            raise OutOfRegistersError(pools[register.pool], pressures[peak], place)
     return Allocation(numbers)
 
 
-def _places(register: Register) -> Iterable[int]:
-    starts = range(0, register.pool.size - register.width + 1, register.align)
+def _within_budget(pools: set[Pool]) -> dict[Pool, Pool]:
+    allowed, limit = {pool: pool for pool in pools}, _budget.get()
+    if pools and limit is not None:
+        largest = max(pools, key=lambda pool: pool.size)
+        allowed[largest] = replace(largest, size=min(largest.size, limit))
+    return allowed
+
+
+def _places(register: Register, pool: Pool) -> Iterable[int]:
+    starts = range(0, pool.size - register.width + 1, register.align)
     return starts if register.fixed is None else [n for n in starts if n == register.fixed]
 
 
