@@ -145,7 +145,7 @@ class StoreWords:
 
 @dataclass(frozen=True)
 class Barrier:
-    """Waits for the whole block, whose stores to shared memory are then visible. Never in a When."""
+    """Waits for the whole block, whose shared stores are then visible. Never in a When."""
 
 
 @dataclass(frozen=True)

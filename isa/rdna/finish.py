@@ -1,38 +1,42 @@
 """From selected RDNA instructions to text: registers are allocated, then waits are counted.
 
 Waits are the only hazards that this code can meet. The others, on gfx1030 and gfx1100, need
-wave64, transcendentals, v_cmpx, lane permutes or LDS; s_delay_alu affects speed alone.
+wave64, transcendentals, v_cmpx or lane permutes; s_delay_alu affects speed alone.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from bittrue.isa.regalloc import Allocation, Pool, Register, Step, allocate
+from bittrue.isa.regalloc import Allocation, Part, Pool, Register, Step, allocate
 
 VGPRS = Pool("vector", 256)
 SGPRS = Pool("scalar", 106)
 PREFIXES = {VGPRS.name: "v", SGPRS.name: "s"}
 INLINE_CONSTANTS = range(-16, 65)
-MAX_VMCNT = 63
+MAX_COUNT = 63
+COUNTERS = {"vmcnt": "global_load", "lgkmcnt": "ds_"}  # and how the opcodes that each counts start
 
-Source = Register | int | str
+Held = Register | Part
+Source = Held | int | str
 
 
 @dataclass(frozen=True)
 class Instruction:
     opcode: str
-    result: Register | None = None
+    result: Held | None = None
     sources: Sequence[Source] = ()
     modifier: str = ""
     target: str | None = None  # of a conditional branch
+    accumulates: bool = False  # the result is a source too, though not written as one
 
     @property
-    def writes(self) -> list[Register]:
+    def writes(self) -> list[Held]:
         return [self.result] if self.result else []
 
     @property
-    def reads(self) -> list[Register]:
-        return [source for source in self.sources if isinstance(source, Register)]
+    def reads(self) -> list[Held]:
+        written_out = [source for source in self.sources if isinstance(source, Held)]
+        return written_out + self.writes * self.accumulates
 
 
 @dataclass(frozen=True)
@@ -49,10 +53,18 @@ def finish(code: Code) -> tuple[str, Allocation]:
     return "\n".join(_line(item, registers) for item in _with_waits(code, registers)), registers
 
 
+def pool_of(held: Held) -> Pool:
+    return held.register.pool if isinstance(held, Part) else held.pool
+
+
+def _numbers(held: Held, registers: Allocation) -> range:
+    return range(registers[held], registers[held] + (1 if isinstance(held, Part) else held.width))
+
+
 def _copies_to_itself(item: Instruction | Label, registers: Allocation) -> bool:
     match item:
-        case Instruction("v_mov_b32_e32", Register() as result, [Register() as source]):
-            return source.pool == result.pool and registers[source] == registers[result]
+        case Instruction("v_mov_b32_e32", result, [Register() | Part() as source]) if result:
+            return pool_of(source) == VGPRS and registers[source] == registers[result]
     return False
 
 
@@ -63,22 +75,34 @@ def _step(item: Instruction | Label) -> Step:
 
 
 def _with_waits(code: Code, registers: Allocation) -> Iterator[Instruction | Label]:
-    """Loads return in order, so a wait may leave all the later ones in flight.
+    """Each counter's accesses finish in order, so a wait may leave all the later ones in flight.
 
-    None is left in flight across a branch or a label.
+    None is left in flight across a branch or a label, and no LDS access across a barrier.
     """
-    in_flight: list[int] = []  # the VGPR that each load will write, oldest first
+
+    def vgprs(operands: list[Held]) -> set[int]:
+        return {n for held in operands if pool_of(held) == VGPRS for n in _numbers(held, registers)}
+
+    in_flight: dict[str, list[set[int]]] = {name: [] for name in COUNTERS}  # what each will write
     for item in code:
-        if isinstance(item, Label) or item.target:
-            needed = len(in_flight)
-        else:
-            touched = {registers[r] for r in item.writes + item.reads if r.pool == VGPRS}
-            needed = max((n + 1 for n, vgpr in enumerate(in_flight) if vgpr in touched), default=0)
-        if needed:
-            in_flight = in_flight[needed:][-MAX_VMCNT:]
-            yield Instruction("s_waitcnt", modifier=f"vmcnt({len(in_flight)})")
-        if isinstance(item, Instruction) and item.opcode.startswith("global_load"):
-            in_flight += [registers[result] for result in item.writes]
+        touched = vgprs(item.writes + item.reads) if isinstance(item, Instruction) else set()
+        counts = []
+        for name, queue in in_flight.items():
+            if (
+                isinstance(item, Label)
+                or item.target
+                or (item.opcode, name) == ("s_barrier", "lgkmcnt")
+            ):
+                needed = len(queue)
+            else:
+                needed = max((n + 1 for n, words in enumerate(queue) if words & touched), default=0)
+            if needed:
+                queue[:] = queue[needed:][-MAX_COUNT:]
+                counts.append(f"{name}({len(queue)})")
+            if isinstance(item, Instruction) and item.opcode.startswith(COUNTERS[name]):
+                queue.append(vgprs(item.writes))
+        if counts:
+            yield Instruction("s_waitcnt", modifier=" ".join(counts))
         yield item
 
 
@@ -90,9 +114,9 @@ def _line(item: Instruction | Label, registers: Allocation) -> str:
 
 
 def _operand(source: Source, registers: Allocation) -> str:
-    if isinstance(source, Register):
-        prefix, first = PREFIXES[source.pool.name], registers[source]
-        last = first + source.width - 1
+    if isinstance(source, Held):
+        prefix, numbers = PREFIXES[pool_of(source).name], _numbers(source, registers)
+        first, last = numbers[0], numbers[-1]
         return f"{prefix}{first}" if first == last else f"{prefix}[{first}:{last}]"
     if isinstance(source, int) and source not in INLINE_CONSTANTS:
         return hex(source % 2**32)

@@ -10,11 +10,20 @@ from bittrue.errors import InputError
 from bittrue.isa import ir
 from bittrue.isa.ir import Op, Operand, Type, Var
 from bittrue.isa.listing import Listing
-from bittrue.isa.rdna.finish import INLINE_CONSTANTS, SGPRS, VGPRS, Instruction, Label, finish
-from bittrue.isa.rdna.target import POINTER_BYTES, TARGETS, Target, code_object
-from bittrue.isa.regalloc import Register
+from bittrue.isa.rdna.finish import (
+    INLINE_CONSTANTS,
+    SGPRS,
+    VGPRS,
+    Held,
+    Instruction,
+    Label,
+    finish,
+    pool_of,
+)
+from bittrue.isa.rdna.target import POINTER_BYTES, TARGETS, Target, code_object, shared_layout
+from bittrue.isa.regalloc import Part, Register
 
-Value = Register | int
+Value = Held | int
 
 SCALAR = {
     Op.ADD: "s_add_i32",
@@ -44,6 +53,9 @@ TWO_SOURCE = {
     Op.SHIFT_RIGHT_UNSIGNED: (None, "v_lshrrev_b32"),
     Op.MIN: ("v_min_i32", "v_min_i32"),
     Op.MAX: ("v_max_i32", "v_max_i32"),
+    Op.FLOAT_ADD: ("v_add_f32", "v_add_f32"),
+    Op.FLOAT_MUL: ("v_mul_f32", "v_mul_f32"),
+    Op.FLOAT_MAX: ("v_max_f32", "v_max_f32"),
 }
 VECTOR = {
     Op.MOV: "v_mov_b32_e32",
@@ -51,6 +63,7 @@ VECTOR = {
     Op.MUL_HIGH: "v_mul_hi_i32",
     Op.MUL_HIGH_UNSIGNED: "v_mul_hi_u32",
     Op.MAC: "v_mad_i32_i24",
+    Op.FLOAT_FMA: "v_fma_f32",
     Op.FUNNEL: "v_alignbit_b32",
     Op.EQUAL: "v_cmp_eq_u32_e64",
     Op.NOT_EQUAL: "v_cmp_ne_u32_e64",
@@ -75,7 +88,8 @@ class _Selector:
     def __init__(self, target: Target) -> None:
         self.code: list[Instruction | Label] = []
         self._target = target
-        self._registers: dict[Var, Register] = {}
+        self._registers: dict[Var, Held] = {}
+        self._shared: dict[ir.Array, int] = {}
         self._pointers: dict[ir.Array, Register] = {}
         self._positions: dict[ir.Array, int] = {}
         self._arguments = Register(SGPRS, "arguments", width=2, fixed=0)
@@ -87,7 +101,9 @@ class _Selector:
 
     def select_kernel(self, kernel: ir.Kernel) -> None:
         self._positions = {array: position for position, array in enumerate(kernel.arrays)}
-        used = {s.array for s in ir.walk(kernel.body) if isinstance(s, ir.Load | ir.Store)}
+        self._shared, _ = shared_layout(kernel)
+        accesses = ir.Load | ir.Store | ir.LoadWords | ir.StoreWords
+        used = {s.array for s in ir.walk(kernel.body) if isinstance(s, accesses)}
         resident = [array for array in kernel.arrays[: ir.RESIDENT_POINTERS] if array in used]
         self._pointers = self._load_pointers(resident)
         self._select(kernel.body)
@@ -111,12 +127,22 @@ class _Selector:
                     self._registers[result] = self._builtins[op]
                 case ir.Compute(result, op, sources):
                     self._compute(result, op, [self._value(source) for source in sources])
-                case ir.Load():
-                    self._load(statement)
+                case ir.Load(results, array, index, offsets):
+                    address = self._address(array, index)
+                    for var, offset in zip(results, offsets, strict=True):
+                        self._load([var], array, address, offset, array.element.size)
+                case ir.LoadWords(results, array, index, offset):
+                    self._load(
+                        results, array, self._address(array, index), offset, 4 * len(results)
+                    )
                 case ir.Store(array, index, value):
-                    offset, data = self._offset(array, index), self._in_vgpr(self._value(value))
-                    opcode = self._target.stores[array.element]
-                    self._add(opcode, None, offset, data, self._pointer(array))
+                    self._store([value], array, self._address(array, index), 0, array.element.size)
+                case ir.StoreWords(array, index, offset, values):
+                    self._store(values, array, self._address(array, index), offset, 4 * len(values))
+                case ir.Barrier():
+                    self._add("s_barrier", None)
+                case ir.Intrinsic(name):
+                    raise InputError(f"RDNA has no {name}")
                 case ir.When():
                     self._when(statement)
                 case ir.Loop():
@@ -133,15 +159,20 @@ class _Selector:
         else:
             self._vector(result, op, sources)
 
-    def _vector(self, result: Register, op: Op, sources: list[Value]) -> None:
+    def _vector(self, result: Held, op: Op, sources: list[Value]) -> None:
         sources = self._within_constant_bus(sources)
         if op is Op.SELECT:
             self._add("v_cndmask_b32_e64", result, *reversed(sources))
+        elif op is Op.DOT4:
+            opcode, signed = self._target.dot4
+            self.code.append(Instruction(opcode, result, sources, signed))
+        elif op is Op.FLOAT_FMA and sources[2] == result and _is_vgpr(sources[1]):
+            self.code.append(Instruction("v_fmac_f32_e32", result, sources[:2], accumulates=True))
         elif op in TWO_SOURCE:
-            opcode, swapped = TWO_SOURCE[op]
-            if opcode is None or not _is_vgpr(sources[1]):
-                opcode, sources = swapped, sources[::-1]
-            self._add(opcode + ("_e32" if _is_vgpr(sources[1]) else "_e64"), result, *sources)
+            name, swapped = TWO_SOURCE[op]
+            if name is None or not _is_vgpr(sources[1]):
+                name, sources = swapped, sources[::-1]
+            self._add(name + ("_e32" if _is_vgpr(sources[1]) else "_e64"), result, *sources)
         else:
             self._add(VECTOR[op], result, *sources)
 
@@ -161,14 +192,41 @@ class _Selector:
             legal.append(source)
         return legal
 
-    def _load(self, load: ir.Load) -> None:
-        array = load.array
-        opcode = self._target.loads[array.element]
-        address = self._offset(array, load.index), self._pointer(array)
-        for var, offset in zip(load.results, load.offsets, strict=True):
-            result = self._registers[var] = Register(VGPRS, var.name)
-            modifier = f"offset:{offset * array.element.size}" if offset else ""
-            self.code.append(Instruction(opcode, result, address, modifier))
+    def _load(
+        self, results: Sequence[Var], array: ir.Array, address: Held, offset: int, size: int
+    ) -> None:
+        loaded = Register(VGPRS, results[0].name, width=len(results))
+        self._registers |= {var: loaded[n] for n, var in enumerate(results)}
+        opcodes = self._target.shared_loads if array.shared_bytes else self._target.loads
+        self._access(opcodes[size], loaded, [address], array, offset)
+
+    def _store(
+        self, values: Sequence[Operand], array: ir.Array, address: Held, offset: int, size: int
+    ) -> None:
+        opcodes = self._target.shared_stores if array.shared_bytes else self._target.stores
+        data = self._in_tuple([self._value(value) for value in values])
+        self._access(opcodes[size], None, [address, data], array, offset)
+
+    def _access(
+        self, opcode: str, result: Held | None, sources: list[Held], array: ir.Array, offset: int
+    ) -> None:
+        offset = offset * array.element.size + self._shared.get(array, 0)
+        pointer = [] if array.shared_bytes else [self._pointer(array)]
+        modifier = f"offset:{offset}" if offset else ""
+        self.code.append(Instruction(opcode, result, [*sources, *pointer], modifier))
+
+    def _in_tuple(self, words: Sequence[Value]) -> Held:
+        """Words that were loaded together are stored from where they are."""
+        if len(words) == 1:
+            return self._in_vgpr(words[0])
+        if isinstance(first := words[0], Part):
+            whole = first.register
+            if words == [whole[n] for n in range(whole.width)]:
+                return whole
+        gathered = Register(VGPRS, "stored", width=len(words))
+        for n, word in enumerate(words):
+            self._add(VECTOR[Op.MOV], gathered[n], word)
+        return gathered
 
     def _when(self, when: ir.When) -> None:
         label, outer_lanes = f".Lskip{next(self._labels)}", Register(SGPRS, "saved exec")
@@ -188,7 +246,7 @@ class _Selector:
         self._add("s_cmp_lt_i32", None, counter, loop.stop)
         self.code.append(Instruction("s_cbranch_scc1", target=label))
 
-    def _offset(self, array: ir.Array, index: Operand) -> Register:
+    def _address(self, array: ir.Array, index: Operand) -> Held:
         """The element's distance in bytes from the start of its buffer, in a VGPR."""
         if array.element.size == 1:
             return self._in_vgpr(self._value(index))
@@ -197,8 +255,8 @@ class _Selector:
         self._vector(offset, Op.SHIFT_LEFT, [self._value(index), places])
         return offset
 
-    def _in_vgpr(self, value: Value) -> Register:
-        if isinstance(value, Register) and value.pool == VGPRS:
+    def _in_vgpr(self, value: Value) -> Held:
+        if isinstance(value, Held) and _is_vgpr(value):
             return value
         copy = Register(VGPRS)
         self._add(VECTOR[Op.MOV], copy, value)
@@ -207,9 +265,9 @@ class _Selector:
     def _value(self, operand: Operand) -> Value:
         return operand if isinstance(operand, int) else self._registers[operand]
 
-    def _add(self, opcode: str, result: Register | None, *sources: Value | str) -> None:
+    def _add(self, opcode: str, result: Held | None, *sources: Value | str) -> None:
         self.code.append(Instruction(opcode, result, sources))
 
 
 def _is_vgpr(value: Value) -> bool:
-    return isinstance(value, Register) and value.pool == VGPRS
+    return isinstance(value, Held) and pool_of(value) == VGPRS

@@ -2,35 +2,52 @@
 
 from dataclasses import dataclass
 
-from bittrue.isa.ir import Element, Kernel
+from bittrue.errors import InputError
+from bittrue.isa.ir import Array, Kernel
 
 POINTER_BYTES = 8
+SHARED_ALIGNMENT = 16
+MAX_SHARED_BYTES = 2**16
 
 
 @dataclass(frozen=True)
 class Target:
     name: str
     load_pointer: str
-    loads: dict[Element, str]
-    stores: dict[Element, str]
+    # Each of these four is by the bytes moved. A byte is loaded with its sign extended.
+    loads: dict[int, str]
+    stores: dict[int, str]
+    shared_loads: dict[int, str]
+    shared_stores: dict[int, str]
+    dot4: tuple[str, str]  # the opcode and the modifier that make both operands signed
     user_sgprs: int  # the kernarg pointer is the first two, and the block index follows the last
     prefetch_words: int  # of padding after the code, which instruction prefetch may read
+
+
+def _sized(prefix: str, *suffixes: str) -> dict[int, str]:
+    return {size: prefix + suffix for size, suffix in zip((1, 4, 8, 16), suffixes, strict=True)}
 
 
 TARGETS = {
     "gfx1100": Target(
         "gfx1100",
         load_pointer="s_load_b64",
-        loads={Element.INT8: "global_load_i8", Element.INT32: "global_load_b32"},
-        stores={Element.INT8: "global_store_b8", Element.INT32: "global_store_b32"},
+        loads=_sized("global_load_", "i8", "b32", "b64", "b128"),
+        stores=_sized("global_store_", "b8", "b32", "b64", "b128"),
+        shared_loads=_sized("ds_load_", "i8", "b32", "b64", "b128"),
+        shared_stores=_sized("ds_store_", "b8", "b32", "b64", "b128"),
+        dot4=("v_dot4_i32_iu8", "neg_lo:[1,1,0]"),
         user_sgprs=15,  # in wave32 this chip needs at least 16 SGPRs initialised
         prefetch_words=96,
     ),
     "gfx1030": Target(
         "gfx1030",
         load_pointer="s_load_dwordx2",
-        loads={Element.INT8: "global_load_sbyte", Element.INT32: "global_load_dword"},
-        stores={Element.INT8: "global_store_byte", Element.INT32: "global_store_dword"},
+        loads=_sized("global_load_", "sbyte", "dword", "dwordx2", "dwordx4"),
+        stores=_sized("global_store_", "byte", "dword", "dwordx2", "dwordx4"),
+        shared_loads=_sized("ds_read_", "i8", "b32", "b64", "b128"),
+        shared_stores=_sized("ds_write_", "b8", "b32", "b64", "b128"),
+        dot4=("v_dot4_i32_i8", ""),
         user_sgprs=2,
         prefetch_words=48,
     ),
@@ -56,7 +73,7 @@ CODE_OBJECT = """\
 \t.section .rodata,"a",@progbits
 \t.p2align 6, 0x0
 \t.amdhsa_kernel {name}
-\t\t.amdhsa_group_segment_fixed_size 0
+\t\t.amdhsa_group_segment_fixed_size {shared_bytes}
 \t\t.amdhsa_private_segment_fixed_size 0
 \t\t.amdhsa_kernarg_size {kernarg_bytes}
 \t\t.amdhsa_user_sgpr_count {target.user_sgprs}
@@ -69,6 +86,7 @@ CODE_OBJECT = """\
 \t\t.amdhsa_reserve_vcc 0
 \t\t.amdhsa_float_denorm_mode_32 3
 \t\t.amdhsa_float_denorm_mode_16_64 3
+\t\t.amdhsa_ieee_mode 0 ; so that v_max_f32 passes over a signalling NaN too
 \t\t.amdhsa_workgroup_processor_mode 1
 \t\t.amdhsa_memory_ordered 1
 \t.end_amdhsa_kernel
@@ -78,7 +96,7 @@ CODE_OBJECT = """\
 amdhsa.kernels:
   - .args:
 {arguments}
-    .group_segment_fixed_size: 0
+    .group_segment_fixed_size: {shared_bytes}
     .kernarg_segment_align: 8
     .kernarg_segment_size: {kernarg_bytes}
     .max_flat_workgroup_size: {block_size}
@@ -104,6 +122,17 @@ ARGUMENT = """\
         .value_kind: global_buffer"""
 
 
+def shared_layout(kernel: Kernel) -> tuple[dict[Array, int], int]:
+    """Where each shared array starts, and the bytes that they take in all."""
+    starts, end = {}, 0
+    for array in kernel.shared:
+        starts[array] = end + -end % SHARED_ALIGNMENT
+        end = starts[array] + array.shared_bytes
+    if end > MAX_SHARED_BYTES:
+        raise InputError(f"the kernel needs {end:,} bytes of LDS, over {MAX_SHARED_BYTES:,}")
+    return starts, end
+
+
 def code_object(kernel: Kernel, target: Target, code: str, vgprs: int, sgprs: int) -> str:
     kernarg_bytes = POINTER_BYTES * len(kernel.arrays)
     return CODE_OBJECT.format(
@@ -114,6 +143,7 @@ def code_object(kernel: Kernel, target: Target, code: str, vgprs: int, sgprs: in
         vgprs=vgprs,
         sgprs=max(sgprs, target.user_sgprs + 1),
         kernarg_bytes=kernarg_bytes,
+        shared_bytes=shared_layout(kernel)[1],
         block_size=kernel.block_size,
         arguments="\n".join(
             ARGUMENT.format(offset=offset, size=POINTER_BYTES)

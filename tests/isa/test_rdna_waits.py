@@ -51,3 +51,15 @@ def test_a_count_never_exceeds_its_six_bits():
         "s_waitcnt vmcnt(62)",
         "use v7",
     ]
+
+
+def test_lds_accesses_are_counted_apart_and_end_before_a_barrier():
+    code = [Instruction("ds_load_b32", V[5]), Instruction("ds_store_b32"), use(5)]
+    assert after_loads(1, *code, Instruction("s_barrier"), use(0))[2:] == [
+        "s_waitcnt lgkmcnt(1)",
+        "use v5",
+        "s_waitcnt lgkmcnt(0)",
+        "s_barrier",
+        "s_waitcnt vmcnt(0)",
+        "use v0",
+    ]
