@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from bittrue.golden.conversions import Conversion, HostSoftmax
+from bittrue.golden.floats import FloatLayer
 from bittrue.golden.graph import Graph, Node
 from bittrue.golden.movement import Reshape, Transpose
 
@@ -19,7 +20,8 @@ def split_at_edges(graph: Graph, host_softmax: bool) -> Parts:
     before: list[Node] = []
     given = set(graph.inputs)
     for node in graph.nodes:
-        if node.inputs and given >= set(node.inputs) and node.layer.input_dtype.kind == "f":
+        converts = node.layer.input_dtype.kind == "f" and not isinstance(node.layer, FloatLayer)
+        if converts and node.inputs and given >= set(node.inputs):
             before.append(node)
             given.add(node.output)
 

@@ -15,6 +15,7 @@ from bittrue.golden.window import Padding, Pair, Window
 MAX_ELEMENTS = 2**26  # of any one tensor
 MAX_MACS = 2**33
 WEIGHT_BITS = (8, 4, 2)
+CONV_WEIGHT_AXES = ("outputs", "rows", "columns", "inputs per group")
 
 
 class Layer:
@@ -83,8 +84,7 @@ class WeightedLayer(Layer):
 
     def _set_output_shape(self, *shape: int) -> None:
         self.output_shape = checked_shape("the output's shape", shape)
-        if self.macs > MAX_MACS:
-            raise InputError(f"the layer needs {self.macs:,} MACs, over the limit of {MAX_MACS:,}")
+        checked_macs(self.macs)
 
 
 class Conv2d(WeightedLayer):
@@ -112,7 +112,7 @@ class Conv2d(WeightedLayer):
     ) -> None:
         super().__init__(
             weights,
-            ("outputs", "rows", "columns", "inputs per group"),
+            CONV_WEIGHT_AXES,
             requant,
             bias,
             input_zero_point,
@@ -126,17 +126,8 @@ class Conv2d(WeightedLayer):
             "input_shape", input_shape, ("batch", "height", "width", "channels")
         )
         batch, height, width, channels = self.input_shape
-        outputs, rows, columns, group_inputs = self.weights.shape
-        self.groups = validate.integer("groups", groups, (1, MAX_ELEMENTS))
-        if channels % self.groups or outputs % self.groups:
-            raise InputError(
-                f"{self.groups} groups do not divide {channels} input and {outputs} output channels"
-            )
-        if group_inputs * self.groups != channels:
-            raise InputError(
-                f"the weights take {group_inputs} channels per group, "
-                f"but the input has {channels // self.groups}"
-            )
+        outputs, rows, columns, _ = self.weights.shape
+        self.groups = checked_groups(groups, channels, self.weights.shape)
         self.window = Window.over((height, width), (rows, columns), stride, dilation, padding)
         self._set_output_shape(batch, *self.window.output, outputs)
 
@@ -176,12 +167,7 @@ class Linear(WeightedLayer):
             name,
         )
         self.input_shape = checked_shape("input_shape", input_shape)
-        outputs, inputs = self.weights.shape
-        if len(self.input_shape) < 2 or self.input_shape[-1] != inputs:
-            raise InputError(
-                f"the weights need an input_shape of (batch, {inputs}), not {self.input_shape}"
-            )
-        self._set_output_shape(*self.input_shape[:-1], outputs)
+        self._set_output_shape(*linear_output_shape(self.input_shape, self.weights.shape))
 
     def as_conv(self) -> Conv2d:
         """The 1x1 convolution that reads and writes the same bytes."""
@@ -210,6 +196,33 @@ def checked_shape(what: str, shape: Sequence[int], axes: Sequence[str] = ()) -> 
     if math.prod(sizes) > MAX_ELEMENTS:
         raise InputError(f"{what} {sizes} is over the limit of {MAX_ELEMENTS:,} elements")
     return sizes
+
+
+def checked_macs(macs: int) -> None:
+    if macs > MAX_MACS:
+        raise InputError(f"the layer needs {macs:,} MACs, over the limit of {MAX_MACS:,}")
+
+
+def checked_groups(groups: int, channels: int, weights_shape: Sequence[int]) -> int:
+    outputs, *_, group_inputs = weights_shape
+    groups = validate.integer("groups", groups, (1, MAX_ELEMENTS))
+    if channels % groups or outputs % groups:
+        raise InputError(
+            f"{groups} groups do not divide {channels} input and {outputs} output channels"
+        )
+    if group_inputs * groups != channels:
+        raise InputError(
+            f"the weights take {group_inputs} channels per group, "
+            f"but the input has {channels // groups}"
+        )
+    return groups
+
+
+def linear_output_shape(shape: tuple[int, ...], weights_shape: Sequence[int]) -> tuple[int, ...]:
+    outputs, inputs = weights_shape
+    if len(shape) < 2 or shape[-1] != inputs:
+        raise InputError(f"the weights need an input_shape of (batch, {inputs}), not {shape}")
+    return checked_shape("the output's shape", (*shape[:-1], outputs))
 
 
 def checked_weight_bits(bits: int) -> int:

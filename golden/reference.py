@@ -1,6 +1,6 @@
 """The specification: what each layer computes, in numpy."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import singledispatch
 from typing import Any
 
@@ -10,29 +10,34 @@ from numpy.typing import NDArray
 from bittrue.golden import validate
 from bittrue.golden.conversions import Dequantize, HostSoftmax, Quantize
 from bittrue.golden.elementwise import Add, Lookup, Mul, PairLookup, ScaledBinary
+from bittrue.golden.float_reference import evaluate_float
 from bittrue.golden.float_softmax import FloatSoftmax, float_softmax
+from bittrue.golden.floats import FloatLayer
 from bittrue.golden.graph import Graph, Node, Tensor, Tensors
 from bittrue.golden.layers import Conv2d, Layer, Linear, WeightedLayer
 from bittrue.golden.movement import Concat, Constant, Pad, Reshape, Transpose
 from bittrue.golden.reductions import ArgMax, AveragePool, MaxPool, Mean, Pool, ScaledPool
 from bittrue.golden.rounding import rescale, round_away
 from bittrue.golden.softmax import Softmax, evaluate_softmax
-from bittrue.golden.window import Window
+from bittrue.golden.window import taps
 
 Codes = NDArray[np.int8]
 Sums = NDArray[np.int64]
 
 
-def evaluate_graph(graph: Graph, inputs: Tensors) -> Tensors:
-    """Every tensor of the model."""
+def evaluate_graph(graph: Graph, inputs: Tensors, flush: bool = False) -> Tensors:
+    """Every tensor of the model. With `flush`, float layers take denormals as zeros."""
     samples = len(inputs[graph.inputs[0]])
-    return graph.propagate(inputs, lambda node, operands: evaluate_node(node, operands, samples))
+    return graph.propagate(inputs, lambda node, xs: evaluate_node(node, xs, samples, flush))
 
 
-def evaluate_node(node: Node, operands: Sequence[Tensor], samples: int) -> Tensor:
-    shapes = node.layer.input_shapes
+def evaluate_node(
+    node: Node, operands: Sequence[Tensor], samples: int, flush: bool = False
+) -> Tensor:
+    layer, shapes = node.layer, node.layer.input_shapes
+    options = {"flush": flush} if isinstance(layer, FloatLayer) else {}
     shaped = [x.reshape(samples, *shape) for x, shape in zip(operands, shapes, strict=True)]
-    return np.stack([evaluate(node.layer, *(x[n] for x in shaped)) for n in range(samples)])
+    return np.stack([evaluate(layer, *(x[n] for x in shaped), **options) for n in range(samples)])
 
 
 def batched(layer: Layer, samples: Tensor) -> Codes:
@@ -44,6 +49,9 @@ def batched(layer: Layer, samples: Tensor) -> Codes:
 def evaluate(layer: Layer, *operands: Any) -> NDArray[Any]:
     """The layer's output, for operands of its `input_shapes`."""
     raise TypeError(f"the golden model has no definition of {type(layer).__name__}")
+
+
+evaluate.register(FloatLayer, evaluate_float)
 
 
 evaluate.register(FloatSoftmax, float_softmax)
@@ -203,25 +211,3 @@ def _conv2d(layer: Conv2d, x: NDArray[np.float64], w: NDArray[np.float64]) -> ND
         tap = w[:, row, column].reshape(groups, -1, group_inputs).transpose(0, 2, 1)
         sums[reached] += (by_group @ tap).transpose(1, 0, 2).reshape(sums[reached].shape)
     return sums
-
-
-def taps(
-    window: Window, image: NDArray[Any]
-) -> Iterator[tuple[tuple[int, int], NDArray[Any], tuple[slice, slice, slice]]]:
-    """For each tap of the kernel: its position, the pixels it reads, and the outputs they reach.
-
-    Padding is left out, which is the same as filling it with the input's zero point.
-    """
-    for row, rows_in, rows_out in _overlaps(window, 0):
-        for column, columns_in, columns_out in _overlaps(window, 1):
-            yield (row, column), image[:, rows_in, columns_in], np.s_[:, rows_out, columns_out]
-
-
-def _overlaps(window: Window, axis: int) -> Iterator[tuple[int, slice, slice]]:
-    stride = window.stride[axis]
-    for tap, inside in enumerate(window.inside(axis).T):
-        (reached,) = np.nonzero(inside)
-        if reached.size:
-            start = reached[0] * stride + tap * window.dilation[axis] - window.pad_before[axis]
-            read = slice(start, start + (reached.size - 1) * stride + 1, stride)
-            yield tap, read, slice(reached[0], reached[-1] + 1)

@@ -1,8 +1,8 @@
 """The geometry of a window that slides over an NHWC image."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -85,3 +85,25 @@ def _sides(
     if sides.ndim > 1 or sides.size not in (1, 2, 4):
         raise InputError(f"padding must have 1, 2 or 4 sizes, not {sides.tolist()}")
     return [int(side) for side in sides.repeat(4 // sides.size)]
+
+
+def taps(
+    window: Window, image: NDArray[Any]
+) -> Iterator[tuple[tuple[int, int], NDArray[Any], tuple[slice, slice, slice]]]:
+    """For each tap of the kernel: its position, the pixels it reads, and the outputs they reach.
+
+    Padding is left out, which is the same as filling it with the input's zero point.
+    """
+    for row, rows_in, rows_out in _overlaps(window, 0):
+        for column, columns_in, columns_out in _overlaps(window, 1):
+            yield (row, column), image[:, rows_in, columns_in], np.s_[:, rows_out, columns_out]
+
+
+def _overlaps(window: Window, axis: int) -> Iterator[tuple[int, slice, slice]]:
+    stride = window.stride[axis]
+    for tap, inside in enumerate(window.inside(axis).T):
+        (reached,) = np.nonzero(inside)
+        if reached.size:
+            start = reached[0] * stride + tap * window.dilation[axis] - window.pad_before[axis]
+            read = slice(start, start + (reached.size - 1) * stride + 1, stride)
+            yield tap, read, slice(reached[0], reached[-1] + 1)
