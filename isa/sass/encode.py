@@ -142,7 +142,7 @@ def _register(slot: Slot, register: Register, position: int) -> int:
     if register.prefix:
         bits |= 1 << _NEGATE_BIT[position]
     if register.reuse:
-        bits |= 1 << _REUSE_BIT[slot.position]
+        bits |= 1 << _REUSE_BIT[slot.reused_as or slot.position]
     return bits
 
 

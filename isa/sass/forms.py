@@ -35,6 +35,7 @@ class Slot:
     optional: bool = False  # a predicate that is PT when left out
     suffixes: tuple[str, ...] = ()
     bits: int = 0  # of a number
+    reused_as: int = 0  # the position whose reuse flag it takes, if not its own
 
 
 Choice = Mapping[str, int]  # from a modifier to its bits; "" is the default, if there is one
@@ -93,6 +94,9 @@ C = _source(C_POSITION, "R")
 ANY_C = _source(C_POSITION, "R imm const UR")
 PAIR_C = _source(C_POSITION, "R const UR", "-", words=2)
 PLAIN_B = _source(B_POSITION, "R")
+FLOAT_A = replace(A, prefix="-")
+FLOAT_B = _source(B_POSITION, "R const UR", "-")
+ADDEND = replace(PLAIN_B, prefix="-", reused_as=C_POSITION)
 CARRY_OUT = _predicate_out(81)
 PREDICATE = _predicate_in(87)
 LOADED = replace(D, words=SIZED)
@@ -104,6 +108,8 @@ SIGNED = _choice(73, "U32 _")
 SIZE = _choice(73, "U8 S8 U16 S16 _ 64 128")
 CONSTANT_SIZE = _choice(73, "U8 S8 U16 S16 _ 64")
 COMPARISON = (_choice(76, "- LT EQ LE GT NE GE"), SIGNED, _choice(74, "AND OR XOR"))
+FLUSH = _choice(80, "_ FTZ")
+FLOAT_MODES = (FLUSH, _choice(78, "_ RM RP RZ"), _choice(77, "_ SAT"))
 IMAD_ALIAS = dict.fromkeys(("", "MOV", "IADD", "SHL"), 0)  # nvdisasm derives these from operands
 LEA_SHIFT = Slot(("number",), 75, bits=5)
 LEA_HIGH, LEA_CARRIES = _needs("HI", 1 << 80), _needs("X", 1 << 74)
@@ -208,6 +214,17 @@ FORMS: dict[str, tuple[Form, ...]] = {
             (_needs("4A"), _choice(73, "U8 S8"), _choice(74, "U8 S8")),
         ),
     ),
+    "FADD": (Form(Unit.FMA, 0x221, (D, FLOAT_A, ADDEND), FLOAT_MODES),),
+    "FMUL": (Form(Unit.FMA, 0x020 | 1 << 86, (D, FLOAT_A, FLOAT_B), FLOAT_MODES),),
+    "FFMA": (
+        Form(
+            Unit.FMA,
+            0x023,
+            (D, FLOAT_A, FLOAT_B, replace(FLOAT_B, position=C_POSITION)),
+            FLOAT_MODES,
+        ),
+    ),
+    "FMNMX": (Form(Unit.ALU, 0x009, (D, FLOAT_A, FLOAT_B, PREDICATE), (FLUSH,)),),
     "IMMA": (
         Form(
             Unit.MMA,

@@ -5,17 +5,19 @@ from dataclasses import dataclass
 
 from bittrue.isa import regalloc
 from bittrue.isa.sass.cubin import MAX_REGISTERS, REGISTER_MARGIN
-from bittrue.isa.sass.syntax import PT, Function, Instruction, Label, Memory, Operand, Register
+from bittrue.isa.sass.syntax import PT, RZ, Function, Instruction, Label, Memory, Operand, Register
 
 WORDS = regalloc.Pool("R", MAX_REGISTERS - REGISTER_MARGIN + 1)
 PREDICATES = regalloc.Pool("P", PT.index)
 DESCRIPTOR = Register("UR", 4)  # the pair that every global access names
 
+Held = regalloc.Register | regalloc.Part
+
 
 @dataclass(frozen=True)
 class Prefixed:
     prefix: str
-    register: regalloc.Register
+    register: Held
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,23 @@ class Global:
     offset: int
 
 
-Virtual = regalloc.Register | Prefixed | Global | Operand
+@dataclass(frozen=True)
+class Shared:
+    """An address in shared memory."""
+
+    register: Held | None
+    offset: int
+
+
+@dataclass(frozen=True)
+class Run:
+    """Neighbouring words of a tuple, which an instruction names by the first."""
+
+    words: tuple[Held, ...]
+    suffixes: tuple[str, ...] = ()
+
+
+Virtual = Held | Prefixed | Global | Shared | Run | Operand
 
 
 @dataclass(frozen=True)
@@ -66,17 +84,30 @@ def _step(line: Line | Label) -> regalloc.Step:
     )
 
 
-def _registers(operands: Iterable[Virtual | None]) -> list[regalloc.Register]:
-    bare = (o.register if isinstance(o, Prefixed | Global) else o for o in operands)
-    return [operand for operand in bare if isinstance(operand, regalloc.Register)]
+def _registers(operands: Iterable[Virtual | None]) -> list[Held]:
+    found: list[Held] = []
+    for operand in operands:
+        if isinstance(operand, Held):
+            found.append(operand)
+        elif isinstance(operand, Run):
+            found += operand.words
+        elif isinstance(operand, Prefixed | Global | Shared) and operand.register:
+            found.append(operand.register)
+    return found
 
 
 def _physical(operand: Virtual, allocation: regalloc.Allocation) -> Operand:
     match operand:
         case regalloc.Register():
             return Register(operand.pool.name, allocation[operand])
+        case regalloc.Part():
+            return Register("R", allocation[operand])
+        case Run(words, suffixes):
+            return Register("R", allocation[words[0]], suffixes=suffixes)
         case Prefixed(prefix, register):
-            return Register(register.pool.name, allocation[register], prefix)
+            return Register("P" if prefix == "!" else "R", allocation[register], prefix)
+        case Shared(register, offset):
+            return Memory(Register("R", allocation[register]) if register else RZ, offset)
         case Global(register, offset):
             base = Register("R", allocation[register], suffixes=("64",))
             return Memory(base, offset, descriptor=DESCRIPTOR)

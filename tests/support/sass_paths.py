@@ -6,8 +6,8 @@ It shares nothing with the scheduler: registers come from the text, and the figu
 import re
 
 UNITS = {
-    "alu": "MOV IADD3 LOP3 SHF PRMT SEL LEA VIMNMX IABS ISETP I2IP",
-    "fma": "IMAD IDP VIADD",
+    "alu": "MOV IADD3 LOP3 SHF PRMT SEL LEA VIMNMX IABS ISETP I2IP FMNMX",
+    "fma": "IMAD IDP VIADD FADD FMUL FFMA",
     "wide": "CS2R",
     "late": "S2R S2UR LDC LDG STG LDS STS",
     "mma": "IMMA",

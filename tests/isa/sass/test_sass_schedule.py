@@ -42,6 +42,8 @@ TEMPLATES = [
     "LDG.E.64 {pair}, desc[UR4][{pair}.64]",
     "STG.E desc[UR4][{pair}.64], {r}",
     "LDS {r}, [{r}]",
+    "FFMA {r}, {r}, {r}, {r}",
+    "FMNMX {r}, {r}, {r}, {p}",
     "STS.128 [{r}], {quad}",
     "S2R {r}, SR_TID.X",
     "UIADD3 {u}, {u}, {u}, URZ",
