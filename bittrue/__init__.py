@@ -11,11 +11,16 @@ if TYPE_CHECKING:
     from bittrue.errors import ExecutionError as ExecutionError
     from bittrue.errors import InputError as InputError
     from bittrue.errors import ToolError as ToolError
+    from bittrue.fuzzing import FuzzReport as FuzzReport
+    from bittrue.fuzzing import fuzz as fuzz
     from bittrue.golden.layers import Conv2d as Conv2d
     from bittrue.golden.layers import Linear as Linear
     from bittrue.golden.rounding import Requant as Requant
     from bittrue.golden.targets import list_targets as list_targets
     from bittrue.golden.targets import load as load
+    from bittrue.listing.lifting import assemble as assemble
+    from bittrue.listing.lifting import lift as lift
+    from bittrue.listing.lowering import lower as lower
     from bittrue.listing.report import RunReport as RunReport
     from bittrue.listing.run import list_instructions as list_instructions
     from bittrue.listing.run import run as run
@@ -32,11 +37,16 @@ else:
         "ExecutionError": "errors",
         "InputError": "errors",
         "ToolError": "errors",
+        "FuzzReport": "fuzzing",
+        "fuzz": "fuzzing",
         "Conv2d": "golden.layers",
         "Linear": "golden.layers",
         "Requant": "golden.rounding",
         "list_targets": "golden.targets",
         "load": "golden.targets",
+        "assemble": "listing.lifting",
+        "lift": "listing.lifting",
+        "lower": "listing.lowering",
         "RunReport": "listing.report",
         "list_instructions": "listing.run",
         "run": "listing.run",
