@@ -28,7 +28,7 @@ def opaque(kind: str) -> str:
     if not kind.endswith("*"):
         return kind.removesuffix(" addrspace(0)")
     space = re.search(r"( addrspace\([1-9]\d*\))?\*$", kind)
-    return "ptr" + (space and space[1] or "")
+    return "ptr" + ((space and space[1]) or "")
 
 
 def _bytes(kind: str) -> str:
