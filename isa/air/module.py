@@ -3,12 +3,13 @@
 Pointers are typed, because Metal loads bitcode from LLVM 15 or older.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from bittrue.isa.ir import Array, Element, Kernel, Op
 
-ELEMENTS = {Element.INT8: "i8", Element.INT32: "i32"}
-METAL_TYPES = {Element.INT8: "char", Element.INT32: "int"}
+ELEMENTS = {Element.INT8: "i8", Element.INT32: "i32", Element.FLOAT32: "float"}
+METAL_TYPES = {Element.INT8: "char", Element.INT32: "int", Element.FLOAT32: "float"}
+EVENT = "%struct._simdgroup_event_t"
 BUILTINS = {Op.THREAD: "thread_position_in_threadgroup", Op.BLOCK: "threadgroup_position_in_grid"}
 
 DATA_LAYOUT = (
@@ -22,7 +23,7 @@ MODULE = """\
 target datalayout = "{layout}"
 target triple = "air64_v28-apple-macosx26.0.0"
 
-define void @{name}({parameters}) nounwind {{
+{variables}define void @{name}({parameters}) nounwind {{
 entry:
 {body}
   ret void
@@ -53,12 +54,23 @@ entry:
 FIRST_ARGUMENT_NODE = 13
 
 
-def pointer_type(array: Array) -> str:
-    return f"{ELEMENTS[array.element]} addrspace(1)*"
+def pointer_type(array: Array, pointee: str | None = None) -> str:
+    """A pointer into the array: to an element, unless `pointee` says otherwise."""
+    return f"{pointee or ELEMENTS[array.element]} addrspace({3 if array.shared_bytes else 1})*"
 
 
-def module(kernel: Kernel, body: Iterable[str], intrinsics: Iterable[str]) -> str:
-    """`intrinsics` names the functions that `body` calls. Each takes two words and returns one."""
+def shared_type(array: Array) -> str:
+    return f"[{array.shared_bytes // array.element.size} x {ELEMENTS[array.element]}]"
+
+
+def module(kernel: Kernel, body: Iterable[str], callees: Collection[str]) -> str:
+    """`callees` has the signature and attributes of each function that `body` calls."""
+    variables = [
+        f"@{array.name} = internal addrspace(3) global {shared_type(array)} undef, align 16"
+        for array in kernel.shared
+    ]
+    if any(EVENT in callee for callee in callees):
+        variables.insert(0, f"{EVENT} = type opaque")
     parameters = {array.name: pointer_type(array) for array in kernel.arrays}
     parameters |= dict.fromkeys(BUILTINS.values(), "i32")
     nodes = [_buffer(array, binding) for binding, array in enumerate(kernel.arrays)]
@@ -70,9 +82,8 @@ def module(kernel: Kernel, body: Iterable[str], intrinsics: Iterable[str]) -> st
         parameters=", ".join(f"{kind} %{name}" for name, kind in parameters.items()),
         types=", ".join(parameters.values()),
         body="\n".join(body),
-        declarations="".join(
-            f"declare i32 @{name}(i32, i32) nounwind readnone\n" for name in sorted(intrinsics)
-        ),
+        variables="".join(f"{variable}\n\n" for variable in variables),
+        declarations="".join(f"declare {callee}\n" for callee in sorted(callees)),
         references=", ".join(references),
         arguments="\n".join(
             f"{references[position]} = !{{i32 {position}, {node}}}"
