@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 
 from bittrue.errors import InputError
 from bittrue.isa.sass.forms import FORMS, SIZE_WORDS, SIZED, SPECIAL_REGISTERS, Form, Slot
@@ -32,6 +32,19 @@ class Match:
 
 def match(instruction: Instruction) -> Match:
     """Raises an InputError that names the opcode, modifier or operand that the table lacks."""
+    try:
+        return _remembered(instruction.opcode, instruction.modifiers, instruction.operands)
+    except InputError:
+        return _match(instruction)  # fails again, naming the guard and the line
+
+
+@lru_cache(maxsize=1 << 14)
+def _remembered(opcode: str, modifiers: tuple[str, ...], operands: tuple[Operand, ...]) -> Match:
+    """The scheduler, the register count and the encoder all ask about each instruction."""
+    return _match(Instruction(opcode, modifiers, operands))
+
+
+def _match(instruction: Instruction) -> Match:
     form, modifier_bits = _form(instruction)
     operands = tuple(_bind(instruction, form))
     size = max((SIZE_WORDS.get(name, 1) for name in instruction.modifiers), default=1)

@@ -145,15 +145,25 @@ def _lengthen(stalls: list[int], uses: Sequence[Use], successors: Sequence[list[
         for after in following:
             predecessors[after].append(index)
     for index, use in enumerate(uses):
-        paths = [[before] for before in predecessors[index]]  # each runs backwards from `index`
+        touched = use.reads | use.writes | {use.guard}
+        # Each path runs backwards from `index`, with its length before any later raise.
+        paths = [([before], stalls[before]) for before in predecessors[index]]
         while paths:
-            path = paths.pop()
-            distance = sum(stalls[step] for step in path)
+            path, distance = paths.pop()
             if distance >= horizon:
                 continue
-            missing = least_distance(uses[path[-1]], use) - distance
-            for step in path if missing > 0 else ():
-                added = min(missing, MAX_STALL - stalls[step])
-                stalls[step] += added
-                missing -= added
-            paths += [[*path, before] for before in predecessors[path[-1]]]
+            first = uses[path[-1]]
+            if (
+                not touched.isdisjoint(first.writes)
+                or not use.writes.isdisjoint(first.reads)
+                or first.guard in use.writes
+            ):
+                needed = least_distance(first, use)
+                missing = needed - sum(stalls[step] for step in path) if needed > distance else 0
+                for step in path if missing > 0 else ():
+                    added = min(missing, MAX_STALL - stalls[step])
+                    stalls[step] += added
+                    missing -= added
+                distance = max(distance, needed)
+            for before in predecessors[path[-1]]:
+                paths.append(([*path, before], distance + stalls[before]))
