@@ -95,12 +95,12 @@ def _name(node: ast.stmt, name: str) -> str:
 def _instruction(node: ast.stmt, earliest: int) -> Instruction:
     guard = None
     if isinstance(node, ast.If):
-        guard = _operand(node.test)
-        if not isinstance(guard, Register) or not guard.file.endswith("P") or guard.suffixes:
-            raise _error(node, f"a guard must be a predicate, not {guard}")
+        test = _operand(node.test)
+        if not isinstance(test, Register) or not test.file.endswith("P") or test.suffixes:
+            raise _error(node, f"a guard must be a predicate, not {test}")
         if len(node.body) > 1 or node.orelse:
             raise _error(node, "an `if` guards one instruction, and has no `else`")
-        node = node.body[0]
+        guard, node = test, node.body[0]
     match node:
         case ast.Assign([ast.Tuple(results)], ast.Call() as call):
             pass
