@@ -13,7 +13,7 @@ from bittrue.golden.movement import Concat, Constant, Pad, Reshape, Transpose
 from bittrue.golden.reductions import ArgMax, AveragePool, MaxPool, Mean, ScaledPool
 from bittrue.golden.softmax import Softmax
 from bittrue.isa.ir import Kernel
-from bittrue.isa.kernels import elementwise, movement, reductions, softmax
+from bittrue.isa.kernels import async_conv, dot, elementwise, movement, reductions, softmax, tensor
 from bittrue.isa.kernels.conv import weighted
 from bittrue.isa.kernels.plan import Constants, Plan
 from bittrue.isa.launch import Buffer, Launch
@@ -61,6 +61,10 @@ class Path:
 
 
 PATHS = {  # in order of preference
+    "tensor": Path(tensor.plans, least_macs=2**20),
+    "async": Path(async_conv.plans, least_macs=100_000),
+    "tiled": Path(dot.staged, least_macs=2**23),
+    "dot": Path(dot.direct, least_macs=2**18),
     "plain": Path(_plain),
 }
 

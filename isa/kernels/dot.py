@@ -1,0 +1,79 @@
+"""Convolution by dot products, straight from global memory or through a block's shared memory."""
+
+from collections.abc import Iterator
+
+from bittrue.golden.layers import Conv2d, Layer, Linear
+from bittrue.isa.builder import BLOCK_SIZE
+from bittrue.isa.ir import Element
+from bittrue.isa.kernels.plan import Plan
+from bittrue.isa.kernels.register_tile import QUAD, Tile, TileBuilder, pixel_count
+
+DIRECT_TILES = (Tile(2, 4, 4), Tile(1, 4, 2), Tile(1, 2, 1))
+STAGED_TILES = (Tile(4, 4, 4), Tile(2, 4, 4), Tile(2, 2, 1))
+
+
+def direct(layer: Layer, isa: str) -> Iterator[Plan]:
+    if conv := _in_whole_words(layer):
+        for tile in dict.fromkeys(tile.fitted(conv) for tile in DIRECT_TILES):
+            if tile.pixels <= pixel_count(conv):
+                yield _direct(layer.kind, conv, tile, isa)
+
+
+def staged(layer: Layer, isa: str) -> Iterator[Plan]:
+    conv = _in_whole_words(layer)
+    if conv and pixel_count(conv) >= BLOCK_SIZE:
+        for tile in STAGED_TILES:
+            if len(conv.weights) // conv.groups % (tile.pixels * tile.channels) == 0:
+                yield _staged(layer.kind, conv, tile.fitted(conv), isa)
+
+
+def _in_whole_words(layer: Layer) -> Conv2d | None:
+    """The layer as a convolution, if each group's inputs start on a word."""
+    if isinstance(layer, Conv2d | Linear) and layer.weights.shape[-1] % QUAD == 0:
+        return layer.as_conv()
+    return None
+
+
+def _direct(name: str, conv: Conv2d, tile: Tile, isa: str) -> Plan:
+    rows, columns = -(-pixel_count(conv) // tile.pixels), len(conv.weights) // tile.channels
+    words = tile.weight_words(conv)
+    k = TileBuilder(name, conv, tile, isa, rows * columns)
+    with k.each_thread() as thread:
+        row, column = divmod(thread, columns)
+        pixels = [row + n * rows for n in range(tile.pixels)]
+        channel, own_weights = column * tile.channels, column * words
+        k.start_sums(channel)
+        with k.each_step(pixels, channel) as (inputs, weights):
+            k.accumulate(inputs, k.load_many(k.w, own_weights + weights, words))
+        k.store_codes(pixels, ragged=pixel_count(conv) % tile.pixels > 0)
+    return k.plan()
+
+
+def _staged(name: str, conv: Conv2d, tile: Tile, isa: str) -> Plan:
+    """Each thread fetches one pixel, and as many threads share it as a tile has pixels."""
+    columns, words = tile.pixels, tile.weight_words(conv)
+    rows, strips = BLOCK_SIZE // columns, len(conv.weights) // (columns * tile.channels)
+    threads = -(-pixel_count(conv) // BLOCK_SIZE) * strips * BLOCK_SIZE
+    k = TileBuilder(name, conv, tile, isa, threads, BLOCK_SIZE)
+    x_tile = k.shared("x_tile", Element.INT32, BLOCK_SIZE * tile.words)
+    w_tile = k.shared("w_tile", Element.INT32, columns * words)
+    with k.each_thread() as index:
+        block, thread = divmod(index, BLOCK_SIZE)
+        band, strip = divmod(block, strips)
+        row, column = divmod(thread, columns)
+        first, channel = band * BLOCK_SIZE, (strip * columns + column) * tile.channels
+        x_to, x_from = thread * tile.words, row * tile.words
+        w_source, w_from = strip * (columns * words) + thread, column * words
+        k.start_sums(channel)
+        with k.each_step([first + thread], channel) as ((fetched,), weights):
+            k.store_words(x_tile, x_to, fetched)
+            with k.when(thread < columns * words):
+                k.store_words(w_tile, thread, k.load_words(k.w, w_source + weights, 1))
+            k.barrier()
+            offsets = range(0, BLOCK_SIZE * tile.words, rows * tile.words)
+            inputs = [k.load_words(x_tile, x_from, tile.words, offset) for offset in offsets]
+            k.accumulate(inputs, k.load_many(w_tile, w_from, words))
+            k.barrier()
+        pixels = [first + row + n * rows for n in range(tile.pixels)]
+        k.store_codes(pixels, ragged=pixel_count(conv) % BLOCK_SIZE > 0)
+    return k.plan()
