@@ -134,7 +134,8 @@ X = np.arange(64, dtype=np.int32)
 def typed(text):
     text = re.sub(r"ptr (addrspace\(\d\))", r"i8 \1*", text).replace("ptr @k", "void ()* @k")
     text = text.replace("ptr %events", "%event.t** %events").replace("i32, ptr)", "i32, ptr*)")
-    return re.sub(r"\bptr\b", "%event.t*", text) + "%event.t = type opaque"
+    text = text.replace("define", "%event.t = type opaque\ndefine")
+    return re.sub(r"\bptr\b", "%event.t*", text)
 
 
 @pytest.mark.parametrize(
@@ -212,6 +213,6 @@ def test_llvm_14_takes_the_typed_pointers():
         text = typed(text).replace("void ()*", "void (i8 addrspace(1)*, i8 addrspace(1)*, i32)*")
         text = text.replace("[2048 x i8]", "i8")
         text = re.sub(r"(?m)^%(from|to|v) = .*\n|^store i32.*\n", "", text).replace("%v", "0")
-        source = "%event.t = type opaque\n" + lowered(text).replace("%event.t = type opaque", "")
+        source = lowered(text)
         done = subprocess.run(["llvm-as-14"], input=source.encode(), capture_output=True)
         assert done.returncode == 0, done.stderr.decode()
