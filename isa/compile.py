@@ -62,6 +62,7 @@ class Path:
 
 PATHS = {  # in order of preference
     "tensor": Path(tensor.plans, least_macs=2**20),
+    "half": Path(tensor.half_plans),
     "async": Path(async_conv.plans, least_macs=100_000),
     "tiled": Path(dot.staged, least_macs=2**23),
     "dot": Path(dot.direct, least_macs=2**18),
@@ -83,6 +84,11 @@ class Program:
     @property
     def text(self) -> str:
         return self.listing.text
+
+    @property
+    def device_code(self) -> str | bytes:
+        """What NVIDIA's driver loads: the cubin, or else the text."""
+        return self.listing.binaries.get("kernel.cubin", self.text)
 
     def files(self) -> dict[str, bytes]:
         return {self.listing.filename: self.text.encode(), **self.listing.binaries}

@@ -186,10 +186,9 @@ class _Selector:
                 place = _at(tile, self._address(tile, index), offset)
                 opcode = f"ldmatrix.sync.aligned.m8n8.x{len(results)}.shared.b16"
                 self._add(f"{opcode} {self._vector(results)}, {place}")
-            case ir.Intrinsic("copy_async", (), (to, start, size), (tile, source)):
+            case ir.Intrinsic("copy_async", (), (to, start), (tile, source)):
                 places = f"[{self._address(tile, to)}], [{self._address(source, start)}]"
-                partial = "" if size == 16 else f", {self._name(size)}"
-                self._add(f"cp.async.cg.shared.global {places}, 16{partial}")
+                self._add(f"cp.async.cg.shared.global {places}, 16")
             case ir.Intrinsic(name, results, sources) if name in INTRINSICS:
                 self._add(INTRINSICS[name].format(*map(self._name, (*results, *sources))))
             case _:

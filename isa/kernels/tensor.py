@@ -1,0 +1,93 @@
+"""The layers that run on tensor cores."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from bittrue.golden.floats import HalfLinear
+from bittrue.golden.layers import Conv2d, Layer, Linear
+from bittrue.golden.stand_in import cheapest_rule, sum_range
+from bittrue.golden.window import Window
+from bittrue.isa.builder import Float, Value, Word
+from bittrue.isa.ir import Element
+from bittrue.isa.kernels.plan import Plan
+from bittrue.isa.kernels.requant import requantise
+from bittrue.isa.kernels.tensor_product import ProductBuilder, Sums, tiles
+from bittrue.isa.kernels.tensor_tiles import DEPTH, Product, Tile
+
+ISAS = ("ptx", "sass")
+FRAGMENT = 16, 8, 32  # rows, columns and depth of one instruction: a smaller layer wastes it
+_HALVES = {"float16": ("f16", Element.FLOAT16), "bfloat16": ("bf16", Element.BFLOAT16)}
+
+
+def plans(layer: Layer, isa: str) -> Iterator[Plan]:
+    if isa not in ISAS or not isinstance(layer, Conv2d | Linear):
+        return
+    conv = layer.as_conv()
+    if conv.groups > 1 or conv.weight_bits < 8:
+        return
+    images, _, _, channels = conv.input_shape
+    weights = conv.weights.reshape(len(conv.weights), -1)
+    product = Product(conv.window, images, channels, weights, conv.input_zero_point)
+    if np.less((product.rows, product.columns, product.depth), FRAGMENT).any():
+        return
+    for tile in tiles(product):
+        yield _int8(layer.kind, conv, product, tile, isa)
+
+
+def half_plans(layer: Layer, isa: str) -> Iterator[Plan]:
+    if isa != "ptx" or not isinstance(layer, HalfLinear):
+        return
+    kind, element = _HALVES[layer.input_dtype.name]
+    weights = layer.weights.view(np.int8)
+    rows = Window.over((1, math.prod(layer.input_shape[:-1])), 1, 1, 1, "valid")
+    product = Product(rows, 1, weights.shape[1], weights)
+    tile = tiles(product)[0]
+    k = ProductBuilder(f"linear_{kind}", product, tile)
+    x = k.array("x", Element.INT8)  # the tiles are moved as bytes
+    y = k.array("y", element, writable=True)
+    sums = Sums(k, x, product, tile, kind)
+    (bias,) = k.load_floats(k.table("bias", layer.bias), sums.channel)
+
+    def store(index: Word, total: Word, _: Word) -> None:
+        (rounded,) = k.intrinsic(f"round.{kind}", [element.type], [Float(k, total.operand) + bias])
+        k.store(y, index, Value(k, rounded))
+
+    sums.finish(store)
+    yield k.plan()
+
+
+def _int8(name: str, conv: Conv2d, product: Product, tile: Tile, isa: str) -> Plan:
+    """sum((x - a) * (w - b)) = sum(x * w) - b * sum(x) - a * sum(w - b), modulo 2**32.
+
+    The last term is a constant of the channel. The sums run to the end of the last step, where
+    x is a and w is 0.
+    """
+    k = ProductBuilder(name, product, tile)
+    x = k.array("x", Element.INT8)
+    y = k.array("y", Element.INT8, writable=True)
+    w_zero_points = conv.weight_zero_point.astype(np.int64)
+    sums = Sums(
+        k, x, product, tile, "s8", asynchronous=isa == "ptx", row_sums=bool(w_zero_points.any())
+    )
+    w_sums = product.weights.sum(axis=1, dtype=np.int64) - w_zero_points * product.steps * DEPTH
+    bias = (conv.bias - conv.input_zero_point * w_sums).astype(np.int32)
+    offset = k.per_channel("offset", bias, sums.channel)
+    w_zero_point = k.per_channel("w_zero_point", w_zero_points, sums.channel)
+
+    reach = sum_range(conv)
+    lowest, highest = (bound - conv.output_zero_point for bound in conv.clamp)
+    requant = cheapest_rule(conv.requant, reach, (lowest, highest))
+
+    def code(total: Word) -> Word:
+        return requantise(
+            k, total, sums.channel, requant, reach, conv.output_zero_point, conv.clamp
+        )
+
+    def store(index: Word, total: Word, row_sum: Word) -> None:
+        k.store(y, index, code(total + offset - row_sum * w_zero_point))
+
+    code(offset)  # only its loads are kept, which puts them ahead of the loops
+    sums.finish(store)
+    return k.plan()
