@@ -5,10 +5,13 @@ PART ?= ecp5-85k
 BIN := .venv/bin
 FOLDERS := golden isa rtlgen sim tb
 
-.PHONY: sim synth test lint bench clean
+.PHONY: sim fuzz synth test lint bench clean
 
 sim: .venv/base
 	@$(BIN)/bittrue sim "$(TARGET)" --backend "$(BACKEND)" $(ARGS)
+
+fuzz: .venv/base
+	@$(BIN)/bittrue fuzz --backend "$(BACKEND)" $(ARGS)
 
 synth: .venv/synth
 	@$(BIN)/bittrue synth "$(TARGET)" --part "$(PART)" $(ARGS)

@@ -45,6 +45,7 @@ class BackendResult:
     version: str | None = None  # a runtime's
     differences: Sequence[Difference] = ()
     notes: Sequence[str] = ()
+    card: str | None = None  # the GPU that ran it
 
     @property
     def exit_code(self) -> int:
@@ -82,9 +83,12 @@ class BackendResult:
             "version": self.version,
             "differences": [asdict(each) for each in self.differences],
             "notes": list(self.notes),
+            "card": self.card,
         }
 
     def remarks(self) -> Iterator[str]:
+        if self.card:
+            yield f"on {self.card}"
         if self.host:
             yield f"on the host, not checked: {', '.join(self.host)}"
         if self.version:

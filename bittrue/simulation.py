@@ -14,7 +14,8 @@ from bittrue import backends, concerns, expectation, files, samples, stimulus
 from bittrue.backends import Settings
 from bittrue.backends.hosted import Hosted
 from bittrue.compare import first_mismatch
-from bittrue.errors import BittrueError, InputError
+from bittrue.device import card as cards
+from bittrue.errors import BittrueError, InputError, ToolError
 from bittrue.golden.graph import Graph, Tensors
 from bittrue.golden.targets import Target, load
 from bittrue.progress import showing
@@ -44,6 +45,7 @@ def simulate(
     netlist: bool = False,
     part: str | None = None,
     rtl: files.PathLike | None = None,
+    device: bool = False,
     progress: bool = False,
 ) -> Report:
     """Runs `target` on each backend and compares every tensor with the golden model's.
@@ -53,6 +55,7 @@ def simulate(
     check in place of fresh RTL; nothing is written into it.
     """
     names = backends.select(backend)
+    card = cards.open_card(names) if device else None
     if waves and (out is None or "rtl" not in names):
         raise InputError("waves need the rtl backend and an output folder")
     waves_file = Path(out or "", "rtl", WAVES) if waves else None
@@ -91,6 +94,16 @@ def simulate(
             result, theirs = _check_backend(name, graph, golden, settings, folder)
             results[name] = replayable(result, name, rtl_flags if name == "rtl" else {})
             outputs |= theirs
+            if card and name in cards.ISAS:
+                if result.error:  # a kernel that hangs the interpreter would hang the card
+                    stopped = ToolError(f"not run, as {name} did not finish in the interpreter")
+                    result, theirs = BackendResult(0, error=stopped), {}
+                else:
+                    on_card = replace(settings, card=card)
+                    result, theirs = _check_backend(name, graph, golden, on_card, None)
+                result = replace(result, card=card.name)
+                results[f"{name}-device"] = replayable(result, name, {"device": True})
+                outputs |= theirs
     return Report(
         target=graph.name if layer is None else f"{graph.name}, layer {layer}",
         layers=len({node.index for node in graph.nodes}),
@@ -187,7 +200,8 @@ def _check_backend(
         host=backend.host_work,
         notes=execution.notes,
     )
-    return result, samples.outputs(graph, execution.tensors, name)
+    row = f"{name}-device" if settings.card else name
+    return result, samples.outputs(graph, execution.tensors, row)
 
 
 def _command(target: Target, options: Mapping[str, object]) -> str | None:

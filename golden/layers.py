@@ -13,7 +13,7 @@ from bittrue.golden.rounding import Requant
 from bittrue.golden.window import Padding, Pair, Window
 
 MAX_ELEMENTS = 2**26  # of any one tensor
-MAX_MACS = 2**33
+MAX_MACS = 2**36
 WEIGHT_BITS = (8, 4, 2)
 CONV_WEIGHT_AXES = ("outputs", "rows", "columns", "inputs per group")
 

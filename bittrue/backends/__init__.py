@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Protocol
 
 from bittrue import schema
+from bittrue.device.card import Card
 from bittrue.errors import InputError
 from bittrue.golden import validate
 from bittrue.golden.graph import Node, Tensors
@@ -26,6 +27,7 @@ class Settings:
     status: Status = silent
     netlist: Simulation | None = None  # run Yosys's output in place of the RTL
     edited: Path | None = None  # a generated folder to run in place of fresh RTL
+    card: Card | None = None  # runs the kernels in place of the interpreter
 
     def __post_init__(self) -> None:
         validate.integer("seed", self.seed, (0, 2**63 - 1))

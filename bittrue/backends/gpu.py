@@ -58,11 +58,15 @@ class GpuBackend:
             self.settings.status(f"{self.isa}: {node}, kernel {done} of {len(self._programs)}")
             program = self._programs[node.output]
             try:
-                kernel = load(program.text, self.isa, program.launch)
-                outcomes = [
-                    kernel.run(_buffers(program, sample, expected))
+                samples = (
+                    _buffers(program, sample, expected)
                     for *sample, expected in zip(*operands, golden[node.output], strict=True)
-                ]
+                )
+                if card := self.settings.card:
+                    loaded = card.load(program.device_code, program.launch)
+                    return np.stack([loaded.run(each)[program.output] for each in samples])
+                kernel = load(program.text, self.isa, program.launch)
+                outcomes = [kernel.run(buffers) for buffers in samples]
             except (ExecutionError, InputError) as error:  # an unreadable listing is our fault
                 raise ExecutionError(f"{node}: {error}") from None
             instructions += outcomes[0].instructions
@@ -76,6 +80,8 @@ class GpuBackend:
             return last_store(kernel, buffers, program.output, byte)
 
         tensors = self.graph.propagate(golden, step)
+        if self.settings.card:
+            return Execution(tensors)
         return Execution(tensors, instructions=instructions, stored_by=stored_by)
 
 

@@ -78,5 +78,9 @@ def add_result_options(parser: argparse.ArgumentParser, arrays: str) -> None:
     add_json_option(parser)
 
 
+def add_device_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", action="store_true", help="run PTX and SASS on the GPU too")
+
+
 def add_json_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", type=Path, metavar="FILE", help="write the results as JSON")

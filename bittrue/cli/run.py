@@ -23,11 +23,12 @@ def configure(parser: ArgumentParser) -> None:
         help="print what a thread executes: its number in the grid, or BLOCK:THREAD as in 2,1:17",
     )
     add("--stats", action="store_true", help="count instructions, divergence and memory traffic")
+    common.add_device_option(parser)
     common.add_result_options(parser, "every buffer")
 
 
 def execute(arguments: Namespace) -> int:
-    options = common.given(arguments, "expect", "jobs", "max_steps", "trace", "stats")
+    options = common.given(arguments, "expect", "jobs", "max_steps", "trace", "stats", "device")
     report = bittrue.run(arguments.listing, arguments.launch, arguments.inputs, **options)
     common.save(arguments, report.buffers, report.to_json())
     print(report)

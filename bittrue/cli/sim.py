@@ -19,12 +19,13 @@ def configure(parser: ArgumentParser) -> None:
     add("--part", help="the netlist's: ecp5-85k (default) or ice40-up5k")
     add("--waves", action="store_true", help="write the RTL's waves.fst")
     add("--out", metavar="DIR", help="for generated files (default build/TARGET)")
+    common.add_device_option(parser)
     common.add_result_options(parser, "the output of each backend and of the golden model")
 
 
 def execute(arguments: Namespace) -> int:
     layer = "" if arguments.layer is None else f"-layer{arguments.layer}"
-    own = ("backend", "expect", "waves", "against_runtime", "netlist", "part", "rtl")
+    own = ("backend", "expect", "waves", "against_runtime", "netlist", "part", "rtl", "device")
     report = bittrue.simulate(
         arguments.target,
         out=arguments.out or Path("build", Path(arguments.target).stem + layer),

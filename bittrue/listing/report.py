@@ -22,6 +22,7 @@ class RunReport:
     hazard: str | None = None
     checks_off: tuple[str, ...] = ()
     stats: Stats | None = field(default=None, repr=False)
+    card: str | None = None  # the GPU that ran it too
 
     @property
     def passed(self) -> bool:
@@ -43,6 +44,7 @@ class RunReport:
             "hazard": self.hazard,
             "checks_off": list(self.checks_off),
             "stats": self.stats and asdict(self.stats),
+            "card": self.card,
         }
 
     def __bool__(self) -> bool:
@@ -50,7 +52,8 @@ class RunReport:
 
     def __str__(self) -> str:
         off = (f"check off: {check}" for check in self.checks_off)
-        lines = [f"{self.kernel}: {self._verdict()}", *self.failures, *off]
+        card = [f"also run on {self.card}, and compared with the interpreter"] if self.card else []
+        lines = [f"{self.kernel}: {self._verdict()}", *card, *self.failures, *off]
         return "\n  ".join(map(printable, lines)) + (f"\n\n{self.stats}" if self.stats else "")
 
     def _verdict(self) -> str:

@@ -7,11 +7,13 @@ from numbers import Integral
 from typing import Any
 
 from bittrue import files
+from bittrue.device.card import open_card
 from bittrue.errors import ExecutionError, InputError
 from bittrue.files import Arrays, PathLike
 from bittrue.isa.launch import Buffer, SassResources
 from bittrue.launch_file import read_launch
 from bittrue.listing.buffers import difference, like, read_buffers
+from bittrue.listing.on_card import card_failures, load_on_card
 from bittrue.listing.report import RunReport
 from bittrue.listing.source import choose_isa, identify, read_source
 from bittrue.listing.stats import Stats
@@ -38,6 +40,7 @@ def run(
     trace: int | str | None = None,
     on_trace: Callable[[TraceStep], object] = print,
     stats: bool = False,
+    device: bool = False,
 ) -> RunReport:
     """Interprets `listing` on copies of the buffers in `inputs`.
 
@@ -45,6 +48,7 @@ def run(
     Bad input raises InputError; a hazard or a wrong output is in the report.
     """
     origin, isa = identify(listing, isa)
+    card = open_card([isa]) if device else None
     jobs, budget = _count("jobs", jobs, MAX_JOBS), _count("max steps", max_steps, MAX_STEPS)
     started, tolerances = read_launch(launch)
     thread = None if trace is None else choose_thread(trace, started)
@@ -78,6 +82,9 @@ def run(
                 failures.append(f"{name}: {wrong.text}; {culprit}")
     except ExecutionError as error:
         return RunReport(started.kernel, failures=(str(error),), hazard=str(error), checks_off=off)
+    if card:
+        loaded = load_on_card(card, origin, isa, source)
+        failures += card_failures(loaded, buffers, results, expected, tolerances)
     return RunReport(
         started.kernel,
         results,
@@ -87,6 +94,7 @@ def run(
         failures=tuple(failures),
         checks_off=off,
         stats=Stats.of(outcome.stats) if stats else None,
+        card=card.name if card else None,
     )
 
 

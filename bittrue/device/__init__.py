@@ -1,0 +1,1 @@
+"""Running PTX and cubins on an NVIDIA GPU, through the driver API."""
