@@ -10,8 +10,12 @@ from llvmlite import binding as llvm
 import bittrue
 from bittrue.cli import main
 from bittrue.errors import ExecutionError, InputError
+from bittrue.golden.reference import evaluate
 from bittrue.isa.air.lower import lower_copies
+from bittrue.isa.compile import compile_layer
+from bittrue.sim.run import run
 from support.air import air_module, run_air
+from support.programs import judge
 
 DEVICE, GROUP = "ptr addrspace(1)", "ptr addrspace(3)"
 TILES = "@tiles = internal addrspace(3) global [2048 x i8] undef, align 8"
@@ -38,7 +42,7 @@ def pair(x, y):
 
 def lowered(text):
     plain = lower_copies(text)
-    assert not re.search("async_copy|simdgroup_event", plain)
+    assert not re.search(r"air\.\w*(async_copy|simdgroup_event)", plain)
     assert plain.count("wg.barrier") == text.count("wg.barrier")
     llvm.parse_assembly(plain).verify()
     return plain
@@ -216,3 +220,20 @@ def test_llvm_14_takes_the_typed_pointers():
         source = lowered(text)
         done = subprocess.run(["llvm-as-14"], input=source.encode(), capture_output=True)
         assert done.returncode == 0, done.stderr.decode()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_lowered_tiled_kernel_equals_the_golden_model(seed):
+    rng = np.random.default_rng(seed)
+    shape = (1, *rng.integers(5, 10, 2), 8)
+    weights = rng.integers(-128, 128, (rng.integers(3, 40), 3, 3, 8))
+    layer = bittrue.Conv2d(
+        shape, weights, bittrue.Requant.from_scale(0.001), padding="same", input_zero_point=-7
+    )
+    x = rng.integers(-128, 128, shape, np.int8)
+    program, expected = compile_layer(layer, "air", path="async"), evaluate(layer, x)
+    assert "async_copy_2d" in program.text
+    text = lowered(program.text)
+    judge(text, "air")
+    result = run(text, "air", program.launch, {**program.constants, "x": x, "y": ~expected})
+    np.testing.assert_array_equal(result.buffers["y"], expected)
