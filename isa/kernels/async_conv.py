@@ -99,7 +99,7 @@ def _weight_words(conv: Conv2d) -> NDArray[np.int32]:
     padded = np.pad(codes.astype(np.uint8), ((0, -outputs % QUAD), (0, 0)))
     words = np.ascontiguousarray(padded).view("<u4").T
     fields = words.reshape(len(words), -1, 8 // bits) << np.arange(0, 8, bits, dtype=np.uint32)
-    return fields.sum(-1, dtype=np.uint32).view(np.int32)
+    return np.asarray(fields.sum(-1, dtype=np.uint32)).view(np.int32)
 
 
 class _Kernel:

@@ -7,9 +7,11 @@ import numpy as np
 import pytest
 
 from bittrue.errors import ExecutionError, InputError
+from bittrue.golden.layer_file import read_layer
 from bittrue.golden.layers import Conv2d, Linear
 from bittrue.golden.reference import accumulators, evaluate
 from bittrue.golden.rounding import FLOAT_RULES, FRACTION_BITS, Requant
+from bittrue.golden.targets import BUILT_INS
 from bittrue.isa.compile import compile_layer
 from bittrue.sim.run import run
 from support.programs import execute, judge
@@ -102,3 +104,7 @@ def test_a_large_layer_takes_it_and_needs_under_half_the_plain_loops_instruction
         np.testing.assert_array_equal(result.buffers["y"], expected)
         counts[program.path] = result.instructions
     assert 2 * counts["async"] <= counts["plain"]
+
+
+def test_the_built_in_convolution_takes_it():
+    assert compile_layer(read_layer(BUILT_INS["conv2d"], None), "air").path == "async"
