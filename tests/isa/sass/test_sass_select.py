@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 
+from bittrue.golden.layers import Conv2d
 from bittrue.golden.reference import evaluate
+from bittrue.golden.rounding import Requant
 from bittrue.isa.builder import Builder
 from bittrue.isa.compile import compile_layer, compile_plan
 from bittrue.isa.ir import Element
@@ -35,6 +37,17 @@ def test_nvidias_listing_of_the_cubin_is_ours_and_computes_the_layer(case, reade
     buffers = {**program.constants, "x": x, "y": np.zeros(layer.output_shape, np.int8)}
     outcome = run(theirs, "sass", program.launch, buffers)
     np.testing.assert_array_equal(outcome.buffers["y"], evaluate(layer, x))
+
+
+@pytest.mark.parametrize("path", ["tensor", "tiled", "dot"])
+def test_each_tuned_path_is_safely_scheduled_and_read_back_by_nvdisasm(path):
+    weights = np.random.default_rng(0).integers(-128, 128, (32, 3, 3, 32))
+    layer = Conv2d((1, 16, 16, 32), weights, Requant.from_scale(0.001), padding=1)
+    program = compile_layer(layer, "sass", path=path)
+    ours = parse_function(program.text, program.launch.kernel)
+    assert faults(ours) == set()
+    theirs = inspect(program.files()["kernel.cubin"], *READERS["nvdisasm"])
+    assert meaning(parse_function(theirs, program.launch.kernel)) == meaning(ours)
 
 
 def test_guards_nest_whichever_block_computed_the_condition():
