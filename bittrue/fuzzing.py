@@ -3,11 +3,9 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import hypothesis
-
-from bittrue import backends, strategies
+from bittrue import backends
 from bittrue.device.card import open_card
 from bittrue.errors import InputError
 from bittrue.golden import validate
@@ -15,6 +13,9 @@ from bittrue.progress import showing
 from bittrue.report import Report
 from bittrue.simulation import simulate
 from bittrue.text import JSON_FORMAT, counted
+
+if TYPE_CHECKING:
+    from bittrue.strategies import Case
 
 MAX_EXAMPLES = 100_000
 
@@ -87,8 +88,12 @@ def fuzz(
     return FuzzReport(seed, dict(passes), card)
 
 
-def _draw(examples: int, seed: int) -> list[strategies.Case]:
-    drawn: list[strategies.Case] = []
+def _draw(examples: int, seed: int) -> list["Case"]:
+    import hypothesis
+
+    from bittrue import strategies
+
+    drawn: list[Case] = []
 
     @hypothesis.seed(seed)
     @hypothesis.settings(
