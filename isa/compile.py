@@ -64,8 +64,8 @@ PATHS = {  # in order of preference
     "tensor": Path(tensor.plans, least_macs=2**20),
     "half": Path(tensor.half_plans),
     "async": Path(async_conv.plans, least_macs=100_000),
-    "tiled": Path(dot.staged, least_macs=2**23),
-    "dot": Path(dot.direct, least_macs=2**18),
+    "tiled": Path(dot.staged, least_macs=2**21),
+    "dot": Path(dot.direct, least_macs=2**19),
     "plain": Path(_plain),
 }
 

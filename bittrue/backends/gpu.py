@@ -82,7 +82,10 @@ class GpuBackend:
         tensors = self.graph.propagate(golden, step)
         if self.settings.card:
             return Execution(tensors)
-        return Execution(tensors, instructions=instructions, stored_by=stored_by)
+        paths = Counter(program.path for program in self._programs.values())
+        taken = ", ".join(f"{count} {path}" for path, count in paths.most_common())
+        notes = [f"kernels by path: {taken}"] if paths.keys() - {"plain"} else []
+        return Execution(tensors, instructions=instructions, notes=notes, stored_by=stored_by)
 
 
 def _folders(nodes: Sequence[Node]) -> Iterator[str]:

@@ -16,7 +16,7 @@ def direct(layer: Layer, isa: str) -> Iterator[Plan]:
     if conv := _in_whole_words(layer):
         for tile in dict.fromkeys(tile.fitted(conv) for tile in DIRECT_TILES):
             if tile.pixels <= pixel_count(conv):
-                yield _direct(layer.kind, conv, tile, isa)
+                yield _direct(layer.kind, conv, tile)
 
 
 def staged(layer: Layer, isa: str) -> Iterator[Plan]:
@@ -24,7 +24,7 @@ def staged(layer: Layer, isa: str) -> Iterator[Plan]:
     if conv and pixel_count(conv) >= BLOCK_SIZE:
         for tile in STAGED_TILES:
             if len(conv.weights) // conv.groups % (tile.pixels * tile.channels) == 0:
-                yield _staged(layer.kind, conv, tile.fitted(conv), isa)
+                yield _staged(layer.kind, conv, tile.fitted(conv))
 
 
 def _in_whole_words(layer: Layer) -> Conv2d | None:
@@ -34,10 +34,10 @@ def _in_whole_words(layer: Layer) -> Conv2d | None:
     return None
 
 
-def _direct(name: str, conv: Conv2d, tile: Tile, isa: str) -> Plan:
+def _direct(name: str, conv: Conv2d, tile: Tile) -> Plan:
     rows, columns = -(-pixel_count(conv) // tile.pixels), len(conv.weights) // tile.channels
     words = tile.weight_words(conv)
-    k = TileBuilder(name, conv, tile, isa, rows * columns)
+    k = TileBuilder(name, conv, tile, rows * columns)
     with k.each_thread() as thread:
         row, column = divmod(thread, columns)
         pixels = [row + n * rows for n in range(tile.pixels)]
@@ -49,12 +49,12 @@ def _direct(name: str, conv: Conv2d, tile: Tile, isa: str) -> Plan:
     return k.plan()
 
 
-def _staged(name: str, conv: Conv2d, tile: Tile, isa: str) -> Plan:
+def _staged(name: str, conv: Conv2d, tile: Tile) -> Plan:
     """Each thread fetches one pixel, and as many threads share it as a tile has pixels."""
     columns, words = tile.pixels, tile.weight_words(conv)
     rows, strips = BLOCK_SIZE // columns, len(conv.weights) // (columns * tile.channels)
     threads = -(-pixel_count(conv) // BLOCK_SIZE) * strips * BLOCK_SIZE
-    k = TileBuilder(name, conv, tile, isa, threads, BLOCK_SIZE)
+    k = TileBuilder(name, conv, tile, threads, BLOCK_SIZE)
     x_tile = k.shared("x_tile", Element.INT32, BLOCK_SIZE * tile.words)
     w_tile = k.shared("w_tile", Element.INT32, columns * words)
     with k.each_thread() as index:

@@ -56,11 +56,10 @@ class TileBuilder(LayerBuilder):
     """Declares x, y and w, and records the steps that the dot-product kernels share."""
 
     def __init__(
-        self, name: str, conv: Conv2d, tile: Tile, isa: str, threads: int, block: int | None = None
+        self, name: str, conv: Conv2d, tile: Tile, threads: int, block: int | None = None
     ) -> None:
         super().__init__(name, threads, block)
         self._conv, self._tile = conv, tile
-        self._has_dot = isa != "air"
         self._tables: dict[str, Array] = {}
         self._loaded: dict[tuple[str, Operand], Word] = {}
         self.x = self.array("x", Element.INT8)
@@ -137,19 +136,13 @@ class TileBuilder(LayerBuilder):
     def accumulate(self, inputs: Sequence[Sequence[Word]], packed: Sequence[Word]) -> None:
         """Adds one step: `inputs` for each pixel, times the weights of each channel."""
         quads = _unpacked(packed, self._conv.weight_bits)
-        ones = self._factors(self.constant(EACH_BYTE))
-        for words in zip(*inputs, strict=True):
-            values = [self._factors(word) for word in words]
-            weights = [self._factors(next(quads)) for _ in self._channels]
-            products = [
-                (total, value, weight)
-                for sums, value in zip(self._sums, values, strict=True)
-                for total, weight in zip(sums, weights, strict=True)
-            ]
-            products += [(total, values[n], ones) for n, total in enumerate(self._input_sums)]
-            for total, value, weight in products:
-                for a, b in zip(value, weight, strict=True):
-                    (total.accumulate_bytes if self._has_dot else total.accumulate)(a, b)
+        for values in zip(*inputs, strict=True):
+            weights = [next(quads) for _ in self._channels]
+            for sums, value in zip(self._sums, values, strict=True):
+                for total, weight in zip(sums, weights, strict=True):
+                    total.accumulate_bytes(value, weight)
+            for n, total in enumerate(self._input_sums):
+                total.accumulate_bytes(values[n], self.constant(EACH_BYTE))
 
     def store_codes(self, pixels: Sequence[Word], ragged: bool) -> None:
         """Requantises the sums. If `ragged`, some pixels lie past the end."""
@@ -173,10 +166,6 @@ class TileBuilder(LayerBuilder):
                 else:
                     for byte, code in enumerate(codes):
                         self.store(self.y, index + byte, code)
-
-    def _factors(self, word: Word) -> list[Word]:
-        """Without a dot product, a word is split once and its bytes serve the whole tile."""
-        return [word] if self._has_dot else [word << 24 - n >> 24 for n in range(0, 32, 8)]
 
 
 def _laid_out(conv: Conv2d, tile: Tile) -> NDArray[np.int32]:

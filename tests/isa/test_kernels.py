@@ -79,7 +79,7 @@ def test_the_judge_accepts_a_kernel(name, target):
     ],
 )
 def test_the_judge_rejects_a_broken_kernel(target, right, wrong):
-    text = compile_layer(build("same")[0], *target).text
+    text = compile_layer(build("same")[0], *target, path="plain").text
     assert right in text
     with pytest.raises(RejectedError):
         judge(text.replace(right, wrong), *target)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import bittrue
 from bittrue.errors import InputError
 from bittrue.golden.layers import Conv2d, Linear
 from bittrue.golden.reference import accumulators, evaluate
@@ -109,6 +110,14 @@ def pointwise(size, inputs, outputs):
 )
 def test_the_shape_picks_the_path(shape, path):
     assert compile_layer(pointwise(*shape), "rdna").path == path
+
+
+@pytest.mark.parametrize("isa", ["ptx", "sass", "rdna", "air"])
+@each_path
+def test_a_built_in_shows_the_path(path, isa):
+    report = bittrue.simulate(path, isa)
+    assert report.passed
+    assert report.backends[isa].notes == [f"kernels by path: 1 {path}"]
 
 
 def test_a_tight_budget_falls_back_to_another_path():
