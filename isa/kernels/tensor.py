@@ -17,7 +17,8 @@ from bittrue.isa.kernels.tensor_product import ProductBuilder, Sums, tiles
 from bittrue.isa.kernels.tensor_tiles import DEPTH, Product, Tile
 
 ISAS = ("ptx", "sass")
-FRAGMENT = 16, 8, 32  # rows, columns and depth of one instruction: a smaller layer wastes it
+# Rows, columns and depth. Narrower or shallower products leave half the smallest tile empty.
+_SMALLEST = 16, 17, 33
 _HALVES = {"float16": ("f16", Element.FLOAT16), "bfloat16": ("bf16", Element.BFLOAT16)}
 
 
@@ -30,7 +31,7 @@ def plans(layer: Layer, isa: str) -> Iterator[Plan]:
     images, _, _, channels = conv.input_shape
     weights = conv.weights.reshape(len(conv.weights), -1)
     product = Product(conv.window, images, channels, weights, conv.input_zero_point)
-    if np.less((product.rows, product.columns, product.depth), FRAGMENT).any():
+    if np.less((product.rows, product.columns, product.depth), _SMALLEST).any():
         return
     for tile in tiles(product):
         yield _int8(layer.kind, conv, product, tile, isa)

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
+import bittrue
 from bittrue.errors import InputError
 from bittrue.golden.float_reference import within_tolerance
 from bittrue.golden.floats import HALVES, HalfLinear
@@ -18,6 +19,7 @@ from bittrue.isa.kernels.tensor_product import TILES
 from bittrue.isa.kernels.tensor_tiles import CHUNK, swizzled
 from bittrue.isa.ptx.select import emit
 from bittrue.sim.run import run
+from support import silicon
 from support.judges import run_tool
 from support.programs import execute
 
@@ -61,11 +63,11 @@ def test_a_convolution_equals_the_golden_model(isa, data):
     def pair(lowest, highest):
         return data.draw(st.tuples(st.integers(lowest, highest), st.integers(lowest, highest)))
 
-    channels = data.draw(st.sampled_from([32, 33, 36, 48, 64]))
+    channels = data.draw(st.sampled_from([33, 36, 48, 64]))
     layer, x = build(
         Conv2d,
         (data.draw(st.integers(1, 2)), *pair(11, 13), channels),
-        (data.draw(st.integers(8, 70)), *pair(1, 3), channels),
+        (data.draw(st.integers(17, 70)), *pair(1, 3), channels),
         rule=data.draw(st.sampled_from(list(FRACTION_BITS))),
         number=data.draw(st.integers(0, 999)),
         skewed=data.draw(st.booleans()),
@@ -84,7 +86,7 @@ def test_a_convolution_equals_the_golden_model(isa, data):
         (Linear, (128, 320), (128, 320), {"skewed": False}),
         (Linear, (131, 77), (133, 77), {"rule": "float32"}),
         (Conv2d, (2, 9, 8, 16), (130, 3, 3, 16), {"padding": "same", "rule": "float64"}),
-        (Conv2d, (1, 5, 4, 4), (9, 3, 3, 4), {"padding": "same"}),
+        (Conv2d, (1, 5, 4, 4), (19, 3, 3, 4), {"padding": "same"}),
     ],
 )
 def test_every_tile_is_exact_and_does_not_spill(
@@ -98,7 +100,7 @@ def test_every_tile_is_exact_and_does_not_spill(
 
 @every_isa
 def test_sums_wrap_as_the_golden_models_do(isa):
-    weights, x = np.full((8, 32), 127), np.arange(-256, 256).reshape(16, 32).astype(np.int8)
+    weights, x = np.full((32, 64), 127), np.arange(1024).reshape(16, 64).astype(np.int8)
     layer = Linear(x.shape, weights, Requant(2**30, 24), bias=2**31 - 1, input_zero_point=-3)
     assert len(np.unique(np.sign(evaluate(layer, x)))) == 2
     check(layer, x, isa)
@@ -115,6 +117,23 @@ def test_sums_wrap_as_the_golden_models_do(isa):
 def test_a_layer_that_does_not_suit_is_refused(layer):
     with pytest.raises(InputError, match="the tensor path does not suit"):
         compile_layer(layer, "ptx", path="tensor")
+
+
+def test_the_benchmark_layer_takes_a_quarter_of_the_compilers_instructions():
+    layer, x = build(Conv2d, (1, 32, 32, 32), (32, 3, 3, 32), padding="same")
+    program, expected = compile_layer(layer, "ptx"), evaluate(layer, x)
+    buffers = {**program.constants, "x": x, "y": ~expected}
+    outcome = run(program.text, "ptx", program.launch, buffers)
+    np.testing.assert_array_equal(outcome.buffers["y"], expected)
+    theirs = silicon.assert_reproduces("bench-conv/kernel.ptx")
+    assert program.path == "tensor"
+    assert 4 * outcome.instructions <= theirs.instructions
+
+
+@every_isa
+def test_the_built_in_target_takes_the_tensor_path(isa):
+    (node,) = bittrue.load("tensor").nodes
+    assert compile_layer(node.layer, isa).path == "tensor"
 
 
 def check_half(dtype, rows, inputs, outputs):
