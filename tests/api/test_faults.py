@@ -29,7 +29,9 @@ def corrupt(monkeypatch):
             if backend == "rtl":
                 nodes = tuple(replace(node, layer=before(node.layer)) for node in source.nodes)
                 return after(real(replace(source, nodes=nodes), *rest))
-            return after(real(before(source), *rest)) if backend == rest[0] else real(source, *rest)
+            if backend != rest[0]:
+                return real(source, *rest)
+            return after(real(before(source), *rest, path="plain"))
 
         monkeypatch.setattr(module, name, generate)
 
