@@ -13,11 +13,18 @@ if TYPE_CHECKING:
     from bittrue.errors import ToolError as ToolError
     from bittrue.fuzzing import FuzzReport as FuzzReport
     from bittrue.fuzzing import fuzz as fuzz
+    from bittrue.golden.floats import FloatAdd as FloatAdd
+    from bittrue.golden.floats import FloatConv2d as FloatConv2d
+    from bittrue.golden.floats import FloatLinear as FloatLinear
+    from bittrue.golden.floats import FloatMul as FloatMul
+    from bittrue.golden.floats import FloatRelu as FloatRelu
+    from bittrue.golden.floats import HalfLinear as HalfLinear
     from bittrue.golden.layers import Conv2d as Conv2d
     from bittrue.golden.layers import Linear as Linear
     from bittrue.golden.rounding import Requant as Requant
     from bittrue.golden.targets import list_targets as list_targets
     from bittrue.golden.targets import load as load
+    from bittrue.golden.wiring import build_graph as build_graph
     from bittrue.listing.lifting import assemble as assemble
     from bittrue.listing.lifting import lift as lift
     from bittrue.listing.lowering import lower as lower
@@ -39,6 +46,13 @@ else:
         "ToolError": "errors",
         "FuzzReport": "fuzzing",
         "fuzz": "fuzzing",
+        "FloatAdd": "golden.floats",
+        "FloatConv2d": "golden.floats",
+        "FloatLinear": "golden.floats",
+        "FloatMul": "golden.floats",
+        "FloatRelu": "golden.floats",
+        "HalfLinear": "golden.floats",
+        "build_graph": "golden.wiring",
         "Conv2d": "golden.layers",
         "Linear": "golden.layers",
         "Requant": "golden.rounding",

@@ -7,6 +7,8 @@ import numpy as np
 
 from bittrue.backends import Execution
 from bittrue.concerns import exact_sums
+from bittrue.golden.float_reference import within_tolerance
+from bittrue.golden.floats import FloatLayer, HalfLinear
 from bittrue.golden.graph import Graph, Node, Stored, Tensor, Tensors
 
 _AXES = {2: ("batch", "channel"), 4: ("batch", "y", "x", "channel")}
@@ -42,7 +44,12 @@ class Mismatch:
 
 def first_mismatch(graph: Graph, golden: Tensors, execution: Execution) -> Mismatch | None:
     for node in graph.nodes:
-        if mismatch := compare_node(graph, node, golden, execution.tensors[node.output]):
+        if node.output not in execution.tensors:
+            continue
+        reference = golden
+        if isinstance(node.layer, HalfLinear):  # an earlier one's allowed error is in its input
+            reference = {**golden, node.inputs[0]: execution.tensors[node.inputs[0]]}
+        if mismatch := compare_node(graph, node, reference, execution.tensors[node.output]):
             if execution.stored_by is None:
                 return mismatch
             shape = graph.shapes[node.output]
@@ -56,11 +63,12 @@ def first_mismatch(graph: Graph, golden: Tensors, execution: Execution) -> Misma
 def compare_node(graph: Graph, node: Node, golden: Tensors, got: Tensor) -> Mismatch | None:
     expected = golden[node.output]
     assert (got.shape, got.dtype) == (expected.shape, expected.dtype)
-    if np.array_equal(got, expected):
+    wrong = _wrong(node, golden, got)
+    if not wrong.any():
         return None
     stored = graph.as_stored(node.output)
     got, expected = stored.outward(got), stored.outward(expected)
-    wrong = got != expected
+    wrong = replace(stored, unsigned=False).outward(wrong)
     sample, *index = map(int, np.unravel_index(wrong.argmax(), wrong.shape))
     accumulator = None
     if (sums := exact_sums(node, golden, sample)) is not None:
@@ -78,6 +86,18 @@ def compare_node(graph: Graph, node: Node, golden: Tensors, got: Tensor) -> Mism
         expected=expected[sample, *index].item(),
         accumulator=accumulator,
     )
+
+
+def _wrong(node: Node, golden: Tensors, got: Tensor) -> Tensor:
+    layer, expected = node.layer, golden[node.output]
+    if isinstance(layer, HalfLinear):
+        x = golden[node.inputs[0]].reshape(-1, *layer.input_shape)
+        return ~within_tolerance(layer, x, got.reshape(-1, *layer.output_shape)).reshape(got.shape)
+    wrong: Tensor = got != expected
+    if isinstance(layer, FloatLayer):  # any NaN stands for another, but zeros keep their signs
+        wrong |= np.signbit(got) != np.signbit(expected)
+        wrong &= ~(np.isnan(got) & np.isnan(expected))
+    return wrong
 
 
 def _axis_names(graph: Graph, stored: Stored) -> tuple[str, ...]:

@@ -8,6 +8,7 @@ from bittrue import overflow
 from bittrue.golden import reference
 from bittrue.golden.conversions import Quantize
 from bittrue.golden.elementwise import ScaledBinary
+from bittrue.golden.floats import FloatLayer
 from bittrue.golden.graph import Graph, Node, Tensor, Tensors
 from bittrue.golden.layers import Layer, WeightedLayer
 from bittrue.golden.movement import Constant, Reshape, Transpose
@@ -40,8 +41,12 @@ def _weak(layer: Layer, y: Tensor) -> Iterator[str]:
             f"{np.isin(y, layer.clamp).mean():.0%} of the outputs are saturated at "
             f"{layer.clamp[0]} or {layer.clamp[1]}, where they hide arithmetic faults"
         )
+    elif isinstance(layer, FloatLayer) and (share := 1 - np.isfinite(y).mean()) > 0.5:
+        yield f"{share:.0%} of the outputs are infinite or NaN, where they hide arithmetic faults"
     elif (
-        y.size >= 8 and y.min() == y.max() and not isinstance(layer, Constant | Reshape | Transpose)
+        y.size >= 8
+        and (y == y.flat[0]).all()
+        and not isinstance(layer, Constant | Reshape | Transpose)
     ):
         yield f"every output is {y.flat[0]}, which hides arithmetic faults"
 

@@ -2,6 +2,8 @@
 
 import time
 
+import numpy as np
+
 from bittrue import samples
 from bittrue.compare import Mismatch, compare_node
 from bittrue.errors import InputError
@@ -51,5 +53,7 @@ def _check_same_run(
             f"not {wrong[0]} and {count}"
         )
     for tensor in recorded.keys() & graph.inputs:
-        if (recorded[tensor] != golden[tensor][: len(recorded[tensor])]).any():
+        if not np.array_equal(
+            recorded[tensor], golden[tensor][: len(recorded[tensor])], equal_nan=True
+        ):
             raise InputError("its tensors were recorded for another input than this run's")

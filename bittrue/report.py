@@ -113,6 +113,7 @@ class Report:
     caveats: Sequence[str]
     warnings: Sequence[str]
     outputs: Mapping[str, NDArray[Any]] = field(repr=False)  # by backend, and "golden"
+    inapplicable: Mapping[str, str] = field(default_factory=dict)  # why each of these did not run
 
     @property
     def exit_code(self) -> int:
@@ -134,6 +135,7 @@ class Report:
             "match": self.match,
             "rounding": list(self.rounding),
             "backends": {name: result.to_json() for name, result in self.backends.items()},
+            "inapplicable": dict(self.inapplicable),
             "expect": self.expect and self.expect.to_json(),
             "runtime": self.runtime and self.runtime.to_json(),
             "caveats": list(self.caveats),
@@ -170,11 +172,14 @@ class Report:
             outputs, time = f"{result.compared:,}", f"{result.seconds:.2f} s"
             folder = printable(result.folder or "")
             cells.append([name, result.verdict, outputs, *(work or ("", "")), time, folder])
+        cells += [[name, "N/A", *[""] * 5] for name in self.inapplicable]
+        remarks = [list(result.remarks()) for result in self.rows.values()]
+        remarks += [[reason] for reason in self.inapplicable.values()]
         titles, *lines = table(cells, "<<>>+><")
         yield titles
-        for line, result in zip(lines, self.rows.values(), strict=True):
+        for line, said in zip(lines, remarks, strict=True):
             yield line
-            yield from (f"  {printable(remark)}" for remark in result.remarks())
+            yield from (f"  {printable(remark)}" for remark in said)
 
     def _failures(self) -> Iterator[str]:
         for name, result in self.rows.items():

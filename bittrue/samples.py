@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from bittrue import files
 from bittrue.errors import InputError
 from bittrue.golden import validate
+from bittrue.golden.floats import is_float
 from bittrue.golden.graph import Graph, Tensor, Tensors
 
 Named = Mapping[str, ArrayLike]
@@ -44,19 +45,25 @@ def take(graph: Graph, arrays: Named, wanted: Mapping[str, int]) -> dict[int, Te
     for key, tensor in wanted.items():
         stored, what = graph.as_stored(tensor), key if key.isidentifier() else repr(key)
         array = _typed(what, arrays[key], graph.stored_dtype(tensor))
+        if array.dtype.kind == "f" and not graph.float_nodes and np.isnan(array).any():
+            place = np.argwhere(np.isnan(array))[0].tolist()
+            raise InputError(f"the {what} is NaN at {place}, and no code stands for that")
         tensors[tensor] = stored.inward(_shaped(what, array, stored.shape), graph.shapes[tensor])
     return tensors
 
 
 def outputs(graph: Graph, tensors: Tensors, word: str) -> dict[str, NDArray[Any]]:
-    """The model's outputs, with the samples stacked on axis 0."""
+    """The model's outputs, with the samples stacked on axis 0. bfloat16 is widened for files."""
+    tensors = {
+        t: y.astype(np.float32) if y.dtype.name == "bfloat16" else y for t, y in tensors.items()
+    }
     stored = {key: (graph.as_stored(t), tensors[t]) for key, t in keys(word, graph.outputs).items()}
     return {key: form.outward(y).reshape(-1, *form.shape[1:]) for key, (form, y) in stored.items()}
 
 
 def _typed(what: str, values: ArrayLike, dtype: np.dtype[Any]) -> NDArray[Any]:
-    if dtype.kind == "f":
-        return _floats(what, values)
+    if is_float(dtype):
+        return _floats(what, values, dtype)
     given = getattr(values, "dtype", dtype)
     if given != dtype and given.kind in "iu" and given.itemsize == dtype.itemsize == 1:
         raise InputError(f"the {what} must be {dtype}, not {given}")  # its codes mean other values
@@ -64,20 +71,17 @@ def _typed(what: str, values: ArrayLike, dtype: np.dtype[Any]) -> NDArray[Any]:
     return np.asarray(validate.integers(f"the {dtype} {what}", values, bounds), dtype, order="C")
 
 
-def _floats(what: str, values: ArrayLike) -> NDArray[np.float32]:
+def _floats(what: str, values: ArrayLike, dtype: np.dtype[Any]) -> NDArray[Any]:
     try:
         array = np.asarray(values)
     except ValueError:
         raise InputError(f"the {what} must be a rectangular array of floats") from None
-    if array.dtype.kind != "f":  # integers may well be codes
+    if not is_float(array.dtype):  # integers may well be codes
         raise InputError(f"the {what} must hold floats, not {array.dtype} values")
     if not array.size:
         raise InputError(f"the {what} is empty")
-    if np.isnan(array).any():
-        place = np.argwhere(np.isnan(array))[0].tolist()
-        raise InputError(f"the {what} is NaN at {place}, and no code stands for that")
-    with np.errstate(over="ignore"):
-        return np.asarray(array, np.float32, order="C")
+    with np.errstate(all="ignore"):
+        return np.asarray(array, dtype, order="C")
 
 
 def _shaped(what: str, array: NDArray[Any], shape: tuple[int, ...]) -> Tensor:

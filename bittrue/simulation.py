@@ -77,6 +77,10 @@ def simulate(
 
     with showing(progress) as status:
         graph = load(target, layer, match)
+        inapplicable = _inapplicable(graph, backend)
+        names = [name for name in names if name not in inapplicable]
+        if "rtl" in inapplicable and (waves or netlist or rtl is not None):
+            raise InputError(inapplicable["rtl"])
         status("golden: running the model")
         golden = stimulus.golden_tensors(graph, input, seed)
         warnings = concerns.warnings(graph, golden)
@@ -117,6 +121,7 @@ def simulate(
         caveats=caveats(graph),
         warnings=warnings,
         outputs=outputs,
+        inapplicable=inapplicable,
     )
 
 
@@ -138,8 +143,17 @@ def generate(
     if len(names) != 1:
         raise InputError(f"name one backend of {', '.join(backends.BACKENDS)}, not {backend!r}")
     graph = load(target, layer, match)
-    golden = stimulus.golden_tensors(graph, input, seed)
+    golden = stimulus.as_computed_by(names[0], graph, stimulus.golden_tensors(graph, input, seed))
     return files.write_all(Path(out), Hosted(names[0], graph, settings).files(golden))
+
+
+def _inapplicable(graph: Graph, backend: str | Sequence[str]) -> dict[str, str]:
+    """Why some of "all" cannot run the model. To ask for one of them by name is an error."""
+    reasons = {n: why for n in backends.select(backend) if (why := backends.refusal(n, graph))}
+    for name, reason in reasons.items():
+        if name in backends.named(backend):
+            raise InputError(reason)
+    return reasons
 
 
 def _netlist(wanted: bool, part: str | None, names: Sequence[str]) -> Simulation | None:
@@ -172,6 +186,7 @@ def _check_backend(
     name: str, graph: Graph, golden: Tensors, settings: Settings, folder: Path | None
 ) -> tuple[BackendResult, files.Arrays]:
     started = time.perf_counter()
+    golden = stimulus.as_computed_by(name, graph, golden)
     edited = settings.edited if name == "rtl" else None
     try:
         settings.status(f"{name}: generating")

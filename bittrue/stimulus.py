@@ -5,9 +5,11 @@ import math
 import numpy as np
 
 from bittrue import samples
+from bittrue.backends import FLUSHES_DENORMALS
 from bittrue.errors import InputError
 from bittrue.golden import reference, seeded
 from bittrue.golden.conversions import Quantize
+from bittrue.golden.floats import is_float
 from bittrue.golden.graph import Graph, Tensor, Tensors
 from bittrue.samples import Samples
 
@@ -30,6 +32,13 @@ def golden_tensors(graph: Graph, given: Samples | None, seed: int) -> Tensors:
             _check_separate(graph, arrays)
     _check_size(graph, counts[0])
     return reference.evaluate_graph(graph, inputs)
+
+
+def as_computed_by(backend: str, graph: Graph, golden: Tensors) -> Tensors:
+    """The golden tensors under the backend's treatment of denormals."""
+    if backend in FLUSHES_DENORMALS and graph.float_nodes:
+        return reference.evaluate_graph(graph, golden, flush=True)
+    return golden
 
 
 def _check_separate(graph: Graph, arrays: samples.Named) -> None:
@@ -56,6 +65,8 @@ def _check_size(graph: Graph, count: int) -> None:
 
 def _seeded(graph: Graph, tensor: int, key: str, seed: int) -> Tensor:
     shape, dtype = (1, *graph.as_stored(tensor).shape), graph.stored_dtype(tensor)
+    if is_float(dtype) and graph.float_nodes:
+        return seeded.reals(key, seed, shape)
     if dtype.kind != "f":
         low = 0 if dtype.kind == "u" else -128
         return seeded.integers(key, seed, shape, (low, low + 255)).astype(dtype)

@@ -7,8 +7,10 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from bittrue import overflow, samples
+from bittrue.backends import refusal
 from bittrue.errors import InputError
 from bittrue.golden.edges import split_at_edges
+from bittrue.golden.floats import FloatWeighted
 from bittrue.golden.graph import Graph, Node
 from bittrue.golden.layers import WeightedLayer
 from bittrue.golden.targets import Target, load
@@ -151,6 +153,8 @@ def info(
 
 
 def _rtl_plan(graph: Graph, options: Options) -> Plan | None:
+    if reason := refusal("rtl", graph):
+        raise InputError(reason)
     core = split_at_edges(graph, host_softmax=True).core
     return plan(core, options) if core else None
 
@@ -166,6 +170,8 @@ def _describe_rtl(planned: Plan) -> RtlInfo:
 def _describe(graph: Graph, node: Node, cycles: int | None) -> LayerInfo:
     layer, sums = node.layer, overflow.extreme_sums(node.layer)
     bits = layer.weights.size * layer.weight_bits if isinstance(layer, WeightedLayer) else 0
+    if isinstance(layer, FloatWeighted):
+        bits = layer.weights.nbytes * 8
     return LayerInfo(
         node.index,
         layer.kind,

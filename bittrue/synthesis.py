@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from bittrue import files
+from bittrue.backends import refusal
 from bittrue.errors import InputError
 from bittrue.golden.edges import split_at_edges
 from bittrue.golden.targets import Target, load
@@ -113,6 +114,8 @@ def synthesize(
     tools = {tool: yowasp.version(tool) for tool in ("yosys", router) if tool}
     with showing(progress) as status:
         graph = load(target, layer, match)
+        if reason := refusal("rtl", graph):
+            raise InputError(reason)
         pieces = split_at_edges(graph, host_softmax=True)
         if pieces.core is None:
             layers = ", ".join(map(str, graph.nodes))

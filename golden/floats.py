@@ -173,14 +173,19 @@ def is_float(dtype: np.dtype[Any]) -> bool:
     return dtype.kind == "f" or dtype.name in HALVES  # numpy gives bfloat16 no kind
 
 
-def _rounded(what: str, values: ArrayLike, dtype: np.dtype[Any]) -> NDArray[Any]:
-    """A read-only copy in `dtype`."""
+def numbers(what: str, values: ArrayLike) -> NDArray[Any]:
     try:
         array = np.asarray(values)
     except ValueError:
         raise InputError(f"{what} must be a rectangular array of numbers") from None
     if array.dtype.kind not in "iu" and not is_float(array.dtype):
         raise InputError(f"{what} must hold real numbers, not {array.dtype} values")
+    return array
+
+
+def _rounded(what: str, values: ArrayLike, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """A read-only copy in `dtype`."""
+    array = numbers(what, values)
     with np.errstate(all="ignore"):
         copy = np.array(array, dtype, order="C")
         if (np.isfinite(array) & ~np.isfinite(copy)).any():

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bittrue.errors import InputError
+from bittrue.golden.floats import FloatLayer
 from bittrue.golden.layers import Layer
 
 Tensor = NDArray[Any]  # with the samples on an extra first axis
@@ -95,6 +96,10 @@ class Graph:
     @property
     def macs(self) -> int:
         return sum(node.layer.macs for node in self.nodes)
+
+    @property
+    def float_nodes(self) -> list[Node]:
+        return [node for node in self.nodes if isinstance(node.layer, FloatLayer)]
 
     def dtype(self, tensor: int) -> np.dtype[Any]:
         for node in self.nodes:

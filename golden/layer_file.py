@@ -10,22 +10,30 @@ from numpy.typing import NDArray
 
 from bittrue import files, schema
 from bittrue.errors import InputError
-from bittrue.golden import reference, scales, seeded, validate
+from bittrue.golden import float_file, reference, scales, seeded, validate
 from bittrue.golden.conversions import Quantize
+from bittrue.golden.file_keys import (
+    FORMAT,
+    SIZES,
+    batched,
+    check_stated,
+    filter_shape,
+    read_beside,
+    seeded_shape,
+)
+from bittrue.golden.floats import HALVES
+from bittrue.golden.graph import Graph
 from bittrue.golden.layers import (
-    MAX_ELEMENTS,
     Conv2d,
     Layer,
     Linear,
     checked_clamp,
-    checked_shape,
     checked_weight_bits,
 )
 from bittrue.golden.rounding import FRACTION_BITS, SHIFTS, Requant
 
-FORMAT = 1
+DTYPES = ("int8", "float32", *HALVES)
 SEEDED_BIAS = (-1024, 1024)
-_SIZES = (1, MAX_ELEMENTS)
 _RULES = {
     "tflite-micro": {"conv2d": "q0.31", "linear": "q0.31"},
     "litert": {"conv2d": "q0.31", "linear": "float64"},
@@ -49,6 +57,7 @@ class LayerFile(schema.Table, frozen=True, kw_only=True):
     weights: list[Any] | str | Seeded
     format: int = FORMAT
     description: str = ""
+    dtype: str = "int8"
     output_channels: int | None = None
     weight_bits: int = 8
     bias: PerChannel | None = None
@@ -68,10 +77,10 @@ class LayerFile(schema.Table, frozen=True, kw_only=True):
         raise NotImplementedError
 
     def _arguments(
-        self, path: Path, match: str | None, filter_shape: Sequence[int | None]
+        self, path: Path, match: str | None, per_output: Sequence[int | None]
     ) -> dict[str, Any]:
-        """What the constructors share. `filter_shape` is None where the file does not say."""
-        weights = self._weights(path, (self.output_channels, *filter_shape))
+        """What the constructors share. `per_output` is None where the file does not say."""
+        weights = self._weights(path, (self.output_channels, *per_output))
 
         def per_channel(key: str, bounds: tuple[int, int], span: tuple[int, int]) -> NDArray[Any]:
             values = _values(key, getattr(self, key), path, weights.shape[:1], span)
@@ -103,21 +112,12 @@ class LayerFile(schema.Table, frozen=True, kw_only=True):
     def _weights(self, path: Path, stated: Sequence[int | None]) -> NDArray[Any]:
         bits = checked_weight_bits(self.weight_bits)
         if self.output_channels is not None:
-            validate.integer("output_channels", self.output_channels, _SIZES)
-        shape = [size for size in stated if size is not None]
-        if isinstance(self.weights, Seeded):
-            if len(shape) < len(stated):
-                key = "output_channels" if self.output_channels is None else "kernel"
-                raise InputError(f"seeded weights need the key {key!r}")
-            checked_shape("the weights' shape", shape)
+            validate.integer("output_channels", self.output_channels, SIZES)
+        shape = seeded_shape(stated) if isinstance(self.weights, Seeded) else ()
         codes = validate.signed_range(bits)
         values = _values("weights", self.weights, path, shape, codes)
         weights = validate.integers(f"{bits}-bit weights", values, codes)
-        sizes = zip(stated, weights.shape, strict=False)
-        if weights.ndim != len(stated) or any(size not in (None, found) for size, found in sizes):
-            wanted = ", ".join("any" if size is None else str(size) for size in stated)
-            raise InputError(f"weights must have shape ({wanted}), not {weights.shape}")
-        checked_shape("the weights' shape", weights.shape)
+        check_stated(stated, weights.shape)
         return weights
 
     def _rule(self, match: str | None) -> str:
@@ -156,7 +156,7 @@ class LayerFile(schema.Table, frozen=True, kw_only=True):
 
 class LinearFile(LayerFile, frozen=True, kw_only=True):
     def build(self, path: Path, match: str | None) -> Linear:
-        shape = _batched(self.input_shape, rank=2)
+        shape = batched(self.input_shape, rank=2)
         return Linear(shape, **self._arguments(path, match, shape[-1:]))
 
 
@@ -168,32 +168,31 @@ class Conv2dFile(LayerFile, frozen=True, kw_only=True):
     groups: int = 1
 
     def build(self, path: Path, match: str | None) -> Conv2d:
-        shape = _batched(self.input_shape, rank=4)
-        channels = checked_shape("input_shape", shape, ("batch", "height", "width", "channels"))[3]
-        if channels % validate.integer("groups", self.groups, _SIZES):
-            raise InputError(f"{self.groups} groups do not divide {channels} input channels")
-        given = self.kernel
-        kernel = (None, None) if given is None else validate.pair("kernel", given, _SIZES)
+        shape = batched(self.input_shape, rank=4)
         return Conv2d(
             shape,
             stride=self.stride,
             dilation=self.dilation,
             padding=self.padding,
             groups=self.groups,
-            **self._arguments(path, match, (*kernel, channels // self.groups)),
+            **self._arguments(path, match, filter_shape(shape, self.kernel, self.groups)),
         )
 
 
 KINDS: dict[str, type[LayerFile]] = {"conv2d": Conv2dFile, "linear": LinearFile}
 
 
-def read_layer(path: Path, match: str | None = None) -> Layer:
+def read_layer(path: Path, match: str | None = None) -> Layer | Graph:
     document = parse(path)
     with files.blaming(path):
-        return document.build(path, match)
+        if isinstance(document, LayerFile):
+            return document.build(path, match)
+        if match:
+            raise InputError(f"a float layer has its own order of sums, so it cannot match {match}")
+        return document.graph(path)
 
 
-def parse(path: Path) -> LayerFile:
+def parse(path: Path) -> LayerFile | float_file.FloatFile:
     text = files.read_text(path)
     with files.blaming(path):
         try:
@@ -203,8 +202,12 @@ def parse(path: Path) -> LayerFile:
         if (version := table.get("format", FORMAT)) != FORMAT:
             raise InputError(f"this release reads format {FORMAT}, not {version!r}")
         # With no kind, any schema says so, or points at the key that misspells it.
-        kind = schema.choose("kind", str(table.get("kind", "conv2d")), KINDS)
-        return schema.convert(table, KINDS[kind])
+        kind = str(table.get("kind", "conv2d"))
+        if schema.choose("dtype", str(table.get("dtype", "int8")), DTYPES) != "int8":
+            return schema.convert(
+                table, float_file.KINDS[schema.choose("kind", kind, float_file.KINDS)]
+            )
+        return schema.convert(table, KINDS[schema.choose("kind", kind, KINDS)])
 
 
 def _requant(input_scale: float, weight_scale: Any, output_scale: float, rule: str) -> Requant:
@@ -215,18 +218,13 @@ def _requant(input_scale: float, weight_scale: Any, output_scale: float, rule: s
     return Requant.from_scale(product / np.float32(output_scale), rule)
 
 
-def _batched(shape: list[int], rank: int) -> tuple[int, ...]:
-    sizes = checked_shape("input_shape", shape)
-    return (1, *sizes) if len(sizes) == rank - 1 else sizes
-
-
 def _values(
     key: str, given: Any, path: Path, shape: Sequence[int] = (), span: tuple[int, int] = (0, 0)
 ) -> Any:
     """What a key holds: its own numbers, a file's, or a seed's, which fill `shape` from `span`."""
     with files.blaming(key):
         if isinstance(given, str):
-            return files.read_array(path.parent / given.replace("\\", "/"), key)
+            return read_beside(path, given, key)
         if isinstance(given, Seeded):
             low, high = validate.pair("range", given.range or span, validate.INT32)
             if low > high:

@@ -17,3 +17,8 @@ def integers(
     words = np.frombuffer(stream, "<u4").astype(np.uint64)
     offsets = (words * np.uint64(high - low + 1)) >> np.uint64(32)
     return (offsets.astype(np.int64) + low).reshape(shape)
+
+
+def reals(purpose: str, seed: int, shape: Sequence[int]) -> NDArray[np.float64]:
+    """Multiples of 2^-24 from -1 to 1, which fill a float32, so that its roundings show."""
+    return integers(purpose, seed, shape, (-(2**24), 2**24)) / 2**24

@@ -30,7 +30,8 @@ def load(target: Target, layer: int | None = None, match: str | None = None) -> 
         path = _path(Path(target))
         if path.suffix.lower() in RUNTIMES:
             return _read_model(path, layer, match)
-        target = replace(Graph.chain(layer_file.read_layer(path, match)), match=match)
+        read = layer_file.read_layer(path, match)
+        target = replace(Graph.chain(read), match=match) if isinstance(read, Layer) else read
     graph = Graph.chain(target) if isinstance(target, Layer) else target
     if not isinstance(graph, Graph):
         raise InputError(f"a target is a name, a path or a layer, not {type(target).__name__}")

@@ -8,12 +8,22 @@ from typing import Any
 from bittrue.errors import InputError
 from bittrue.golden.elementwise import Add, Lookup, Mul, PairLookup
 from bittrue.golden.float_softmax import FloatSoftmax
+from bittrue.golden.floats import FloatAdd, FloatConv2d, FloatLinear, FloatMul, FloatRelu
 from bittrue.golden.layers import Conv2d, Layer, Linear
 from bittrue.golden.movement import Concat, Constant, Pad, Reshape, Transpose
 from bittrue.golden.reductions import ArgMax, AveragePool, MaxPool, Mean, ScaledPool
 from bittrue.golden.softmax import Softmax
 from bittrue.isa.ir import Kernel
-from bittrue.isa.kernels import async_conv, dot, elementwise, movement, reductions, softmax, tensor
+from bittrue.isa.kernels import (
+    async_conv,
+    dot,
+    elementwise,
+    floats,
+    movement,
+    reductions,
+    softmax,
+    tensor,
+)
 from bittrue.isa.kernels.conv import weighted
 from bittrue.isa.kernels.plan import Constants, Plan
 from bittrue.isa.launch import Buffer, Launch
@@ -43,6 +53,11 @@ _KERNELS: dict[type[Layer], Callable[[Any], Plan]] = {
     Concat: movement.concat,
     Softmax: softmax.fixed_point,
     FloatSoftmax: softmax.floating_point,
+    FloatConv2d: floats.weighted,
+    FloatLinear: floats.weighted,
+    FloatAdd: floats.elementwise,
+    FloatMul: floats.elementwise,
+    FloatRelu: floats.elementwise,
 }
 
 

@@ -9,13 +9,15 @@ from bittrue import schema
 from bittrue.device.card import Card
 from bittrue.errors import InputError
 from bittrue.golden import validate
-from bittrue.golden.graph import Node, Tensors
+from bittrue.golden.floats import HalfLinear
+from bittrue.golden.graph import Graph, Node, Tensors
 from bittrue.isa.rdna.target import TARGETS
 from bittrue.progress import Status, silent
 from bittrue.rtlgen.options import Options
 from bittrue.rtlgen.synth.parts import Simulation
 
 BACKENDS = ("rtl", "ptx", "sass", "rdna", "air")
+FLUSHES_DENORMALS = frozenset({"air"})
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Settings:
 
 @dataclass(frozen=True)
 class Execution:
-    tensors: Tensors
+    tensors: Tensors  # without those that a fused kernel never stores
     cycles: int | None = None  # for one sample
     instructions: int | None = None  # for one sample
     notes: Sequence[str] = ()
@@ -57,10 +59,25 @@ class Backend(Protocol):
     def run(self, golden: Tensors) -> Execution: ...
 
 
-def select(names: str | Sequence[str]) -> list[str]:
-    """From a list or from "a,b". "all" is every backend; "golden" adds none, as it always runs."""
+def refusal(name: str, graph: Graph) -> str | None:
+    """Why a backend does not apply to the model, if it does not."""
+    for node in graph.float_nodes:
+        if name == "rtl":
+            return f"the RTL is integer-only, so it cannot run {node}"
+        if isinstance(node.layer, HalfLinear) and name != "ptx":
+            return f"only ptx has a tensor-core kernel for {node}, not {name}"
+    return None
+
+
+def named(names: str | Sequence[str]) -> set[str]:
+    """From a list or from "a,b"."""
     listed = names.split(",") if isinstance(names, str) else names
-    chosen = {schema.choose("backend", name, (*BACKENDS, "all", "golden")) for name in listed}
+    return {schema.choose("backend", name, (*BACKENDS, "all", "golden")) for name in listed}
+
+
+def select(names: str | Sequence[str]) -> list[str]:
+    """The word "all" is every backend; "golden" adds none, as it always runs."""
+    chosen = named(names)
     if not chosen:
         raise InputError("no backend was named")
     return [name for name in BACKENDS if chosen & {name, "all"}]

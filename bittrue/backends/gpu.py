@@ -1,4 +1,4 @@
-"""The four GPU backends: a kernel for each layer, interpreted from its listing."""
+"""The four GPU backends: a graph's kernels, each interpreted from its listing."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -8,9 +8,11 @@ import numpy as np
 
 from bittrue.backends import Execution, Settings
 from bittrue.errors import ExecutionError, InputError
-from bittrue.files import Arrays, blaming, npz
+from bittrue.files import Arrays, npz
+from bittrue.golden.floats import HalfLinear
 from bittrue.golden.graph import Graph, Node, Tensor, Tensors
-from bittrue.isa.compile import Program, compile_layer
+from bittrue.isa.compile import Program
+from bittrue.isa.graph import Stage, compile
 from bittrue.launch_file import launch_json
 from bittrue.listing.buffers import first_wrong_byte
 
@@ -24,25 +26,22 @@ class GpuBackend:
     settings: Settings
 
     def __post_init__(self) -> None:
-        self._programs: dict[int, Program] = {}
-        for node in self.graph.nodes:
-            self.settings.status(f"{self.isa}: generating {node}")
-            with blaming(node):
-                self._programs[node.output] = compile_layer(
-                    node.layer, self.isa, self.settings.arch
-                )
+        stages = compile(self.graph, self.isa, self.settings.arch, status=self.settings.status)
+        self._stages = {stage.node.output: stage for stage in stages}
 
     def files(self, golden: Tensors) -> dict[str, bytes]:
         """Each kernel with all that `bittrue run` needs to repeat the first sample."""
         contents: dict[str, bytes] = {}
-        for node, folder in zip(self.graph.nodes, _folders(self.graph.nodes), strict=True):
-            program, expected = self._programs[node.output], golden[node.output][0]
-            operands = [golden[tensor][0] for tensor in node.inputs]
+        stages = self._stages.values()
+        for stage, folder in zip(stages, _folders([each.node for each in stages]), strict=True):
+            program, expected = stage.program, golden[stage.node.output][0]
+            operands = [golden[tensor][0] for tensor in stage.inputs]
             kernel_files = program.files() | {
                 "launch.json": launch_json(program.launch),
                 "inputs.npz": npz(_buffers(program, operands, expected)),
-                "expected.npz": npz({program.output: expected}),
             }
+            if not isinstance(stage.node.layer, HalfLinear):  # which has no one right answer
+                kernel_files["expected.npz"] = npz({program.output: expected})
             contents |= {folder + name: content for name, content in kernel_files.items()}
         return contents
 
@@ -52,11 +51,10 @@ class GpuBackend:
 
         instructions, done = 0, 0
 
-        def step(node: Node, operands: Sequence[Tensor]) -> Tensor:
+        def step(stage: Stage, operands: Sequence[Tensor]) -> Tensor:
             nonlocal instructions, done
-            done += 1
-            self.settings.status(f"{self.isa}: {node}, kernel {done} of {len(self._programs)}")
-            program = self._programs[node.output]
+            node, program, done = stage.node, stage.program, done + 1
+            self.settings.status(f"{self.isa}: {node}, kernel {done} of {len(self._stages)}")
             try:
                 samples = (
                     _buffers(program, sample, expected)
@@ -73,16 +71,20 @@ class GpuBackend:
             return np.stack([outcome.buffers[program.output] for outcome in outcomes])
 
         def stored_by(node: Node, sample: int, element: int) -> str:
-            program, expected = self._programs[node.output], golden[node.output][sample]
-            buffers = _buffers(program, [tensors[t][sample] for t in node.inputs], expected)
+            stage, expected = self._stages[node.output], golden[node.output][sample]
+            program = stage.program
+            buffers = _buffers(program, [tensors[t][sample] for t in stage.inputs], expected)
             byte = first_wrong_byte(tensors[node.output][sample], expected, element)
             kernel = load(program.text, self.isa, program.launch)
             return last_store(kernel, buffers, program.output, byte)
 
-        tensors = self.graph.propagate(golden, step)
+        tensors = {tensor: golden[tensor] for tensor in self.graph.inputs}
+        for tensor, stage in self._stages.items():
+            stored = step(stage, [tensors[t] for t in stage.inputs])
+            tensors[tensor] = stored.view(golden[tensor].dtype).reshape(golden[tensor].shape)
         if self.settings.card:
             return Execution(tensors)
-        paths = Counter(program.path for program in self._programs.values())
+        paths = Counter(stage.program.path for stage in self._stages.values())
         taken = ", ".join(f"{count} {path}" for path, count in paths.most_common())
         notes = [f"kernels by path: {taken}"] if paths.keys() - {"plain"} else []
         return Execution(tensors, instructions=instructions, notes=notes, stored_by=stored_by)
@@ -102,4 +104,6 @@ def _buffers(program: Program, operands: Sequence[Tensor], expected: Tensor) -> 
     right = np.ascontiguousarray(expected).view(np.uint8)
     poison = np.where(right == POISON, ~POISON, POISON).view(expected.dtype)
     inputs = dict(zip(program.inputs, operands, strict=True))
-    return {**program.constants, **inputs, program.output: poison}
+    buffers = {**program.constants, **inputs, program.output: poison}
+    # numpy's files have no bfloat16.
+    return {k: v.view(np.uint16) if v.dtype.name == "bfloat16" else v for k, v in buffers.items()}

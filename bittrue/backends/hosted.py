@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from bittrue import samples
-from bittrue.backends import Backend, Execution, Settings
+from bittrue.backends import Backend, Execution, Settings, refusal
 from bittrue.errors import InputError
 from bittrue.golden import reference
 from bittrue.golden.edges import split_at_edges
@@ -15,6 +15,8 @@ class Hosted:
     """Runs a whole model. Only the tensors of `core` come from the backend."""
 
     def __init__(self, name: str, graph: Graph, settings: Settings) -> None:
+        if reason := refusal(name, graph):
+            raise InputError(reason)
         parts = split_at_edges(graph, host_softmax=name == "rtl")
         if parts.core is None:
             layers = ", ".join(map(str, graph.nodes))
@@ -33,12 +35,14 @@ class Hosted:
 
     def checked(self, execution: Execution) -> list[int]:
         """The tensors that came from the backend."""
-        written = (node.output for node in self.core.nodes)
+        written = (node.output for node in self.core.nodes if node.output in execution.tensors)
         return [t for t in written if not execution.outputs_only or t in self.core.outputs]
 
     def run(self, golden: Tensors) -> Execution:
         execution = self._backend.run(golden)
-        tensors = {**golden, **{t: execution.tensors[t] for t in self.checked(execution)}}
+        checked = {tensor: execution.tensors[tensor] for tensor in self.checked(execution)}
+        unseen = {node.output for node in self.core.nodes} - checked.keys()
+        tensors = {t: values for t, values in golden.items() if t not in unseen} | checked
         for node in self._after:
             shape, operands = golden[node.output].shape, [tensors[t] for t in node.inputs]
             tensors[node.output] = reference.evaluate_node(node, operands, shape[0]).reshape(shape)

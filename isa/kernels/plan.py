@@ -25,9 +25,9 @@ class LayerBuilder(Builder):
         super().__init__(name, threads, block_size)
         self._constants: Constants = {}
 
-    def operands(self, count: int) -> list[Array]:
-        """Declares the layer's int8 inputs: x, or x0, x1 and so on."""
-        return [self.array(f"x{n}" if count > 1 else "x", Element.INT8) for n in range(count)]
+    def operands(self, count: int, element: Element = Element.INT8) -> list[Array]:
+        """Declares the layer's inputs: x, or x0, x1 and so on."""
+        return [self.array(f"x{n}" if count > 1 else "x", element) for n in range(count)]
 
     def table(self, name: str, values: NDArray[Any]) -> Array:
         """Declares an argument whose contents are known now."""

@@ -1,0 +1,49 @@
+"""The keys that mean the same in integer and in float layer files."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+
+from bittrue import files
+from bittrue.errors import InputError
+from bittrue.golden import validate
+from bittrue.golden.layers import MAX_ELEMENTS, checked_shape
+
+FORMAT = 1
+SIZES = (1, MAX_ELEMENTS)
+
+Stated = Sequence[int | None]  # the weights' shape, with None where the file does not say
+
+
+def batched(shape: list[int], rank: int) -> tuple[int, ...]:
+    sizes = checked_shape("input_shape", shape)
+    return (1, *sizes) if len(sizes) == rank - 1 else sizes
+
+
+def filter_shape(shape: Sequence[int], kernel: int | list[int] | None, groups: int) -> Stated:
+    channels = checked_shape("input_shape", shape, ("batch", "height", "width", "channels"))[3]
+    if channels % validate.integer("groups", groups, SIZES):
+        raise InputError(f"{groups} groups do not divide {channels} input channels")
+    sizes = (None, None) if kernel is None else validate.pair("kernel", kernel, SIZES)
+    return *sizes, channels // groups
+
+
+def seeded_shape(stated: Stated) -> tuple[int, ...]:
+    if None in stated:
+        key = "output_channels" if stated[0] is None else "kernel"
+        raise InputError(f"seeded weights need the key {key!r}")
+    return checked_shape("the weights' shape", [size for size in stated if size is not None])
+
+
+def check_stated(stated: Stated, shape: tuple[int, ...]) -> None:
+    sizes = zip(stated, shape, strict=False)
+    if len(shape) != len(stated) or any(size not in (None, found) for size, found in sizes):
+        wanted = ", ".join("any" if size is None else str(size) for size in stated)
+        raise InputError(f"weights must have shape ({wanted}), not {shape}")
+    checked_shape("the weights' shape", shape)
+
+
+def read_beside(path: Path, name: str, key: str) -> NDArray[Any]:
+    return files.read_array(path.parent / name.replace("\\", "/"), key)
