@@ -1,6 +1,6 @@
 """The layer files that name a float `dtype`. docs/targets.md is the format's reference."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +16,11 @@ from bittrue.golden.file_keys import (
     seeded_shape,
 )
 from bittrue.golden.graph import Graph
+from bittrue.golden.layers import Layer
 from bittrue.golden.wiring import Wired, build_graph
 
 MAX_OPERATIONS = 1024
-_OPERATIONS: dict[str, Any] = {
+_OPERATIONS: dict[str, Callable[[Sequence[int]], Layer]] = {
     "add": floats.FloatAdd,
     "mul": floats.FloatMul,
     "relu": floats.FloatRelu,
@@ -101,9 +102,9 @@ class ElementwiseFile(FloatFile, frozen=True, kw_only=True):
         layers: dict[str, Wired] = {}
         for position, word in enumerate(self.operations):
             layer = _OPERATIONS[schema.choose("operation", word, _OPERATIONS)](self.input_shape)
-            others = [f"x{position + 1}" for _ in layer.other_shapes]
+            others = tuple(f"x{position + 1}" for _ in layer.other_shapes)
             layers[f"y{position}"] = (layer, last, *others)
-            inputs, last = inputs + others, f"y{position}"
+            inputs, last = [*inputs, *others], f"y{position}"
         return build_graph(layers, inputs, [last], path.stem)
 
 

@@ -91,10 +91,8 @@ def _half_sums(layer: HalfLinear, x: NDArray[Any]) -> Doubles:
 
 def _aligned(halves: NDArray[Any]) -> Doubles:
     """Finite magnitudes. A denormal counts as the smallest normal, whose exponent it has."""
-    import ml_dtypes
-
     sizes = np.nan_to_num(np.abs(halves.astype(np.float64)), posinf=0)
-    smallest = float(ml_dtypes.finfo(halves.dtype).smallest_normal)
+    smallest = 2.0**-14 if halves.dtype == np.float16 else _SMALLEST_NORMAL
     return np.where(sizes > 0, np.maximum(sizes, smallest), 0)
 
 

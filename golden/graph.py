@@ -87,11 +87,15 @@ class Graph:
 
     @classmethod
     def chain(cls, first: Layer, *rest: Layer) -> Self:
-        """Each layer feeds the next."""
+        """Each layer feeds the next. Any further operands of the first are inputs too."""
         layers = (first, *rest)
-        shapes = [first.input_shape, *(layer.output_shape for layer in layers)]
-        nodes = tuple(Node(n, layer, (n,), n + 1) for n, layer in enumerate(layers))
-        return cls(first.name, dict(enumerate(shapes)), nodes, (0,), (len(layers),))
+        shapes = [*first.input_shapes, *(layer.output_shape for layer in layers)]
+        inputs = tuple(range(len(first.input_shapes)))
+        nodes = tuple(
+            Node(n, layer, (inputs[-1] + n,) if n else inputs, len(inputs) + n)
+            for n, layer in enumerate(layers)
+        )
+        return cls(first.name, dict(enumerate(shapes)), nodes, inputs, (len(shapes) - 1,))
 
     @property
     def macs(self) -> int:
