@@ -102,9 +102,13 @@ class ElementwiseFile(FloatFile, frozen=True, kw_only=True):
         layers: dict[str, Wired] = {}
         for position, word in enumerate(self.operations):
             layer = _OPERATIONS[schema.choose("operation", word, _OPERATIONS)](self.input_shape)
-            others = tuple(f"x{position + 1}" for _ in layer.other_shapes)
-            layers[f"y{position}"] = (layer, last, *others)
-            inputs, last = [*inputs, *others], f"y{position}"
+            result = f"y{position}"
+            if layer.other_shapes:
+                inputs.append(f"x{len(inputs)}")
+                layers[result] = layer, last, inputs[-1]
+            else:
+                layers[result] = layer, last
+            last = result
         return build_graph(layers, inputs, [last], path.stem)
 
 

@@ -10,11 +10,12 @@ import numpy as np
 import pytest
 
 import bittrue
-from bittrue.backends import BACKENDS, gpu, rtl
+from bittrue.backends import BACKENDS, rtl
 from bittrue.cli import main
 from bittrue.golden.elementwise import Lookup
 from bittrue.golden.graph import Graph, Stored
 from bittrue.golden.reference import accumulators
+from bittrue.isa import graph as gpu
 
 
 @pytest.fixture
@@ -25,13 +26,13 @@ def corrupt(monkeypatch):
         module, name = (rtl, "generate") if backend == "rtl" else (gpu, "compile_layer")
         real = getattr(module, name)
 
-        def generate(source, *rest):
+        def generate(source, *rest, **options):
             if backend == "rtl":
                 nodes = tuple(replace(node, layer=before(node.layer)) for node in source.nodes)
                 return after(real(replace(source, nodes=nodes), *rest))
             if backend != rest[0]:
-                return real(source, *rest)
-            return after(real(before(source), *rest, path="plain"))
+                return real(source, *rest, **options)
+            return after(real(before(source), *rest, path="plain", **options))
 
         monkeypatch.setattr(module, name, generate)
 

@@ -8,13 +8,14 @@ import pytest
 
 import bittrue
 from bittrue import InputError, Linear, Requant
-from bittrue.backends import BACKENDS, gpu
+from bittrue.backends import BACKENDS
 from bittrue.golden.conversions import Dequantize, Quantize
 from bittrue.golden.edges import split_at_edges
 from bittrue.golden.elementwise import CODES, Add, Lookup
 from bittrue.golden.graph import Graph, Node, Stored
 from bittrue.golden.movement import Reshape, Transpose
 from bittrue.golden.reductions import ArgMax
+from bittrue.isa import graph as gpu
 from bittrue.runtimes import RuntimeRun
 
 IMAGE, FILE_IMAGE = (1, 2, 3, 4), (1, 4, 2, 3)
@@ -111,7 +112,11 @@ def test_a_model_of_host_layers_alone_is_not_a_pass():
 
 def test_the_host_finishes_the_backends_own_result(monkeypatch):
     real = gpu.compile_layer
-    monkeypatch.setattr(gpu, "compile_layer", lambda _, *rest: real(Lookup((1, 2), CODES), *rest))
+    monkeypatch.setattr(
+        gpu,
+        "compile_layer",
+        lambda _, *rest, **options: real(Lookup((1, 2), CODES), *rest, **options),
+    )
     graph = Graph.chain(Lookup((1, 2), NEGATE), Dequantize((1, 2), 0.5, 0))
     report = bittrue.simulate(graph, "ptx", input=[[2, 6]])
     assert report.backends["ptx"].mismatch.layer == 0
