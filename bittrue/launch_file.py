@@ -63,7 +63,7 @@ def read_launch(
         return _launch(schema.from_json(text, _Document))
 
 
-def launch_json(launch: Launch) -> bytes:
+def launch_json(launch: Launch, tolerance: Mapping[str, Tolerance] | None = None) -> bytes:
     document = {
         "kernel": launch.kernel,
         "grid": launch.grid,
@@ -76,6 +76,8 @@ def launch_json(launch: Launch) -> bytes:
     }
     if launch.sass:
         document["sass"] = _Sass(*(getattr(launch.sass, key) for key in _Sass.__struct_fields__))
+    if tolerance:
+        document["tolerance"] = tolerance
     if launch.function_constants:
         document["function_constants"] = launch.function_constants
     return msgspec.json.format(msgspec.json.encode(document)) + b"\n"

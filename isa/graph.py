@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from bittrue.files import blaming
 from bittrue.golden.floats import FloatElementwise
-from bittrue.golden.graph import Graph, Node
+from bittrue.golden.graph import Node
+from bittrue.golden.targets import Target, load
 from bittrue.isa.compile import MAX_BUFFERS, Program, compile_layer, compile_plan
 from bittrue.isa.kernels.floats import fused
 from bittrue.isa.regalloc import OutOfRegistersError
@@ -27,13 +28,14 @@ class Stage:
 
 
 def compile(
-    graph: Graph,
+    target: Target,
     isa: str,
     arch: str = "gfx1100",
     registers: int | None = None,
     status: Status = silent,
 ) -> list[Stage]:
     """The kernels, in an order in which each reads only what earlier ones wrote."""
+    graph = load(target)
     stages: list[Stage] = []
     for group in _groups(graph.nodes, graph.outputs):
         status(f"{isa}: generating {group[-1]}")

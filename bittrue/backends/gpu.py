@@ -13,7 +13,7 @@ from bittrue.golden.floats import HalfLinear
 from bittrue.golden.graph import Graph, Node, Tensor, Tensors
 from bittrue.isa.compile import Program
 from bittrue.isa.graph import Stage, compile
-from bittrue.launch_file import launch_json
+from bittrue.launch_file import Tolerance, launch_json
 from bittrue.listing.buffers import first_wrong_byte
 
 POISON = np.uint8(0xCD)
@@ -36,8 +36,11 @@ class GpuBackend:
         for stage, folder in zip(stages, _folders([each.node for each in stages]), strict=True):
             program, expected = stage.program, golden[stage.node.output][0]
             operands = [golden[tensor][0] for tensor in stage.inputs]
+            # A tolerance of zero compares values, and so lets any NaN stand for another.
+            nans = expected.dtype == np.float32 and np.isnan(expected).any()
+            tolerance = {program.output: Tolerance()} if nans else None
             kernel_files = program.files() | {
-                "launch.json": launch_json(program.launch),
+                "launch.json": launch_json(program.launch, tolerance),
                 "inputs.npz": npz(_buffers(program, operands, expected)),
             }
             if not isinstance(stage.node.layer, HalfLinear):  # which has no one right answer

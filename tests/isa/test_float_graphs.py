@@ -134,13 +134,13 @@ def test_a_wrong_instruction_is_caught_and_traced(monkeypatch):
 @every_text_target
 @pytest.mark.parametrize("name", BUILT_INS)
 def test_the_judge_accepts_a_kernel(name, target):
-    (stage,) = compile(bittrue.load(name), *target)
+    (stage,) = compile(name, *target)
     judge(stage.program.text, *target)
 
 
 @pytest.mark.parametrize(("name", "mnemonic"), [("conv2d_f32", "FFMA"), ("fused", "FMNMX")])
 def test_nvdisasm_reads_a_kernel(name, mnemonic):
-    (stage,) = compile(bittrue.load(name), "sass")
+    (stage,) = compile(name, "sass")
     assert mnemonic in inspect(stage.program.files()["kernel.cubin"], "nvdisasm")
 
 
@@ -172,3 +172,11 @@ def test_a_chain_of_half_layers(dtype):
     assert (
         first_mismatch(graph, golden, replace(right, tensors={**golden, 2: -golden[2]})).layer == 1
     )
+
+
+@pytest.mark.parametrize("isa", ISAS)
+def test_generated_files_run_again_with_nans(isa, tmp_path):
+    x = np.array([[np.nan, 1], [1e-40, 0]], np.float32)
+    listing, *_ = bittrue.generate(FloatLinear((2, 2), [[1, 2]]), isa, tmp_path, input=x)
+    launch, inputs, expected = (tmp_path / n for n in ("launch.json", "inputs.npz", "expected.npz"))
+    assert bittrue.run(listing, launch, inputs, expect=expected)
