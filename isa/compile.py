@@ -63,7 +63,7 @@ _KERNELS: dict[type[Layer], Callable[[Any], Plan]] = {
 
 def _plain(layer: Layer, isa: str) -> Iterator[Plan]:
     if type(layer) not in _KERNELS:
-        raise InputError(f"there is no GPU kernel for a {layer.kind} layer")
+        raise InputError(f"there is no plain GPU kernel for a {layer.kind} layer")
     yield _KERNELS[type(layer)](layer)
 
 
