@@ -39,7 +39,8 @@ def measure() -> Iterator[Figure]:
     if not report:
         print(report)
     for name, passed in report.examples.items():
-        yield Figure(f"random layers, {name}, exact", passed, "layers", at_least=FUZZED)
+        exact = passed - sum(each.count for each in report.failures if each.backend == name)
+        yield Figure(f"random models, {name}, exact", exact, "models", at_least=FUZZED)
 
 
 def _linear(card: Card, isas: tuple[str, ...]) -> Iterator[Figure]:

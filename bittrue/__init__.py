@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from bittrue.errors import ExecutionError as ExecutionError
     from bittrue.errors import InputError as InputError
     from bittrue.errors import ToolError as ToolError
-    from bittrue.fuzzing import FuzzReport as FuzzReport
-    from bittrue.fuzzing import fuzz as fuzz
+    from bittrue.fuzzing.campaign import fuzz as fuzz
+    from bittrue.fuzzing.report import FuzzReport as FuzzReport
     from bittrue.golden.floats import FloatAdd as FloatAdd
     from bittrue.golden.floats import FloatConv2d as FloatConv2d
     from bittrue.golden.floats import FloatLinear as FloatLinear
@@ -44,8 +44,8 @@ else:
         "ExecutionError": "errors",
         "InputError": "errors",
         "ToolError": "errors",
-        "FuzzReport": "fuzzing",
-        "fuzz": "fuzzing",
+        "FuzzReport": "fuzzing.report",
+        "fuzz": "fuzzing.campaign",
         "FloatAdd": "golden.floats",
         "FloatConv2d": "golden.floats",
         "FloatLinear": "golden.floats",

@@ -16,6 +16,7 @@ from bittrue.backends.hosted import Hosted
 from bittrue.compare import first_mismatch
 from bittrue.device import card as cards
 from bittrue.errors import BittrueError, InputError, ToolError
+from bittrue.fuzzing import example
 from bittrue.golden.graph import Graph, Tensors
 from bittrue.golden.targets import Target, load
 from bittrue.progress import showing
@@ -60,6 +61,10 @@ def simulate(
         raise InputError("waves need the rtl backend and an output folder")
     waves_file = Path(out or "", "rtl", WAVES) if waves else None
     settings = Settings(read_options(lanes, options), arch, seed, waves_file)
+    if saved := _saved_example(target):
+        if input is not None or lanes is not None or options:
+            raise InputError(f"{target} holds its own input, lanes and options")
+        settings = replace(saved.settings, waves=waves_file)
     settings = replace(settings, netlist=_netlist(netlist, part, names))
     if rtl is not None:
         if lanes is not None or options:
@@ -76,13 +81,13 @@ def simulate(
         return replace(result, replay=_command(target, {"backend": name, **flags, **more}))
 
     with showing(progress) as status:
-        graph = load(target, layer, match)
+        graph = load(saved.graph if saved else target, layer, match)
         inapplicable = _inapplicable(graph, backend)
         names = [name for name in names if name not in inapplicable]
         if "rtl" in inapplicable and (waves or netlist or rtl is not None):
             raise InputError(inapplicable["rtl"])
         status("golden: running the model")
-        golden = stimulus.golden_tensors(graph, input, seed)
+        golden = saved.golden if saved else stimulus.golden_tensors(graph, input, seed)
         warnings = concerns.warnings(graph, golden)
         expected = runtime = None
         if expect is not None:
@@ -145,6 +150,14 @@ def generate(
     graph = load(target, layer, match)
     golden = stimulus.as_computed_by(names[0], graph, stimulus.golden_tensors(graph, input, seed))
     return files.write_all(Path(out), Hosted(names[0], graph, settings).files(golden))
+
+
+def _saved_example(target: Target) -> example.Example | None:
+    """A failure that a campaign saved, with the settings that it failed under."""
+    is_saved = (
+        isinstance(target, str | os.PathLike) and Path(target).suffix.lower() == example.SUFFIX
+    )
+    return example.read(Path(str(target))) if is_saved else None
 
 
 def _inapplicable(graph: Graph, backend: str | Sequence[str]) -> dict[str, str]:

@@ -34,6 +34,7 @@ class FloatSoftmax(Layer):
             raise InputError(f"a softmax's output scale must be at least 1/{MAX_STEPS}")
         self.steps = math.floor(np.float32(1) / np.float32(stored))
         scale = float(scales.as_stored("input_scale", input_scale))
+        self.input_scale, self.output_scale = scale, stored
         share = np.finfo(np.float32).max / np.float32(self.input_shape[-1])
         offset = (float(np.float32(math.log(share))) - HEADROOM) / scale
         powers = [math.exp((offset - distance) * scale) for distance in range(256)]

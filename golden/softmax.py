@@ -36,6 +36,7 @@ class Softmax(Layer):
         self.input_shape = self.output_shape = checked_shape("the input's shape", shape)
         if not scale > 2**-26:
             raise InputError(f"beta times the input's scale must be above 2**-26, not {scale}")
+        self.scale = scale
         self.table: NDArray[np.int32] = validate.frozen(_exponentials(scale), np.int32)
 
 

@@ -115,15 +115,18 @@ def compile_layer(
     arch: str = "gfx1100",
     path: str | None = None,
     registers: int | None = None,
+    prefer: str | None = None,
 ) -> Program:
     """The first kernel that suits the layer and fits the registers.
 
-    `arch` matters to RDNA alone. `path` forces one of PATHS. `registers` limits a thread's vector
+    `arch` matters to RDNA alone. `path` forces one of PATHS, and `prefer` tries one first,
+    however small the layer. `registers` limits a thread's vector
     registers in SASS and RDNA; those of PTX and AIR are virtual.
     """
-    if path is not None and path not in PATHS:
-        raise InputError(f"the path must be one of {', '.join(PATHS)}, not {path!r}")
-    names = [path] if path else [name for name in PATHS if layer.macs >= PATHS[name].least_macs]
+    if (named := path or prefer) is not None and named not in PATHS:
+        raise InputError(f"the path must be one of {', '.join(PATHS)}, not {named!r}")
+    by_size = [name for name in PATHS if layer.macs >= PATHS[name].least_macs]
+    names = [path] if path else [prefer, *by_size] if prefer else by_size
     failure = InputError(f"the {path} path does not suit this {layer.kind} layer in {isa}")
     for name in names:
         for plan in PATHS[name].plans(layer, isa):

@@ -33,6 +33,7 @@ def compile(
     arch: str = "gfx1100",
     registers: int | None = None,
     status: Status = silent,
+    prefer: str | None = None,
 ) -> list[Stage]:
     """The kernels, in an order in which each reads only what earlier ones wrote."""
     graph = load(target)
@@ -40,7 +41,7 @@ def compile(
     for group in _groups(graph.nodes, graph.outputs):
         status(f"{isa}: generating {group[-1]}")
         with blaming(group[-1]):
-            stages += _fitted(group, isa, arch, registers)
+            stages += _fitted(group, isa, arch, registers, prefer)
     return stages
 
 
@@ -71,11 +72,15 @@ def _fuses(writer: Node, reader: Node) -> bool:
     )
 
 
-def _fitted(group: tuple[Node, ...], isa: str, arch: str, registers: int | None) -> Iterator[Stage]:
+def _fitted(
+    group: tuple[Node, ...], isa: str, arch: str, registers: int | None, prefer: str | None
+) -> Iterator[Stage]:
     """One kernel or, with too many buffers or live values for that, those of each half."""
     if len(group) == 1:
         yield Stage(
-            group, group[0].inputs, compile_layer(group[0].layer, isa, arch, registers=registers)
+            group,
+            group[0].inputs,
+            compile_layer(group[0].layer, isa, arch, registers=registers, prefer=prefer),
         )
     elif stage := _fused(group, isa, arch, registers):
         yield stage
@@ -83,7 +88,7 @@ def _fitted(group: tuple[Node, ...], isa: str, arch: str, registers: int | None)
         crossing = {tensor for node in group[len(group) // 2 :] for tensor in node.inputs}
         stored = crossing & {node.output for node in group[: len(group) // 2]}
         for part in _groups(group, stored):
-            yield from _fitted(part, isa, arch, registers)
+            yield from _fitted(part, isa, arch, registers, prefer)
 
 
 def _fused(group: tuple[Node, ...], isa: str, arch: str, registers: int | None) -> Stage | None:

@@ -32,6 +32,7 @@ class Design:
     probe: str | None = None  # the instance whose mask_q and bytes_i carry every computed byte
     probe_lanes: int = 1
     streams: Streams | None = None
+    features: tuple[str, ...] = ()  # what it exercises, for a campaign's coverage
     interface: str = "memory"
     input_packets: tuple[int, ...] = ()  # the bytes of each input tensor
     output_packets: tuple[int, ...] = ()

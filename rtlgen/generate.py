@@ -7,6 +7,7 @@ from bittrue.golden.graph import Graph
 from bittrue.golden.layers import Layer
 from bittrue.rtlgen import hdl
 from bittrue.rtlgen.design import Design
+from bittrue.rtlgen.features import features
 from bittrue.rtlgen.hardware import index_bits
 from bittrue.rtlgen.images import Image, memory_images
 from bittrue.rtlgen.options import Capacity, Options
@@ -55,6 +56,7 @@ def generate(model: Graph | Layer, options: Options, capacity: Capacity | None =
         probe="u_core.u_results",
         probe_lanes=chosen.hardware.split.requantisers,
         streams=Streams(chosen.program, chosen.passes),
+        features=(*features(chosen), f"{options.interface} ports"),
         interface=options.interface,
         input_packets=inputs,
         output_packets=outputs,

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from bittrue import schema
 from bittrue.device.card import Card
@@ -15,6 +15,10 @@ from bittrue.isa.rdna.target import TARGETS
 from bittrue.progress import Status, silent
 from bittrue.rtlgen.options import Options
 from bittrue.rtlgen.synth.parts import Simulation
+
+if TYPE_CHECKING:
+    from bittrue.rtlgen.design import Design
+    from bittrue.tb.simulator import Simulator
 
 BACKENDS = ("rtl", "ptx", "sass", "rdna", "air")
 FLUSHES_DENORMALS = frozenset({"air"})
@@ -30,6 +34,9 @@ class Settings:
     netlist: Simulation | None = None  # run Yosys's output in place of the RTL
     edited: Path | None = None  # a generated folder to run in place of fresh RTL
     card: Card | None = None  # runs the kernels in place of the interpreter
+    path: str | None = None  # the GPU kernel to take wherever it suits, however small the layer
+    writable: bool = False  # upload the model to the general RTL design
+    live: "Callable[[Design], Simulator] | None" = None  # gives a simulator that outlasts the run
 
     def __post_init__(self) -> None:
         validate.integer("seed", self.seed, (0, 2**63 - 1))
@@ -42,6 +49,7 @@ class Execution:
     cycles: int | None = None  # for one sample
     instructions: int | None = None  # for one sample
     notes: Sequence[str] = ()
+    features: Sequence[str] = ()  # what was exercised, for a campaign's coverage
     outputs_only: bool = False  # the other tensors could not be seen
     # Says what stored a wrong element, given its node, its sample and its flat index.
     stored_by: Callable[[Node, int, int], str] | None = None

@@ -26,7 +26,13 @@ class GpuBackend:
     settings: Settings
 
     def __post_init__(self) -> None:
-        stages = compile(self.graph, self.isa, self.settings.arch, status=self.settings.status)
+        stages = compile(
+            self.graph,
+            self.isa,
+            self.settings.arch,
+            status=self.settings.status,
+            prefer=self.settings.path,
+        )
         self._stages = {stage.node.output: stage for stage in stages}
 
     def files(self, golden: Tensors) -> dict[str, bytes]:
@@ -90,7 +96,10 @@ class GpuBackend:
         paths = Counter(stage.program.path for stage in self._stages.values())
         taken = ", ".join(f"{count} {path}" for path, count in paths.most_common())
         notes = [f"kernels by path: {taken}"] if paths.keys() - {"plain"} else []
-        return Execution(tensors, instructions=instructions, notes=notes, stored_by=stored_by)
+        features = [self.settings.arch, *(f"path {path}" for path in paths)]
+        return Execution(
+            tensors, instructions=instructions, features=features, notes=notes, stored_by=stored_by
+        )
 
 
 def _folders(nodes: Sequence[Node]) -> Iterator[str]:

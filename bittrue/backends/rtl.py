@@ -7,10 +7,12 @@ import numpy as np
 
 from bittrue.backends import Execution, Settings
 from bittrue.golden.graph import Graph, Tensors
+from bittrue.golden.rounding import FLOAT_RULES
 from bittrue.rtlgen import manifest
 from bittrue.rtlgen.design import Design
 from bittrue.rtlgen.folder import standalone_files
 from bittrue.rtlgen.generate import generate
+from bittrue.rtlgen.options import Capacity
 from bittrue.rtlgen.streams import Streams
 
 
@@ -22,11 +24,14 @@ class RtlBackend:
     def __post_init__(self) -> None:
         self._no_probe = "the probe's signals, mask_q and bytes_i in u_core.u_results, are gone"
         folder = self.settings.edited
-        self._design = self._read(folder) if folder else generate(self.graph, self.settings.rtl)
+        self._design = self._read(folder) if folder else self._generate()
         assert self._design.streams is not None
         self._streams: Streams = self._design.streams
 
     def files(self, golden: Tensors) -> dict[str, bytes]:
+        if (upload := self._design.upload) is not None:
+            texts = self._design.files | {"upload.mem": upload.hex("\n") + "\n"}
+            return {name: text.encode() for name, text in texts.items()}
         sends = (run.send for run in self._streams.passes if run.send)
         samples = self._samples(golden)
         expected = [
@@ -50,16 +55,25 @@ class RtlBackend:
             blind = f"this is Yosys's netlist, {how.extent}"
             settings.status("rtl: building and running the netlist")
         given = streams.input(golden, self._samples(golden))
-        with Simulator(design, seed=settings.seed, waves=settings.waves) as live:
-            run = live.run(given)
+        if settings.live:
+            run = settings.live(design).run(given, design)
+        else:
+            with Simulator(design, seed=settings.seed, waves=settings.waves) as simulator:
+                run = simulator.run(given)
         computed = sum(each.nest.outputs for each in streams.passes)
         if settings.edited and not blind and set(map(len, run.probed)) != {computed}:
             blind = f"the probe did not see the {computed:,} bytes that the layers compute"
         if not blind:
-            return Execution(streams.tensors(given, run.probed, run.outputs), max(run.cycles))
+            tensors = streams.tensors(given, run.probed, run.outputs)
+            return Execution(tensors, max(run.cycles), features=design.features)
         note = f"{blind}; only the outputs were compared"
         outputs = sent_tensors(streams, run.outputs)
         return Execution(outputs, max(run.cycles), notes=[note], outputs_only=True)
+
+    def _generate(self) -> Design:
+        rules = {node.layer.requant.rule for node in self.graph.nodes if node.layer.requant}
+        capacity = Capacity(float_rule=min(rules & {*FLOAT_RULES}, default=None))
+        return generate(self.graph, self.settings.rtl, capacity if self.settings.writable else None)
 
     def _read(self, folder: Path) -> Design:
         from bittrue.tb.edited import read_design

@@ -3,22 +3,26 @@ from argparse import ArgumentParser, Namespace
 import bittrue
 from bittrue.cli import common
 
-SUMMARY = "check backends on random layers"
+SUMMARY = "check backends on random small models"
 EXAMPLE = "--backend ptx,sass --examples 20"
 
 
 def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--backend", help="all (default), or some of rtl,ptx,sass,rdna,air")
-    add("--examples", type=int, metavar="N", help="how many layers (default 100)")
-    add("--seed", type=int, metavar="N", help="chooses the layers (default 0)")
+    add("--examples", type=int, metavar="N", help="how many (default 200)")
+    add("--time", type=float, dest="seconds", metavar="SECONDS", help="how long, in their place")
+    add("--seed", type=int, metavar="N", help="chooses the examples (default 0)")
+    add("--jobs", type=int, metavar="N", help="processes on this machine (default 1)")
+    add("--scheduler", metavar="ADDRESS", help="of a Dask cluster to run on")
+    add("--out", metavar="DIR", default="build/fuzz", help="for failures (default build/fuzz)")
     common.add_device_option(parser)
     common.add_json_option(parser)
 
 
 def execute(arguments: Namespace) -> int:
-    options = common.given(arguments, "backend", "examples", "seed", "device")
-    report = bittrue.fuzz(**options, progress=True)
+    names = ("backend", "examples", "seconds", "seed", "jobs", "scheduler", "device", "out")
+    report = bittrue.fuzz(**common.given(arguments, *names), progress=True)
     common.save(arguments, {}, report.to_json())
     print(report)
     return report.exit_code

@@ -155,31 +155,22 @@ def test_the_real_bindings_take_our_arguments(fake):
             getattr(real, name)(*arguments)
 
 
-def test_fuzz_counts_each_row(fake, tmp_path):
+def test_fuzz_runs_each_example_on_the_card(fake, tmp_path):
     assert main(["fuzz", "--backend=ptx", "--examples=4", "--device", "--json=f.json"]) == 0
-    assert json.loads((tmp_path / "f.json").read_text())["examples"] == {"ptx": 4, "ptx-device": 4}
+    assert json.loads((tmp_path / "f.json").read_text())["examples"] == {"ptx": 4}
+    assert sum(name == "cuLaunchKernel" for name, _ in fake.calls) >= 4
 
 
-def test_fuzz_stops_at_a_failure_that_its_seed_repeats(fake):
-    def failure(seed):
-        fake.calls.clear()
-        return bittrue.fuzz("ptx", examples=5, seed=seed, device=True)
-
+def test_fuzz_says_when_only_the_card_is_wrong(fake):
     def damage_the_third(allocations):
         if sum(name == "cuLaunchKernel" for name, _ in fake.calls) == 3:
             flip_every_buffer(allocations)
 
     fake.after_launch = damage_the_third
-    report = failure(1)
-    assert (report.exit_code, report.examples) == (1, {"ptx": 3, "ptx-device": 2})
+    report = bittrue.fuzz("ptx", examples=5, seed=1, device=True)
+    assert (report.exit_code, report.examples) == (1, {"ptx": 5})
+    assert [failure.cause.startswith("on the card") for failure in report.failures] == [True]
     assert "differ from the golden model" in str(report)
-    assert failure(1).case == report.case != failure(2).case
-
-
-@pytest.mark.parametrize("options", [{"examples": 0}, {"seed": -1}, {"backend": "golden"}])
-def test_fuzz_refuses_to_check_nothing(options):
-    with pytest.raises(bittrue.InputError):
-        bittrue.fuzz(**options)
 
 
 @pytest.mark.parametrize("isa", ["ptx", "sass"])

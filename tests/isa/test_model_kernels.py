@@ -15,7 +15,7 @@ from bittrue.golden.rounding import FLOAT_RULES, Requant
 from bittrue.golden.softmax import Softmax
 from bittrue.isa.compile import compile_layer
 from bittrue.isa.sass.parse import parse_function
-from support.layer_cases import KINDS, codes, with_operands
+from bittrue.strategies.operators import KINDS, codes, with_operands
 from support.programs import every_target, execute, judge
 from support.sass_paths import faults
 from support.sass_tools import READERS, inspect, meaning

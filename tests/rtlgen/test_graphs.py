@@ -14,9 +14,9 @@ from bittrue.rtlgen.generate import generate
 from bittrue.rtlgen.options import Capacity, Options
 from bittrue.rtlgen.program import Program, allocate
 from bittrue.strategies import cases
+from bittrue.strategies.operators import any_layer
 from bittrue.tb.lint import lint
 from bittrue.tb.simulator import Simulator
-from support.layer_cases import any_layer
 from support.rtl import as_graph, check, check_kernel
 
 ARRANGEMENTS = [

@@ -1,17 +1,22 @@
-"""Hypothesis strategies that give (layer, operands) for every kind of layer but the softmaxes.
+"""Strategies that give (layer, operands) for every kind of layer but the softmaxes."""
 
-Hypothesis draws shapes and options; the arrays come from one drawn seed.
-"""
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from hypothesis import strategies as st
+from numpy.random import Generator
+from numpy.typing import NDArray
 
 from bittrue.golden.elementwise import CODES, Add, Lookup, Mul, PairLookup
+from bittrue.golden.layers import Layer
 from bittrue.golden.movement import Concat, Constant, Pad, Reshape, Transpose
-from bittrue.golden.reductions import ArgMax, AveragePool, MaxPool, Mean, ScaledPool
+from bittrue.golden.reductions import ArgMax, AveragePool, MaxPool, Mean, Pool, ScaledPool
 from bittrue.golden.reference import exact_sums
 from bittrue.golden.rounding import FRACTION_BITS, Requant
-from bittrue.strategies import cases
+from bittrue.strategies.weighted import cases
+
+Drawn = tuple[Layer, tuple[NDArray[Any], ...]]
 
 RANDOMS = st.integers(0, 2**32 - 1).map(np.random.default_rng)
 SIZES = st.sampled_from([3, 2, 1, 5, 4, 7])
@@ -27,16 +32,16 @@ CLAMPS = st.just((-128, 127)) | st.tuples(st.integers(-128, -50), st.integers(50
 DTYPES = st.sampled_from([np.int8, np.int32, np.int64])
 
 
-def codes(random, shape, dtype=np.int8):
+def codes(random: Generator, shape: int | Sequence[int], dtype: Any = np.int8) -> NDArray[Any]:
     limits = np.iinfo(dtype)
-    return random.integers(limits.min, limits.max, shape, dtype, endpoint=True)
+    return np.asarray(random.integers(limits.min, limits.max, shape, dtype, endpoint=True))
 
 
-def with_operands(random, layer):
+def with_operands(random: Generator, layer: Layer) -> Drawn:
     return layer, tuple(codes(random, shape, layer.input_dtype) for shape in layer.input_shapes)
 
 
-def fitted(draw, random, reach):
+def fitted(draw: st.DrawFn, random: Generator, reach: Any) -> Requant:
     """Scales that keep sums up to `reach` inside int8. Powers of two make ties common."""
     scale = random.uniform(50, 110, np.shape(reach)) / np.maximum(reach, 1)
     if draw(st.booleans()):
@@ -44,7 +49,7 @@ def fitted(draw, random, reach):
     return Requant.from_scale(scale, draw(RULES))
 
 
-def broadcast_shapes(draw):
+def broadcast_shapes(draw: st.DrawFn) -> Sequence[Sequence[int]]:
     shape = draw(SHAPES)
     if not draw(st.booleans()):
         return shape, shape
@@ -52,40 +57,42 @@ def broadcast_shapes(draw):
     return draw(st.permutations([first, second[draw(st.integers(0, len(shape) - 1)) :]]))
 
 
-def rescaled(draw, random, build):
+def rescaled(draw: st.DrawFn, random: Generator, build: Callable[[Requant], Layer]) -> Drawn:
     """The layer that `build` makes from a scale that suits its operands."""
     unscaled, operands = with_operands(random, build(Requant(0, 0)))
     return build(fitted(draw, random, np.abs(exact_sums(unscaled, *operands)).max())), operands
 
 
-def weighted_layers():
+def weighted_layers() -> st.SearchStrategy[Drawn]:
     return cases().map(lambda case: (case.layer, (case.input,)))
 
 
 @st.composite
-def lookups(draw):
+def lookups(draw: st.DrawFn) -> Drawn:
     random = draw(RANDOMS)
     return with_operands(random, Lookup(draw(SHAPES), codes(random, 256)))
 
 
 @st.composite
-def adds(draw):
+def adds(draw: st.DrawFn) -> Drawn:
     random, shapes = draw(RANDOMS), broadcast_shapes(draw)
     unit = 2 ** draw(st.sampled_from([19, 0, 8, 21]))
     terms = [np.rint((CODES - draw(ZERO_POINTS)) * random.uniform(0.2, 2) * unit) for _ in "ab"]
     options = draw(ZERO_POINTS), draw(CLAMPS)
-    return rescaled(draw, random, lambda scale: Add(shapes, np.int64(terms), scale, *options))
+    return rescaled(
+        draw, random, lambda scale: Add(shapes, np.array(terms, np.int64), scale, *options)
+    )
 
 
 @st.composite
-def muls(draw):
+def muls(draw: st.DrawFn) -> Drawn:
     shapes, zero_points = broadcast_shapes(draw), [draw(INPUT_ZERO_POINTS) for _ in "ab"]
     options = draw(ZERO_POINTS), draw(CLAMPS)
     return rescaled(draw, draw(RANDOMS), lambda scale: Mul(shapes, zero_points, scale, *options))
 
 
 @st.composite
-def pair_lookups(draw):
+def pair_lookups(draw: st.DrawFn) -> Drawn:
     random = draw(RANDOMS)
     table = codes(random, (256, 256))
     if draw(st.booleans()):  # an addition, which can be separated into two terms
@@ -95,8 +102,8 @@ def pair_lookups(draw):
 
 
 @st.composite
-def pools(draw, kind):
-    def pair(largest):
+def pools(draw: st.DrawFn, kind: type[Pool]) -> tuple[Pool, tuple[NDArray[Any], ...]]:
+    def pair(largest: int) -> Any:
         return np.array([draw(st.integers(1, largest)) for _ in "hw"])
 
     kernel, stride, dilation = pair(4), pair(3), pair(2)
@@ -110,11 +117,11 @@ def pools(draw, kind):
         padding=draw(st.sampled_from(["same", "valid"]) | sides),
         clamp=draw(CLAMPS),
     )
-    return with_operands(draw(RANDOMS), layer)
+    return layer, with_operands(draw(RANDOMS), layer)[1]
 
 
 @st.composite
-def scaled_pools(draw):
+def scaled_pools(draw: st.DrawFn) -> Drawn:
     (pool, operands), zero_point = draw(pools(AveragePool)), draw(INPUT_ZERO_POINTS)
     counts = np.arange(1, pool.taps + 1) if draw(st.booleans()) else pool.taps
     requant = fitted(draw, draw(RANDOMS), counts * (128 + abs(zero_point)))
@@ -122,7 +129,7 @@ def scaled_pools(draw):
 
 
 @st.composite
-def means(draw):
+def means(draw: st.DrawFn) -> Drawn:
     shape = draw(SHAPES)
     axes = draw(st.lists(st.integers(0, len(shape) - 1), min_size=1, unique=True))
     zero_points = draw(INPUT_ZERO_POINTS), draw(ZERO_POINTS)
@@ -130,7 +137,7 @@ def means(draw):
 
 
 @st.composite
-def arg_maxes(draw):
+def arg_maxes(draw: st.DrawFn) -> Drawn:
     shape, dtype = draw(SHAPES), draw(st.sampled_from([np.int32, np.int64]))
     layer = ArgMax(shape, draw(st.integers(0, len(shape) - 1)), dtype)
     highest = draw(st.sampled_from([127, -126, -128]))  # few codes make ties
@@ -138,32 +145,32 @@ def arg_maxes(draw):
 
 
 @st.composite
-def constants(draw):
+def constants(draw: st.DrawFn) -> Drawn:
     return Constant(codes(draw(RANDOMS), draw(SHAPES))), ()
 
 
 @st.composite
-def reshapes(draw):
+def reshapes(draw: st.DrawFn) -> Drawn:
     shape = draw(SHAPES)
     return with_operands(draw(RANDOMS), Reshape(shape, shape[::-1], dtype=draw(DTYPES)))
 
 
 @st.composite
-def transposes(draw):
+def transposes(draw: st.DrawFn) -> Drawn:
     shape = draw(SHAPES)
     axes = draw(st.permutations(range(len(shape))))
     return with_operands(draw(RANDOMS), Transpose(shape, axes, draw(DTYPES)))
 
 
 @st.composite
-def pads(draw):
+def pads(draw: st.DrawFn) -> Drawn:
     shape = draw(SHAPES)
     sizes = [[draw(st.integers(0, 2)) for _ in "ba"] for _ in shape]
     return with_operands(draw(RANDOMS), Pad(shape, sizes, draw(INPUT_ZERO_POINTS)))
 
 
 @st.composite
-def concats(draw):
+def concats(draw: st.DrawFn) -> Drawn:
     random, shape = draw(RANDOMS), draw(SHAPES)
     axis, sizes = (
         draw(st.integers(0, len(shape) - 1)),
@@ -174,7 +181,7 @@ def concats(draw):
     return with_operands(random, Concat(shapes, axis, tables))
 
 
-KINDS = {
+KINDS: dict[str, st.SearchStrategy[Drawn]] = {
     "weighted": weighted_layers(),
     "lookup": lookups(),
     "add": adds(),
@@ -193,5 +200,5 @@ KINDS = {
 }
 
 
-def any_layer():
+def any_layer() -> st.SearchStrategy[Drawn]:
     return st.one_of(*KINDS.values())

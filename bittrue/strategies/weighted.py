@@ -1,8 +1,4 @@
-"""Hypothesis strategies for layers and their inputs, aimed at what breaks integer kernels.
-
-Hypothesis draws the shapes and options, so those shrink; the arrays come from one drawn seed.
-Constants are fitted to the sums that the input really gives, which keeps most outputs unsaturated.
-"""
+"""Convolutions and linear layers with an input, aimed at what breaks integer kernels."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -63,13 +59,25 @@ def cases(draw: st.DrawFn) -> Case:
     zero_point = draw(st.sampled_from([*range(-30, 31, 3), *validate.INT8]))
     full, relu = validate.INT8, (min(zero_point, 30), 127)
     bounds = st.tuples(st.integers(-128, -50), st.integers(50, 127))
-    layer = build(
-        requant,
-        bias=np.clip(bias, *validate.INT32) if has_bias else None,
-        output_zero_point=zero_point,
-        clamp=draw(st.sampled_from([full, relu]) | st.just(full) | bounds),
+    bias_codes = np.clip(bias, *validate.INT32) if has_bias else None
+    build = partial(build, requant, bias=bias_codes, output_zero_point=zero_point)
+    clamp = draw(st.sampled_from([full, relu, None]) | st.just(full) | bounds)
+    return Case(build(clamp=clamp or _grazing(reference.evaluate(build(), x))), x)
+
+
+def _grazing(outputs: NDArray[np.int8]) -> tuple[int, int]:
+    """A clamp that the lowest and the highest output each miss by one."""
+    low, high = int(outputs.min()) + 1, int(outputs.max()) - 1
+    return (low, high) if high - low > 8 else validate.INT8
+
+
+def inputs(shape: tuple[int, ...]) -> st.SearchStrategy[NDArray[np.int8]]:
+    """int8 tensors: uniform, tiny, only the two extremes, or -128 everywhere."""
+    return st.builds(
+        lambda seed, texture: _codes(np.random.default_rng(seed), texture, shape, 8),
+        st.integers(0, 2**32 - 1),
+        _TEXTURES,
     )
-    return Case(layer, x)
 
 
 @st.composite

@@ -1,0 +1,1 @@
+"""Campaigns of random examples through every backend."""

@@ -1,0 +1,114 @@
+"""Functional coverage: the corners that a campaign is meant to reach, by name."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bittrue.fuzzing.example import KINDS, Example
+from bittrue.golden import reference
+from bittrue.golden.graph import Graph, Node, Tensors
+from bittrue.golden.layers import WEIGHT_BITS, Conv2d, WeightedLayer
+from bittrue.golden.rounding import FRACTION_BITS, SHIFTS, rescale
+
+
+class _Seen:
+    """A convolution or a linear layer, with what one example makes of it."""
+
+    def __init__(self, layer: WeightedLayer, x: NDArray[np.int8]) -> None:
+        self.layer, self.x, self.requant = layer, x, layer.requant
+        self.exact = reference.exact_sums(layer, x)
+        self.sums = self.exact.astype(np.int32).astype(np.int64)
+        self.unclamped = rescale(self.sums, layer.requant) + layer.output_zero_point
+
+    @cached_property
+    def ties(self) -> NDArray[np.float64]:
+        """The scaled sums that lie exactly between two codes, both inside the clamp."""
+        scaled, (low, high) = self.sums * self.requant.scale, self.layer.clamp
+        return np.asarray(
+            scaled[(scaled % 1 == 0.5) & (low < self.unclamped) & (self.unclamped < high)]
+        )
+
+
+_WEIGHTED: dict[str, Callable[[_Seen], Any]] = {
+    **{f"rule {rule}": lambda s, rule=rule: s.requant.rule == rule for rule in FRACTION_BITS},
+    **{
+        f"{bits}-bit weights": lambda s, bits=bits: s.layer.weight_bits == bits
+        for bits in WEIGHT_BITS
+    },
+    "a part-filled byte of weights": lambda s: len(s.layer.weights) * s.layer.weight_bits % 8,
+    "channels not a multiple of 4": lambda s: s.layer.weights.shape[-1] % 4,
+    "no bias": lambda s: not s.layer.has_bias,
+    "per-channel scales": lambda s: np.ptp(s.requant.scale),
+    "weight zero points": lambda s: s.layer.weight_zero_point.any(),
+    "input zero point -128": lambda s: s.layer.input_zero_point == -128,
+    "input zero point 127": lambda s: s.layer.input_zero_point == 127,
+    "output zero point at an end": lambda s: s.layer.output_zero_point in (-128, 127),
+    "-128 everywhere": lambda s: (s.x == -128).all() and (s.layer.weights == -128).all(),
+    "a sum that wraps": lambda s: (s.exact != s.sums).any(),
+    "a sum above 2^24": lambda s: np.abs(s.sums).max() > 2**24,
+    "a scale above 1": lambda s: s.requant.scale.max() > 1,
+    "multiplier 0": lambda s: not s.requant.multiplier.all(),
+    "the largest multiplier": lambda s: (
+        s.requant.multiplier.max() == 2**s.requant.fraction_bits - 1
+    ),
+    "the lowest shift": lambda s: s.requant.shift.min() == SHIFTS[0],
+    "the highest shift": lambda s: s.requant.shift.max() == SHIFTS[1],
+    "a positive tie": lambda s: (s.ties > 0).any(),
+    "a negative tie": lambda s: (s.ties < 0).any(),
+    "on the lower clamp": lambda s: (s.unclamped == s.layer.clamp[0]).any(),
+    "one below the lower clamp": lambda s: (s.unclamped == s.layer.clamp[0] - 1).any(),
+    "on the upper clamp": lambda s: (s.unclamped == s.layer.clamp[1]).any(),
+    "one above the upper clamp": lambda s: (s.unclamped == s.layer.clamp[1] + 1).any(),
+}
+_CONVOLUTION: dict[str, Callable[[Conv2d], Any]] = {
+    "a stride": lambda conv: max(conv.window.stride) > 1,
+    "a dilation": lambda conv: max(conv.window.dilation) > 1,
+    "uneven padding": lambda conv: conv.window.pad_before != conv.window.pad_after,
+    "a kernel larger than the input": lambda conv: np.greater(
+        conv.window.kernel, conv.window.image
+    ).any(),
+    "a 1x1 kernel": lambda conv: conv.window.kernel == (1, 1),
+    "a batch": lambda conv: conv.input_shape[0] > 1,
+    "depthwise": lambda conv: 1 < conv.groups == conv.input_shape[-1] == conv.output_shape[-1],
+    "a depth multiplier": lambda conv: (
+        1 < conv.groups == conv.input_shape[-1] < conv.output_shape[-1]
+    ),
+    "groups": lambda conv: 1 < conv.groups < conv.input_shape[-1],
+}
+_GRAPH: dict[str, Callable[[Graph], Any]] = {
+    "several layers": lambda graph: len(graph.nodes) > 1,
+    "several inputs": lambda graph: len(graph.inputs) > 1,
+    "a skip connection": lambda graph: any(
+        tensor < node.output - 1 and tensor not in graph.inputs
+        for node in graph.nodes
+        for tensor in node.inputs
+    ),
+    "broadcasting": lambda graph: any(
+        len(set(node.layer.input_shapes)) > 1 for node in graph.nodes if node.layer.kind != "concat"
+    ),
+}
+
+
+def model_bins(backend: str) -> list[str]:
+    """The RTL leaves a final softmax to the host, so those are not its bins."""
+    kinds = [name for name, _ in KINDS.values() if backend != "rtl" or "softmax" not in name]
+    return [*kinds, *_WEIGHTED, *_CONVOLUTION, *_GRAPH]
+
+
+def hit_by(example: Example) -> set[str]:
+    graph = example.graph
+    hit = {name for node in graph.nodes for name in _hit_by_node(node, example.golden)}
+    return hit | {name for name, holds in _GRAPH.items() if holds(graph)}
+
+
+def _hit_by_node(node: Node, golden: Tensors) -> Iterator[str]:
+    layer = node.layer
+    yield KINDS[type(layer)][0]
+    if isinstance(layer, WeightedLayer):
+        seen = _Seen(layer, golden[node.inputs[0]].reshape(layer.input_shape))
+        yield from (name for name, holds in _WEIGHTED.items() if holds(seen))
+    if isinstance(layer, Conv2d):
+        yield from (name for name, holds in _CONVOLUTION.items() if holds(layer))

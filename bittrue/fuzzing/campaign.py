@@ -1,0 +1,170 @@
+"""Hands shards to workers, gathers what they find, and saves each finding as it arrives."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
+from itertools import count
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+from bittrue import backends, files
+from bittrue.cache import digest
+from bittrue.device.card import Card, open_card
+from bittrue.errors import InputError, ToolError
+from bittrue.fuzzing import bins, example, interrupts
+from bittrue.fuzzing.check import Failure, backend_bins, check
+from bittrue.fuzzing.report import FailureGroup, FuzzReport
+from bittrue.fuzzing.shard import Explored, Finding, Shard, explore, shrink
+from bittrue.fuzzing.workers import workers
+from bittrue.golden import validate
+from bittrue.progress import Status, showing
+from bittrue.text import counted
+
+DEFAULT_EXAMPLES = 200
+SHARD_SIZE = 200
+MAX_JOBS = 1024
+
+Key = tuple[str, str]  # a backend and a cause
+
+
+def fuzz(
+    backend: str | Sequence[str] = "all",
+    *,
+    examples: int | None = None,
+    seconds: float | None = None,
+    seed: int = 0,
+    jobs: int = 1,
+    scheduler: str | None = None,
+    device: bool = False,
+    out: files.PathLike | None = None,
+    progress: bool = False,
+) -> FuzzReport:
+    """Checks random small models on each backend, for a count of `examples` or for `seconds`.
+
+    Each kind of failure is shrunk and saved in `out`, whose files are tried first next time.
+    """
+    names = tuple(backends.select(backend))
+    if not names:
+        raise InputError("fuzzing needs a backend to hold to the golden model")
+    if examples is not None and seconds is not None:
+        raise InputError("give a number of examples or a time, not both")
+    if seconds is None:
+        total = DEFAULT_EXAMPLES if examples is None else examples
+        examples = validate.integer("examples", total, (1, 2**62))
+    elif not (isinstance(seconds, Real) and seconds > 0):
+        raise InputError(f"the time must be a positive number of seconds, not {seconds!r}")
+    validate.integer("seed", seed, (0, 2**63 - 1))
+    validate.integer("jobs", jobs, (1, MAX_JOBS))
+    card = open_card(list(names)) if device else None
+
+    started = time.monotonic()
+    campaign = _Campaign(names, card, None if out is None else Path(out))
+    with showing(progress) as status, interrupts.deferred():
+        replayed = campaign.replay_saved(status)
+        with workers(jobs, scheduler) as (executor, room):
+            campaign.run(_shards(seed, names, device, examples, seconds), executor, room, status)
+        interrupted = interrupts.requested()
+    return FuzzReport(
+        seed,
+        time.monotonic() - started,
+        {name: campaign.examples[name] for name in names},
+        replayed,
+        campaign.groups(),
+        {name: campaign.coverage(name) for name in names},
+        interrupted,
+        card.name if card else None,
+    )
+
+
+def _shards(
+    seed: int, names: tuple[str, ...], device: bool, examples: int | None, seconds: float | None
+) -> Iterator[Shard]:
+    """The same examples in the same shards, however many workers there are."""
+    started = time.monotonic()
+    for number in count():
+        left = None if seconds is None else seconds - (time.monotonic() - started)
+        size = SHARD_SIZE if examples is None else min(examples - number * SHARD_SIZE, SHARD_SIZE)
+        if size <= 0 or (left is not None and left <= 0):
+            return
+        yield Shard(seed, number, size, names, device, left)
+
+
+class _Campaign:
+    def __init__(self, names: tuple[str, ...], card: Card | None, folder: Path | None) -> None:
+        self.examples: Counter[str] = Counter()
+        self._names, self._card, self._folder = names, card, folder
+        self._bins = {name: Counter[str]() for name in names}
+        self._counts: Counter[Key] = Counter()
+        self._shown: dict[Key, tuple[Failure, Path | None]] = {}
+
+    def replay_saved(self, status: Status) -> int:
+        paths = sorted(self._folder.glob(f"*{example.SUFFIX}")) if self._folder else []
+        for path in paths:
+            status(f"trying {path.name}")
+            saved = example.read(path)
+            for name in self._names:
+                if failure := check(saved, name, self._card)[0]:
+                    self._counts[failure.key] += 1
+                    self._shown.setdefault(failure.key, (failure, path))
+        return len(paths)
+
+    def run(
+        self, shards: Iterator[Shard], executor: Executor, room: Callable[[], int], status: Status
+    ) -> None:
+        running: dict[Future[Any], Shard] = {}
+        while True:
+            done = min(self.examples[name] for name in self._names)
+            status(f"{counted(done, 'example')}, {counted(len(self._shown), 'kind')} of failure")
+            while len(running) < room() and not interrupts.requested():
+                if (shard := next(shards, None)) is None:
+                    break
+                running[executor.submit(explore, shard)] = shard
+            if not running:
+                return
+            for future in wait(running, timeout=1, return_when=FIRST_COMPLETED).done:
+                shard, result = running.pop(future), _result(future)
+                if isinstance(result, Finding):
+                    self._save(result)
+                    continue
+                for finding in self._absorb(result):
+                    if not interrupts.requested():
+                        running[executor.submit(shrink, shard, finding)] = shard
+
+    def groups(self) -> list[FailureGroup]:
+        return [
+            FailureGroup(*key, self._counts[key], failure.detail, str(path) if path else None)
+            for key, (failure, path) in sorted(self._shown.items())
+        ]
+
+    def coverage(self, name: str) -> dict[str, int]:
+        return {each: self._bins[name][each] for each in bins.model_bins(name) + backend_bins(name)}
+
+    def _absorb(self, explored: Explored) -> list[Finding]:
+        """Returns the findings whose cause is new."""
+        self.examples.update(explored.examples)
+        self._counts.update(explored.failures)
+        for name, counts in explored.bins.items():
+            self._bins[name].update(counts)
+        new = [finding for finding in explored.findings if finding.failure.key not in self._shown]
+        for finding in new:
+            self._save(finding)
+        return new
+
+    def _save(self, finding: Finding) -> None:
+        """A shrunk example takes the place of the one that it came from, and of no other."""
+        failure, path = finding.failure, None
+        if self._folder:
+            _, path = self._shown.get(failure.key, (None, None))
+            name = f"{failure.backend}-{digest(finding.text)[:8]}{example.SUFFIX}"
+            path = path or self._folder / name
+            files.write(path, finding.text.encode())
+        self._shown[failure.key] = failure, path
+
+
+def _result(future: Future[Any]) -> Any:
+    try:
+        return future.result()
+    except BrokenExecutor:
+        raise ToolError("a worker process died; the findings so far are saved") from None

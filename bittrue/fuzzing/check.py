@@ -1,0 +1,110 @@
+"""One example on one backend: whether it failed, why, and which of the backend's bins it hit."""
+
+import atexit
+import re
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from bittrue.backends import Settings
+from bittrue.backends.hosted import Hosted
+from bittrue.compare import Mismatch, first_mismatch
+from bittrue.device import card as cards
+from bittrue.errors import ToolError
+from bittrue.fuzzing.example import Example
+from bittrue.golden.rounding import FLOAT_RULES
+from bittrue.rtlgen.design import Design
+
+if TYPE_CHECKING:
+    from bittrue.tb.simulator import Simulator
+
+# The writable designs that examples share, by the float rule that each can round by.
+_LIVE: dict[str | None, list[dict[str, object]]] = {
+    None: [{"lanes": 16}, {"lanes": 1}, {"lanes": 24, "in_lanes": 8, "requantisers": 1}],
+    "float32": [{"lanes": 7, "requantisers": 4}],
+    "float64": [{"lanes": 4, "in_lanes": 2, "requantisers": 1}],
+}
+_SWITCHES = ("fast_mac", "ternary", "shared_requant", "has_clamp")
+_BINS = {
+    "rtl": [
+        *("writable", "fixed", "memory ports", "axis ports", "one lane", "an adder tree"),
+        *(
+            "several requantisers",
+            "a part-filled tile",
+            "a part-filled step",
+            "exact float rounding",
+        ),
+        *(f"{switch} {state}" for switch in _SWITCHES for state in ("on", "off")),
+    ],
+    "ptx": ["path plain", "path dot", "path tiled", "path tensor"],
+    "sass": ["path plain", "path dot", "path tiled", "path tensor"],
+    "rdna": ["path plain", "path dot", "path tiled", "gfx1100", "gfx1030"],
+    "air": ["path plain", "path dot", "path tiled", "path async"],
+}
+
+
+@dataclass(frozen=True)
+class Failure:
+    backend: str
+    cause: str  # the same for every example that one fault breaks, as far as can be told
+    detail: str
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.backend, self.cause
+
+
+def backend_bins(backend: str) -> list[str]:
+    return _BINS[backend]
+
+
+def as_live(example: Example, shard: int) -> Example:
+    """The example on one of the writable designs, which need no build of their own."""
+    rules = (layer.requant.rule for layer, _ in example.steps if layer.requant)
+    choices = _LIVE[next((rule for rule in rules if rule in FLOAT_RULES), None)]
+    return replace(example, options=choices[shard % len(choices)], writable=True, seed=0)
+
+
+def check(
+    example: Example, backend: str, card: cards.Card | None = None
+) -> tuple[Failure | None, set[str]]:
+    """Only a missing or broken tool raises. A generator that refuses or crashes has failed."""
+    settings = replace(example.settings, live=_live_simulator if example.writable else None)
+    failure, bins = _run(example, backend, settings)
+    if card and not failure and backend in cards.ISAS:
+        failure, _ = _run(example, backend, replace(settings, card=card))
+        failure = failure and replace(failure, cause=f"on the card, {failure.cause}")
+    return failure, bins
+
+
+def _run(example: Example, backend: str, settings: Settings) -> tuple[Failure | None, set[str]]:
+    try:
+        hosted = Hosted(backend, example.graph, settings)
+        execution = hosted.run(example.golden)
+        mismatch = first_mismatch(hosted.core, example.golden, execution)
+    except ToolError:
+        raise
+    except Exception as error:
+        cause = re.sub(r"\(.*?\)|-?\b(0x)?\d[\d,a-f]*", "", str(error).partition("\n")[0])
+        summary = " ".join(cause.replace(":", " ").split()[:12])
+        return Failure(backend, f"{type(error).__name__}, {summary}", str(error)), set()
+    failure = mismatch and Failure(backend, _cause(mismatch), str(mismatch))
+    return failure, set(execution.features)
+
+
+def _cause(mismatch: Mismatch) -> str:
+    size = "off by one" if abs(mismatch.got - mismatch.expected) == 1 else "wrong"
+    return f"{mismatch.kind} {size}"
+
+
+_simulators: dict[tuple[str, ...], "Simulator"] = {}
+
+
+def _live_simulator(design: Design) -> "Simulator":
+    """One for each writable design, for as long as this process lives. It restarts if it dies."""
+    from bittrue.tb.simulator import Simulator
+
+    key = tuple(design.sources.values())
+    if key not in _simulators:
+        _simulators[key] = Simulator(design)
+        atexit.register(_simulators[key].__exit__)
+    return _simulators[key]

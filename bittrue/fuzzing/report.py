@@ -1,0 +1,87 @@
+"""What a campaign found and covered, as an object, as text and as JSON."""
+
+import shlex
+import textwrap
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from bittrue.errors import ExecutionError
+from bittrue.text import JSON_FORMAT, counted, table
+
+INTERRUPTED = 130
+
+
+@dataclass(frozen=True)
+class FailureGroup:
+    """The examples that failed on one backend for one cause, shown by the smallest."""
+
+    backend: str
+    cause: str
+    count: int
+    detail: str
+    file: str | None
+
+    def __str__(self) -> str:
+        heading = f"{self.backend}: {self.cause} ({counted(self.count, 'example')})"
+        replay = shlex.join(["bittrue", "sim", self.file or "", "--backend", self.backend])
+        lines = [*self.detail.splitlines(), *([f"replay: {replay}"] if self.file else [])]
+        return "\n  ".join([heading, *lines])
+
+
+@dataclass(frozen=True)
+class FuzzReport:
+    """It is true if it passed."""
+
+    seed: int
+    seconds: float
+    examples: Mapping[str, int]  # by backend
+    replayed: int  # saved examples, tried first
+    failures: Sequence[FailureGroup]
+    coverage: Mapping[str, Mapping[str, int]]  # by backend, the examples in each bin
+    interrupted: bool
+    card: str | None  # the GPU that also ran every PTX and SASS example
+
+    @property
+    def passed(self) -> bool:
+        return not self.failures and all(self.examples.values())
+
+    @property
+    def exit_code(self) -> int:
+        if self.interrupted and not self.failures:
+            return INTERRUPTED
+        return 0 if self.passed else ExecutionError.exit_code
+
+    @property
+    def empty_bins(self) -> dict[str, list[str]]:
+        return {
+            backend: [name for name, count in counts.items() if not count]
+            for backend, counts in self.coverage.items()
+        }
+
+    def to_json(self) -> dict[str, Any]:
+        derived = {"passed": self.passed, "empty_bins": self.empty_bins}
+        return {"format": JSON_FORMAT, **derived, **asdict(self)}
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __str__(self) -> str:
+        facts = [f"seed {self.seed}", f"{self.seconds:.1f} s"]
+        facts += [f"{counted(self.replayed, 'saved example')} tried first"] * (self.replayed > 0)
+        facts += [f"also on {self.card}"] * bool(self.card) + ["interrupted"] * self.interrupted
+        rows = [["backend", "verdict", "examples", "bins hit"], *map(self._row, self.examples)]
+        empty = (
+            textwrap.fill(f"{backend} missed: {', '.join(names)}", 100, subsequent_indent="  ")
+            for backend, names in self.empty_bins.items()
+            if names
+        )
+        failures = (f"\n{failure}" for failure in self.failures)
+        return "\n".join([f"fuzz: {', '.join(facts)}", *table(rows, "<<>>"), *empty, *failures])
+
+    def _row(self, backend: str) -> list[str]:
+        failed = any(failure.backend == backend for failure in self.failures)
+        verdict = "FAIL" if failed else "PASS" if self.examples[backend] else "NOT RUN"
+        total = len(self.coverage[backend])
+        hit = total - len(self.empty_bins[backend])
+        return [backend, verdict, f"{self.examples[backend]:,}", f"{hit} of {total}"]

@@ -1,0 +1,133 @@
+"""The work of one process: exploring a shard of examples, and shrinking a failure in it.
+
+What goes in and comes out is plain data, so a worker needs no disk in common with the campaign.
+"""
+
+import contextlib
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from itertools import count
+
+from hypothesis import HealthCheck, Phase, Verbosity, given, seed, settings
+
+from bittrue.device.card import Card
+from bittrue.fuzzing import bins, interrupts
+from bittrue.fuzzing.check import Failure, as_live, check
+from bittrue.fuzzing.example import Example, to_text
+from bittrue.strategies import examples
+
+SHRINK_SECONDS = 30
+REBUILD_EVERY = 2  # shards; one of their examples is also built as a fixed design
+_REBUILT = 40  # that example's place in its shard: the first few are nearly empty
+
+
+@dataclass(frozen=True)
+class Shard:
+    seed: int
+    number: int
+    size: int
+    backends: tuple[str, ...]
+    device: bool = False
+    seconds: float | None = None
+
+    def open_card(self) -> Card | None:
+        return Card() if self.device else None
+
+
+@dataclass(frozen=True)
+class Finding:
+    failure: Failure
+    text: str  # the example, as it is saved
+    place: int  # in its shard
+    live: bool  # or else it was built as a fixed design
+
+
+@dataclass
+class Explored:
+    examples: Counter[str] = field(default_factory=Counter)
+    bins: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    failures: Counter[tuple[str, str]] = field(default_factory=Counter)  # by backend and cause
+    findings: list[Finding] = field(default_factory=list)  # the first of each
+
+
+class _Enough(BaseException):
+    """Hypothesis lets this through, where it would shrink an Exception."""
+
+
+class _Reproduced(Exception):  # noqa: N818
+    pass
+
+
+def explore(shard: Shard) -> Explored:
+    explored, places, started = Explored(), count(), time.monotonic()
+    card = shard.open_card()
+
+    def visit(drawn: Example) -> None:
+        late = shard.seconds is not None and time.monotonic() - started > shard.seconds
+        if late or interrupts.requested():
+            raise _Enough
+        place, live = next(places), as_live(drawn, shard.number)
+        runs = [(backend, live) for backend in shard.backends]
+        rebuilds = shard.number % REBUILD_EVERY == 0 and place == min(_REBUILT, shard.size - 1)
+        runs += [("rtl", drawn)] * (rebuilds and "rtl" in shard.backends)
+        hit = bins.hit_by(live)
+        for backend, example in runs:
+            failure, own_bins = check(example, backend, card)
+            if failure and interrupts.requested():  # the signal may have ended a tool
+                raise _Enough
+            explored.examples[backend] += example is live
+            explored.bins[backend].update(hit | own_bins)
+            if failure:
+                if not explored.failures[failure.key]:
+                    explored.findings.append(
+                        Finding(failure, to_text(example), place, example is live)
+                    )
+                explored.failures[failure.key] += 1
+
+    _draw(shard, visit, Phase.generate)
+    return explored
+
+
+def shrink(shard: Shard, finding: Finding) -> Finding:
+    """Draws the shard again as far as the finding, and lets Hypothesis reduce it from there."""
+    smallest, places, deadline = finding, count(), time.monotonic() + SHRINK_SECONDS
+    card = shard.open_card()
+
+    def visit(drawn: Example) -> None:
+        nonlocal smallest
+        if next(places) < finding.place:
+            return
+        example = as_live(drawn, shard.number) if finding.live else drawn
+        failure, _ = check(example, finding.failure.backend, card)
+        if interrupts.requested() or time.monotonic() > deadline:
+            raise _Enough
+        if failure and failure.key == finding.failure.key:
+            smallest = replace(finding, failure=failure, text=to_text(example))
+            raise _Reproduced
+
+    # A failure that comes and goes makes Hypothesis raise a group; what was found still stands.
+    with contextlib.suppress(_Reproduced, ExceptionGroup):
+        _draw(shard, visit, Phase.generate, Phase.shrink)
+    return smallest
+
+
+def _draw(shard: Shard, visit: Callable[[Example], None], *phases: Phase) -> None:
+    @seed(f"{shard.seed}:{shard.number}")
+    @settings(
+        max_examples=shard.size,
+        phases=phases,
+        database=None,
+        deadline=None,
+        derandomize=False,
+        report_multiple_bugs=False,
+        suppress_health_check=list(HealthCheck),
+        verbosity=Verbosity.quiet,
+    )
+    @given(examples())
+    def run(example: Example) -> None:
+        visit(example)
+
+    with contextlib.suppress(_Enough):
+        run()

@@ -1,0 +1,147 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+import bittrue
+from bittrue.cli import main
+from bittrue.fuzzing import campaign, check, example, shard
+from bittrue.isa import graph as isa_graph
+
+
+@pytest.fixture
+def faulty(monkeypatch):
+    """PTX whose every signed minimum is a maximum, which breaks each clamp."""
+    real = isa_graph.compile_layer
+
+    def compile_layer(layer, isa, *args, **options):
+        program = real(layer, isa, *args, **options)
+        text = program.text.replace("min.s32", "max.s32") if isa == "ptx" else program.text
+        return replace(program, listing=replace(program.listing, text=text))
+
+    monkeypatch.setattr(isa_graph, "compile_layer", compile_layer)
+    monkeypatch.setattr(shard, "SHRINK_SECONDS", 2)
+    return monkeypatch
+
+
+def test_every_backend_runs_every_example(tmp_path):
+    arguments = ["fuzz", "--examples=25", f"--out={tmp_path}", f"--json={tmp_path}/report"]
+    assert main(arguments) == 0
+    report = json.loads((tmp_path / "report").read_text())
+    assert report["passed"]
+    assert report["examples"] == dict.fromkeys(("rtl", "ptx", "sass", "rdna", "air"), 25)
+    assert (report["coverage"]["rtl"]["writable"], report["coverage"]["rtl"]["fixed"]) == (25, 1)
+    empty = [name for name, count in report["coverage"]["air"].items() if not count]
+    assert report["empty_bins"]["air"] == empty != []
+
+
+def test_failures_are_grouped_shrunk_saved_replayed_and_tried_first(faulty, tmp_path):
+    report = bittrue.fuzz("ptx,rdna", examples=12, out=tmp_path)
+    assert (report.exit_code, report.examples) == (1, {"ptx": 12, "rdna": 12})
+    assert {failure.backend for failure in report.failures} == {"ptx"}
+    assert sum(failure.count for failure in report.failures) > len(report.failures)
+    assert sorted(tmp_path.iterdir()) == sorted(Path(failure.file) for failure in report.failures)
+    linear = next(failure for failure in report.failures if failure.cause == "linear wrong")
+    assert example.read(Path(linear.file)).graph.macs == 1
+    assert f"bittrue sim {linear.file} --backend ptx" in str(report)
+
+    assert not bittrue.simulate(linear.file, "ptx")
+    again = bittrue.fuzz("ptx", examples=1, seed=9, out=tmp_path)
+    assert again.replayed == len(report.failures) <= len(again.failures)
+    faulty.undo()
+    assert bittrue.simulate(linear.file, "ptx,rtl", out=tmp_path / "replay")
+
+
+def test_a_simulator_that_dies_is_a_finding_and_is_restarted(monkeypatch):
+    real, calls = check._live_simulator, []
+
+    def dying(design):
+        simulator = real(design)
+        calls.append(design)
+        if len(calls) == 3:
+            process = simulator._live_process()
+            ask = process.ask
+            process.ask = lambda job: (process._process.kill(), ask(job))[1]
+        return simulator
+
+    monkeypatch.setattr(check, "_live_simulator", dying)
+    monkeypatch.setattr(shard, "REBUILD_EVERY", 10**9)
+    report = bittrue.fuzz("rtl", examples=8)
+    (failure,) = report.failures
+    assert (failure.count, report.examples["rtl"]) == (1, 8)
+    assert "simulator died" in failure.cause
+
+
+def test_jobs_change_nothing_but_the_time(monkeypatch):
+    monkeypatch.setattr(campaign, "SHARD_SIZE", 10)
+    alone, shared = (bittrue.fuzz("ptx", examples=35, seed=3, jobs=jobs) for jobs in (1, 2))
+    assert alone.examples == shared.examples == {"ptx": 35}
+    assert alone.coverage == shared.coverage
+    assert alone.coverage != bittrue.fuzz("ptx", examples=35, seed=4).coverage
+
+
+def test_a_campaign_can_run_by_time():
+    report = bittrue.fuzz("ptx", seconds=1.5)
+    assert report.passed
+    assert report.examples["ptx"] > 0
+
+
+def test_ctrl_c_leaves_a_report(tmp_path):
+    script = (
+        "import sys; from bittrue.cli import main; from bittrue.fuzzing import shard;"
+        "real = shard.check; shard.check = lambda *a: (print(flush=True), real(*a))[1];"
+        "sys.exit(main(['fuzz', '--backend=ptx', '--time=100', '--json=report.json']))"
+    )
+    command = [sys.executable, "-c", script]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as process:
+        process.stdout.readline()
+        process.send_signal(signal.SIGINT)
+        assert "interrupted" in process.communicate(timeout=60)[0]
+    report = json.loads((tmp_path / "report.json").read_text())
+    assert (process.returncode, report["interrupted"]) == (130, True)
+    assert report["examples"]["ptx"] > 0
+
+
+def test_a_cluster_loses_no_shard_when_a_worker_is_killed(monkeypatch):
+    from concurrent.futures import ThreadPoolExecutor
+
+    from distributed import Client, LocalCluster
+
+    monkeypatch.setattr(campaign, "SHARD_SIZE", 30)
+    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
+    with (
+        LocalCluster(host="127.0.0.1", **options) as cluster,
+        Client(cluster) as client,
+        ThreadPoolExecutor(1) as pool,
+    ):
+        pids = client.run(os.getpid)
+        run = pool.submit(bittrue.fuzz, "ptx", examples=120, scheduler=cluster.scheduler_address)
+        while not (busy := [worker for worker, tasks in client.processing().items() if tasks]):
+            assert not run.done(), run.result()
+            time.sleep(0.02)
+        os.kill(pids[busy[0]], signal.SIGKILL)
+        report = run.result(timeout=120)
+    assert report.examples == {"ptx": 120}
+    assert report.coverage == bittrue.fuzz("ptx", examples=120).coverage
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"examples": 0},
+        {"seed": -1},
+        {"backend": "golden"},
+        {"seconds": 0},
+        {"seconds": 1, "examples": 1},
+        {"jobs": 0},
+    ],
+)
+def test_a_campaign_that_would_check_nothing_is_refused(options):
+    with pytest.raises(bittrue.InputError):
+        bittrue.fuzz(**options)

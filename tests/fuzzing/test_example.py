@@ -1,0 +1,83 @@
+import json
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+
+import bittrue
+from bittrue.fuzzing import bins
+from bittrue.fuzzing.example import from_text, to_text
+from bittrue.strategies import examples
+
+# Format 1, as it was first written. It must always open.
+SAVED = {
+    "format": 1,
+    "layers": [
+        {
+            "kind": "linear",
+            "reads": [0],
+            "arguments": {
+                "input_shape": [1, 2],
+                "weights": [[1, 2], [3, -4]],
+                "requant": {"multiplier": [2**30], "shift": [1], "rule": "q0.31"},
+                "bias": [5, 0],
+            },
+        },
+        {
+            "kind": "pad",
+            "reads": [1],
+            "arguments": {"input_shape": [2], "sizes": [[1, 0]], "fill": 7},
+        },
+    ],
+    "inputs": [{"dtype": "int8", "values": [[10, 20]]}],
+    "options": {"lanes": 1},
+    "writable": True,
+}
+
+
+@settings(max_examples=300)
+@given(examples())
+def test_a_saved_example_is_the_same_example(example):
+    again = from_text(to_text(example))
+    assert to_text(again) == to_text(example)
+    assert again.settings == example.settings
+    for tensor, values in example.golden.items():
+        np.testing.assert_array_equal(again.golden[tensor], values)
+
+
+def test_format_1_opens_as_people_save_it(tmp_path):
+    text = json.dumps(SAVED, indent=1).replace("\n", "\r\n")
+    (tmp_path / "case.json").write_text(text, encoding="utf-8-sig")
+    assert bittrue.simulate(tmp_path / "case.json", "ptx").outputs["ptx"].tolist() == [7, 14, -13]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"format": 1', '"format": 2', "format: invalid enum value 2"),
+        ('"pad"', '"pads"', "did you mean 'pad'"),
+        ('"fill"', '"full"', "a pad layer has the wrong arguments"),
+        ('"reads": [1]', '"reads": [5]', "reads tensor 5, which nothing before it writes"),
+        ("[[10, 20]]", "[[10, 200]]", "is 200, outside -128 to 127"),
+        ('"lanes": 1', '"lanes": 0', "lanes is 0"),
+    ],
+)
+def test_a_damaged_file_is_refused_by_name(tmp_path, old, new, message):
+    (tmp_path / "case.json").write_text(json.dumps(SAVED).replace(old, new))
+    with pytest.raises(bittrue.InputError, match=rf"case\.json: .*{message}"):
+        bittrue.simulate(tmp_path / "case.json", "ptx")
+
+
+def test_the_examples_reach_every_bin_and_are_mostly_unsaturated():
+    hit, shares = Counter(), []
+
+    @settings(max_examples=2000)
+    @given(examples())
+    def draw(example):
+        hit.update(bins.hit_by(example))
+        shares.append(np.isin(example.golden[example.graph.outputs[0]], (-128, 127)).mean())
+
+    draw()
+    assert [name for name in bins.model_bins("ptx") if not hit[name]] == []
+    assert np.mean(shares) < 0.25
