@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from bittrue.fuzzing.repeatable import ignoring_imports
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -12,6 +14,12 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _the_same_examples_in_any_order():
+    with ignoring_imports():
+        yield
 
 
 @pytest.fixture(scope="session")

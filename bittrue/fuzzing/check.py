@@ -87,7 +87,7 @@ def _run(example: Example, backend: str, settings: Settings) -> tuple[Failure | 
         cause = re.sub(r"\(.*?\)|-?\b(0x)?\d[\d,a-f]*", "", str(error).partition("\n")[0])
         summary = " ".join(cause.replace(":", " ").split()[:12])
         return Failure(backend, f"{type(error).__name__}, {summary}", str(error)), set()
-    failure = mismatch and Failure(backend, _cause(mismatch), str(mismatch))
+    failure = Failure(backend, _cause(mismatch), str(mismatch)) if mismatch else None
     return failure, set(execution.features)
 
 

@@ -16,6 +16,7 @@ from bittrue.device.card import Card
 from bittrue.fuzzing import bins, interrupts
 from bittrue.fuzzing.check import Failure, as_live, check
 from bittrue.fuzzing.example import Example, to_text
+from bittrue.fuzzing.repeatable import ignoring_imports
 from bittrue.strategies import examples
 
 SHRINK_SECONDS = 30
@@ -129,5 +130,5 @@ def _draw(shard: Shard, visit: Callable[[Example], None], *phases: Phase) -> Non
     def run(example: Example) -> None:
         visit(example)
 
-    with contextlib.suppress(_Enough):
+    with ignoring_imports(), contextlib.suppress(_Enough):
         run()

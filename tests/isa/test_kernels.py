@@ -129,5 +129,5 @@ def test_a_layer_without_a_kernel_is_refused():
     class Sort(Layer):
         kind = "sort"
 
-    with pytest.raises(InputError, match="there is no GPU kernel for a sort layer"):
+    with pytest.raises(InputError, match="there is no plain GPU kernel for a sort layer"):
         compile_layer(Sort(), "ptx")
