@@ -7,6 +7,7 @@ import numpy as np
 
 from bittrue.backends import Execution
 from bittrue.concerns import exact_sums
+from bittrue.diagnosis import diagnose
 from bittrue.golden.float_reference import within_tolerance
 from bittrue.golden.floats import FloatLayer, HalfLinear
 from bittrue.golden.graph import Graph, Node, Stored, Tensor, Tensors
@@ -29,6 +30,7 @@ class Mismatch:
     expected: int | float  # the golden model's value
     accumulator: int | None
     stored_by: str | None = None  # the GPU instruction and thread
+    explained_by: tuple[str, ...] | None = None  # the usual faults that fit, if any were tried
 
     def __str__(self) -> str:
         named = [f"{axis}={at}" for axis, at in zip(self.axes, self.index, strict=False)]
@@ -38,8 +40,16 @@ class Mismatch:
             f"layer {self.layer} ({self.kind}): {self.differing:,} of {self.outputs:,} outputs "
             f"differ from the golden model\n"
             f"  first in sample {self.sample} at [{', '.join(named or map(str, self.index))}]: "
-            f"got {self.got}, golden {self.expected}{accumulator}{store}"
+            f"got {self.got}, golden {self.expected}{accumulator}{store}{self._diagnosis}"
         )
+
+    @property
+    def _diagnosis(self) -> str:
+        if self.explained_by is None:
+            return ""
+        if not self.explained_by:
+            return "\n  none of the usual faults explains every wrong value"
+        return "\n  every wrong value is explained by " + "\n    or by ".join(self.explained_by)
 
 
 def first_mismatch(graph: Graph, golden: Tensors, execution: Execution) -> Mismatch | None:
@@ -66,6 +76,7 @@ def compare_node(graph: Graph, node: Node, golden: Tensors, got: Tensor) -> Mism
     wrong = _wrong(node, golden, got)
     if not wrong.any():
         return None
+    explained_by = diagnose(node, golden, got)
     stored = graph.as_stored(node.output)
     got, expected = stored.outward(got), stored.outward(expected)
     wrong = replace(stored, unsigned=False).outward(wrong)
@@ -85,6 +96,7 @@ def compare_node(graph: Graph, node: Node, golden: Tensors, got: Tensor) -> Mism
         got=got[sample, *index].item(),
         expected=expected[sample, *index].item(),
         accumulator=accumulator,
+        explained_by=explained_by,
     )
 
 
