@@ -14,6 +14,7 @@ from pathlib import Path
 from bittrue.cache import cached_folder, digest
 from bittrue.errors import ToolError
 from bittrue.rtlgen.design import Design
+from bittrue.tb.coverage import FLAGS, instrumented
 from bittrue.tb.sources import HARNESS, bench_arguments, bench_sources, write_files
 from bittrue.tb.tools import find_compiler, find_verilator, run_tool
 
@@ -29,14 +30,17 @@ _COMPILER_FLAGS = (
 _COMMON_HEADERS = ("verilated.h", "verilated_dpi.h", "verilated_syms.h", "verilated_vpi.h")
 
 
-def build(design: Design, *, waves: bool = False) -> Path:
+def build(design: Design, *, waves: bool = False, coverage: str | None = None) -> Path:
     """The simulator's executable. It reads memory images when it starts, so they play no part."""
     tools = _Toolchain()
-    sources = bench_sources(design)
+    sources = instrumented(bench_sources(design)) if coverage else bench_sources(design)
     files = {**sources, "main.cpp": (HARNESS / "main.cpp").read_text(encoding="utf-8")}
     arguments = [*_VERILATOR_FLAGS, *bench_arguments(design), *sources]
     if waves:
         arguments += ["--trace-fst", "--trace-structs"]
+    if coverage:
+        arguments += FLAGS[coverage]
+        files["main.cpp"] += (HARNESS / "coverage.cpp").read_text(encoding="utf-8")
     cocotb_main = cocotb_folder() / "share" / "lib" / "verilator" / "verilator.cpp"
 
     def fill(folder: Path) -> None:

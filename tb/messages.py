@@ -18,6 +18,13 @@ class Job:
 
 
 @dataclass(frozen=True)
+class TakeCoverage:
+    """Asks for the counts since the last time, in a file. The answer is no runs."""
+
+    path: str
+
+
+@dataclass(frozen=True)
 class Run:
     """What one sample gave."""
 

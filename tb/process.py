@@ -17,7 +17,7 @@ import find_libpython
 
 from bittrue.errors import BittrueError, ExecutionError, ToolError
 from bittrue.tb.build import cocotb_folder
-from bittrue.tb.messages import Alive, Fault, Job, Reply, Run
+from bittrue.tb.messages import Alive, Fault, Job, Reply, Run, TakeCoverage
 from bittrue.tb.sources import HARNESS_TOP, write_files
 
 PATIENCE = 60.0  # seconds of silence; a working bench speaks every second
@@ -62,7 +62,7 @@ class SimulatorProcess:
     def running(self) -> bool:
         return self._process.returncode is None
 
-    def ask(self, job: Job) -> list[Run] | Fault:
+    def ask(self, job: Job | TakeCoverage) -> list[Run] | Fault:
         """The bench's answer. If this raises, the process has ended."""
         try:
             self._socket.sendall(pickle.dumps(job))
@@ -82,6 +82,10 @@ class SimulatorProcess:
         except BaseException:  # Ctrl-C: the answer would be taken for the next job's
             self.close(grace=2)
             raise
+
+    def take_coverage(self) -> str:
+        self.ask(request := TakeCoverage("coverage.dat"))
+        return (self._folder / request.path).read_text(encoding="utf-8")
 
     def new_output(self) -> str:
         """What the simulator printed since the last call."""

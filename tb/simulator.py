@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from bittrue.errors import ExecutionError, InputError
 from bittrue.rtlgen.design import Design
 from bittrue.tb.build import build
+from bittrue.tb.coverage import Hits, read
 from bittrue.tb.messages import Fault, Job
 from bittrue.tb.process import SimulatorProcess
 
@@ -32,7 +33,15 @@ class Simulator:
     file, which is complete on leaving the context. After any error the next `run` works as usual.
     """
 
-    def __init__(self, design: Design, *, seed: int = 0, waves: Path | None = None) -> None:
+    def __init__(
+        self,
+        design: Design,
+        *,
+        seed: int = 0,
+        waves: Path | None = None,
+        coverage: str | None = None,
+    ) -> None:
+        self._coverage = coverage
         self._design = design
         self._seed = seed
         self._waves = _create(waves) if waves else None
@@ -82,9 +91,14 @@ class Simulator:
             outputs, tuple(run.cycles for run in reply), tuple(run.probed for run in reply)
         )
 
+    def take_coverage(self) -> Hits:
+        """What was hit since the last call. A process that died has taken its counts with it."""
+        process = self._process
+        return read(process.take_coverage()) if process and process.running else Hits()
+
     def _live_process(self) -> SimulatorProcess:
         if not (self._process and self._process.running):
-            executable = build(self._design, waves=self._waves is not None)
+            executable = build(self._design, waves=self._waves is not None, coverage=self._coverage)
             self._process = SimulatorProcess(
                 executable, self._design.images, self._seed, self._waves
             )

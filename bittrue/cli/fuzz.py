@@ -16,13 +16,20 @@ def configure(parser: ArgumentParser) -> None:
     add("--jobs", type=int, metavar="N", help="processes on this machine (default 1)")
     add("--scheduler", metavar="ADDRESS", help="of a Dask cluster to run on")
     add("--out", metavar="DIR", default="build/fuzz", help="for failures (default build/fuzz)")
+    add(
+        "--coverage",
+        nargs="?",
+        const="line",
+        metavar="KIND",
+        help="measure the RTL's coverage: line (default), or toggle for both",
+    )
     common.add_device_option(parser)
     common.add_json_option(parser)
 
 
 def execute(arguments: Namespace) -> int:
     names = ("backend", "examples", "seconds", "seed", "jobs", "scheduler", "device", "out")
-    report = bittrue.fuzz(**common.given(arguments, *names), progress=True)
+    report = bittrue.fuzz(**common.given(arguments, *names, "coverage"), progress=True)
     common.save(arguments, {}, report.to_json())
     print(report)
     return report.exit_code

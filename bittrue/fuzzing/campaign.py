@@ -4,22 +4,25 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
+from dataclasses import replace
 from itertools import count
 from numbers import Real
 from pathlib import Path
 from typing import Any
 
-from bittrue import backends, files
+from bittrue import backends, files, schema
 from bittrue.cache import digest
 from bittrue.device.card import Card, open_card
 from bittrue.errors import InputError, ToolError
 from bittrue.fuzzing import bins, example, interrupts
 from bittrue.fuzzing.check import Failure, backend_bins, check
 from bittrue.fuzzing.report import FailureGroup, FuzzReport
+from bittrue.fuzzing.rtl_coverage import RtlCoverage
 from bittrue.fuzzing.shard import Explored, Finding, Shard, explore, shrink
 from bittrue.fuzzing.workers import workers
 from bittrue.golden import validate
 from bittrue.progress import Status, showing
+from bittrue.tb.coverage import FLAGS, Hits
 from bittrue.text import counted
 
 DEFAULT_EXAMPLES = 200
@@ -39,11 +42,13 @@ def fuzz(
     scheduler: str | None = None,
     device: bool = False,
     out: files.PathLike | None = None,
+    coverage: str | None = None,
     progress: bool = False,
 ) -> FuzzReport:
     """Checks random small models on each backend, for a count of `examples` or for `seconds`.
 
     Each kind of failure is shrunk and saved in `out`, whose files are tried first next time.
+    `coverage` is "line", or "toggle" for both, to have Verilator measure the RTL.
     """
     names = tuple(backends.select(backend))
     if not names:
@@ -57,6 +62,10 @@ def fuzz(
         raise InputError(f"the time must be a positive number of seconds, not {seconds!r}")
     validate.integer("seed", seed, (0, 2**63 - 1))
     validate.integer("jobs", jobs, (1, MAX_JOBS))
+    if coverage is not None:
+        coverage = schema.choose("coverage", coverage, FLAGS)
+        if "rtl" not in names:
+            raise InputError("line and toggle coverage need the rtl backend")
     card = open_card(list(names)) if device else None
 
     started = time.monotonic()
@@ -64,7 +73,9 @@ def fuzz(
     with showing(progress) as status, interrupts.deferred():
         replayed = campaign.replay_saved(status)
         with workers(jobs, scheduler) as (executor, room):
-            campaign.run(_shards(seed, names, device, examples, seconds), executor, room, status)
+            shards = _shards(seed, names, device, examples, seconds)
+            measured = (replace(shard, coverage=coverage) for shard in shards)
+            campaign.run(measured, executor, room, status)
         interrupted = interrupts.requested()
     return FuzzReport(
         seed,
@@ -75,6 +86,7 @@ def fuzz(
         {name: campaign.coverage(name) for name in names},
         interrupted,
         card.name if card else None,
+        RtlCoverage.of(campaign.hits, coverage) if coverage else None,
     )
 
 
@@ -94,6 +106,7 @@ def _shards(
 class _Campaign:
     def __init__(self, names: tuple[str, ...], card: Card | None, folder: Path | None) -> None:
         self.examples: Counter[str] = Counter()
+        self.hits = Hits()
         self._names, self._card, self._folder = names, card, folder
         self._bins = {name: Counter[str]() for name in names}
         self._counts: Counter[Key] = Counter()
@@ -145,6 +158,7 @@ class _Campaign:
         """Returns the findings whose cause is new."""
         self.examples.update(explored.examples)
         self._counts.update(explored.failures)
+        self.hits.update(explored.hits)
         for name, counts in explored.bins.items():
             self._bins[name].update(counts)
         new = [finding for finding in explored.findings if finding.failure.key not in self._shown]

@@ -1,6 +1,7 @@
 """One example on one backend: whether it failed, why, and which of the backend's bins it hit."""
 
 import atexit
+import contextlib
 import re
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -9,10 +10,11 @@ from bittrue.backends import Settings
 from bittrue.backends.hosted import Hosted
 from bittrue.compare import Mismatch, first_mismatch
 from bittrue.device import card as cards
-from bittrue.errors import ToolError
+from bittrue.errors import ExecutionError, ToolError
 from bittrue.fuzzing.example import Example
 from bittrue.golden.rounding import FLOAT_RULES
 from bittrue.rtlgen.design import Design
+from bittrue.tb.coverage import Hits
 
 if TYPE_CHECKING:
     from bittrue.tb.simulator import Simulator
@@ -65,10 +67,12 @@ def as_live(example: Example, shard: int) -> Example:
 
 
 def check(
-    example: Example, backend: str, card: cards.Card | None = None
+    example: Example, backend: str, card: cards.Card | None = None, meter: "Meter | None" = None
 ) -> tuple[Failure | None, set[str]]:
     """Only a missing or broken tool raises. A generator that refuses or crashes has failed."""
     settings = replace(example.settings, live=_live_simulator if example.writable else None)
+    if meter:
+        settings = replace(settings, live=lambda design: meter.simulator(design, example))
     failure, bins = _run(example, backend, settings)
     if card and not failure and backend in cards.ISAS:
         failure, _ = _run(example, backend, replace(settings, card=card))
@@ -96,15 +100,44 @@ def _cause(mismatch: Mismatch) -> str:
     return f"{mismatch.kind} {size}"
 
 
-_simulators: dict[tuple[str, ...], "Simulator"] = {}
+_simulators: dict[tuple[str | None, ...], "Simulator"] = {}
 
 
-def _live_simulator(design: Design) -> "Simulator":
+def _live_simulator(design: Design, coverage: str | None = None) -> "Simulator":
     """One for each writable design, for as long as this process lives. It restarts if it dies."""
     from bittrue.tb.simulator import Simulator
 
-    key = tuple(design.sources.values())
+    key = (coverage, *design.sources.values())
     if key not in _simulators:
-        _simulators[key] = Simulator(design)
+        _simulators[key] = Simulator(design, coverage=coverage)
         atexit.register(_simulators[key].__exit__)
     return _simulators[key]
+
+
+class Meter:
+    """Gives a shard simulators that measure coverage, and reads each once, at the shard's end."""
+
+    def __init__(self, level: str) -> None:
+        self._level = level
+        self._used: set[Simulator] = set()
+        self._fixed = contextlib.ExitStack()
+
+    def simulator(self, design: Design, example: Example) -> "Simulator":
+        from bittrue.tb.simulator import Simulator
+
+        if example.writable:
+            simulator = _live_simulator(design, self._level)
+        else:
+            fixed = Simulator(design, seed=example.seed, coverage=self._level)
+            simulator = self._fixed.enter_context(fixed)
+        self._used.add(simulator)
+        return simulator
+
+    def finish(self) -> Hits:
+        hits = Hits()
+        with self._fixed:
+            for simulator in self._used:
+                # A death here costs that simulator's counts, and not the shard's findings.
+                with contextlib.suppress(ExecutionError):
+                    hits.update(simulator.take_coverage())
+        return hits

@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from bittrue.errors import ExecutionError
+from bittrue.fuzzing.rtl_coverage import RtlCoverage
 from bittrue.text import JSON_FORMAT, counted, table
 
 INTERRUPTED = 130
@@ -41,6 +42,7 @@ class FuzzReport:
     coverage: Mapping[str, Mapping[str, int]]  # by backend, the examples in each bin
     interrupted: bool
     card: str | None  # the GPU that also ran every PTX and SASS example
+    rtl_coverage: RtlCoverage | None = None
 
     @property
     def passed(self) -> bool:
@@ -77,7 +79,8 @@ class FuzzReport:
             if names
         )
         failures = (f"\n{failure}" for failure in self.failures)
-        return "\n".join([f"fuzz: {', '.join(facts)}", *table(rows, "<<>>"), *empty, *failures])
+        covered = [*empty, *([str(self.rtl_coverage)] if self.rtl_coverage else [])]
+        return "\n".join([f"fuzz: {', '.join(facts)}", *table(rows, "<<>>"), *covered, *failures])
 
     def _row(self, backend: str) -> list[str]:
         failed = any(failure.backend == backend for failure in self.failures)

@@ -14,10 +14,11 @@ from hypothesis import HealthCheck, Phase, Verbosity, given, seed, settings
 
 from bittrue.device.card import Card
 from bittrue.fuzzing import bins, interrupts
-from bittrue.fuzzing.check import Failure, as_live, check
+from bittrue.fuzzing.check import Failure, Meter, as_live, check
 from bittrue.fuzzing.example import Example, to_text
 from bittrue.fuzzing.repeatable import ignoring_imports
 from bittrue.strategies import examples
+from bittrue.tb.coverage import Hits
 
 SHRINK_SECONDS = 30
 REBUILD_EVERY = 2  # shards; one of their examples is also built as a fixed design
@@ -32,6 +33,7 @@ class Shard:
     backends: tuple[str, ...]
     device: bool = False
     seconds: float | None = None
+    coverage: str | None = None
 
     def open_card(self) -> Card | None:
         return Card() if self.device else None
@@ -51,6 +53,7 @@ class Explored:
     bins: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     failures: Counter[tuple[str, str]] = field(default_factory=Counter)  # by backend and cause
     findings: list[Finding] = field(default_factory=list)  # the first of each
+    hits: Hits = field(default_factory=Hits)
 
 
 class _Enough(BaseException):
@@ -64,6 +67,7 @@ class _Reproduced(Exception):  # noqa: N818
 def explore(shard: Shard) -> Explored:
     explored, places, started = Explored(), count(), time.monotonic()
     card = shard.open_card()
+    meter = Meter(shard.coverage) if shard.coverage else None
 
     def visit(drawn: Example) -> None:
         late = shard.seconds is not None and time.monotonic() - started > shard.seconds
@@ -75,7 +79,7 @@ def explore(shard: Shard) -> Explored:
         runs += [("rtl", drawn)] * (rebuilds and "rtl" in shard.backends)
         hit = bins.hit_by(live)
         for backend, example in runs:
-            failure, own_bins = check(example, backend, card)
+            failure, own_bins = check(example, backend, card, meter)
             if failure and interrupts.requested():  # the signal may have ended a tool
                 raise _Enough
             explored.examples[backend] += example is live
@@ -87,7 +91,11 @@ def explore(shard: Shard) -> Explored:
                     )
                 explored.failures[failure.key] += 1
 
-    _draw(shard, visit, Phase.generate)
+    try:
+        _draw(shard, visit, Phase.generate)
+    finally:
+        if meter:
+            explored.hits = meter.finish()
     return explored
 
 

@@ -38,5 +38,9 @@ def take_recorded() -> bytes:
     return ctypes.string_at(_program.bt_take_recorded(ctypes.byref(size)), size.value)
 
 
+def take_coverage(path: str) -> None:
+    _program.bt_take_coverage(path.encode())
+
+
 def take_failures() -> int:
     return int(_program.bt_take_failures())

@@ -8,9 +8,10 @@ from typing import Any
 import cocotb
 from cocotb.triggers import Timer
 
+from bittrue.tb.bench import native
 from bittrue.tb.bench.clock import FastClock, TimedClock
 from bittrue.tb.bench.kernel import KernelBench
-from bittrue.tb.messages import Alive, Job, Reply
+from bittrue.tb.messages import Alive, Job, Reply, TakeCoverage
 
 
 class Host:
@@ -19,7 +20,7 @@ class Host:
         self._reader = self._socket.makefile("rb")
         self._last_sent = time.monotonic()
 
-    def next_job(self) -> Job | None:
+    def next_job(self) -> Job | TakeCoverage | None:
         return pickle.load(self._reader) if self._reader.peek() else None
 
     def send(self, reply: Reply) -> None:
@@ -38,7 +39,10 @@ async def serve(harness: Any) -> None:
     await Timer(10, "step")  # lets the initial blocks run
     clock = (TimedClock if "--trace" in cocotb.argv else FastClock)(harness.clk, host.keep_alive)
     while job := host.next_job():
-        if job.interface == "axis":
+        if isinstance(job, TakeCoverage):
+            native.take_coverage(job.path)
+            host.send([])
+        elif job.interface == "axis":
             from bittrue.tb.bench.axis import AxisBench  # cocotbext-axi is slow to import
 
             host.send(await AxisBench(harness, clock, job).run())

@@ -1,0 +1,105 @@
+"""Verilator's line and toggle coverage of the RTL modules: asking for it, and reading it."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from bittrue import rtlgen
+
+FLAGS = {"line": ("--coverage-line",), "toggle": ("--coverage-line", "--coverage-toggle")}
+
+# Verilator says nothing of what it did not elaborate, nor of a scope that only has assignments.
+# So each module and generate block is given an empty process, whose point shows that it was there.
+_SCOPE = re.compile(r"begin : (gen_\w+)$|^(?=endmodule)", re.MULTILINE)
+_MARK = " initial begin end "
+
+
+class Point(NamedTuple):
+    """A block of statements, one arm of a condition, or a scope."""
+
+    file: str
+    line: int
+    column: int
+    what: str
+
+
+class Toggle(NamedTuple):
+    file: str
+    signal: str
+    edge: str  # which bit, and which way
+
+
+@dataclass
+class Hits:
+    """Plain data. Whatever one instance in one design has hit is hit."""
+
+    points: dict[Point, bool] = field(default_factory=dict)
+    lines: dict[Point, set[int]] = field(default_factory=dict)  # those that each point stands for
+    toggles: dict[Toggle, bool] = field(default_factory=dict)
+
+    def add_point(self, point: Point, hit: bool, lines: set[int]) -> None:
+        self.points[point] = hit or self.points.get(point, False)
+        self.lines.setdefault(point, {point.line}).update(lines)
+
+    def add_toggle(self, toggle: Toggle, hit: bool) -> None:
+        self.toggles[toggle] = hit or self.toggles.get(toggle, False)
+
+    def update(self, other: "Hits") -> None:
+        for point, hit in other.points.items():
+            self.add_point(point, hit, other.lines[point])
+        for toggle, hit in other.toggles.items():
+            self.add_toggle(toggle, hit)
+
+
+@cache
+def modules() -> dict[str, str]:
+    files = sorted((Path(rtlgen.__file__).parent / "modules").glob("*.sv"))
+    return {file.name: file.read_text(encoding="utf-8") for file in files}
+
+
+@cache
+def scopes() -> dict[tuple[str, int], Point]:
+    """Every module and generate block, by the file and line of its mark."""
+    found = {}
+    for file, text in modules().items():
+        for scope in _SCOPE.finditer(text):
+            line = text.count("\n", 0, scope.start()) + 1
+            found[file, line] = Point(file, line, 0, f"{scope[1] or 'the module'} is in no design")
+    return found
+
+
+def instrumented(sources: Mapping[str, str]) -> dict[str, str]:
+    """Every line keeps its number. The top and the harness are not measured."""
+    others = (f'coverage_off -file "{name}"\n' for name in sources if name not in modules())
+    return {"coverage.vlt": "".join(["`verilator_config\n", *others])} | {
+        name: _SCOPE.sub(rf"\g<0>{_MARK}", text) if name in modules() else text
+        for name, text in sources.items()
+    }
+
+
+def read(data: str) -> Hits:
+    """From the text of a coverage.dat."""
+    hits = Hits()
+    for keys, count in re.findall(r"^C '(.*)' (\d+)$", data, re.MULTILINE):
+        fields = dict(re.findall("\x01([^\x02]*)\x02([^\x01]*)", keys))
+        file, line, what, hit = fields["f"], int(fields["l"]), fields["o"], count != "0"
+        if file not in modules():
+            continue
+        if fields["page"].startswith("v_toggle"):
+            signal = re.sub(r"\[-?\d+\]|:.*", "", what)
+            hits.add_toggle(Toggle(file, signal, what), hit)
+        elif scope := scopes().get((file, line)):
+            hits.add_point(scope, True, set())
+        else:
+            # Verilator also lists the earlier line that declares a genvar which the block reads.
+            lines = {each for each in _numbers(fields.get("S", "")) if each > line}
+            hits.add_point(Point(file, line, int(fields["n"]), what), hit, lines)
+    return hits
+
+
+def _numbers(ranges: str) -> Iterator[int]:
+    for first, last in re.findall(r"(\d+)(?:-(\d+))?", ranges):
+        yield from range(int(first), int(last or first) + 1)
