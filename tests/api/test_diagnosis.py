@@ -9,6 +9,7 @@ import pytest
 
 import bittrue
 from bittrue import diagnosis
+from bittrue.isa import graph as gpu
 
 RNG = np.random.default_rng(0)
 X = RNG.integers(-128, 128, (3, 1, 5, 4, 4), np.int8)
@@ -139,6 +140,28 @@ def test_a_linear_layers_transposes():
     }
     for name, y in outputs.items():
         assert explained(y.clip(-128, 127).astype(np.int8), layer, x) == (name,)
+
+
+@pytest.mark.parametrize(
+    ("rule", "multiplier", "bias", "got"),
+    [
+        ("q0.31", 2**30, 1, 1),  # 0.25 goes to 0.5 and then to 1
+        ("q0.15", 2**30 - 2**14, 1, 1),  # only once the multiplier is rounded up to a half
+    ],
+)
+def test_a_rule_that_rounds_twice_is_named(rule, multiplier, bias, got):
+    layer = bittrue.Linear((1, 1), [[0]], bittrue.Requant(multiplier, 1, "single"), bias=bias)
+    assert f"rounding by rule {rule}" in explained(np.int8([[got]]), layer, np.int8([[0]]))
+
+
+def test_a_backends_mismatch_is_diagnosed(monkeypatch, tmp_path):
+    unbiased = bittrue.Conv2d(
+        X.shape[1:], W, REQUANT, padding=1, groups=2, clamp=CONV.clamp, **ZEROS
+    )
+    real = gpu.compile_layer
+    monkeypatch.setattr(gpu, "compile_layer", lambda _, *rest, **kw: real(unbiased, *rest, **kw))
+    report = bittrue.simulate(CONV, "ptx", input=X, out=tmp_path)
+    assert report.backends["ptx"].mismatch.explained_by == ("a missing bias",)
 
 
 def test_narrow_weights_are_unsigned_at_their_own_width():
