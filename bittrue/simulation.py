@@ -30,7 +30,7 @@ WAVES = "waves.fst"
 
 def simulate(
     target: Target,
-    backend: str | Sequence[str] = "all",
+    backend: str | Sequence[str] | None = None,
     *,
     input: Samples | None = None,
     expect: Samples | None = None,
@@ -46,6 +46,9 @@ def simulate(
     netlist: bool = False,
     part: str | None = None,
     rtl: files.PathLike | None = None,
+    dut: files.PathLike | Sequence[files.PathLike] | None = None,
+    top: str | None = None,
+    max_cycles: int | None = None,
     device: bool = False,
     progress: bool = False,
 ) -> Report:
@@ -53,13 +56,19 @@ def simulate(
 
     Bad arguments raise InputError; whatever goes wrong in a backend is in the report. With `out`,
     each backend's files are kept in a folder of its name there. `rtl` names a generated folder to
-    check in place of fresh RTL; nothing is written into it.
+    check in place of fresh RTL; nothing is written into it. `dut` names the sources of your
+    own design, which then is the rtl backend, and the only one unless `backend` names more.
     """
-    names = backends.select(backend)
+    own = (dut, top, max_cycles) != (None, None, None)
+    if backend is None:
+        backend = "rtl" if own else "all"
+    if own:
+        backend = ["rtl", *backends.named(backend)]
+    names, folders = backends.select(backend), {"rtl": "dut" if own else "rtl"}
     card = cards.open_card(names) if device else None
     if waves and (out is None or "rtl" not in names):
         raise InputError("waves need the rtl backend and an output folder")
-    waves_file = Path(out or "", "rtl", WAVES) if waves else None
+    waves_file = Path(out or "", folders["rtl"], WAVES) if waves else None
     settings = Settings(read_options(lanes, options), arch, seed, waves_file)
     if saved := _saved_example(target):
         if input is not None or lanes is not None or options:
@@ -75,10 +84,17 @@ def simulate(
     flags = {"input": input, "layer": layer, "match": match, "seed": seed, "lanes": lanes}
     flags["option"] = ",".join(f"{k}={v}" for k, v in (options or {}).items()).lower() or None
     flags["arch"] = None if arch == Settings.arch else arch
-    rtl_flags = {"netlist": netlist or None, "part": part, "rtl": rtl}
+    rtl_flags: dict[str, object] = {"netlist": netlist or None, "part": part, "rtl": rtl}
+    if own:
+        from bittrue.backends.own import read_dut
+
+        if lanes is not None or options or netlist or rtl is not None:
+            raise InputError("--lanes, --option, --netlist and --rtl do not apply to --dut")
+        design = read_dut(target, dut, top, max_cycles)
+        settings, rtl_flags = replace(settings, dut=design), design.flags
 
     def replayable(result: BackendResult, name: str, more: Mapping[str, object]) -> BackendResult:
-        return replace(result, replay=_command(target, {"backend": name, **flags, **more}))
+        return replace(result, replay=sim_command(target, {"backend": name, **flags, **more}))
 
     with showing(progress) as status:
         graph = load(saved.graph if saved else target, layer, match)
@@ -88,7 +104,7 @@ def simulate(
             raise InputError(inapplicable["rtl"])
         status("golden: running the model")
         golden = saved.golden if saved else stimulus.golden_tensors(graph, input, seed)
-        warnings = concerns.warnings(graph, golden)
+        warnings = [*concerns.warnings(graph, golden), *(design.rtl.warnings if own else ())]
         expected = runtime = None
         if expect is not None:
             expected = expectation.check(graph, golden, expect)
@@ -99,7 +115,7 @@ def simulate(
         results, outputs = {}, samples.outputs(graph, golden, "golden")
         settings = replace(settings, status=status)
         for name in names:
-            folder = None if out is None else Path(out, name)
+            folder = None if out is None else Path(out, folders.get(name, name))
             result, theirs = _check_backend(name, graph, golden, settings, folder)
             results[name] = replayable(result, name, rtl_flags if name == "rtl" else {})
             outputs |= theirs
@@ -232,7 +248,7 @@ def _check_backend(
     return result, samples.outputs(graph, execution.tensors, row)
 
 
-def _command(target: Target, options: Mapping[str, object]) -> str | None:
+def sim_command(target: Target, options: Mapping[str, object]) -> str | None:
     """The shell command that repeats a run, unless the run used objects that no file holds."""
     beside_python = Path(sys.executable).with_name("bittrue")
     reachable = shutil.which("bittrue") or not beside_python.exists()
@@ -240,6 +256,8 @@ def _command(target: Target, options: Mapping[str, object]) -> str | None:
     for option, value in options.items():
         if value is True:
             words.append(f"--{option}")
+        elif option == "dut" and isinstance(value, list):
+            words += ["--dut", *value]
         elif value is not None:
             words += [f"--{option}", value]
     if not all(isinstance(word, str | int | os.PathLike) for word in words):

@@ -30,6 +30,7 @@ from bittrue.golden.layers import (
     checked_clamp,
     checked_weight_bits,
 )
+from bittrue.golden.ports import Ports
 from bittrue.golden.rounding import FRACTION_BITS, SHIFTS, Requant
 
 DTYPES = ("int8", "float32", *HALVES)
@@ -72,6 +73,10 @@ class LayerFile(schema.Table, frozen=True, kw_only=True):
     rounding: str | None = None
     activation: str = "none"
     clamp: tuple[int, int] = validate.INT8
+    ports: Ports = Ports()
+
+    def __post_init__(self) -> None:
+        self.ports.check()
 
     def build(self, path: Path, match: str | None) -> Layer:
         raise NotImplementedError

@@ -8,9 +8,9 @@ from bittrue import files
 from bittrue.errors import InputError
 from bittrue.rtlgen.design import Design
 from bittrue.tb.lint import first_error
+from bittrue.tb.own import SOURCE_SUFFIXES
 
 _SLOWDOWN = 8  # how much more patience an edited design gets before it has hung
-_SOURCE_SUFFIXES = (".sv", ".v", ".svh", ".vh")
 
 
 def read_design(folder: Path, generated: Design) -> Design:
@@ -38,7 +38,7 @@ def _sources(folder: Path) -> dict[str, Path]:
     for number, line in enumerate(files.read_text(listing).splitlines(), 1):
         if not (entry := re.sub(r"(^|\s)(//|#).*", "", line).strip().strip('"')):
             continue
-        if entry[0] in "+-" or not entry.endswith(_SOURCE_SUFFIXES):
+        if entry[0] in "+-" or not entry.endswith(SOURCE_SUFFIXES):
             raise InputError(f"{listing}:{number}: expected one source file's path, not {entry!r}")
         path = Path(entry)
         outside = path.is_absolute() or ".." in path.parts

@@ -15,6 +15,7 @@ class Job:
     interface: str
     input_packets: tuple[int, ...]
     output_packets: tuple[int, ...]
+    own: bool  # a user's design, held to its protocol alone
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import find_libpython
@@ -18,6 +18,7 @@ import find_libpython
 from bittrue.errors import BittrueError, ExecutionError, ToolError
 from bittrue.tb.build import cocotb_folder
 from bittrue.tb.messages import Alive, Fault, Job, Reply, Run, TakeCoverage
+from bittrue.tb.own import link_files, working_folder
 from bittrue.tb.sources import HARNESS_TOP, write_files
 
 PATIENCE = 60.0  # seconds of silence; a working bench speaks every second
@@ -25,11 +26,20 @@ PATIENCE = 60.0  # seconds of silence; a working bench speaks every second
 
 class SimulatorProcess:
     def __init__(
-        self, executable: Path, images: Mapping[str, str], seed: int, waves: Path | None
+        self,
+        executable: Path,
+        images: Mapping[str, str],
+        seed: int,
+        waves: Path | None,
+        folders: Sequence[Path] = (),
     ) -> None:
         environment = _cocotb_environment()
         self._folder = Path(tempfile.mkdtemp(prefix="bittrue-"))
-        write_files(self._folder, images)
+        environment["COCOTB_RESULTS_FILE"] = str(self._folder / "results.xml")
+        working = working_folder(self._folder, folders)
+        working.mkdir(parents=True, exist_ok=True)
+        write_files(working, images)
+        link_files(working, folders)
         self._log = self._folder / "simulator.log"
         self._log_position = 0
         self._waves = waves
@@ -45,7 +55,7 @@ class SimulatorProcess:
             try:
                 self._process = subprocess.Popen(
                     command,
-                    cwd=self._folder,
+                    cwd=working,
                     env=environment,
                     stdin=subprocess.DEVNULL,
                     stdout=log,

@@ -13,6 +13,7 @@ from bittrue.rtlgen.design import Design
 from bittrue.tb.build import build
 from bittrue.tb.coverage import Hits, read
 from bittrue.tb.messages import Fault, Job
+from bittrue.tb.own import OwnDesign
 from bittrue.tb.process import SimulatorProcess
 
 _ASSERTION = re.compile(r"%(?:Error|Fatal): (.+?:\d+): Assertion failed in (\S+?):? (.*)")
@@ -78,14 +79,16 @@ class Simulator:
                 interface=design.interface,
                 input_packets=design.input_packets,
                 output_packets=design.output_packets,
+                own=isinstance(design, OwnDesign),
             )
         )
         log = process.new_output()
+        name = design.module if isinstance(design, OwnDesign) else design.top
         if image := _BAD_IMAGE.search(log):
             process.close()  # so that the next run is refused too
-            raise ExecutionError(f"{design.top} could not load a memory image: {image[1]}.")
+            raise ExecutionError(f"{name} could not load a memory image: {image[1]}.")
         if isinstance(reply, Fault):
-            raise ExecutionError(f"{design.top} {reply.what or _assertion(log)}, {reply.stage}.")
+            raise ExecutionError(f"{name} {reply.what or _assertion(log)}, {reply.stage}.")
         outputs = np.stack([np.frombuffer(run.output, np.int8) for run in reply])
         return RtlRun(
             outputs, tuple(run.cycles for run in reply), tuple(run.probed for run in reply)
@@ -99,8 +102,9 @@ class Simulator:
     def _live_process(self) -> SimulatorProcess:
         if not (self._process and self._process.running):
             executable = build(self._design, waves=self._waves is not None, coverage=self._coverage)
+            folders = self._design.folders if isinstance(self._design, OwnDesign) else ()
             self._process = SimulatorProcess(
-                executable, self._design.images, self._seed, self._waves
+                executable, self._design.images, self._seed, self._waves, folders
             )
         return self._process
 

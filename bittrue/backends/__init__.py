@@ -17,6 +17,7 @@ from bittrue.rtlgen.options import Options
 from bittrue.rtlgen.synth.parts import Simulation
 
 if TYPE_CHECKING:
+    from bittrue.backends.own import Dut
     from bittrue.rtlgen.design import Design
     from bittrue.tb.simulator import Simulator
 
@@ -33,6 +34,7 @@ class Settings:
     status: Status = silent
     netlist: Simulation | None = None  # run Yosys's output in place of the RTL
     edited: Path | None = None  # a generated folder to run in place of fresh RTL
+    dut: "Dut | None" = None  # the user's own design, to run in place of fresh RTL
     card: Card | None = None  # runs the kernels in place of the interpreter
     path: str | None = None  # the GPU kernel to take wherever it suits, however small the layer
     writable: bool = False  # upload the model to the general RTL design

@@ -50,6 +50,10 @@ class Hosted:
 
 
 def _create(name: str, core: Graph, settings: Settings) -> Backend:
+    if name == "rtl" and settings.dut:
+        from bittrue.backends.own import OwnBackend
+
+        return OwnBackend(core, settings.dut, settings)
     if name == "rtl":
         from bittrue.backends.rtl import RtlBackend
 

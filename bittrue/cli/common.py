@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 MODEL_OPTIONS = ("input", "seed", "layer", "match", "lanes", "options", "arch")
+DUT_OPTIONS = ("dut", "top", "max_cycles")
 
 
 def given(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
@@ -76,6 +77,13 @@ def add_rtl_options(parser: argparse.ArgumentParser) -> None:
 def add_result_options(parser: argparse.ArgumentParser, arrays: str) -> None:
     parser.add_argument("--output", type=Path, metavar="FILE.npz", help=f"write {arrays}")
     add_json_option(parser)
+
+
+def add_dut_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--dut", nargs="+", action="extend", metavar="FILE", help="check your own RTL's sources")
+    add("--top", metavar="NAME", help="its top module")
+    add("--max-cycles", type=int, metavar="N", help="for one sample, after which it has hung")
 
 
 def add_device_option(parser: argparse.ArgumentParser) -> None:

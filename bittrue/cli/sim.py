@@ -15,6 +15,7 @@ def configure(parser: ArgumentParser) -> None:
     add("--expect", metavar="FILE", help=".npy, or .npz with 'output', to match too")
     add("--against-runtime", action="store_true", help="compare with the real runtime too")
     add("--rtl", metavar="DIR", help="check this generated folder, edits and all")
+    common.add_dut_options(parser)
     add("--netlist", action="store_true", help="simulate Yosys's output, not the RTL")
     add("--part", help="the netlist's: ecp5-85k (default) or ice40-up5k")
     add("--waves", action="store_true", help="write the RTL's waves.fst")
@@ -29,7 +30,7 @@ def execute(arguments: Namespace) -> int:
     report = bittrue.simulate(
         arguments.target,
         out=arguments.out or Path("build", Path(arguments.target).stem + layer),
-        **common.given(arguments, *own, *common.MODEL_OPTIONS),
+        **common.given(arguments, *own, *common.MODEL_OPTIONS, *common.DUT_OPTIONS),
         progress=True,
     )
     common.save(arguments, report.outputs, report.to_json())

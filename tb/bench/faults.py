@@ -15,6 +15,8 @@ class FailedAssertionError(Exception):
 
 def hang(harness: Any, job: Job, how: str) -> DesignError:
     value, names = int(harness.state.value), job.state_names
+    if job.own:
+        return DesignError(f"hung: {how} (--max-cycles sets the limit)")
     if not names:
         return DesignError(f"hung: {how}")
     state = names[value] if 0 <= value < len(names) else f"{value}, which has no name"

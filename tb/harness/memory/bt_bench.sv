@@ -3,7 +3,8 @@
 //
 // Macros: BT_DESIGN is the design's module, BT_STATE (if defined) the path of its state register, and
 // BT_WRITABLE is defined if it has the upload port. BT_PROBE and BT_PROBE_LANES, if defined, are
-// the path and the width of the instance that its results pass through.
+// the path and the width of the instance that its results pass through. BT_OWN is defined for a
+// user's design, whose addresses come in full, and which gets noise for a read outside the input.
 module bt_bench #(
   parameter int unsigned XAddressBits = 1,
   parameter int unsigned YAddressBits = 1
@@ -16,11 +17,14 @@ module bt_bench #(
   logic        done         /*verilator public_flat_rd*/;
   int unsigned state        /*verilator public_flat_rd*/;
 
-  logic        [XAddressBits-1:0] x_addr;
-  logic signed [7:0]              x_dout;
-  logic        [YAddressBits-1:0] y_addr;
-  logic                           y_we;
-  logic signed [7:0]              y_din;
+`ifdef BT_OWN
+  logic [31:0] x_addr, y_addr;
+`else
+  logic [XAddressBits-1:0] x_addr;
+  logic [YAddressBits-1:0] y_addr;
+`endif
+  logic signed [7:0] x_dout, y_din;
+  logic              y_we;
 
 `ifdef BT_WRITABLE
   logic       cfg_valid;
@@ -42,11 +46,12 @@ module bt_bench #(
 `endif
 
   bt_bench_input #(.AddressBits(XAddressBits)) x (
-    .clk_i(clk), .enable_i(start && !done), .address_i(x_addr), .byte_o(x_dout)
+    .clk_i(clk), .enable_i(start && !done && 32'(x_addr) < input_bytes),
+    .address_i(XAddressBits'(x_addr)), .byte_o(x_dout)
   );
 
   bt_bench_output #(.AddressBits(YAddressBits)) y (
-    .clk_i(clk), .write_i(y_we), .address_i(y_addr), .byte_i(y_din)
+    .clk_i(clk), .write_i(y_we), .address_i(YAddressBits'(y_addr)), .byte_i(y_din)
   );
 
   bt_bench_monitor monitor (
