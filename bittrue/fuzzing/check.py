@@ -66,6 +66,12 @@ def as_live(example: Example, shard: int) -> Example:
     return replace(example, options=choices[shard % len(choices)], writable=True, seed=0)
 
 
+def as_fixed(example: Example, streaming: bool) -> Example:
+    """No writable design has AXI4-Stream ports, so they are not left to chance."""
+    ports = {"interface": "axis"} if streaming else {}
+    return replace(example, options={**example.options, **ports})
+
+
 def check(
     example: Example, backend: str, card: cards.Card | None = None, meter: "Meter | None" = None
 ) -> tuple[Failure | None, set[str]]:

@@ -42,13 +42,13 @@ class RtlCoverage:
         untoggled = defaultdict(list)
         for file, signal in sorted({each[:2] for each, hit in hits.toggles.items() if not hit}):
             untoggled[file].append(signal)
-        toggles = len(hits.toggles), sum(hits.toggles.values())
         return cls(
             len(lines),
             len(lines) - len(uncovered),
             uncovered,
             excluded,
-            *(toggles if level == "toggle" else (None, None)),
+            len(hits.toggles) if level == "toggle" else None,
+            sum(hits.toggles.values()) if level == "toggle" else None,
             dict(untoggled),
         )
 

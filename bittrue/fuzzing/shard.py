@@ -14,7 +14,7 @@ from hypothesis import HealthCheck, Phase, Verbosity, given, seed, settings
 
 from bittrue.device.card import Card
 from bittrue.fuzzing import bins, interrupts
-from bittrue.fuzzing.check import Failure, Meter, as_live, check
+from bittrue.fuzzing.check import Failure, Meter, as_fixed, as_live, check
 from bittrue.fuzzing.example import Example, to_text
 from bittrue.fuzzing.repeatable import ignoring_imports
 from bittrue.strategies import examples
@@ -22,7 +22,7 @@ from bittrue.tb.coverage import Hits
 
 SHRINK_SECONDS = 30
 REBUILD_EVERY = 2  # shards; one of their examples is also built as a fixed design
-_REBUILT = 40  # that example's place in its shard: the first few are nearly empty
+_REBUILT = 40  # that example's earliest place in its shard: the first few are nearly empty
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,15 @@ class Shard:
     device: bool = False
     seconds: float | None = None
     coverage: str | None = None
+
+    @property
+    def streaming(self) -> bool:
+        """Every other fixed design has AXI4-Stream ports and, if it can, several inputs."""
+        return self.number % (2 * REBUILD_EVERY) == 0
+
+    def suits_rebuilding(self, example: Example, place: int) -> bool:
+        wanted = place >= _REBUILT and (len(example.inputs) > 1 or not self.streaming)
+        return wanted or place == self.size - 1
 
     def open_card(self) -> Card | None:
         return Card() if self.device else None
@@ -68,15 +77,18 @@ def explore(shard: Shard) -> Explored:
     explored, places, started = Explored(), count(), time.monotonic()
     card = shard.open_card()
     meter = Meter(shard.coverage) if shard.coverage else None
+    to_rebuild = shard.number % REBUILD_EVERY == 0 and "rtl" in shard.backends
 
     def visit(drawn: Example) -> None:
+        nonlocal to_rebuild
         late = shard.seconds is not None and time.monotonic() - started > shard.seconds
         if late or interrupts.requested():
             raise _Enough
         place, live = next(places), as_live(drawn, shard.number)
         runs = [(backend, live) for backend in shard.backends]
-        rebuilds = shard.number % REBUILD_EVERY == 0 and place == min(_REBUILT, shard.size - 1)
-        runs += [("rtl", drawn)] * (rebuilds and "rtl" in shard.backends)
+        if to_rebuild and shard.suits_rebuilding(drawn, place):
+            runs.append(("rtl", as_fixed(drawn, shard.streaming)))
+            to_rebuild = False
         hit = bins.hit_by(live)
         for backend, example in runs:
             failure, own_bins = check(example, backend, card, meter)
@@ -108,7 +120,7 @@ def shrink(shard: Shard, finding: Finding) -> Finding:
         nonlocal smallest
         if next(places) < finding.place:
             return
-        example = as_live(drawn, shard.number) if finding.live else drawn
+        example = as_live(drawn, shard.number) if finding.live else as_fixed(drawn, shard.streaming)
         failure, _ = check(example, finding.failure.backend, card)
         if interrupts.requested() or time.monotonic() > deadline:
             raise _Enough
