@@ -31,6 +31,8 @@ if TYPE_CHECKING:
     from bittrue.listing.report import RunReport as RunReport
     from bittrue.listing.run import list_instructions as list_instructions
     from bittrue.listing.run import run as run
+    from bittrue.mutation.report import MutationReport as MutationReport
+    from bittrue.mutation.run import mutate as mutate
     from bittrue.report import Report as Report
     from bittrue.simulation import generate as generate
     from bittrue.simulation import simulate as simulate
@@ -64,6 +66,8 @@ else:
         "RunReport": "listing.report",
         "list_instructions": "listing.run",
         "run": "listing.run",
+        "MutationReport": "mutation.report",
+        "mutate": "mutation.run",
         "Report": "report",
         "generate": "simulation",
         "simulate": "simulation",

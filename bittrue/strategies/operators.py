@@ -14,7 +14,7 @@ from bittrue.golden.movement import Concat, Constant, Pad, Reshape, Transpose
 from bittrue.golden.reductions import ArgMax, AveragePool, MaxPool, Mean, Pool, ScaledPool
 from bittrue.golden.reference import exact_sums
 from bittrue.golden.rounding import FRACTION_BITS, Requant
-from bittrue.strategies.weighted import cases
+from bittrue.strategies.weighted import TEXTURES, cases, textured
 
 Drawn = tuple[Layer, tuple[NDArray[Any], ...]]
 
@@ -39,6 +39,19 @@ def codes(random: Generator, shape: int | Sequence[int], dtype: Any = np.int8) -
 
 def with_operands(random: Generator, layer: Layer) -> Drawn:
     return layer, tuple(codes(random, shape, layer.input_dtype) for shape in layer.input_shapes)
+
+
+def more_operands(random: Generator, operands: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
+    """Other data for the same layer: the given values reordered, or any of the textures."""
+
+    def like(x: NDArray[Any]) -> NDArray[Any]:
+        if x.dtype != np.int8:
+            return codes(random, x.shape, x.dtype)
+        if random.random() < 0.25:
+            return random.permutation(x.ravel()).reshape(x.shape)
+        return textured(random, random.choice(TEXTURES), x.shape, 8)
+
+    return [like(x) for x in operands]
 
 
 def fitted(draw: st.DrawFn, random: Generator, reach: Any) -> Requant:
@@ -95,7 +108,7 @@ def muls(draw: st.DrawFn) -> Drawn:
 def pair_lookups(draw: st.DrawFn) -> Drawn:
     random = draw(RANDOMS)
     table = codes(random, (256, 256))
-    if draw(st.booleans()):  # an addition, which can be separated into two terms
+    if random.random() < 1 / 3:  # an addition, which the RTL separates and so needs no pair table
         first, second = random.uniform(0.2, 0.7, 2)
         table = np.rint(np.add.outer(first * CODES, second * CODES)).clip(-128, 127).astype(int)
     return with_operands(random, PairLookup(broadcast_shapes(draw), table))

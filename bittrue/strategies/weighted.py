@@ -22,7 +22,8 @@ Geometry = tuple[
 Scaling = Callable[[Generator, Integers, str, bool], tuple[Requant, Integers]]
 
 _ZERO_POINTS = st.just(0) | st.integers(-40, 40) | st.sampled_from(validate.INT8)
-_TEXTURES = st.sampled_from(["uniform", "uniform", "small", "extremes", "lowest"])
+TEXTURES = ["uniform", "uniform", "small", "extremes", "lowest"]
+_TEXTURES = st.sampled_from(TEXTURES)
 
 
 @dataclass(frozen=True)
@@ -42,13 +43,13 @@ def cases(draw: st.DrawFn) -> Case:
     per_channel_zeros = st.lists(_ZERO_POINTS, min_size=channels, max_size=channels)
     build = partial(
         build,
-        _codes(random, draw(_TEXTURES), weight_shape, bits),
+        textured(random, draw(_TEXTURES), weight_shape, bits),
         weight_bits=bits,
         input_zero_point=draw(_ZERO_POINTS),
         weight_zero_point=draw(st.just(0) | _ZERO_POINTS | per_channel_zeros),
     )
     unscaled = build(Requant(0, 0))
-    x = _codes(random, draw(_TEXTURES), unscaled.input_shape, 8)
+    x = textured(random, draw(_TEXTURES), unscaled.input_shape, 8)
     sums = reference.exact_sums(unscaled, x).reshape(-1, channels)
 
     if draw(st.booleans()):  # one scale for the whole tensor
@@ -74,7 +75,7 @@ def _grazing(outputs: NDArray[np.int8]) -> tuple[int, int]:
 def inputs(shape: tuple[int, ...]) -> st.SearchStrategy[NDArray[np.int8]]:
     """int8 tensors: uniform, tiny, only the two extremes, or -128 everywhere."""
     return st.builds(
-        lambda seed, texture: _codes(np.random.default_rng(seed), texture, shape, 8),
+        lambda seed, texture: textured(np.random.default_rng(seed), texture, shape, 8),
         st.integers(0, 2**32 - 1),
         _TEXTURES,
     )
@@ -109,7 +110,9 @@ def _convolutions(draw: st.DrawFn) -> Geometry:
     return build, (groups * outputs, *kernel, inputs)
 
 
-def _codes(random: Generator, texture: str, shape: tuple[int, ...], bits: int) -> NDArray[np.int8]:
+def textured(
+    random: Generator, texture: str, shape: tuple[int, ...], bits: int
+) -> NDArray[np.int8]:
     low, high = validate.signed_range(bits)
     choices = {
         "uniform": range(low, high + 1),

@@ -1,0 +1,25 @@
+from argparse import ArgumentParser, Namespace
+
+import bittrue
+from bittrue.cli import common
+
+SUMMARY = "plant faults, and count those that fuzzing catches"
+EXAMPLE = "--backend ptx --mutants 10 --examples 50"
+
+
+def configure(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--backend", help="all (default), or some of rtl,ptx,sass,rdna,air")
+    add("--mutants", type=int, metavar="N", help="for each backend (default 20)")
+    add("--examples", type=int, metavar="N", help="in the campaign (default 600)")
+    add("--seed", type=int, metavar="N", help="chooses the faults and the examples (default 0)")
+    add("--jobs", type=int, metavar="N", help="processes on this machine (default 1)")
+    common.add_json_option(parser)
+
+
+def execute(arguments: Namespace) -> int:
+    names = ("backend", "mutants", "examples", "seed", "jobs")
+    report = bittrue.mutate(**common.given(arguments, *names), progress=True)
+    common.save(arguments, {}, report.to_json())
+    print(report)
+    return 0

@@ -1,0 +1,1 @@
+"""Planting faults one at a time, to measure what a campaign would catch."""

@@ -1,0 +1,166 @@
+"""An RTL mutant against the campaign's examples, on each design that elaborates its line."""
+
+import json
+import os
+import re
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from itertools import islice
+from pathlib import Path
+from random import Random
+from unittest import mock
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bittrue.backends.hosted import Hosted
+from bittrue.backends.rtl import RtlBackend
+from bittrue.cache import cache_root
+from bittrue.compare import first_mismatch
+from bittrue.errors import BittrueError, ExecutionError, ToolError
+from bittrue.fuzzing.check import as_live, check
+from bittrue.fuzzing.example import Example
+from bittrue.mutation import rtl_faults
+from bittrue.mutation.edits import Edit, shuffled
+from bittrue.mutation.report import Mutant
+from bittrue.mutation.stimulus import Stimulus, drawn, variety
+from bittrue.rtlgen.design import Design
+from bittrue.tb.build import build
+from bittrue.tb.simulator import RtlRun, Simulator
+from bittrue.tb.sources import write_files
+from bittrue.tb.tools import find_verilator, run_tool
+
+MOST_DESIGNS = 6  # that one mutant is built into
+_FIXED_PER_FEATURE = 2
+
+
+@dataclass
+class _Bench:
+    """One design, and the examples that run on it."""
+
+    design: Design
+    examples: list[Example]
+
+    @cached_property
+    def elaborated(self) -> set[tuple[str, int]]:
+        """The lines that are left once Verilator has applied the parameters."""
+        verilator, design = find_verilator(), self.design
+        flags = ["--json-only", "-Wno-fatal", "--Mdir", ".", "--prefix", "V", "--top", design.top]
+        with tempfile.TemporaryDirectory() as name:
+            folder = Path(name)
+            write_files(folder, design.sources)
+            command = [verilator.program, *flags, *design.sources]
+            run_tool(f"Elaborating {design.top}", command, folder / "log", verilator.environment)
+            files = json.loads((folder / "V.tree.meta.json").read_bytes())["files"]
+            tree = (folder / "V.tree.json").read_text(encoding="utf-8")
+        places = set(re.findall(r'"loc": ?"(\w+),(\d+):', tree))
+        return {(files[key]["filename"], int(line)) for key, line in places}
+
+
+class _Mutated(Simulator):
+    """Takes the designs that the backend generates, and runs them with the fault in."""
+
+    def __init__(self, design: Design, edit: Edit, seed: int) -> None:
+        sources = {**design.sources, edit.file: edit.apply(design.sources[edit.file])}
+        self.design = replace(design, sources=sources)
+        super().__init__(self.design, seed=seed)
+
+    def run(
+        self, samples: NDArray[np.int8], design: Design | None = None, stress: bool = True
+    ) -> RtlRun:
+        return super().run(samples, design and replace(design, sources=self.design.sources), stress)
+
+
+def plant(stimulus: Stimulus, count: int) -> list[Edit]:
+    """The known faults first."""
+    files = {file for bench in _benches(stimulus) for file in bench.design.sources}
+    edits = shuffled(rtl_faults.mechanical(files), Random(stimulus.seed))
+    return [*rtl_faults.known(), *islice(edits, count)][:count]
+
+
+def judge(stimulus: Stimulus, edit: Edit) -> Mutant:
+    mutant = Mutant.of("rtl", edit)
+    benches = (each for each in _benches(stimulus) if (edit.file, edit.line) in each.elaborated)
+    tried, identical = 0, 0
+    for bench in islice(benches, MOST_DESIGNS):
+        original = build(bench.design).read_bytes()
+        simulator = _Mutated(bench.design, edit, bench.examples[0].seed)
+        with _scratch_builds():
+            try:
+                same = build(simulator.design).read_bytes() == original
+            except ToolError:
+                if tried:  # it has already passed in another design
+                    continue
+                return replace(mutant, verdict="invalid", detail="it does not build")
+            identical += same
+            kill = None if same else _first_failure(bench.examples, simulator)
+        if kill:
+            place, detail = kill
+            if failure := check(bench.examples[place], "rtl")[0]:
+                raise ExecutionError(f"the RTL fails with no fault planted: {failure.detail}")
+            return replace(mutant, verdict="killed", examples=tried + place + 1, detail=detail)
+        tried += 0 if same else len(bench.examples)
+    if identical and not tried:
+        detail = f"the simulator is the same, byte for byte, in {identical} designs"
+        return replace(mutant, verdict="equivalent", detail=detail)
+    return replace(mutant, examples=tried, detail="" if tried else "no design elaborates its line")
+
+
+def _first_failure(examples: list[Example], simulator: _Mutated) -> tuple[int, str] | None:
+    try:
+        for place, example in enumerate(examples):
+            hosted = Hosted(
+                "rtl", example.graph, replace(example.settings, live=lambda _: simulator)
+            )
+            try:
+                wrong = first_mismatch(hosted.core, example.golden, hosted.run(example.golden))
+            except (BittrueError, ValueError) as error:  # the latter, if the probe lost bytes
+                return place, str(error)
+            if wrong:
+                return place, str(wrong)
+    finally:
+        simulator.__exit__()
+    return None
+
+
+@cache
+def _benches(stimulus: Stimulus) -> list[_Bench]:
+    """The writable designs, then enough fixed ones to have each feature twice."""
+    live: dict[str, _Bench] = {}
+    for shard, example in drawn(stimulus):
+        shared = as_live(example, shard)
+        if (key := str(shared.options)) not in live:
+            live[key] = _Bench(_design(shared), [])
+        live[key].examples.append(shared)
+    fixed, seen = [], Counter[str]()
+    # The most varied first: a fixed design runs only its own example.
+    for _, example in sorted(drawn(stimulus), key=lambda each: -variety(each[1])):
+        design = _design(example)
+        if any(seen[feature] < _FIXED_PER_FEATURE for feature in design.features):
+            seen.update(design.features)
+            fixed.append(_Bench(design, [example]))
+    return [*live.values(), *fixed]
+
+
+def _design(example: Example) -> Design:
+    backend = Hosted("rtl", example.graph, example.settings)._backend
+    assert isinstance(backend, RtlBackend)
+    return backend._design
+
+
+@contextmanager
+def _scratch_builds() -> Iterator[None]:
+    """A cache that shares the tools of the real one, and whose simulators and logs go with it."""
+    with tempfile.TemporaryDirectory(prefix="bittrue-mutant-") as folder:
+        for kind in cache_root().iterdir():
+            if kind.name != "rtl":
+                Path(folder, kind.name).symlink_to(kind)
+        with (
+            mock.patch.dict(os.environ, BITTRUE_CACHE=folder),
+            mock.patch.object(tempfile, "tempdir", folder),
+        ):
+            yield

@@ -1,0 +1,71 @@
+"""Plants the mutants, and hands them to workers."""
+
+import multiprocessing
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from functools import partial
+from operator import call
+
+from bittrue import backends
+from bittrue.errors import InputError, ToolError
+from bittrue.fuzzing.campaign import MAX_JOBS
+from bittrue.golden import validate
+from bittrue.mutation import rtl, streams
+from bittrue.mutation.report import Mutant, MutationReport
+from bittrue.mutation.stimulus import Stimulus
+from bittrue.progress import showing
+
+MAX_MUTANTS = 100_000
+MAX_EXAMPLES = 20_000  # each process holds them all
+
+
+def mutate(
+    backend: str | Sequence[str] = "all",
+    *,
+    mutants: int = 20,
+    examples: int = 600,
+    seed: int = 0,
+    jobs: int = 1,
+    progress: bool = False,
+) -> MutationReport:
+    """Plants `mutants` faults in each backend, one at a time, and tries a campaign on each."""
+    names = backends.select(backend)
+    if not names:
+        raise InputError("mutation needs a backend to plant faults in")
+    count = validate.integer("mutants", mutants, (1, MAX_MUTANTS))
+    stimulus = Stimulus(
+        validate.integer("seed", seed, (0, 2**63 - 1)),
+        validate.integer("examples", examples, (1, MAX_EXAMPLES)),
+    )
+    validate.integer("jobs", jobs, (1, MAX_JOBS))
+
+    started, judged = time.monotonic(), []
+    with showing(progress) as status:
+        status("drawing examples")
+        trials: list[Callable[[], Mutant]] = []
+        for name in names:
+            if name == "rtl":
+                trials += (
+                    partial(rtl.judge, stimulus, each) for each in rtl.plant(stimulus, count)
+                )
+            else:
+                trials += (partial(streams.judge, stimulus, name, n) for n in range(count))
+        for mutant in _results(trials, jobs):
+            judged.append(mutant)
+            survivors = sum(each.verdict == "survived" for each in judged)
+            status(f"{len(judged):,} of {len(trials):,} mutants, {survivors:,} survived")
+    return MutationReport(stimulus.seed, time.monotonic() - started, judged)
+
+
+def _results(trials: Sequence[Callable[[], Mutant]], jobs: int) -> Iterator[Mutant]:
+    if jobs == 1:
+        yield from map(call, trials)
+        return
+    pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"))
+    try:
+        yield from pool.map(call, trials)
+    except BrokenExecutor:
+        raise ToolError("a worker process died") from None
+    finally:
+        pool.shutdown(cancel_futures=True)
