@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from bittrue.errors import InputError as InputError
     from bittrue.errors import ToolError as ToolError
     from bittrue.fuzzing.campaign import fuzz as fuzz
+    from bittrue.fuzzing.own import fuzz_design as fuzz_design
     from bittrue.fuzzing.report import FuzzReport as FuzzReport
     from bittrue.golden.floats import FloatAdd as FloatAdd
     from bittrue.golden.floats import FloatConv2d as FloatConv2d
@@ -48,6 +49,7 @@ else:
         "ToolError": "errors",
         "FuzzReport": "fuzzing.report",
         "fuzz": "fuzzing.campaign",
+        "fuzz_design": "fuzzing.own",
         "FloatAdd": "golden.floats",
         "FloatConv2d": "golden.floats",
         "FloatLinear": "golden.floats",

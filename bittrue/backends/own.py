@@ -70,7 +70,7 @@ def weight_images(graph: Graph) -> dict[str, str]:
 
 class OwnBackend:
     def __init__(self, graph: Graph, dut: Dut, settings: Settings) -> None:
-        self._graph, self._settings = graph, settings
+        self.graph, self._settings = graph, settings
         inputs, outputs = (
             [math.prod(graph.shapes[t]) * graph.dtype(t).itemsize for t in tensors]
             for tensors in (graph.inputs, graph.outputs)
@@ -90,7 +90,7 @@ class OwnBackend:
         return Simulator(self.design, seed=self._settings.seed, waves=self._settings.waves)
 
     def run_in(self, simulator: Simulator, inputs: Tensors, stress: bool = True) -> Execution:
-        graph, design = self._graph, self.design
+        graph, design = self.graph, self.design
         given = [
             np.ascontiguousarray(inputs[t]).reshape(len(inputs[t]), -1).view(np.int8)
             ^ self._flip(t)
@@ -110,4 +110,4 @@ class OwnBackend:
 
     def _flip(self, tensor: int) -> np.int8:
         """The ports carry a uint8 tensor as it is."""
-        return np.int8(-128 if self._graph.as_stored(tensor).unsigned else 0)
+        return np.int8(-128 if self.graph.as_stored(tensor).unsigned else 0)

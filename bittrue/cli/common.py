@@ -30,11 +30,12 @@ def complain(message: str) -> None:
     print(f"bittrue: {message}", file=sys.stderr)
 
 
-def add_target_options(parser: argparse.ArgumentParser) -> None:
+def add_target_options(parser: argparse.ArgumentParser, optional: bool = False) -> None:
     add = parser.add_argument
     add(
         "target",
         metavar="TARGET",
+        nargs="?" if optional else None,
         help="a built-in (see 'bittrue list'), a .toml, .tflite or .onnx",
     )
     add("--layer", type=int, metavar="N", help="only the operator with this index in the file")

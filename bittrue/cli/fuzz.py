@@ -2,6 +2,7 @@ from argparse import ArgumentParser, Namespace
 
 import bittrue
 from bittrue.cli import common
+from bittrue.errors import InputError
 
 SUMMARY = "check backends on random small models"
 EXAMPLE = "--backend ptx,sass --examples 20"
@@ -23,13 +24,32 @@ def configure(parser: ArgumentParser) -> None:
         metavar="KIND",
         help="measure the RTL's coverage: line (default), or toggle for both",
     )
+    common.add_target_options(parser, optional=True)
+    common.add_dut_options(parser)
     common.add_device_option(parser)
     common.add_json_option(parser)
 
 
 def execute(arguments: Namespace) -> int:
+    if common.given(arguments, "target", "layer", "match", *common.DUT_OPTIONS):
+        return _fuzz_design(arguments)
     names = ("backend", "examples", "seconds", "seed", "jobs", "scheduler", "device", "out")
     report = bittrue.fuzz(**common.given(arguments, *names, "coverage"), progress=True)
     common.save(arguments, {}, report.to_json())
     print(report)
+    return report.exit_code
+
+
+def _fuzz_design(arguments: Namespace) -> int:
+    if None in (arguments.target, arguments.dut, arguments.top):
+        raise InputError("fuzzing your own design needs a TARGET, --dut and --top")
+    for name in ("backend", "jobs", "scheduler", "coverage", "device"):
+        if getattr(arguments, name) not in (None, False):
+            raise InputError(f"--{name} does not apply to --dut")
+    names = ("target", "layer", "match", "examples", "seconds", "seed", "out", *common.DUT_OPTIONS)
+    report = bittrue.fuzz_design(**common.given(arguments, *names), progress=True)
+    common.save(arguments, {}, report.to_json())
+    print(report, flush=True)
+    for warning in report.warnings:
+        common.complain(f"warning: {warning}")
     return report.exit_code

@@ -53,13 +53,7 @@ def fuzz(
     names = tuple(backends.select(backend))
     if not names:
         raise InputError("fuzzing needs a backend to hold to the golden model")
-    if examples is not None and seconds is not None:
-        raise InputError("give a number of examples or a time, not both")
-    if seconds is None:
-        total = DEFAULT_EXAMPLES if examples is None else examples
-        examples = validate.integer("examples", total, (1, 2**62))
-    elif not (isinstance(seconds, Real) and seconds > 0):
-        raise InputError(f"the time must be a positive number of seconds, not {seconds!r}")
+    examples = checked_length(examples, seconds)
     validate.integer("seed", seed, (0, 2**63 - 1))
     validate.integer("jobs", jobs, (1, MAX_JOBS))
     if coverage is not None:
@@ -88,6 +82,18 @@ def fuzz(
         card.name if card else None,
         RtlCoverage.of(campaign.hits, coverage) if coverage else None,
     )
+
+
+def checked_length(examples: int | None, seconds: float | None) -> int | None:
+    """How many examples to run, or None if time decides."""
+    if examples is not None and seconds is not None:
+        raise InputError("give a number of examples or a time, not both")
+    if seconds is None:
+        total = DEFAULT_EXAMPLES if examples is None else examples
+        examples = validate.integer("examples", total, (1, 2**62))
+    elif not (isinstance(seconds, Real) and seconds > 0):
+        raise InputError(f"the time must be a positive number of seconds, not {seconds!r}")
+    return examples
 
 
 def _shards(

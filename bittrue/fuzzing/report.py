@@ -25,9 +25,12 @@ class FailureGroup:
 
     def __str__(self) -> str:
         heading = f"{self.backend}: {self.cause} ({counted(self.count, 'example')})"
-        replay = shlex.join(["bittrue", "sim", self.file or "", "--backend", self.backend])
-        lines = [*self.detail.splitlines(), *([f"replay: {replay}"] if self.file else [])]
+        replay = self._command()
+        lines = [*self.detail.splitlines(), *([f"replay: {replay}"] if replay else [])]
         return "\n  ".join([heading, *lines])
+
+    def _command(self) -> str | None:
+        return self.file and shlex.join(["bittrue", "sim", self.file, "--backend", self.backend])
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,112 @@
+"""The public parts for your own pytest and cocotb tests. docs/own-design.md has examples."""
+
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from bittrue import expectation, files, samples, stimulus
+from bittrue.backends import Settings
+from bittrue.backends.hosted import Hosted
+from bittrue.backends.own import OwnBackend, Sources, read_dut, weight_images
+from bittrue.compare import first_mismatch
+from bittrue.golden.targets import Target, load
+from bittrue.samples import Samples
+
+__all__ = ["Bench", "Scoreboard", "drive", "write_images"]
+
+
+class Scoreboard:
+    """The golden model of a target, in the model's own layout and types."""
+
+    def __init__(self, target: Target) -> None:
+        self._graph = load(target)
+
+    def expected(self, input: Samples) -> Any:
+        """The output, or a dict of them if there are several."""
+        golden = stimulus.golden_tensors(self._graph, input, 0)
+        outputs = samples.outputs(self._graph, golden, "output")
+        return outputs.get("output", outputs)
+
+    def check(self, input: Samples, output: Samples) -> None:
+        """Raises AssertionError, with the first wrong value and a diagnosis, if any is wrong."""
+        golden = stimulus.golden_tensors(self._graph, input, 0)
+        result = expectation.check(self._graph, golden, output)
+        if not result.passed:
+            raise AssertionError(str(result.error or result.mismatch))
+
+
+class Bench:
+    """A context manager for one live simulation of your RTL, under the checks of `sim --dut`."""
+
+    def __init__(
+        self,
+        target: Target,
+        dut: Sources,
+        top: str,
+        *,
+        seed: int = 0,
+        max_cycles: int | None = None,
+    ) -> None:
+        self._graph, design = load(target), read_dut(target, dut, top, max_cycles)
+        settings = Settings(seed=seed, dut=design)
+        self._backend = OwnBackend(Hosted("rtl", self._graph, settings).core, design, settings)
+        self._simulator = self._backend.simulator()
+
+    def __enter__(self) -> Self:
+        self._simulator.__enter__()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._simulator.__exit__()
+
+    def check(self, input: Samples) -> None:
+        """Raises AssertionError for a wrong value, and ExecutionError for a broken protocol."""
+        golden = stimulus.golden_tensors(self._graph, input, 0)
+        execution = self._backend.run_in(self._simulator, golden)
+        if mismatch := first_mismatch(self._backend.graph, golden, execution):
+            raise AssertionError(str(mismatch))
+
+
+def write_images(target: Target, folder: files.PathLike) -> list[Path]:
+    """Writes the weights/*.mem that `sim --dut` offers."""
+    images = weight_images(load(target))
+    return files.write_all(Path(folder), {name: text.encode() for name, text in images.items()})
+
+
+async def drive(
+    dut: Any, input: ArrayLike, shape: tuple[int, ...], *, max_cycles: int = 1_000_000, **names: str
+) -> NDArray[np.int8]:
+    """From a cocotb test, runs one sample through the memory ports, for an output of `shape`.
+
+    You start the clock and do the reset. `names` maps ports, as in `x_addr="in_addr"`.
+    """
+    from cocotb.triggers import RisingEdge
+
+    def port(key: str) -> Any:
+        return getattr(dut, names.get(key, key))
+
+    codes = np.asarray(input).astype(np.uint8).ravel().tolist()
+    output, written = np.zeros(shape, np.uint8), np.zeros(shape, bool)
+    edge, finished = RisingEdge(port("clk")), False
+    port("start").value = 1
+    for _ in range(max_cycles):
+        await edge
+        address = port("x_addr").value
+        if address.is_resolvable and int(address) < len(codes):
+            port("x_dout").value = codes[int(address)]
+        if port("y_we").value == 1:
+            place = int(port("y_addr").value)
+            if place >= output.size:
+                raise AssertionError(f"wrote y[{place}], outside the {output.size} output bytes")
+            output.flat[place], written.flat[place] = int(port("y_din").value), True
+        if port("done").value == 1:
+            port("start").value, finished = 0, True
+        elif finished:
+            break
+    else:
+        raise AssertionError(f"done did not rise and fall within {max_cycles:,} cycles")
+    if not written.all():
+        raise AssertionError(f"never wrote y[{written.argmin()}]")
+    return output.view(np.int8)
