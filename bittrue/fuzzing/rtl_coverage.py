@@ -13,6 +13,7 @@ from bittrue.tb.coverage import Hits, Point, modules, scopes
 _UNREACHABLE = {
     r": gen_bad_\w+$": "refuses illegal parameters",
     r"^bt_test_vectors\.sv": "belongs to the standalone testbench, not to a design",
+    r"^bt_axis_framer\.sv: .*\blongest\b": "is worked out at elaboration",
     r"default: state_d =": "an unused state",
 }
 

@@ -17,6 +17,7 @@ from bittrue.fuzzing import bins, interrupts
 from bittrue.fuzzing.check import Failure, Meter, as_fixed, as_live, check
 from bittrue.fuzzing.example import Example, to_text
 from bittrue.fuzzing.repeatable import ignoring_imports
+from bittrue.golden.layers import WeightedLayer
 from bittrue.strategies import examples
 from bittrue.tb.coverage import Hits
 
@@ -41,8 +42,12 @@ class Shard:
         return self.number % (2 * REBUILD_EVERY) == 0
 
     def suits_rebuilding(self, example: Example, place: int) -> bool:
-        wanted = place >= _REBUILT and (len(example.inputs) > 1 or not self.streaming)
-        return wanted or place == self.size - 1
+        """One fixed design in four is ternary, which no writable design can be."""
+        if self.streaming:
+            wanted = len(example.inputs) > 1
+        else:
+            wanted = self.number % (4 * REBUILD_EVERY) != REBUILD_EVERY or _is_ternary(example)
+        return (wanted and place >= _REBUILT) or place == self.size - 1
 
     def open_card(self) -> Card | None:
         return Card() if self.device else None
@@ -132,6 +137,13 @@ def shrink(shard: Shard, finding: Finding) -> Finding:
     with contextlib.suppress(_Reproduced, ExceptionGroup):
         _draw(shard, visit, Phase.generate, Phase.shrink)
     return smallest
+
+
+def _is_ternary(example: Example) -> bool:
+    weighted = [layer for layer, _ in example.steps if isinstance(layer, WeightedLayer)]
+    narrow = all(each.weight_bits == 2 and not each.weight_zero_point.any() for each in weighted)
+    declined = {"fast_mac", "ternary_fast_path", "weight_bits"} & {*example.options}
+    return bool(weighted) and narrow and not declined
 
 
 def _draw(shard: Shard, visit: Callable[[Example], None], *phases: Phase) -> None:
