@@ -12,6 +12,7 @@ from bittrue.golden import seeded, validate
 from bittrue.golden.graph import Graph
 from bittrue.golden.reference import evaluate_node
 from bittrue.rtlgen.design import Design
+from bittrue.rtlgen.generate import identifier
 from bittrue.rtlgen.options import Options
 
 NAME = "bittrue.json"
@@ -50,7 +51,8 @@ def design_digest(design: Design) -> str:
 
 
 def describe(graph: Graph, options: Options, design: Design) -> bytes:
-    manifest = Manifest(FORMAT, graph.name, model_digest(graph), design_digest(design), options)
+    name = identifier(graph.name)
+    manifest = Manifest(FORMAT, name, model_digest(graph), design_digest(design), options)
     return msgspec.json.format(msgspec.json.encode(manifest)) + b"\n"
 
 

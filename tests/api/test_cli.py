@@ -21,7 +21,7 @@ LISTINGS = {"ptx": "kernel.ptx", "sass": "kernel.sass", "rdna": "kernel.s", "air
 def test_sim_passes_on_five_backends(cli, target, outputs):
     code, out, err = cli(f"sim {target} --json r.json --output y.npz")
     assert (code, err) == (0, ""), out
-    heading, _, *rows = out.splitlines()
+    heading, _, *rows = (line for line in out.splitlines() if not line.startswith("  note: "))
     assert "rounding q0.31" in heading
     assert [row.split()[:3] for row in rows] == [[b, "PASS", f"{outputs:,}"] for b in BACKENDS]
     assert len({row.index("build") for row in rows}) == 1

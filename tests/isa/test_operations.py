@@ -133,7 +133,10 @@ def test_the_judge_accepts_an_operation(name, target):
 
 def test_the_operations_above_reach_every_primitive():
     bodies = [operation_plan(name)[0].kernel.body for name in OPERATIONS]
-    assert {s.op for body in bodies for s in walk(body) if isinstance(s, Compute)} == set(Op)
+    reached = {s.op for body in bodies for s in walk(body) if isinstance(s, Compute)}
+    # test_wide_operations.py and test_float_graphs.py run the rest on every ISA.
+    rest = {Op.DOT4, Op.FLOAT_ADD, Op.FLOAT_MUL, Op.FLOAT_FMA, Op.FLOAT_MAX}
+    assert reached == set(Op) - rest
 
 
 @pytest.mark.parametrize("name", OPERATIONS)
