@@ -13,7 +13,7 @@ from bittrue.backends import Execution, Settings
 from bittrue.errors import InputError
 from bittrue.files import PathLike
 from bittrue.golden import layer_file, packing, validate
-from bittrue.golden.graph import Graph, Tensors
+from bittrue.golden.graph import Graph, Tensor, Tensors
 from bittrue.golden.layers import WeightedLayer
 from bittrue.golden.ports import Ports
 from bittrue.golden.targets import Target
@@ -56,7 +56,7 @@ def weight_images(graph: Graph) -> dict[str, str]:
     if len(layers) != 1:
         return {}
     layer, name = layers[0], re.sub(r"\W", "_", graph.name, flags=re.ASCII)
-    tables = {
+    tables: dict[str, tuple[Tensor, int]] = {
         "w": (packing.pack(layer.weights.reshape(-1), layer.weight_bits), 2),
         "b": (layer.bias, 8),
         "m0": (layer.requant.multiplier, layer.requant.fraction_bits // 4 + 1),

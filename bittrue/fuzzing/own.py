@@ -34,6 +34,7 @@ from bittrue.text import counted
 
 SHRINK_SECONDS = 30
 _STRESS_EVERY = 7  # a stressed example takes four runs; 7 visits every texture in turn
+_ENDS_CAMPAIGN = ("hung", "could not load")  # causes that are too slow to meet again and again
 _CLAMPS = ("an output on the lower clamp", "an output on the upper clamp")
 
 
@@ -95,8 +96,8 @@ def fuzz_design(
                     shown.setdefault(failure.cause, (failure.detail, path))
             deadline = time.monotonic() + (seconds or math.inf)
             for n, texture in enumerate(itertools.islice(itertools.cycle(TEXTURES), examples)):
-                hung = any(cause.startswith("hung") for cause in shown)  # each takes the limit
-                if hung or interrupts.requested() or (n and time.monotonic() > deadline):
+                stuck = any(cause.startswith(_ENDS_CAMPAIGN) for cause in shown)
+                if stuck or interrupts.requested() or (n and time.monotonic() > deadline):
                     break
                 status(f"{counted(n, 'example')}, {counted(len(shown), 'kind')} of failure")
                 codes, stress = inputs.draw(texture, seed, n), n % _STRESS_EVERY == 0
@@ -182,7 +183,7 @@ def _check(
         what = re.split(r"[,:(]", str(error).removeprefix(f"{backend.design.module} "))[0]
         return Failure("rtl", re.sub(r"(?<![\w.])-?\d+\b", "N", what).strip(), str(error))
     mismatch = first_mismatch(backend.graph, golden, execution)
-    return mismatch and Failure("rtl", "wrong values", str(mismatch))
+    return Failure("rtl", "wrong values", str(mismatch)) if mismatch else None
 
 
 def _shrunk(
