@@ -15,7 +15,7 @@ Verdict = Literal["killed", "survived", "equivalent", "invalid"]
 class Mutant:
     backend: str
     kind: str
-    file: str  # a module's, or the example whose first kernel it is
+    file: str  # a module's, or a kernel's kind and the digest of its listing
     line: int
     before: str
     after: str

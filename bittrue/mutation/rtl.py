@@ -1,9 +1,10 @@
 """An RTL mutant against the campaign's examples, on each design that elaborates its line."""
 
 import json
-import os
 import re
+import shutil
 import tempfile
+import uuid
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,16 +13,14 @@ from functools import cache, cached_property
 from itertools import islice
 from pathlib import Path
 from random import Random
-from unittest import mock
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bittrue.backends.hosted import Hosted
 from bittrue.backends.rtl import RtlBackend
-from bittrue.cache import cache_root
 from bittrue.compare import first_mismatch
-from bittrue.errors import BittrueError, ExecutionError, ToolError
+from bittrue.errors import BittrueError, ExecutionError
 from bittrue.fuzzing.check import as_live, check
 from bittrue.fuzzing.example import Example
 from bittrue.mutation import rtl_faults
@@ -30,6 +29,7 @@ from bittrue.mutation.report import Mutant
 from bittrue.mutation.stimulus import Stimulus, drawn, variety
 from bittrue.rtlgen.design import Design
 from bittrue.tb.build import build
+from bittrue.tb.lint import first_error
 from bittrue.tb.simulator import RtlRun, Simulator
 from bittrue.tb.sources import write_files
 from bittrue.tb.tools import find_verilator, run_tool
@@ -53,7 +53,7 @@ class _Bench:
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
             write_files(folder, design.sources)
-            command = [verilator.program, *flags, *design.sources]
+            command = [str(verilator.program), *flags, *design.sources]
             run_tool(f"Elaborating {design.top}", command, folder / "log", verilator.environment)
             files = json.loads((folder / "V.tree.meta.json").read_bytes())["files"]
             tree = (folder / "V.tree.json").read_text(encoding="utf-8")
@@ -65,7 +65,9 @@ class _Mutated(Simulator):
     """Takes the designs that the backend generates, and runs them with the fault in."""
 
     def __init__(self, design: Design, edit: Edit, seed: int) -> None:
-        sources = {**design.sources, edit.file: edit.apply(design.sources[edit.file])}
+        # The comment keeps the build apart from any other run's, so that it can be deleted.
+        text = f"{edit.apply(design.sources[edit.file])}// mutant {uuid.uuid4()}\n"
+        sources = {**design.sources, edit.file: text}
         self.design = replace(design, sources=sources)
         super().__init__(self.design, seed=seed)
 
@@ -89,13 +91,12 @@ def judge(stimulus: Stimulus, edit: Edit) -> Mutant:
     for bench in islice(benches, MOST_DESIGNS):
         original = build(bench.design).read_bytes()
         simulator = _Mutated(bench.design, edit, bench.examples[0].seed)
-        with _scratch_builds():
-            try:
-                same = build(simulator.design).read_bytes() == original
-            except ToolError:
-                if tried:  # it has already passed in another design
-                    continue
-                return replace(mutant, verdict="invalid", detail="it does not build")
+        if error := first_error(simulator.design):
+            if tried:  # it has already passed in another design
+                continue
+            return replace(mutant, verdict="invalid", detail=error)
+        with _built(simulator.design) as executable:
+            same = executable.read_bytes() == original
             identical += same
             kill = None if same else _first_failure(bench.examples, simulator)
         if kill:
@@ -153,14 +154,11 @@ def _design(example: Example) -> Design:
 
 
 @contextmanager
-def _scratch_builds() -> Iterator[None]:
-    """A cache that shares the tools of the real one, and whose simulators and logs go with it."""
-    with tempfile.TemporaryDirectory(prefix="bittrue-mutant-") as folder:
-        for kind in cache_root().iterdir():
-            if kind.name != "rtl":
-                Path(folder, kind.name).symlink_to(kind)
-        with (
-            mock.patch.dict(os.environ, BITTRUE_CACHE=folder),
-            mock.patch.object(tempfile, "tempdir", folder),
-        ):
-            yield
+def _built(design: Design) -> Iterator[Path]:
+    """A mutant's simulator, which leaves the cache again."""
+    executable = build(design)
+    try:
+        yield executable
+    finally:
+        shutil.rmtree(executable.parent)
+        executable.parent.with_suffix(".lock").unlink(missing_ok=True)

@@ -12,6 +12,7 @@ from bittrue.errors import InputError, ToolError
 from bittrue.fuzzing.campaign import MAX_JOBS
 from bittrue.golden import validate
 from bittrue.mutation import rtl, streams
+from bittrue.mutation.equivalents import explained
 from bittrue.mutation.report import Mutant, MutationReport
 from bittrue.mutation.stimulus import Stimulus
 from bittrue.progress import showing
@@ -52,7 +53,7 @@ def mutate(
             else:
                 trials += (partial(streams.judge, stimulus, name, n) for n in range(count))
         for mutant in _results(trials, jobs):
-            judged.append(mutant)
+            judged.append(explained(mutant))
             survivors = sum(each.verdict == "survived" for each in judged)
             status(f"{len(judged):,} of {len(trials):,} mutants, {survivors:,} survived")
     return MutationReport(stimulus.seed, time.monotonic() - started, judged)

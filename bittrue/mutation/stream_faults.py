@@ -22,14 +22,14 @@ _SYNTAX = {
     "ptx": _Syntax(
         r"^(?!\t[@a-z]).*",
         r"%r\d+",
-        _words("add sub", "min max", "shl.b32 shr.u32", "and or", "xor or", "lo hi", "s8 u8")
-        + _words("lt ge", "gt le", "eq ne"),
+        _words("add sub", "min max", "shl.b32 shr.u32", "and or", "xor or", "lo hi")
+        + _words("lt ge", "gt le", "eq ne", "ld.global.s8 ld.global.u8"),
     ),
     "sass": _Syntax(
         r"^(?! +\[).*|^ +\[.*?\] +|EXIT ;\n\.\w+:\n.*BRA.*|.*NOP.*",  # a trap and padding end it
         r"\bR\d+\b",
         [
-            *_words("LT GE", "GT LE", "EQ NE", "S8 U8", "AND OR"),
+            *_words("LT GE", "GT LE", "EQ NE", "LDG.E.S8 LDG.E.U8", "AND OR"),
             *swaps("IADD3 IMAD", around="{}(?= )"),
             (r"IMAD\.HI(\.U32)?", "IMAD"),
             (r"SHF\.L\.", "SHF.R."),

@@ -8,6 +8,7 @@ from random import Random
 import numpy as np
 
 from bittrue.backends.gpu import _buffers
+from bittrue.cache import digest
 from bittrue.errors import ExecutionError, InputError
 from bittrue.fuzzing.example import Example
 from bittrue.golden import reference
@@ -20,7 +21,6 @@ from bittrue.mutation.stimulus import Stimulus, drawn, variety
 from bittrue.sim.run import Kernel, load
 from bittrue.strategies.operators import more_operands
 
-SAMPLES = 64
 _LEAST_VALUES = 8  # a layer whose output hardly varies leaves most of its kernel with nothing to do
 
 
@@ -29,7 +29,7 @@ def judge(stimulus: Stimulus, isa: str, number: int) -> Mutant:
     place, example = random.choice(_candidates(stimulus))
     layer = example.steps[0][0]
     program = compile_layer(layer, isa, example.arch, prefer=example.path)
-    file = f"example {place} ({layer.kind}, {program.path})"
+    file = f"{layer.kind}-{digest(program.text)[:8]}"
     edit = next(shuffled(stream_faults.mechanical(isa, file, program.text), random))
     mutant = Mutant.of(isa, edit)
     try:
@@ -40,14 +40,15 @@ def judge(stimulus: Stimulus, isa: str, number: int) -> Mutant:
         return replace(mutant, verdict="killed", examples=1, detail=str(error))
 
     data = np.random.default_rng(random.getrandbits(32))
-    for tried in range(1, SAMPLES + 1):
+    for tried in range(1, stimulus.examples + 1):
         operands = example.inputs if tried == 1 else more_operands(data, example.inputs)
         expected = reference.evaluate(layer, *operands)
         if detail := _fault(kernel, program, operands, expected):
             if own := _fault(load(program.text, isa, program.launch), program, operands, expected):
                 raise ExecutionError(f"{isa} fails {file} with no fault planted: {own}")
             return replace(mutant, verdict="killed", examples=tried, detail=detail)
-    return replace(mutant, examples=SAMPLES)
+    origin = f"the {program.path} kernel of example {place}'s first layer"
+    return replace(mutant, examples=stimulus.examples, detail=origin)
 
 
 def _fault(
