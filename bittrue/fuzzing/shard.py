@@ -10,15 +10,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from itertools import count
 
-from hypothesis import HealthCheck, Phase, Verbosity, given, seed, settings
-
 from bittrue.device.card import Card
 from bittrue.fuzzing import bins, interrupts
 from bittrue.fuzzing.check import Failure, Meter, as_fixed, as_live, check
 from bittrue.fuzzing.example import Example, to_text
-from bittrue.fuzzing.repeatable import ignoring_imports
 from bittrue.golden.layers import WeightedLayer
-from bittrue.strategies import examples
 from bittrue.tb.coverage import Hits
 
 SHRINK_SECONDS = 30
@@ -109,7 +105,7 @@ def explore(shard: Shard) -> Explored:
                 explored.failures[failure.key] += 1
 
     try:
-        _draw(shard, visit, Phase.generate)
+        draw(shard, visit)
     finally:
         if meter:
             explored.hits = meter.finish()
@@ -135,7 +131,7 @@ def shrink(shard: Shard, finding: Finding) -> Finding:
 
     # A failure that comes and goes makes Hypothesis raise a group; what was found still stands.
     with contextlib.suppress(_Reproduced, ExceptionGroup):
-        _draw(shard, visit, Phase.generate, Phase.shrink)
+        draw(shard, visit, shrinking=True)
     return smallest
 
 
@@ -146,11 +142,17 @@ def _is_ternary(example: Example) -> bool:
     return bool(weighted) and narrow and not declined
 
 
-def _draw(shard: Shard, visit: Callable[[Example], None], *phases: Phase) -> None:
+def draw(shard: Shard, visit: Callable[[Example], None], shrinking: bool = False) -> None:
+    # Hypothesis is slow to import, and only a process that draws needs it.
+    from hypothesis import HealthCheck, Phase, Verbosity, given, seed, settings
+
+    from bittrue.fuzzing.repeatable import ignoring_imports
+    from bittrue.strategies import examples
+
     @seed(f"{shard.seed}:{shard.number}")
     @settings(
         max_examples=shard.size,
-        phases=phases,
+        phases=[Phase.generate, *[Phase.shrink] * shrinking],
         database=None,
         deadline=None,
         derandomize=False,

@@ -4,11 +4,9 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
-from hypothesis import Phase
-
 from bittrue.fuzzing.campaign import SHARD_SIZE
 from bittrue.fuzzing.example import Example
-from bittrue.fuzzing.shard import Shard, _draw
+from bittrue.fuzzing.shard import Shard, draw
 
 
 @dataclass(frozen=True)
@@ -24,7 +22,7 @@ def drawn(stimulus: Stimulus) -> list[tuple[int, Example]]:
     for number, start in enumerate(range(0, stimulus.examples, SHARD_SIZE)):
         found: list[Example] = []
         size = min(stimulus.examples - start, SHARD_SIZE)
-        _draw(Shard(stimulus.seed, number, size, ()), found.append, Phase.generate)
+        draw(Shard(stimulus.seed, number, size, ()), found.append)
         examples += [(number, example) for example in found]
     return examples
 

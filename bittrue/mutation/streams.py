@@ -19,12 +19,13 @@ from bittrue.mutation.edits import shuffled
 from bittrue.mutation.report import Mutant
 from bittrue.mutation.stimulus import Stimulus, drawn, variety
 from bittrue.sim.run import Kernel, load
-from bittrue.strategies.operators import more_operands
 
 _LEAST_VALUES = 8  # a layer whose output hardly varies leaves most of its kernel with nothing to do
 
 
 def judge(stimulus: Stimulus, isa: str, number: int) -> Mutant:
+    from bittrue.strategies.operators import more_operands  # Hypothesis is slow to import
+
     random = Random(f"{stimulus.seed}:{isa}:{number}")
     place, example = random.choice(_candidates(stimulus))
     layer = example.steps[0][0]
