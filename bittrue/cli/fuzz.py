@@ -36,7 +36,9 @@ def execute(arguments: Namespace) -> int:
     names = ("backend", "examples", "seconds", "seed", "jobs", "scheduler", "device", "out")
     report = bittrue.fuzz(**common.given(arguments, *names, "coverage"), progress=True)
     common.save(arguments, {}, report.to_json())
-    print(report)
+    print(report, flush=True)
+    if report.error:
+        common.complain(report.error)
     return report.exit_code
 
 

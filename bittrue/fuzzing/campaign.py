@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from dataclasses import replace
 from itertools import count
 from numbers import Real
@@ -13,7 +13,7 @@ from typing import Any
 from bittrue import backends, files, schema
 from bittrue.cache import digest
 from bittrue.device.card import Card, open_card
-from bittrue.errors import InputError, ToolError
+from bittrue.errors import InputError
 from bittrue.fuzzing import bins, example, interrupts
 from bittrue.fuzzing.check import Failure, backend_bins, check
 from bittrue.fuzzing.report import FailureGroup, FuzzReport
@@ -28,6 +28,7 @@ from bittrue.text import counted
 DEFAULT_EXAMPLES = 200
 SHARD_SIZE = 200
 MAX_JOBS = 1024
+_SAVED = f".case{example.SUFFIX}"  # so that other files may share the folder
 
 Key = tuple[str, str]  # a backend and a cause
 
@@ -69,7 +70,7 @@ def fuzz(
         with workers(jobs, scheduler) as (executor, room):
             shards = _shards(seed, names, device, examples, seconds)
             measured = (replace(shard, coverage=coverage) for shard in shards)
-            campaign.run(measured, executor, room, status)
+            campaign.run(measured, executor, room, status, here=jobs == 1 and not scheduler)
         interrupted = interrupts.requested()
     return FuzzReport(
         seed,
@@ -81,6 +82,7 @@ def fuzz(
         interrupted,
         card.name if card else None,
         RtlCoverage.of(campaign.hits, coverage) if coverage else None,
+        campaign.error,
     )
 
 
@@ -113,13 +115,14 @@ class _Campaign:
     def __init__(self, names: tuple[str, ...], card: Card | None, folder: Path | None) -> None:
         self.examples: Counter[str] = Counter()
         self.hits = Hits()
+        self.error: str | None = None  # what ended it early
         self._names, self._card, self._folder = names, card, folder
         self._bins = {name: Counter[str]() for name in names}
         self._counts: Counter[Key] = Counter()
         self._shown: dict[Key, tuple[Failure, Path | None]] = {}
 
     def replay_saved(self, status: Status) -> int:
-        paths = sorted(self._folder.glob(f"*{example.SUFFIX}")) if self._folder else []
+        paths = sorted(self._folder.glob(f"*{_SAVED}")) if self._folder else []
         for path in paths:
             status(f"trying {path.name}")
             saved = example.read(path)
@@ -130,26 +133,42 @@ class _Campaign:
         return len(paths)
 
     def run(
-        self, shards: Iterator[Shard], executor: Executor, room: Callable[[], int], status: Status
+        self,
+        shards: Iterator[Shard],
+        executor: Executor,
+        room: Callable[[], int],
+        status: Status,
+        here: bool,
     ) -> None:
+        """`here` says that shards run in this process, and so can report each example."""
+
+        def show(more: int = 0) -> None:
+            done = min(self.examples[name] for name in self._names) + more
+            status(f"{counted(done, 'example')}, {counted(len(self._shown), 'kind')} of failure")
+
         running: dict[Future[Any], Shard] = {}
         while True:
-            done = min(self.examples[name] for name in self._names)
-            status(f"{counted(done, 'example')}, {counted(len(self._shown), 'kind')} of failure")
-            while len(running) < room() and not interrupts.requested():
+            show()
+            while len(running) < room() and not self._ending:
                 if (shard := next(shards, None)) is None:
                     break
-                running[executor.submit(explore, shard)] = shard
+                running[executor.submit(explore, shard, show if here else None)] = shard
             if not running:
                 return
             for future in wait(running, timeout=1, return_when=FIRST_COMPLETED).done:
-                shard, result = running.pop(future), _result(future)
-                if isinstance(result, Finding):
+                shard = running.pop(future)
+                if error := future.exception():
+                    self.error = self.error or f"the worker on shard {shard.number} died: {error!r}"
+                elif isinstance(result := future.result(), Finding):
                     self._save(result)
-                    continue
-                for finding in self._absorb(result):
-                    if not interrupts.requested():
-                        running[executor.submit(shrink, shard, finding)] = shard
+                else:
+                    for finding in self._absorb(result):
+                        if not self._ending:
+                            running[executor.submit(shrink, shard, finding)] = shard
+
+    @property
+    def _ending(self) -> bool:
+        return interrupts.requested() or self.error is not None
 
     def groups(self) -> list[FailureGroup]:
         return [
@@ -165,6 +184,7 @@ class _Campaign:
         self.examples.update(explored.examples)
         self._counts.update(explored.failures)
         self.hits.update(explored.hits)
+        self.error = self.error or explored.error
         for name, counts in explored.bins.items():
             self._bins[name].update(counts)
         new = [finding for finding in explored.findings if finding.failure.key not in self._shown]
@@ -177,14 +197,7 @@ class _Campaign:
         failure, path = finding.failure, None
         if self._folder:
             _, path = self._shown.get(failure.key, (None, None))
-            name = f"{failure.backend}-{digest(finding.text)[:8]}{example.SUFFIX}"
+            name = f"{failure.backend}-{digest(finding.text)[:8]}{_SAVED}"
             path = path or self._folder / name
             files.write(path, finding.text.encode())
         self._shown[failure.key] = failure, path
-
-
-def _result(future: Future[Any]) -> Any:
-    try:
-        return future.result()
-    except BrokenExecutor:
-        raise ToolError("a worker process died; the findings so far are saved") from None

@@ -25,6 +25,7 @@ _LIVE: dict[str | None, list[dict[str, object]]] = {
     "float32": [{"lanes": 7, "requantisers": 4}],
     "float64": [{"lanes": 4, "in_lanes": 2, "requantisers": 1}],
 }
+_REJECTED = "Verilating"  # how the error starts when the generated design is at fault
 _SWITCHES = ("fast_mac", "ternary", "shared_requant", "has_clamp")
 _BINS = {
     "rtl": [
@@ -91,9 +92,9 @@ def _run(example: Example, backend: str, settings: Settings) -> tuple[Failure | 
         hosted = Hosted(backend, example.graph, settings)
         execution = hosted.run(example.golden)
         mismatch = first_mismatch(hosted.core, example.golden, execution)
-    except ToolError:
-        raise
     except Exception as error:
+        if isinstance(error, ToolError) and not str(error).startswith(_REJECTED):
+            raise
         cause = re.sub(r"\(.*?\)|-?\b(0x)?\d[\d,a-f]*", "", str(error).partition("\n")[0])
         summary = " ".join(cause.replace(":", " ").split()[:12])
         return Failure(backend, f"{type(error).__name__}, {summary}", str(error)), set()

@@ -167,6 +167,10 @@ def from_text(text: str) -> Example:
         for x in saved.inputs
     ]
     steps = [(_layer(layer), layer.reads) for layer in saved.layers]
+    dtypes = [*(x.dtype for x in inputs), *(layer.output_dtype for layer, _ in steps)]
+    for layer, reads in steps:
+        if any(dtypes[n] != layer.input_dtype for n in reads if 0 <= n < len(dtypes)):
+            raise InputError(f"a {layer.kind} layer reads a tensor that is not {layer.input_dtype}")
     return Example(steps, inputs, saved.options, saved.writable, saved.arch, saved.path, saved.seed)
 
 

@@ -81,7 +81,9 @@ def fuzz_design(
     shown: dict[str, tuple[str, Path | None]] = {}
 
     def keep(failure: Failure, codes: Codes, remark: str = "") -> None:
-        path = None if out is None else Path(out, f"{stem}-{digest(failure.cause)[:8]}.npz")
+        """A shrunk input takes the place of the one that it came from, and of no other."""
+        path = None if out is None else Path(out, f"{stem}-{digest(codes.tobytes())[:8]}.npz")
+        _, path = shown.get(failure.cause, ("", path))
         if path:
             files.write(path, inputs.npz(codes))
         shown[failure.cause] = f"{failure.detail}\n{inputs.describe(codes)}{remark}", path

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from bittrue.errors import ExecutionError
+from bittrue.errors import ExecutionError, ToolError
 from bittrue.fuzzing.rtl_coverage import RtlCoverage
 from bittrue.text import JSON_FORMAT, counted, table
 
@@ -46,13 +46,16 @@ class FuzzReport:
     interrupted: bool
     card: str | None  # the GPU that also ran every PTX and SASS example
     rtl_coverage: RtlCoverage | None = None
+    error: str | None = None  # a tool or a worker failed, and that ended the campaign
 
     @property
     def passed(self) -> bool:
-        return not self.failures and all(self.examples.values())
+        return not (self.failures or self.error) and all(self.examples.values())
 
     @property
     def exit_code(self) -> int:
+        if self.error and not self.failures:
+            return ToolError.exit_code
         if self.interrupted and not self.failures:
             return INTERRUPTED
         return 0 if self.passed else ExecutionError.exit_code
@@ -74,7 +77,11 @@ class FuzzReport:
     def __str__(self) -> str:
         facts = [f"seed {self.seed}", f"{self.seconds:.1f} s"]
         facts += [f"{counted(self.replayed, 'saved example')} tried first"] * (self.replayed > 0)
-        facts += [f"also on {self.card}"] * bool(self.card) + ["interrupted"] * self.interrupted
+        facts += (
+            [f"also on {self.card}"] * bool(self.card)
+            + ["interrupted"] * self.interrupted
+            + ["ended early"] * bool(self.error)
+        )
         rows = [["backend", "verdict", "examples", "bins hit"], *map(self._row, self.examples)]
         empty = (
             textwrap.fill(f"{backend} missed: {', '.join(names)}", 100, subsequent_indent="  ")

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 
 from bittrue.device.card import Card
+from bittrue.errors import ToolError
 from bittrue.fuzzing import bins, interrupts
 from bittrue.fuzzing.check import Failure, Meter, as_fixed, as_live, check
 from bittrue.fuzzing.example import Example, to_text
@@ -64,6 +65,7 @@ class Explored:
     failures: Counter[tuple[str, str]] = field(default_factory=Counter)  # by backend and cause
     findings: list[Finding] = field(default_factory=list)  # the first of each
     hits: Hits = field(default_factory=Hits)
+    error: str | None = None  # of a tool, which ended the shard early
 
 
 class _Enough(BaseException):
@@ -74,7 +76,8 @@ class _Reproduced(Exception):  # noqa: N818
     pass
 
 
-def explore(shard: Shard) -> Explored:
+def explore(shard: Shard, tick: Callable[[int], None] | None = None) -> Explored:
+    """`tick` is told how many examples are done."""
     explored, places, started = Explored(), count(), time.monotonic()
     card = shard.open_card()
     meter = Meter(shard.coverage) if shard.coverage else None
@@ -90,9 +93,15 @@ def explore(shard: Shard) -> Explored:
         if to_rebuild and shard.suits_rebuilding(drawn, place):
             runs.append(("rtl", as_fixed(drawn, shard.streaming)))
             to_rebuild = False
+        if tick:
+            tick(place)
         hit = bins.hit_by(live)
         for backend, example in runs:
-            failure, own_bins = check(example, backend, card, meter)
+            try:
+                failure, own_bins = check(example, backend, card, meter)
+            except ToolError as error:
+                explored.error = None if interrupts.requested() else str(error)
+                raise _Enough from None
             if failure and interrupts.requested():  # the signal may have ended a tool
                 raise _Enough
             explored.examples[backend] += example is live
@@ -122,7 +131,10 @@ def shrink(shard: Shard, finding: Finding) -> Finding:
         if next(places) < finding.place:
             return
         example = as_live(drawn, shard.number) if finding.live else as_fixed(drawn, shard.streaming)
-        failure, _ = check(example, finding.failure.backend, card)
+        try:
+            failure, _ = check(example, finding.failure.backend, card)
+        except ToolError:
+            raise _Enough from None
         if interrupts.requested() or time.monotonic() > deadline:
             raise _Enough
         if failure and failure.key == finding.failure.key:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
+
 from bittrue.fuzzing.campaign import SHARD_SIZE
 from bittrue.fuzzing.example import Example
 from bittrue.fuzzing.shard import Shard, draw

@@ -31,14 +31,15 @@ def faulty(monkeypatch):
 
 
 def test_every_backend_runs_every_example(tmp_path):
-    arguments = ["fuzz", "--examples=25", f"--out={tmp_path}", f"--json={tmp_path}/report"]
+    arguments = ["fuzz", "--examples=25", f"--out={tmp_path}", f"--json={tmp_path}/report.json"]
     assert main(arguments) == 0
-    report = json.loads((tmp_path / "report").read_text())
+    report = json.loads((tmp_path / "report.json").read_text())
     assert report["passed"]
     assert report["examples"] == dict.fromkeys(("rtl", "ptx", "sass", "rdna", "air"), 25)
     assert (report["coverage"]["rtl"]["writable"], report["coverage"]["rtl"]["fixed"]) == (25, 1)
     empty = [name for name, count in report["coverage"]["air"].items() if not count]
     assert report["empty_bins"]["air"] == empty != []
+    assert bittrue.fuzz("ptx", examples=1, out=tmp_path).replayed == 0
 
 
 def test_failures_are_grouped_shrunk_saved_replayed_and_tried_first(faulty, tmp_path):
@@ -76,6 +77,21 @@ def test_a_simulator_that_dies_is_a_finding_and_is_restarted(monkeypatch):
     (failure,) = report.failures
     assert (failure.count, report.examples["rtl"]) == (1, 8)
     assert "simulator died" in failure.cause
+
+
+def test_a_broken_tool_ends_the_campaign_and_loses_no_finding(monkeypatch, tmp_path):
+    outcomes = iter([(check.Failure("ptx", "planted", ""), set())])
+
+    def failing_then_broken(*_):
+        for outcome in outcomes:
+            return outcome
+        raise bittrue.ToolError("the compiler is gone")
+
+    monkeypatch.setattr(shard, "check", failing_then_broken)
+    report = bittrue.fuzz("ptx", examples=500, out=tmp_path)
+    assert (report.error, report.exit_code) == ("the compiler is gone", 1)
+    assert [str(path) for path in tmp_path.iterdir()] == [report.failures[0].file]
+    assert bittrue.fuzz("ptx", examples=500).exit_code == 3
 
 
 def test_jobs_change_nothing_but_the_time(monkeypatch):

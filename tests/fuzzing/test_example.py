@@ -60,6 +60,7 @@ def test_format_1_opens_as_people_save_it(tmp_path):
         ('"fill"', '"full"', "a pad layer has the wrong arguments"),
         ('"reads": [1]', '"reads": [5]', "reads tensor 5, which nothing before it writes"),
         ("[[10, 20]]", "[[10, 200]]", "is 200, outside -128 to 127"),
+        ('"int8"', '"int32"', "reads a tensor that is not int8"),
         ('"lanes": 1', '"lanes": 0', "lanes is 0"),
     ],
 )
