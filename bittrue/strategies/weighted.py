@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from bittrue.golden import reference, validate
 from bittrue.golden.layers import WEIGHT_BITS, Conv2d, Linear, WeightedLayer
-from bittrue.golden.rounding import FRACTION_BITS, SHIFTS, Requant
+from bittrue.golden.rounding import FLOAT_RULES, FRACTION_BITS, SHIFTS, Requant
 
 Integers = NDArray[np.int64]
 Build = Callable[..., WeightedLayer]
@@ -133,16 +133,33 @@ def _fitted(random: Generator, sums: Integers, rule: str, biased: bool) -> tuple
     """Scales, above 1 for small sums, that spread the outputs over most of int8."""
     bias, reach = _centred(sums, biased)
     scale = random.uniform(30, 110, reach.shape) / reach
-    return Requant.from_scale(scale, rule), bias + random.integers(-reach // 2, reach // 2 + 1)
+    bias += random.integers(-reach // 2, reach // 2 + 1)
+    if rule in FLOAT_RULES:  # one product of each column within a last place of a tie
+        furthest = np.maximum(np.abs(sums + bias * biased).max(axis=0), 1)
+        scale = (np.floor(furthest * scale) + 0.5) / furthest
+    return Requant.from_scale(scale, rule), bias
 
 
 def _ties(random: Generator, sums: Integers, rule: str, biased: bool) -> tuple[Requant, Integers]:
     """Scales of 2**-n, and biases that put one sum of each column on or beside a rounding tie."""
+    if biased and rule == "float32" and random.random() < 0.5:
+        return _conversion_ties(random, sums)
     _, reach = _centred(sums, biased)
     shift = np.maximum(np.log2(reach).astype(np.int64) - 6, 0)
     tie = (2 * random.integers(-20, 20, reach.shape) + 1) << shift
     bias = tie + random.integers(-2, 2, reach.shape) - random.choice(sums)
     return Requant(1 << FRACTION_BITS[rule] - 1, shift, rule), bias
+
+
+def _conversion_ties(random: Generator, sums: Integers) -> tuple[Requant, Integers]:
+    """Sums halfway between two float32s, of which the even one is itself a rounding tie."""
+    shift = random.integers(21, 25, sums.shape[1])
+    tie = (2 * random.integers(8, 50, shift.shape) + 1) << shift
+    half_ulp = 1 << np.log2(tie).astype(np.int64) - 24
+    # The tie goes to the even code, so only the neighbour on the other side gives another output.
+    aimed = tie + np.where(tie >> shift + 1 & 1, -half_ulp, half_ulp)
+    bias = aimed * random.choice([-1, 1], shift.shape) - random.choice(sums)
+    return Requant(1 << FRACTION_BITS["float32"] - 1, shift, "float32"), bias
 
 
 def _large(random: Generator, sums: Integers, rule: str, biased: bool) -> tuple[Requant, Integers]:
