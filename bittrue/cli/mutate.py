@@ -11,7 +11,13 @@ def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--backend", help="all (default), or some of rtl,ptx,sass,rdna,air")
     add("--mutants", type=int, metavar="N", help="for each backend (default 20)")
-    add("--examples", type=int, metavar="N", help="in the campaign (default 600)")
+    add(
+        "--examples",
+        type=int,
+        metavar="N",
+        help="in the campaign (default 600). Unlike in fuzz, a GPU kernel (only of a layer with "
+        "varied outputs) gets up to this many inputs, and the RTL meets more fixed designs",
+    )
     add("--seed", type=int, metavar="N", help="chooses the faults and the examples (default 0)")
     add("--jobs", type=int, metavar="N", help="processes on this machine (default 1)")
     common.add_json_option(parser)

@@ -21,7 +21,7 @@ from bittrue.backends.hosted import Hosted
 from bittrue.backends.rtl import RtlBackend
 from bittrue.compare import first_mismatch
 from bittrue.errors import BittrueError, ExecutionError
-from bittrue.fuzzing.check import as_live, check
+from bittrue.fuzzing.check import as_fixed, as_live, check
 from bittrue.fuzzing.example import Example
 from bittrue.mutation import rtl_faults
 from bittrue.mutation.edits import Edit, shuffled
@@ -33,6 +33,7 @@ from bittrue.tb.lint import first_error
 from bittrue.tb.simulator import RtlRun, Simulator
 from bittrue.tb.sources import write_files
 from bittrue.tb.tools import find_verilator, run_tool
+from bittrue.text import counted
 
 MOST_DESIGNS = 6  # that one mutant is built into
 _FIXED_PER_FEATURE = 2
@@ -87,17 +88,17 @@ def plant(stimulus: Stimulus, count: int) -> list[Edit]:
 def judge(stimulus: Stimulus, edit: Edit) -> Mutant:
     mutant = Mutant.of("rtl", edit)
     benches = (each for each in _benches(stimulus) if (edit.file, edit.line) in each.elaborated)
-    tried, identical = 0, 0
+    tried, built, identical = 0, 0, 0
     for bench in islice(benches, MOST_DESIGNS):
         original = build(bench.design).read_bytes()
         simulator = _Mutated(bench.design, edit, bench.examples[0].seed)
         if error := first_error(simulator.design):
-            if tried:  # it has already passed in another design
+            if built:  # it has already passed in another design
                 continue
             return replace(mutant, verdict="invalid", detail=error)
         with _built(simulator.design) as executable:
             same = executable.read_bytes() == original
-            identical += same
+            built, identical = built + 1, identical + same
             kill = None if same else _first_failure(bench.examples, simulator)
         if kill:
             place, detail = kill
@@ -105,10 +106,9 @@ def judge(stimulus: Stimulus, edit: Edit) -> Mutant:
                 raise ExecutionError(f"the RTL fails with no fault planted: {failure.detail}")
             return replace(mutant, verdict="killed", examples=tried + place + 1, detail=detail)
         tried += 0 if same else len(bench.examples)
-    if identical and not tried:
-        detail = f"the simulator is the same, byte for byte, in {identical} designs"
-        return replace(mutant, verdict="equivalent", detail=detail)
-    return replace(mutant, examples=tried, detail="" if tried else "no design elaborates its line")
+    # An identical simulator shows no equivalence, as other parameters may tell the two apart.
+    detail = f"built into {counted(built, 'design')}, and {identical} came out identical"
+    return replace(mutant, examples=tried, detail=detail)
 
 
 def _first_failure(examples: list[Example], simulator: _Mutated) -> tuple[int, str] | None:
@@ -130,21 +130,24 @@ def _first_failure(examples: list[Example], simulator: _Mutated) -> tuple[int, s
 
 @cache
 def _benches(stimulus: Stimulus) -> list[_Bench]:
-    """The writable designs, then enough fixed ones to have each feature twice."""
+    """The writable designs, fixed ones with each feature twice, and streams of several inputs."""
     live: dict[str, _Bench] = {}
     for shard, example in drawn(stimulus):
         shared = as_live(example, shard)
         if (key := str(shared.options)) not in live:
             live[key] = _Bench(_design(shared), [])
         live[key].examples.append(shared)
-    fixed, seen = [], Counter[str]()
+    fixed, seen, streaming = [], Counter[str](), {}
     # The most varied first: a fixed design runs only its own example.
     for _, example in sorted(drawn(stimulus), key=lambda each: -variety(each[1])):
         design = _design(example)
         if any(seen[feature] < _FIXED_PER_FEATURE for feature in design.features):
             seen.update(design.features)
             fixed.append(_Bench(design, [example]))
-    return [*live.values(), *fixed]
+        if (inputs := len(example.inputs)) > 1 and inputs not in streaming:
+            ported = as_fixed(example, streaming=True)
+            streaming[inputs] = _Bench(_design(ported), [ported])
+    return [*live.values(), *fixed, *streaming.values()]
 
 
 def _design(example: Example) -> Design:

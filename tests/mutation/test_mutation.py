@@ -70,10 +70,12 @@ def test_the_unsigned_relu_is_killed_and_leaves_no_build():
     assert not any("// left behind" in path.read_text() for path in built)
 
 
-def test_an_identical_simulator_is_equivalent(monkeypatch):
+def test_an_identical_simulator_is_not_run_and_not_excused(monkeypatch):
     monkeypatch.setattr(rtl, "MOST_DESIGNS", 1)
     same = edit_of("bt_requant", r"sum_i \+ bias_i", "(sum_i + bias_i)")
-    assert rtl.judge(SMALL, same).verdict == "equivalent"
+    mutant = rtl.judge(SMALL, same)
+    assert (mutant.verdict, mutant.examples) == ("survived", 0)
+    assert mutant.detail == "built into 1 design, and 1 came out identical"
 
 
 def test_rtl_that_does_not_build_is_invalid():
