@@ -49,7 +49,10 @@ def cases(draw: st.DrawFn) -> Case:
         weight_zero_point=draw(st.just(0) | _ZERO_POINTS | per_channel_zeros),
     )
     unscaled = build(Requant(0, 0))
-    x = textured(random, draw(_TEXTURES), unscaled.input_shape, 8)
+    texture = draw(_TEXTURES)
+    if texture == "uniform" and (unscaled.weights == -128).all():
+        texture = "lowest"  # the largest sums there are, which chance alone seldom gives
+    x = textured(random, texture, unscaled.input_shape, 8)
     sums = reference.exact_sums(unscaled, x).reshape(-1, channels)
 
     if draw(st.booleans()):  # one scale for the whole tensor
