@@ -41,10 +41,6 @@ def extreme_sums(layer: Layer) -> Sums | None:
     return ends.reshape(2, -1)
 
 
-def signed_bits(sums: Sums) -> int:
-    return max(int(sums.max()), ~int(sums.min())).bit_length() + 1
-
-
 def wraps(sums: Sums) -> NDArray[np.bool_]:
     return np.asarray(sums != sums.astype(np.int32))
 
@@ -62,7 +58,7 @@ def risks(layer: Layer) -> list[str]:
     if sums is None:
         return []
     if wraps(sums).any():
-        found.append(f"its sums can need {signed_bits(sums)} bits, and wrap at 32")
+        found.append(f"its sums can need {validate.signed_bits(sums)} bits, and wrap at 32")
     if layer.requant and wraps_when_scaled(sums.clip(*validate.INT32), layer.requant).any():
         found.append("its sums can leave int32 when scaled, where runtimes disagree")
     return found

@@ -14,6 +14,7 @@ from bittrue.golden.floats import FloatWeighted
 from bittrue.golden.graph import Graph, Node
 from bittrue.golden.layers import WeightedLayer
 from bittrue.golden.targets import Target, load
+from bittrue.golden.validate import signed_bits
 from bittrue.report import caveats
 from bittrue.rtlgen.arithmetic import RefusedOptionError
 from bittrue.rtlgen.options import Options, read_options
@@ -180,7 +181,7 @@ def _describe(graph: Graph, node: Node, cycles: int | None) -> LayerInfo:
         layer.macs,
         math.ceil(bits / 8),
         layer.requant.rule if layer.requant else None,
-        None if sums is None else overflow.signed_bits(sums),
+        None if sums is None else signed_bits(sums),
         cycles,
     )
 

@@ -15,6 +15,11 @@ def signed_range(bits: int) -> tuple[int, int]:
     return -(1 << bits - 1), (1 << bits - 1) - 1
 
 
+def signed_bits(values: NDArray[np.integer[Any]]) -> int:
+    """The fewest two's complement bits that hold every value."""
+    return max(int(values.max()), ~int(values.min())).bit_length() + 1
+
+
 def integers(what: str, values: object, bounds: tuple[int, int]) -> NDArray[Any]:
     """`values` as an integer array, every element within the inclusive `bounds`."""
     try:

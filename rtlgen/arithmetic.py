@@ -8,9 +8,10 @@ import numpy as np
 from bittrue.errors import InputError
 from bittrue.golden import validate
 from bittrue.golden.rounding import FLOAT_RULES, FRACTION_BITS
+from bittrue.golden.validate import signed_bits
 from bittrue.rtlgen import constants
 from bittrue.rtlgen.options import Options
-from bittrue.rtlgen.task import Integers, Task, Unit
+from bittrue.rtlgen.task import Task, Unit
 
 MIN_ACC_BITS = 9  # an operand's width
 MIN_SUM_BITS = 17  # bt_multiply cuts the sum at bit 16
@@ -91,10 +92,6 @@ def widest(float_rule: str | None) -> Arithmetic:
         shared_requant=False,
         has_clamp=True,
     )
-
-
-def signed_bits(values: Integers) -> int:
-    return max(int(np.max(values)), ~int(np.min(values))).bit_length() + 1
 
 
 def _weight_format(macs: Sequence[Task], options: Options) -> tuple[bool, int]:
