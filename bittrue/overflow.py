@@ -8,6 +8,7 @@ from bittrue.golden.elementwise import Add, Mul
 from bittrue.golden.layers import Layer, WeightedLayer
 from bittrue.golden.reductions import AveragePool, Mean, ScaledPool
 from bittrue.golden.rounding import FLOAT_RULES, Requant
+from bittrue.golden.stand_in import sum_range
 
 Sums = NDArray[np.int64]
 
@@ -19,11 +20,7 @@ def extreme_sums(layer: Layer) -> Sums | None:
     ends: Sums
     match layer:
         case WeightedLayer():
-            weights = layer.weights.reshape(len(layer.weights), -1)
-            centred = weights - layer.weight_zero_point.astype(np.int16)[:, None]
-            positive, negative = centred.clip(min=0).sum(axis=1), centred.clip(max=0).sum(axis=1)
-            x = _ENDS - layer.input_zero_point
-            ends = np.outer(x, positive) + np.outer(x[::-1], negative) + layer.bias
+            ends = np.array(sum_range(layer))
         case Add():
             terms = layer.terms.astype(np.int64)
             ends = np.array([terms.min(axis=1).sum(), terms.max(axis=1).sum()])
