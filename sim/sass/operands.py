@@ -164,8 +164,7 @@ class Operands:
         stray = place.descriptor and not wide
         if base.suffixes not in allowed or place.offset not in _OFFSETS or stray:
             raise self.unfit(place)
-        if place.descriptor:
-            self.words(place.descriptor, 2, "UR")  # it only steers caches
+        descriptor = self.words(place.descriptor, 2, "UR") if place.descriptor else []
         base_words = 2 if wide and base.suffixes != ("U32",) else 1
         terms = [
             self.words(replace(base, suffixes=()), base_words),
@@ -176,6 +175,8 @@ class Operands:
         view = views.Address(role, tuple(map(len, rows)), _SCALES.get(base.suffixes, 1))
         last = self.program.constant(offset).rows if offset else ()
         address = Operand(rows[0] + rows[1] + last, view)
+        if steering := tuple(row for word in descriptor for row in word.rows):
+            return Operand(steering + address.rows, views.Described(view))
         return address.map(local) if role is Role.LOCAL else address
 
     def float_bits(self, number: Float, type: Type) -> int:

@@ -85,6 +85,19 @@ class Address(View):
         return shared(total) if self.role is Role.SHARED else total.to(U64)
 
 
+@dataclass(frozen=True)
+class Described(View):
+    """An address after the two rows of a descriptor, which only steers caches but must be set."""
+
+    address: Address
+
+    def read(self, type: Type, *slots: Slot) -> Value:
+        low, high, *rest = slots
+        both = low.read(U32) ^ high.read(U32)
+        zero = both ^ both  # but with their undefined bits
+        return self.address.read(type, *rest) ^ zero.to(U64)
+
+
 _OF_ROLES: dict[tuple[Role, str], View] = {
     (Role.CONDITION, "SIGN"): _Sign(),
     (Role.HALVES, "H0_H0"): _Twice(0),

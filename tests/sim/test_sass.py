@@ -89,6 +89,7 @@ def test_thread_ids():
 
 def test_other_banks_come_from_the_caller():
     lines = "LDC.64 R2, c[0x0][0x210]", "MOV R0, c[0x3][0x4]", "STG.E desc[UR4][R2.64], R0", "EXIT"
+    lines = "ULDC.64 UR4, c[0x0][0x208]", *lines
     text = "Function : k\n" + "".join(f"[stall=0 yield] {line} ;\n" for line in lines)
     launch = Launch("k", (1, 1, 1), (1, 1, 1), (Buffer("out"),))
     outcome = run(text, "sass", launch, {"out": np.zeros(4, np.uint8)}, {3: bytes(DATA)})
@@ -231,3 +232,21 @@ def test_a_register_past_the_declared_count_faults():
     fewer = replace(launch.sass, registers=launch.sass.registers - 1)
     with pytest.raises(ExecutionError, match=f"needs a register count of {launch.sass.registers}"):
         run(CONV_TEXT, "sass", replace(launch, sass=fewer), silicon.read_arrays(CONV, "inputs"))
+
+
+@pytest.mark.parametrize(
+    ("code", "unset"),
+    [
+        ("LDG.E R1, desc[UR8][R60.64]", "UR8"),
+        ("UMOV UR8, 0xffffffff; STG.E desc[UR8][R60.64], RZ", "UR9"),
+        ("UMOV UR9, URZ; ATOMG.E.ADD.STRONG.GPU PT, R1, desc[UR8][R60.64], RZ", "UR8"),
+    ],
+)
+def test_a_memory_descriptor_must_have_been_set(code, unset):
+    with pytest.raises(ExecutionError, match=f"read register {unset}, which was never written"):
+        run_sass(code, ["R60"], DATA)
+
+
+def test_an_access_that_is_guarded_off_does_not_read_its_descriptor():
+    rows = run_sass("MOV R1, 0x7; @!PT LDG.E R1, desc[UR8][R60.64]", ["R1"], DATA)
+    assert_registers(rows, {"R1": 7})
