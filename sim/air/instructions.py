@@ -1,7 +1,7 @@
 """LLVM's integer, vector and pointer instructions, after its Language Reference.
 
 LLVM's integers have no sign: each operation says how it reads them. Where LLVM leaves a result open
-(a broken nsw promise, a shift past the width, a division by zero) the machine's result stands.
+(a broken nsw promise, a division by zero) the machine's result stands.
 """
 
 import operator
@@ -74,6 +74,18 @@ def binary(opcode: str, bits: int) -> Definition:
     function, signed = BINARY[opcode]
     type = Type(bits, signed)
     return Definition(function, src=(type, type), dst=(type,))
+
+
+@cache
+def shift_or_poison(opcode: str, bits: int) -> Definition:
+    """The last source is the result for a count of the width or more."""
+    function, signed = BINARY[opcode]
+    type = Type(bits, signed)
+    return Definition(
+        lambda value, count, poison: select(count < bits, function(value, count), poison),
+        src=(type, type.unsigned, type),
+        dst=(type,),
+    )
 
 
 @cache

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from bittrue.isa.air import syntax
-from bittrue.isa.air.syntax import Constant, Instruction
+from bittrue.isa.air.syntax import Constant, Instruction, Local
 from bittrue.sim.air import float_operations, instructions, memory
 from bittrue.sim.air.instructions import machine_type
 from bittrue.sim.air.scope import Scope, element, known
@@ -12,6 +12,19 @@ from bittrue.sim.operands import Operand
 
 def _binary(scope: Scope, instruction: Instruction) -> None:
     scope.each(instruction, instructions.binary(instruction.opcode, element(instruction.type).bits))
+
+
+def _shift(scope: Scope, instruction: Instruction) -> None:
+    bits, count = element(instruction.type).bits, instruction.operands[1]
+    counts = [None] if isinstance(count, Local) else scope.context.variables.numbers(count)
+    if all(n is not None and n < bits for n in counts):
+        _binary(scope, instruction)
+        return
+    definition = instructions.shift_or_poison(instruction.opcode, bits)
+    poison = scope.program.register("poison")
+    columns = map(scope.values, instruction.operands)
+    for result, *sources in zip(scope.results(instruction), *columns, strict=True):
+        scope.program.emit(definition, [result], [*sources, poison])
 
 
 def _float(scope: Scope, instruction: Instruction) -> None:
@@ -102,6 +115,7 @@ _CONVERSIONS = {
 
 HANDLERS: dict[str, Callable[[Scope, Instruction], None]] = {
     **dict.fromkeys(instructions.BINARY, _binary),
+    **dict.fromkeys(["shl", "lshr", "ashr"], _shift),
     **dict.fromkeys(float_operations.ARITHMETIC, _float),
     **dict.fromkeys(["icmp", "fcmp"], _compare),
     **dict.fromkeys(_CONVERSIONS, _convert),

@@ -190,3 +190,38 @@ def test_mutated_programs_run_or_are_refused():
         except (InputError, ExecutionError):
             refused += 1
     assert 100 < refused < 290
+
+
+def shifted(opcode, bits, count, known, use=""):
+    """What is stored of 64 shifted by the count, which is a constant if it is `known`."""
+    t = f"i{bits}"
+    body = f"""%n = load {t}, ptr addrspace(1) %x
+%v = {opcode} {t} 64, {count if known else "%n"}
+{use.format(t=t)}
+store {t} {"%w" if use else "%v"}, ptr addrspace(1) %y
+ret void"""
+    x, y = np.array([count], f"i{bits // 8}"), np.zeros(1, f"u{bits // 8}")
+    return run_air(air_module(body), x, y).view(y.dtype)[0]
+
+
+@pytest.mark.parametrize("known", [False, True])
+@pytest.mark.parametrize("bits", [8, 32, 64])
+@pytest.mark.parametrize("opcode", ["shl", "lshr", "ashr"])
+def test_a_shift_by_the_width_or_more_is_poison(opcode, bits, known):
+    assert shifted(opcode, bits, 1, known) == (128 if opcode == "shl" else 32)
+    assert shifted(opcode, bits, bits - 1, known) == 0
+    for count in (bits, -1):
+        with pytest.raises(ExecutionError, match=f"stores an undefined value.*{opcode} .*poison"):
+            shifted(opcode, bits, count, known)
+    assert shifted(opcode, bits, bits, known, "%w = select i1 false, {t} %v, {t} 7") == 7
+    assert shifted(opcode, bits, bits, known, "%f = freeze {t} %v\n%w = or {t} %f, -1") > 0
+
+
+def test_only_the_element_shifted_too_far_is_poison():
+    body = """%v = shl <2 x i32> <i32 1, i32 1>, <i32 3, i32 32>
+%w = extractelement <2 x i32> %v, i32 {}
+store i32 %w, ptr addrspace(1) %y
+ret void"""
+    assert run_air(air_module(body.format(0)), NONE, np.zeros(4, np.uint8))[0] == 8
+    with pytest.raises(ExecutionError, match="poison"):
+        run_air(air_module(body.format(1)), NONE, np.zeros(4, np.uint8))
