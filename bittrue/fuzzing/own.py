@@ -6,8 +6,8 @@ import math
 import re
 import time
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +17,8 @@ from bittrue.backends import Settings
 from bittrue.backends.hosted import Hosted
 from bittrue.backends.own import OwnBackend, Sources, read_dut
 from bittrue.cache import digest
-from bittrue.compare import first_mismatch
+from bittrue.compare import Mismatch, first_mismatch
+from bittrue.diagnosis import diagnose
 from bittrue.errors import ExecutionError, InputError
 from bittrue.fuzzing import interrupts
 from bittrue.fuzzing.campaign import checked_length
@@ -35,6 +36,8 @@ from bittrue.text import counted
 SHRINK_SECONDS = 30
 _STRESS_EVERY = 7  # a stressed example takes four runs; 7 visits every texture in turn
 _ENDS_CAMPAIGN = ("hung", "could not load")  # causes that are too slow to meet again and again
+_WRONG = "wrong values"
+_NEARBY = (2, 4, 8, 16, 32, 64) * 3  # how far the inputs that test a suspect may stray
 _CLAMPS = ("an output on the lower clamp", "an output on the upper clamp")
 
 
@@ -91,9 +94,10 @@ def fuzz_design(
     with showing(progress) as status, interrupts.deferred():
         status("building")
         with backend.simulator() as simulator:
+            causes = _Causes(backend, simulator, inputs)
             for path in saved:
                 golden = stimulus.golden_tensors(graph, path, seed)
-                if failure := _check(backend, simulator, golden, stress=True):
+                if failure := causes.record(golden, stress=True):
                     counts[failure.cause] += 1
                     shown.setdefault(failure.cause, (failure.detail, path))
             deadline = time.monotonic() + (seconds or math.inf)
@@ -104,7 +108,7 @@ def fuzz_design(
                 status(f"{counted(n, 'example')}, {counted(len(shown), 'kind')} of failure")
                 codes, stress = inputs.draw(texture, seed, n), n % _STRESS_EVERY == 0
                 golden = inputs.golden(codes)
-                failure = _check(backend, simulator, golden, stress)
+                failure = causes.record(golden, stress)
                 bins.update([texture, *_clamps_hit(backend.graph, golden)])
                 done += 1
                 if failure:
@@ -112,13 +116,13 @@ def fuzz_design(
                 if failure and failure.cause not in shown:
                     keep(failure, codes)
                     status("shrinking")
-                    keep(*_shrunk(backend, simulator, inputs, failure, codes, stress))
+                    keep(*_shrunk(backend, causes, inputs, failure, codes, stress))
         interrupted = interrupts.requested()
 
     flags = {"layer": layer, "match": match, "seed": seed, **design.flags}
     groups = [
         InputFailure(
-            *("rtl", cause, counts[cause], detail, str(path) if path else None),
+            *("rtl", causes.title(cause), counts[cause], detail, str(path) if path else None),
             sim_command(target, {"input": path, **flags}) if path else None,
         )
         for cause, (detail, path) in sorted(shown.items())
@@ -158,6 +162,13 @@ class _Inputs:
         values = np.concatenate([TEXTURES[texture](rng, *tensor) for tensor in tensors])
         return np.asarray(values.clip(-128, 127), np.int8)
 
+    def nearby(self, golden: Tensors) -> Iterator[Codes]:
+        codes = np.concatenate([golden[tensor][0].ravel() for tensor in self._graph.inputs])
+        rng = np.random.default_rng(0)
+        for reach in _NEARBY:
+            moved = codes + rng.integers(-reach, reach + 1, codes.size)
+            yield moved.clip(-128, 127).astype(np.int8)
+
     def golden(self, codes: Codes) -> Tensors:
         return reference.evaluate_graph(self._graph, self._tensors(codes))
 
@@ -176,21 +187,89 @@ class _Inputs:
         return {tensor: part.reshape(1, *shape) for tensor, part, shape in tensors}
 
 
-def _check(
-    backend: OwnBackend, simulator: Simulator, golden: Tensors, stress: bool
-) -> Failure | None:
+@dataclass(frozen=True)
+class _Outcome:
+    golden: Tensors
+    failure: Failure | None = None
+    got: Tensors = field(default_factory=dict)
+    mismatch: Mismatch | None = None
+
+    @property
+    def suspects(self) -> Sequence[str]:
+        return (self.mismatch and self.mismatch.explained_by) or ()
+
+
+def _check(backend: OwnBackend, simulator: Simulator, golden: Tensors, stress: bool) -> _Outcome:
     try:
         execution = backend.run_in(simulator, golden, stress)
     except ExecutionError as error:
         what = re.split(r"[,:(]", str(error).removeprefix(f"{backend.design.module} "))[0]
-        return Failure("rtl", re.sub(r"(?<![\w.])-?\d+\b", "N", what).strip(), str(error))
+        cause = re.sub(r"(?<![\w.])-?\d+\b", "N", what).strip()
+        return _Outcome(golden, Failure("rtl", cause, str(error)))
     mismatch = first_mismatch(backend.graph, golden, execution)
-    return Failure("rtl", "wrong values", str(mismatch)) if mismatch else None
+    failure = Failure("rtl", _WRONG, str(mismatch)) if mismatch else None
+    return _Outcome(golden, failure, execution.tensors, mismatch)
+
+
+class _Causes:
+    """Groups wrong values by the usual faults: some fault explains every member of a group."""
+
+    def __init__(self, backend: OwnBackend, simulator: Simulator, inputs: _Inputs) -> None:
+        self._backend, self._simulator, self._inputs = backend, simulator, inputs
+        self._suspects: dict[str, list[str]] = {}
+
+    def check(self, golden: Tensors, stress: bool) -> _Outcome:
+        return _check(self._backend, self._simulator, golden, stress)
+
+    def known(self, outcome: _Outcome) -> Failure | None:
+        """The failure, under the cause of a group that it fits, if there is one."""
+        for cause, suspects in self._suspects.items():
+            if outcome.failure and set(suspects) & set(outcome.suspects):
+                return replace(outcome.failure, cause=cause)
+        return outcome.failure
+
+    def record(self, golden: Tensors, stress: bool) -> Failure | None:
+        """Runs an example, whose failure may narrow a group's suspects or start a group."""
+        outcome = self.check(golden, stress)
+        failure = self.known(outcome)
+        if failure and (suspects := self._suspects.get(failure.cause)):
+            suspects[:] = [name for name in suspects if name in outcome.suspects]
+        elif outcome.suspects and (confirmed := self._confirmed(outcome)):
+            self._suspects[f"{_WRONG} {len(self._suspects)}"] = confirmed
+        return self.known(outcome)
+
+    def title(self, cause: str) -> str:
+        suspects = self._suspects.get(cause)
+        return f"{_WRONG}: {' or '.join(suspects)}" if suspects else cause
+
+    def _confirmed(self, outcome: _Outcome) -> list[str]:
+        """A few outputs fit some fault by chance, so a suspect must predict nearby inputs too.
+
+        That is all those that pass, but only most in all: a second bug may spoil the others.
+        """
+        assert outcome.mismatch
+        node = next(n for n in self._backend.graph.nodes if n.index == outcome.mismatch.layer)
+        suspects, fits = list(outcome.suspects), Counter[str]()
+        for codes in self._inputs.nearby(outcome.golden):
+            if interrupts.requested() or not suspects:
+                return []
+            near = self.check(self._inputs.golden(codes), stress=False)
+            if not near.got:
+                return []
+            golden = {
+                tensor: np.concatenate([outcome.golden[tensor], near.golden[tensor]])
+                for tensor in (node.inputs[0], node.output)
+            }
+            got = np.concatenate([outcome.got[node.output], near.got[node.output]])
+            explain_both = diagnose(node, golden, got) or ()
+            fits.update(explain_both)
+            suspects = [name for name in suspects if near.failure or name in explain_both]
+        return [name for name in suspects if 3 * fits[name] >= 2 * len(_NEARBY)]
 
 
 def _shrunk(
     backend: OwnBackend,
-    simulator: Simulator,
+    causes: _Causes,
     inputs: _Inputs,
     failure: Failure,
     codes: Codes,
@@ -202,7 +281,7 @@ def _shrunk(
         nonlocal failure, codes
         if interrupts.requested() or time.monotonic() > deadline:
             raise TimeoutError
-        found = _check(backend, simulator, inputs.golden(candidate), stress)
+        found = causes.known(causes.check(inputs.golden(candidate), stress))
         if found is None or found.cause != failure.cause:
             return False
         failure, codes = found, candidate
@@ -211,7 +290,7 @@ def _shrunk(
     with contextlib.suppress(TimeoutError):
         shrink(codes, inputs.zeros, fails)
     with backend.simulator() as fresh:
-        alone = _check(backend, fresh, inputs.golden(codes), stress=True)
+        alone = _check(backend, fresh, inputs.golden(codes), stress=True).failure
     remark = "\nit passes in a fresh simulation, so it depends on earlier runs: repeat the campaign"
     return failure, codes, "" if alone else remark
 

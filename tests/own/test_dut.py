@@ -131,6 +131,32 @@ def test_a_failing_input_shrinks_to_its_cause_and_replays():
     assert (again.passed, again.replayed, again.examples) == (True, 1, {"rtl": 30})
 
 
+@pytest.mark.parametrize(
+    ("bugs", "found"),
+    [
+        (1, {"wrong values: a missing ReLU": -1}),
+        (
+            3,
+            {
+                "wrong values: a missing ReLU": -86,  # wrap-around explains -1 to -85 as well
+                "wrong values: wrap-around in place of saturation": 85,
+            },
+        ),
+        (4, {"wrong values": 0}),
+    ],
+)
+def test_each_bug_is_one_finding(bugs, found):
+    Path("scale.toml").write_text(
+        f'kind = "linear"\ninput_shape = [1]\nweights = [[3]]\nmultiplier = {2**30}\nshift = 0\n'
+        f"clamp = [0, 127]\n[ports]\ntied = {{ bugs = {bugs} }}\n"
+    )
+    source = Path(__file__).with_name("scale.sv")
+    for replayed in (0, len(found)):
+        report = bittrue.fuzz_design("scale.toml", source, "scale", examples=100, out="found")
+        assert {each.cause: np.load(each.file)["input"].item() for each in report.failures} == found
+        assert report.replayed == replayed
+
+
 def test_shrinking_keeps_only_the_values_that_matter():
     codes, zeros = np.full(300, -100, np.int8), np.full(300, 127, np.int8)
     best = shrink(codes, zeros, lambda x: x[7] < -20 and x[211] < 0)
