@@ -120,6 +120,8 @@ def _separate(table: NDArray[np.int8]) -> NDArray[np.int32] | None:
     These are difference constraints. Tightening (Bellman-Ford) settles within a round for each
     row if they can be met at all.
     """
+    if (np.diff(table[np.argsort(table.sum(axis=1))].astype(np.int16), axis=0) < 0).any():
+        return None  # the rows of a sum never cross
     centres, half = table.astype(np.int32) << _POINT, 1 << _POINT - 1
     lowest = np.where(table == table.min(), -_UNBOUNDED, centres - half)
     highest = np.where(table == table.max(), _UNBOUNDED, centres + half - 1)

@@ -30,6 +30,10 @@ _COMPILER_FLAGS = (
 _COMMON_HEADERS = ("verilated.h", "verilated_dpi.h", "verilated_syms.h", "verilated_vpi.h")
 
 
+class RejectedDesignError(ToolError):
+    """Verilator ran, and found fault with the sources."""
+
+
 def build(design: Design, *, waves: bool = False, coverage: str | None = None) -> Path:
     """The simulator's executable. It reads memory images when it starts, so they play no part."""
     tools = _Toolchain()
@@ -50,10 +54,12 @@ def build(design: Design, *, waves: bool = False, coverage: str | None = None) -
             [tools.verilator.program, *arguments],
             folder / "verilator.log",
             tools.verilator.environment,
+            failure=RejectedDesignError,
         )
         flags = ["-Imodel", f"-I{cocotb_main.parent}"]
         flags += ["-DVM_TRACE=1", "-DVM_TRACE_FST=1"] if waves else []
-        tools.link(folder, tools.compile_model(folder, flags), waves)
+        level = "-O1" if design.upload is None else "-O2"  # a writable one runs many models
+        tools.link(folder, tools.compile_model(folder, flags, level), waves)
 
     key = digest(
         tools.identity,
@@ -84,7 +90,7 @@ class _Toolchain:
             self.command += ["-idirafter", str(self.verilator.prefix / "include")]
         self.identity = digest(self.compiler.version, self.verilator.version, *self.command)
 
-    def compile_model(self, folder: Path, flags: list[str]) -> list[Path]:
+    def compile_model(self, folder: Path, flags: list[str], level: str) -> list[Path]:
         """Every object that the Verilated model in `folder` needs, the shared ones included."""
         listing = (folder / "model" / "Vtop_classes.mk").read_text(encoding="utf-8")
         runtime = re.findall(r"^\s+(verilated\w*)", listing, re.MULTILINE)
@@ -99,13 +105,13 @@ class _Toolchain:
             write_files(folder, {f"{name}.cpp": _includes(*units[name])})
             run_tool(
                 "Compiling the design",
-                [*self.command, *flags, "-include", header.result(), "-c", f"{name}.cpp"],
+                [*self.command, level, *flags, "-include", header.result(), "-c", f"{name}.cpp"],
                 folder / f"{name}.log",
             )
             return folder / f"{name}.o"
 
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            header = pool.submit(self._precompiled_header)
+            header = pool.submit(self._precompiled_header, level)
             shared = pool.map(self._runtime_object, runtime)
             return [*pool.map(compile_unit, units), *shared]
 
@@ -127,13 +133,15 @@ class _Toolchain:
 
         return cached_folder("verilated", digest(self.identity, name), fill) / f"{name}.o"
 
-    def _precompiled_header(self) -> Path:
+    def _precompiled_header(self, level: str) -> Path:
+        """One for each level of optimisation: g++ 12 crashes on a header made at another."""
+
         def fill(folder: Path) -> None:
             write_files(folder, {"common.h": _includes(*_COMMON_HEADERS)})
-            command = [*self.command, "-x", "c++-header", "common.h", "-o", "common.h.gch"]
+            command = [*self.command, level, "-x", "c++-header", "common.h", "-o", "common.h.gch"]
             run_tool("Compiling Verilator's headers", command, folder / "compile.log")
 
-        key = digest(self.identity, *_COMMON_HEADERS)
+        key = digest(self.identity, level, *_COMMON_HEADERS)
         return cached_folder("verilated", key, fill) / "common.h"
 
 

@@ -73,6 +73,7 @@ def run_tool(
     command: Sequence[str | Path],
     log: Path,
     environment: Mapping[str, str] | None = None,
+    failure: type[ToolError] = ToolError,
 ) -> None:
     """Runs `command` in the folder of `log`. `task` opens the error's sentence if it fails."""
     with log.open("w", encoding="utf-8") as output:
@@ -86,7 +87,7 @@ def run_tool(
     if status:
         lines = log.read_text(encoding="utf-8", errors="replace").splitlines()[1:]
         errors = (line for line in lines if re.search(r"%Error|error:", line))
-        raise ToolError(f"{task} failed: {next(errors, f'exit status {status}')} (log: {log}).")
+        raise failure(f"{task} failed: {next(errors, f'exit status {status}')} (log: {log}).")
 
 
 @functools.cache

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from bittrue.fuzzing.repeatable import ignoring_imports
+from bittrue.fuzzing.repeatable import independent_draws
 
 settings.register_profile(
     "seeded",
@@ -18,7 +18,7 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session", autouse=True)
 def _the_same_examples_in_any_order():
-    with ignoring_imports():
+    with independent_draws():
         yield
 
 

@@ -47,7 +47,7 @@ class GpuBackend:
             tolerance = {program.output: Tolerance()} if nans else None
             kernel_files = program.files() | {
                 "launch.json": launch_json(program.launch, tolerance),
-                "inputs.npz": npz(_buffers(program, operands, expected)),
+                "inputs.npz": npz(launch_buffers(program, operands, expected)),
             }
             if not isinstance(stage.node.layer, HalfLinear):  # which has no one right answer
                 kernel_files["expected.npz"] = npz({program.output: expected})
@@ -66,7 +66,7 @@ class GpuBackend:
             self.settings.status(f"{self.isa}: {node}, kernel {done} of {len(self._stages)}")
             try:
                 samples = (
-                    _buffers(program, sample, expected)
+                    launch_buffers(program, sample, expected)
                     for *sample, expected in zip(*operands, golden[node.output], strict=True)
                 )
                 if card := self.settings.card:
@@ -82,7 +82,7 @@ class GpuBackend:
         def stored_by(node: Node, sample: int, element: int) -> str:
             stage, expected = self._stages[node.output], golden[node.output][sample]
             program = stage.program
-            buffers = _buffers(program, [tensors[t][sample] for t in stage.inputs], expected)
+            buffers = launch_buffers(program, [tensors[t][sample] for t in stage.inputs], expected)
             byte = first_wrong_byte(tensors[node.output][sample], expected, element)
             kernel = load(program.text, self.isa, program.launch)
             return last_store(kernel, buffers, program.output, byte)
@@ -111,7 +111,7 @@ def _folders(nodes: Sequence[Node]) -> Iterator[str]:
         yield f"layer{node.index}{part}/" if len(nodes) > 1 else ""
 
 
-def _buffers(program: Program, operands: Sequence[Tensor], expected: Tensor) -> Arrays:
+def launch_buffers(program: Program, operands: Sequence[Tensor], expected: Tensor) -> Arrays:
     """Every output byte starts wrong, so one that is never stored cannot pass."""
     right = np.ascontiguousarray(expected).view(np.uint8)
     poison = np.where(right == POISON, ~POISON, POISON).view(expected.dtype)

@@ -22,7 +22,7 @@ class Hosted:
             layers = ", ".join(map(str, graph.nodes))
             raise InputError(f"there is nothing to check, as the host would run it all: {layers}")
         self.core, self._after = parts.core, parts.after
-        self._backend = _create(name, parts.core, settings)
+        self.backend = _create(name, parts.core, settings)
         offsets = name != "rtl"  # whose ports carry uint8 as it is
         self.host_work = (
             *_conversions(graph, "input", graph.inputs, offsets),
@@ -31,7 +31,7 @@ class Hosted:
         )
 
     def files(self, golden: Tensors) -> Mapping[str, bytes]:
-        return self._backend.files(golden)
+        return self.backend.files(golden)
 
     def checked(self, execution: Execution) -> list[int]:
         """The tensors that came from the backend."""
@@ -39,7 +39,7 @@ class Hosted:
         return [t for t in written if not execution.outputs_only or t in self.core.outputs]
 
     def run(self, golden: Tensors) -> Execution:
-        execution = self._backend.run(golden)
+        execution = self.backend.run(golden)
         checked = {tensor: execution.tensors[tensor] for tensor in self.checked(execution)}
         unseen = {node.output for node in self.core.nodes} - checked.keys()
         tensors = {t: values for t, values in golden.items() if t not in unseen} | checked

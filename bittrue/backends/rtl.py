@@ -1,11 +1,13 @@
 """The RTL backend: one accelerator runs the whole graph."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from bittrue.backends import Execution, Settings
+from bittrue.errors import ExecutionError
 from bittrue.golden.graph import Graph, Tensors
 from bittrue.golden.rounding import FLOAT_RULES
 from bittrue.rtlgen import manifest
@@ -24,13 +26,13 @@ class RtlBackend:
     def __post_init__(self) -> None:
         self._no_probe = "the probe's signals, mask_q and bytes_i in u_core.u_results, are gone"
         folder = self.settings.edited
-        self._design = self._read(folder) if folder else self._generate()
-        assert self._design.streams is not None
-        self._streams: Streams = self._design.streams
+        self.design = self._read(folder) if folder else self._generate()
+        assert self.design.streams is not None
+        self._streams: Streams = self.design.streams
 
     def files(self, golden: Tensors) -> dict[str, bytes]:
-        if (upload := self._design.upload) is not None:
-            texts = self._design.files | {"upload.mem": upload.hex("\n") + "\n"}
+        if (upload := self.design.upload) is not None:
+            texts = self.design.files | {"upload.mem": upload.hex("\n") + "\n"}
             return {name: text.encode() for name, text in texts.items()}
         sends = (run.send for run in self._streams.passes if run.send)
         samples = self._samples(golden)
@@ -40,15 +42,15 @@ class RtlBackend:
             for send in sends
         ]
         given = self._streams.input(golden, samples)
-        texts = standalone_files(self._design, given, np.concatenate(expected, axis=1))
-        described = manifest.describe(self.graph, self.settings.rtl, self._design)
+        texts = standalone_files(self.design, given, np.concatenate(expected, axis=1))
+        described = manifest.describe(self.graph, self.settings.rtl, self.design)
         return {name: text.encode() for name, text in texts.items()} | {manifest.NAME: described}
 
     def run(self, golden: Tensors) -> Execution:
         from bittrue.tb.netlist import netlist_design, sent_tensors
         from bittrue.tb.simulator import Simulator  # generating does not need cocotb
 
-        design, streams, settings = self._design, self._streams, self.settings
+        design, streams, settings = self.design, self._streams, self.settings
         blind = None if design.probe else self._no_probe  # why only the outputs can be seen
         if how := settings.netlist:
             design = netlist_design(design, how, settings.status)
@@ -65,6 +67,8 @@ class RtlBackend:
             blind = f"the probe did not see the {computed:,} bytes that the layers compute"
         if not blind:
             tensors = streams.tensors(given, run.probed, run.outputs)
+            if not settings.edited:
+                _check_cycles(design, run.cycles)
             return Execution(tensors, max(run.cycles), features=design.features)
         note = f"{blind}; only the outputs were compared"
         outputs = sent_tensors(streams, run.outputs)
@@ -87,3 +91,11 @@ class RtlBackend:
 
     def _samples(self, golden: Tensors) -> int:
         return len(golden[self.graph.outputs[0]])
+
+
+def _check_cycles(design: Design, cycles: Sequence[int]) -> None:
+    """The cycle model sets what synthesis reports and what a board is held to."""
+    if wrong := set(cycles) - {design.cycles}:
+        raise ExecutionError(
+            f"{design.top} took {wrong.pop():,} cycles, and the cycle model says {design.cycles:,}"
+        )

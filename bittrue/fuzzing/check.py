@@ -14,6 +14,8 @@ from bittrue.errors import ExecutionError, ToolError
 from bittrue.fuzzing.example import Example
 from bittrue.golden.rounding import FLOAT_RULES
 from bittrue.rtlgen.design import Design
+from bittrue.rtlgen.features import FEATURES
+from bittrue.tb.build import RejectedDesignError
 from bittrue.tb.coverage import Hits
 
 if TYPE_CHECKING:
@@ -25,19 +27,8 @@ _LIVE: dict[str | None, list[dict[str, object]]] = {
     "float32": [{"lanes": 7, "requantisers": 4}],
     "float64": [{"lanes": 4, "in_lanes": 2, "requantisers": 1}],
 }
-_REJECTED = "Verilating"  # how the error starts when the generated design is at fault
-_SWITCHES = ("fast_mac", "ternary", "shared_requant", "has_clamp")
 _BINS = {
-    "rtl": [
-        *("writable", "fixed", "memory ports", "axis ports", "one lane", "an adder tree"),
-        *(
-            "several requantisers",
-            "a part-filled tile",
-            "a part-filled step",
-            "exact float rounding",
-        ),
-        *(f"{switch} {state}" for switch in _SWITCHES for state in ("on", "off")),
-    ],
+    "rtl": [*FEATURES],
     "ptx": ["path plain", "path dot", "path tiled", "path tensor"],
     "sass": ["path plain", "path dot", "path tiled", "path tensor"],
     "rdna": ["path plain", "path dot", "path tiled", "gfx1100", "gfx1030"],
@@ -80,20 +71,20 @@ def check(
     settings = replace(example.settings, live=_live_simulator if example.writable else None)
     if meter:
         settings = replace(settings, live=lambda design: meter.simulator(design, example))
-    failure, bins = _run(example, backend, settings)
+    failure, bins = run_once(example, backend, settings)
     if card and not failure and backend in cards.ISAS:
-        failure, _ = _run(example, backend, replace(settings, card=card))
+        failure, _ = run_once(example, backend, replace(settings, card=card))
         failure = failure and replace(failure, cause=f"on the card, {failure.cause}")
     return failure, bins
 
 
-def _run(example: Example, backend: str, settings: Settings) -> tuple[Failure | None, set[str]]:
+def run_once(example: Example, backend: str, settings: Settings) -> tuple[Failure | None, set[str]]:
     try:
         hosted = Hosted(backend, example.graph, settings)
         execution = hosted.run(example.golden)
         mismatch = first_mismatch(hosted.core, example.golden, execution)
     except Exception as error:
-        if isinstance(error, ToolError) and not str(error).startswith(_REJECTED):
+        if isinstance(error, ToolError) and not isinstance(error, RejectedDesignError):
             raise
         cause = re.sub(r"\(.*?\)|-?\b(0x)?\d[\d,a-f]*", "", str(error).partition("\n")[0])
         summary = " ".join(cause.replace(":", " ").split()[:12])

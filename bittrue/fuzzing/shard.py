@@ -35,13 +35,13 @@ class Shard:
 
     @property
     def streaming(self) -> bool:
-        """Every other fixed design has AXI4-Stream ports and, if it can, several inputs."""
+        """Every other fixed design has AXI4-Stream ports and, if it can, two or three inputs."""
         return self.number % (2 * REBUILD_EVERY) == 0
 
     def suits_rebuilding(self, example: Example, place: int) -> bool:
         """One fixed design in four is ternary, which no writable design can be."""
         if self.streaming:
-            wanted = len(example.inputs) > 1
+            wanted = len(example.inputs) > 1 + (self.number % (4 * REBUILD_EVERY) > 0)
         else:
             wanted = self.number % (4 * REBUILD_EVERY) != REBUILD_EVERY or _is_ternary(example)
         return (wanted and place >= _REBUILT) or place == self.size - 1
@@ -158,7 +158,7 @@ def draw(shard: Shard, visit: Callable[[Example], None], shrinking: bool = False
     # Hypothesis is slow to import, and only a process that draws needs it.
     from hypothesis import HealthCheck, Phase, Verbosity, given, seed, settings
 
-    from bittrue.fuzzing.repeatable import ignoring_imports
+    from bittrue.fuzzing.repeatable import independent_draws
     from bittrue.strategies import examples
 
     @seed(f"{shard.seed}:{shard.number}")
@@ -176,5 +176,5 @@ def draw(shard: Shard, visit: Callable[[Example], None], shrinking: bool = False
     def run(example: Example) -> None:
         visit(example)
 
-    with ignoring_imports(), contextlib.suppress(_Enough):
+    with independent_draws(), contextlib.suppress(_Enough):
         run()

@@ -19,9 +19,8 @@ from numpy.typing import NDArray
 
 from bittrue.backends.hosted import Hosted
 from bittrue.backends.rtl import RtlBackend
-from bittrue.compare import first_mismatch
-from bittrue.errors import BittrueError, ExecutionError
-from bittrue.fuzzing.check import as_fixed, as_live, check
+from bittrue.errors import ExecutionError
+from bittrue.fuzzing.check import as_fixed, as_live, check, run_once
 from bittrue.fuzzing.example import Example
 from bittrue.mutation import rtl_faults
 from bittrue.mutation.edits import Edit, shuffled
@@ -35,7 +34,7 @@ from bittrue.tb.sources import write_files
 from bittrue.tb.tools import find_verilator, run_tool
 from bittrue.text import counted
 
-MOST_DESIGNS = 6  # that one mutant is built into
+MOST_DESIGNS = 14  # that one mutant is built into
 _FIXED_PER_FEATURE = 2
 
 
@@ -114,15 +113,9 @@ def judge(stimulus: Stimulus, edit: Edit) -> Mutant:
 def _first_failure(examples: list[Example], simulator: _Mutated) -> tuple[int, str] | None:
     try:
         for place, example in enumerate(examples):
-            hosted = Hosted(
-                "rtl", example.graph, replace(example.settings, live=lambda _: simulator)
-            )
-            try:
-                wrong = first_mismatch(hosted.core, example.golden, hosted.run(example.golden))
-            except (BittrueError, ValueError) as error:  # the latter, if the probe lost bytes
-                return place, str(error)
-            if wrong:
-                return place, str(wrong)
+            settings = replace(example.settings, live=lambda _: simulator)
+            if failure := run_once(example, "rtl", settings)[0]:
+                return place, failure.detail
     finally:
         simulator.__exit__()
     return None
@@ -144,16 +137,16 @@ def _benches(stimulus: Stimulus) -> list[_Bench]:
         if any(seen[feature] < _FIXED_PER_FEATURE for feature in design.features):
             seen.update(design.features)
             fixed.append(_Bench(design, [example]))
-        if (inputs := len(example.inputs)) > 1 and inputs not in streaming:
+        if (inputs := min(len(example.inputs), 3)) > 1 and inputs not in streaming:
             ported = as_fixed(example, streaming=True)
             streaming[inputs] = _Bench(_design(ported), [ported])
-    return [*live.values(), *fixed, *streaming.values()]
+    return [*live.values(), *streaming.values(), *fixed]
 
 
 def _design(example: Example) -> Design:
-    backend = Hosted("rtl", example.graph, example.settings)._backend
+    backend = Hosted("rtl", example.graph, example.settings).backend
     assert isinstance(backend, RtlBackend)
-    return backend._design
+    return backend.design
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from random import Random
 
 import numpy as np
 
-from bittrue.backends.gpu import _buffers
+from bittrue.backends.gpu import launch_buffers
 from bittrue.cache import digest
 from bittrue.errors import ExecutionError, InputError
 from bittrue.fuzzing.example import Example
@@ -56,7 +56,7 @@ def _fault(
     kernel: Kernel, program: Program, operands: Sequence[Tensor], expected: Tensor
 ) -> str | None:
     try:
-        outcome = kernel.run(_buffers(program, operands, expected), cores=1)
+        outcome = kernel.run(launch_buffers(program, operands, expected), cores=1)
     except (ExecutionError, InputError) as error:
         return str(error)
     right = outcome.buffers[program.output].tobytes() == expected.tobytes()

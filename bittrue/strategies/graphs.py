@@ -19,6 +19,7 @@ from bittrue.golden.softmax import Softmax
 from bittrue.isa.rdna.target import TARGETS
 from bittrue.rtlgen.options import PRESETS
 from bittrue.strategies.operators import KINDS, RANDOMS, codes
+from bittrue.strategies.weighted import tuned_cases
 
 # Half of all examples start with a convolution or a linear layer. A constant needs a reader.
 _OTHERS = st.one_of(*(kind for name, kind in KINDS.items() if name not in ("weighted", "constant")))
@@ -51,7 +52,14 @@ def rtl_options() -> st.SearchStrategy[dict[str, object]]:
 
 @st.composite
 def examples(draw: st.DrawFn) -> Example:
-    layer, operands = draw(_FIRST)
+    layer: Layer
+    operands: tuple[Any, ...]
+    path = draw(_PATHS)
+    if path in _TUNED:
+        case = draw(_TUNED[path])
+        layer, operands = case.layer, (case.input,)
+    else:
+        layer, operands = draw(_FIRST)
     growing = _Growing(draw(RANDOMS), layer, operands)
     if layer.output_dtype == np.int8:
         for follow in draw(st.lists(st.sampled_from(_FOLLOWERS), max_size=draw(_DEPTHS))):
@@ -59,7 +67,7 @@ def examples(draw: st.DrawFn) -> Example:
         if ending := draw(st.sampled_from(_ENDINGS)):
             ending(growing)
     arch, seed = draw(st.sampled_from(list(TARGETS))), draw(st.integers(0, 3))
-    return Example(growing.steps, operands, draw(_OPTIONS), False, arch, draw(_PATHS), seed)
+    return Example(growing.steps, operands, draw(_OPTIONS), False, arch, path, seed)
 
 
 class _Growing:
@@ -104,6 +112,12 @@ def _lookup(graph: _Growing) -> None:
     graph.add(Lookup(graph.shape, graph.random.permutation(CODES)), graph.last)
 
 
+def _many_lookups(graph: _Growing) -> None:
+    """Enough tables to reach the upper half of a writable design's pages."""
+    for _ in range(17):
+        _lookup(graph)
+
+
 def _linear(graph: _Growing) -> None:
     *_, inputs = graph.shape
     shape = graph.values[-1].size // inputs, inputs
@@ -146,6 +160,7 @@ def _float_softmax(graph: _Growing) -> None:
 
 _FOLLOWERS = [_lookup, _linear, _residual, _times_constant, _concat, _pool]
 _DEPTHS = st.sampled_from([0, 0, 0, 0, 0, 2])
-_ENDINGS = [*[None] * 38, _softmax, _float_softmax]
-_PATHS = st.sampled_from([*[None] * 8, "dot", "tiled", "tensor", "async"])
+_ENDINGS = [*[None] * 94, *[_softmax, _float_softmax] * 2, _many_lookups]
+_PATHS = st.sampled_from([*[None] * 30, *["dot", "async"] * 4, "tiled", "tensor"])
+_TUNED = {path: tuned_cases(path) for path in ("tiled", "tensor")}
 _OPTIONS = rtl_options()

@@ -13,8 +13,8 @@ from bittrue.golden.layers import Layer
 from bittrue.golden.movement import Concat, Constant, Pad, Reshape, Transpose
 from bittrue.golden.reductions import ArgMax, AveragePool, MaxPool, Mean, Pool, ScaledPool
 from bittrue.golden.reference import exact_sums
-from bittrue.golden.rounding import FRACTION_BITS, Requant
-from bittrue.strategies.weighted import TEXTURES, cases, textured
+from bittrue.golden.rounding import Requant
+from bittrue.strategies.weighted import CLAMPS, RULES, TEXTURES, cases, textured
 
 Drawn = tuple[Layer, tuple[NDArray[Any], ...]]
 
@@ -25,10 +25,8 @@ SHAPES = st.builds(
     st.lists(SIZES, max_size=3),
     st.sampled_from([9, 2, 1, 16, 3, 19]),
 )
-RULES = st.sampled_from(list(FRACTION_BITS))
 ZERO_POINTS = st.integers(-30, 30)
 INPUT_ZERO_POINTS = ZERO_POINTS | st.sampled_from([-128, 127])
-CLAMPS = st.just((-128, 127)) | st.tuples(st.integers(-128, -50), st.integers(50, 127))
 DTYPES = st.sampled_from([np.int8, np.int32, np.int64])
 
 

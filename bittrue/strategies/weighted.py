@@ -24,6 +24,21 @@ Scaling = Callable[[Generator, Integers, str, bool], tuple[Requant, Integers]]
 _ZERO_POINTS = st.just(0) | st.integers(-40, 40) | st.sampled_from(validate.INT8)
 TEXTURES = ["uniform", "uniform", "small", "extremes", "lowest"]
 _TEXTURES = st.sampled_from(TEXTURES)
+_WEIGHT_ZERO_POINTS = st.just(0) | _ZERO_POINTS | st.none()  # None: one for each channel
+_BITS = st.sampled_from(WEIGHT_BITS)
+_SEEDS = st.integers(0, 2**32 - 1)
+RULES = st.sampled_from(list(FRACTION_BITS))
+CLAMPS = st.just(validate.INT8) | st.tuples(st.integers(-128, -50), st.integers(50, 127))
+_CLAMPS: st.SearchStrategy[Any] = st.sampled_from([validate.INT8, "relu", "grazing"]) | CLAMPS
+_OUTPUT_ZERO_POINTS = st.sampled_from([*range(-30, 31, 3), *validate.INT8])
+_CHANNELS = (  # groups, and the inputs and outputs of each
+    st.tuples(st.just(1), st.integers(1, 12), st.integers(1, 20))
+    | st.tuples(st.integers(2, 19), st.just(1), st.integers(1, 2))
+    | st.tuples(st.integers(2, 4), st.integers(2, 5), st.integers(1, 6))
+)
+_PADDINGS: st.SearchStrategy[Any] = st.sampled_from(["valid", "same"]) | st.tuples(
+    *[st.integers(0, 3)] * 4
+)
 
 
 @dataclass(frozen=True)
@@ -35,18 +50,31 @@ class Case:
         return f"Case({self.layer.kind} {vars(self.layer)}, input={self.input.tolist()})"
 
 
+def cases() -> st.SearchStrategy[Case]:
+    return _cases(st.one_of(_linears(), _convolutions()), _BITS)
+
+
+def tuned_cases(path: str) -> st.SearchStrategy[Case]:
+    """Layers just large and regular enough for the GPU kernel "tiled" or "tensor"."""
+    return _cases(_tuned(path), st.just(8) if path == "tensor" else _BITS)
+
+
 @st.composite
-def cases(draw: st.DrawFn) -> Case:
-    build, weight_shape = draw(st.one_of(_linears(), _convolutions()))
-    random = np.random.default_rng(draw(st.integers(0, 2**32 - 1)))
-    bits, channels = draw(st.sampled_from(WEIGHT_BITS)), weight_shape[0]
-    per_channel_zeros = st.lists(_ZERO_POINTS, min_size=channels, max_size=channels)
+def _cases(
+    draw: st.DrawFn, geometries: st.SearchStrategy[Geometry], widths: st.SearchStrategy[int]
+) -> Case:
+    build, weight_shape = draw(geometries)
+    random = np.random.default_rng(draw(_SEEDS))
+    bits, channels = draw(widths), weight_shape[0]
+    weight_zero_point: Any = draw(_WEIGHT_ZERO_POINTS)
+    if weight_zero_point is None:
+        weight_zero_point = random.choice([0, 0, -128, 127, *random.integers(-40, 41, 4)], channels)
     build = partial(
         build,
         textured(random, draw(_TEXTURES), weight_shape, bits),
         weight_bits=bits,
         input_zero_point=draw(_ZERO_POINTS),
-        weight_zero_point=draw(st.just(0) | _ZERO_POINTS | per_channel_zeros),
+        weight_zero_point=weight_zero_point,
     )
     unscaled = build(Requant(0, 0))
     texture = draw(_TEXTURES)
@@ -58,15 +86,17 @@ def cases(draw: st.DrawFn) -> Case:
     if draw(st.booleans()):  # one scale for the whole tensor
         sums = sums.reshape(-1, 1)
     has_bias = draw(st.booleans())
-    scaling: Scaling = draw(st.sampled_from([_fitted, _fitted, _ties, _ties, _large, _extreme]))
-    requant, bias = scaling(random, sums, draw(st.sampled_from(list(FRACTION_BITS))), has_bias)
-    zero_point = draw(st.sampled_from([*range(-30, 31, 3), *validate.INT8]))
-    full, relu = validate.INT8, (min(zero_point, 30), 127)
-    bounds = st.tuples(st.integers(-128, -50), st.integers(50, 127))
+    scaling: Scaling = draw(_SCALINGS)
+    requant, bias = scaling(random, sums, draw(RULES), has_bias)
+    zero_point = draw(_OUTPUT_ZERO_POINTS)
     bias_codes = np.clip(bias, *validate.INT32) if has_bias else None
     build = partial(build, requant, bias=bias_codes, output_zero_point=zero_point)
-    clamp = draw(st.sampled_from([full, relu, None]) | st.just(full) | bounds)
-    return Case(build(clamp=clamp or _grazing(reference.evaluate(build(), x))), x)
+    clamp = draw(_CLAMPS)
+    if clamp == "relu":
+        clamp = min(zero_point, 30), 127
+    elif clamp == "grazing":
+        clamp = _grazing(reference.evaluate(build(), x))
+    return Case(build(clamp=clamp), x)
 
 
 def _grazing(outputs: NDArray[np.int8]) -> tuple[int, int]:
@@ -79,7 +109,7 @@ def inputs(shape: tuple[int, ...]) -> st.SearchStrategy[NDArray[np.int8]]:
     """int8 tensors: uniform, tiny, only the two extremes, or -128 everywhere."""
     return st.builds(
         lambda seed, texture: textured(np.random.default_rng(seed), texture, shape, 8),
-        st.integers(0, 2**32 - 1),
+        _SEEDS,
         _TEXTURES,
     )
 
@@ -96,14 +126,9 @@ def _convolutions(draw: st.DrawFn) -> Geometry:
     def pair(largest: int) -> tuple[int, int]:
         return draw(st.integers(1, largest)), draw(st.integers(1, largest))
 
-    groups, inputs, outputs = draw(
-        st.tuples(st.just(1), st.integers(1, 12), st.integers(1, 20))
-        | st.tuples(st.integers(2, 19), st.just(1), st.integers(1, 2))  # depthwise
-        | st.tuples(st.integers(2, 4), st.integers(2, 5), st.integers(1, 6))
-    )
+    groups, inputs, outputs = draw(_CHANNELS)
     kernel, stride, dilation, image = pair(4), pair(3), pair(3), list(pair(7))
-    sides = st.lists(st.integers(0, 3), min_size=4, max_size=4)
-    padding: Any = draw(st.sampled_from(["valid", "same"]) | sides)
+    padding = draw(_PADDINGS)
     if padding != "same":
         for axis in (0, 1):
             padded = 0 if padding == "valid" else sum(padding[2 * axis : 2 * axis + 2])
@@ -111,6 +136,18 @@ def _convolutions(draw: st.DrawFn) -> Geometry:
     shape = (draw(st.integers(1, 2)), *image, groups * inputs)
     build = partial(Conv2d, shape, stride=stride, dilation=dilation, padding=padding, groups=groups)
     return build, (groups * outputs, *kernel, inputs)
+
+
+@st.composite
+def _tuned(draw: st.DrawFn, path: str) -> Geometry:
+    kernel = draw(st.sampled_from([(1, 1), (3, 3), (1, 2), (2, 1)]))
+    if path == "tensor":  # 16 pixels, 17 outputs and 33 products at least
+        image, outputs = (4, draw(st.integers(4, 5))), draw(st.integers(17, 34))
+        inputs = 32 // (kernel[0] * kernel[1]) + draw(st.integers(1, 16))
+    else:  # 128 pixels, and channels in fours
+        image, outputs = (8, draw(st.integers(16, 17))), draw(st.sampled_from([4, 8, 16]))
+        inputs = draw(st.sampled_from([4, 8] if kernel == (3, 3) else [4, 8, 16]))
+    return partial(Conv2d, (1, *image, inputs), padding="same"), (outputs, *kernel, inputs)
 
 
 def textured(
@@ -148,10 +185,21 @@ def _ties(random: Generator, sums: Integers, rule: str, biased: bool) -> tuple[R
     if biased and rule == "float32" and random.random() < 0.5:
         return _conversion_ties(random, sums)
     _, reach = _centred(sums, biased)
+    if biased and rule in FLOAT_RULES and random.random() < 0.5:
+        return _rounded_ties(random, sums, reach, rule)
     shift = np.maximum(np.log2(reach).astype(np.int64) - 6, 0)
     tie = (2 * random.integers(-20, 20, reach.shape) + 1) << shift
     bias = tie + random.integers(-2, 2, reach.shape) - random.choice(sums)
     return Requant(1 << FRACTION_BITS[rule] - 1, shift, rule), bias
+
+
+def _rounded_ties(
+    random: Generator, sums: Integers, reach: Integers, rule: str
+) -> tuple[Requant, Integers]:
+    """Products that are ties only once rounded to a float, so that no integer rule stands in."""
+    half = reach // 100 + random.integers(0, 100, reach.shape) | 1
+    tie = (2 * random.integers(-10, 10, reach.shape) + 1) * half
+    return Requant.from_scale(0.5 / half, rule), tie - random.choice(sums)
 
 
 def _conversion_ties(random: Generator, sums: Integers) -> tuple[Requant, Integers]:
@@ -179,3 +227,6 @@ def _extreme(random: Generator, sums: Integers, rule: str, _: bool) -> tuple[Req
     multiplier = random.choice([0, 1, one // 2, one - 1], count)
     shift = random.choice([SHIFTS[0], -1, 0, 1, 24, SHIFTS[1] - 1, SHIFTS[1]], count)
     return Requant(multiplier, shift, rule), random.choice([0, *validate.INT32], count)
+
+
+_SCALINGS = st.sampled_from([_fitted, _fitted, _ties, _ties, _large, _extreme])

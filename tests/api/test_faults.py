@@ -55,6 +55,13 @@ def edited(pattern, replacement):
     return edit
 
 
+def test_a_design_that_departs_from_the_cycle_model_fails(corrupt):
+    corrupt("rtl", after=lambda design: replace(design, cycles=design.cycles + 1))
+    report = bittrue.simulate("linear", "rtl")
+    assert not report
+    assert "the cycle model says" in str(report)
+
+
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_one_wrong_weight_is_found_and_described(corrupt, backend):
     corrupt(backend, before=with_wrong_weight)

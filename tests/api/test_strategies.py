@@ -1,11 +1,15 @@
 from collections import Counter
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from bittrue.concerns import saturated_share
 from bittrue.golden import reference
+from bittrue.isa.compile import compile_layer
 from bittrue.strategies import cases
+from bittrue.strategies.weighted import tuned_cases
 
 
 def features(case):
@@ -45,3 +49,10 @@ def test_cases_reach_every_corner_and_are_mostly_unsaturated():
     assert {"conv2d", "linear", 8, 4, 2, "q0.31", "q0.15"} < set(seen)
     assert min(seen.values()) > 0, seen
     assert seen["unsaturated"] > 0.7 * count
+
+
+@pytest.mark.parametrize("path", ["tiled", "tensor"])
+@settings(max_examples=10)
+@given(data=st.data())
+def test_tuned_cases_suit_their_kernel(path, data):
+    assert compile_layer(data.draw(tuned_cases(path)).layer, "ptx", prefer=path).path == path

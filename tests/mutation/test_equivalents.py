@@ -30,8 +30,7 @@ def kernels():
 def test_no_pair_of_inputs_tells_the_mutant_apart(site):
     place, _, after = site.partition(" ")
     file, line = place.split(":")
-    if file not in kernels():
-        pytest.skip("the reason has lapsed, as this kernel is no longer drawn")
+    assert file in kernels(), "the reason has lapsed, as this kernel is no longer drawn"
     isa, layer, program = kernels()[file]
     text = Edit("", file, int(line), "", f"  {after}").apply(program.text)
     kernel, shapes = load(text, isa, program.launch), layer.input_shapes

@@ -38,10 +38,10 @@ def test_concurrent_cold_builds_under_paths_with_spaces(tmp_path, monkeypatch):
     monkeypatch.setenv("BITTRUE_CACHE", str(home / "cache"))
     logs = []
 
-    def run_tool(task, command, log, environment=None):
+    def run_tool(task, command, log, environment=None, **options):
         logs.append(log)
         quick = ["-O0" if part == "-O1" else part for part in command]
-        tools.run_tool(task, quick, log, environment)
+        tools.run_tool(task, quick, log, environment, **options)
 
     def simulate(_):
         with Simulator(toy()) as simulator:
