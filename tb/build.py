@@ -45,6 +45,7 @@ def build(design: Design, *, waves: bool = False, coverage: str | None = None) -
     if coverage:
         arguments += FLAGS[coverage]
         files["main.cpp"] += (HARNESS / "coverage.cpp").read_text(encoding="utf-8")
+    level = "-O1" if design.upload is None else "-O2"  # a writable one runs many models
     cocotb_main = cocotb_folder() / "share" / "lib" / "verilator" / "verilator.cpp"
 
     def fill(folder: Path) -> None:
@@ -58,11 +59,11 @@ def build(design: Design, *, waves: bool = False, coverage: str | None = None) -
         )
         flags = ["-Imodel", f"-I{cocotb_main.parent}"]
         flags += ["-DVM_TRACE=1", "-DVM_TRACE_FST=1"] if waves else []
-        level = "-O1" if design.upload is None else "-O2"  # a writable one runs many models
         tools.link(folder, tools.compile_model(folder, flags, level), waves)
 
     key = digest(
         tools.identity,
+        level,
         str(cocotb_main),
         cocotb_main.read_bytes(),
         *arguments,
