@@ -7,16 +7,23 @@ from pathlib import Path
 
 from bittrue.mutation.report import Mutant
 
+Site = tuple[str, str, str]
+
 
 def explained(mutant: Mutant) -> Mutant:
-    reason = reasons().get(f"{mutant.file}:{mutant.line} {mutant.after}".strip())
+    reason = reasons().get(site(mutant))
     if reason and mutant.verdict == "survived":
-        return replace(mutant, verdict="equivalent", detail=reason)
+        return replace(mutant, verdict="equivalent", detail=reason, shown_by="reason")
     return mutant
 
 
+def site(mutant: Mutant) -> Site:
+    """A module's lines move as it is edited. A listing's digest pins its own, which can repeat."""
+    place = mutant.file if mutant.backend == "rtl" else f"{mutant.file}:{mutant.line}"
+    return place, mutant.before, mutant.after
+
+
 @cache
-def reasons() -> dict[str, str]:
-    """By "FILE:LINE", and then the line as the mutant has it."""
+def reasons() -> dict[Site, str]:
     table = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
-    return {site: each["reason"] for each in table["equivalent"] for site in each["mutants"]}
+    return {tuple(site): each["reason"] for each in table["equivalent"] for site in each["mutants"]}

@@ -22,6 +22,7 @@ class Mutant:
     verdict: Verdict = "survived"
     examples: int = 0  # that it met, the one that killed it included
     detail: str = ""
+    shown_by: Literal["optimiser", "exhaustion", "reason"] | None = None  # if it is equivalent
 
     @classmethod
     def of(cls, backend: str, edit: Edit) -> "Mutant":
@@ -53,6 +54,11 @@ class MutationReport:
         """Neither invalid nor equivalent."""
         return self.killed + len(self.survivors)
 
+    @property
+    def reasoned(self) -> int:
+        """Equivalent by a written reason, where the others were shown so mechanically."""
+        return sum(mutant.shown_by == "reason" for mutant in self.mutants)
+
     def to_json(self) -> dict[str, Any]:
         totals = {"killed": self.killed, "counted": self.counted}
         return {"format": JSON_FORMAT, **totals, **asdict(self)}
@@ -65,6 +71,11 @@ class MutationReport:
         backends = dict.fromkeys(mutant.backend for mutant in self.mutants)
         rows = table([columns, *map(self._row, backends)], "<>>>>>>")
         equivalent = [mutant for mutant in self.mutants if mutant.verdict == "equivalent"]
+        if equivalent:
+            rows.append(
+                f"equivalent: {len(equivalent) - self.reasoned:,} shown mechanically, "
+                f"{self.reasoned:,} by model-written reasons"
+            )
         return "\n".join([heading, *rows, *(f"\n{each}" for each in self.survivors + equivalent)])
 
     def _row(self, backend: str) -> list[str]:

@@ -1,7 +1,7 @@
 """One change to one generated kernel, against the campaign's data for that layer."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache
 from random import Random
 
@@ -15,7 +15,8 @@ from bittrue.golden import reference
 from bittrue.golden.graph import Tensor
 from bittrue.isa.compile import Program, compile_layer
 from bittrue.mutation import stream_faults
-from bittrue.mutation.edits import shuffled
+from bittrue.mutation.edits import Edit, shuffled
+from bittrue.mutation.proofs import every_input, optimised
 from bittrue.mutation.report import Mutant
 from bittrue.mutation.stimulus import Stimulus, drawn, variety
 from bittrue.sim.run import Kernel, load
@@ -23,33 +24,61 @@ from bittrue.sim.run import Kernel, load
 _LEAST_VALUES = 8  # a layer whose output hardly varies leaves most of its kernel with nothing to do
 
 
-def judge(stimulus: Stimulus, isa: str, number: int) -> Mutant:
-    from bittrue.strategies.operators import more_operands  # Hypothesis is slow to import
+@dataclass(frozen=True)
+class Planted:
+    place: int  # of the example in the campaign
+    example: Example
+    program: Program  # for its first layer
+    edit: Edit
+    data_seed: int
 
+
+def plant(stimulus: Stimulus, isa: str, number: int) -> Planted:
     random = Random(f"{stimulus.seed}:{isa}:{number}")
     place, example = random.choice(_candidates(stimulus))
     layer = example.steps[0][0]
     program = compile_layer(layer, isa, example.arch, prefer=example.path)
     file = f"{layer.kind}-{digest(program.text)[:8]}"
     edit = next(shuffled(stream_faults.mechanical(isa, file, program.text), random))
-    mutant = Mutant.of(isa, edit)
+    return Planted(place, example, program, edit, random.getrandbits(32))
+
+
+def judge(stimulus: Stimulus, isa: str, number: int) -> Mutant:
+    from bittrue.mutation.operands import more_operands  # Hypothesis is slow to import
+
+    planted = plant(stimulus, isa, number)
+    layer, given, program = planted.example.steps[0][0], planted.example.inputs, planted.program
+    mutant, text = Mutant.of(isa, planted.edit), planted.edit.apply(program.text)
     try:
-        kernel = load(edit.apply(program.text), isa, program.launch)
+        kernel = load(text, isa, program.launch)
     except InputError as error:
         return replace(mutant, verdict="invalid", detail=str(error))
     except ExecutionError as error:  # a hazard that shows without running
         return replace(mutant, verdict="killed", examples=1, detail=str(error))
 
-    data = np.random.default_rng(random.getrandbits(32))
+    def fault(operands: Sequence[Tensor]) -> str | None:
+        case = program, operands, reference.evaluate(layer, *operands)
+        detail = _fault(kernel, *case)
+        if detail and (own := _fault(load(program.text, isa, program.launch), *case)):
+            raise ExecutionError(f"{isa} fails {mutant.file} with no fault planted: {own}")
+        return detail
+
+    data = np.random.default_rng(planted.data_seed)
     for tried in range(1, stimulus.examples + 1):
-        operands = example.inputs if tried == 1 else more_operands(data, example.inputs)
-        expected = reference.evaluate(layer, *operands)
-        if detail := _fault(kernel, program, operands, expected):
-            if own := _fault(load(program.text, isa, program.launch), program, operands, expected):
-                raise ExecutionError(f"{isa} fails {file} with no fault planted: {own}")
+        if detail := fault(given if tried == 1 else more_operands(data, layer, given)):
             return replace(mutant, verdict="killed", examples=tried, detail=detail)
-    origin = f"the {program.path} kernel of example {place}'s first layer"
-    return replace(mutant, examples=stimulus.examples, detail=origin)
+
+    origin = f"the {program.path} kernel of example {planted.place}'s first layer"
+    mutant = replace(mutant, examples=stimulus.examples, detail=origin)
+    if isa == "air" and optimised(text, program.launch) == optimised(program.text, program.launch):
+        detail = "LLVM optimises it and the original to the same module."
+        return replace(mutant, verdict="equivalent", detail=detail, shown_by="optimiser")
+    if (inputs := every_input(data, layer)) is None:
+        return mutant
+    if any(map(fault, inputs)):  # no kill, as it took more than the campaign's examples
+        return replace(mutant, detail=f"{origin}; a real fault, as trying every input shows")
+    detail = "Each output is right for every value of the codes that it depends on."
+    return replace(mutant, verdict="equivalent", detail=detail, shown_by="exhaustion")
 
 
 def _fault(

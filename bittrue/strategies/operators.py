@@ -14,7 +14,7 @@ from bittrue.golden.movement import Concat, Constant, Pad, Reshape, Transpose
 from bittrue.golden.reductions import ArgMax, AveragePool, MaxPool, Mean, Pool, ScaledPool
 from bittrue.golden.reference import exact_sums
 from bittrue.golden.rounding import Requant
-from bittrue.strategies.weighted import CLAMPS, RULES, TEXTURES, cases, textured
+from bittrue.strategies.weighted import CLAMPS, RULES, cases
 
 Drawn = tuple[Layer, tuple[NDArray[Any], ...]]
 
@@ -37,19 +37,6 @@ def codes(random: Generator, shape: int | Sequence[int], dtype: Any = np.int8) -
 
 def with_operands(random: Generator, layer: Layer) -> Drawn:
     return layer, tuple(codes(random, shape, layer.input_dtype) for shape in layer.input_shapes)
-
-
-def more_operands(random: Generator, operands: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
-    """Other data for the same layer: the given values reordered, or any of the textures."""
-
-    def like(x: NDArray[Any]) -> NDArray[Any]:
-        if x.dtype != np.int8:
-            return codes(random, x.shape, x.dtype)
-        if random.random() < 0.25:
-            return random.permutation(x.ravel()).reshape(x.shape)
-        return textured(random, random.choice(TEXTURES), x.shape, 8)
-
-    return [like(x) for x in operands]
 
 
 def fitted(draw: st.DrawFn, random: Generator, reach: Any) -> Requant:

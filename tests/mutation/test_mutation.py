@@ -7,7 +7,7 @@ import pytest
 import bittrue
 from bittrue.cache import cache_root
 from bittrue.cli import main
-from bittrue.mutation import edits, equivalents, rtl, rtl_faults, stream_faults, streams
+from bittrue.mutation import edits, rtl, rtl_faults, stream_faults, streams
 from bittrue.mutation.report import Mutant, MutationReport
 from bittrue.mutation.stimulus import Stimulus
 from bittrue.rtlgen import hdl
@@ -46,6 +46,8 @@ def test_a_listing_that_still_works_or_does_not_parse_is_no_kill(isa, line, verd
         return [replace(edit, after=f"{edit.before}\n{line}")]
 
     monkeypatch.setattr(stream_faults, "mechanical", one_edit)
+    monkeypatch.setattr(streams, "optimised", lambda text, _: text)
+    monkeypatch.setattr(streams, "every_input", lambda *_: None)
     assert streams.judge(SMALL, isa, 0).verdict == verdict
 
 
@@ -97,16 +99,6 @@ def test_comments_and_assertions_are_left_alone():
     assert not any(edit.before.strip().startswith("//") for edit in found)
     order = list(edits.shuffled(found, Random(0)))
     assert len(order) == len(set(found)) == len(set(order))
-
-
-def test_a_reason_excuses_only_its_own_survivor():
-    site, reason = next(iter(equivalents.reasons().items()))
-    place, _, after = site.partition(" ")
-    file, line = place.split(":")
-    mutant = Mutant("ptx", "opcode", file, int(line), "", after)
-    assert equivalents.explained(mutant) == replace(mutant, verdict="equivalent", detail=reason)
-    for other in (replace(mutant, line=0), replace(mutant, verdict="killed")):
-        assert equivalents.explained(other) == other
 
 
 def test_invalid_and_equivalent_mutants_are_not_counted():

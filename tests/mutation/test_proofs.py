@@ -1,0 +1,59 @@
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from bittrue.golden.elementwise import CODES, Lookup, Mul
+from bittrue.golden.reductions import MaxPool
+from bittrue.golden.rounding import Requant
+from bittrue.isa.compile import compile_layer
+from bittrue.mutation import streams
+from bittrue.mutation.edits import find
+from bittrue.mutation.proofs import every_input, optimised
+from bittrue.mutation.stimulus import Stimulus
+
+LOOKUP = Lookup((3,), CODES)
+ONE = Stimulus(seed=0, examples=1)
+
+
+def verdict_on(isa, old, new, monkeypatch):
+    program = compile_layer(LOOKUP, isa)
+    *_, edit = find("lookup", program.text, "$^", {"test": [(old, new)]})
+    example = SimpleNamespace(steps=[(LOOKUP,)], inputs=[np.zeros(3, np.int8)])
+    monkeypatch.setattr(streams, "plant", lambda *_: streams.Planted(0, example, program, edit, 0))
+    return streams.judge(ONE, isa, 0)
+
+
+@pytest.mark.parametrize(
+    ("isa", "old", "new", "verdict", "shown_by"),
+    [
+        ("air", "zext", "sext", "equivalent", "optimiser"),
+        ("ptx", r"ld\.global\.s8", "ld.global.u8", "equivalent", "exhaustion"),
+        ("air", r"sext(?= i8 %v\.4 )", "zext", "survived", None),  # wrong below zero
+    ],
+)
+def test_only_a_harmless_change_is_excused(isa, old, new, verdict, shown_by, monkeypatch):
+    mutant = verdict_on(isa, old, new, monkeypatch)
+    assert (mutant.verdict, mutant.shown_by) == (verdict, shown_by)
+    assert ("a real fault" in mutant.detail) == (verdict == "survived")
+
+
+@pytest.mark.parametrize(("threads", "same"), [(32, True), (33, False)])
+def test_llvm_assumes_the_threads_of_the_launch_and_no_fewer(threads, same):
+    program = compile_layer(LOOKUP, "air")
+    launch = replace(program.launch, block=(threads, 1, 1))
+    guard = "%thread_position_in_threadgroup, "
+    first, second = (program.text.replace(f"{guard}3", f"{guard}{n}") for n in (32, 33))
+    assert (optimised(first, launch) == optimised(second, launch)) == same
+
+
+def test_each_broadcast_output_meets_every_pair():
+    layer = Mul([(2, 1), (3,)], (0, 0), Requant(0, 0))
+    first, second = map(np.array, zip(*every_input(np.random.default_rng(0), layer), strict=True))
+    pairs = first.astype(int) * 256 + second[:, None]
+    assert [len(set(column)) for column in pairs.reshape(-1, 6).T] == [65_536] * 6
+
+
+def test_a_reduction_is_not_exhausted():
+    assert every_input(np.random.default_rng(0), MaxPool((1, 2, 2, 1), 2)) is None
