@@ -35,11 +35,18 @@ def execute(arguments: Namespace) -> int:
         return _fuzz_design(arguments)
     names = ("backend", "examples", "seconds", "seed", "jobs", "scheduler", "device", "out")
     report = bittrue.fuzz(**common.given(arguments, *names, "coverage"), progress=True)
-    common.save(arguments, {}, report.to_json())
-    print(report, flush=True)
+    _show(arguments, report)
     if report.error:
         common.complain(report.error)
     return report.exit_code
+
+
+def _show(arguments: Namespace, report: "bittrue.FuzzReport") -> None:
+    """A campaign is long, so neither copy of its report depends on the other."""
+    try:
+        common.save(arguments, {}, report.to_json())
+    finally:
+        print(report, flush=True)
 
 
 def _fuzz_design(arguments: Namespace) -> int:
@@ -50,8 +57,7 @@ def _fuzz_design(arguments: Namespace) -> int:
             raise InputError(f"--{name} does not apply to --dut")
     names = ("target", "layer", "match", "examples", "seconds", "seed", "out", *common.DUT_OPTIONS)
     report = bittrue.fuzz_design(**common.given(arguments, *names), progress=True)
-    common.save(arguments, {}, report.to_json())
-    print(report, flush=True)
+    _show(arguments, report)
     for warning in report.warnings:
         common.complain(f"warning: {warning}")
     return report.exit_code

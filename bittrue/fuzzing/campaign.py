@@ -13,7 +13,7 @@ from typing import Any
 from bittrue import backends, files, schema
 from bittrue.cache import digest
 from bittrue.device.card import Card, open_card
-from bittrue.errors import InputError
+from bittrue.errors import InputError, ToolError
 from bittrue.fuzzing import bins, example, interrupts
 from bittrue.fuzzing.check import Failure, backend_bins, check
 from bittrue.fuzzing.report import FailureGroup, FuzzReport
@@ -70,7 +70,13 @@ def fuzz(
         with workers(jobs, scheduler) as (executor, room):
             shards = _shards(seed, names, device, examples, seconds)
             measured = (replace(shard, coverage=coverage) for shard in shards)
-            campaign.run(measured, executor, room, status, here=jobs == 1 and not scheduler)
+            here = jobs == 1 and not scheduler
+            try:
+                campaign.run(measured, executor, room, status, here)
+            except Exception as error:  # a pool or a cluster has many ways to say that it is gone
+                if here:
+                    raise
+                campaign.error = campaign.error or f"the workers were lost: {error!r}"
         interrupted = interrupts.requested()
     return FuzzReport(
         seed,
@@ -123,11 +129,18 @@ class _Campaign:
 
     def replay_saved(self, status: Status) -> int:
         paths = sorted(self._folder.glob(f"*{_SAVED}")) if self._folder else []
-        for path in paths:
+        for tried, path in enumerate(paths):
             status(f"trying {path.name}")
             saved = example.read(path)
             for name in self._names:
-                if failure := check(saved, name, self._card)[0]:
+                try:
+                    failure, _ = check(saved, name, self._card)
+                except ToolError:
+                    if not interrupts.requested():
+                        raise
+                if interrupts.requested():  # the signal may have ended a tool
+                    return tried
+                if failure:
                     self._counts[failure.key] += 1
                     self._shown.setdefault(failure.key, (failure, path))
         return len(paths)
@@ -149,11 +162,11 @@ class _Campaign:
         running: dict[Future[Any], Shard] = {}
         while True:
             show()
-            while len(running) < room() and not self._ending:
+            while len(running) < max(room(), 1) and not self._ending:
                 if (shard := next(shards, None)) is None:
                     break
                 running[executor.submit(explore, shard, show if here else None)] = shard
-            if not running:
+            if not running or (self._ending and not room()):  # a farm may have no workers yet
                 return
             for future in wait(running, timeout=1, return_when=FIRST_COMPLETED).done:
                 shard = running.pop(future)
@@ -199,5 +212,8 @@ class _Campaign:
             _, path = self._shown.get(failure.key, (None, None))
             name = f"{failure.backend}-{digest(finding.text)[:8]}{_SAVED}"
             path = path or self._folder / name
-            files.write(path, finding.text.encode())
+            try:
+                files.write(path, finding.text.encode())
+            except InputError as error:
+                self.error, path = self.error or str(error), None
         self._shown[failure.key] = failure, path

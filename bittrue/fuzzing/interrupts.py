@@ -5,6 +5,8 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from bittrue.errors import ToolError
+
 _requested = threading.Event()
 
 
@@ -25,6 +27,10 @@ def deferred() -> Iterator[None]:
     earlier = signal.signal(signal.SIGINT, _note)
     try:
         yield
+    except ToolError:
+        if requested():  # the signal reaches a compiler too
+            raise KeyboardInterrupt from None
+        raise
     finally:
         signal.signal(signal.SIGINT, earlier)
         _requested.clear()

@@ -1,6 +1,8 @@
 """Where shards run: in this process, on this machine's cores, or on a Dask cluster."""
 
 import multiprocessing
+import os
+import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ProcessPoolExecutor
 from contextlib import contextmanager
@@ -27,13 +29,26 @@ def workers(jobs: int, scheduler: str | None) -> Iterator[tuple[Executor, Callab
     if scheduler:
         with _connect(scheduler) as client:
             # A farm's workers come and go. Dask gives a lost worker's task to another.
-            yield client.get_executor(pure=False), lambda: max(sum(client.nthreads().values()), 1)
+            yield client.get_executor(pure=False), lambda: sum(client.nthreads().values())
     elif jobs == 1:
         yield _Here(), lambda: 1
     else:
         context = multiprocessing.get_context("spawn")
-        with ProcessPoolExecutor(jobs, context, interrupts.defer) as pool:
+        with ProcessPoolExecutor(jobs, context, _start_worker) as pool:
             yield pool, lambda: jobs
+
+
+def _start_worker() -> None:
+    interrupts.defer()
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+
+
+def _exit_with_parent() -> None:
+    """A pool's workers would wait for ever for a campaign that was killed."""
+    parent = multiprocessing.parent_process()
+    assert parent
+    parent.join()
+    os._exit(1)
 
 
 def _connect(scheduler: str) -> Any:

@@ -11,7 +11,7 @@ import pytest
 
 import bittrue
 from bittrue.cli import main
-from bittrue.fuzzing import campaign, check, example, shard
+from bittrue.fuzzing import campaign, check, example, interrupts, shard
 from bittrue.isa import graph as isa_graph
 
 
@@ -145,6 +145,75 @@ def test_a_cluster_loses_no_shard_when_a_worker_is_killed(monkeypatch):
         report = run.result(timeout=120)
     assert report.examples == {"ptx": 120}
     assert report.coverage == bittrue.fuzz("ptx", examples=120).coverage
+
+
+@pytest.mark.parametrize("ending", ["ctrl-c", "lost scheduler"])
+def test_a_cluster_with_no_workers_still_leaves_a_report(ending, tmp_path):
+    from distributed import LocalCluster
+
+    with LocalCluster(host="127.0.0.1", n_workers=0, dashboard_address=None) as cluster:
+        script = (
+            "import sys; from bittrue.cli import main; from bittrue.fuzzing import workers;"
+            "workers.CONNECT_SECONDS = 2; sys.exit(main(sys.argv[1:]))"
+        )
+        command = [sys.executable, "-c", script, "fuzz", f"--scheduler={cluster.scheduler_address}"]
+        with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as process:
+            try:
+                while not cluster.scheduler.tasks:
+                    assert process.poll() is None
+                    time.sleep(0.02)
+                process.send_signal(signal.SIGINT) if ending == "ctrl-c" else cluster.close()
+                report = process.communicate(timeout=60)[0]
+            finally:
+                process.kill()
+    word, code = ("interrupted", 130) if ending == "ctrl-c" else ("ended early", 3)
+    assert (word in report, process.returncode) == (True, code)
+
+
+def test_workers_end_when_the_campaign_is_killed():
+    script = (
+        "import os, time; from bittrue.fuzzing.workers import workers\n"
+        "with workers(2, None) as (pool, _):\n"
+        "    print(pool.submit(os.getpid).result(), flush=True); time.sleep(100)"
+    )
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as process:
+        worker = int(process.stdout.readline())
+        process.kill()
+        try:
+            process.communicate(
+                timeout=30
+            )  # the pipe closes when the worker, which shares it, ends
+        except subprocess.TimeoutExpired:
+            os.kill(worker, signal.SIGKILL)
+            raise
+
+
+@pytest.mark.parametrize(("flag", "code"), [("--out", 1), ("--json", 2)])
+def test_a_path_that_cannot_be_written_loses_no_report(flag, code, faulty, tmp_path, capsys):
+    faulty.setattr(shard, "SHRINK_SECONDS", 0)
+    (tmp_path / "file").touch()
+    arguments = ["fuzz", "--backend=ptx", "--examples=12", f"--out={tmp_path}"]
+    assert main([*arguments, f"{flag}={tmp_path}/file/below"]) == code
+    printed = capsys.readouterr()
+    assert "ptx: linear wrong" in printed.out
+    assert "cannot write" in printed.err
+
+
+def end_a_tool_by_ctrl_c(*_):
+    signal.raise_signal(signal.SIGINT)
+    raise bittrue.ToolError("exit status -2")
+
+
+def test_a_tool_that_ctrl_c_ends_is_not_blamed(monkeypatch, tmp_path):
+    with pytest.raises(KeyboardInterrupt), interrupts.deferred():
+        end_a_tool_by_ctrl_c()
+
+    drawn = []
+    shard.draw(shard.Shard(0, 0, 1, ("ptx",)), drawn.append)
+    (tmp_path / "saved.case.json").write_text(example.to_text(drawn[0]))
+    monkeypatch.setattr(campaign, "check", end_a_tool_by_ctrl_c)
+    report = bittrue.fuzz("ptx", out=tmp_path)
+    assert (report.exit_code, report.replayed, report.error) == (130, 0, None)
 
 
 @pytest.mark.parametrize(
