@@ -10,16 +10,20 @@ from numpy.random import Generator
 from bittrue.golden.elementwise import Binary, Lookup
 from bittrue.golden.graph import Tensor
 from bittrue.golden.layers import Layer
+from bittrue.golden.movement import Concat, Pad, Reshape, Transpose
 from bittrue.isa.launch import Launch
+
+_Moving = Concat | Pad | Reshape | Transpose
 
 
 def every_input(random: Generator, layer: Layer) -> Iterator[list[Tensor]] | None:
     """Operands that give each output every code, or pair of codes, if it depends on no more."""
-    if not isinstance(layer, Lookup | Binary):
+    if not isinstance(layer, Lookup | Binary | _Moving) or layer.input_dtype != np.int8:
         return None
     starts = [random.integers(256, size=shape) for shape in layer.input_shapes]
     turns = [[(start + step).astype(np.int8) for step in range(256)] for start in starts]
-    return map(list, itertools.product(*turns))
+    together = itertools.product(*turns) if isinstance(layer, Binary) else zip(*turns, strict=True)
+    return map(list, together)
 
 
 def optimised(air: str, launch: Launch) -> str:

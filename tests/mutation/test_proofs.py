@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from bittrue.golden.elementwise import CODES, Lookup, Mul
+from bittrue.golden.movement import Concat, Reshape
 from bittrue.golden.reductions import MaxPool
 from bittrue.golden.rounding import Requant
 from bittrue.isa.compile import compile_layer
@@ -55,5 +56,12 @@ def test_each_broadcast_output_meets_every_pair():
     assert [len(set(column)) for column in pairs.reshape(-1, 6).T] == [65_536] * 6
 
 
-def test_a_reduction_is_not_exhausted():
-    assert every_input(np.random.default_rng(0), MaxPool((1, 2, 2, 1), 2)) is None
+def test_each_moved_element_meets_every_code():
+    inputs = every_input(np.random.default_rng(0), Concat([(1,), (2,)], 0))
+    joined = np.array([np.concatenate(operands) for operands in inputs])
+    assert [len(set(column)) for column in joined.T] == [256] * 3
+
+
+@pytest.mark.parametrize("layer", [MaxPool((1, 2, 2, 1), 2), Reshape((2,), (2,), dtype=np.int32)])
+def test_a_reduction_or_a_wide_value_is_not_exhausted(layer):
+    assert every_input(np.random.default_rng(0), layer) is None
