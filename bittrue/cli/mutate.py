@@ -26,6 +26,10 @@ def configure(parser: ArgumentParser) -> None:
 def execute(arguments: Namespace) -> int:
     names = ("backend", "mutants", "examples", "seed", "jobs")
     report = bittrue.mutate(**common.given(arguments, *names), progress=True)
-    common.save(arguments, {}, report.to_json())
-    print(report)
+    try:  # a run is long, so neither copy of its report depends on the other
+        print(report, flush=True)
+    finally:
+        common.save(arguments, {}, report.to_json())
+    if report.interrupted:
+        raise KeyboardInterrupt
     return 0

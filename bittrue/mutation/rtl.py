@@ -25,7 +25,7 @@ from bittrue.fuzzing.example import Example
 from bittrue.mutation import rtl_faults
 from bittrue.mutation.edits import Edit, shuffled
 from bittrue.mutation.report import Mutant
-from bittrue.mutation.stimulus import Stimulus, drawn, variety
+from bittrue.mutation.stimulus import Stimulus, drawn, stop_if_interrupted, variety
 from bittrue.rtlgen.design import Design
 from bittrue.tb.build import build
 from bittrue.tb.lint import first_error
@@ -89,6 +89,7 @@ def judge(stimulus: Stimulus, edit: Edit) -> Mutant:
     benches = (each for each in _benches(stimulus) if (edit.file, edit.line) in each.elaborated)
     tried, built, identical = 0, 0, 0
     for bench in islice(benches, MOST_DESIGNS):
+        stop_if_interrupted()
         original = build(bench.design).read_bytes()
         simulator = _Mutated(bench.design, edit, bench.examples[0].seed)
         if error := first_error(simulator.design):

@@ -1,15 +1,15 @@
 """Plants the mutants, and hands them to workers."""
 
-import multiprocessing
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor
 from functools import partial
 from operator import call
 
 from bittrue import backends
 from bittrue.errors import InputError, ToolError
 from bittrue.fuzzing.campaign import MAX_JOBS
+from bittrue.fuzzing.workers import workers
 from bittrue.golden import validate
 from bittrue.mutation import rtl, streams
 from bittrue.mutation.equivalents import explained
@@ -41,7 +41,7 @@ def mutate(
     )
     validate.integer("jobs", jobs, (1, MAX_JOBS))
 
-    started, judged = time.monotonic(), []
+    started, judged, interrupted = time.monotonic(), [], False
     with showing(progress) as status:
         status("drawing examples")
         trials: list[Callable[[], Mutant]] = []
@@ -52,21 +52,24 @@ def mutate(
                 )
             else:
                 trials += (partial(streams.judge, stimulus, name, n) for n in range(count))
-        for mutant in _results(trials, jobs):
-            judged.append(explained(mutant))
-            survivors = sum(each.verdict == "survived" for each in judged)
-            status(f"{len(judged):,} of {len(trials):,} mutants, {survivors:,} survived")
-    return MutationReport(stimulus.seed, time.monotonic() - started, judged)
+        try:
+            for mutant in _results(trials, jobs):
+                judged.append(explained(mutant))
+                survivors = sum(each.verdict == "survived" for each in judged)
+                status(f"{len(judged):,} of {len(trials):,} mutants, {survivors:,} survived")
+        except KeyboardInterrupt:  # a trial in progress is dropped: the signal can look like a kill
+            interrupted = True
+    return MutationReport(stimulus.seed, time.monotonic() - started, judged, interrupted)
 
 
 def _results(trials: Sequence[Callable[[], Mutant]], jobs: int) -> Iterator[Mutant]:
     if jobs == 1:
         yield from map(call, trials)
         return
-    pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"))
-    try:
-        yield from pool.map(call, trials)
-    except BrokenExecutor:
-        raise ToolError("a worker process died") from None
-    finally:
-        pool.shutdown(cancel_futures=True)
+    with workers(jobs, None) as (pool, _):
+        try:
+            yield from pool.map(call, trials)
+        except BrokenExecutor:
+            raise ToolError("a worker process died") from None
+        finally:
+            pool.shutdown(cancel_futures=True)

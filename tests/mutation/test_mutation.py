@@ -33,6 +33,29 @@ def test_a_sample_of_stream_mutants_is_mostly_killed(tmp_path, capsys):
     assert text.count("survived: ") == report["counted"] - report["killed"]
 
 
+def test_ctrl_c_reports_the_mutants_judged_so_far(tmp_path, capsys, monkeypatch):
+    def two_then_ctrl_c(stimulus, isa, number, judge=streams.judge):
+        if number == 2:
+            raise KeyboardInterrupt
+        return judge(stimulus, isa, number)
+
+    monkeypatch.setattr(streams, "judge", two_then_ctrl_c)
+    path = tmp_path / "report.json"
+    assert main(["mutate", "--backend", "ptx", "--examples", "30", "--json", str(path)]) == 130
+    report = json.loads(path.read_text())
+    assert (report["interrupted"], len(report["mutants"])) == (True, 2)
+    assert ", interrupted" in capsys.readouterr().out
+
+
+def test_the_report_is_printed_though_it_cannot_be_saved(monkeypatch, capsys):
+    def full_disk(*_):
+        raise OSError("no space")
+
+    monkeypatch.setattr("bittrue.cli.common.save", full_disk)
+    assert main(["mutate", "--backend", "ptx", "--mutants", "1", "--examples", "30"]) == 3
+    assert "mutate: seed 0" in capsys.readouterr().out
+
+
 def test_jobs_do_not_change_the_verdicts():
     one, two = (bittrue.mutate("ptx", mutants=6, examples=10, jobs=jobs) for jobs in (1, 2))
     assert one.mutants == two.mutants
