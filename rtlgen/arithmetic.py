@@ -1,13 +1,14 @@
 """How wide the datapath's arithmetic must be, and which of its parts can be left out."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from msgspec import structs
 
 from bittrue.errors import InputError
 from bittrue.golden import validate
-from bittrue.golden.rounding import FLOAT_RULES, FRACTION_BITS
+from bittrue.golden.rounding import FLOAT_RULES, FRACTION_BITS, Requant
 from bittrue.golden.validate import signed_bits
 from bittrue.rtlgen import constants
 from bittrue.rtlgen.options import Options
@@ -55,7 +56,7 @@ def narrowest(tasks: Sequence[Task], options: Options) -> Arithmetic:
     if (asked := options.accumulator_bits or acc_bits) < acc_bits:
         raise _refusal(f"accumulator_bits={asked}", f"some input gives a sum of {acc_bits} bits")
     tables = (task.values(fast_mac) for task in tasks if task.unit is Unit.TABLE)
-    floats = _float_bits(tasks)
+    floats = _float_bits([task.scale for task in tasks])
     return Arithmetic(
         weight_bits=weight_bits,
         acc_bits=asked,
@@ -74,6 +75,31 @@ def narrowest(tasks: Sequence[Task], options: Options) -> Arithmetic:
             "shared_requant", options.shared_requant, uniform, "a layer has more than one scale"
         ),
         has_clamp=clamped or bool(options.fuses_relu),
+    )
+
+
+def retrainable(tasks: Sequence[Task], options: Options) -> Arithmetic:
+    """For any weights, biases and scales of these shapes, except where `options` asks for less."""
+    macs = [task for task in tasks if task.unit is Unit.MAC]
+    terms = max((task.weights.shape[-1] for task in macs), default=1)
+    roomy = {
+        "fast_mac": not any(task.weight_zeros.any() for task in macs),
+        "weight_bits": 8,
+        "accumulator_bits": min(signed_bits(np.array(terms * 255**2)), WIDEST),
+        "shared_requant": False,
+        "requant_precision": "q0.31",
+        "fuses_relu": True,
+    }
+    unset = {name: value for name, value in roomy.items() if getattr(options, name) is None}
+    least = narrowest(tasks, structs.replace(options, **unset))
+    adds = any(task.unit is Unit.TABLE and len(task.table) > 1 for task in tasks)
+    floats = _float_bits([task.requant for task in tasks])  # new scales may allow no stand-in
+    return replace(
+        least,
+        sum_bits=WIDEST,
+        table_bits=WIDEST if adds else 8,
+        multiplier_bits=max(least.multiplier_bits, floats),
+        float_bits=floats,
     )
 
 
@@ -111,9 +137,9 @@ def _packing(bits: int) -> int:
     return 2 if bits <= 2 else 4 if bits <= 4 else 8
 
 
-def _float_bits(tasks: Sequence[Task]) -> int:
-    """The significand of the float rule that no cheaper rule could stand in for; 0 if none."""
-    found = {task.scale.fraction_bits for task in tasks if task.scale.rule in FLOAT_RULES}
+def _float_bits(scales: Sequence[Requant]) -> int:
+    """The significand of their float rule; 0 if they have none."""
+    found = {scale.fraction_bits for scale in scales if scale.rule in FLOAT_RULES}
     if len(found) > 1:
         raise InputError("one RTL design cannot round by both the float32 and the float64 rule")
     return max(found, default=0)

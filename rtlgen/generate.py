@@ -1,6 +1,7 @@
 """From a model to a design: choose the hardware, fill its memories, wire a top."""
 
 import re
+from collections.abc import Mapping
 
 from bittrue.errors import InputError
 from bittrue.golden.graph import Graph
@@ -9,9 +10,9 @@ from bittrue.rtlgen import hdl
 from bittrue.rtlgen.design import Design
 from bittrue.rtlgen.features import features
 from bittrue.rtlgen.hardware import index_bits
-from bittrue.rtlgen.images import Image, memory_images
+from bittrue.rtlgen.images import Image, memory_images, upload
 from bittrue.rtlgen.options import Capacity, Options
-from bittrue.rtlgen.plan import plan
+from bittrue.rtlgen.plan import Plan, plan
 from bittrue.rtlgen.streams import Streams
 
 
@@ -20,23 +21,30 @@ def generate(model: Graph | Layer, options: Options, capacity: Capacity | None =
     graph = Graph.chain(model) if isinstance(model, Layer) else model
     chosen = plan(graph, options, capacity)
     images = memory_images(chosen.passes, chosen.hardware)
-    name = "writable" if capacity else identifier(graph.name)
+    return kernel(chosen, images, options.interface, capacity)
+
+
+def kernel(
+    chosen: Plan, images: Mapping[str, Image], interface: str, capacity: Capacity | None = None
+) -> Design:
+    writable = chosen.hardware.writable
+    name = "writable" if capacity else identifier(chosen.program.graph.name)
     inputs = tuple(run.load.size for run in chosen.passes if run.load)
     outputs = tuple(run.send.size for run in chosen.passes if run.send)
     input_bytes, output_bytes = sum(inputs), sum(outputs)
     x_bits = index_bits(capacity.activation_bytes if capacity else input_bytes)
     y_bits = index_bits(capacity.output_bytes if capacity else output_bytes)
-    if options.interface == "axis":
-        _check_axis(inputs, capacity)
+    if interface == "axis":
+        _check_axis(inputs, writable)
         kind, fields = "axis", _axis_fields(inputs)
     else:
-        kind, fields = "kernel", _memory_fields(chosen.hardware.writable, x_bits, y_bits)
-    fixed = {} if capacity else images
+        kind, fields = "kernel", _memory_fields(writable, x_bits, y_bits)
+    fixed = {} if writable else images
     top = hdl.top(
         kind,
         top=f"{name}_{kind}",
         name=name,
-        parameters="\n".join(f"    .{k}({v})," for k, v in chosen.hardware.parameters.items()),
+        parameters=hdl.parameters(chosen.hardware.parameters),
         image_checks="\n".join(_image_check(name, *each) for each in fixed.items()),
         **fields,
     )
@@ -52,12 +60,12 @@ def generate(model: Graph | Layer, options: Options, capacity: Capacity | None =
         cycles=chosen.cycles,
         state_signal="u_core.u_control.state_q",
         state_names=hdl.controller_states(),
-        upload=b"".join(image.upload() for image in images.values()) if capacity else None,
+        upload=upload(images, chosen.hardware) if writable else None,
         probe="u_core.u_results",
         probe_lanes=chosen.hardware.split.requantisers,
         streams=Streams(chosen.program, chosen.passes),
-        features=tuple(features(chosen, options.interface)),
-        interface=options.interface,
+        features=tuple(features(chosen, interface)),
+        interface=interface,
         input_packets=inputs,
         output_packets=outputs,
     )
@@ -69,8 +77,8 @@ def identifier(name: str) -> str:
     return plain if plain[:1].isalpha() else f"layer_{plain}".rstrip("_")
 
 
-def _check_axis(inputs: tuple[int, ...], capacity: Capacity | None) -> None:
-    if capacity:
+def _check_axis(inputs: tuple[int, ...], writable: bool) -> None:
+    if writable:
         raise InputError("a writable design has only the memory interface")
     if not inputs:
         raise InputError("interface=axis needs a model with an input, whose arrival starts it")
@@ -82,8 +90,8 @@ def _memory_fields(writable: bool, x_bits: int, y_bits: int) -> dict[str, object
         "x_address_msb": x_bits - 1,
         "y_address_msb": y_bits - 1,
         "upload_ports": upload_ports if writable else "",
-        "upload_valid": "cfg_valid" if writable else "1'b0",
-        "upload_byte": "cfg_byte" if writable else "8'h00",
+        "upload": hdl.top("upload") if writable else "",
+        "host": "host" if writable else "'0",
     }
 
 

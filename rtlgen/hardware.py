@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 
 from bittrue.errors import InputError
 from bittrue.rtlgen import constants
-from bittrue.rtlgen.arithmetic import WIDEST, Arithmetic, narrowest, widest
+from bittrue.rtlgen.arithmetic import WIDEST, Arithmetic, narrowest, retrainable, widest
 from bittrue.rtlgen.nest import Axis, Nest, ceil_div
 from bittrue.rtlgen.options import Capacity, Options
 from bittrue.rtlgen.passes import Pass
@@ -53,7 +53,7 @@ def fitted(passes: Sequence[Pass], activation_bytes: int, options: Options) -> H
     searches = (run.nest.steps for run in passes if run.task.unit is Unit.ARG_MAX)
     return Hardware(
         split=split,
-        arithmetic=narrowest(tasks, options),
+        arithmetic=(retrainable if options.writable else narrowest)(tasks, options),
         activation_rows=ceil_div(activation_bytes, split.banks),
         passes=len(passes),
         weight_words=max(depths["w"], 1),
@@ -67,7 +67,7 @@ def fitted(passes: Sequence[Pass], activation_bytes: int, options: Options) -> H
         index_bits=max(map(index_bits, searches), default=0),
         has_max=Unit.MAX in units,
         has_product=Unit.PRODUCT in units,
-        writable=False,
+        writable=options.writable,
     )
 
 

@@ -1,6 +1,7 @@
 """The hand-written SystemVerilog, and the facts that the generator reads from it."""
 
 import re
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
@@ -9,12 +10,17 @@ _HERE = Path(__file__).parent
 
 @cache
 def module(name: str) -> str:
-    return (_HERE / "modules" / f"{name}.sv").read_text(encoding="utf-8")
+    (path,) = _HERE.glob(f"**/modules/{name}.sv")
+    return path.read_text(encoding="utf-8")
 
 
 def top(template: str, **fields: object) -> str:
     text = (_HERE / "tops" / f"{template}.sv").read_text(encoding="utf-8")
     return re.sub(r"\$\{(\w+)\}", lambda found: str(fields[found[1]]), text)
+
+
+def parameters(values: Mapping[str, object]) -> str:
+    return ",\n".join(f"    .{name}({value})" for name, value in values.items())
 
 
 def sources_for(text: str) -> dict[str, str]:
@@ -26,9 +32,13 @@ def sources_for(text: str) -> dict[str, str]:
 
 
 @cache
-def descriptor_fields() -> tuple[str, ...]:
-    """The names in bt_pkg's pass_t, most significant first."""
-    return tuple(re.findall(r"^    field_t\s+(?:\[.*?\] )?(\w+);", module("bt_pkg"), re.MULTILINE))
+def descriptor_fields() -> dict[str, int]:
+    """The names in bt_pkg's pass_t, most significant first, and how many fields each is."""
+    text = module("bt_pkg")
+    (levels,) = re.findall(r" Levels = (\d+);", text)
+    sizes = {"": 1, "1": 2, "Levels-1": int(levels)}
+    found = re.findall(r"^    field_t\s+(?:\[(.*?):0\] )?(\w+);", text, re.MULTILINE)
+    return {name: sizes[highest] for highest, name in found}
 
 
 @cache

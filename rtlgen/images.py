@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +17,24 @@ FIELD_BITS = 32
 SHIFT_BITS = 8
 
 
+class MemoryKind(NamedTuple):
+    name: str
+    number: int  # in bt_pkg's memory_e
+
+
+MEMORIES = {  # by the suffix of the image
+    "d": MemoryKind("descriptors", 0),
+    "w": MemoryKind("weights", 1),
+    "b": MemoryKind("biases", 2),
+    "m0": MemoryKind("multipliers", 3),
+    "sh": MemoryKind("shifts", 4),
+    "wz": MemoryKind("weight zero points", 5),
+    "p": MemoryKind("pair tables", 6),
+    "t": MemoryKind("tables", 8),
+}
+ACTIVATIONS = 7
+
+
 class Image:
     """Words of lanes, with lane 0 in the lowest bits."""
 
@@ -28,13 +47,25 @@ class Image:
         lines = self.rows[:, ::-1].tobytes().hex("\n", self.rows.shape[1]).split()
         return "".join(f"{line[spare:]}\n" for line in lines)
 
-    def upload(self) -> bytes:
-        """As bt_upload takes it."""
-        return (self.rows.size - 2).to_bytes(4, "little", signed=True) + self.rows.tobytes()
+
+def memory_numbers(suffix: str, hardware: Hardware) -> range:
+    """Each requantiser has its own copy of the tables."""
+    first = MEMORIES[suffix].number
+    return range(first, first + (hardware.split.requantisers if suffix == "t" else 1))
+
+
+def upload(images: Mapping[str, Image], hardware: Hardware) -> bytes:
+    """As bt_upload takes it."""
+    parts = []
+    for suffix, image in images.items():
+        select = sum(1 << number for number in memory_numbers(suffix, hardware))
+        header = (select, 2), (len(image.rows) - 1, 3), (image.rows.shape[1] - 1, 2)
+        parts += [*(n.to_bytes(size, "little") for n, size in header), image.rows.tobytes()]
+    return b"".join(parts)
 
 
 def memory_images(passes: Sequence[Pass], hardware: Hardware) -> dict[str, Image]:
-    """By file suffix, in upload order."""
+    """By file suffix."""
     split, arithmetic, descriptors = hardware.split, hardware.arithmetic, []
     bases: Counter[str] = Counter()
     for n, run in enumerate(passes):
@@ -59,9 +90,9 @@ def memory_images(passes: Sequence[Pass], hardware: Hardware) -> dict[str, Image
         images["sh"] = joined("sh", scale_lanes, SHIFT_BITS)
     if not arithmetic.fast_mac:
         images["wz"] = joined("wz", split.out_lanes, 8)
-    if hardware.table_pages or hardware.writable:
+    if hardware.table_pages:
         images["t"] = joined("t", 1, arithmetic.table_bits)
-    if hardware.pair_tables or hardware.writable:
+    if hardware.pair_tables:
         images["p"] = joined("p", 1, 8)
     return images
 

@@ -38,6 +38,7 @@ class Options(schema.Table, frozen=True):
     fuses_relu: bool | None = None
     weight_bits: Literal[8, 4, 2] | None = None
     accumulator_bits: int | None = None
+    writable: bool = False  # the constants are uploaded, and the hardware suits any values of them
 
     def __post_init__(self) -> None:
         lanes = validate.integer("lanes", self.multipliers, (1, MAX_LANES))

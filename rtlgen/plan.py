@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bittrue.golden.graph import Graph
+from bittrue.rtlgen import hdl
 from bittrue.rtlgen.hardware import Hardware, fitted, writable
 from bittrue.rtlgen.options import PRESETS, Capacity, Options
 from bittrue.rtlgen.passes import DONE, Pass
@@ -22,14 +23,20 @@ class Plan:
     @property
     def cycles(self) -> int:
         """From start to done."""
-        return sum(self.layer_cycles.values()) + DONE
+        return sum(self.pass_cycles) + DONE
+
+    @property
+    def pass_cycles(self) -> list[int]:
+        hardware = self.hardware
+        fetch = sum(hdl.descriptor_fields().values()) if hardware.writable else 0  # a field a cycle
+        return [fetch + run.cycles(hardware.arithmetic.float_bits > 0) for run in self.passes]
 
     @property
     def layer_cycles(self) -> dict[int | None, int]:
         """By the tensor that each layer writes. None has the passes that only load or send."""
         cycles: Counter[int | None] = Counter()
-        for entry, run in zip(self.program.entries, self.passes, strict=True):
-            cycles[entry.layer] += run.cycles(floats=self.hardware.arithmetic.float_bits > 0)
+        for entry, own in zip(self.program.entries, self.pass_cycles, strict=True):
+            cycles[entry.layer] += own
         return dict(cycles)
 
 

@@ -9,8 +9,10 @@ from pathlib import Path
 
 from bittrue.errors import BittrueError
 from bittrue.golden import seeded, validate
+from bittrue.golden.graph import Graph
 from bittrue.golden.layers import Conv2d, Linear
 from bittrue.golden.rounding import Requant
+from bittrue.rtlgen.board.design import generate_board
 from bittrue.rtlgen.design import Design
 from bittrue.rtlgen.generate import generate
 from bittrue.rtlgen.options import Capacity, Options
@@ -64,12 +66,15 @@ def _designs() -> Iterator[tuple[str, Design]]:
         yield f"linear, {settings}", generate(linear, options)
         yield f"stream, {settings}", generate(conv, Options(lanes=lanes, interface="axis"))
         yield f"writable, {settings}", generate(conv, options, Capacity())
+        chosen = Options(lanes=lanes, writable=bits < 8)
+        yield f"board, {settings}", generate_board(Graph.chain(conv), chosen).design
 
 
 def main() -> int:
     status = 0
     for name, design in _designs():
-        if warnings := lint(design) or lint_harness(design):
+        on_board = design.top.endswith("_board")
+        if warnings := lint(design) or ("" if on_board else lint_harness(design)):
             print(f"{name}:\n{warnings}")
             status = 1
     return status

@@ -12,6 +12,7 @@ from bittrue.tb.coverage import Hits, Point, modules, scopes
 # What no legal run can reach, as patterns for "file: the source line", whether it was hit or not.
 _UNREACHABLE = {
     r": gen_bad_\w+$": "refuses illegal parameters",
+    r": gen_read_back$": "is only on a board, which `regress` tests",
     r"^bt_test_vectors\.sv": "belongs to the standalone testbench, not to a design",
     r"^bt_axis_framer\.sv: .*\blongest\b": "is worked out at elaboration",
     r"default: state_d =": "an unused state",

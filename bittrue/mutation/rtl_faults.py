@@ -12,6 +12,7 @@ _NOT_HARDWARE = "|".join(
         r"//.*",
         r"`ifndef SYNTHESIS[\s\S]*?`endif",
         r".*: gen_bad_\w+\n.*",  # checks of parameters
+        r".*: gen_read_back\n[\s\S]*?gen_no_read_back",  # only a board has it
         r"^ *(?:logic|assign) +unused_.*",
         r"^ *parameter .*",  # defaults, which instances override
         r"for \(.*?;.*?;.*?\)",

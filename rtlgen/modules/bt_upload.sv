@@ -1,33 +1,43 @@
-// Deals the bytes that follow a reset out to the writable memories, in order. Each memory's bytes
-// come after a four-byte header, low byte first: their number, at least one, less two.
-module bt_upload #(
-  parameter int unsigned Memories = 1
-) (
-  input  logic                clk_i,
-  input  logic                rst_i,
-  input  logic                valid_i,
-  input  logic [7:0]          byte_i,
-  output logic [Memories-1:0] write_o
+// Writes a stream of bytes into the writable memories. After a reset it expects a header, then that
+// memory's words from the first, then another header. All numbers come low byte first.
+module bt_upload
+  import bt_pkg::*;
+(
+  input  logic       clk_i,
+  input  logic       rst_i,
+  input  logic       valid_i,
+  input  logic [7:0] byte_i,
+  output host_t      host_o
 );
-  logic [Memories-1:0] target_q;  // one-hot
-  logic [4:0]          phase_q;   // one-hot: four header bytes, then the contents
-  logic [31:0]         count_q;
+  typedef struct packed {
+    logic [7:0]  last_byte_high;  // only its lowest bit counts
+    logic [7:0]  last_byte;
+    word_index_t last_word;
+    select_t     select;
+  } header_t;
+
+  localparam int unsigned HeaderBytes = $bits(header_t) / 8;
+
+  header_t              header_q;
+  logic [HeaderBytes:0] phase_q;  // one-hot: the header's bytes, then the contents
+  logic                 contents, last;
+  word_index_t          word;
+  byte_index_t          byte_index;
+
+  assign contents = phase_q[HeaderBytes];
+  assign host_o   = '{contents ? header_q.select : '0, word, byte_index, valid_i, byte_i};
+
+  bt_host_walk u_walk (
+    .clk_i, .start_i(!contents), .step_i(valid_i), .first_word_i('0), .last_word_i(header_q.last_word),
+    .last_byte_i({header_q.last_byte_high[0], header_q.last_byte}),
+    .word_o(word), .byte_o(byte_index), .last_o(last)
+  );
 
   always_ff @(posedge clk_i) begin
-    if (rst_i) begin
-      target_q <= Memories'(1);
-      phase_q  <= 5'd1;
-    end else if (valid_i && !phase_q[4]) begin
-      count_q <= {byte_i, count_q[31:8]};
-      phase_q <= phase_q << 1;
-    end else if (valid_i) begin
-      count_q <= count_q - 1;
-      if (count_q[31]) begin
-        target_q <= target_q << 1;
-        phase_q  <= 5'd1;
-      end
+    if (valid_i && !contents) begin
+      header_q <= {byte_i, header_q[$bits(header_t)-1:8]};
+      phase_q  <= phase_q << 1;
     end
+    if (rst_i || (valid_i && contents && last)) phase_q <= 1;
   end
-
-  assign write_o = valid_i && phase_q[4] ? target_q : '0;
 endmodule

@@ -18,14 +18,14 @@ module ${top} #(
   output logic       frame_error
 );
   logic       start, done, in_valid, in_ready, unused_in_last, out_valid, out_ready, out_last;
-  logic [7:0] in_byte, out_byte;
+  logic [7:0] in_byte, out_byte, unused_host_byte;
 
   bt_core #(
-${parameters}
+${parameters},
     .Images({ImageFolder, "/${name}"})
   ) u_core (
     .clk_i(aclk), .rst_i(!aresetn), .start_i(start), .done_o(done),
-    .upload_valid_i(1'b0), .upload_byte_i(8'h00),
+    .passes_i('0), .host_i('0), .host_byte_o(unused_host_byte),
     .in_valid_i(in_valid), .in_ready_o(in_ready), .in_last_o(unused_in_last), .in_byte_i(in_byte),
     .out_valid_o(out_valid), .out_ready_i(out_ready), .out_byte_o(out_byte), .out_last_o(out_last)
   );

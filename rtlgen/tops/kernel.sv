@@ -16,14 +16,14 @@ module ${top} #(
   output logic signed [7:0] y_din
 );
   logic       in_ready, in_last, out_valid, unused_out_last;
-  logic [7:0] out_byte;
+  logic [7:0] out_byte, unused_host_byte;
 
-  bt_core #(
-${parameters}
+${upload}  bt_core #(
+${parameters},
     .Images({ImageFolder, "/${name}"})
   ) u_core (
     .clk_i(clk), .rst_i(rst), .start_i(start), .done_o(done),
-    .upload_valid_i(${upload_valid}), .upload_byte_i(${upload_byte}),
+    .passes_i('0), .host_i(${host}), .host_byte_o(unused_host_byte),
     .in_valid_i(1'b1), .in_ready_o(in_ready), .in_last_o(in_last), .in_byte_i(x_dout),
     .out_valid_o(out_valid), .out_ready_i(1'b1), .out_byte_o(out_byte), .out_last_o(unused_out_last)
   );

@@ -81,7 +81,7 @@ def test_a_campaign_measures_live_and_fixed_designs(tmp_path, capsys):
     missed = report["uncovered_lines"]
     assert 250 < report["lines_hit"] == report["lines"] - len(missed)
     assert report["toggles"] is None
-    for text in ("gen_writable", "words[address_q]", "gen_fixed", "initial $readmemh"):
+    for text in ("gen_writable", "if (write) begin", "gen_fixed", "initial $readmemh"):
         assert place("bt_rom.sv", text) not in missed
     assert place("bt_axis_framer.sv", "endmodule") not in missed
     floats = place("bt_requant.sv", "gen_floats")
@@ -92,7 +92,7 @@ def test_a_campaign_measures_live_and_fixed_designs(tmp_path, capsys):
     meter, example = shard.Meter("line"), shard.as_live(find(examples(), bool), 0)
     shard.check(example, "rtl", meter=meter)
     first, again = (asdict(RtlCoverage.of(meter.finish(), "line")) for _ in range(2))
-    upload = place("bt_rom.sv", "words[address_q]")
+    upload = place("bt_rom.sv", "if (write) begin")
     assert upload not in first["uncovered_lines"]
     assert upload in again["uncovered_lines"]
 

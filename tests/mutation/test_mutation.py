@@ -110,7 +110,7 @@ def test_rtl_that_does_not_build_is_invalid():
 
 def test_a_line_is_tried_only_where_it_is_elaborated():
     writable = rtl._benches(SMALL)[0].elaborated
-    assert ("bt_rom.sv", edit_of("bt_rom", "<= upload_byte_i", "").line) in writable
+    assert ("bt_rom.sv", edit_of("bt_rom", "<= host_i.data", "").line) in writable
     assert ("bt_rom.sv", edit_of("bt_rom", "readmemh", "").line) not in writable
 
 

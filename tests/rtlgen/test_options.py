@@ -5,7 +5,8 @@ import pytest
 
 import bittrue
 from bittrue import Conv2d, InputError, Linear, Requant
-from bittrue.rtlgen.options import read_options
+from bittrue.rtlgen.generate import generate
+from bittrue.rtlgen.options import Options, read_options
 from support.rtl import check_kernel
 
 SAVINGS = {
@@ -120,3 +121,19 @@ def test_units_that_a_model_does_not_use_are_left_out():
 def test_a_wrong_option_is_named(options, message):
     with pytest.raises(InputError, match=message):
         bittrue.info("linear", options=options)
+
+
+def test_writable_hardware_depends_on_the_shapes_alone():
+    def trained(seed, spread):
+        random = np.random.default_rng(seed)
+        weights = random.integers(-spread, spread, (5, 7), endpoint=True)
+        scale = random.uniform(0.5, 1, 5) / (4 * spread) if seed else 0.25
+        return bittrue.Linear((1, 7), weights, bittrue.Requant.from_scale(scale), bias=[seed] * 5)
+
+    layers = trained(0, 1), trained(1, 127)
+    first, second = (generate(layer, Options(writable=True)) for layer in layers)
+    assert first.sources == second.sources
+    assert first.upload != second.upload
+    assert generate(layers[0], Options()).sources != generate(layers[1], Options()).sources
+    for layer in layers:
+        assert bittrue.simulate(layer, "rtl", options={"writable": True})

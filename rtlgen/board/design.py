@@ -1,0 +1,168 @@
+"""A kernel inside a board's top, and the map of it that the host needs."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import accumulate
+
+import numpy as np
+
+from bittrue.cache import digest
+from bittrue.errors import InputError
+from bittrue.golden.graph import Graph
+from bittrue.rtlgen import constants, hdl
+from bittrue.rtlgen.board import protocol
+from bittrue.rtlgen.board.protocol import Identity
+from bittrue.rtlgen.design import Design
+from bittrue.rtlgen.generate import identifier, kernel
+from bittrue.rtlgen.images import ACTIVATIONS, MEMORIES, Image, memory_images, memory_numbers
+from bittrue.rtlgen.options import Options
+from bittrue.rtlgen.passes import DONE
+from bittrue.rtlgen.plan import Plan, plan
+
+DEFAULT_BAUD = 1_000_000  # exact on FTDI's bridges, and from any whole number of megahertz
+LEAST_CLOCKS_PER_BIT = 8
+BAUD_TOLERANCE = 0.01  # leaves the rest of a UART's margin to the other end
+
+
+@dataclass(frozen=True)
+class Wiring:
+    """The defaults are the virtual board's."""
+
+    clock_hz: int = LEAST_CLOCKS_PER_BIT * DEFAULT_BAUD  # after the PLL
+    baud: int = DEFAULT_BAUD
+    pll: str = "bt_pll_bypass"
+    pll_parameters: Mapping[str, object] = field(default_factory=dict)
+    leds: int = 4
+    leds_active_low: bool = False
+    button_active_low: bool = False
+
+    def __post_init__(self) -> None:
+        clocks = self.clocks_per_bit
+        error = abs(self.clock_hz / max(clocks, 1) / self.baud - 1)
+        if clocks < LEAST_CLOCKS_PER_BIT or error > BAUD_TOLERANCE:
+            raise InputError(
+                f"a clock of {self.clock_hz / 1e6:g} MHz cannot make {self.baud:,} baud: a bit "
+                f"must be {LEAST_CLOCKS_PER_BIT} or more whole cycles, within {BAUD_TOLERANCE:.0%}"
+            )
+
+    @property
+    def clocks_per_bit(self) -> int:
+        return round(self.clock_hz / self.baud)
+
+
+@dataclass(frozen=True)
+class Memory:
+    name: str
+    number: int
+    words: int
+    width: int = 1  # bytes a word
+    contents: bytes | None = None  # of a memory of constants
+    layers: tuple[int | None, ...] = ()  # for each word of those, the tensor that its layer writes
+
+    def __post_init__(self) -> None:
+        if self.words > protocol.MAX_WORDS:
+            raise InputError(
+                f"a board's memory has at most {protocol.MAX_WORDS:,} words, "
+                f"and the {self.name} would need {self.words:,}"
+            )
+
+
+@dataclass(frozen=True)
+class Stop:
+    """Where a layer's tensor is, once the core has run `passes` passes in `cycles` cycles."""
+
+    tensor: int
+    passes: int
+    cycles: int
+    memory: Memory
+    address: int
+    size: int
+    sign_flip: np.int8
+
+
+@dataclass(frozen=True)
+class BoardDesign:
+    design: Design
+    wiring: Wiring
+    plan: Plan
+    identity: Identity
+    input: Memory
+    output: Memory
+    activations: Memory
+    roms: tuple[Memory, ...]
+
+    @property
+    def writable(self) -> bool:
+        return self.plan.hardware.writable
+
+    @property
+    def stops(self) -> tuple[Stop, ...]:
+        """One for each layer that has a pass, in order."""
+        program, passes = self.plan.program, self.plan.passes
+        ends = {entry.layer: n for n, entry in enumerate(program.entries)}
+        cycles, stops = list(accumulate(self.plan.pass_cycles)), []
+        for tensor, n in ends.items():
+            if tensor is None:
+                continue
+            send, size = passes[n].send, program.sizes[tensor]
+            memory = self.output if send else self.activations
+            address, flip = (0, send.sign_flip) if send else (program.addresses[tensor], np.int8(0))
+            stops.append(Stop(tensor, n + 1, cycles[n] + DONE, memory, address, size, flip))
+        return tuple(stops)
+
+
+def generate_board(core: Graph, options: Options, wiring: Wiring | None = None) -> BoardDesign:
+    """The link feeds the core itself, so the `interface` option plays no part."""
+    wiring, chosen, name = wiring or Wiring(), plan(core, options), identifier(core.name)
+    hardware, images = chosen.hardware, memory_images(chosen.passes, chosen.hardware)
+    inner, parameters = kernel(chosen, images, "memory"), hdl.parameters(hardware.parameters)
+    contents = "" if hardware.writable else digest(*(i.rows.tobytes() for i in images.values()))
+    sizes = {"InputBytes": max(inner.input_bytes, 1), "OutputBytes": inner.output_bytes}
+    built = digest(parameters, str(sizes), *hdl.descriptor_fields())
+    identity = Identity.of(bytes.fromhex(built), bytes.fromhex(contents), name)
+    shell = {
+        "ClockHz": wiring.clock_hz,
+        "ClocksPerBit": wiring.clocks_per_bit,
+        "Version": protocol.VERSION,
+        "Identity": f"256'h{bytes(identity)[::-1].hex()}",
+        **sizes,
+    }
+    pll = f" #(\n{hdl.parameters(wiring.pll_parameters)}\n  )" if wiring.pll_parameters else ""
+    top = f"{name}_board"
+    text = hdl.top(
+        "board",
+        top=top,
+        name=name,
+        baud=wiring.baud,
+        pll=wiring.pll + pll,
+        pressed=int(not wiring.button_active_low),
+        leds=wiring.leds,
+        led_inversion="~" * wiring.leds_active_low,
+        shell_parameters=hdl.parameters(shell),
+        parameters=parameters,
+    )
+    sources = hdl.sources_for(text) | {f"{top}.sv": text}
+    return BoardDesign(
+        design=replace(inner, top=top, sources=sources, upload=None, probe=None),
+        wiring=wiring,
+        plan=chosen,
+        identity=identity,
+        input=Memory("input", protocol.INPUT, sizes["InputBytes"]),
+        output=Memory("output", protocol.OUTPUT, inner.output_bytes),
+        activations=Memory(
+            "activations", ACTIVATIONS, hardware.activation_rows * hardware.split.banks
+        ),
+        roms=tuple(_roms(chosen, images)),
+    )
+
+
+def _roms(chosen: Plan, images: Mapping[str, Image]) -> Iterator[Memory]:
+    depths = [constants.depths(run) for run in chosen.passes]
+    for suffix, image in images.items():
+        counts = (1 if suffix == "d" else own.get(suffix, own["b"]) for own in depths)
+        by_pass = zip(chosen.program.entries, counts, strict=True)
+        layers = tuple(entry.layer for entry, count in by_pass for _ in range(count)) or (None,)
+        numbers, (words, width) = memory_numbers(suffix, chosen.hardware), image.rows.shape
+        for copy, number in enumerate(numbers):
+            name = MEMORIES[suffix].name + f", copy {copy}" * (len(numbers) > 1)
+            yield Memory(name, number, words, width, image.rows.tobytes(), layers)
