@@ -20,6 +20,7 @@ from bittrue.tb.build import cocotb_folder
 from bittrue.tb.messages import Alive, Fault, Job, Reply, Run, TakeCoverage
 from bittrue.tb.own import link_files, working_folder
 from bittrue.tb.sources import HARNESS_TOP, write_files
+from bittrue.tb.toolchain import random_start
 
 PATIENCE = 60.0  # seconds of silence; a working bench speaks every second
 
@@ -49,8 +50,7 @@ class SimulatorProcess:
         self._reader = self._socket.makefile("rb")
         with theirs, self._log.open("wb") as log:
             command: list[str | Path] = [executable, f"+host={theirs.fileno()}"]
-            # Random first values. Verilator takes seeds below 2**31, and 0 would mean the time.
-            command += ["+verilator+rand+reset+2", f"+verilator+seed+{seed % (2**31 - 1) + 1}"]
+            command += random_start(seed)
             command += ["--trace", "--trace-file", waves] if waves else []
             try:
                 self._process = subprocess.Popen(

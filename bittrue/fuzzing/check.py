@@ -15,8 +15,8 @@ from bittrue.fuzzing.example import Example
 from bittrue.golden.rounding import FLOAT_RULES
 from bittrue.rtlgen.design import Design
 from bittrue.rtlgen.features import FEATURES
-from bittrue.tb.build import RejectedDesignError
 from bittrue.tb.coverage import Hits
+from bittrue.tb.toolchain import RejectedDesignError
 
 if TYPE_CHECKING:
     from bittrue.tb.simulator import Simulator

@@ -9,7 +9,7 @@ import pytest
 
 from bittrue.errors import ToolError
 from bittrue.tb import build as builder
-from bittrue.tb import conda, tools
+from bittrue.tb import conda, toolchain, tools
 from bittrue.tb.build import build
 from bittrue.tb.simulator import Simulator
 from support.toy import SOURCE, expected, samples, toy
@@ -33,7 +33,7 @@ def test_concurrent_cold_builds_under_paths_with_spaces(tmp_path, monkeypatch):
     (home / "verilator").symlink_to(real.root)
     (home / "cocotb").symlink_to(builder.cocotb_folder())
     moved = dataclasses.replace(real, root=home / "verilator")
-    monkeypatch.setattr(builder, "find_verilator", lambda: moved)
+    monkeypatch.setattr(toolchain, "find_verilator", lambda: moved)
     monkeypatch.setattr(builder, "cocotb_folder", lambda: home / "cocotb")
     monkeypatch.setenv("BITTRUE_CACHE", str(home / "cache"))
     logs = []
@@ -47,7 +47,7 @@ def test_concurrent_cold_builds_under_paths_with_spaces(tmp_path, monkeypatch):
         with Simulator(toy()) as simulator:
             return simulator.run(samples()).outputs
 
-    monkeypatch.setattr(builder, "run_tool", run_tool)
+    monkeypatch.setattr(toolchain, "run_tool", run_tool)
     with ThreadPoolExecutor(2) as pool:
         for outputs in pool.map(simulate, range(2)):
             np.testing.assert_array_equal(outputs, expected(samples()))
