@@ -133,7 +133,7 @@ def test_without_the_probe_and_the_state_the_outputs_are_compared(folder):
 @pytest.mark.parametrize(
     ("name", "old", "new", "message"),
     [
-        ("bt_rom.sv", "module bt_rom #(", "module bt_rom #)", "rtl/bt_rom.sv:5: syntax error"),
+        ("bt_rom.sv", "#(", "#)", "rtl/bt_rom.sv:7: syntax error"),
         ("net_kernel.sv", "y_we,", "y_we, input logic more,", "must keep its name, net_kernel,"),
         ("files.f", "bt_rom.sv", "gone.sv", "cannot read"),
         ("files.f", "bt_pkg.sv", "+define+X", "files.f:1: expected one source file's path"),

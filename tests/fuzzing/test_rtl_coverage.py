@@ -65,6 +65,7 @@ def test_what_no_design_had_is_missed_and_only_the_stated_is_excluded():
     assert set(report.excluded_lines) == {
         place("bt_core.sv", "gen_bad_lanes"),
         place("bt_mac_array.sv", "gen_bad_ternary"),
+        *(place(f"bt_{name}.sv", "gen_read_back") for name in ("core", "elementwise", "rom")),
         place("bt_test_vectors.sv", "endmodule"),
     }
 
@@ -86,7 +87,7 @@ def test_a_campaign_measures_live_and_fixed_designs(tmp_path, capsys):
     assert place("bt_axis_framer.sv", "endmodule") not in missed
     floats = place("bt_requant.sv", "gen_floats")
     assert f"{floats}: gen_floats is in no design" in capsys.readouterr().out
-    assert place("bt_elementwise.sv", "ArgMax:") in missed
+    assert any(line.startswith("bt_arg_max.sv") for line in missed)
 
     # The live simulator has outlasted that campaign, and must start the next one's counts afresh.
     meter, example = shard.Meter("line"), shard.as_live(find(examples(), bool), 0)
