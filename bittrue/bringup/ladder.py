@@ -1,0 +1,97 @@
+"""The rungs in order. Each relies only on those below it, so the first to fail names the cause."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing
+from itertools import chain
+
+from bittrue.bringup import contact, memories
+from bittrue.bringup import vectors as make
+from bittrue.bringup.report import Climb, Rung
+from bittrue.bringup.runs import Runs
+from bittrue.golden.graph import Graph, Tensors
+from bittrue.progress import Status, silent
+from bittrue.rtlgen.board.design import BoardDesign
+from bittrue.tb.board.link import Link
+from bittrue.tb.board.port import BoardError, Port
+from bittrue.text import counted
+
+RUNGS = (
+    "link",
+    "identity",
+    "memory test",
+    "ROM checksums",
+    "directed vectors",
+    "random vectors",
+    "cycle count",
+    "first vector again",
+)
+
+
+def climb(
+    board: BoardDesign,
+    graph: Graph,
+    port: str,
+    *,
+    baud: int | None = None,
+    vectors: Sequence[tuple[str, Tensors]] = (),
+    random: int = 8,
+    seed: int = 0,
+    status: Status = silent,
+) -> Climb:
+    """`graph` is the whole model. Whatever is wrong with the port or the board is in the result."""
+    core = board.plan.program.graph
+    link: Link | None = None
+    runs: Runs | None = None
+
+    def run_all(check: Callable[[make.Vector], None], chosen: Iterable[make.Vector]) -> str | None:
+        count = 0
+        for vector in chosen:
+            status(f"running {vector.label}")
+            check(vector)
+            count += 1
+        return counted(count, "vector") if count else None
+
+    def details(stack: ExitStack) -> Iterator[str | None]:
+        """One for each rung: what passed, or None if there was nothing to do."""
+        nonlocal link, runs
+        rate = board.wiring.baud if baud is None else baud
+        link = Link(stack.enter_context(closing(Port(port, rate))))
+        version = contact.greet(link)
+        yield f"{link.port.name} at {rate:,} baud"
+        yield contact.identify(link, version, board)
+        yield memories.check_rams(link, board, status)
+        yield memories.check_roms(link, board, status)
+        runs, directed = Runs(link, board), make.directed(core)
+        first = next(directed)
+        yield run_all(runs.check, chain([first], directed, make.given(core, vectors)))
+        yield run_all(runs.check, make.random(core, random, seed))
+        yield runs.check_cycles()
+        runs.check(first)
+        runs.check_cycles()
+        yield "the same output and cycles, with no reset"
+
+    rungs, error = [], None
+    with ExitStack() as stack:
+        steps = details(stack)
+        for name in RUNGS:
+            status(name)
+            started = time.perf_counter()
+            try:
+                detail = next(steps)
+            except BoardError as failure:
+                error, seconds = failure, time.perf_counter() - started
+                rungs.append(Rung(name, "fail", seconds, str(failure), failure.advice))
+                break
+            seconds = time.perf_counter() - started
+            rungs.append(Rung(name, "pass", seconds, detail) if detail else Rung(name))
+    on_board = {node.output for node in core.nodes}
+    return Climb(
+        rungs=(*rungs, *map(Rung, RUNGS[len(rungs) :])),
+        error=error,
+        mismatch=runs.mismatch if runs else None,
+        cycles=next(iter(runs.cycles), None) if runs else None,
+        vectors=runs.passed if runs else 0,
+        retries=link.retries if link else 0,
+        unchecked=[str(node) for node in graph.nodes if node.output not in on_board],
+    )

@@ -1,0 +1,134 @@
+"""The rungs that test the RAMs and check the ROMs."""
+
+import zlib
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from bittrue.progress import Status
+from bittrue.rtlgen.board.design import BoardDesign, Memory
+from bittrue.tb.board.link import Link
+from bittrue.tb.board.port import BoardError
+from bittrue.text import counted
+
+UNSTEADY = "A fault that comes and goes points to timing, the clock or the power supply."
+_BAD_RAM = (
+    "Load the bitstream again, and check that it met timing. If the fault stays put under "
+    "another placement, suspect how synthesis mapped this memory; if it moves, the FPGA."
+)
+
+
+class _Wrong(NamedTuple):
+    """The first wrong word, in the first block that has one."""
+
+    word: int
+    got: int
+    expected: int
+    others: str
+
+
+def check_rams(link: Link, board: BoardDesign, status: Status) -> str:
+    rams = board.input, board.output, board.activations
+    for memory in rams:
+        status(f"testing the {memory.name} memory")
+        for pattern in patterns(memory.words):
+            link.write(memory, 0, pattern)
+            if wrong := _first_wrong(link, memory, pattern):
+                raise _ram_fault(link, board, memory, wrong)
+    return ", ".join(f"{memory.name} {memory.words:,}" for memory in rams) + " bytes"
+
+
+def patterns(size: int) -> Iterator[bytes]:
+    """Between them, every bit takes both values, and any two addresses hold different bytes."""
+    addresses = np.arange(size)
+    yield addresses.astype(np.uint8).tobytes()
+    yield (~addresses).astype(np.uint8).tobytes()
+    for shift in range(8, (size - 1).bit_length(), 8):
+        yield (addresses + (addresses >> shift)).astype(np.uint8).tobytes()
+
+
+def check_roms(link: Link, board: BoardDesign, status: Status) -> str:
+    roms = [(rom, rom.contents or b"") for rom in board.roms]
+    if board.writable:  # all of them first, in case one's upload lands in another
+        for rom, contents in roms:
+            status(f"uploading the {rom.name}")
+            link.write(rom, 0, contents)
+    for rom, contents in roms:
+        status(f"checking the {rom.name}")
+        if wrong := _first_wrong(link, rom, contents):
+            raise _rom_fault(board, rom, wrong)
+    size = sum(len(contents) for _, contents in roms)
+    return f"{size:,} bytes {'uploaded to' if board.writable else 'in'} {counted(len(roms), 'ROM')}"
+
+
+def _first_wrong(link: Link, memory: Memory, contents: bytes) -> _Wrong | None:
+    width = memory.width
+    for block, checksum in link.checksums(memory):
+        expected = contents[block.start * width : block.stop * width]
+        if checksum == zlib.crc32(expected):
+            continue
+        got, span = link.read(memory, block.start, len(block)), f"{block[0]:,} to {block[-1]:,}"
+        pairs = zip(block, _words(got, width), _words(expected, width), strict=True)
+        if not (wrong := [pair for pair in pairs if pair[1] != pair[2]]):
+            raise BoardError(
+                f"{memory.name}: words {span} had a wrong checksum and then read back right, "
+                "so the fault does not repeat",
+                UNSTEADY,
+            )
+        others = f" ({len(wrong) - 1:,} more wrong in {span})" if wrong[1:] else ""
+        return _Wrong(*wrong[0], others)
+    return None
+
+
+def _words(data: bytes, width: int) -> Iterator[int]:
+    return (int.from_bytes(data[at : at + width], "little") for at in range(0, len(data), width))
+
+
+def _bits(mask: int) -> str:
+    first, *rest = (n for n in range(mask.bit_length()) if mask >> n & 1)
+    return f"bit {first}" + (f" (and {len(rest)} more)" if rest else "")
+
+
+def _ram_fault(link: Link, board: BoardDesign, memory: Memory, wrong: _Wrong) -> BoardError:
+    address, banks = wrong.word, board.plan.hardware.split.banks
+    place = f"{memory.name} memory, address {address:,}"
+    if memory is board.activations:
+        place += f" (bank {address % banks}, row {address // banks:,})"
+
+    def after_writing(value: int, at: int) -> int:
+        link.write(memory, at, bytes([value]))
+        return link.read(memory, address, 1)[0]
+
+    for level, value in enumerate((0xFF, 0x00)):
+        if stuck := after_writing(value, address) ^ value:
+            return BoardError(
+                f"{place}: {_bits(stuck)} is stuck at {level}{wrong.others}", _BAD_RAM
+            )
+    for bit in range(memory.words.bit_length()):
+        if (other := address ^ 1 << bit) < memory.words and after_writing(0xFF, other):
+            return BoardError(
+                f"{place}: a write to address {other:,} changes it, so address bit {bit} is "
+                f"faulty{wrong.others}",
+                _BAD_RAM,
+            )
+    return BoardError(
+        f"{place}: wrote {wrong.expected:#04x} and read {wrong.got:#04x}, wrong in "
+        f"{_bits(wrong.got ^ wrong.expected)}{wrong.others}; the fault does not repeat when that "
+        "byte is tested alone",
+        f"A write to some other address may reach it. {UNSTEADY}",
+    )
+
+
+def _rom_fault(board: BoardDesign, rom: Memory, wrong: _Wrong) -> BoardError:
+    tensor, flipped = rom.layers[wrong.word], wrong.got ^ wrong.expected
+    owner = next((f", of {n}" for n in board.plan.program.graph.nodes if n.output == tensor), "")
+    reads = int(bool(wrong.got & flipped & -flipped))
+    return BoardError(
+        f"{rom.name}, word {wrong.word:,}{owner}: {_bits(flipped)} reads {reads} and should be "
+        f"{1 - reads}{wrong.others}",
+        f"The upload arrived intact, so the memory did not keep it. {_BAD_RAM}"
+        if board.writable
+        else "The identity is right, so load the bitstream again. If the fault stays, check that "
+        "synthesis read this build's .mem files, unedited, and that the design met timing.",
+    )

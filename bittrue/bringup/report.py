@@ -1,0 +1,66 @@
+"""How far a board climbed."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+from bittrue.compare import Mismatch
+from bittrue.errors import BittrueError
+from bittrue.text import counted
+
+
+@dataclass(frozen=True)
+class Rung:
+    name: str
+    verdict: Literal["pass", "fail", "not run"] = "not run"
+    seconds: float = 0.0
+    detail: str = ""
+    advice: str = ""  # what to check next
+
+
+@dataclass(frozen=True)
+class Climb:
+    rungs: Sequence[Rung]
+    error: BittrueError | None = None
+    mismatch: Mismatch | None = None
+    cycles: int | None = None  # of the board's first whole run
+    vectors: int = 0  # that gave the right output
+    retries: int = 0
+    unchecked: Sequence[str] = ()  # the layers that the host runs
+
+    @property
+    def passed(self) -> bool:
+        return self.error is None
+
+    @property
+    def exit_code(self) -> int:
+        return self.error.exit_code if self.error else 0
+
+    @property
+    def failed(self) -> Rung | None:
+        return next((rung for rung in self.rungs if rung.verdict == "fail"), None)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "passed": self.passed,
+            "rungs": [asdict(rung) for rung in self.rungs],
+            "mismatch": asdict(self.mismatch) if self.mismatch else None,
+            "cycles": self.cycles,
+            "vectors": self.vectors,
+            "retries": self.retries,
+            "unchecked": list(self.unchecked),
+        }
+
+    def __str__(self) -> str:
+        width, lines = max(len(rung.name) for rung in self.rungs), []
+        for rung in self.rungs:
+            first, *more = rung.detail.split("\n")
+            verdict = rung.verdict if rung.verdict == "not run" else rung.verdict.upper()
+            lines.append(f"{rung.name:<{width}}  {verdict}  {first}".rstrip())
+            more += [f"Next: {rung.advice}"] if rung.advice else []
+            lines += [f"  {line}" for line in more]
+        if self.retries:
+            lines.append(f"The link had to repeat {counted(self.retries, 'request')}.")
+        if self.unchecked:
+            lines.append(f"Not checked, as the host runs them: {', '.join(self.unchecked)}.")
+        return "\n".join(lines)

@@ -1,0 +1,129 @@
+"""Running vectors on a board, and tracing a wrong one to its layer."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bittrue.bringup.memories import UNSTEADY
+from bittrue.bringup.vectors import Vector
+from bittrue.compare import Mismatch, compare_node
+from bittrue.golden.graph import Tensor
+from bittrue.rtlgen.board.design import BoardDesign, Memory, Stop
+from bittrue.rtlgen.streams import Streams
+from bittrue.tb.board.link import HangError, Link
+from bittrue.tb.board.port import BoardError
+
+_LOGIC = (
+    "The link and the memories passed, so suspect the logic. Check that the bitstream met timing "
+    "and try a slower clock; `bittrue sim --netlist` shows whether synthesis changed the design."
+)
+
+
+class Runs:
+    def __init__(self, link: Link, board: BoardDesign) -> None:
+        self._link, self._board, self._core = link, board, board.plan.program.graph
+        self._streams = Streams(board.plan.program, board.plan.passes)
+        self._sends = [run.send for run in board.plan.passes if run.send]
+        self._writers = {node.output: node for node in self._core.nodes}
+        self.passed = 0
+        self.cycles: dict[int, Vector] = {}  # each count that was seen, and where it first was
+        self.mismatch: Mismatch | None = None
+
+    def check(self, vector: Vector) -> None:
+        try:
+            got = self._outputs(vector)
+        except HangError as hang:
+            raise BoardError(f"{vector.label}: {hang}{self._hanging_layer()}", _LOGIC) from None
+        if got != self._expected(vector):
+            raise self._wrong_output(vector, got)
+        self.passed += 1
+
+    def check_cycles(self) -> str:
+        expected = self._board.plan.cycles
+        for cycles, vector in self.cycles.items():
+            if cycles != expected:
+                raise BoardError(
+                    f"{vector.label} took {cycles:,} cycles, and simulation takes {expected:,}"
+                    + self._slow_layer(vector),
+                    "The outputs are right, so the control or the counter differs from the RTL "
+                    "that was generated. Rebuild it unedited, and check that it met timing.",
+                )
+        return f"{expected:,} in every run, as in the cycle model that `sim` holds the RTL to"
+
+    def _expected(self, vector: Vector) -> bytes:
+        return b"".join(_flipped(vector.golden[s.tensor], s.sign_flip) for s in self._sends)
+
+    def _outputs(self, vector: Vector) -> bytes:
+        self._load(vector)
+        got, cycles = self._run(self._board.output, 0, self._expected(vector))
+        self.cycles.setdefault(cycles, vector)
+        return got
+
+    def _load(self, vector: Vector) -> None:
+        self._link.write(self._board.input, 0, self._streams.input(vector.golden, 1).tobytes())
+
+    def _run(
+        self, memory: Memory, address: int, expected: bytes, passes: int = 0
+    ) -> tuple[bytes, int]:
+        """Every bit starts out wrong, so that what an earlier run left there cannot pass."""
+        self._link.write(memory, address, _poison(expected))
+        cycles = self._link.run(self._board.design.cycle_limit, passes)
+        return self._link.read(memory, address, len(expected)), cycles
+
+    def _wrong_output(self, vector: Vector, got: bytes) -> BoardError:
+        self.mismatch = self._in_outputs(vector, got)
+        if got == _poison(self._expected(vector)):
+            return BoardError(f"{vector.label}: the run wrote no output at all", _LOGIC)
+        again = self._outputs(vector)
+        if first := next(filter(None, (self._at(s, vector) for s in self._board.stops)), None):
+            self.mismatch, found = first, "read back layer by layer, the first bad tensor is in"
+        else:
+            found = "every layer then read back right; the wrong output was in"
+        if again == got:
+            summary, advice = "the same wrong output twice", _LOGIC
+        else:
+            second = "right" if again == self._expected(vector) else "wrong in another way"
+            summary = f"a wrong output that does not repeat (a second run was {second})"
+            advice = UNSTEADY
+        return BoardError(f"{vector.label} gave {summary}\n{found}\n{self.mismatch}", advice)
+
+    def _in_outputs(self, vector: Vector, got: bytes) -> Mismatch | None:
+        for send in self._sends:
+            part, got = got[: send.size], got[send.size :]
+            if mismatch := self._compare(vector, send.tensor, part, send.sign_flip):
+                return replace(mismatch, explained_by=None)  # its input may have been wrong too
+        return None
+
+    def _at(self, stop: Stop, vector: Vector) -> Mismatch | None:
+        expected = _flipped(vector.golden[stop.tensor], stop.sign_flip)
+        got, _ = self._run(stop.memory, stop.address, expected, stop.passes)
+        return self._compare(vector, stop.tensor, got, stop.sign_flip)
+
+    def _compare(self, vector: Vector, tensor: int, data: bytes, flip: np.int8) -> Mismatch | None:
+        like = vector.golden[tensor]
+        got = (np.frombuffer(data, np.int8) ^ flip).view(like.dtype).reshape(like.shape)
+        return compare_node(self._core, self._writers[tensor], vector.golden, got)
+
+    def _hanging_layer(self) -> str:
+        self._link.hello()
+        for stop in self._board.stops:
+            try:
+                self._link.run(self._board.design.cycle_limit, stop.passes)
+            except HangError:
+                return f"; {self._writers[stop.tensor]} is the first that does not finish"
+        return "; after a reset, each layer finished"
+
+    def _slow_layer(self, vector: Vector) -> str:
+        self._load(vector)
+        for stop in self._board.stops:
+            if self._link.run(self._board.design.cycle_limit, stop.passes) != stop.cycles:
+                return f"; they first differ in {self._writers[stop.tensor]}"
+        return "; run again layer by layer, they agree"
+
+
+def _flipped(tensor: Tensor, sign_flip: np.int8) -> bytes:
+    return (np.frombuffer(tensor.tobytes(), np.int8) ^ sign_flip).tobytes()
+
+
+def _poison(expected: bytes) -> bytes:
+    return (~np.frombuffer(expected, np.uint8)).tobytes()

@@ -1,0 +1,118 @@
+"""The inputs that a board is given, each with every tensor of the golden model."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from bittrue.golden import reference, seeded
+from bittrue.golden.elementwise import Mul
+from bittrue.golden.graph import Graph, Node, Tensor, Tensors
+from bittrue.golden.layers import Conv2d, Linear
+from bittrue.golden.movement import Reshape
+from bittrue.golden.validate import INT8
+from bittrue.text import printable
+
+LOW, HIGH = INT8
+
+
+class Vector(NamedTuple):
+    label: str
+    golden: Tensors  # of one sample
+
+
+def directed(core: Graph) -> Iterator[Vector]:
+    """The first is a ramp: it is the one that is run again, and a flat input would hide more."""
+
+    def size(tensor: int) -> int:
+        return math.prod(core.shapes[tensor])
+
+    def repeating(codes: Sequence[int], tensor: int) -> Tensor:
+        return np.resize(codes, size(tensor))
+
+    def quiet(tensor: int) -> Tensor:
+        return np.full(size(tensor), _zero_point(core, tensor))
+
+    def impulse(along: float, tensor: int) -> Tensor:
+        codes, at = quiet(tensor), round(along * (size(tensor) - 1))
+        codes[at] = HIGH if codes[at] < 0 else LOW
+        return codes
+
+    makers: dict[str, Callable[[int], Tensor]] = {
+        "a ramp": partial(repeating, [37 * n % 256 + LOW for n in range(256)]),
+        "the zero point": quiet,
+        "the lowest code": partial(repeating, [LOW]),
+        "the highest code": partial(repeating, [HIGH]),
+        "alternating extremes": partial(repeating, [LOW, HIGH]),
+        "an impulse at the start": partial(impulse, 0),
+        "an impulse in the middle": partial(impulse, 0.5),
+        "an impulse at the end": partial(impulse, 1),
+    }
+    for label, make in makers.items():
+        yield _vector(core, label, {tensor: make(tensor) for tensor in core.inputs})
+    for tensor in core.inputs:
+        node, _ = _first_reader(core, tensor)
+        if node and isinstance(node.layer, Conv2d | Linear):
+            for word, sign in (("largest", 1), ("smallest", -1)):
+                inputs = {other: quiet(other) for other in core.inputs}
+                inputs[tensor] = _extreme_sum(node.layer.as_conv(), sign)
+                yield _vector(core, f"the {word} sum of {node}", inputs)
+
+
+def random(core: Graph, count: int, seed: int) -> Iterator[Vector]:
+    for n in range(count):
+        inputs = {
+            tensor: seeded.integers(f"board {n} {place}", seed, core.shapes[tensor], INT8)
+            for place, tensor in enumerate(core.inputs)
+        }
+        yield _vector(core, f"random vector {n} of seed {seed}", inputs)
+
+
+def given(core: Graph, vectors: Sequence[tuple[str, Tensors]]) -> Iterator[Vector]:
+    for label, golden in vectors:
+        count = len(golden[core.outputs[0]])
+        for n in range(count):
+            name = printable(label) + f", sample {n}" * (count > 1)
+            yield Vector(name, {tensor: golden[tensor][n : n + 1] for tensor in core.shapes})
+
+
+def _vector(core: Graph, label: str, codes: Tensors) -> Vector:
+    inputs = {t: x.astype(core.dtype(t)).reshape(1, *core.shapes[t]) for t, x in codes.items()}
+    return Vector(label, core.propagate(inputs, partial(reference.evaluate_node, samples=1)))
+
+
+def _first_reader(core: Graph, tensor: int) -> tuple[Node | None, int]:
+    """Past any reshapes, with the place of the tensor among its operands."""
+    for node in core.nodes:
+        if tensor in node.inputs:
+            if not isinstance(node.layer, Reshape):
+                return node, node.inputs.index(tensor)
+            tensor = node.output
+    return None, 0
+
+
+def _zero_point(core: Graph, tensor: int) -> int:
+    """0 where the layer keeps none, as a pool or a table does not."""
+    node, operand = _first_reader(core, tensor)
+    if node and isinstance(node.layer, Mul):
+        return node.layer.zero_points[operand]
+    return int(getattr(node and node.layer, "input_zero_point", 0))
+
+
+def _extreme_sum(conv: Conv2d, sign: int) -> Tensor:
+    """The input that takes one sum, at the middle pixel, as far as any of the layer's can go."""
+    zero, window = conv.input_zero_point, conv.window
+    weights = conv.weights.astype(np.int64) - conv.weight_zero_point.reshape(-1, 1, 1, 1)
+    codes = np.where(sign * weights > 0, HIGH, LOW)
+    sums = (weights * (codes - zero)).sum(axis=(1, 2, 3)) + conv.bias
+    channel, depth = int(np.argmax(sign * sums)), weights.shape[3]
+    first = channel // (len(weights) // conv.groups) * depth
+    image = np.full(conv.input_shape, zero)
+    corner = np.array(window.output) // 2 * window.stride - window.pad_before
+    for tap in np.ndindex(weights.shape[1:3]):
+        y, x = corner + np.multiply(tap, window.dilation)
+        if 0 <= y < image.shape[1] and 0 <= x < image.shape[2]:
+            image[:, y, x, first : first + depth] = codes[channel, *tap]
+    return image
