@@ -61,7 +61,7 @@ module bt_link
   logic [3:0]        count_q;  // moves in this state
   logic [Settle-1:0] moved_q;
   logic              move, move_q, got_flag, got_byte, can_send, sound, last, last_q;
-  logic              taking, sending, refuses, fresh_q, refused_q, bad_data_q;
+  logic              taking, sending, refuses, fresh_q, running_q, refused_q, bad_data_q;
   logic [7:0]        got, byte_q, command, status;
   logic [31:0]       crc, value_q;
   word_index_t       word;
@@ -69,7 +69,7 @@ module bt_link
 
   assign command = header_q.command;
   assign refuses = command > Checksum || (running_i && command >= Read);
-  assign status  = 8'({bad_data_q, refused_q, running_i, fresh_q});
+  assign status  = 8'({bad_data_q, refused_q, running_q, fresh_q});
   assign taking  = state_q inside {TakeHeader, TakeData, TakeCrc};
   assign sending = state_q inside {Open, SendReply, SendData, SendCrc, Close};
   assign move    = taking ? got_byte : state_q != Idle && moved_q == '0 && (can_send || !sending);
@@ -117,6 +117,8 @@ module bt_link
       count_q <= state_d == state_q ? count_q + 1'b1 : '0;
       if (state_q == TakeHeader && count_q < 4'(HeaderBytes)) header_q <= {byte_q, header_q[$bits(header_t)-1:8]};
       if (state_q == CheckHeader) {value_q, refused_q, bad_data_q} <= {cycles_i, refuses, 1'b0};
+      // Taken with the count, so that a reply which says the run is over holds all its cycles.
+      if (state_q == CheckHeader) running_q <= command == Run || (running_i && command != Hello);
       if (state_q == CheckData) bad_data_q <= !sound;
       if (state_q == Summed) value_q <= crc;
       if (state_q inside {CheckHeader, CheckData} && !sound) damaged_o <= 1'b1;
