@@ -1,99 +1,62 @@
-"""What a model's RTL costs on an FPGA and how fast it runs, as an object, as text and as JSON."""
+"""Taking a model's RTL through Yosys and nextpnr, for a bare FPGA or to a board's bitstream."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+import os
+import shlex
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from numbers import Real
 from pathlib import Path
-from typing import Any
+
+import msgspec
 
 from bittrue import files
 from bittrue.backends import refusal
 from bittrue.errors import InputError
+from bittrue.golden import validate
 from bittrue.golden.edges import split_at_edges
+from bittrue.golden.graph import Graph
 from bittrue.golden.targets import Target, load
-from bittrue.progress import showing
+from bittrue.progress import Status, showing
+from bittrue.rtlgen.board.boards import Board, load_board
+from bittrue.rtlgen.board.design import DEFAULT_BAUD, Wiring, generate_board
+from bittrue.rtlgen.board.pll import fastest_below, wiring_for
+from bittrue.rtlgen.board.sizing import options_for
+from bittrue.rtlgen.design import Design
 from bittrue.rtlgen.generate import generate
-from bittrue.rtlgen.options import read_options
-from bittrue.rtlgen.synth import nextpnr, yosys, yowasp
-from bittrue.rtlgen.synth.nextpnr import CriticalPath
-from bittrue.rtlgen.synth.parts import DEFAULT_PART, PARTS, Part, find_part, usage
-from bittrue.text import JSON_FORMAT, counted, printable, table
+from bittrue.rtlgen.options import Options, read_options
+from bittrue.rtlgen.synth import bitstream, nextpnr, yosys, yowasp
+from bittrue.rtlgen.synth.parts import DEFAULT_PART, Part, find_part, usage
+from bittrue.synth_report import OnBoard, SynthReport
+from bittrue.text import counted
 
 MHZ_RANGE = (1, 1000)
+BAUD_RANGE = (300, 12_000_000)
 
 
 @dataclass(frozen=True)
-class SynthReport:
-    """The timing fields are None, and the counts are Yosys's, if the design was not routed."""
+class _Built:
+    design: Design
+    options: Options
+    mapped: yosys.Mapped
+    routed: nextpnr.Routed | None
+    board: OnBoard | None = None
 
-    target: str
-    part: str
-    lanes: int
-    lut: int
-    ff: int
-    dsp: int
-    bram: int
-    cells: Mapping[str, int]  # Yosys's, by type
-    cycles: int  # of one inference, by the cycle model
-    fmax_mhz: float | None
-    goal_mhz: float | None
-    critical_path: CriticalPath | None
-    host: Sequence[str]  # the layers that are not in the design
-    caveats: Sequence[str]
-    tools: Mapping[str, str]  # their versions
-    logs: Sequence[str]
 
-    @property
-    def met_goal(self) -> bool | None:
-        return self.fmax_mhz >= self.goal_mhz if self.fmax_mhz and self.goal_mhz else None
-
-    @property
-    def inference_us(self) -> float | None:
-        return self.cycles / self.fmax_mhz if self.fmax_mhz else None
-
-    def to_json(self) -> dict[str, Any]:
-        derived = {"met_goal": self.met_goal, "inference_us": self.inference_us}
-        return {"format": JSON_FORMAT, **asdict(self), **derived}
-
-    def __str__(self) -> str:
-        stage = "placed and routed" if self.fmax_mhz else "Yosys's cell counts, not routed"
-        lines = [
-            f"{self.target} on {self.part}: {counted(self.lanes, 'lane')}, {stage}",
-            *table(list(self._resources()), "<>+>"),
-            *self._timing(),
-            *([f"on the host, not counted: {', '.join(self.host)}"] if self.host else []),
-            *(f"caveat: {caveat}" for caveat in self.caveats),
-            *(f"log: {log}" for log in self.logs),
-        ]
-        return "\n".join(map(printable, lines))
-
-    def _resources(self) -> Iterator[list[str]]:
-        part = PARTS[self.part]
-        for resource, name in part.resources.items():
-            used, most = getattr(self, resource), part.capacity.get(resource)
-            yield [
-                name,
-                f"{used:,}",
-                *((f"of {most:,}", f"{used / most:.0%}") if most else ("", "")),
-            ]
-
-    def _timing(self) -> Iterator[str]:
-        cycles = f"one inference: {counted(self.cycles, 'cycle')}"
-        if not (path := self.critical_path):
-            yield cycles
-            return
-        verdict = "meets" if self.met_goal else "MISSES"
-        yield f"Fmax: {self.fmax_mhz:.2f} MHz, which {verdict} the goal of {self.goal_mhz:g} MHz"
-        yield f"critical path: {path.logic_ns:.2f} ns of logic, {path.routing_ns:.2f} ns of routing"
-        yield f"  from {path.start}"
-        yield f"  to   {path.end}"
-        yield f"{cycles}, {self.inference_us:,.1f} us at Fmax"
+@dataclass(frozen=True)
+class _BoardJob:
+    name: str
+    board: Board
+    mhz: float  # as asked
+    wiring: Wiring
+    selection: list[str] | None  # the words that name the target on a command line
 
 
 def synthesize(
     target: Target,
-    part: str = DEFAULT_PART,
+    part: str | None = None,
     *,
+    board: files.PathLike | None = None,
+    baud: int | None = None,
     layer: int | None = None,
     match: str | None = None,
     lanes: int | None = None,
@@ -105,11 +68,22 @@ def synthesize(
 ) -> SynthReport:
     """Synthesises, places and routes the RTL of `target`, aiming for a clock of `mhz`.
 
-    A design that does not fit raises InputError. Without `route` it stops at Yosys's counts,
-    whether they fit or not. `out` gets the design, Yosys's script and netlist, and the logs.
+    With `board`, a name or a .toml file, it goes behind a UART and ends in `.board.bitstream`,
+    which is None if timing was missed. A design that does not fit raises InputError. Without
+    `route` it stops at Yosys's counts, whether they fit or not. `out` gets the design, Yosys's
+    script and netlist, the logs and the bitstream.
     """
-    chosen, rtl_options = find_part(part), read_options(lanes, options)
-    goal = _goal(chosen, mhz, route)
+    if board is None:
+        if baud is not None:
+            raise InputError("a baud rate needs a board, as only a board's design has a UART")
+        job, chosen = None, find_part(DEFAULT_PART if part is None else part)
+        goal = _goal(chosen, mhz, route)
+    else:
+        if part is not None:
+            raise InputError("give a part or a board, not both: a board's file names its part")
+        job = _board_job(board, mhz, baud, _selection(target, layer, match))
+        chosen, goal = job.board.fpga, job.wiring.clock_hz / 1e6 if route else None
+    asked = read_options(lanes, options)
     router = chosen.family.router if goal else None
     tools = {tool: yowasp.version(tool) for tool in ("yosys", router) if tool}
     with showing(progress) as status:
@@ -121,19 +95,21 @@ def synthesize(
             layers = ", ".join(map(str, graph.nodes))
             raise InputError(f"there is nothing to build, as the host would run it all: {layers}")
         status("generating")
-        design = generate(pieces.core, rtl_options)
-        mapped = yosys.map_design(design, chosen.family, status)
+        if job:
+            built = _for_board(pieces.core, asked, job, route, out, status)
+        else:
+            built = _for_part(pieces.core, asked, chosen, goal, status)
+        mapped, routed = built.mapped, built.routed
         logs = [_keep(mapped.folder, out) / yosys.LOG]
-        routed = nextpnr.place_and_route(mapped, chosen, goal, status) if goal else None
         logs += [_keep(routed.folder, out) / nextpnr.LOG] if routed else []
-    assert design.cycles is not None
+    assert built.design.cycles is not None
     return SynthReport(
         target=graph.name if layer is None else f"{graph.name}, layer {layer}",
         part=chosen.name,
-        lanes=rtl_options.multipliers,
+        lanes=built.options.multipliers,
         **(routed.used if routed else usage(mapped.cells, chosen.family.mapped)),
         cells=mapped.cells,
-        cycles=design.cycles,
+        cycles=built.design.cycles,
         fmax_mhz=routed.fmax_mhz if routed else None,
         goal_mhz=goal,
         critical_path=routed.critical_path if routed else None,
@@ -141,19 +117,112 @@ def synthesize(
         caveats=chosen.family.caveats if routed else (),
         tools=tools,
         logs=[str(log) for log in logs],
+        board=built.board,
     )
+
+
+def _for_part(
+    core: Graph, options: Options, part: Part, mhz: float | None, status: Status
+) -> _Built:
+    design = generate(core, options)
+    mapped = yosys.map_design(design, part.family.script + part.family.without_pins, status)
+    routed = nextpnr.place_and_route(mapped, part, ["--freq", str(mhz)], status) if mhz else None
+    return _Built(design, options, mapped, routed)
+
+
+def _for_board(
+    core: Graph,
+    asked: Options,
+    job: _BoardJob,
+    route: bool,
+    out: files.PathLike | None,
+    status: Status,
+) -> _Built:
+    board, baud = job.board, job.wiring.baud
+    options = options_for(board, core, asked)
+    built = generate_board(core, options, job.wiring)
+    name = bitstream.file_name(board, built)
+    if out is not None:
+        _remove(Path(out, name))  # an earlier one must not pass for this run's
+    mapped = bitstream.map_board(board, built, status)
+    notes = list(_notes(job, asked, options))
+    summary = OnBoard(job.name, baud, notes)
+    if not route:
+        return _Built(built.design, options, mapped, None, summary)
+    result = bitstream.build(board, built, mapped, status)
+    summary = replace(summary, placements=result.placements)
+    if result.folder is None:
+        summary = replace(summary, slower_mhz=fastest_below(board, result.routed.fmax_mhz, baud))
+    else:
+        path = str(_keep(result.folder, out) / name)
+        regress = ["bittrue", "regress", *(job.selection or ()), *_flags(options, baud)]
+        summary = replace(
+            summary,
+            bitstream=path,
+            load_command=board.loader and shlex.join(["openFPGALoader", "-b", board.loader, path]),
+            regress_command=shlex.join([*regress, "--port", board.port]) if job.selection else None,
+        )
+    return _Built(built.design, options, mapped, result.routed, summary)
+
+
+def _board_job(
+    name: files.PathLike, mhz: object, baud: int | None, selection: list[str] | None
+) -> _BoardJob:
+    board = load_board(name)
+    clock = (board.mhz or board.oscillator.mhz) if mhz is None else _megahertz(mhz)
+    rate = DEFAULT_BAUD if baud is None else validate.integer("baud", baud, BAUD_RANGE)
+    return _BoardJob(Path(name).stem, board, clock, wiring_for(board, clock, rate), selection)
+
+
+def _notes(job: _BoardJob, asked: Options, options: Options) -> Iterator[str]:
+    if options != asked:
+        fewer = counted(options.multipliers, "lane")
+        fewer += " and 1 requantiser" * (options.requantisers != asked.requantisers)
+        yield f"it has {fewer}, to fit the FPGA's {job.board.fpga.capacity['dsp']} DSPs"
+    if f"{(mhz := job.wiring.clock_hz / 1e6):g}" != f"{job.mhz:g}":
+        yield f"{mhz:g} MHz is the fastest clock up to {job.mhz:g} that suits the PLL and the baud"
+    if options.interface == "axis":
+        yield "the UART feeds the core itself, so the AXI4-Stream adapter is not on the board"
+
+
+def _selection(target: Target, layer: int | None, match: str | None) -> list[str] | None:
+    if not isinstance(target, str | os.PathLike):
+        return None
+    given = {"--layer": layer, "--match": match}
+    flags = ((flag, str(value)) for flag, value in given.items() if value is not None)
+    return [os.fspath(target), *(word for pair in flags for word in pair)]
+
+
+def _flags(options: Options, baud: int) -> Iterator[str]:
+    yield from ("--lanes", str(options.multipliers))
+    for name, value in msgspec.to_builtins(options).items():  # which omits the defaults
+        if name != "lanes":
+            yield from ("--option", f"{name}={str(value).lower()}")
+    if baud != DEFAULT_BAUD:
+        yield from ("--baud", str(baud))
 
 
 def _goal(part: Part, mhz: object, route: bool) -> float | None:
     """None if the design is not to be routed."""
     if mhz is None:
-        return part.mhz if route else None
+        return float(part.mhz) if route and part.mhz else None
     if not (route and part.family.router):
         raise InputError(f"a clock goal needs routing, and this run on {part.name} ends with Yosys")
+    return _megahertz(mhz)
+
+
+def _megahertz(mhz: object) -> float:
     lowest, highest = MHZ_RANGE
     if not (isinstance(mhz, Real) and lowest <= float(mhz) <= highest):
         raise InputError(f"mhz must be a number from {lowest} to {highest}, not {mhz!r}")
     return float(mhz)
+
+
+def _remove(path: Path) -> None:
+    try:
+        path.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
 
 
 def _keep(folder: Path, out: files.PathLike | None) -> Path:

@@ -3,7 +3,7 @@ from argparse import ArgumentParser, Namespace
 import bittrue
 from bittrue.cli import common
 
-SUMMARY = "size and time the RTL on an FPGA"
+SUMMARY = "size and time the RTL on an FPGA, or build a bitstream"
 EXAMPLE = "linear --lanes 4"
 
 
@@ -12,14 +12,16 @@ def configure(parser: ArgumentParser) -> None:
     common.add_target_options(parser)
     common.add_rtl_options(parser)
     add("--part", help="ecp5-25k, ecp5-45k, ecp5-85k (default), ice40-up5k or xc7")
-    add("--mhz", type=float, metavar="GOAL", help="default 100, or 24 on an iCE40")
-    add("--out", metavar="DIR", help="keep the design, the netlist and the logs")
+    add("--board", metavar="NAME", help="build a bitstream: ulx3s, icebreaker or a .toml file")
+    add("--mhz", type=float, metavar="GOAL", help="default 100, 24 on an iCE40, or the board's")
+    add("--baud", type=int, metavar="N", help="of the board's UART (default 1000000)")
+    add("--out", metavar="DIR", help="keep the design, the netlist, the logs and the bitstream")
     common.add_json_option(parser)
 
 
 def execute(arguments: Namespace) -> int:
-    options = common.given(arguments, "part", "layer", "match", "lanes", "options", "mhz", "out")
-    report = bittrue.synthesize(arguments.target, **options, progress=True)
+    names = ("part", "board", "baud", "layer", "match", "lanes", "options", "mhz", "out")
+    report = bittrue.synthesize(arguments.target, **common.given(arguments, *names), progress=True)
     common.save(arguments, {}, report.to_json())
     print(report)
-    return 0
+    return 1 if report.board and not report.board.bitstream else 0

@@ -9,6 +9,7 @@ _REMEDIES = {
     "ff": _LESS_LOGIC,
     "dsp": f"{_LESS_LOGIC} (a lane takes one DSP, a requantiser several)",
     "bram": "lower --lanes for narrower memories, or use a model with fewer or narrower weights",
+    "spram": "use a model with a smaller input and output",
 }
 
 

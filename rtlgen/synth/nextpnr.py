@@ -19,7 +19,6 @@ from bittrue.rtlgen.synth.yosys import NETLIST, Mapped
 
 LOG = "nextpnr.log"
 _REPORT = "timing.json"
-_CLOCKS = {"clk", "aclk"}
 _UTILISATION = re.compile(r"^Info: \s+(\w+): +(\d+)/ *\d+ +\d+%$", re.MULTILINE)
 # Yosys names a cell after a signal near it, followed by the cells and pins on the way there.
 _GENERATED_SUFFIX = re.compile(r"(_(TRELLIS|SB|LUT4|CCU2C|PFUMX|L6MUX21|MULT18X18D|DP16KD)|\$).*")
@@ -37,18 +36,25 @@ class CriticalPath:
 class Routed:
     used: Usage
     fmax_mhz: float
+    timed_mhz: float  # the clock that nextpnr aimed for
     critical_path: CriticalPath
     folder: Path
 
 
-def place_and_route(mapped: Mapped, part: Part, mhz: float, status: Status = silent) -> Routed:
-    """Missing `mhz` is no error. A design that does not fit is an InputError."""
-    tool = part.family.router
+def place_and_route(
+    mapped: Mapped,
+    part: Part,
+    options: Sequence[str],
+    status: Status = silent,
+    inputs: Mapping[str, bytes] | None = None,
+) -> Routed:
+    """Missing the clock is no error. A design that does not fit is an InputError."""
+    tool, inputs = part.family.router, inputs or {}
     assert tool is not None
     estimate = usage(mapped.cells, part.family.mapped)
     check_fit(mapped.top, estimate, part)
-    arguments = [*part.device, "--json", NETLIST, "--report", _REPORT]
-    arguments += ["--freq", str(float(mhz)), "--timing-allow-fail"]
+    arguments = [*part.device, "--package", part.package, "--json", NETLIST, "--report", _REPORT]
+    arguments += [*options, "--timing-allow-fail"]
 
     def used(folder: Path) -> Usage:
         cells = {cell: int(n) for cell, n in _UTILISATION.findall(files.read_text(folder / LOG))}
@@ -56,6 +62,7 @@ def place_and_route(mapped: Mapped, part: Part, mhz: float, status: Status = sil
 
     def fill(folder: Path) -> None:
         shutil.copy(mapped.folder / NETLIST, folder)
+        files.write_all(folder, inputs)
         try:
             yowasp.run(tool, arguments, folder / LOG, status)
         except ToolError:
@@ -63,14 +70,14 @@ def place_and_route(mapped: Mapped, part: Part, mhz: float, status: Status = sil
             raise
         (folder / NETLIST).unlink()
 
-    key = digest(yowasp.version(tool), mapped.folder.name, *arguments)
+    key = digest(yowasp.version(tool), mapped.folder.name, *arguments, *inputs.values())
     folder = cached_folder("nextpnr", key, fill)
     return Routed(used(folder), *read_timing(json.loads(files.read_text(folder / _REPORT))), folder)
 
 
-def read_timing(report: Mapping[str, Any]) -> tuple[float, CriticalPath]:
-    """Fmax and the path that sets it. The report also has paths to pins and to tied-off clocks."""
-    clock = next(name for name in report["fmax"] if _CLOCKS & set(name.split("$")))
+def read_timing(report: Mapping[str, Any]) -> tuple[float, float, CriticalPath]:
+    """Fmax, the goal, and the slowest path. The report also has paths to pins and tied clocks."""
+    (clock,) = (name for name in report["fmax"] if "clk" in name)
     steps: Sequence[Mapping[str, Any]] = next(
         path["path"]
         for path in report["critical_paths"]
@@ -84,7 +91,8 @@ def read_timing(report: Mapping[str, Any]) -> tuple[float, CriticalPath]:
         logic_ns=round(sum(step["delay"] for step in steps) - routing, 2),
         routing_ns=round(routing, 2),
     )
-    return round(report["fmax"][clock]["achieved"], 2), path
+    timing = report["fmax"][clock]
+    return round(timing["achieved"], 2), timing["constraint"], path
 
 
 def _plain(cell: str) -> str:

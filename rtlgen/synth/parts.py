@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 
 from bittrue import schema
 
-Usage = dict[str, int]  # by resource: lut, ff, dsp and bram
+Usage = dict[str, int]  # by resource: lut, ff, dsp, bram and, on an iCE40, spram
 Costs = Mapping[str, Mapping[str, int]]  # by resource, how much of it each pattern of cell takes
 
 DEFAULT_PART = "ecp5-85k"
@@ -22,7 +22,19 @@ class Simulation:
 
 
 @dataclass(frozen=True)
+class Packer:
+    """The tool that makes a bitstream of the file that nextpnr writes for `flag`."""
+
+    tool: str
+    flag: str
+    reads: str
+    suffix: str
+    options: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Family:
+    name: str
     script: str
     lut: str  # what its look-up tables are called
     mapped: Costs  # Yosys's cells
@@ -30,6 +42,9 @@ class Family:
     router: str | None = None
     simulation: Simulation | None = None
     caveats: tuple[str, ...] = ()  # of its timing
+    packer: Packer | None = None
+    library: str | None = None  # declares its PLL, below Yosys's share folder
+    without_pins: str = ""  # ends the script of a design that is on no board
 
 
 @dataclass(frozen=True)
@@ -38,15 +53,18 @@ class Part:
     family: Family
     capacity: Mapping[str, int]
     device: tuple[str, ...] = ()  # as nextpnr's arguments
+    package: str = ""
     mhz: float | None = None  # the default goal
 
     @property
     def resources(self) -> dict[str, str]:
         luts = f"{self.family.lut}s"
-        return {"lut": luts, "ff": "flip-flops", "dsp": "DSPs", "bram": "block RAMs"}
+        names = {"lut": luts, "ff": "flip-flops", "dsp": "DSPs", "bram": "block RAMs"}
+        return names | ({"spram": "SPRAMs"} if "spram" in self.capacity else {})
 
 
 _ECP5 = Family(
+    name="ecp5",
     script="synth_ecp5",
     lut="LUT4",
     mapped={
@@ -67,6 +85,8 @@ _ECP5 = Family(
         "synth_ecp5 -nodsp -run :map_ram; maccmap -unmap; techmap t:$alu",
         "stopped before DSP and RAM mapping",
     ),
+    packer=Packer("ecppack", "--textcfg", "routed.config", ".bit", ("--compress",)),
+    library="lattice/cells_bb_ecp5.v",
 )
 # synth_ice40, in pieces, with a step against each of two faults in Yosys 0.71.
 _ICE40_SCRIPT = (
@@ -75,25 +95,32 @@ _ICE40_SCRIPT = (
     "opt -nodffe -nosdff; wreduce; alumacc t:$add; "
     "synth_ice40 -dsp -run coarse:map_ram; "
     # Mapping a RAM spreads the undefined bits past a ROM's end into its last word.
-    "memory_libmap -lib +/ice40/brams.txt; setundef -zero -params t:$__ICE40_RAM4K_; "
+    "memory_libmap -lib +/ice40/brams.txt -lib +/ice40/spram.txt -no-auto-huge; "
+    "setundef -zero -params t:$__ICE40_RAM4K_; "
     "synth_ice40 -dsp -run map_ram:"
 )
 _ICE40 = Family(
-    # The package has too few pins for a kernel's ports. The logic behind the outputs stays.
-    script=f"{_ICE40_SCRIPT}; delete -output",
+    name="ice40",
+    script=_ICE40_SCRIPT,
     lut="LUT4",
     mapped={
         "lut": {"SB_LUT4": 1},
         "ff": {"SB_DFF*": 1},
         "dsp": {"SB_MAC16": 1},
         "bram": {"SB_RAM40_4K*": 1},
+        "spram": {"SB_SPRAM256KA": 1},
     },
     placed={"lut": {"ICESTORM_LC": 1}, "dsp": {"ICESTORM_DSP": 1}, "bram": {"ICESTORM_RAM": 1}},
     router="nextpnr-ice40",
     simulation=Simulation(_ICE40_SCRIPT, "fully mapped", "ice40/cells_sim.v"),
     caveats=("nextpnr does not time the inside of an iCE40's DSPs, so the real Fmax may be lower",),
+    packer=Packer("icepack", "--asc", "routed.asc", ".bin"),
+    library="ice40/cells_sim.v",
+    # The package has too few pins for a kernel's ports. The logic behind the outputs stays.
+    without_pins="; delete -output",
 )
 _XC7 = Family(
+    name="xc7",
     script="synth_xilinx -family xc7 -flatten -noiopad -noclkbuf",
     lut="LUT6",
     mapped={
@@ -112,8 +139,7 @@ _XC7 = Family(
 
 def _ecp5(size: str, luts: int, dsps: int, brams: int) -> Part:
     capacity = {"lut": luts, "ff": luts, "dsp": dsps, "bram": brams}
-    device = (f"--{size}", "--package", "CABGA381", "--speed", "6")
-    return Part(f"ecp5-{size}", _ECP5, capacity, device, mhz=100)
+    return Part(f"ecp5-{size}", _ECP5, capacity, (f"--{size}", "--speed", "6"), "CABGA381", 100)
 
 
 PARTS = {
@@ -125,8 +151,9 @@ PARTS = {
         Part(
             "ice40-up5k",
             _ICE40,
-            {"lut": 5280, "ff": 5280, "dsp": 8, "bram": 30},
-            ("--up5k", "--package", "sg48"),
+            {"lut": 5280, "ff": 5280, "dsp": 8, "bram": 30, "spram": 4},
+            ("--up5k",),
+            "sg48",
             mhz=24,
         ),
         Part("xc7", _XC7, {}),

@@ -10,7 +10,7 @@ from bittrue.cache import cached_folder, digest
 from bittrue.progress import Status, silent
 from bittrue.rtlgen.design import Design
 from bittrue.rtlgen.synth import yowasp
-from bittrue.rtlgen.synth.parts import Family, Simulation
+from bittrue.rtlgen.synth.parts import Simulation
 
 NETLIST = "netlist.json"
 LOG = "yosys.log"
@@ -23,9 +23,12 @@ class Mapped:
     folder: Path  # named by its content; it holds the design, the script, NETLIST and LOG
 
 
-def map_design(design: Design, family: Family, status: Status = silent) -> Mapped:
-    steps = [family.script, "tee -q -o cells.json stat -json", f"write_json {NETLIST}"]
-    folder = _run(design, steps, status)
+def map_design(
+    design: Design, script: str, status: Status = silent, library: str | None = None
+) -> Mapped:
+    """`library` declares the vendor's cells that the design instantiates."""
+    steps = [script, "tee -q -o cells.json stat -json", f"write_json {NETLIST}"]
+    folder = _run(design, steps, status, library)
     statistics = json.loads(files.read_text(folder / "cells.json"))
     cells = statistics["modules"][f"\\{design.top}"]["num_cells_by_type"]
     return Mapped(design.top, cells, folder)
@@ -40,8 +43,9 @@ def netlist_sources(design: Design, how: Simulation, status: Status = silent) ->
     return {path.name: files.read_text(path) for path in paths}
 
 
-def _run(design: Design, steps: list[str], status: Status) -> Path:
+def _run(design: Design, steps: list[str], status: Status, library: str | None = None) -> Path:
     read = f"read_slang -j 1 -D SYNTHESIS --top {design.top} {' '.join(design.sources)}"
+    read += f" -v /share/{library}" if library else ""  # where YoWASP mounts Yosys's files
     inputs = {**design.sources, **design.images, "synth.ys": "\n".join([read, *steps, ""])}
 
     def fill(folder: Path) -> None:

@@ -10,6 +10,7 @@ from pathlib import Path
 from bittrue.errors import ToolError
 from bittrue.progress import Status
 
+_PACKAGED_WITH = {"ecppack": "nextpnr-ecp5", "icepack": "nextpnr-ice40"}
 _ERROR = re.compile(r"ERROR:|error:")
 _STAGE = re.compile(
     r"\d+(?:\.\d+)?\. Executing (\w+ pass)"
@@ -29,8 +30,8 @@ def shared_file(name: str) -> Path:
 
 def run(tool: str, arguments: Sequence[str], log: Path, status: Status) -> None:
     """Runs in the folder of `log`. Paths must be relative: the tools have their own /tmp."""
-    name = tool.replace("-", "_")
-    program = f"import sys, yowasp_{name} as tool; sys.exit(tool.run_{name}(sys.argv[1:]))"
+    package, name = (each.replace("-", "_") for each in (_PACKAGED_WITH.get(tool, tool), tool))
+    program = f"import sys, yowasp_{package} as tool; sys.exit(tool.run_{name}(sys.argv[1:]))"
     status(f"{tool}: starting")
     error = None
     with (

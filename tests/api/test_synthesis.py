@@ -55,7 +55,7 @@ def test_an_ice40_routes_with_no_pins_for_its_outputs():
 )
 def test_a_design_that_does_not_fit_is_refused_before_placing(part, cells, message, tmp_path):
     with pytest.raises(bittrue.InputError, match=message):
-        nextpnr.place_and_route(yosys.Mapped("big", cells, tmp_path), PARTS[part], 50)
+        nextpnr.place_and_route(yosys.Mapped("big", cells, tmp_path), PARTS[part], [])
 
 
 def test_xilinx_cells_count_for_what_they_occupy():
@@ -66,7 +66,7 @@ def test_xilinx_cells_count_for_what_they_occupy():
 def test_a_failed_tool_gives_its_error_and_its_log():
     design = replace(generate(SMALL, Options(1)), sources={"broken.sv": "module broken(;\n"})
     with pytest.raises(bittrue.ToolError, match=r"broken\.sv:1: ERROR.*yosys\.log"):
-        yosys.map_design(design, PARTS["xc7"].family)
+        yosys.map_design(design, PARTS["xc7"].family.script)
 
 
 def test_a_missing_extra_gives_the_install_command(cli, monkeypatch):

@@ -1,0 +1,105 @@
+"""Board files, built in or a user's. docs/synthesis.md is the format's reference."""
+
+import os
+import re
+import tomllib
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta
+
+from bittrue import files, schema
+from bittrue.errors import InputError
+from bittrue.rtlgen.synth.parts import Part, find_part
+
+FORMAT = 1
+STATUS_LEDS = 4
+
+_BUILT_IN = Path(__file__).with_name("boards")
+
+Pin = str | int
+Megahertz = Annotated[float, Meta(ge=1, le=1000)]
+
+
+class Oscillator(schema.Table, frozen=True):
+    pin: Pin
+    mhz: Megahertz
+
+
+class Uart(schema.Table, frozen=True):
+    """As the FPGA sees it."""
+
+    rx: Pin
+    tx: Pin
+
+
+class Button(schema.Table, frozen=True):
+    pin: Pin
+    active_low: bool = False
+
+
+class Leds(schema.Table, frozen=True):
+    pins: tuple[Pin, ...] = ()
+    active_low: bool = False
+
+
+class Board(schema.Table, frozen=True):
+    part: str
+    package: str
+    oscillator: Oscillator
+    uart: Uart
+    format: int = FORMAT
+    mhz: Megahertz | None = None  # the default clock, if not the oscillator's
+    button: Button | None = None
+    leds: Leds = Leds()
+    tie_high: tuple[Pin, ...] = ()
+    loader: str | None = None  # openFPGALoader's name for the board
+    port: str = "/dev/ttyUSB0"
+
+    def __post_init__(self) -> None:
+        if not self.fpga.family.packer:
+            raise InputError(f"part: there is no bitstream for {self.fpga.name}, only a cell count")
+        if not re.fullmatch(r"[A-Za-z]+[0-9]+", self.package):
+            raise InputError(f"package: {self.package!r} is not a name such as CABGA381 or sg48")
+        owners: dict[str, str] = {}
+        for port, pin in self.pins.items():
+            if not re.fullmatch(r"[A-Z]{0,2}[0-9]{1,3}", pin):
+                raise InputError(f"the pin of {port}, {pin!r}, is not a name such as G2 or 35")
+            if (owner := owners.setdefault(pin, port)) != port:
+                raise InputError(f"pin {pin} is given to both {owner} and {port}")
+
+    @property
+    def fpga(self) -> Part:
+        return find_part(self.part)
+
+    @property
+    def status_leds(self) -> int:
+        return min(len(self.leds.pins), STATUS_LEDS)
+
+    @property
+    def pins(self) -> dict[str, str]:
+        """By the top's port."""
+        pins = {"clk_in": self.oscillator.pin, "uart_rx": self.uart.rx, "uart_tx": self.uart.tx}
+        pins |= {"button": self.button.pin} if self.button else {}
+        pins |= {f"led_{n}": pin for n, pin in enumerate(self.leds.pins[:STATUS_LEDS])}
+        pins |= {f"high_{n}": pin for n, pin in enumerate(self.tie_high)}
+        return {port: str(pin).upper() for port, pin in pins.items()}
+
+
+def load_board(name: files.PathLike) -> Board:
+    """A built-in by its name, or a .toml file."""
+    if not isinstance(name, str | os.PathLike):
+        raise InputError(f"board must be a name or the path of a .toml file, not {name!r}")
+    path = Path(name)
+    if path.suffix.lower() != ".toml":
+        known = sorted(each.stem for each in _BUILT_IN.glob("*.toml"))
+        path = _BUILT_IN / f"{schema.choose('board', os.fspath(name), known)}.toml"
+    text = files.read_text(path)
+    with files.blaming(path):
+        try:
+            table = tomllib.loads(text)
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"not valid TOML: {error}") from None
+        if (version := table.get("format", FORMAT)) != FORMAT:
+            raise InputError(f"this release reads format {FORMAT}, not {version!r}")
+        return schema.convert(table, Board)
