@@ -1,11 +1,10 @@
 PYTHON ?= python3
 TARGET ?= conv2d
 BACKEND ?= all
-PART ?= ecp5-85k
 BIN := .venv/bin
 FOLDERS := golden isa rtlgen sim tb
 
-.PHONY: sim fuzz synth test lint bench clean
+.PHONY: sim fuzz regress synth test lint bench clean
 
 sim: .venv/base
 	@$(BIN)/bittrue sim "$(TARGET)" --backend "$(BACKEND)" $(ARGS)
@@ -13,8 +12,11 @@ sim: .venv/base
 fuzz: .venv/base
 	@$(BIN)/bittrue fuzz --backend "$(BACKEND)" $(ARGS)
 
+regress: .venv/base
+	@$(BIN)/bittrue regress $(if $(SUITE),"$(SUITE)") $(if $(PORT),--port "$(PORT)") $(ARGS)
+
 synth: .venv/synth
-	@$(BIN)/bittrue synth "$(TARGET)" --part "$(PART)" $(ARGS)
+	@$(BIN)/bittrue synth "$(TARGET)" $(if $(PART),--part "$(PART)") $(if $(BOARD),--board "$(BOARD)") $(ARGS)
 
 test: .venv/dev
 	$(BIN)/pytest -n auto $(ARGS)

@@ -34,12 +34,14 @@ if TYPE_CHECKING:
     from bittrue.listing.run import run as run
     from bittrue.mutation.report import MutationReport as MutationReport
     from bittrue.mutation.run import mutate as mutate
+    from bittrue.regression.report import RegressReport as RegressReport
+    from bittrue.regression.run import regress as regress
     from bittrue.report import Report as Report
     from bittrue.simulation import generate as generate
     from bittrue.simulation import simulate as simulate
     from bittrue.summary import ModelInfo as ModelInfo
     from bittrue.summary import info as info
-    from bittrue.synthesis import SynthReport as SynthReport
+    from bittrue.synth_report import SynthReport as SynthReport
     from bittrue.synthesis import synthesize as synthesize
 else:
     _HOMES = {
@@ -70,12 +72,14 @@ else:
         "run": "listing.run",
         "MutationReport": "mutation.report",
         "mutate": "mutation.run",
+        "RegressReport": "regression.report",
+        "regress": "regression.run",
         "Report": "report",
         "generate": "simulation",
         "simulate": "simulation",
         "ModelInfo": "summary",
         "info": "summary",
-        "SynthReport": "synthesis",
+        "SynthReport": "synth_report",
         "synthesize": "synthesis",
     }
     __all__ = sorted(_HOMES)

@@ -14,7 +14,10 @@ from typing import NoReturn
 from bittrue.cli.common import complain
 from bittrue.errors import BittrueError, InputError, ToolError
 
-COMMANDS = ("sim", "gen", "info", "synth", "fuzz", "mutate", "run", "lower", "lift", "asm", "list")
+COMMANDS = (
+    *("sim", "gen", "info", "synth", "regress", "fuzz", "mutate"),
+    *("run", "lower", "lift", "asm", "list"),
+)
 _INTERRUPTED, _BROKEN_PIPE = 130, 141  # as a shell reports those signals
 
 

@@ -1,0 +1,53 @@
+from argparse import ArgumentParser, Namespace
+from contextlib import ExitStack
+from pathlib import Path
+
+import bittrue
+from bittrue.cli import common
+
+SUMMARY = "run a suite in simulation, on the netlist or on a board"
+EXAMPLE = "--virtual --junit results.xml"
+
+_PASSED_ON = (
+    "suite port virtual board baud netlist part layer match lanes options "
+    "only failed baseline jobs scheduler out"
+)
+
+
+def configure(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("suite", metavar="SUITE", nargs="?", help="a suite's .toml or one TARGET; optional")
+    add("--port", metavar="DEVICE", help="test the board on this serial port")
+    add("--virtual", action="store_true", help="test a simulated board through a pseudo-terminal")
+    add("--board", metavar="NAME", help="choose the lanes as synth does for this board")
+    add("--baud", type=int, metavar="N", help="the link's (default 1000000)")
+    add("--netlist", action="store_true", help="simulate Yosys's output too")
+    add("--part", help="the netlist's: ecp5-85k (default) or ice40-up5k")
+    add("--only", action="append", metavar="NAME", help="just this test; repeatable")
+    add("--failed", action="store_true", help="only what failed, changed or never ran")
+    add("--baseline", metavar="FILE", help="fail tests that take more cycles than it says")
+    add("--save-baseline", metavar="FILE", help="record the cycles of the tests that pass")
+    add("--jobs", type=int, metavar="N", help="processes on this machine (default 1)")
+    add("--scheduler", metavar="ADDRESS", help="of a Dask cluster to run on")
+    add("--out", metavar="DIR", default="build/regress", help="for results (default build/regress)")
+    add("--junit", type=Path, metavar="FILE", help="write the results as JUnit XML")
+    common.add_json_option(parser)
+    add("--layer", type=int, metavar="N", help="of a TARGET: only the operator with this index")
+    add("--match", metavar="RUNTIME", help="round a TARGET as this runtime does")
+    common.add_rtl_options(parser)
+
+
+def execute(arguments: Namespace) -> int:
+    from bittrue import files
+
+    report = bittrue.regress(**common.given(arguments, *_PASSED_ON.split()), progress=True)
+    with ExitStack() as afterwards:  # a run is long, so no copy of its report depends on another
+        if arguments.save_baseline:
+            afterwards.callback(report.save_baseline, arguments.save_baseline)
+        if arguments.junit:
+            afterwards.callback(files.write, arguments.junit, report.to_junit().encode())
+        afterwards.callback(common.save, arguments, {}, report.to_json())
+        print(report, flush=True)
+        for warning in report.warnings:
+            common.complain(f"warning: {warning}")
+    return report.exit_code

@@ -1,0 +1,55 @@
+"""The cycle counts that a suite is held to."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+
+from bittrue import files, schema
+from bittrue.errors import ExecutionError, InputError
+from bittrue.regression.results import Check, Result, broken
+
+FORMAT = 1
+
+
+class _Version(msgspec.Struct):
+    format: int
+
+
+class _Baseline(schema.Table, frozen=True):
+    format: int
+    cycles: dict[str, Annotated[int, msgspec.Meta(gt=0)]]
+
+
+def read(path: Path) -> dict[str, int]:
+    text = files.read_text(path)
+    with files.blaming(path):
+        if (version := schema.from_json(text, _Version).format) != FORMAT:
+            raise InputError(f"this release reads format {FORMAT}, not {version}")
+        return schema.from_json(text, _Baseline).cycles
+
+
+def update(path: Path, cycles: Mapping[str, int]) -> None:
+    """Other tests keep their counts, as a board or --only runs just a part of a suite."""
+    if not cycles:
+        raise InputError(f"{path} was not written, as no test passed with a cycle count")
+    merged = {**(read(path) if path.is_file() else {}), **cycles}
+    document = {"format": FORMAT, "cycles": dict(sorted(merged.items()))}
+    files.write(path, json.dumps(document, indent=2).encode() + b"\n")
+
+
+def held_to(baseline: Mapping[str, int], result: Result) -> Result:
+    if (now := result.cycles) is None:
+        return result
+    if (before := baseline.get(result.name)) is None:
+        check = Check("baseline", "skipped", detail="the baseline has no count for this test")
+    elif now > before:
+        growth = f"the cycles grew from {before:,} to {now:,}, by {now / before - 1:.2%}"
+        check = broken("baseline", ExecutionError(growth))
+    else:
+        fall = f"the cycles fell from {before:,} to {now:,}"
+        check = Check("baseline", "pass", detail=fall if now < before else "")
+    notes = (*result.notes, check.detail) if check.detail and not check.exit_code else result.notes
+    return result.having(checks=(*result.checks, check), notes=notes)

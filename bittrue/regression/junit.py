@@ -1,0 +1,48 @@
+"""Results as JUnit XML: a test is a testsuite, and each of its checks a testcase."""
+
+from collections.abc import Sequence
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element, SubElement
+
+from bittrue.regression.results import Check, Result
+from bittrue.text import printable
+
+_TAGS = {"fail": "failure", "error": "error", "skipped": "skipped", "not run": "skipped"}
+
+
+def to_xml(suite: str, results: Sequence[Result], ending: Check | None) -> str:
+    """`ending` cut the run short, and must show as an error to whatever reads only this file."""
+    results = [*results, Result(suite, (ending,))] if ending else results
+    everything = [check for result in results for check in result.checks]
+    root = Element("testsuites", _totals(suite, everything))
+    for result in results:
+        group = SubElement(root, "testsuite", _totals(result.name, result.checks))
+        if result.cycles is not None:
+            SubElement(
+                SubElement(group, "properties"), "property", name="cycles", value=str(result.cycles)
+            )
+        for check in result.checks:
+            names = {"classname": printable(result.name), "name": printable(check.name)}
+            case = SubElement(group, "testcase", names, time=f"{check.seconds:.3f}")
+            # XML has no way to write most control characters.
+            lines = [printable(line) for line in check.detail.split("\n")]
+            if check.exit_code and result.replay:
+                lines.append(f"replay: {printable(result.replay)}")
+            if tag := _TAGS.get(check.verdict):
+                SubElement(case, tag, message=lines[0]).text = "\n".join(lines)
+            elif check.detail:
+                SubElement(case, "system-out").text = "\n".join(lines)
+    ElementTree.indent(root)
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
+
+
+def _totals(name: str, checks: Sequence[Check]) -> dict[str, str]:
+    tags = [_TAGS.get(check.verdict) for check in checks]
+    return {
+        "name": printable(name),
+        "tests": str(len(checks)),
+        "failures": str(tags.count("failure")),
+        "errors": str(tags.count("error")),
+        "skipped": str(tags.count("skipped")),
+        "time": f"{sum(check.seconds for check in checks):.3f}",
+    }

@@ -1,0 +1,86 @@
+"""One test on a real or a virtual board, and which tests a real one's bitstream can run."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+
+from bittrue.bringup.contact import identity_at
+from bittrue.bringup.ladder import climb
+from bittrue.bringup.report import Climb
+from bittrue.errors import BittrueError, InputError
+from bittrue.golden.edges import split_at_edges
+from bittrue.golden.graph import Tensors
+from bittrue.progress import Status
+from bittrue.regression.place import Place
+from bittrue.regression.results import Check, Result, broken
+from bittrue.regression.suite import Test
+from bittrue.rtlgen.board.design import LEAST_CLOCKS_PER_BIT, BoardDesign, Wiring, generate_board
+
+
+def run(test: Test, place: Place, given: Sequence[tuple[str, Tensors]], status: Status) -> Result:
+    started, board, checks = time.perf_counter(), _design(test, place), []
+    with ExitStack() as stack:
+        if (port := place.port) is None:
+            from bittrue.tb.board.virtual import VirtualBoard  # a real board needs no simulator
+
+            status("building the virtual board")
+            port = stack.enter_context(VirtualBoard(board, seed=test.settings.seed)).port
+            checks.append(Check("build", "pass", time.perf_counter() - started))
+        climbed = climb(board, test.graph, port, vectors=given, random=test.random, status=status)
+    notes = []
+    if climbed.unchecked:
+        notes.append(f"on the host, not checked: {', '.join(climbed.unchecked)}")
+    if test.settings.rtl.interface == "axis":
+        notes.append("the AXI4-Stream adapter is not on the board, so it was not checked")
+    return Result(
+        test.name,
+        (*checks, *_rungs(climbed)),
+        climbed.cycles if climbed.passed else None,
+        climbed.retries,
+        tuple(notes),
+        ladder=str(replace(climbed, unchecked=())),
+    )
+
+
+def unsuited(tests: Sequence[Test], place: Place) -> dict[str, str]:
+    """Why each test is to be skipped. One always remains, for the ladder to say what is wrong."""
+    assert place.port
+    try:
+        found = identity_at(place.port, place.baud)
+    except BittrueError:
+        return {test.name: "the board did not say what it holds" for test in tests[1:]}
+    wanted = {}
+    for test in tests:
+        with suppress(InputError):  # that test then runs, and reports the error as its own
+            wanted[test.name] = _design(test, place).identity
+    others = {name: each for name, each in wanted.items() if not each.matches(found)}
+    if others and len(others) == len(wanted):
+        likeness = {
+            n: (i.name == found.name, i.hardware == found.hardware) for n, i in others.items()
+        }
+        del others[max(likeness, key=likeness.__getitem__)]
+    return {
+        name: f"the board holds {'another build of ' * (each.name == found.name)}{found.name!r}"
+        for name, each in others.items()
+    }
+
+
+def _design(test: Test, place: Place) -> BoardDesign:
+    """A real board's clock and pins play no part in its identity or its memories."""
+    if (core := split_at_edges(test.graph, host_softmax=True).core) is None:
+        raise InputError("there is nothing for a board to do, as the host would run it all")
+    wiring = Wiring(clock_hz=LEAST_CLOCKS_PER_BIT * place.baud, baud=place.baud)
+    return generate_board(core, test.settings.rtl, wiring)
+
+
+def _rungs(climbed: Climb) -> Iterator[Check]:
+    for rung in climbed.rungs:
+        if rung.verdict == "pass":
+            yield Check(rung.name, "pass", rung.seconds, rung.detail)
+        elif not climbed.error:
+            yield Check(rung.name, "skipped", detail="the test has none")
+        elif rung.verdict == "fail":
+            yield broken(rung.name, climbed.error, rung.seconds, f"\nNext: {rung.advice}")
+        else:
+            yield Check(rung.name, "not run", detail="an earlier rung failed")

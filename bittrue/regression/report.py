@@ -1,0 +1,138 @@
+"""What a regression found, as an object, as text, as JSON and as JUnit XML."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from bittrue import files
+from bittrue.bringup.ladder import RUNGS
+from bittrue.errors import ToolError
+from bittrue.regression import baseline, junit
+from bittrue.regression.results import Result, Verdict, broken, worst
+from bittrue.text import JSON_FORMAT, counted, printable, table
+
+_INTERRUPTED = 130
+_TALLIES: dict[Verdict, str] = {
+    "pass": "passed",
+    "fail": "failed",
+    "error": "could not be tried",
+    "skipped": "skipped",
+    "not run": "not run",
+}
+
+
+@dataclass(frozen=True)
+class RegressReport:
+    """It is true if it passed, so `assert regress(...)` checks what it seems to."""
+
+    suite: str
+    on: str  # where the tests ran, in words
+    seconds: float
+    tests: Mapping[str, Result]
+    interrupted: bool
+    error: str | None  # what ended it early
+    warnings: Sequence[str]
+
+    @property
+    def exit_code(self) -> int:
+        early = ToolError.exit_code if self.error else _INTERRUPTED * self.interrupted
+        return worst([early, *(result.exit_code for result in self.tests.values())])
+
+    @property
+    def passed(self) -> bool:
+        return self.exit_code == 0
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "format": JSON_FORMAT,
+            "passed": self.passed,
+            "suite": self.suite,
+            "on": self.on,
+            "seconds": self.seconds,
+            "interrupted": self.interrupted,
+            "error": self.error,
+            "warnings": list(self.warnings),
+            "tests": {name: _as_json(result) for name, result in self.tests.items()},
+        }
+
+    def to_junit(self) -> str:
+        ending = broken("the run", ToolError(self._ending)) if self._ending else None
+        return junit.to_xml(self.suite, list(self.tests.values()), ending)
+
+    def save_baseline(self, path: files.PathLike) -> None:
+        """Records the cycles of the tests that passed, and keeps the file's other counts."""
+        passing = [result for result in self.tests.values() if result.verdict == "pass"]
+        baseline.update(Path(path), {each.name: each.cycles for each in passing if each.cycles})
+
+    def __str__(self) -> str:
+        heading = f"{self.suite}: {counted(len(self.tests), 'test')} on {self.on}"
+        verdicts = Counter(result.verdict for result in self.tests.values())
+        tally = ", ".join(f"{verdicts[v]} {words}" for v, words in _TALLIES.items() if verdicts[v])
+        ending = f"; {self._ending}, and --failed takes it up again" if self._ending else ""
+        last = f"{tally} in {self.seconds:.1f} s{ending}"
+        return "\n".join(map(printable, [heading, *self._table(), *self._details(), last]))
+
+    @property
+    def _ending(self) -> str | None:
+        return self.error or ("the run was interrupted" if self.interrupted else None)
+
+    def _table(self) -> Iterator[str]:
+        rows = [["test", "verdict", "cycles", "time", "checks"]]
+        for name, result in self.tests.items():
+            ran = result.verdict not in ("skipped", "not run")
+            time = "kept" if result.kept else f"{result.seconds:.2f} s" * ran
+            cycles = "" if result.cycles is None else f"{result.cycles:,}"
+            rows.append(
+                [printable(name), result.verdict.upper(), cycles, time, printable(_summary(result))]
+            )
+        titles, *lines = table(rows, "<<>><")
+        yield titles
+        for line, result in zip(lines, self.tests.values(), strict=True):
+            yield line
+            yield from (f"  note: {note}" for note in result.notes)
+
+    def _details(self) -> Iterator[str]:
+        """Each failure, and the ladder of a board's only test."""
+        climbed = [result for result in self.tests.values() if result.ladder and not result.kept]
+        shown = [each for each in self.tests.values() if each.exit_code or [each] == climbed]
+        for result in shown:
+            yield ""
+            if result.ladder:
+                yield f"{result.name}:"
+                yield from (f"  {line}" for line in result.ladder.split("\n"))
+            for check in result.checks:
+                if check.exit_code and check.name not in RUNGS:
+                    yield from f"{printable(result.name)}, {check.name}: {check.detail}".split("\n")
+            if result.exit_code:
+                yield f"  replay: {result.replay}"
+        if shown:
+            yield ""
+
+
+def _summary(result: Result) -> str:
+    if result.verdict in ("skipped", "not run"):
+        return result.checks[0].detail
+    if failed := [check.name for check in result.checks if check.exit_code]:
+        return f"failed: {', '.join(failed)}"
+    passed = [check.name for check in result.checks if check.verdict == "pass"]
+    words = [name for name in passed if name not in RUNGS]
+    if rungs := len(passed) - len(words):
+        words.append(counted(rungs, "rung"))
+    if result.retries:
+        words.append(counted(result.retries, "repeated request"))
+    return ", ".join(words)
+
+
+def _as_json(result: Result) -> dict[str, Any]:
+    fields = msgspec.structs.asdict(result)
+    del fields["ladder"]
+    checks = [msgspec.structs.asdict(check) for check in result.checks]
+    derived = {"verdict": result.verdict, "seconds": result.seconds}
+    return {**derived, **fields, "notes": list(result.notes), "checks": checks}

@@ -1,0 +1,199 @@
+"""Hands a suite's tests to workers, and saves each result as it arrives."""
+
+import os
+import shlex
+import shutil
+import sys
+import time
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import contextmanager
+from pathlib import Path
+
+from bittrue import files
+from bittrue.errors import InputError, ToolError
+from bittrue.fuzzing.campaign import MAX_JOBS
+from bittrue.fuzzing.workers import workers
+from bittrue.golden import validate
+from bittrue.progress import Status, showing
+from bittrue.regression import baseline as baselines
+from bittrue.regression import on_board
+from bittrue.regression.one_test import run_test
+from bittrue.regression.place import Place, read_place
+from bittrue.regression.report import RegressReport
+from bittrue.regression.results import Check, Result, Store, broken, fingerprint
+from bittrue.regression.suite import Entry, Test, read_suite
+from bittrue.rtlgen.board.boards import load_board
+
+
+def regress(
+    suite: files.PathLike | None = None,
+    *,
+    port: files.PathLike | None = None,
+    virtual: bool = False,
+    board: files.PathLike | None = None,
+    baud: int | None = None,
+    netlist: bool = False,
+    part: str | None = None,
+    layer: int | None = None,
+    match: str | None = None,
+    lanes: int | None = None,
+    options: Mapping[str, object] | None = None,
+    only: str | Sequence[str] = (),
+    failed: bool = False,
+    baseline: files.PathLike | None = None,
+    jobs: int = 1,
+    scheduler: str | None = None,
+    out: files.PathLike | None = None,
+    progress: bool = False,
+) -> RegressReport:
+    """Runs a suite, or one target, on the simulated backends or on a board.
+
+    Bad arguments and files raise InputError; whatever goes wrong in a test is in the report.
+    Each result is saved in `out` as its test ends, and `failed` reuses the passes found there.
+    """
+    place = read_place(None if port is None else os.fspath(port), virtual, baud, netlist, part)
+    validate.integer("jobs", jobs, (1, MAX_JOBS))
+    if place.port and (jobs > 1 or scheduler):
+        raise InputError("a board runs one test at a time, so --port takes no workers")
+    if failed and out is None:
+        raise InputError("rerunning what failed needs the folder of results, `out`")
+    counts = None if baseline is None else baselines.read(Path(baseline))
+    flags: dict[str, object] = {"layer": layer, "match": match, "lanes": lanes}
+    flags["option"] = ",".join(f"{k}={v}" for k, v in (options or {}).items()).lower() or None
+    flags |= {"port": place.port, "virtual": virtual, "board": board, "baud": baud}
+    flags |= {"netlist": netlist, "part": part, "baseline": baseline}
+
+    started = time.monotonic()
+    with showing(progress) as status:
+        status("reading the suite")
+        bare = Entry(layer=layer, match=match, lanes=lanes, options=dict(options or {}) or None)
+        names = [only] if isinstance(only, str) else only
+        tests = read_suite(suite, bare, names, None if board is None else load_board(board))
+        _check_has_rtl(tests, place, baseline, counts)
+        store = Store(
+            None if out is None else Path(out), f"{suite and Path(suite).resolve()} {place}"
+        )
+        run = _Run(tests, place, store, status)
+        run.complete(failed, jobs, scheduler)
+
+    results, whole = {}, len(tests) == 1 and not names
+    for name, result in run.results.items():
+        replay = _command(suite, {**flags, "only": None if whole else name})
+        result = result.having(replay=replay)
+        results[name] = result if counts is None else baselines.held_to(counts, result)
+    title = "the default suite" if suite is None else os.fspath(suite)
+    seconds = time.monotonic() - started
+    warnings = [f"results were not saved for --failed: {run.unsaved}"] if run.unsaved else []
+    return RegressReport(title, str(place), seconds, results, run.interrupted, run.error, warnings)
+
+
+def _check_has_rtl(
+    tests: Sequence[Test], place: Place, baseline: object, counts: Mapping[str, int] | None
+) -> None:
+    """A board, a netlist or a baseline that applies to no test would pass unseen."""
+    names = {test.name for test in tests if "rtl" in test.backends}
+    if not names and (place.is_board or place.netlist_part):
+        raise InputError("no test has the rtl backend, which a board and a netlist need")
+    if counts is not None and not names & counts.keys():
+        raise InputError(f"{baseline} has no cycle count for any of these tests that has RTL")
+
+
+class _Run:
+    def __init__(self, tests: Sequence[Test], place: Place, store: Store, status: Status) -> None:
+        waiting = (Check("test", "not run", detail="the run ended first"),)
+        self.results = {test.name: Result(test.name, waiting) for test in tests}
+        self.interrupted = False
+        self.error: str | None = None  # what ended it early
+        self.unsaved: str | None = None  # why results could not be saved
+        self._tests, self._place, self._store, self._status = tests, place, store, status
+        self._fingerprints = {test.name: fingerprint(test, place) for test in tests}
+
+    def complete(self, failed: bool, jobs: int, scheduler: str | None) -> None:
+        try:
+            pending = self._pending(failed)
+            for test in pending:
+                with self._saving():
+                    self._store.forget(test.name)
+            if pending:
+                self._share_out(deque(pending), jobs, scheduler)
+        except KeyboardInterrupt:
+            self.interrupted = True
+
+    def _pending(self, failed: bool) -> list[Test]:
+        pending = []
+        for test in self._tests:
+            if self._place.is_board and "rtl" not in test.backends:
+                self._skip(test.name, "it has no rtl backend")
+            elif failed and (kept := self._store.passed(test.name, self._fingerprints[test.name])):
+                self.results[test.name] = kept
+            else:
+                pending.append(test)
+        if self._place.port and len(pending) > 1:
+            self._status("asking the board what it holds")
+            for name, reason in on_board.unsuited(pending, self._place).items():
+                self._skip(name, reason)
+        return [test for test in pending if self.results[test.name].verdict == "not run"]
+
+    def _skip(self, name: str, reason: str) -> None:
+        self.results[name] = Result(name, (Check("board", "skipped", detail=reason),))
+
+    def _share_out(self, pending: deque[Test], jobs: int, scheduler: str | None) -> None:
+        here, total = jobs == 1 and not scheduler, len(pending)
+        running: dict[Future[Result], Test] = {}
+
+        def show(text: str) -> None:
+            self._status(f"{total - len(pending) - len(running)} of {total} done; {text}")
+
+        with workers(jobs, scheduler) as (executor, room):
+            try:
+                while pending or running:
+                    while pending and len(running) < max(room(), 1):
+                        test = pending[0]
+                        future = executor.submit(
+                            run_test, test, self._place, show if here else None
+                        )
+                        running[future] = pending.popleft()
+                    show(", ".join(test.name for test in running.values()))
+                    for future in wait(running, timeout=1, return_when=FIRST_COMPLETED).done:
+                        self._finish(running.pop(future), future)
+                    room()  # raises if the scheduler has gone
+            except Exception as error:  # a pool or a cluster has many ways to say that it is gone
+                if here:
+                    raise
+                self.error = f"the workers were lost: {error!r}"
+
+    def _finish(self, test: Test, future: Future[Result]) -> None:
+        if error := future.exception():
+            died = ToolError(f"its worker died: {error!r}")
+            result = Result(test.name, (broken("test", died),))
+        else:
+            result = future.result()
+        self.results[test.name] = result
+        with self._saving():
+            self._store.save(result, self._fingerprints[test.name])
+
+    @contextmanager
+    def _saving(self) -> Iterator[None]:
+        """A folder that cannot be written is no reason to stop testing."""
+        try:
+            yield
+        except InputError as error:
+            self.unsaved = self.unsaved or str(error)
+
+
+def _command(suite: files.PathLike | None, flags: Mapping[str, object]) -> str:
+    beside_python = Path(sys.executable).with_name("bittrue")
+    reachable = shutil.which("bittrue") or not beside_python.exists()
+    words = ["bittrue" if reachable else str(beside_python), "regress"]
+    if suite is not None:
+        words.append("./" * os.fspath(suite).startswith("-") + os.fspath(suite))
+    for flag, value in flags.items():
+        if value is True:
+            words.append(f"--{flag}")
+        elif value is not None and value is not False:
+            words += (
+                [f"--{flag}={value}"] if str(value).startswith("-") else [f"--{flag}", str(value)]
+            )
+    return shlex.join(words)

@@ -1,0 +1,228 @@
+"""Reading a suite. docs/regression.md is the format's reference."""
+
+import glob
+import math
+import os
+import tomllib
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from bittrue import backends, files, samples, schema
+from bittrue.backends import Settings
+from bittrue.errors import InputError
+from bittrue.fuzzing import example
+from bittrue.golden import validate
+from bittrue.golden.edges import split_at_edges
+from bittrue.golden.graph import Graph
+from bittrue.golden.targets import load
+from bittrue.rtlgen.board.boards import Board
+from bittrue.rtlgen.board.sizing import options_for
+from bittrue.rtlgen.options import read_options
+from bittrue.stimulus import MAX_RUN_ELEMENTS
+
+FORMAT = 1
+DEFAULT = Path(__file__).with_name("default.toml")
+MAX_RANDOM = 10_000
+
+
+class VectorFiles(schema.Table, frozen=True):
+    input: str
+    expect: str | None = None
+
+
+class Entry(schema.Table, frozen=True):
+    """One [[test]] table."""
+
+    name: str | None = None
+    target: str | None = None
+    layer: int | None = None
+    match: str | None = None
+    lanes: int | None = None
+    options: dict[str, Any] | None = None
+    backends: str | list[str] = "all"
+    vectors: tuple[VectorFiles, ...] = ()
+    random: int = 8
+    cases: str | list[str] | None = None
+
+
+class _SuiteFile(schema.Table, frozen=True):
+    format: int = FORMAT
+    test: tuple[Entry, ...] = ()
+
+
+@dataclass(frozen=True)
+class Recorded:
+    label: str
+    input: samples.Named
+    expect: samples.Named | None = None
+    expect_label: str = ""
+
+
+@dataclass(frozen=True)
+class Test:
+    """It holds its files' contents and no path, so that it runs on any machine."""
+
+    name: str
+    graph: Graph
+    settings: Settings
+    backends: tuple[str, ...]
+    recorded: tuple[Recorded, ...]
+    random: int
+
+
+def read_suite(
+    given: files.PathLike | None, flags: Entry, only: Sequence[str], board: Board | None
+) -> list[Test]:
+    """A bare target is a suite of one test, which `flags` describe."""
+    path = DEFAULT if given is None else Path(given)
+    if (entries := _entries(path)) is None:
+        bare = msgspec.structs.replace(flags, target=os.fspath(path))
+        _chosen([name := _name(bare)], only)
+        return [_target(name, bare, Path(), board)]
+    if flags != Entry():
+        raise InputError("a suite's tests give their own lanes, options, match and layer")
+    with files.blaming(path):
+        found = list(_expanded(entries, path.parent))
+        names = [name for name, _, _ in found]
+        if twice := [name for name, count in Counter(names).items() if count > 1]:
+            raise InputError(f"two tests are named {twice[0]!r}: give each its own name")
+    chosen, tests = _chosen(names, only), []
+    for name, entry, case in found:
+        if name in chosen:
+            with files.blaming(f"{path}: test {name!r}"):
+                tests.append(
+                    _case(name, entry, case) if case else _target(name, entry, path.parent, board)
+                )
+    return tests
+
+
+def _entries(path: Path) -> Sequence[Entry] | None:
+    """None if `path` is a target."""
+    if path.suffix.lower() != ".toml":
+        return None
+    text = files.read_text(path)
+    with files.blaming(path):
+        try:
+            table = tomllib.loads(text)
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"not valid TOML: {error}") from None
+        if table.keys() & {"kind", "input_shape"}:
+            return None
+        if (version := table.get("format", FORMAT)) != FORMAT:
+            raise InputError(f"this release reads format {FORMAT}, not {version!r}")
+        if isinstance(table.get("test"), dict):
+            raise InputError("each test starts with [[test]], not [test]")
+        if not (entries := schema.convert(table, _SuiteFile).test):
+            raise InputError("a suite needs at least one [[test]]")
+    return entries
+
+
+def _expanded(entries: Sequence[Entry], folder: Path) -> Iterator[tuple[str, Entry, Path | None]]:
+    """Each saved case is a test of its own."""
+    for number, entry in enumerate(entries):
+        with files.blaming(f"test[{number}]"):
+            if (entry.target is None) == (entry.cases is None):
+                raise InputError("a test needs either the key 'target' or the key 'cases'")
+            name = _name(entry)
+            if entry.cases is None:
+                yield name, entry, None
+                continue
+            for key in ("layer", "match", "lanes", "options", "vectors"):
+                if getattr(entry, key) not in (None, ()):
+                    raise InputError(f"saved cases hold their own {key}")
+            patterns = [entry.cases] if isinstance(entry.cases, str) else entry.cases
+            if not patterns:
+                raise InputError("'cases' names no file")
+            for case in dict.fromkeys(path for each in patterns for path in _glob(folder, each)):
+                yield f"{name}/{case.name.removesuffix('.case.json')}", entry, case
+
+
+def _name(entry: Entry) -> str:
+    if entry.name is not None:
+        if not entry.name.strip():
+            raise InputError("a test's name cannot be empty")
+        return entry.name
+    if entry.target is None:
+        return "cases"
+    stem = _beside(Path(), entry.target).stem
+    return stem if entry.layer is None else f"{stem}-layer{entry.layer}"
+
+
+def _beside(folder: Path, name: str) -> Path:
+    if "\0" in name:
+        raise InputError(f"{name!r} is not a file's name")
+    return folder / name.replace("\\", "/")
+
+
+def _glob(folder: Path, pattern: str) -> list[Path]:
+    if (literal := _beside(folder, pattern)).is_file():
+        return [literal]
+    relative = str(_beside(Path(), pattern))
+    # Path.glob takes no absolute pattern.
+    matches = sorted(glob.glob(relative, root_dir=folder, recursive=True))  # noqa: PTH207
+    if not (found := [folder / each for each in matches if (folder / each).is_file()]):
+        raise InputError(f"no file matches {pattern!r} in {folder.absolute()}")
+    return found
+
+
+def _chosen(names: Sequence[str], only: Sequence[str]) -> set[str]:
+    """The name of a table of cases stands for them all."""
+    chosen: set[str] = set()
+    for wanted in only:
+        hits = [wanted] if wanted in names else [n for n in names if n.startswith(f"{wanted}/")]
+        chosen.update(hits or [schema.choose("test", wanted, names)])
+    return chosen or set(names)
+
+
+def _target(name: str, entry: Entry, folder: Path, board: Board | None) -> Test:
+    assert entry.target is not None
+    options = read_options(entry.lanes, entry.options)
+    target = _beside(Path(), entry.target)
+    is_file = target.suffix or len(target.parts) > 1
+    graph = load(folder / target if is_file else target, entry.layer, entry.match)
+    if board and not graph.float_nodes and (core := split_at_edges(graph, host_softmax=True).core):
+        options = options_for(board, core, options)
+    recorded = [_recorded(graph, each, folder) for each in entry.vectors]
+    return _test(name, entry, graph, Settings(options), recorded)
+
+
+def _recorded(graph: Graph, named: VectorFiles, folder: Path) -> Recorded:
+    with samples.opened(_beside(folder, named.input), "input") as given:
+        samples.take(graph, given, samples.keys("input", graph.inputs))  # to fail before any run
+    if named.expect is None:
+        return Recorded(named.input, given)
+    with samples.opened(_beside(folder, named.expect), "output") as expect:
+        return Recorded(named.input, given, expect, named.expect)
+
+
+def _case(name: str, entry: Entry, path: Path) -> Test:
+    saved = example.read(path)
+    keys = samples.keys("input", saved.graph.inputs)
+    given = Recorded("the saved input", {key: saved.inputs[n][None] for key, n in keys.items()})
+    return _test(name, entry, replace(saved.graph, name="case"), saved.settings, [given])
+
+
+def _test(
+    name: str, entry: Entry, graph: Graph, settings: Settings, recorded: Sequence[Recorded]
+) -> Test:
+    random = validate.integer("random", entry.random, (0, MAX_RANDOM))
+    if random * sum(map(math.prod, graph.shapes.values())) > MAX_RUN_ELEMENTS:
+        raise InputError(
+            f"{random:,} random vectors are over the limit of {MAX_RUN_ELEMENTS:,} tensor elements"
+        )
+    if graph.float_nodes and not (random or recorded):
+        raise InputError("a float model has no directed vectors, so it needs random or its own")
+    applicable = []
+    for backend in backends.select(entry.backends):
+        if not (reason := backends.refusal(backend, graph)):
+            applicable.append(backend)
+        elif backend in backends.named(entry.backends):
+            raise InputError(reason)
+    if not applicable:
+        raise InputError("a test needs a backend to hold to the golden model")
+    return Test(name, graph, settings, tuple(applicable), tuple(recorded), random)
