@@ -11,7 +11,7 @@ from bittrue.text import printable
 
 USUAL_BAUDS = (115_200, 1_000_000, 2_000_000, 3_000_000, 500_000, 921_600, 460_800, 230_400, 9_600)
 # Seconds at the rate asked for, and at each other: first briskly, then for a slow or noisy board.
-ROUNDS = (1.0, 0.1), (6.0, 0.6)
+ROUNDS = (1.0, 0.1), (6.0, 0.8)
 
 _REBUILD = "Run `bittrue synth` with this model and these options, and load the new bitstream."
 
@@ -23,14 +23,13 @@ def greet(link: Link) -> int:
         try:
             return link.hello(patience)
         except NoReplyError:
-            link.retries += 1
             heard += link.heard
         if link.sent in link.heard:
             raise BoardError(
                 f"{port.name} echoes what it is sent",
                 "Look for a jumper between TX and RX, a loopback design, or a console on the port.",
             )
-        if baud := _answering_baud(port, brief):
+        if baud := _answering_baud(link, brief):
             raise BoardError(
                 f"the board answers at {baud:,} baud, not at {port.baud:,}",
                 f"Give --baud {baud}. If the bitstream was not built for that rate, its clock "
@@ -50,18 +49,20 @@ def greet(link: Link) -> int:
     )
 
 
-def _answering_baud(port: Port, patience: float) -> int | None:
-    asked = port.baud
+def _answering_baud(link: Link, patience: float) -> int | None:
+    """On the same link, whose sequence numbers keep a late reply from passing for this rate's."""
+    port, asked, retries = link.port, link.port.baud, link.retries
     try:
         for baud in USUAL_BAUDS:
             if baud != asked and port.change_baud(baud):
                 try:
-                    Link(port).hello(patience)
+                    link.hello(patience)
                 except NoReplyError:
                     continue
                 return baud
     finally:
         port.change_baud(asked)
+        link.retries = retries
     return None
 
 

@@ -20,7 +20,7 @@ _BAD_RAM = (
 
 
 class _Wrong(NamedTuple):
-    """The first wrong word, in the first block that has one."""
+    """A memory's first wrong word."""
 
     word: int
     got: int
@@ -62,23 +62,30 @@ def check_roms(link: Link, board: BoardDesign, status: Status) -> str:
     return f"{size:,} bytes {'uploaded to' if board.writable else 'in'} {counted(len(roms), 'ROM')}"
 
 
-def _first_wrong(link: Link, memory: Memory, contents: bytes) -> _Wrong | None:
-    width = memory.width
+def held(link: Link, memory: Memory, expected: bytes) -> bytes:
+    """What a memory holds. A right block is not read, as only a CRC would vouch for that too."""
+    blocks = []
     for block, checksum in link.checksums(memory):
-        expected = contents[block.start * width : block.stop * width]
-        if checksum == zlib.crc32(expected):
-            continue
-        got, span = link.read(memory, block.start, len(block)), f"{block[0]:,} to {block[-1]:,}"
-        pairs = zip(block, _words(got, width), _words(expected, width), strict=True)
-        if not (wrong := [pair for pair in pairs if pair[1] != pair[2]]):
+        right = expected[block.start * memory.width : block.stop * memory.width]
+        if checksum == zlib.crc32(right):
+            blocks.append(right)
+        elif (data := link.read(memory, block.start, len(block))) != right:
+            blocks.append(data)
+        else:
             raise BoardError(
-                f"{memory.name}: words {span} had a wrong checksum and then read back right, "
-                "so the fault does not repeat",
+                f"{memory.name}: words {block[0]:,} to {block[-1]:,} had a wrong checksum and "
+                "then read back right, so the fault does not repeat",
                 UNSTEADY,
             )
-        others = f" ({len(wrong) - 1:,} more wrong in {span})" if wrong[1:] else ""
-        return _Wrong(*wrong[0], others)
-    return None
+    return b"".join(blocks)
+
+
+def _first_wrong(link: Link, memory: Memory, expected: bytes) -> _Wrong | None:
+    if (got := held(link, memory, expected)) == expected:
+        return None
+    pairs = enumerate(zip(_words(got, memory.width), _words(expected, memory.width), strict=True))
+    first, *rest = ((word, ours, right) for word, (ours, right) in pairs if ours != right)
+    return _Wrong(*first, f"; {counted(len(rest), 'other word')} also wrong" if rest else "")
 
 
 def _words(data: bytes, width: int) -> Iterator[int]:

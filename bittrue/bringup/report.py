@@ -24,7 +24,7 @@ class Climb:
     error: BittrueError | None = None
     mismatch: Mismatch | None = None
     cycles: int | None = None  # of the board's first whole run
-    vectors: int = 0  # that gave the right output
+    vectors: int = 0  # runs that gave the right output
     retries: int = 0
     unchecked: Sequence[str] = ()  # the layers that the host runs
 

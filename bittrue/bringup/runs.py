@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bittrue.bringup.memories import UNSTEADY
+from bittrue.bringup.memories import UNSTEADY, held
 from bittrue.bringup.vectors import Vector
 from bittrue.compare import Mismatch, compare_node
 from bittrue.golden.graph import Tensor
@@ -54,21 +54,18 @@ class Runs:
         return b"".join(_flipped(vector.golden[s.tensor], s.sign_flip) for s in self._sends)
 
     def _outputs(self, vector: Vector) -> bytes:
+        output, expected = self._board.output, self._expected(vector)
         self._load(vector)
-        got, cycles = self._run(self._board.output, 0, self._expected(vector))
-        self.cycles.setdefault(cycles, vector)
-        return got
+        self.cycles.setdefault(self._run(output, 0, expected), vector)
+        return held(self._link, output, expected)
 
     def _load(self, vector: Vector) -> None:
         self._link.write(self._board.input, 0, self._streams.input(vector.golden, 1).tobytes())
 
-    def _run(
-        self, memory: Memory, address: int, expected: bytes, passes: int = 0
-    ) -> tuple[bytes, int]:
+    def _run(self, memory: Memory, address: int, expected: bytes, passes: int = 0) -> int:
         """Every bit starts out wrong, so that what an earlier run left there cannot pass."""
         self._link.write(memory, address, _poison(expected))
-        cycles = self._link.run(self._board.design.cycle_limit, passes)
-        return self._link.read(memory, address, len(expected)), cycles
+        return self._link.run(self._board.design.cycle_limit, passes)
 
     def _wrong_output(self, vector: Vector, got: bytes) -> BoardError:
         self.mismatch = self._in_outputs(vector, got)
@@ -96,7 +93,8 @@ class Runs:
 
     def _at(self, stop: Stop, vector: Vector) -> Mismatch | None:
         expected = _flipped(vector.golden[stop.tensor], stop.sign_flip)
-        got, _ = self._run(stop.memory, stop.address, expected, stop.passes)
+        self._run(stop.memory, stop.address, expected, stop.passes)
+        got = self._link.read(stop.memory, stop.address, stop.size)
         return self._compare(vector, stop.tensor, got, stop.sign_flip)
 
     def _compare(self, vector: Vector, tensor: int, data: bytes, flip: np.int8) -> Mismatch | None:

@@ -49,6 +49,7 @@ class Link:
         self.chunk = MOST_CHUNK
         self.sent = self.heard = b""  # by the latest try, and by all tries of the latest request
         self._sequences = itertools.cycle(range(1, 256))  # an echoed HELLO reads as a reply to 0
+        self._lossy = False  # a request other than HELLO has had to be repeated
         self._slowest = 0.0  # of the recent replies, in seconds
 
     def hello(self, patience: float = PATIENCE) -> int:
@@ -103,8 +104,7 @@ class Link:
             if reply.value <= cycles and Status.RUNNING in reply.status:
                 raise HangError(f"the core is running, and its cycle count stands at {cycles:,}")
             cycles = reply.value
-        # A reply's value is taken before its status, so the run may have ended between the two.
-        return self._command(Command.POLL).value
+        return cycles
 
     def _chunk_words(self, memory: Memory) -> int:
         return max(self.chunk // memory.width, 1)
@@ -114,11 +114,11 @@ class Link:
     ) -> Reply:
         return self._ask(lambda: _Request(command, memory, first, words, width))
 
-    def _ask(self, make: Callable[[], _Request], patience: float | None = None) -> Reply:
+    def _ask(self, make: Callable[[], _Request], patience: float = PATIENCE) -> Reply:
         """Each try makes its request anew, as the chunk may have shrunk."""
-        left = PATIENCE if patience is None else patience
-        wait = max(_LEAST_WAIT if self.retries else _CLEAN_WAIT, 2 * self._slowest)
-        self.heard = b""
+        wait = max(_LEAST_WAIT if self._lossy else _CLEAN_WAIT, 2 * self._slowest)
+        wait = min(wait, patience / 4)  # the first try after a change of rate is often lost
+        left, self.heard = patience, b""
         for tries in itertools.count(1):
             request, started = make(), time.monotonic()
             reply, timed_out = self._try(request, min(wait, left))
@@ -131,6 +131,7 @@ class Link:
             if left <= 0 or tries == MAX_TRIES:
                 break
             self.retries += 1
+            self._lossy |= request.command is not Command.HELLO
             self.chunk = max(self.chunk // 2, LEAST_CHUNK)
         raise self._no_reply(request.command, tries)
 
