@@ -1,6 +1,8 @@
 PYTHON ?= python3
 TARGET ?= conv2d
 BACKEND ?= all
+# Only from the command line: many shells export a PORT that is no serial port.
+PORT :=
 BIN := .venv/bin
 FOLDERS := golden isa rtlgen sim tb
 

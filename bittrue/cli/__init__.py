@@ -5,6 +5,7 @@ All are imported for every run, so they leave their heavy imports to `execute`.
 """
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -22,6 +23,8 @@ _INTERRUPTED, _BROKEN_PIPE = 130, 141  # as a shell reports those signals
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding != "utf-8":
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name may not fit the locale
     try:
         arguments = _parser().parse_args(argv)
         code: int = arguments.execute(arguments)

@@ -36,7 +36,7 @@ def run_test(test: Test, place: Place, show: Status | None) -> Result:
         known = (
             error if isinstance(error, BittrueError) else ToolError(f"internal error, {error!r}")
         )
-        found = Result(test.name, (broken("test", known, time.perf_counter() - started),))
+        found = Result(test.name, (broken("run", known, time.perf_counter() - started),))
     return found.having(checks=(*expected, *found.checks))
 
 

@@ -100,8 +100,13 @@ class RegressReport:
 
     def _details(self) -> Iterator[str]:
         """Each failure, and the ladder of a board's only test."""
-        climbed = [result for result in self.tests.values() if result.ladder and not result.kept]
-        shown = [each for each in self.tests.values() if each.exit_code or [each] == climbed]
+        tried = [
+            each for each in self.tests.values() if each.verdict != "skipped" and not each.kept
+        ]
+        alone = len(tried) == 1 and tried[0].ladder
+        shown = [
+            each for each in self.tests.values() if each.exit_code or (alone and each in tried)
+        ]
         for result in shown:
             yield ""
             if result.ladder:

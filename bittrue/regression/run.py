@@ -102,7 +102,7 @@ def _check_has_rtl(
 
 class _Run:
     def __init__(self, tests: Sequence[Test], place: Place, store: Store, status: Status) -> None:
-        waiting = (Check("test", "not run", detail="the run ended first"),)
+        waiting = (Check("run", "not run", detail="the run ended first"),)
         self.results = {test.name: Result(test.name, waiting) for test in tests}
         self.interrupted = False
         self.error: str | None = None  # what ended it early
@@ -167,7 +167,7 @@ class _Run:
     def _finish(self, test: Test, future: Future[Result]) -> None:
         if error := future.exception():
             died = ToolError(f"its worker died: {error!r}")
-            result = Result(test.name, (broken("test", died),))
+            result = Result(test.name, (broken("run", died),))
         else:
             result = future.result()
         self.results[test.name] = result

@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import shlex
 import shutil
@@ -16,6 +17,8 @@ import bittrue
 from bittrue.backends import Execution
 from bittrue.backends.hosted import Hosted
 from bittrue.regression import run
+
+ASCII_LOCALE = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
 
 
 def results(cli, line):
@@ -128,6 +131,13 @@ def test_any_name_makes_valid_junit_and_a_working_replay(cli, suite):
     assert failed.get("classname") == r"""-<a>&"']]>\x1b\uffff\n/é"""
     replay = next(iter(json.loads(Path("r.json").read_text())["tests"].values()))["replay"]
     assert cli(shlex.join(shlex.split(replay)[2:]))[0] == 1
+
+
+def test_a_name_need_not_fit_the_locale(cli, suite):
+    suite.write_text(suite.read_text() + 'name = "Zoë"', "utf-8")
+    command = [sys.executable, "-m", "bittrue", "regress", suite]
+    done = subprocess.run(command, env=os.environ | ASCII_LOCALE, capture_output=True)
+    assert (done.returncode, rb"Zo\xeb" in done.stdout) == (0, True)
 
 
 def test_cycles_that_grew_fail(cli, write):
