@@ -1,6 +1,7 @@
 """The whole bring-up ladder on the virtual board."""
 
 import os
+import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -21,14 +22,15 @@ SMALL = ("conv2d", "linear", ROOT / "examples" / "tinyconv.tflite")
 
 def measure() -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as cache:
-        for kind in cache_root().glob("*"):  # Verilator stays installed; the boards are built anew
-            if kind.name != "board":
-                Path(cache, kind.name).symlink_to(kind)
+        if (installed := cache_root() / "conda").exists():
+            Path(cache, "conda").symlink_to(installed)
         env = os.environ | {"BITTRUE_CACHE": cache}
 
         def ladders(*targets: str | Path) -> float:
             return seconds(sys.executable, __file__, *targets, env=env)
 
+        ladders("linear")  # compiles Verilator's runtime, which a machine does only once
+        shutil.rmtree(Path(cache, "board"))
         three = "conv2d, linear and tinyconv"
         yield Figure(f"{three}, with their builds", ladders(*SMALL), "s", at_most=60)
         yield Figure(f"{three}, already built", ladders(*SMALL), "s", at_most=60)

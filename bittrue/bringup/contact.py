@@ -45,7 +45,8 @@ def greet(link: Link) -> int:
     raise BoardError(
         f"{port.name} is silent, at {port.baud:,} baud and at the other usual rates",
         "If the heartbeat LED is not blinking, load the bitstream, then check the clock pin and "
-        "the button's polarity. If it is, try the board's other port, and swap TX and RX.",
+        "the button's polarity. If it is, try the board's other port, and swap TX and RX. "
+        "A lit link-error LED means that bytes arrive, damaged.",
     )
 
 
