@@ -16,7 +16,7 @@ class OnBoard:
     notes: Sequence[str]
     placements: int = 0  # how many seeds were tried
     bitstream: str | None = None  # only if it was routed and met timing
-    slower_mhz: float | None = None  # after a miss, the board's fastest clock below Fmax
+    slower_mhz: float | None = None  # after a miss, the board's fastest clock safely below Fmax
     load_command: str | None = None
     regress_command: str | None = None  # only if the target has a name to type
 
@@ -63,8 +63,8 @@ class SynthReport:
 
     @property
     def inference_us(self) -> float | None:
-        """At the board's clock, or without a board at Fmax."""
-        mhz = self.goal_mhz if self.board else self.fmax_mhz
+        """At the board's clock, if it has a board and meets that, and otherwise at Fmax."""
+        mhz = self.goal_mhz if self.board and self.met_goal else self.fmax_mhz
         return self.cycles / mhz if mhz else None
 
     def to_json(self) -> dict[str, Any]:
@@ -106,5 +106,5 @@ class SynthReport:
         yield f"critical path: {path.logic_ns:.2f} ns of logic, {path.routing_ns:.2f} ns of routing"
         yield f"  from {path.start}"
         yield f"  to   {path.end}"
-        speed = f"{self.goal_mhz:g} MHz" if self.board else "Fmax"
+        speed = f"{self.goal_mhz:g} MHz" if self.board and self.met_goal else "Fmax"
         yield f"{cycles}, {self.inference_us:,.1f} us at {speed}"

@@ -14,6 +14,7 @@ from bittrue.rtlgen.board.design import BAUD_TOLERANCE, LEAST_CLOCKS_PER_BIT, Wi
 _ICE40_PLL_PAD = "35"  # of the UP5K's sg48
 _ICE40_FILTER_STEPS = (17, 26, 44, 66, 101)  # MHz at the phase detector
 _SLACK = 1.0001  # so that a clock which was printed to six digits can be asked for
+_MARGIN = 0.95  # of Fmax, since another clock is another design, and is placed anew
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ def wiring_for(board: Board, mhz: float, baud: int) -> Wiring:
 
 def fastest_below(board: Board, fmax_mhz: float, baud: int) -> float | None:
     with suppress(InputError):
-        return wiring_for(board, fmax_mhz / _SLACK, baud).clock_hz / 1e6
+        return wiring_for(board, fmax_mhz * _MARGIN, baud).clock_hz / 1e6
     return None
 
 

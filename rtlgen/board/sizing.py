@@ -18,8 +18,11 @@ _MOST_WORDS_IN_LOGIC = 256
 
 
 def options_for(board: Board, core: Graph, options: Options) -> Options:
-    """`options`, with fewer lanes if they leave the lanes open and the DSPs would run out."""
-    least = max(options.in_lanes or 1, 1) * (options.requantisers or 1)
+    """`options`, with fewer lanes or requantisers if they leave those open and DSPs are short.
+
+    If nothing fits it is the smallest, so that the error does not blame the lanes.
+    """
+    choice, least = options, (options.in_lanes or 1) * (options.requantisers or 1)
     halved = (options.multipliers >> n for n in range(options.multipliers.bit_length()))
     for lanes in [options.lanes] if options.lanes else [n for n in halved if n >= least]:
         for requantisers in [options.requantisers] if options.requantisers else [None, 1]:
@@ -28,7 +31,7 @@ def options_for(board: Board, core: Graph, options: Options) -> Options:
                 choice = structs.replace(choice, lanes=lanes)
             if _dsps(plan(core, choice).hardware) <= board.fpga.capacity["dsp"]:
                 return choice
-    return options
+    return choice
 
 
 def ram_styles(board: Board, built: BoardDesign) -> dict[str, str]:

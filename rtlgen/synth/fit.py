@@ -20,9 +20,11 @@ def check_fit(top: str, used: Usage, part: Part) -> None:
         f"{used[each]:,} {part.resources[each]} (it has {part.capacity[each]:,})" for each in short
     )
     remedies = list(dict.fromkeys(_REMEDIES[each] for each in short))
+    if "bram" in short and used.get("spram"):
+        remedies.append("only weights that are --option writable=true can go in SPRAM")
     relatives = (other for other in PARTS.values() if other.family is part.family)
     if larger := next((other for other in relatives if not _shortages(used, other)), None):
-        remedies.append(f"or use --part {larger.name}")
+        remedies.append(f"or use a larger FPGA, such as --part {larger.name}")
     raise InputError(f"{top} does not fit {part.name}, needing {needs}: {'; '.join(remedies)}")
 
 

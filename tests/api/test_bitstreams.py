@@ -81,8 +81,8 @@ def test_an_ecp5_with_no_button_and_no_leds_gets_a_bitstream(synth):
 @pytest.mark.parametrize(
     ("reached", "advice"),
     [
-        ([70, 74.9, 69, 71], "4 placements missed timing: use --mhz 71.875"),
-        ([51], "1 placement missed timing: use --mhz 50"),
+        ([70, 74.9, 69, 71], "4 placements missed timing: use --mhz 70"),
+        ([51], "1 placement missed timing: use --mhz 46.875"),
     ],
 )
 def test_a_miss_leaves_no_bitstream_and_names_a_clock(synth, placements, reached, advice):
@@ -91,6 +91,7 @@ def test_a_miss_leaves_no_bitstream_and_names_a_clock(synth, placements, reached
     code, printed, _ = synth("--board ulx3s --out .")
     assert (code, report()["board"]["bitstream"], stale.exists()) == (1, None, False)
     assert advice in printed
+    assert "us at Fmax" in printed
     assert "openFPGALoader" not in printed
 
 

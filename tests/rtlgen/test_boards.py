@@ -75,7 +75,7 @@ def test_the_clock_is_the_fastest_that_suits_the_baud_rate(board, mhz, baud, hz,
 
 
 def test_the_clock_offered_after_a_miss_is_below_fmax():
-    assert fastest_below(ULX3S, 74.999, 1_000_000) == 71.875
+    assert fastest_below(ULX3S, 76, 1_000_000) == 71.875
     assert fastest_below(ICEBREAKER, 11, 1_000_000) is None
 
 
@@ -123,7 +123,7 @@ def test_a_bad_board_file_is_refused(old, new, message, tmp_path):
         (ULX3S, Options(), Options()),
         (ICEBREAKER, Options(), Options(lanes=4)),
         (ICEBREAKER, Options(lanes=2), Options(lanes=2)),
-        (ICEBREAKER, Options(lanes=16), Options(lanes=16)),
+        (ICEBREAKER, Options(lanes=16), Options(lanes=16, requantisers=1)),
         (ICEBREAKER, Options(preset="latency"), Options(lanes=4, preset="latency")),
     ],
 )
