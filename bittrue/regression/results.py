@@ -90,14 +90,15 @@ class Store:
             files.write(self._path(result.name), json.dumps(saved, indent=2).encode() + b"\n")
 
     def passed(self, name: str, fingerprint: str) -> Result | None:
-        """Whatever cannot be read is run again."""
-        try:
-            saved = schema.from_json(files.read_text(self._path(name)), _Saved)
-        except InputError:
-            return None
-        if (saved.format, saved.fingerprint, saved.result.verdict) != (FORMAT, fingerprint, "pass"):
-            return None
-        return saved.result.having(kept=True)
+        saved = self._read(name)
+        if saved and (saved.fingerprint, saved.result.verdict) == (fingerprint, "pass"):
+            return saved.result.having(kept=True)
+        return None
+
+    def failure(self, name: str) -> Result | None:
+        """It stands even if the test has changed since, as only a pass can clear it."""
+        saved = self._read(name)
+        return saved.result.having(kept=True) if saved and saved.result.verdict == "fail" else None
 
     def forget(self, name: str) -> None:
         """So that an older pass never stands in for a test that this run does not reach."""
@@ -106,6 +107,14 @@ class Store:
                 self._path(name).unlink(missing_ok=True)
         except OSError as error:
             raise InputError(f"cannot write in {self.folder}: {error.strerror}") from None
+
+    def _read(self, name: str) -> _Saved | None:
+        """Whatever cannot be read is run again."""
+        try:
+            saved = schema.from_json(files.read_text(self._path(name)), _Saved)
+        except InputError:
+            return None
+        return saved if saved.format == FORMAT else None
 
     def _path(self, name: str) -> Path:
         assert self.folder

@@ -133,7 +133,11 @@ class _Run:
         if self._place.port and len(pending) > 1:
             self._status("asking the board what it holds")
             for name, reason in on_board.unsuited(pending, self._place).items():
-                self._skip(name, reason)
+                if failed and (earlier := self._store.failure(name)):
+                    note = f"it failed earlier and was not run again, as {reason}"
+                    self.results[name] = earlier.having(notes=(*earlier.notes, note))
+                else:
+                    self._skip(name, reason)
         return [test for test in pending if self.results[test.name].verdict == "not run"]
 
     def _skip(self, name: str, reason: str) -> None:

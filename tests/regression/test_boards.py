@@ -9,8 +9,10 @@ import bittrue
 from bittrue.golden.targets import BUILT_INS
 from bittrue.rtlgen.board.design import generate_board
 from bittrue.rtlgen.options import Options
+from bittrue.tb.board.faults import Bit, Faults
 from bittrue.tb.board.virtual import VirtualBoard
 
+HELD = "linear", "conv2d"
 WRITABLE = "lanes = 1\noptions = { writable = true }\n"
 
 
@@ -62,6 +64,28 @@ def test_a_writable_board_runs_every_model_of_its_shape(cli, suite, write):
     with board_with("suite/layer.toml", lanes=1, writable=True) as port:
         report = bittrue.regress(suite, port=port)
     assert verdicts(report) == {"layer": "pass", "retrained": "pass", "fused": "skipped"}
+
+
+def test_a_failure_stands_until_its_own_bitstream_passes(cli, write):
+    """Loading the next test's bitstream must not turn a failure into a skip, and the run green."""
+    write("s.toml", "".join(f'[[test]]\ntarget = "{t}"\nrandom = 0\n' for t in HELD))
+    port = Path("tty")
+
+    def with_loaded(target, flipped=False):
+        board = generate_board(bittrue.load(target), Options())
+        faults = Faults(flipped=Bit(board.roms[1], 0, 0)) if flipped else Faults()
+        with VirtualBoard(board, faults) as loaded:
+            port.unlink(missing_ok=True)
+            port.symlink_to(loaded.port)
+            code, out, _ = cli(f"s.toml --port {port} --failed --json r.json")
+        tests = json.loads(Path("r.json").read_text())["tests"]
+        return (code, *(tests[name]["verdict"] for name in HELD)), out
+
+    assert with_loaded("linear", flipped=True)[0] == (1, "fail", "skipped")
+    found, out = with_loaded("conv2d")
+    assert found == (1, "fail", "pass")
+    assert "not run again, as the board holds 'conv2d'" in out
+    assert with_loaded("linear")[0] == (0, "pass", "pass")
 
 
 def test_a_missing_port_is_diagnosed_once(cli, tmp_path):
