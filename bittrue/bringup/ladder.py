@@ -64,7 +64,10 @@ def climb(
         yield memories.check_roms(link, board, status)
         runs, directed = Runs(link, board), make.directed(core)
         first = next(directed)
-        yield run_all(runs.check, chain([first], directed, make.given(core, vectors)))
+        ran = run_all(runs.check, chain([first], directed, make.given(core, vectors)))
+        status(f"running {first.label}, layer by layer")
+        runs.check_hidden_layers(first)
+        yield ran
         yield run_all(runs.check, make.random(core, random, seed))
         yield runs.check_cycles()
         runs.check(first)

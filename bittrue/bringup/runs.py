@@ -1,5 +1,6 @@
 """Running vectors on a board, and tracing a wrong one to its layer."""
 
+import zlib
 from dataclasses import replace
 
 import numpy as np
@@ -37,6 +38,29 @@ class Runs:
         if got != self._expected(vector):
             raise self._wrong_output(vector, got)
         self.passed += 1
+
+    def check_hidden_layers(self, vector: Vector) -> None:
+        """Later layers can round a fault away, or clamp it, so that no output shows it."""
+        hidden = [stop for stop in self._board.stops if stop.memory is self._board.activations]
+        if hidden:
+            self._load(vector)
+        for stop in hidden:
+            self._link.run(self._board.design.cycle_limit, stop.passes)
+            if self._holds(stop, vector):
+                continue
+            self.mismatch = self._at(stop, vector)
+            found = f"{vector.label} gave the right output and a wrong hidden tensor"
+            if self.mismatch:
+                raise BoardError(f"{found}, in\n{self.mismatch}", _LOGIC)
+            layer = self._writers[stop.tensor]
+            raise BoardError(f"{found}, in {layer}; the fault does not repeat", UNSTEADY)
+
+    def _holds(self, stop: Stop, vector: Vector) -> bool:
+        right, at = _flipped(vector.golden[stop.tensor], stop.sign_flip), stop.address
+        return all(
+            checksum == zlib.crc32(right[block.start - at : block.stop - at])
+            for block, checksum in self._link.checksums(stop.memory, range(at, at + stop.size))
+        )
 
     def check_cycles(self) -> str:
         expected = self._board.plan.cycles

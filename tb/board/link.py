@@ -84,11 +84,12 @@ class Link:
             self._ask(next_chunk)
             done += len(part)
 
-    def checksums(self, memory: Memory) -> Iterator[tuple[range, int]]:
-        """The CRC-32 of each block of words."""
+    def checksums(self, memory: Memory, words: range | None = None) -> Iterator[tuple[range, int]]:
+        """The CRC-32 of each block of those words, or of all."""
         step = max(CHECKSUM_BYTES // memory.width, 1)
-        for first in range(0, memory.words, step):
-            block = range(first, min(first + step, memory.words))
+        words = range(memory.words) if words is None else words
+        for first in words[::step]:
+            block = range(first, min(first + step, words.stop))
             reply = self._command(Command.CHECKSUM, memory.number, first, len(block), memory.width)
             yield block, reply.value
 

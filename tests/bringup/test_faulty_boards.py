@@ -4,12 +4,16 @@ import pytest
 
 from bittrue import stimulus
 from bittrue.bringup import contact, memories
+from bittrue.golden.graph import Graph
+from bittrue.golden.layers import Linear
 from bittrue.rtlgen.board import protocol
-from bittrue.tb.board.faults import Bit, Moment, Noise
+from bittrue.tb.board.faults import Bit, Faults, Moment, Noise, wrong_layer
 from bittrue.tb.board.port import BoardError
+from bittrue.tb.board.virtual import VirtualBoard
 from support.bringup import board_for, climb_small, failure, small_board, small_model
 
 BOARD = board_for(small_model())
+HIDDEN = sum(stop.memory is BOARD.activations for stop in BOARD.stops)
 DIRECTED, RANDOM = 10, 2
 
 
@@ -58,7 +62,7 @@ def test_a_clock_at_half_speed_shows_as_half_the_baud_rate():
         (Moment("byte in", 150), "memory test"),
         (Moment("byte out", 30), "identity"),
         (Moment("run", 3, BOARD.design.cycles // 2), "directed vectors"),
-        (Moment("run", DIRECTED + 1, BOARD.design.cycles // 2), "random vectors"),
+        (Moment("run", DIRECTED + HIDDEN + 1, BOARD.design.cycles // 2), "random vectors"),
     ],
 )
 def test_a_reset_and_an_unplug_are_each_called_that(moment, rung):
@@ -141,14 +145,14 @@ def test_a_wrong_output_is_traced_to_the_first_bad_layer():
     ("run", "rung"),
     [
         (1, "directed vectors"),
-        (DIRECTED + RANDOM, "random vectors"),
-        (DIRECTED + RANDOM + 1, "first vector again"),
+        (DIRECTED + HIDDEN + RANDOM, "random vectors"),
+        (DIRECTED + HIDDEN + RANDOM + 1, "first vector again"),
     ],
 )
 def test_a_fault_in_one_run_fails_and_is_said_not_to_repeat(run, rung):
     result = climbed("layer", run)
     assert "does not repeat (a second run was right)" in failure(result, rung)
-    assert result.vectors == run - 1
+    assert result.vectors == (run - 1 - HIDDEN if run > DIRECTED else 0)
 
 
 def test_the_suites_own_vectors_are_run():
@@ -179,7 +183,7 @@ def test_a_counter_that_stands_still_is_no_reason_to_wait():
     [
         (0, "cycle count", "first differ in layer 0"),
         (4, "cycle count", "they agree"),
-        (DIRECTED + RANDOM + 1, "first vector again", "they agree"),
+        (DIRECTED + HIDDEN + RANDOM + 1, "first vector again", "they agree"),
     ],
 )
 def test_one_cycle_too_many_fails(run, rung, where):
@@ -193,3 +197,19 @@ def test_a_board_left_hanging_is_ready_for_the_next_climb():
         assert "after a reset, each layer finished" in str(climb_small(virtual.port))
         assert contact.identity_at(virtual.port, BOARD.wiring.baud) == BOARD.identity
         assert climb_small(virtual.port).passed
+
+
+def test_a_wrong_layer_that_no_output_shows_is_found():
+    *convs, last = (node.layer for node in small_model().nodes)
+    graph = Graph.chain(*convs, Linear((1, 12), 0 * last.weights, last.requant))
+    board = board_for(graph)
+    with VirtualBoard(board, Faults(edits=(wrong_layer(board, 1),))) as virtual:
+        result = climb_small(virtual.port, graph)
+    said = failure(result, "directed vectors")
+    assert f"the right output and a wrong hidden tensor, in\n  {graph.nodes[1]}" in said
+
+
+def test_a_hidden_tensor_that_is_wrong_only_once_fails():
+    said = failure(climbed("layer", DIRECTED + HIDDEN), "directed vectors")
+    assert "wrong hidden tensor" in said
+    assert "does not repeat" in said
