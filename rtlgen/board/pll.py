@@ -1,4 +1,4 @@
-"""The clocks that a board can make. The PLLs' limits are those that ecppll and icepll keep to."""
+"""The clocks that a board can make. The PLLs' limits are ecppll's and icepll's, but for one."""
 
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping
@@ -11,6 +11,9 @@ from bittrue.errors import InputError
 from bittrue.rtlgen.board.boards import Board
 from bittrue.rtlgen.board.design import BAUD_TOLERANCE, LEAST_CLOCKS_PER_BIT, Wiring
 
+# ecppll goes down to 3.125 MHz. LiteX and microwatt cite 10 from the data sheet, and the latter
+# saw no lock at 2.
+_ECP5_LEAST_DETECTOR_MHZ = 10
 _ICE40_PLL_PAD = "35"  # of the UP5K's sg48
 _ICE40_FILTER_STEPS = (17, 26, 44, 66, 101)  # MHz at the phase detector
 _SLACK = 1.0001  # so that a clock which was printed to six digits can be asked for
@@ -64,9 +67,11 @@ def fastest_below(board: Board, fmax_mhz: float, baud: int) -> float | None:
 
 
 def _ecp5(source: Fraction) -> Iterator[Clock]:
-    if not 8 <= source <= 400:
+    if source > 400:
         return
-    for divider, feedback in product(range(1, int(source / 3.125) + 1), range(1, 81)):
+    for divider, feedback in product(
+        range(1, source // _ECP5_LEAST_DETECTOR_MHZ + 1), range(1, 81)
+    ):
         mhz = source / divider * feedback
         if 10 <= mhz <= 400:
             # The oscillator runs from 400 to 800 MHz, so one of these two is in range.

@@ -81,8 +81,8 @@ def test_an_ecp5_with_no_button_and_no_leds_gets_a_bitstream(synth):
 @pytest.mark.parametrize(
     ("reached", "advice"),
     [
-        ([70, 74.9, 69, 71], "4 placements missed timing: use --mhz 70"),
-        ([51], "1 placement missed timing: use --mhz 46.875"),
+        ([70, 74.9, 69, 71], "4 placements missed timing: use --mhz 62.5"),
+        ([51], "1 placement missed timing: use --mhz 25"),
     ],
 )
 def test_a_miss_leaves_no_bitstream_and_names_a_clock(synth, placements, reached, advice):

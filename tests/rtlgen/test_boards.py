@@ -39,7 +39,7 @@ def clock_and_tool(board, source, mhz, tool, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("source", "mhz"), [(25, 75), (25, 80), (25, 71.9), (12, 48), (48, 12), (100, 400), (27, 133)]
+    ("source", "mhz"), [(25, 75), (25, 62.5), (12, 48), (48, 12), (100, 400), (27, 135)]
 )
 def test_ecp5_settings_are_ecppll_s(source, mhz, tmp_path):
     clock, module = clock_and_tool(ULX3S, source, mhz, "ecppll", tmp_path)
@@ -64,8 +64,8 @@ def test_ice40_settings_are_icepll_s(source, mhz, tmp_path):
     [
         (ULX3S, 75, 1_000_000, 75_000_000, "bt_pll_ecp5"),
         (ULX3S, 78, 115_200, 75_000_000, "bt_pll_ecp5"),
-        (ULX3S, 75, 2_000_000, 71_875_000, "bt_pll_ecp5"),  # 37.5 cycles a bit is 1.3% out
-        (ULX3S, 83.3333, 115_200, 83_333_333, "bt_pll_ecp5"),
+        (ULX3S, 75, 2_000_000, 62_500_000, "bt_pll_ecp5"),  # 37.5 cycles a bit is 1.3% out
+        (ULX3S, 83.4, 115_200, 75_000_000, "bt_pll_ecp5"),  # 25 / 3 is too slow to lock to
         (ICEBREAKER, 15, 1_000_000, 12_000_000, "bt_pll_bypass"),
     ],
 )
@@ -75,7 +75,7 @@ def test_the_clock_is_the_fastest_that_suits_the_baud_rate(board, mhz, baud, hz,
 
 
 def test_the_clock_offered_after_a_miss_is_below_fmax():
-    assert fastest_below(ULX3S, 76, 1_000_000) == 71.875
+    assert fastest_below(ULX3S, 76, 1_000_000) == 62.5
     assert fastest_below(ICEBREAKER, 11, 1_000_000) is None
 
 
