@@ -6,7 +6,7 @@ PORT :=
 BIN := .venv/bin
 FOLDERS := golden isa rtlgen sim tb
 
-.PHONY: sim fuzz regress synth test lint bench clean
+.PHONY: sim fuzz regress synth test test-long lint bench clean
 
 sim: .venv/base
 	@$(BIN)/bittrue sim "$(TARGET)" --backend "$(BACKEND)" $(ARGS)
@@ -21,7 +21,10 @@ synth: .venv/synth
 	@$(BIN)/bittrue synth "$(TARGET)" $(if $(PART),--part "$(PART)") $(if $(BOARD),--board "$(BOARD)") $(ARGS)
 
 test: .venv/dev
-	$(BIN)/pytest -n auto $(ARGS)
+	$(BIN)/pytest -n auto -m "not long" $(ARGS)
+
+test-long: .venv/dev
+	$(BIN)/pytest -n auto -m long $(ARGS)
 
 # mypy and import-linter do not read pyproject's package map, so they get the folders as one tree.
 lint: .venv/dev
