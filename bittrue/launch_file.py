@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -11,6 +11,12 @@ from msgspec import Meta
 from bittrue import files, schema
 from bittrue.errors import InputError
 from bittrue.isa.launch import Buffer, Launch, SassResources, Scalar
+
+FORMAT = 1
+DTYPES = (
+    *(f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)),
+    *("float16", "float32", "float64"),
+)
 
 Size = Annotated[int, Meta(ge=0, lt=2**31)]
 Extent = Annotated[int, Meta(ge=1, lt=2**31)]
@@ -21,6 +27,13 @@ Number = bool | int | float
 class Tolerance(schema.Table, frozen=True):
     rtol: Annotated[float, Meta(ge=0)] = 0.0
     atol: Annotated[float, Meta(ge=0)] = 0.0
+
+
+class BufferRules(NamedTuple):
+    """What a launch says about its buffers, by their names."""
+
+    tolerance: Mapping[str, Tolerance]  # floats that need only be close to what is expected
+    dtypes: Mapping[str, str]  # the elements that the kernel takes, which a listing does not say
 
 
 class _Argument(schema.Table, frozen=True):
@@ -47,23 +60,25 @@ class _Document(schema.Table, frozen=True):
     shared_bytes: Size = 0
     sass: _Sass | None = None
     tolerance: dict[str, Tolerance] = msgspec.field(default_factory=dict)
+    dtypes: dict[str, str] = msgspec.field(default_factory=dict)
     function_constants: dict[str, Number | list[Number]] = msgspec.field(default_factory=dict)
-    format: int = 1
+    format: int = FORMAT
 
 
-def read_launch(
-    source: files.PathLike | Mapping[str, Any],
-) -> tuple[Launch, Mapping[str, Tolerance]]:
-    """The launch, and the float buffers that need only be close to what is expected."""
+def read_launch(source: files.PathLike | Mapping[str, Any]) -> tuple[Launch, BufferRules]:
     if isinstance(source, Mapping):
         with files.blaming("the launch"):
-            return _launch(schema.convert(_plain(source), _Document))
-    text = files.read_text(Path(source))
+            return _launch(schema.check_format(_plain(source), FORMAT))
+    table = schema.read_table(Path(source), FORMAT)
     with files.blaming(source):
-        return _launch(schema.from_json(text, _Document))
+        return _launch(table)
 
 
-def launch_json(launch: Launch, tolerance: Mapping[str, Tolerance] | None = None) -> bytes:
+def launch_json(
+    launch: Launch,
+    tolerance: Mapping[str, Tolerance] | None = None,
+    buffers: files.Arrays | None = None,
+) -> bytes:
     document = {
         "kernel": launch.kernel,
         "grid": launch.grid,
@@ -78,6 +93,8 @@ def launch_json(launch: Launch, tolerance: Mapping[str, Tolerance] | None = None
         document["sass"] = _Sass(*(getattr(launch.sass, key) for key in _Sass.__struct_fields__))
     if tolerance:
         document["tolerance"] = tolerance
+    if buffers:
+        document["dtypes"] = {name: array.dtype.name for name, array in buffers.items()}
     if launch.function_constants:
         document["function_constants"] = launch.function_constants
     return msgspec.json.format(msgspec.json.encode(document)) + b"\n"
@@ -86,19 +103,24 @@ def launch_json(launch: Launch, tolerance: Mapping[str, Tolerance] | None = None
 def read_banks(listing: Path) -> dict[int, bytes] | None:
     for path in (listing.with_suffix(".banks.json"), listing.with_name("kernel.banks.json")):
         if path.exists():
-            text = files.read_text(path)
+            table = schema.read_table(path, FORMAT)
+            table.pop("format", None)
             with files.blaming(path):
-                banks = schema.from_json(text, dict[int, str])
-            try:
-                return {number: bytes.fromhex(digits) for number, digits in banks.items()}
-            except ValueError:
-                raise InputError(f"{path}: a bank must be pairs of hex digits") from None
+                return dict(_bank(key, digits) for key, digits in table.items())
     return None
 
 
-def _launch(document: _Document) -> tuple[Launch, Mapping[str, Tolerance]]:
-    if document.format != 1:
-        raise InputError(f"this release reads format 1, not {document.format}")
+def _bank(key: str, digits: Any) -> tuple[int, bytes]:
+    try:
+        return int(key), bytes.fromhex(digits)
+    except (TypeError, ValueError):
+        raise InputError(f"{key!r}: a bank is its number, then pairs of hex digits") from None
+
+
+def _launch(table: dict[str, Any]) -> tuple[Launch, BufferRules]:
+    document = schema.convert(table, _Document)
+    with files.blaming("dtypes"):
+        dtypes = {k: schema.choose("type", name, DTYPES) for k, name in document.dtypes.items()}
     launch = Launch(
         document.kernel,
         _three(document.grid),
@@ -108,7 +130,7 @@ def _launch(document: _Document) -> tuple[Launch, Mapping[str, Tolerance]]:
         SassResources(**msgspec.structs.asdict(document.sass)) if document.sass else None,
         document.function_constants,
     )
-    return launch, document.tolerance
+    return launch, BufferRules(document.tolerance, dtypes)
 
 
 def _plain(value: object) -> object:

@@ -46,7 +46,7 @@ def take(graph: Graph, arrays: Named, wanted: Mapping[str, int]) -> dict[int, Te
         stored, what = graph.as_stored(tensor), key if key.isidentifier() else repr(key)
         array = _typed(what, arrays[key], graph.stored_dtype(tensor))
         if array.dtype.kind == "f" and not graph.float_nodes and np.isnan(array).any():
-            place = np.argwhere(np.isnan(array))[0].tolist()
+            place = validate.first(np.isnan(array))
             raise InputError(f"the {what} is NaN at {place}, and no code stands for that")
         tensors[tensor] = stored.inward(_shaped(what, array, stored.shape), graph.shapes[tensor])
     return tensors
@@ -64,7 +64,7 @@ def outputs(graph: Graph, tensors: Tensors, word: str) -> dict[str, NDArray[Any]
 def _typed(what: str, values: ArrayLike, dtype: np.dtype[Any]) -> NDArray[Any]:
     if is_float(dtype):
         return _floats(what, values, dtype)
-    given = getattr(values, "dtype", dtype)
+    given = np.asarray(values).dtype if hasattr(values, "dtype") else dtype
     if given != dtype and given.kind in "iu" and given.itemsize == dtype.itemsize == 1:
         raise InputError(f"the {what} must be {dtype}, not {given}")  # its codes mean other values
     bounds = int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)

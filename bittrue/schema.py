@@ -1,14 +1,21 @@
-"""Checking names and documents that people type, with messages that name the key."""
+"""Reading names and documents that people type, with messages that name the key."""
 
 import difflib
 import json
 import re
+import tomllib
+from collections import Counter
 from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 
+from bittrue import files
 from bittrue.errors import InputError
+
+MAX_DOCUMENT_BYTES = 2**24  # parsed, a document takes some forty times its size
 
 T = TypeVar("T")
 
@@ -29,6 +36,10 @@ def convert(document: object, schema: type[T]) -> T:
     """A parsed document as `schema`. A whole number may be written 3 or 3.0."""
     try:
         return msgspec.convert(_with_integers(document), schema, str_keys=True)
+    except RecursionError:
+        raise InputError("its lists or tables nest too deeply") from None
+    except UnicodeError as error:
+        raise InputError(f"it holds text that is not Unicode ({error})") from None
     except msgspec.ValidationError as error:
         problem, _, place = str(error).partition(" - at ")
     if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem, re.DOTALL):
@@ -40,12 +51,51 @@ def convert(document: object, schema: type[T]) -> T:
     raise InputError(f"{key}: {problem}" if key else problem)
 
 
-def from_json(text: str, schema: type[T]) -> T:
+def read(path: Path, schema: type[T], version: int) -> T:
+    """A .toml or JSON file as `schema`."""
+    table = read_table(path, version)
+    with files.blaming(path):
+        return convert(table, schema)
+
+
+def read_table(path: Path, version: int) -> dict[str, Any]:
+    """A .toml or JSON file, whose key `format` is `version` if it has one."""
+    with suppress(OSError):  # reading it says why
+        if path.stat().st_size > MAX_DOCUMENT_BYTES:
+            raise InputError(f"{path} is over the limit of {MAX_DOCUMENT_BYTES:,} bytes")
+    text = files.read_text(path)
+    with files.blaming(path):
+        return check_format(_parse(text, is_toml=path.suffix.lower() == ".toml"), version)
+
+
+def check_format(document: object, version: int) -> dict[str, Any]:
+    """This comes before any check of the keys, which another version may have changed."""
+    if not isinstance(document, dict):
+        raise InputError("expected an object with keys, in { }")
+    if (stated := document.get("format", version)) != version:
+        raise InputError(f"this release reads format {version}, not {stated!r}")
+    return document
+
+
+def beside(folder: Path, name: str) -> Path:
+    """The file that a document in `folder` names, perhaps as Windows would."""
+    if "\0" in name:
+        raise InputError(f"{name!r} is not a file's name")
+    return folder / name.replace("\\", "/")
+
+
+def _parse(text: str, *, is_toml: bool) -> object:
     try:
-        document = json.loads(text)
+        return tomllib.loads(text) if is_toml else json.loads(text, object_pairs_hook=_once_each)
     except (ValueError, RecursionError) as error:
-        raise InputError(f"not valid JSON ({error})") from None
-    return convert(document, schema)
+        raise InputError(f"not valid {'TOML' if is_toml else 'JSON'} ({error})") from None
+
+
+def _once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(table := dict(pairs)) < len(pairs):
+        ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"the key {key!r} is given twice")
+    return table
 
 
 def _near(name: str, known: Collection[str]) -> str:

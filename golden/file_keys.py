@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from bittrue import files
+from bittrue import files, schema
 from bittrue.errors import InputError
 from bittrue.golden import validate
 from bittrue.golden.layers import MAX_ELEMENTS, checked_shape
@@ -46,4 +46,4 @@ def check_stated(stated: Stated, shape: tuple[int, ...]) -> None:
 
 
 def read_beside(path: Path, name: str, key: str) -> NDArray[Any]:
-    return files.read_array(path.parent / name.replace("\\", "/"), key)
+    return files.read_array(schema.beside(path.parent, name), key)

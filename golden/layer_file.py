@@ -1,6 +1,5 @@
 """One layer described in a .toml file. docs/targets.md is the format's reference."""
 
-import tomllib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -198,14 +197,8 @@ def read_layer(path: Path, match: str | None = None) -> Layer | Graph:
 
 
 def parse(path: Path) -> LayerFile | float_file.FloatFile:
-    text = files.read_text(path)
+    table = schema.read_table(path, FORMAT)
     with files.blaming(path):
-        try:
-            table = tomllib.loads(text)
-        except (ValueError, RecursionError) as error:
-            raise InputError(f"not valid TOML: {error}") from None
-        if (version := table.get("format", FORMAT)) != FORMAT:
-            raise InputError(f"this release reads format {FORMAT}, not {version!r}")
         # With no kind, any schema says so, or points at the key that misspells it.
         kind = str(table.get("kind", "conv2d"))
         if schema.choose("dtype", str(table.get("dtype", "int8")), DTYPES) != "int8":

@@ -35,10 +35,15 @@ def integers(what: str, values: object, bounds: tuple[int, int]) -> NDArray[Any]
         raise InputError(f"{what} must hold integers, not {found}")
     low, high = bounds
     if not low <= array.min() <= array.max() <= high:
-        index = np.argwhere((array < low) | (array > high))[0]
-        place = str(index.tolist()) if array.ndim else ""
+        index = first((array < low) | (array > high))
+        place = str(index) if array.ndim else ""
         raise InputError(f"{what}{place} is {array[tuple(index)]}, outside {low} to {high}")
     return array
+
+
+def first(flags: NDArray[np.bool_]) -> list[int]:
+    """Where the first true one is. numpy.argwhere would list them all, in gigabytes."""
+    return [int(axis) for axis in np.unravel_index(flags.argmax(), flags.shape)]
 
 
 def integer(what: str, value: object, bounds: tuple[int, int]) -> int:
@@ -61,8 +66,8 @@ def repeated(what: str, values: object, count: int, bounds: tuple[int, int]) -> 
 
 
 def pair(what: str, values: object, bounds: tuple[int, int]) -> tuple[int, int]:
-    first, second = repeated(what, values, 2, bounds).tolist()
-    return first, second
+    one, other = repeated(what, values, 2, bounds).tolist()
+    return one, other
 
 
 def frozen(array: NDArray[Any], dtype: type[np.generic]) -> NDArray[Any]:

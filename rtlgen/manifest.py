@@ -5,7 +5,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from bittrue import files, schema
+from bittrue import schema
 from bittrue.cache import digest
 from bittrue.errors import InputError
 from bittrue.golden import seeded, validate
@@ -25,10 +25,6 @@ class Manifest(schema.Table, frozen=True):
     model: str  # see `model_digest`
     design: str  # see `design_digest`
     options: Options
-
-
-class _Versioned(msgspec.Struct):
-    format: int
 
 
 def model_digest(graph: Graph) -> str:
@@ -61,11 +57,7 @@ def read(folder: Path, graph: Graph) -> Manifest:
     path = folder / NAME
     if not path.is_file():
         raise InputError(f"{folder} has no {NAME}, so `bittrue gen --backend rtl` did not write it")
-    text = files.read_text(path)
-    with files.blaming(path):
-        if (found := schema.from_json(text, _Versioned).format) != FORMAT:
-            raise InputError(f"it has format {found}, and this bittrue reads format {FORMAT}")
-        manifest = schema.from_json(text, Manifest)
+    manifest = schema.read(path, Manifest, FORMAT)
     if manifest.model != model_digest(graph):
         raise InputError(
             f"{folder} was generated for another target, {manifest.target!r}: its layers, "

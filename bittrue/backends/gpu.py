@@ -45,9 +45,10 @@ class GpuBackend:
             # A tolerance of zero compares values, and so lets any NaN stand for another.
             nans = expected.dtype == np.float32 and np.isnan(expected).any()
             tolerance = {program.output: Tolerance()} if nans else None
+            buffers = launch_buffers(program, operands, expected)
             kernel_files = program.files() | {
-                "launch.json": launch_json(program.launch, tolerance),
-                "inputs.npz": npz(launch_buffers(program, operands, expected)),
+                "launch.json": launch_json(program.launch, tolerance, buffers),
+                "inputs.npz": npz(buffers),
             }
             if not isinstance(stage.node.layer, HalfLinear):  # which has no one right answer
                 kernel_files["expected.npz"] = npz({program.output: expected})

@@ -135,7 +135,7 @@ class _SavedInput(schema.Table, frozen=True):
 
 
 class _Saved(schema.Table, frozen=True):
-    format: Literal[1]
+    format: int
     layers: list[_SavedLayer]
     inputs: list[_SavedInput]
     options: dict[str, Any] = {}  # noqa: RUF012 (msgspec copies it)
@@ -156,8 +156,7 @@ def to_text(example: Example) -> str:
     return json.dumps(document, default=_plain) + "\n"
 
 
-def from_text(text: str) -> Example:
-    saved = schema.from_json(text, _Saved)
+def _example(saved: _Saved) -> Example:
     if not (saved.layers and saved.inputs):
         raise InputError("an example needs at least one layer and one input")
     inputs = [
@@ -175,9 +174,9 @@ def from_text(text: str) -> Example:
 
 
 def read(path: Path) -> Example:
-    text = files.read_text(path)
+    saved = schema.read(path, _Saved, FORMAT)
     with files.blaming(path):
-        example = from_text(text)
+        example = _example(saved)
         example.graph, example.settings  # noqa: B018 (so that a fault in either names the file)
     return example
 

@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from bittrue import files
 from bittrue.errors import InputError
 from bittrue.files import Arrays, PathLike
+from bittrue.golden import validate
 from bittrue.launch_file import Tolerance
 
 
@@ -19,19 +20,33 @@ class Difference(NamedTuple):
     byte: int  # the first wrong one of the first wrong element
 
 
-def read_buffers(source: PathLike | Arrays) -> Arrays:
-    """Each array as a device would hold it: little-endian, in C order."""
+def read_buffers(source: PathLike | Arrays, dtypes: Mapping[str, str] | None = None) -> Arrays:
+    """Each array as a device would hold it: little-endian, in C order, and of any stated type."""
     arrays = files.read_arrays(Path(source)) if isinstance(source, str | os.PathLike) else source
     if not isinstance(arrays, Mapping):
         raise InputError("buffers need names: give a .npz, not a lone array")
-    buffers = {name: np.atleast_1d(array) for name, array in arrays.items()}
-    for name, array in buffers.items():
-        if array.dtype.kind not in "biufc":
-            raise InputError(f"the buffer {name!r} must hold numbers, not {array.dtype}")
+    stated = dtypes or {}
     return {
-        name: np.ascontiguousarray(array, array.dtype.newbyteorder("<"))
-        for name, array in buffers.items()
+        name: _buffer(f"the buffer {name!r}", array, stated.get(name))
+        for name, array in arrays.items()
     }
+
+
+def _buffer(what: str, values: ArrayLike, stated: str | None) -> NDArray[Any]:
+    try:
+        array = np.atleast_1d(values)
+    except ValueError:
+        raise InputError(f"{what} must be a rectangular array of numbers") from None
+    if array.dtype.kind not in "biufc":
+        raise InputError(f"{what} must hold numbers, not {array.dtype}")
+    dtype = np.dtype(stated or array.dtype)
+    if {array.dtype.kind, dtype.kind} <= set("iu"):
+        if array.size and array.itemsize != dtype.itemsize:  # or else the bytes are the same
+            validate.integers(what, array, (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)))
+    elif array.dtype.kind != dtype.kind:
+        raise InputError(f"{what} is {array.dtype.name}, but the launch's dtypes say {dtype}")
+    with np.errstate(all="ignore"):
+        return np.ascontiguousarray(array, dtype.newbyteorder("<"))
 
 
 def like(name: str, buffer: NDArray[Any], expected: NDArray[Any]) -> NDArray[Any]:

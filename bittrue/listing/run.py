@@ -50,15 +50,15 @@ def run(
     origin, isa = identify(listing, isa)
     card = open_card([isa]) if device else None
     jobs, budget = _count("jobs", jobs, MAX_JOBS), _count("max steps", max_steps, MAX_STEPS)
-    started, tolerances = read_launch(launch)
+    started, (tolerances, dtypes) = read_launch(launch)
     thread = None if trace is None else choose_thread(trace, started)
     source = read_source(origin, isa, started)
-    buffers = read_buffers(inputs)
+    buffers = read_buffers(inputs, dtypes)
     expected = {} if expect is None else read_buffers(expect)
     if expect is not None and not expected:
         raise InputError("there are no expected buffers to compare")
     needed = [arg.name for arg in started.args if isinstance(arg, Buffer)]
-    for name in [*needed, *expected, *tolerances]:
+    for name in [*needed, *expected, *tolerances, *dtypes]:
         if name not in buffers:
             raise InputError(f"the inputs have no buffer named {name!r}, only {list(buffers)}")
     expected = {name: like(name, buffers[name], array) for name, array in expected.items()}

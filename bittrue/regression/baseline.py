@@ -14,21 +14,13 @@ from bittrue.regression.results import Check, Result, broken
 FORMAT = 1
 
 
-class _Version(msgspec.Struct):
-    format: int
-
-
 class _Baseline(schema.Table, frozen=True):
     format: int
     cycles: dict[str, Annotated[int, msgspec.Meta(gt=0)]]
 
 
 def read(path: Path) -> dict[str, int]:
-    text = files.read_text(path)
-    with files.blaming(path):
-        if (version := schema.from_json(text, _Version).format) != FORMAT:
-            raise InputError(f"this release reads format {FORMAT}, not {version}")
-        return schema.from_json(text, _Baseline).cycles
+    return schema.read(path, _Baseline, FORMAT).cycles
 
 
 def update(path: Path, cycles: Mapping[str, int]) -> None:

@@ -3,7 +3,6 @@
 import glob
 import math
 import os
-import tomllib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -105,16 +104,10 @@ def _entries(path: Path) -> Sequence[Entry] | None:
     """None if `path` is a target."""
     if path.suffix.lower() != ".toml":
         return None
-    text = files.read_text(path)
+    table = schema.read_table(path, FORMAT)
+    if table.keys() & {"kind", "input_shape"}:
+        return None
     with files.blaming(path):
-        try:
-            table = tomllib.loads(text)
-        except (ValueError, RecursionError) as error:
-            raise InputError(f"not valid TOML: {error}") from None
-        if table.keys() & {"kind", "input_shape"}:
-            return None
-        if (version := table.get("format", FORMAT)) != FORMAT:
-            raise InputError(f"this release reads format {FORMAT}, not {version!r}")
         if isinstance(table.get("test"), dict):
             raise InputError("each test starts with [[test]], not [test]")
         if not (entries := schema.convert(table, _SuiteFile).test):
@@ -149,20 +142,14 @@ def _name(entry: Entry) -> str:
         return entry.name
     if entry.target is None:
         return "cases"
-    stem = _beside(Path(), entry.target).stem
+    stem = schema.beside(Path(), entry.target).stem
     return stem if entry.layer is None else f"{stem}-layer{entry.layer}"
 
 
-def _beside(folder: Path, name: str) -> Path:
-    if "\0" in name:
-        raise InputError(f"{name!r} is not a file's name")
-    return folder / name.replace("\\", "/")
-
-
 def _glob(folder: Path, pattern: str) -> list[Path]:
-    if (literal := _beside(folder, pattern)).is_file():
+    if (literal := schema.beside(folder, pattern)).is_file():
         return [literal]
-    relative = str(_beside(Path(), pattern))
+    relative = str(schema.beside(Path(), pattern))
     # Path.glob takes no absolute pattern.
     matches = sorted(glob.glob(relative, root_dir=folder, recursive=True))  # noqa: PTH207
     if not (found := [folder / each for each in matches if (folder / each).is_file()]):
@@ -182,7 +169,7 @@ def _chosen(names: Sequence[str], only: Sequence[str]) -> set[str]:
 def _target(name: str, entry: Entry, folder: Path, board: Board | None) -> Test:
     assert entry.target is not None
     options = read_options(entry.lanes, entry.options)
-    target = _beside(Path(), entry.target)
+    target = schema.beside(Path(), entry.target)
     is_file = target.suffix or len(target.parts) > 1
     graph = load(folder / target if is_file else target, entry.layer, entry.match)
     if board and not graph.float_nodes and (core := split_at_edges(graph, host_softmax=True).core):
@@ -192,11 +179,11 @@ def _target(name: str, entry: Entry, folder: Path, board: Board | None) -> Test:
 
 
 def _recorded(graph: Graph, named: VectorFiles, folder: Path) -> Recorded:
-    with samples.opened(_beside(folder, named.input), "input") as given:
+    with samples.opened(schema.beside(folder, named.input), "input") as given:
         samples.take(graph, given, samples.keys("input", graph.inputs))  # to fail before any run
     if named.expect is None:
         return Recorded(named.input, given)
-    with samples.opened(_beside(folder, named.expect), "output") as expect:
+    with samples.opened(schema.beside(folder, named.expect), "output") as expect:
         return Recorded(named.input, given, expect, named.expect)
 
 

@@ -2,7 +2,6 @@
 
 import os
 import re
-import tomllib
 from pathlib import Path
 from typing import Annotated
 
@@ -94,12 +93,4 @@ def load_board(name: files.PathLike) -> Board:
     if path.suffix.lower() != ".toml":
         known = sorted(each.stem for each in _BUILT_IN.glob("*.toml"))
         path = _BUILT_IN / f"{schema.choose('board', os.fspath(name), known)}.toml"
-    text = files.read_text(path)
-    with files.blaming(path):
-        try:
-            table = tomllib.loads(text)
-        except (ValueError, RecursionError) as error:
-            raise InputError(f"not valid TOML: {error}") from None
-        if (version := table.get("format", FORMAT)) != FORMAT:
-            raise InputError(f"this release reads format {FORMAT}, not {version!r}")
-        return schema.convert(table, Board)
+    return schema.read(path, Board, FORMAT)

@@ -137,7 +137,7 @@ def test_without_the_probe_and_the_state_the_outputs_are_compared(folder):
         ("net_kernel.sv", "y_we,", "y_we, input logic more,", "must keep its name, net_kernel,"),
         ("files.f", "bt_rom.sv", "gone.sv", "cannot read"),
         ("files.f", "bt_pkg.sv", "+define+X", "files.f:1: expected one source file's path"),
-        ("bittrue.json", '"format": 1', '"format": 2', "it has format 2"),
+        ("bittrue.json", '"format": 1', '"format": 2', "reads format 1, not 2"),
     ],
 )
 def test_a_broken_folder_is_bad_input(folder, name, old, new, message):

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 
 import bittrue
 from bittrue.fuzzing import bins
-from bittrue.fuzzing.example import from_text, to_text
+from bittrue.fuzzing.example import read, to_text
 from bittrue.strategies import examples
 
 # Format 1, as it was first written. It must always open.
@@ -38,8 +38,9 @@ SAVED = {
 
 @settings(max_examples=300)
 @given(examples())
-def test_a_saved_example_is_the_same_example(example):
-    again = from_text(to_text(example))
+def test_a_saved_example_is_the_same_example(tmp_path_factory, example):
+    (path := tmp_path_factory.getbasetemp() / "saved.case.json").write_text(to_text(example))
+    again = read(path)
     assert to_text(again) == to_text(example)
     assert again.settings == example.settings
     for tensor, values in example.golden.items():
@@ -55,7 +56,7 @@ def test_format_1_opens_as_people_save_it(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"format": 1', '"format": 2', "format: invalid enum value 2"),
+        ('"format": 1', '"format": 2', "this release reads format 1, not 2"),
         ('"pad"', '"pads"', "did you mean 'pad'"),
         ('"fill"', '"full"', "a pad layer has the wrong arguments"),
         ('"reads": [1]', '"reads": [5]', "reads tensor 5, which nothing before it writes"),
