@@ -7,7 +7,7 @@ from inspect import signature
 
 from bittrue.isa.air.syntax import Float, Global, Instruction, Int, Type, Vector
 from bittrue.sim import values
-from bittrue.sim.air import copies, float_operations, memory, simd
+from bittrue.sim.air import atomics, copies, float_operations, matrices, memory, simd
 from bittrue.sim.air.arguments import BUILTINS
 from bittrue.sim.air.float_operations import mode_for
 from bittrue.sim.air.instructions import cast, machine_type, named_type
@@ -206,11 +206,11 @@ HANDLERS: dict[str, Handler] = {
     **dict.fromkeys(["llvm.memcpy", "llvm.memmove", "llvm.memset"], memory.block),
     **dict.fromkeys(["air.wg.barrier", "air.simdgroup.barrier"], _barrier),
     **{
-        f"air.atomic.{p}.{n}": memory.atomic_call
+        f"air.atomic.{p}.{n}": atomics.atomic_call
         for p in ("global", "local")
-        for n in memory.ATOMICS
+        for n in atomics.ATOMICS
     },
-    **{f"air.simdgroup_matrix_8x8_{name}": simd.matrix for name in simd.MATRIX},
+    **{f"air.simdgroup_matrix_8x8_{name}": matrices.matrix for name in matrices.MATRIX},
     **{f"air.simdgroup_async_copy_{shape}": copies.copy for shape in ("1d", "2d")},
     "air.wait_simdgroup_events": copies.wait,
     "air.convert": _convert,

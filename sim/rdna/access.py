@@ -1,27 +1,20 @@
-"""What loads, stores and atomics do, however their address is formed."""
+"""What loads and stores do, however their address is formed."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, partial
+from functools import cache
 from typing import NamedTuple
 
 from bittrue.isa.rdna import syntax
-from bittrue.sim import floats
-from bittrue.sim.floats import Mode, Nan
-from bittrue.sim.functions import maximum, minimum
-from bittrue.sim.operands import Operand, pair
+from bittrue.sim.operands import Operand
 from bittrue.sim.program import Definition
 from bittrue.sim.rdna.operands import HALVES, Operands
 from bittrue.sim.rdna.table import Role
-from bittrue.sim.spaces import atomic
 from bittrue.sim.values import (
-    F32,
-    F64,
     I8,
     I16,
     U8,
     U16,
     U32,
-    U64,
     Type,
     Value,
     load,
@@ -120,70 +113,3 @@ def storing(addressing: Addressing, size: Size, ordered: bool = False) -> Defini
             store(place.base, value, place.at(distance), addressing.align, ordered=ordered)
 
     return Definition(function, addressing.types + (size.type,) * size.words)
-
-
-class Update(NamedTuple):
-    """An atomic operation: from the old value and the data to the new value."""
-
-    function: Callable[..., Value]
-    type: Type
-    data: int = 1
-
-
-def _updates(word: Type, real: Type) -> dict[str, Update]:
-    bits, signed = word.bits, Type(word.bits, signed=True)
-
-    def compare_and_swap(old: Value, new: Value, expected: Value) -> Value:
-        return select(old == expected, new, old)
-
-    return {
-        f"swap_b{bits}": Update(lambda old, x: x, word),
-        f"cmpswap_b{bits}": Update(compare_and_swap, word, data=2),
-        f"cmpswap_f{bits}": Update(compare_and_swap, real, data=2),
-        f"add_u{bits}": Update(lambda old, x: old + x, word),
-        f"sub_u{bits}": Update(lambda old, x: old - x, word),
-        f"inc_u{bits}": Update(lambda old, x: select(old >= x, 0, old + 1), word),
-        f"dec_u{bits}": Update(lambda old, x: select((old == 0) | (old > x), x, old - 1), word),
-        f"and_b{bits}": Update(lambda old, x: old & x, word),
-        f"or_b{bits}": Update(lambda old, x: old | x, word),
-        f"xor_b{bits}": Update(lambda old, x: old ^ x, word),
-        f"min_u{bits}": Update(minimum, word),
-        f"max_u{bits}": Update(maximum, word),
-        f"min_i{bits}": Update(minimum, signed),
-        f"max_i{bits}": Update(maximum, signed),
-        f"min_f{bits}": Update(partial(floats.minimum, nan=Nan.PROPAGATE), real),
-        f"max_f{bits}": Update(partial(floats.maximum, nan=Nan.PROPAGATE), real),
-    }
-
-
-UPDATES = {
-    **_updates(U32, F32),
-    **_updates(U64, F64),
-    "add_f32": Update(partial(floats.add, mode=Mode(nan=Nan.PROPAGATE)), F32),
-}
-
-
-def values(
-    operands: Operands, operand: syntax.Operand, type: Type, count: int = 1
-) -> list[Operand]:
-    """A range of VGPRs, as `count` values of the type."""
-    registers = operands.words(operand, Role.VECTOR, count * type.size // 4)
-    return registers if type.size == 4 else list(map(pair, registers[::2], registers[1::2]))
-
-
-@cache
-def updating(addressing: Addressing, update: Update, returns: bool) -> Definition:
-    def function(*given: Value) -> list[Value]:
-        first, results = len(addressing.types), []
-        for index, place in enumerate(addressing.places(*given[:first])):
-            data = given[first + index * update.data :][: update.data]
-            if place.room is not None:
-                only_if(place.room >= update.type.size)
-            change = partial(lambda data, old: update.function(old, *data), data)
-            results.append(atomic(place.base, update.type, change, place.offset))
-        return results if returns else []
-
-    data = (update.type,) * update.data * addressing.reach
-    return Definition(
-        function, addressing.types + data, (update.type,) * addressing.reach * returns
-    )

@@ -10,7 +10,8 @@ from bittrue.sim import floats
 from bittrue.sim.floats import Mode, Nan
 from bittrue.sim.operands import Operand, View
 from bittrue.sim.program import Definition
-from bittrue.sim.rdna import lanes, sdwa
+from bittrue.sim.rdna import sdwa
+from bittrue.sim.rdna.dpp import DPP_CONTROLS, DPP_MODIFIERS, read_dpp
 from bittrue.sim.rdna.operands import HALVES, Operands
 from bittrue.sim.rdna.table import ALU, Entry, Parameter, Role, UnsupportedError, definition
 from bittrue.sim.values import F16, Slot, Type, Value
@@ -36,10 +37,10 @@ class _Widened(View):
 def bind(operands: Operands, entry: Entry, instruction: Instruction, encoding: str = "") -> Step:
     modifiers = instruction.modifiers
     dpp = None
-    if encoding == "dpp" or not lanes.DPP_CONTROLS.isdisjoint(modifiers):
+    if encoding == "dpp" or not DPP_CONTROLS.isdisjoint(modifiers):
         if not (entry.masked and entry.src and all(each.type.bits <= 32 for each in entry.src)):
             raise UnsupportedError(f"{instruction.mnemonic} has no DPP form")
-        dpp = lanes.read_dpp(operands, instruction)
+        dpp = read_dpp(operands, instruction)
     accepted = _accepted(entry, encoding == "sdwa", dpp is not None) if modifiers else ()
     written = iter(operands.expect(instruction, entry.written, accepted))
     dst = [
@@ -70,7 +71,7 @@ def bind(operands: Operands, entry: Entry, instruction: Instruction, encoding: s
 
 @cache
 def _accepted(entry: Entry, selects: bool, moves: bool) -> Collection[str]:
-    names = {*entry.modifiers, *sdwa.MODIFIERS * selects, *lanes.DPP_MODIFIERS * moves} - {"mode"}
+    names = {*entry.modifiers, *sdwa.MODIFIERS * selects, *DPP_MODIFIERS * moves} - {"mode"}
     if any(each.role is Role.MIXED for each in entry.src):
         return names | {"op_sel", "op_sel_hi"}
     if entry.masked and any(each.type.bits == 16 for each in entry.src + entry.dst):

@@ -15,7 +15,7 @@ from bittrue.sim.rdna.alu import Step, bind, bind_pair
 from bittrue.sim.rdna.control import MODE_SETTERS
 from bittrue.sim.rdna.hazards import find_hazards, is_masked
 from bittrue.sim.rdna.linker import Linker
-from bittrue.sim.rdna.names import ARCHS, DUAL_ISSUE, mnemonics, table_name
+from bittrue.sim.rdna.names import ARCHS, DUAL_ISSUE, mnemonics
 from bittrue.sim.rdna.operands import Operands
 from bittrue.sim.rdna.table import ALU, SPECIAL, UnsupportedError
 from bittrue.sim.rdna.timing import TIMING, WAIT
@@ -62,7 +62,7 @@ def _look_up(mnemonic: str, arch: str) -> tuple[str, str]:
     """Its name in the tables, which is empty if there is none, and "sdwa", "dpp" or nothing."""
     match = _ENCODING.fullmatch(mnemonic)
     stem, encoding = match.groups("") if match else (mnemonic, "")
-    name = table_name(stem, arch) or ""
+    name = mnemonics(arch).get(stem, "")
     if encoding and not (name in ALU and (encoding == "dpp" or sdwa.applies(ALU[name], arch))):
         return "", ""
     return name, encoding
@@ -110,6 +110,8 @@ class _Decoder:
         elif entry := ALU.get(name):
             self._compute(bind(operands, entry, instruction, encoding), "mode" in entry.modifiers)
         elif name in SPECIAL:
+            if name.endswith(("_f32", "_f64")):  # an atomic
+                self._check_mode()
             SPECIAL[name](operands, instruction)
         elif name in TIMING:
             TIMING[name](operands, instruction)
@@ -121,11 +123,15 @@ class _Decoder:
             operands.follow_exec()
 
     def _compute(self, step: Step, reads_mode: bool) -> None:
-        program = self._program
-        if reads_mode and self._mode_varies:
+        if reads_mode:
+            self._check_mode()
+        self._program.emit(*step)
+
+    def _check_mode(self) -> None:
+        if self._mode_varies:
+            program = self._program
             modes = [program.state("mode"), program.constant(self._operands.mode.bits)]
             program.emit(_CHECK_MODE, (), modes, self._operands.enabled)
-        program.emit(*step)
 
     def _unknown(self, instruction: Instruction) -> InputError:
         return self._program.error(

@@ -76,15 +76,19 @@ def rounded(operation: Operation) -> Operation:
 fma, subtract = rounded(floats.fma), rounded(floats.subtract)
 
 
-def extreme(pick: Operation, a: Value, b: Value, mode: FloatMode) -> Value:
-    """A NaN loses to a number, unless it is a signalling one in IEEE mode."""
+def ieee_extreme(pick: Operation, a: Value, b: Value) -> Value:
+    """A quiet NaN loses to a number, and a signalling one wins."""
     result = pick(a, b, Nan.PROPAGATE)
-    if not mode.ieee:
-        return result
     for operand in (b, a):
         quiet = floats.with_nan(operand, Nan.PROPAGATE, operand)
         result = select(floats.is_signalling(operand), quiet, result)
     return result
+
+
+def extreme(pick: Operation, a: Value, b: Value, mode: FloatMode) -> Value:
+    if mode.ieee:
+        return ieee_extreme(pick, a, b)
+    return select(floats.is_nan(b), a, pick(a, b, Nan.PROPAGATE))
 
 
 least, most = partial(extreme, floats.minimum), partial(extreme, floats.maximum)
@@ -95,9 +99,12 @@ def chained(first: Operation, second: Operation) -> Operation:
 
 
 def median(a: Value, b: Value, c: Value, mode: FloatMode) -> Value:
-    low = least(a, b, mode)
+    """The greater of the two that remain without the greatest. Zeros count as equal."""
+    top = chained(most, most)(a, b, c, mode)
+    first, second = (floats.compare("eq", top, each) for each in (a, b))
+    middle = most(select(first, b, a), select(first | second, c, b), mode)
     unordered = floats.is_nan(a) | floats.is_nan(b) | floats.is_nan(c)
-    return select(unordered, least(low, c, mode), most(low, least(most(a, b, mode), c, mode), mode))
+    return select(unordered, chained(least, least)(a, b, c, mode), middle)
 
 
 def integral(rounding: Rounding, a: Value, _: FloatMode) -> Value:

@@ -5,23 +5,12 @@ from functools import partial
 from bittrue.isa.rdna import syntax
 from bittrue.isa.rdna.syntax import Instruction, Name
 from bittrue.sim.operands import Operand
-from bittrue.sim.rdna.access import (
-    LOADS,
-    STORES,
-    UPDATES,
-    Addressing,
-    Place,
-    Size,
-    Update,
-    loading,
-    storing,
-    updating,
-    values,
-)
+from bittrue.sim.rdna.access import LOADS, STORES, Addressing, Place, Size, loading, storing
+from bittrue.sim.rdna.atomics import UPDATES, Update, add_in_lds, updating, values
 from bittrue.sim.rdna.operands import SGPR, VGPR, Operands
 from bittrue.sim.rdna.table import SPECIAL
 from bittrue.sim.spaces import shared
-from bittrue.sim.values import U32, U64, Value, lane_id, select
+from bittrue.sim.values import F32, U32, U64, Value, lane_id, select
 
 
 def _places(address: Value, *offsets: Value) -> list[Place]:
@@ -73,7 +62,8 @@ def _atomic(
     for each in data:
         sources += values(operands, each, update.type)
     result = values(operands, written[0], update.type, places) if returns else []
-    operands.program.emit(updating(addressing, update, returns), result, sources, operands.enabled)
+    definition = updating(addressing, update, returns, operands.mode)
+    operands.program.emit(definition, result, sources, operands.enabled)
 
 
 def _by_lane(is_load: bool, operands: Operands, instruction: Instruction) -> None:
@@ -98,8 +88,8 @@ def _define(name: str, update: Update) -> None:
     SPECIAL[f"ds_{operation}_rtn_{suffix}"] = partial(_atomic, update, True, 0)
 
 
-def _compare_first(old: Value, expected: Value, new: Value) -> Value:
-    return select(old == expected, new, old)
+def _expected_first(update: Update) -> Update:
+    return update._replace(function=lambda old, a, b, *mode: update.function(old, b, a, *mode))
 
 
 for suffix, size in LOADS.items():
@@ -112,9 +102,10 @@ SPECIAL["ds_store_addtid_b32"] = partial(_by_lane, False)
 for name, update in UPDATES.items():
     if name.startswith("cmpswap"):  # the architectures take the two values in opposite orders
         _define(name.replace("cmpswap", "cmpstore"), update)
-        _define(name.replace("cmpswap", "cmpst"), update._replace(function=_compare_first))
+        _define(name.replace("cmpswap", "cmpst"), _expected_first(update))
     elif not name.startswith("swap"):
         _define(name, update)
+_define("add_f32", Update(add_in_lds, F32))
 for word in (U32, U64):
     bits, swap, both = word.bits, UPDATES[f"swap_b{word.bits}"], Size(U32, word.size // 2)
     _define(f"rsub_u{bits}", Update(lambda old, x: x - old, word))

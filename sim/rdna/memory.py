@@ -8,24 +8,12 @@ from bittrue.isa.rdna import syntax
 from bittrue.isa.rdna.syntax import Instruction, Name
 from bittrue.sim.functions import join
 from bittrue.sim.operands import NOWHERE, Operand
-from bittrue.sim.rdna.access import (
-    LOADS,
-    STORES,
-    UPDATES,
-    Addressing,
-    Place,
-    Size,
-    Update,
-    loading,
-    storing,
-    updating,
-    values,
-    words,
-)
+from bittrue.sim.rdna.access import LOADS, STORES, Addressing, Place, Size, loading, storing, words
+from bittrue.sim.rdna.atomics import UPDATES, Update, add_in_cache, updating, values
 from bittrue.sim.rdna.operands import SGPR, VGPR, Operands
 from bittrue.sim.rdna.table import SPECIAL, Parameter, Role, UnsupportedError
 from bittrue.sim.spaces import local
-from bittrue.sim.values import BOOL, I64, U32, U64, Value, report, select
+from bittrue.sim.values import BOOL, F32, I64, U32, U64, Value, report, select
 
 Written = Sequence[syntax.Operand]
 
@@ -45,18 +33,24 @@ def _in_buffer(
     index: Value,
     offset: Value,
     scalar_offset: Value,
+    used: Value,
     immediate: Value,
     zeros: Value,
 ) -> list[Place]:
-    """The stack interleaves its lanes' words, so its scalar offsets count for the whole wave."""
+    """`used` is taken off a raw buffer's range.
+
+    The stack interleaves its lanes' words, so its scalar offsets count for the whole wave.
+    """
     offset += immediate
     is_stack = (high == SCRATCH_DESCRIPTOR[1]) & (flags == SCRATCH_DESCRIPTOR[3])
     swizzled = (high >> 30 != 0) | (flags >> 23).to(BOOL)
     report(swizzled & ~is_stack, "uses a swizzled buffer, which is unsupported")
-    stride, check = high.field(16, 14), flags.field(28, 2)
+    report(flags >> 30 != 0, "uses a resource whose descriptor is not a buffer's")
+    stride, check, bound = high.field(16, 14), flags.field(28, 2), flags.field(12, 7) != 0
     address = join(low, high & 0xFFFF) + (index * stride + offset).to(U64) + scalar_offset.to(U64)
-    room = select(check == 3, records, select(check == 0, stride, U32.max)).to(I64) - offset.to(I64)
-    room = select(select(check < 2, index < records, records != 0), room, 0)
+    raw = records.to(I64) - used.to(I64)
+    room = select(check == 3, raw, select(check == 0, stride, U32.max).to(I64)) - offset.to(I64)
+    room = select(bound & select(check < 2, index < records, records != 0), room, 0)
     stack = local((low + scalar_offset >> 5) + offset)
     return [Place(select(is_stack, stack, address), 0, select(is_stack, U32.max, room), zeros)]
 
@@ -65,13 +59,14 @@ def _in_scalar_buffer(low: Value, high: Value, records: Value, *rest: Value) -> 
     offset, immediate, zeros = rest
     start, stride = (offset + immediate).to(U64), high.field(16, 14)
     length = records.to(I64) * select(stride == 0, 1, stride).to(I64)
-    return [Place(join(low, high & 0xFFFF), start, length - start.to(I64), zeros)]
+    room = length - start.to(I64) + 3  # a word is in range if its first byte is
+    return [Place(join(low, high & 0xFFFF), start, room, zeros)]
 
 
 _POINTER = Addressing(lambda base, offset: [Place(base, offset)], (U64, U64))
 _INDEXED = Addressing(lambda base, index, at: [Place(base + index.to(U64), at)], (U64, U32, U64))
 _SCRATCH = Addressing(lambda a, b, offset: [Place(local(a + b + offset))], (U32,) * 3)
-_BUFFER = Addressing(_in_buffer, (U32,) * 8 + (U64,))
+_BUFFER = Addressing(_in_buffer, (U32,) * 9 + (U64,))
 _SCALAR = _INDEXED._replace(align=4)
 _SCALAR_BUFFER = Addressing(_in_scalar_buffer, (U32,) * 5 + (U64,), align=4)
 
@@ -109,10 +104,12 @@ def _buffer(operands: Operands, instruction: Instruction, written: Written) -> A
     if not any(enabled) and vector != _OFF:
         raise UnsupportedError(f"{vector} needs offen or idxen")
     registers = iter(operands.words(vector, Role.VECTOR, sum(enabled)) if any(enabled) else ())
+    scalar_offset = operands.source(scalar, SGPR)
     return _BUFFER, [
         *operands.words(descriptor, Role.SCALAR, 4),
         *(next(registers) if each else NOWHERE for each in enabled),
-        operands.source(scalar, SGPR),
+        scalar_offset,
+        scalar_offset if operands.arch == "gfx1100" else NOWHERE,
         _offset(operands, instruction, range(4096)),
         operands.zeros,
     ]
@@ -165,17 +162,18 @@ def _atomic(
     addressing, address = segment.address(operands, instruction, rest)
     sources = values(operands, data, update.type, update.data)
     result = values(operands, written[0], update.type) if own_result else sources[:returns]
-    definition = updating(addressing, update, returns)
+    definition = updating(addressing, update, returns, operands.mode)
     operands.program.emit(definition, result, address + sources, operands.enabled)
 
 
 def _scalar_load(buffered: bool, size: Size, operands: Operands, instruction: Instruction) -> None:
     data, base, index = operands.expect(instruction, 3, _MODIFIERS)
+    allowed = range(_SCALAR_OFFSETS.stop) if buffered else _SCALAR_OFFSETS
     if isinstance(index, int) and "offset" not in instruction.modifiers:
-        offset = operands.program.constant(operands.within("offset", index, _SCALAR_OFFSETS))
+        offset = operands.program.constant(operands.within("offset", index, allowed))
         address = [NOWHERE, offset]
     else:
-        address = [operands.register(index, *SGPR), _offset(operands, instruction, _SCALAR_OFFSETS)]
+        address = [operands.register(index, *SGPR), _offset(operands, instruction, allowed)]
     if buffered:
         address = [*operands.words(base, Role.SCALAR, 4)[:3], *address, operands.zeros]
     else:
@@ -184,6 +182,7 @@ def _scalar_load(buffered: bool, size: Size, operands: Operands, instruction: In
     operands.program.emit(definition, operands.words(data, Role.SCALAR, size.words), address)
 
 
+_ATOMICS = UPDATES | {"add_f32": Update(add_in_cache, F32)}
 _CLAMPED = {"csub_u32": Update(lambda old, x: select(old < x, 0, old - x), U32)}
 
 for suffix, size in words(1, 2, 4, 8, 16).items():
@@ -194,10 +193,6 @@ for name, segment in _SEGMENTS.items():
         SPECIAL[f"{name}_load_{suffix}"] = partial(_load, segment, size)
     for suffix, size in STORES.items():
         SPECIAL[f"{name}_store_{suffix}"] = partial(_store, segment, size)
-for name, updates in (
-    ("global", UPDATES | _CLAMPED),
-    ("buffer", UPDATES | _CLAMPED),
-    ("flat", UPDATES),
-):
-    for suffix, update in updates.items():
+for name, extra in (("global", _CLAMPED), ("buffer", _CLAMPED), ("flat", {})):
+    for suffix, update in (_ATOMICS | extra).items():
         SPECIAL[f"{name}_atomic_{suffix}"] = partial(_atomic, _SEGMENTS[name], update)

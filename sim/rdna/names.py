@@ -101,8 +101,3 @@ def mnemonics(arch: str) -> dict[str, str]:
     names = [name for name in (*ALU, *SPECIAL, *TIMING) if not _ABSENT[arch].fullmatch(name)]
     older = {_older(name): name for name in names if not _ABSENT["gfx1030"].fullmatch(name)}
     return older if arch == "gfx1030" else older | {name: name for name in names}
-
-
-def table_name(mnemonic: str, arch: str) -> str | None:
-    """What the tables call it, or None if the architecture has no such instruction."""
-    return mnemonics(arch).get(mnemonic)

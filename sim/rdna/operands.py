@@ -1,9 +1,7 @@
 """Turns the operands of a listing into the machine's, and holds them to their roles."""
 
 import operator
-import struct
 from collections.abc import Callable, Collection
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,17 +10,16 @@ from bittrue.isa.rdna import syntax
 from bittrue.isa.rdna.syntax import Instruction, Kernel, Modified, Name, Register, Relocation
 from bittrue.sim.operands import LANE_MASK, NOWHERE, UNIFORM, Operand, View, pair
 from bittrue.sim.program import Program, move
+from bittrue.sim.rdna.constants import PAIRS, constant_bits
 from bittrue.sim.rdna.linker import Linker
 from bittrue.sim.rdna.mode import FloatMode
 from bittrue.sim.rdna.table import Flags, Parameter, Role
 from bittrue.sim.spaces import LOCAL, SHARED
-from bittrue.sim.values import BOOL, F16, F64, I16, I32, U16, U32, U64, Slot, Type, Value
+from bittrue.sim.values import BOOL, F16, U32, U64, Slot, Type, Value
 
 SGPRS, VGPRS = 106, 256
 SGPR, VGPR = Parameter(U32, Role.SCALAR), Parameter(U32, Role.VECTOR)
-_INLINE_INTEGERS = range(-16, 65)
-_INLINE_FLOATS = (0.5, 1.0, 2.0, 4.0, -0.5, -1.0, -2.0, -4.0, 0.15915494309189532)
-_SOURCES = (Role.ANY, Role.HALVES, Role.MIXED)
+_SOURCES = (Role.ANY, Role.MIXED, *PAIRS)
 _APERTURES = {
     "src_shared_base": SHARED,
     "src_shared_limit": SHARED + U32.max,
@@ -168,7 +165,7 @@ class Operands:
                 vector = operand.file == "v" and role in _SOURCES
                 value = self.register(operand, type, Role.VECTOR if vector else role)
             case int() | float() if role in (Role.SCALAR, Role.SHORT, *_SOURCES):
-                value = self.program.constant(self._bits(operand, type, role))
+                value = self.program.constant(constant_bits(operand, parameter, self.arch))
             case Modified("sext", inner) if isinstance(part, Part) and type != F16:
                 return self.source(inner, parameter, Part(part.position, part.width, signed=True))
             case Modified("neg" | "abs", inner) if type.floating:
@@ -206,35 +203,6 @@ class Operands:
             return pair(*self.words(operand, role, 2))
         (register,) = self.words(operand, role, 1)
         return register.seen_as(LANE_MASK) if role is Role.MASK else register
-
-    def _bits(self, number: float, type: Type, role: Role) -> int:
-        if isinstance(number, float):
-            return self._float_bits(number, F16 if role is Role.HALVES else type, role)
-        if number >> 63 == 1:
-            number -= 1 << 64
-        if number in _INLINE_INTEGERS and role is not Role.SHORT:
-            return number
-        if type == F64 and I32.min <= number <= U32.max:
-            return number << 32  # a literal is a double's upper word
-        if type == F64 and not number & U32.mask:
-            return number
-        # A literal has at most 32 bits. A wider operand extends it by its own type's sign.
-        signed, unsigned = (I16, U16) if role is Role.SHORT or type.bits == 16 else (I32, U32)
-        if not signed.min <= number <= unsigned.max:
-            raise self.program.error(f"the constant {number:#x} needs over {signed.bits} bits")
-        sign = signed.sign if type.signed else 0
-        return (number & unsigned.mask ^ sign) - sign
-
-    def _float_bits(self, number: float, type: Type, role: Role) -> int:
-        code = "e" if type == F16 else {24: "f", 32: "f", 64: "d"}.get(type.bits)
-        if code and role is not Role.SHORT:
-            with suppress(OverflowError):
-                bits = int.from_bytes(struct.pack(f"<{code}", number), "little")
-                if code != "d" or number in _INLINE_FLOATS:
-                    return bits
-                if type == F64:
-                    return bits & ~U32.mask
-        raise self.program.error(f"the constant {number} is not supported in this place")
 
     def _unfit(self, operand: syntax.Operand, role: Role, bits: int | None) -> InputError:
         size = f" of {bits} bits" if bits else ""

@@ -5,12 +5,11 @@ from functools import partial
 
 from bittrue.sim import floats
 from bittrue.sim.floats import Mode, Nan
-from bittrue.sim.rdna.floats import convert, finish, floating, fma
+from bittrue.sim.rdna.floats import convert, floating, fma
 from bittrue.sim.rdna.mode import FloatMode
 from bittrue.sim.rdna.table import ALU, Flags, Parameter, Role, UnsupportedError, vector
 from bittrue.sim.values import BF16, F16, F32, U32, Type, Value
 
-HALVES = Parameter(U32, Role.HALVES)
 NONE, ALL = (0, 0, 0), (1, 1, 1)
 _NEAREST = Mode(nan=Nan.PROPAGATE)
 
@@ -77,42 +76,41 @@ def dot2(
     a: Value,
     b: Value,
     c: Value,
+    *,
     op_sel: Flags = NONE,
     op_sel_hi: Flags = ALL,
     neg_lo: Flags = NONE,
     neg_hi: Flags = NONE,
+    mode: FloatMode | None = None,
 ) -> Value:
-    """Sums in single precision. The manual leaves the inner rounding open."""
-    total = c if c.type == F32 else floats.convert(c, F32, _NEAREST)
-    total = -total if neg_lo[2] else total
+    """Sums in single precision. The guide leaves the inner rounding open."""
+    total = -c if neg_lo[2] else c
     for high, negate in ((op_sel, neg_lo), (op_sel_hi, neg_hi)):
-        x, y = (
-            floats.convert(half, F32, _NEAREST) for half in halves((a, b), element, high, negate)
-        )
+        x, y = map(_single, halves((a, b), element, high, negate))
         total = floats.fma(x, y, total, _NEAREST)
-    return total if c.type == F32 else floats.convert(total, c.type, _NEAREST)
+    return mode.result(total) if mode else total
 
 
-def define_dot(name: str, element: Type, factor: Parameter | Type) -> None:
-    def function(
-        a: Value,
-        b: Value,
-        c: Value,
-        *,
-        op_sel: Flags = NONE,
-        op_sel_hi: Flags = ALL,
-        neg_lo: Flags = NONE,
-        neg_hi: Flags = NONE,
-        clamp: bool = False,
-        mode: FloatMode | None = None,
-    ) -> Value:
-        assert mode is not None
-        return finish(dot2(element, a, b, c, op_sel, op_sel_hi, neg_lo, neg_hi), mode, clamp)
-
-    vector(f"v_dot2_f32_{name}", (factor, factor, F32), (F32,), function)
-    vector(f"v_dot2_{name}_{name}", (factor, factor, element), (element,), partial(dot2, element))
+def _single(half: Value) -> Value:
+    return floats.convert(half, F32, _NEAREST)
 
 
-define_dot("f16", F16, HALVES)
-define_dot("bf16", BF16, U32)
-vector("v_dot2acc_f32_f16", (HALVES, HALVES, Parameter(F32, Role.OLD)), (F32,), partial(dot2, F16))
+def dot2_to_half(a: Value, b: Value, c: Value) -> Value:
+    return floats.convert(dot2(F16, a, b, _single(c)), F16, _NEAREST)
+
+
+def dot2_to_bfloat(a: Value, b: Value, c: Value) -> Value:
+    """It has no subnormals, whatever the mode."""
+    a, b = (floats.pack([*map(floats.flush, floats.unpack(word, BF16))]) for word in (a, b))
+    return floats.flush(floats.convert(dot2(BF16, a, b, _single(floats.flush(c))), BF16, _NEAREST))
+
+
+HALVES, TWINS, BFLOATS = (
+    (Parameter(U32, role),) * 2 for role in (Role.HALVES, Role.TWIN_HALVES, Role.TWIN_BFLOATS)
+)
+ACCUMULATOR = Parameter(F32, Role.OLD)
+vector("v_dot2_f32_f16", (*HALVES, F32), (F32,), partial(dot2, F16))
+vector("v_dot2_f32_bf16", (*BFLOATS, F32), (F32,), partial(dot2, BF16))
+vector("v_dot2_f16_f16", (*TWINS, F16), (F16,), dot2_to_half)
+vector("v_dot2_bf16_bf16", (*BFLOATS, BF16), (BF16,), dot2_to_bfloat)
+vector("v_dot2acc_f32_f16", (*TWINS, ACCUMULATOR), (F32,), lambda a, b, c: dot2(F16, a, b, c))

@@ -34,6 +34,8 @@ class Role(IntEnum):
     VECTOR = auto()  # a VGPR
     ANY = auto()
     HALVES = auto()  # any source with two f16s, where a float constant is the low one
+    TWIN_HALVES = auto()  # the same, but gfx1100 puts an inline constant in both
+    TWIN_BFLOATS = auto()  # and so with two bf16s
     MIXED = auto()  # any source with an f32 or, as op_sel_hi says, an f16
     HIGH = auto()  # the high half of a VGPR
     MASK = auto()  # an SGPR that has a bit for each lane

@@ -251,3 +251,21 @@ def test_shared_bytes_size_a_threadgroup_argument():
     assert run_air(text, X, np.int32([0]), shared_bytes=4) == 5
     with pytest.raises(ExecutionError, match=r"^line 4 .*writes 4 bytes"):
         run_air(text, X, np.int32([0]), shared_bytes=3)
+
+
+def test_an_exclusive_sum_starts_at_plus_zero_in_the_first_active_lane():
+    lines = """
+%late = icmp ugt i32 %gid, 4
+br i1 %late, label %scan, label %end
+scan:
+%sum = call float @air.simd_prefix_exclusive_sum.f32(float %a)
+br label %end
+end:
+%r = phi float [0.0, %entry], [%sum, %scan]"""
+    y = run_air(per_lane(lines, "float"), np.ones(32, "f4"), np.ones(32, "f4"), 32)
+    assert y.tobytes() == np.maximum(LANES - 5, 0).astype("f4").tobytes()
+
+
+def test_an_atomic_load():
+    call = f"%r = call i32 @air.atomic.global.load.i32({DEVICE} %from, i32 0, i32 2, i1 true)"
+    np.testing.assert_array_equal(run_air(per_lane(call), X, np.zeros_like(X), 32), X)
