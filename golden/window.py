@@ -51,8 +51,14 @@ class Window:
         return self._positions(0), self._positions(1)
 
     @property
+    def sides(self) -> tuple[int, int, int, int]:
+        """The padding as (top, bottom, left, right)."""
+        (top, left), (bottom, right) = self.pad_before, self.pad_after
+        return top, bottom, left, right
+
+    @property
     def is_padded(self) -> bool:
-        return any(self.pad_before + self.pad_after)
+        return any(self.sides)
 
     def inside(self, axis: int) -> NDArray[np.bool_]:
         """For each output position along an axis, which of its taps are not padding."""

@@ -9,6 +9,8 @@ from bittrue.golden.onnx.file import Operator
 from bittrue.golden.onnx.movement import listed
 from bittrue.golden.onnx.values import Operands, Value, constant, shape_of
 
+OPEN_ENDS = (2**31 - 1, 2**63 - 1)  # to onnxruntime, even of a slice that runs backward
+
 
 def literal(build: Builder, op: Operator, operands: Operands) -> Value:
     ((name, value),) = op.attributes.items()
@@ -36,7 +38,10 @@ def sliced(build: Builder, op: Operator, operands: Operands) -> Value:
     )
     slices = [slice(None)] * values.ndim
     for n, axis in enumerate(axes or range(len(starts))):
-        slices[axis] = slice(starts[n], ends[n], steps[n] if steps else 1)
+        start, end, step = starts[n], ends[n], steps[n] if steps else 1
+        if step < 0:  # unlike in Python, a start before the first element is moved onto it
+            start = max(start, -values.shape[axis])
+        slices[axis] = slice(start, None if end in OPEN_ENDS else end, step)
     return values[tuple(slices)]
 
 

@@ -130,6 +130,7 @@ class _Walk:
         return False
 
     def _operator(self, op: Operator) -> None:
+        supported.check_signature(op, self.source.node[op.index])
         operands = [self._read(name) if name else None for name in op.inputs]
         operands += [None] * (MOST_OPERANDS - len(operands))
         name = op.outputs[0]

@@ -7,7 +7,7 @@ from functools import reduce
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from bittrue.golden import validate
+from bittrue.golden import float_reference, validate
 from bittrue.golden.elementwise import CODES
 
 Floats = NDArray[np.float32]
@@ -50,16 +50,9 @@ class Quantization:
 
 
 def fma(a: ArrayLike, b: ArrayLike, c: ArrayLike) -> Floats:
-    """a * b + c, rounded once."""
-    first, second, addend = (np.asarray(x, np.float32).astype(np.float64) for x in (a, b, c))
-    product = first * second
-    total = np.asarray(product + addend)
-    part = total - product
-    lost = (product - (total - part)) + (addend - part)
-    # An inexact float64 sum moves to its odd neighbour, which cannot be a float32 tie.
-    nudge = (lost != 0) & (total.view(np.int64) % 2 == 0)
-    odd = np.where(nudge, np.nextafter(total, np.copysign(np.inf, lost)), total)
-    return np.asarray(odd, np.float32)
+    return float_reference.fma(
+        np.asarray(a, np.float32), np.asarray(b, np.float32), np.asarray(c, np.float32)
+    )
 
 
 def sigmoid(x: Floats) -> Floats:

@@ -26,14 +26,16 @@ Convert = Callable[[Builder, Operator, Operands], Value]
 
 def quantize(build: Builder, op: Operator, operands: Operands) -> Value:
     x, scale, zero = operands[:3]
-    if zero is None:
-        zero = np.zeros((), EIGHT_BITS[op.attributes.get("output_dtype") != TensorProto.INT8])
+    asked = op.attributes.get("output_dtype")
+    dtype = np.dtype(EIGHT_BITS[asked != TensorProto.INT8])
+    zero = np.zeros((), dtype) if zero is None else constant("a zero point", zero)
+    if asked and zero.dtype != dtype:
+        raise InputError(f"its output_dtype is {dtype}, but its zero point is {zero.dtype}")
     if not isinstance(x, np.ndarray):
         return pending(build, x).finish(Target(quantization(scale, zero), op.index))
     # Training tools keep the weights in float, behind a pair of conversions.
     build.count_weights(x.size)
-    step, zero = scale_of(scale), constant("a zero point", zero)
-    shape = [1] * x.ndim
+    step, shape = scale_of(scale), [1] * x.ndim
     if step.size > 1:
         shape[checked_axis(op.attributes.get("axis", 1), x.shape)] = -1
     codes = np.rint(x / step.reshape(shape)) + zero.reshape(shape)

@@ -57,8 +57,14 @@ def average_pool(build: Builder, op: Operator, operands: Operands) -> Value:
     if window.kernel == window.image and not window.is_padded:
         return global_average_pool(build, op, [x])
     shape = windows.output_shape(x.shape, x.shape[1], window)
+    overhangs = windows.overhangs(op, x.shape, window)
 
     def finish(target: Target) -> Codes:
+        if op.attributes.get("count_include_pad") and overhangs and not target.fuses(x):
+            raise InputError(
+                f"{op} with ceil_mode and count_include_pad is not supported where it stays in "
+                "float: onnxruntime then gives the last windows another divisor"
+            )
         source = build.arranged(op.index, x.codes, channels_last(len(shape)))
         pool = AveragePool(**_geometry(x.shape, window), clamp=target.clamp)
         counts = pool.taps if op.attributes.get("count_include_pad") else np.arange(pool.taps) + 1
@@ -159,5 +165,5 @@ def _geometry(shape: Sizes, window: Window) -> dict[str, Any]:
         "kernel": window.kernel,
         "stride": window.stride,
         "dilation": window.dilation,
-        "padding": windows.sides(window),
+        "padding": window.sides,
     }

@@ -5,14 +5,16 @@ from functools import partial
 from typing import Any
 
 import onnx
-from onnx import TensorProto
+from onnx import TensorProto, checker
 
+from bittrue.errors import InputError
 from bittrue.golden.onnx import constants, elementwise, movement, reductions, weighted
 from bittrue.golden.onnx.file import Operator, plain, stored_tensors
 from bittrue.golden.onnx.quantized import Convert, dequantize, fused, quantize
 
 Allowed = Mapping[str, Sequence[Any] | None]  # each attribute's values; None allows any
 
+NEWEST_OPSET = 29  # a later one may change what an operator means
 EDGE_TYPES = (TensorProto.FLOAT, TensorProto.INT8, TensorProto.UINT8)
 TYPES = (*EDGE_TYPES, TensorProto.INT32, TensorProto.INT64)
 
@@ -34,7 +36,7 @@ OPERATORS: Mapping[str, tuple[Convert, Allowed]] = {
     "Add": (_add, {}),
     "ArgMax": (reductions.arg_max, _any("axis keepdims", select_last_index=[0])),
     "AveragePool": (reductions.average_pool, _AVERAGE),
-    "Cast": (constants.cast, _any("saturate", to=TYPES)),
+    "Cast": (constants.cast, _any("saturate round_mode", to=TYPES)),
     "Clip": (elementwise.clip, _any("min max")),
     "Concat": (movement.concat, _any("axis")),
     "Constant": (constants.literal, _any("value value_float value_floats value_int value_ints")),
@@ -89,6 +91,8 @@ OPERATORS: Mapping[str, tuple[Convert, Allowed]] = {
 def refusals(model: onnx.ModelProto, operators: Sequence[Operator]) -> list[str]:
     """Each unsupported operator, attribute and type, once."""
     found = [refusal for op in operators for refusal in _refusals(op)]
+    if operators and operators[0].opset > NEWEST_OPSET:
+        found.append(f"opset {operators[0].opset} (the newest known is {NEWEST_OPSET})")
     stored = {tensor.name for tensor in model.graph.initializer}
     types = [tensor.data_type for tensor in stored_tensors(model)]
     types += [value.type.tensor_type.elem_type for value in model.graph.output]
@@ -102,6 +106,19 @@ def refusals(model: onnx.ModelProto, operators: Sequence[Operator]) -> list[str]
     if model.graph.sparse_initializer:
         found.append("sparse weights")
     return list(dict.fromkeys(found))
+
+
+def check_signature(op: Operator, node: onnx.NodeProto) -> None:
+    """Holds the inputs and attributes of a standard operator to its opset's definition."""
+    if node.domain:
+        return
+    context = checker.C.CheckerContext()
+    context.ir_version, context.opset_imports = onnx.IR_VERSION, {"": op.opset}
+    try:
+        checker.check_node(node, context)
+    except checker.ValidationError as error:
+        cause = plain(str(error).splitlines()[0].rstrip("."))
+        raise InputError(f"it breaks opset {op.opset} ({cause})") from None
 
 
 def _refusals(op: Operator) -> Iterator[str]:

@@ -44,7 +44,7 @@ def conv(build: Builder, op: Operator, operands: Operands) -> Value:
             np.moveaxis(build.signed(w.values), 1, -1).reshape(windows.image_shape(w.shape)),
             stride=window.stride,
             dilation=window.dilation,
-            padding=windows.sides(window),
+            padding=window.sides,
             groups=op.attributes.get("group", 1),
             **_arithmetic(op, x, w, operands[2], target),
         )

@@ -21,12 +21,19 @@ def output_shape(shape: Sizes, channels: int, window: Window) -> Sizes:
     return shape[0], channels, *window.output[4 - len(shape) :]
 
 
-def sides(window: Window) -> Sizes:
-    (top, left), (bottom, right) = window.pad_before, window.pad_after
-    return top, bottom, left, right
-
-
 def window_of(op: Operator, shape: Sizes, kernel: Sequence[int]) -> Window:
+    return Window.over(*_geometry(op, shape, kernel, op.attributes.get("ceil_mode", 0)))
+
+
+def overhangs(op: Operator, shape: Sizes, window: Window) -> bool:
+    """Whether ceil_mode added windows that reach beyond the padding."""
+    *_, sides = _geometry(op, shape, op.attributes["kernel_shape"], ceil_mode=False)
+    return sides != window.sides
+
+
+def _geometry(
+    op: Operator, shape: Sizes, kernel: Sequence[int], ceil_mode: bool
+) -> tuple[Sizes, Sizes, Sizes, Sizes, Sizes]:
     image, rank = image_shape(shape)[1:3], len(shape) - 2
     strides, dilations = (op.attributes.get(name, [1] * rank) for name in ("strides", "dilations"))
     pads = op.attributes.get("pads", [0] * 2 * rank)
@@ -42,6 +49,11 @@ def window_of(op: Operator, shape: Sizes, kernel: Sequence[int]) -> Window:
         before, after = _pair(pads[:rank], 0)[axis], _pair(pads[rank:], 0)[axis]
         if mode != "NOTSET":
             before, after = (0, 0) if mode == "VALID" else same_padding(size, reach, stride)
+        if mode in CROPS_BEYOND and reach != kernel[axis]:
+            raise InputError(
+                f"auto_pad={mode} with dilations is not supported: "
+                "onnxruntime refuses such a Conv, and pads such a pool as if it had none"
+            )
         if mode == "SAME_LOWER":
             before, after = after, before
         unread = (size - 1) % stride + 1 - reach
@@ -50,12 +62,12 @@ def window_of(op: Operator, shape: Sizes, kernel: Sequence[int]) -> Window:
                 f"auto_pad={mode} with stride {stride} over a window of {reach} is not supported: "
                 "onnxruntime may crop the input"
             )
-        if op.attributes.get("ceil_mode"):
+        if ceil_mode:
             overhang = -(before + size + after - reach) % stride
             last_start = size + after + overhang - reach
             after += overhang if last_start < size else 0
         padding += [before, after]
-    return Window.over(image, kernel, strides, dilations, padding)
+    return image, tuple(kernel), strides, dilations, tuple(padding)
 
 
 def _pair(sizes: Sequence[int], fill: int) -> Sizes:

@@ -2,15 +2,14 @@
 
 from collections.abc import Sequence
 
-import tflite
-
 from bittrue.golden.batch import mixes_operands
 from bittrue.golden.elementwise import Binary
 from bittrue.golden.graph import Node
 from bittrue.golden.layers import Layer
 from bittrue.golden.movement import Concat, Pad, Transpose
 from bittrue.golden.reductions import ArgMax, Mean
-from bittrue.golden.tflite.views import MAX_RANK, Operator, vector
+from bittrue.golden.tflite.moving import reshape_argument
+from bittrue.golden.tflite.views import Operator
 
 
 def across_batch(
@@ -48,21 +47,10 @@ def _mixes(operator: Operator, layer: Layer, batched: set[int]) -> bool:
         case "FULLY_CONNECTED":
             return len(operator.operands[0].shape) == 1
         case "RESHAPE":
-            sizes = _listed(operator) or _option(operator, tflite.ReshapeOptions, "NewShape")
-            return sizes[:1] != (-1,)
+            return reshape_argument(operator)[:1] != (-1,)
         case "EXPAND_DIMS":
-            return not {0, -rank - 1}.isdisjoint(_listed(operator))
+            return not {0, -rank - 1}.isdisjoint(reshape_argument(operator))
         case "SQUEEZE":
-            axes = _option(operator, tflite.SqueezeOptions, "SqueezeDims")
+            axes = reshape_argument(operator)
             return not axes or 0 in axes or -rank in axes
     return False
-
-
-def _listed(operator: Operator) -> tuple[int, ...]:
-    given = [x for x in operator.constants if x.is_constant]
-    return vector(given[0].constant().ravel(), MAX_RANK) if given else ()
-
-
-def _option(operator: Operator, kind: type, name: str) -> tuple[int, ...]:
-    options = operator.options(kind)
-    return vector(getattr(options, f"{name}AsNumpy")(), MAX_RANK) if options else ()

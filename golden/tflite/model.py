@@ -71,6 +71,7 @@ def read_model(path: Path, layer: int | None = None, match: str = "tflite-micro"
 
 
 def _graph(name: str, model: Any, layer: int | None, match: str) -> Graph:
+    _check_format(model)
     if not model.SubgraphsLength() or not (count := model.Subgraphs(0).OperatorsLength()):
         raise InputError("the model has no operators")
     main = model.Subgraphs(0)
@@ -125,6 +126,14 @@ def _graph(name: str, model: Any, layer: int | None, match: str) -> Graph:
     )
 
 
+def _check_format(model: Any) -> None:
+    if (version := model.Version()) != 3:
+        raise InputError(f"its schema is version {version}, and only version 3 is supported")
+    for n in range(model.MetadataLength()):
+        if model.Metadata(n).Name() == b"COMPRESSION_METADATA":
+            raise InputError("tflite-micro's compressed weights are not supported")
+
+
 def _translated(
     operators: list[Operator], spare: Iterator[int]
 ) -> list[tuple[Operator, list[Node]]]:
@@ -160,7 +169,7 @@ def _translated(
 def _nodes(operator: Operator, spare: Iterator[int]) -> list[Node]:
     """A node for each constant operand, under a spare tensor number, then the operator's own."""
     layer, y = READERS[operator.name](operator), operator.result
-    _check_output(layer, y)
+    _check_output(operator, layer)
     nodes, inputs = [], []
     for x in operator.operands:
         inputs.append(next(spare) if x.is_constant else x.index)
@@ -171,8 +180,14 @@ def _nodes(operator: Operator, spare: Iterator[int]) -> list[Node]:
     return [*nodes, Node(operator.index, layer, tuple(inputs), y.index, operator.caveat)]
 
 
-def _check_output(layer: Layer, y: Tensor) -> None:
-    """Axes of size 1 come and go, and FULLY_CONNECTED may keep its input's leading axes."""
+def _check_output(operator: Operator, layer: Layer) -> None:
+    """LiteRT works out each shape afresh, and later operators go by that. tflite-micro keeps the
+    declared one, where axes of size 1 come and go and FULLY_CONNECTED may keep its leading axes.
+    """
+    y = operator.result
+    computed = layer.output_shape if operator.computed_shape is None else operator.computed_shape
+    if operator.match == "litert" and (computed or (1,)) != y.shape:
+        raise InputError(f"it computes shape {computed}, but its output is {y.shape}")
     declared = y.shape
     if isinstance(layer, Linear):
         declared = (math.prod(declared[:-1]), declared[-1])

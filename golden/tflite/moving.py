@@ -11,7 +11,10 @@ from bittrue.golden import elementwise, validate
 from bittrue.golden.layers import Layer
 from bittrue.golden.movement import Concat, Pad, Reshape, Transpose
 from bittrue.golden.rounding import round_away
-from bittrue.golden.tflite.views import CODES, INDICES, MAX_RANK, Grid, Operator, enum_name, vector
+from bittrue.golden.tflite.views import CODES, INDICES, Grid, Operator, enum_name
+
+MAX_MICRO_OPERANDS = 10  # of CONCATENATION
+MAX_KERNEL_RANK = 5  # of PAD, and of tflite-micro's TRANSPOSE
 
 
 def reshape(operator: Operator) -> Layer:
@@ -21,19 +24,52 @@ def reshape(operator: Operator) -> Layer:
         shape = operator.parameter(1, "shape", *INDICES)
         if not shape.is_constant and shape.stored.shape != (0,):  # a scalar's shape has no bytes
             raise InputError("a shape that is computed at run time")
+        if operator.name == "EXPAND_DIMS" and shape.type == "int64":
+            operator.beyond_micro("EXPAND_DIMS with an int64 axis")
+    if operator.match == "litert":
+        operator.computed_shape = _reshaped(operator, x.stored.shape)
     return Reshape(x.shape, y.shape, dtype=np.int8 if x.offset else x.type)
+
+
+def reshape_argument(operator: Operator) -> tuple[int, ...]:
+    """The sizes that a RESHAPE asks for, or the axes of a SQUEEZE or an EXPAND_DIMS."""
+    if operator.name == "SQUEEZE":
+        return operator.listed_option(tflite.SqueezeOptions, "SqueezeDims")
+    if given := [x for x in operator.constants if x.is_constant]:
+        return given[0].listed()
+    return operator.listed_option(tflite.ReshapeOptions, "NewShape")
+
+
+def _reshaped(operator: Operator, shape: tuple[int, ...]) -> tuple[int, ...]:
+    argument = reshape_argument(operator)
+    elements = np.broadcast_to(0, shape)
+    try:
+        if operator.name == "SQUEEZE":
+            return elements.squeeze(tuple(set(argument)) or None).shape
+        if operator.name == "EXPAND_DIMS":
+            return np.expand_dims(elements, argument).shape
+        return elements.reshape(() if argument == (0,) else argument).shape  # (0,): a scalar
+    except ValueError:
+        raise InputError(f"{list(argument)} does not suit an input of shape {shape}") from None
 
 
 def transpose(operator: Operator) -> Layer:
     x, _ = operator.operand(0, (*CODES, "float32")), operator.output()
-    axes = vector(operator.parameter(1, "permutation", "int32").constant().ravel(), MAX_RANK)
+    axes = operator.parameter(1, "permutation", "int32").listed()
+    if len(axes) > MAX_KERNEL_RANK or min(axes) < 0:
+        operator.beyond_micro(f"TRANSPOSE by {list(axes)}")
     return Transpose(x.shape, axes, np.int8 if x.offset else x.type)
 
 
 def pad(operator: Operator) -> Layer:
     """PAD and PADV2."""
     x, y = operator.codes()
-    sizes = operator.parameter(1, "padding", *INDICES).constant()
+    padding = operator.parameter(1, "padding", *INDICES)
+    if padding.type == "int64":
+        operator.beyond_micro(f"{operator.name} with int64 sizes")
+    if len(x.shape) > MAX_KERNEL_RANK:
+        operator.beyond_runtime(f"{operator.name} on {len(x.shape)} axes", "each is padded alike")
+    sizes = padding.constant()
     if not operator.has_input(2):
         return Pad(x.shape, sizes, y.grid.zero_point)
     fill = operator.parameter(2, "fill value", x.type)
@@ -44,6 +80,8 @@ def pad(operator: Operator) -> Layer:
 
 def concatenation(operator: Operator) -> Layer:
     first, y = operator.codes()
+    if len(operator.inputs) > MAX_MICRO_OPERANDS:
+        operator.beyond_micro(f"CONCATENATION of over {MAX_MICRO_OPERANDS} inputs")
     for position in range(1, len(operator.inputs)):
         operator.operand(position, (first.type,))
     options = operator.options(tflite.ConcatenationOptions)

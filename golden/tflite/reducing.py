@@ -7,7 +7,7 @@ from bittrue.errors import InputError
 from bittrue.golden.layers import Layer
 from bittrue.golden.reductions import ArgMax, AveragePool, MaxPool, Mean, Pool, ScaledPool
 from bittrue.golden.rounding import SHIFTS, Requant
-from bittrue.golden.tflite.views import INDICES, MAX_RANK, Operator, enum_name, vector
+from bittrue.golden.tflite.views import INDICES, Operator, enum_name, type_name
 
 
 def max_pool_2d(operator: Operator) -> Layer:
@@ -28,9 +28,12 @@ def average_pool_2d(operator: Operator) -> Layer:
 
 def mean(operator: Operator) -> Layer:
     x, y = operator.codes()
-    axes = vector(operator.parameter(1, "axes", "int32").constant().ravel(), MAX_RANK)
+    axes = operator.parameter(1, "axes", "int32").listed()
     ratio = Requant.from_scale(x.grid.scale / y.grid.scale)
-    count = Mean(x.shape, axes, ratio).count
+    unscaled, options = Mean(x.shape, axes, ratio), operator.options(tflite.ReducerOptions)
+    if not (options and options.KeepDims()):
+        operator.computed_shape = _without(x.shape, unscaled.axes)
+    count = unscaled.count
     multiplier, shift = ratio.multiplier.item(), ratio.shift.item()
     places = min(count.bit_length() - 1, SHIFTS[1] - shift)
     requant = Requant((multiplier << places) // count, shift + places)
@@ -38,14 +41,27 @@ def mean(operator: Operator) -> Layer:
 
 
 def arg_max(operator: Operator) -> Layer:
-    x, axis = operator.operand(), operator.parameter(1, "axis", *INDICES).constant()
-    if axis.size != 1:
-        raise InputError(f"{axis.size} axes")
-    return ArgMax(x.shape, axis.item(), operator.output(*INDICES).type)
+    x, axis = operator.operand(), operator.parameter(1, "axis", *INDICES)
+    y, options = operator.output(*INDICES), operator.options(tflite.ArgMaxOptions)
+    if len(axes := axis.listed()) != 1:
+        raise InputError(f"{len(axes)} axes")
+    if "int64" in (axis.type, y.type):
+        operator.beyond_micro("ARG_MAX with an int64 axis or output")
+    if operator.match == "litert" and options and type_name(options.OutputType()) != y.type:
+        raise InputError(f"output_type {type_name(options.OutputType())}, but an {y.type} output")
+    layer = ArgMax(x.shape, axes[0], y.type)
+    operator.computed_shape = _without(x.shape, (layer.axis,))
+    return layer
+
+
+def _without(shape: tuple[int, ...], axes: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(size for axis, size in enumerate(shape) if axis not in axes)
 
 
 def _pool(operator: Operator, kind: type[Pool]) -> Pool:
-    x, _ = operator.codes()
+    x, y = operator.codes()
+    if abs(x.grid.scale - y.grid.scale) > 1e-6 or x.grid.zero_point != y.grid.zero_point:
+        operator.beyond_micro(f"{operator.name} onto another scale or zero point")
     options = operator.required_options(tflite.Pool2DOptions)
     return kind(
         x.shape,

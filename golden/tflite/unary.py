@@ -87,6 +87,8 @@ def soft_max(operator: Operator) -> Layer:
     x, y = operator.codes()
     if y.grid.zero_point != -128 or not math.isclose(y.grid.scale, 1 / 256, rel_tol=1e-3):
         raise InputError("an output that does not span 0 to 1 with a scale of 1/256")
+    if y.grid.scale != 1 / 256:
+        operator.beyond_micro("SOFTMAX with an output scale that is not exactly 1/256")
     beta = operator.required_options(tflite.SoftmaxOptions).Beta()
     if x.shape[-1] >= 512:
         operator.add_caveat(

@@ -1,6 +1,7 @@
 """Typed views of the operators and tensors in a TFLite flatbuffer."""
 
 import math
+import struct
 from functools import cache, cached_property
 from typing import Any, NamedTuple
 
@@ -16,6 +17,9 @@ from bittrue.golden.layers import checked_shape
 CODES = ("int8", "uint8")
 INDICES = ("int32", "int64")
 MAX_RANK = 8
+# The schema has grown since the `tflite` package was generated from it.
+NEWER_TYPES = {18: "bfloat16", 19: "int2", 20: "uint4", 21: "float8_e4m3fn", 22: "float8_e5m2"}
+BUILTIN_CODE, QUANT_SPEC, EXTERNAL_BUFFER = 3, 5, 10  # the fields' places in their tables
 
 
 def vector(values: Any, limit: int) -> tuple[int, ...]:
@@ -25,9 +29,23 @@ def vector(values: Any, limit: int) -> tuple[int, ...]:
     return tuple(values.tolist()) if isinstance(values, np.ndarray) else ()
 
 
+def _int_field(table: Any, place: int) -> int:
+    offset = table._tab.Offset(4 + 2 * place)
+    return struct.unpack_from("<i", table._tab.Bytes, table._tab.Pos + offset)[0] if offset else 0
+
+
+def vector_length(table: Any, place: int) -> int:
+    offset = table._tab.Offset(4 + 2 * place)
+    return table._tab.VectorLen(offset) if offset else 0
+
+
 @cache
 def enum_name(enum: type, value: int) -> str:
     return next((name for name, known in vars(enum).items() if known == value), str(value))
+
+
+def type_name(code: int) -> str:
+    return NEWER_TYPES.get(code) or enum_name(tflite.TensorType, code).lower()
 
 
 class Grid(NamedTuple):
@@ -43,7 +61,7 @@ class Tensor:
             raise InputError(f"it has no {role}")
         self.index, self.role = index, role
         self._model, self._table = model, subgraph.Tensors(index)
-        self.type = enum_name(tflite.TensorType, self._table.Type()).lower()
+        self.type = type_name(self._table.Type())
         self.offset = 128 if self.type == "uint8" else 0
         self.stored = Stored(
             index, vector(self._table.ShapeAsNumpy(), MAX_RANK), unsigned=self.type == "uint8"
@@ -64,12 +82,16 @@ class Tensor:
     def of_type(self, *types: str) -> "Tensor":
         if self.type not in types:
             raise InputError(f"{self.type} {self.role}, where {' or '.join(types)} is supported")
+        if self._table.IsVariable():
+            raise InputError(f"variable {self.role}")
+        if self._table.Sparsity() is not None:
+            raise InputError(f"sparse {self.role}")
+        if _int_field(self._table, EXTERNAL_BUFFER):
+            raise InputError(f"{self.role} in an external buffer")
         return self
 
     def constant(self) -> NDArray[Any]:
         """The values, with 8-bit and 4-bit codes as int8."""
-        if self._table.Sparsity() is not None:
-            raise InputError(f"sparse {self.role}")
         if not self.is_constant:
             raise InputError(f"{self.role} not stored in the model")
         data, count = self._bytes, math.prod(self.shape)
@@ -82,11 +104,15 @@ class Tensor:
             values = (data ^ 0x80).view(np.int8) if self.offset else data.view(self.type)
         return np.reshape(values, self.shape)
 
+    def listed(self) -> tuple[int, ...]:
+        """A short constant, such as some axes."""
+        return vector(self.constant().ravel(), MAX_RANK)
+
     def per_channel(self, axis: int | None) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
         """The scales and int8 zero points: one of each, or one for each position along `axis`."""
         table = self._table.Quantization()
         if table is not None and table.DetailsType():
-            raise InputError(f"{self.role} with custom or blockwise quantization")
+            raise InputError(f"{self.role} with custom, blockwise or multi-axis quantization")
         if table is None or not table.ScaleLength():
             raise InputError(f"{self.role} without a scale")
         count, found = table.ScaleLength(), table.QuantizedDimension()
@@ -100,6 +126,12 @@ class Tensor:
         )
         stored = scales.as_stored(f"the scale of the {self.role}", table.ScaleAsNumpy())
         return stored, zero_points - self.offset
+
+    @property
+    def first_scale(self) -> float:
+        """Unchecked, and 0 if there is none, as in the runtimes."""
+        table = self._table.Quantization()
+        return table.Scale(0) if table is not None and table.ScaleLength() else 0
 
     @cached_property
     def grid(self) -> Grid:
@@ -125,13 +157,16 @@ class Operator:
         if self._table.OpcodeIndex() >= model.OperatorCodesLength():
             raise IndexError
         code = model.OperatorCodes(self._table.OpcodeIndex())
-        self.name = enum_name(tflite.BuiltinOperator, code.BuiltinCode())
+        # Either field may be left out. The package's BuiltinCode() trusts the old one below 127.
+        number = max(code.DeprecatedBuiltinCode(), _int_field(code, BUILTIN_CODE))
+        self.name = enum_name(tflite.BuiltinOperator, number)
         if self.name == "CUSTOM":
             self.name += f" {(code.CustomCode() or b'')[:80].decode(errors='replace')!r}"
         self.inputs = vector(self._table.InputsAsNumpy(), limits.MAX_OPERANDS)
         self.operands: list[Tensor] = []
         self.constants: list[Tensor] = []
         self.caveat: str | None = None
+        self.computed_shape: tuple[int, ...] | None = None  # LiteRT's, if the layer's may differ
 
     def has_input(self, position: int) -> bool:
         """-1 marks an optional input that is left out."""
@@ -167,6 +202,10 @@ class Operator:
         options.Init(table.Bytes, table.Pos)
         return options
 
+    def listed_option(self, kind: type, name: str) -> tuple[int, ...]:
+        options = self.options(kind)
+        return vector(getattr(options, f"{name}AsNumpy")(), MAX_RANK) if options else ()
+
     def required_options(self, kind: type) -> Any:
         if (options := self.options(kind)) is None:
             raise InputError(f"it has no {kind.__name__}")
@@ -185,6 +224,9 @@ class Operator:
         if self.match == "tflite-micro":
             self.match = "litert"
             self.add_caveat(f"tflite-micro cannot run {what}, so this follows LiteRT's reference")
+
+    def beyond_runtime(self, what: str, rule: str) -> None:
+        self.add_caveat(f"{self.match} cannot run {what}; here {rule}")
 
     def add_caveat(self, text: str) -> None:
         self.caveat = f"{self.caveat}; {text}" if self.caveat else text

@@ -9,12 +9,16 @@ from numpy.typing import NDArray
 from bittrue.errors import InputError
 from bittrue.golden import scales
 from bittrue.golden.layers import Conv2d, Layer, Linear, checked_shape
-from bittrue.golden.tflite.views import Operator, Tensor, enum_name
+from bittrue.golden.tflite.views import QUANT_SPEC, Operator, Tensor, enum_name, vector_length
+
+BIAS_TOLERANCE = 0.02  # of its scale, as a share of the output's
 
 
 def conv_2d(operator: Operator) -> Layer:
     weights = _weights(operator, ("outputs", "rows", "columns", "inputs"))
     options = operator.required_options(tflite.Conv2DOptions)
+    if operator.match == "litert" and not operator.has_input(2):
+        operator.beyond_runtime("CONV_2D without a bias", "the bias is 0")
     return _convolution(operator, options, weights, weights.constant(), channel_axis=0)
 
 
@@ -34,6 +38,8 @@ def fully_connected(operator: Operator) -> Layer:
     options = operator.options(tflite.FullyConnectedOptions)
     if options and options.WeightsFormat() != tflite.FullyConnectedOptionsWeightsFormat.DEFAULT:
         raise InputError("shuffled weights")
+    if options and vector_length(options, QUANT_SPEC):
+        raise InputError("a quant_spec")
     weight_scales, zero_points = weights.per_channel(axis=0)
     if len(weight_scales) > 1 and zero_points.any():
         raise InputError("per-channel weight zero points, which the runtimes ignore")
@@ -43,6 +49,8 @@ def fully_connected(operator: Operator) -> Layer:
     rows, rest = divmod(math.prod(operator.operands[0].shape), inputs)
     if rest:
         raise InputError(f"an input of shape {operator.operands[0].shape} for rows of {inputs}")
+    if options and options.KeepNumDims():
+        operator.computed_shape = (*operator.operands[0].shape[:-1], weights.shape[0])
     rule = "float64" if operator.match == "litert" else "q0.31"
     return Linear(
         (rows, inputs), weights.constant(), **_quantization(operator, options, weights, 0, rule)
@@ -79,8 +87,14 @@ def _quantization(
     x, y = operator.operands[0].grid, operator.output().grid
     weight_scales, zero_points = weights.per_channel(None if weights.offset else channel_axis)
     bias = None
-    if operator.has_input(2):  # its own scales go unread: old converters gave them a stray axis
-        bias = operator.parameter(2, "bias", "int32").constant().ravel()
+    if operator.has_input(2):
+        stored = operator.parameter(2, "bias", "int32")
+        # The other kernels never read a bias's scales, to which old converters gave a stray axis.
+        is_read = len(weight_scales) == 1 and (weights.offset or len(weights.shape) == 2)
+        product = x.scale * weight_scales[0]
+        if is_read and abs(stored.first_scale - product) > BIAS_TOLERANCE * y.scale:
+            operator.beyond_runtime("a bias on another scale than its sums", "it is added as it is")
+        bias = stored.constant().ravel()
         if bias.size != (channels := weights.shape[channel_axis]):
             raise InputError(f"{bias.size} biases for {channels} output channels")
     return {

@@ -7,11 +7,10 @@ import pytest
 from hypothesis import given, settings
 
 from bittrue.errors import ToolError
-from bittrue.golden.reference import evaluate_graph
-from bittrue.golden.tflite import MATCHES, read_model
+from bittrue.golden.tflite import MATCHES
 from bittrue.golden.tflite.model import READERS
 from bittrue.runtimes import tflite as runtime
-from support.tflite_models import Maker, build, models, operators, packed
+from support.tflite_models import Maker, assert_agrees, build, models, operators, packed
 from support.tflite_writer import Op, Tensor
 
 pytest.importorskip("ai_edge_litert")
@@ -26,19 +25,6 @@ def path(tmp_path_factory):
     return tmp_path_factory.mktemp("tflite") / "model.tflite"
 
 
-def check(path, model, match, runs_on=None):
-    path.write_bytes(model.content)
-    graph = read_model(path, match=match)
-    inputs = {n: graph.stored[n].inward(x[None], graph.shapes[n]) for n, x in model.inputs.items()}
-    golden = evaluate_graph(graph, inputs)
-    real = runtime.run(path, runs_on or match, model.inputs).tensors
-    assert set(real) == set(graph.stored)
-    for n, stored in graph.stored.items():
-        ours = stored.outward(golden[n])[0]
-        np.testing.assert_array_equal(ours, real[n], f"{model}, tensor {n}", strict=True)
-    return graph
-
-
 def each(names=READERS):
     return [(*target, name) for target in TARGETS for name in operators(target[0]) if name in names]
 
@@ -50,7 +36,7 @@ def test_the_strategy_knows_every_operator():
 @pytest.mark.parametrize(("match", "dtype", "name"), each())
 def test_each_operator_alone(path, match, dtype, name):
     for seed in range(25):
-        check(path, build(match, [name], seed, dtype, float_input=seed % 8 == 0), match)
+        assert_agrees(path, build(match, [name], seed, dtype, float_input=seed % 8 == 0), match)
 
 
 @pytest.mark.parametrize("match", MATCHES)
@@ -58,7 +44,7 @@ def test_random_models(path, match):
     @settings(max_examples=150)
     @given(models(match))
     def holds(model):
-        check(path, model, match)
+        assert_agrees(path, model, match)
 
     holds()
 
@@ -67,21 +53,21 @@ def test_random_models(path, match):
 def test_all_256_codes(path, match, dtype, name):
     maker, codes = Maker(0, match, dtype), np.arange(256).astype(dtype)
     ops = [maker.make(name, replace(maker.tensor(256), content=codes)) for _ in range(100)]
-    check(path, packed(ops), match)
+    assert_agrees(path, packed(ops), match)
 
 
 @pytest.mark.parametrize(("match", "dtype", "name"), each(["ADD", "SUB", "MUL"]))
 def test_all_65536_pairs(path, match, dtype, name):
     maker, grids = Maker(0, match, dtype), np.indices((256, 256)).astype(dtype)
     pairs = [[replace(maker.tensor(1), content=grid) for grid in grids] for _ in range(40)]
-    check(path, packed([maker.binary(name, *pair) for pair in pairs]), match)
+    assert_agrees(path, packed([maker.binary(name, *pair) for pair in pairs]), match)
 
 
 @pytest.mark.parametrize(("match", "dtype", "name"), each(["LOGISTIC", "TANH", "SOFTMAX"]))
 def test_scales_from_tiny_to_huge(path, match, dtype, name):
     maker = Maker(0, match, dtype)
     inputs = [maker.tensor((8, 100), scale) for scale in np.geomspace(1e-6, 15, 60)]
-    check(path, packed([maker.make(name, x) for x in inputs]), match)
+    assert_agrees(path, packed([maker.make(name, x) for x in inputs]), match)
 
 
 @pytest.mark.parametrize(
@@ -89,7 +75,7 @@ def test_scales_from_tiny_to_huge(path, match, dtype, name):
 )
 def test_what_micro_cannot_run_follows_litert_and_says_so(path, capfd, name, dtype):
     model = build("litert", [name], 1, dtype)
-    graph = check(path, model, "tflite-micro", runs_on="litert")
+    graph = assert_agrees(path, model, "tflite-micro", runs_on="litert")
     assert f"tflite-micro cannot run {name}" in graph.nodes[-1].caveat
     with pytest.raises(ToolError, match=r"tflite-micro \S+ cannot run"):
         runtime.run(path, "tflite-micro", model.inputs)
@@ -104,7 +90,7 @@ def test_a_crash_is_an_error_and_the_next_run_works(path, capfd):
     with pytest.raises(ToolError, match="it crashed"):
         runtime.run(path, "litert", model.inputs)
     assert capfd.readouterr() == ("", "")
-    check(path, build("litert", ["ADD"], 0), "litert")
+    assert_agrees(path, build("litert", ["ADD"], 0), "litert")
 
 
 def test_a_missing_runtime_gives_its_install_command(path, monkeypatch):

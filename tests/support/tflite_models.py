@@ -6,6 +6,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from hypothesis import strategies as st
 
+from bittrue.golden.reference import evaluate_graph
+from bittrue.golden.tflite import read_model
+from bittrue.runtimes import tflite as runtime
 from support.tflite_writer import Op, Tensor, constant, inputs_of, model, tensors_of
 
 NAMES = [b"", b"", b"module", b"a/b;c", b'"); $finish; //', b"x\ny", "größe".encode(), b"\xff*/"]
@@ -246,3 +249,16 @@ def models(match, names=None, max_operators=6):
         st.sampled_from([np.int8, np.uint8] if match == "litert" else [np.int8]),
         st.booleans(),
     )
+
+
+def assert_agrees(path, model, match, runs_on=None):
+    path.write_bytes(model.content)
+    graph = read_model(path, match=match)
+    inputs = {n: graph.stored[n].inward(x[None], graph.shapes[n]) for n, x in model.inputs.items()}
+    golden = evaluate_graph(graph, inputs)
+    real = runtime.run(path, runs_on or match, model.inputs).tensors
+    assert set(real) == set(graph.stored)
+    for n, stored in graph.stored.items():
+        ours = stored.outward(golden[n])[0]
+        np.testing.assert_array_equal(ours, real[n], f"{model}, tensor {n}", strict=True)
+    return graph

@@ -1,6 +1,7 @@
 """Writes .tflite files, with the builders of the published schema."""
 
 from dataclasses import dataclass, field
+from functools import partial
 
 import flatbuffers
 import numpy as np
@@ -17,6 +18,7 @@ class Tensor:
     int4: bool = False
     name: bytes = b""
     dynamic: bool = False  # its batch
+    fields: dict = field(default_factory=dict)  # further ones of its table
 
     @property
     def shape(self):
@@ -52,21 +54,32 @@ def inputs_of(ops):
     return [x for x in tensors_of(ops) if not x.constant and x not in written]
 
 
-def model(*ops, unused=(), passed=()):
+def model(*ops, unused=(), passed=(), version=3, metadata=(), code_fields=("old", "new")):
     """What no operator writes is an input, and what none reads is an output.
 
     `unused` are more inputs, and `passed` are inputs that are outputs too.
+    In any table, a numbered field is a slot that the `tflite` package does not know.
     """
     builder = flatbuffers.Builder()
 
-    def table(name, **fields):
+    def table(name, extra=None, **fields):
+        fields |= extra or {}
         for key, value in fields.items():
             if isinstance(value, np.ndarray):
                 fields[key] = builder.CreateNumpyVector(value)
-        getattr(tflite, f"{name}Start")(builder)
+            elif isinstance(value, bytes):
+                fields[key] = partial(
+                    builder.PrependUOffsetTRelativeSlot, key, builder.CreateString(value), 0
+                )
+        builder.StartObject(16)
         for key, value in fields.items():
-            getattr(tflite, f"{name}Add{key}")(builder, value)
-        return getattr(tflite, f"{name}End")(builder)
+            if callable(value):
+                value()
+            elif isinstance(key, int):
+                builder.PrependInt32Slot(key, value, 0)
+            else:
+                getattr(tflite, f"{name}Add{key}")(builder, value)
+        return builder.EndObject()
 
     def tables(offsets):
         builder.StartVector(4, len(offsets), 4)
@@ -82,7 +95,9 @@ def model(*ops, unused=(), passed=()):
     names, codes = list(dict.fromkeys(op.name for op in ops)), []
     for name in names:
         code = getattr(tflite.BuiltinOperator, name)
-        codes.append(table("OperatorCode", DeprecatedBuiltinCode=min(code, 127), BuiltinCode=code))
+        old = min(code, 127) if "old" in code_fields else 0
+        new = code if "new" in code_fields else 0
+        codes.append(table("OperatorCode", DeprecatedBuiltinCode=old, BuiltinCode=new))
     buffers, tensors, operators = [table("Buffer")], [], []
     for tensor in numbers:
         if tensor.constant:
@@ -98,6 +113,7 @@ def model(*ops, unused=(), passed=()):
         tensors.append(
             table(
                 "Tensor",
+                tensor.fields,
                 Name=builder.CreateString(tensor.name),
                 Shape=np.int32(tensor.shape),
                 **({"ShapeSignature": np.int32([-1, *tensor.shape[1:]])} if tensor.dynamic else {}),
@@ -110,7 +126,7 @@ def model(*ops, unused=(), passed=()):
         fields = {"Inputs": indices(op.inputs), "Outputs": indices([op.output])}
         if op.options_name:
             fields["BuiltinOptionsType"] = getattr(tflite.BuiltinOptions, op.options_name)
-            fields["BuiltinOptions"] = table(op.options_name, **op.options)
+            fields["BuiltinOptions"] = table(op.options_name, op.options)
         operators.append(table("Operator", OpcodeIndex=names.index(op.name), **fields))
     read = {x for op in ops for x in op.inputs}
     subgraph = table(
@@ -120,9 +136,11 @@ def model(*ops, unused=(), passed=()):
         Outputs=indices([*(op.output for op in ops if op.output not in read), *passed]),
         Operators=tables(operators),
     )
+    notes = [table("Metadata", Name=builder.CreateString(name)) for name in metadata]
     root = table(
         "Model",
-        Version=3,
+        Version=version,
+        **({"Metadata": tables(notes)} if notes else {}),
         OperatorCodes=tables(codes),
         Subgraphs=tables([subgraph]),
         Buffers=tables(buffers),
