@@ -3,6 +3,7 @@
 import operator
 import re
 from collections.abc import Callable
+from fractions import Fraction
 from functools import reduce
 
 from bittrue.isa.rdna.line import NAME, NUMBER, Line, integer
@@ -18,7 +19,7 @@ _BINARY: dict[str, tuple[int, Callable[[int, int], int]]] = {
     "<=": (3, lambda a, b: -(a <= b)),
     ">=": (3, lambda a, b: -(a >= b)),
     "<<": (6, lambda a, n: a << (n & 63)),
-    ">>": (6, lambda a, n: a >> (n & 63)),
+    ">>": (6, lambda a, n: a % 2**64 >> (n & 63)),
     "<": (3, lambda a, b: -(a < b)),
     ">": (3, lambda a, b: -(a > b)),
     "+": (4, operator.add),
@@ -27,7 +28,7 @@ _BINARY: dict[str, tuple[int, Callable[[int, int], int]]] = {
     "&": (5, operator.and_),
     "^": (5, operator.xor),
     "*": (6, operator.mul),
-    "/": (6, operator.floordiv),
+    "/": (6, lambda a, b: int(Fraction(a, b))),
 }
 _OPERATOR = re.compile("|".join(map(re.escape, _BINARY)))
 _UNARY: dict[str, Callable[[int], int]] = {

@@ -136,6 +136,12 @@ def test_descriptors_may_hold_expressions_of_later_symbols():
         parse(text + ".set n, n")
 
 
+@pytest.mark.parametrize(("expression", "value"), [("-7/2", -3), ("-8>>60", 15)])
+def test_expressions_divide_and_shift_as_llvm_mc_does(expression, value):
+    text = re.sub(r"(next_free_vgpr) \d+", rf"\1 {expression}", CONV.read_text())
+    assert parse(text).kernels["conv_int8"].descriptor["next_free_vgpr"] == value
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
