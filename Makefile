@@ -47,13 +47,16 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/base: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing into .venv"
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
 	@touch $@
 
 .venv/synth: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing into .venv"
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[synth]'
 	@touch .venv/base $@
 
 .venv/dev: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing into .venv"
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	@touch .venv/base .venv/synth $@

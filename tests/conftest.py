@@ -6,6 +6,8 @@ from hypothesis import HealthCheck, settings
 
 from bittrue.fuzzing.repeatable import independent_draws
 
+os.environ["BITTRUE_PROGRESS"] = "0"  # or what a command prints would depend on the machine's speed
+
 settings.register_profile(
     "seeded",
     derandomize=True,
