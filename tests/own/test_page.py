@@ -1,7 +1,5 @@
-"""docs/own-design.md, followed step by step."""
+"""The examples of docs/own-design.md, on the design that the tutorial fixes."""
 
-import re
-import shlex
 import shutil
 from pathlib import Path
 
@@ -9,34 +7,22 @@ import numpy as np
 import pytest
 
 import bittrue
-from bittrue.cli import main
 from bittrue.tb.tools import find_verilator
 from bittrue.testing import Bench, Scoreboard, write_images
+from support.pages import apply_diff, blocks
 
-PAGE = (Path(__file__).parents[2] / "docs" / "own-design.md").read_text()
 
-
-def blocks(language):
-    return re.findall(rf"```{language}\n(.*?)```", PAGE, re.DOTALL)
+def snippet(word):
+    return next(text for _, text in blocks("docs/own-design.md") if word in text)
 
 
 def fix():
-    old, new = (line[1:] for line in blocks("diff")[0].splitlines())
-    Path("my_conv.sv").write_text(Path("my_conv.sv").read_text().replace(old, new))
+    apply_diff(dict(blocks("docs/tutorials/verification.md"))["diff"], ".")
 
 
 @pytest.fixture(autouse=True)
 def example(examples, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(examples / "own_rtl", tmp_path / "own_rtl"))
-
-
-def test_the_commands_fail_as_shown_and_pass_after_the_fix(capsys):
-    commands = [shlex.split(block.splitlines()[-1])[1:] for block in blocks("sh")]
-    for command, shown in zip(commands, blocks("text"), strict=True):
-        assert main(command) == 1
-        assert shown in capsys.readouterr().out
-    fix()
-    assert [main(command) for command in commands] == [0, 0]
 
 
 def test_the_users_file_goes_before_an_offered_image():
@@ -62,7 +48,7 @@ def test_the_bench_and_the_scoreboard_can_fail():
 def test_the_pytest_examples_pass(name):
     fix()
     scope = {}
-    exec(next(block for block in blocks("python") if name in block), scope)
+    exec(snippet(name), scope)
     scope[name]()
 
 
@@ -77,7 +63,7 @@ def test_the_cocotb_example_passes_under_cocotbs_own_runner(monkeypatch):
     # A Verilator from conda-forge names compilers that were not fetched with it.
     monkeypatch.setenv("MAKEFLAGS", "CXX=c++ LINK=c++ AR=ar OPT_FAST=-O0 OPT_GLOBAL=-O0")
     monkeypatch.syspath_prepend(Path.cwd())
-    Path("my_test.py").write_text(next(block for block in blocks("python") if "cocotb" in block))
+    Path("my_test.py").write_text(snippet("cocotb"))
     write_images("layer.toml", ".")
     runner = get_runner("verilator")
     runner.build(sources=["my_conv.sv"], hdl_toplevel="my_conv", build_args=["-Wno-fatal"])
