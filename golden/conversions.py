@@ -11,7 +11,6 @@ from bittrue.golden.layers import Layer, checked_shape
 
 class Conversion(Layer):
     def __init__(self, shape: Sequence[int], scale: float, zero_point: int) -> None:
-        self.name = self.kind
         self.input_shape = self.output_shape = checked_shape("the input's shape", shape)
         self.scale = np.float32(scales.as_stored("the scale", scale))
         self.zero_point = validate.code("the zero point", zero_point)
@@ -44,6 +43,5 @@ class HostSoftmax(Layer):
     input_dtype = output_dtype = np.dtype(np.float32)
 
     def __init__(self, shape: Sequence[int], axes: Sequence[int]) -> None:
-        self.name = self.kind
         self.input_shape = self.output_shape = checked_shape("the input's shape", shape)
         self.axes = tuple(axes)

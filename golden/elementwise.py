@@ -18,7 +18,7 @@ class Lookup(Layer):
     """Any unary operator: y = table[x + 128]. `kind` names the operator in reports."""
 
     def __init__(self, shape: Sequence[int], table: ArrayLike, kind: str = "lookup") -> None:
-        self.kind = self.name = kind
+        self.kind = kind
         self.input_shape = self.output_shape = checked_shape("the input's shape", shape)
         self.table: NDArray[np.int8] = checked_table(table, (256,), np.int8)
 
@@ -27,7 +27,6 @@ class Binary(Layer):
     """Two operands, which broadcast as in numpy."""
 
     def __init__(self, shapes: Sequence[Sequence[int]]) -> None:
-        self.name = self.kind
         first, second = (checked_shape("an operand's shape", shape) for shape in shapes)
         try:
             output = np.broadcast_shapes(first, second)

@@ -26,7 +26,6 @@ class FloatSoftmax(Layer):
     def __init__(
         self, shape: Sequence[int], input_scale: float, output_scale: float, output_zero_point: int
     ) -> None:
-        self.name = self.kind
         self.input_shape = self.output_shape = checked_shape("the input's shape", shape)
         self.output_zero_point = validate.code("output_zero_point", output_zero_point)
         stored = float(scales.as_stored("output_scale", output_scale))

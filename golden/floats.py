@@ -1,6 +1,5 @@
 """Layers that compute in floating point. Their arithmetic is in float_reference.py."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,15 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 from bittrue import schema
 from bittrue.errors import InputError
 from bittrue.golden.elementwise import Binary
-from bittrue.golden.layers import (
-    CONV_WEIGHT_AXES,
-    Layer,
-    checked_groups,
-    checked_macs,
-    checked_shape,
-    linear_output_shape,
-)
-from bittrue.golden.window import Padding, Pair, Window
+from bittrue.golden.layers import Convolution, Dense, Layer, Products, checked_shape
+from bittrue.golden.window import Padding, Pair
 
 FLOAT32 = np.dtype(np.float32)
 HALVES = ("float16", "bfloat16")
@@ -31,27 +23,21 @@ class FloatLayer(Layer):
     output_dtype: np.dtype[Any] = FLOAT32
 
 
-class FloatWeighted(FloatLayer):
+class FloatWeighted(FloatLayer, Products):
     """y = bias + sum(x * w). `bias` is float32, one for each output channel, and +0 if absent."""
 
-    def __init__(
-        self, weights: ArrayLike, axes: Sequence[str], bias: ArrayLike | None, name: str | None
-    ) -> None:
-        self.name = self.kind if name is None else name
-        self.weights = _rounded("weights", weights, self.input_dtype)
-        channels = checked_shape("the weights' shape", self.weights.shape, axes)[0]
+    def __init__(self, weights: ArrayLike, bias: ArrayLike | None, name: str | None) -> None:
+        self.given_name = name
+        self._set_weights(_rounded("weights", weights, self.input_dtype))
+        channels = len(self.weights)
         self.has_bias = bias is not None
         given = _rounded("bias", 0 if bias is None else bias, FLOAT32)
         if given.ndim > 1 or given.size not in (1, channels):
             raise InputError(f"bias must have 1 or {channels} values, not shape {given.shape}")
         self.bias: NDArray[np.float32] = np.broadcast_to(given, channels)
 
-    @property
-    def macs(self) -> int:
-        return math.prod(self.output_shape) * math.prod(self.weights.shape[1:])
 
-
-class FloatConv2d(FloatWeighted):
+class FloatConv2d(FloatWeighted, Convolution):
     """A float32 convolution of NHWC activations with OHWI weights."""
 
     kind = "float32 conv2d"
@@ -68,23 +54,14 @@ class FloatConv2d(FloatWeighted):
         groups: int = 1,
         name: str | None = None,
     ) -> None:
-        super().__init__(weights, CONV_WEIGHT_AXES, bias, name)
-        self.input_shape = checked_shape(
-            "input_shape", input_shape, ("batch", "height", "width", "channels")
-        )
-        batch, height, width, channels = self.input_shape
-        outputs, rows, columns, _ = self.weights.shape
-        self.groups = checked_groups(groups, channels, self.weights.shape)
-        self.window = Window.over((height, width), (rows, columns), stride, dilation, padding)
-        output = (batch, *self.window.output, outputs)
-        self.output_shape = checked_shape("the output's shape", output)
-        checked_macs(self.macs)
+        super().__init__(weights, bias, name)
+        self._set_shapes(input_shape, stride, dilation, padding, groups)
 
     def as_conv(self) -> "FloatConv2d":
         return self
 
 
-class _Dense(FloatWeighted):
+class _FloatDense(FloatWeighted, Dense):
     def __init__(
         self,
         input_shape: Sequence[int],
@@ -93,29 +70,22 @@ class _Dense(FloatWeighted):
         bias: ArrayLike | None = None,
         name: str | None = None,
     ) -> None:
-        super().__init__(weights, ("outputs", "inputs"), bias, name)
-        self.input_shape = checked_shape("input_shape", input_shape)
-        self.output_shape = linear_output_shape(self.input_shape, self.weights.shape)
-        checked_macs(self.macs)
+        super().__init__(weights, bias, name)
+        self._set_shapes(input_shape)
 
 
-class FloatLinear(_Dense):
+class FloatLinear(_FloatDense):
     """A float32 fully connected layer over the last axis, with weights as [outputs][inputs]."""
 
     kind = "float32 linear"
 
     def as_conv(self) -> FloatConv2d:
         """The 1x1 convolution that reads and writes the same bytes."""
-        outputs, inputs = self.weights.shape
-        return FloatConv2d(
-            (1, 1, math.prod(self.input_shape[:-1]), inputs),
-            self.weights.reshape(outputs, 1, 1, inputs),
-            bias=self.bias if self.has_bias else None,
-            name=self.name,
-        )
+        bias = self.bias if self.has_bias else None
+        return FloatConv2d(*self._as_pointwise(), bias=bias, name=self.name)
 
 
-class HalfLinear(_Dense):
+class HalfLinear(_FloatDense):
     """A fully connected layer in float16 or bfloat16, whose bias and sums are float32.
 
     Tensor cores do not say how they add, so this layer alone is held to a tolerance.
@@ -163,7 +133,7 @@ class FloatMul(_FloatBinary):
 class FloatRelu(FloatElementwise):
     """x where x > 0, and otherwise +0, for a NaN too."""
 
-    kind = name = "float32 relu"
+    kind = "float32 relu"
 
     def __init__(self, shape: Sequence[int]) -> None:
         self.input_shape = self.output_shape = checked_shape("the input's shape", shape)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -15,20 +15,25 @@ from bittrue.golden.window import Padding, Pair, Window
 MAX_ELEMENTS = 2**26  # of any one tensor
 MAX_MACS = 2**36
 WEIGHT_BITS = (8, 4, 2)
-CONV_WEIGHT_AXES = ("outputs", "rows", "columns", "inputs per group")
+IMAGE_AXES = ("batch", "height", "width", "channels")
 
 
 class Layer:
     """An operation on tensors, int8 unless it says otherwise. Shapes include the batch axis."""
 
     kind: str
-    name: str  # the user's own text: never paste it into generated code
+    given_name: str | None = None
     input_shape: tuple[int, ...]
     other_shapes: tuple[tuple[int, ...], ...] = ()  # of the operands after the first
     output_shape: tuple[int, ...]
     input_dtype: np.dtype[Any] = np.dtype(np.int8)
     output_dtype: np.dtype[Any] = np.dtype(np.int8)
     requant: Requant | None = None
+
+    @property
+    def name(self) -> str:
+        """The user's own text: never paste it into generated code."""
+        return self.kind if self.given_name is None else self.given_name
 
     @property
     def input_shapes(self) -> tuple[tuple[int, ...], ...]:
@@ -40,34 +45,106 @@ class Layer:
         return 0
 
 
-class WeightedLayer(Layer):
+class Products(Layer):
+    """Each output sums inputs times one row of `weights`. These are its shapes, in any type."""
+
+    weight_axes: tuple[str, ...]
+    weights: NDArray[Any]
+
+    @property
+    def macs(self) -> int:
+        return math.prod(self.output_shape) * math.prod(self.weights.shape[1:])
+
+    def _set_weights(self, weights: NDArray[Any]) -> None:
+        checked_shape("the weights' shape", weights.shape, self.weight_axes)
+        self.weights = weights
+
+    def _set_output_shape(self, *shape: int) -> None:
+        self.output_shape = checked_shape("the output's shape", shape)
+        checked_macs(self.macs)
+
+
+class Convolution(Products):
+    weight_axes = ("outputs", "rows", "columns", "inputs per group")
+
+    def _set_shapes(
+        self, shape: Sequence[int], stride: Pair, dilation: Pair, padding: Padding, groups: int
+    ) -> None:
+        self.input_shape = checked_shape("input_shape", shape, IMAGE_AXES)
+        batch, height, width, channels = self.input_shape
+        outputs, rows, columns, group_inputs = self.weights.shape
+        self.groups = groups = validate.integer("groups", groups, (1, MAX_ELEMENTS))
+        if channels % groups or outputs % groups:
+            raise InputError(
+                f"{groups} groups do not divide {channels} input and {outputs} output channels"
+            )
+        if group_inputs * groups != channels:
+            raise InputError(
+                f"the weights take {group_inputs} channels per group, "
+                f"but the input has {channels // groups}"
+            )
+        self.window = Window.over((height, width), (rows, columns), stride, dilation, padding)
+        self._set_output_shape(batch, *self.window.output, outputs)
+
+
+class Dense(Products):
+    weight_axes = ("outputs", "inputs")
+
+    def _set_shapes(self, shape: Sequence[int]) -> None:
+        self.input_shape = shape = checked_shape("input_shape", shape)
+        outputs, inputs = self.weights.shape
+        if len(shape) < 2 or shape[-1] != inputs:
+            raise InputError(f"the weights need an input_shape of (batch, {inputs}), not {shape}")
+        self._set_output_shape(*shape[:-1], outputs)
+
+    def _as_pointwise(self) -> tuple[tuple[int, ...], NDArray[Any]]:
+        """The input's shape and the weights of a 1x1 convolution on the same bytes."""
+        *rows, inputs = self.input_shape
+        return (1, 1, math.prod(rows), inputs), self.weights[:, None, None]
+
+
+class WeightedOptions(TypedDict, total=False):
+    """The keywords of every WeightedLayer, whose constructor has the defaults."""
+
+    bias: ArrayLike | None
+    input_zero_point: int
+    weight_zero_point: ArrayLike
+    output_zero_point: int
+    clamp: Sequence[int]
+    weight_bits: int
+    name: str | None
+
+
+class WeightedLayer(Products):
     """y = clamp(requant(bias + sum((x - x_zero) * (w - w_zero))) + y_zero).
 
     `bias`, `weight_zero_point` and `requant` are stored with one value per output channel.
     """
 
+    weights: NDArray[np.int8]
+
     def __init__(
         self,
         weights: ArrayLike,
-        weight_axes: Sequence[str],
         requant: Requant,
-        bias: ArrayLike | None,
-        input_zero_point: int,
-        weight_zero_point: ArrayLike,
-        output_zero_point: int,
-        clamp: Sequence[int],
-        weight_bits: int,
-        name: str | None,
+        *,
+        bias: ArrayLike | None = None,
+        input_zero_point: int = 0,
+        weight_zero_point: ArrayLike = 0,
+        output_zero_point: int = 0,
+        clamp: Sequence[int] = validate.INT8,
+        weight_bits: int = 8,
+        name: str | None = None,
     ) -> None:
         if not isinstance(requant, Requant):
             raise InputError(f"requant must be a Requant, not {type(requant).__name__}")
-        self.name = self.kind if name is None else name
+        self.given_name = name
         self.weight_bits = checked_weight_bits(weight_bits)
         codes = validate.integers(
             f"{self.weight_bits}-bit weights", weights, validate.signed_range(self.weight_bits)
         )
-        channels = checked_shape("the weights' shape", codes.shape, weight_axes)[0]
-        self.weights: NDArray[np.int8] = validate.frozen(codes, np.int8)
+        self._set_weights(validate.frozen(codes, np.int8))
+        channels = len(self.weights)
         self.has_bias = bias is not None
         self.bias = validate.repeated("bias", 0 if bias is None else bias, channels, validate.INT32)
         self.requant: Requant = requant.per_channel(channels)
@@ -78,17 +155,9 @@ class WeightedLayer(Layer):
         self.output_zero_point = validate.code("output_zero_point", output_zero_point)
         self.clamp = checked_clamp(clamp)
 
-    @property
-    def macs(self) -> int:
-        return math.prod(self.output_shape) * math.prod(self.weights.shape[1:])
 
-    def _set_output_shape(self, *shape: int) -> None:
-        self.output_shape = checked_shape("the output's shape", shape)
-        checked_macs(self.macs)
-
-
-class Conv2d(WeightedLayer):
-    """A 2-D convolution of NHWC activations with OHWI weights."""
+class Conv2d(WeightedLayer, Convolution):
+    """A 2-D convolution of NHWC activations with OHWI weights. `options` are as for Linear."""
 
     kind = "conv2d"
 
@@ -98,45 +167,25 @@ class Conv2d(WeightedLayer):
         weights: ArrayLike,
         requant: Requant,
         *,
-        bias: ArrayLike | None = None,
         stride: Pair = 1,
         dilation: Pair = 1,
         padding: Padding = "valid",
         groups: int = 1,
-        input_zero_point: int = 0,
-        weight_zero_point: ArrayLike = 0,
-        output_zero_point: int = 0,
-        clamp: Sequence[int] = validate.INT8,
-        weight_bits: int = 8,
-        name: str | None = None,
+        **options: Unpack[WeightedOptions],
     ) -> None:
-        super().__init__(
-            weights,
-            CONV_WEIGHT_AXES,
-            requant,
-            bias,
-            input_zero_point,
-            weight_zero_point,
-            output_zero_point,
-            clamp,
-            weight_bits,
-            name,
-        )
-        self.input_shape = checked_shape(
-            "input_shape", input_shape, ("batch", "height", "width", "channels")
-        )
-        batch, height, width, channels = self.input_shape
-        outputs, rows, columns, _ = self.weights.shape
-        self.groups = checked_groups(groups, channels, self.weights.shape)
-        self.window = Window.over((height, width), (rows, columns), stride, dilation, padding)
-        self._set_output_shape(batch, *self.window.output, outputs)
+        super().__init__(weights, requant, **options)
+        self._set_shapes(input_shape, stride, dilation, padding, groups)
 
     def as_conv(self) -> "Conv2d":
         return self
 
 
-class Linear(WeightedLayer):
-    """A fully connected layer over the last axis, with weights as [outputs][inputs]."""
+class Linear(WeightedLayer, Dense):
+    """A fully connected layer over the last axis, with weights as [outputs][inputs].
+
+    `options`: bias, input_zero_point, weight_zero_point, output_zero_point (each 0 by default),
+    clamp (-128, 127), weight_bits (8) and name.
+    """
 
     kind = "linear"
 
@@ -145,36 +194,15 @@ class Linear(WeightedLayer):
         input_shape: Sequence[int],
         weights: ArrayLike,
         requant: Requant,
-        *,
-        bias: ArrayLike | None = None,
-        input_zero_point: int = 0,
-        weight_zero_point: ArrayLike = 0,
-        output_zero_point: int = 0,
-        clamp: Sequence[int] = validate.INT8,
-        weight_bits: int = 8,
-        name: str | None = None,
+        **options: Unpack[WeightedOptions],
     ) -> None:
-        super().__init__(
-            weights,
-            ("outputs", "inputs"),
-            requant,
-            bias,
-            input_zero_point,
-            weight_zero_point,
-            output_zero_point,
-            clamp,
-            weight_bits,
-            name,
-        )
-        self.input_shape = checked_shape("input_shape", input_shape)
-        self._set_output_shape(*linear_output_shape(self.input_shape, self.weights.shape))
+        super().__init__(weights, requant, **options)
+        self._set_shapes(input_shape)
 
     def as_conv(self) -> Conv2d:
         """The 1x1 convolution that reads and writes the same bytes."""
-        outputs, inputs = self.weights.shape
         return Conv2d(
-            (1, 1, math.prod(self.input_shape[:-1]), inputs),
-            self.weights.reshape(outputs, 1, 1, inputs),
+            *self._as_pointwise(),
             self.requant,
             bias=self.bias if self.has_bias else None,
             input_zero_point=self.input_zero_point,
@@ -201,28 +229,6 @@ def checked_shape(what: str, shape: Sequence[int], axes: Sequence[str] = ()) -> 
 def checked_macs(macs: int) -> None:
     if macs > MAX_MACS:
         raise InputError(f"the layer needs {macs:,} MACs, over the limit of {MAX_MACS:,}")
-
-
-def checked_groups(groups: int, channels: int, weights_shape: Sequence[int]) -> int:
-    outputs, *_, group_inputs = weights_shape
-    groups = validate.integer("groups", groups, (1, MAX_ELEMENTS))
-    if channels % groups or outputs % groups:
-        raise InputError(
-            f"{groups} groups do not divide {channels} input and {outputs} output channels"
-        )
-    if group_inputs * groups != channels:
-        raise InputError(
-            f"the weights take {group_inputs} channels per group, "
-            f"but the input has {channels // groups}"
-        )
-    return groups
-
-
-def linear_output_shape(shape: tuple[int, ...], weights_shape: Sequence[int]) -> tuple[int, ...]:
-    outputs, inputs = weights_shape
-    if len(shape) < 2 or shape[-1] != inputs:
-        raise InputError(f"the weights need an input_shape of (batch, {inputs}), not {shape}")
-    return checked_shape("the output's shape", (*shape[:-1], outputs))
 
 
 def checked_weight_bits(bits: int) -> int:

@@ -18,7 +18,6 @@ class Constant(Layer):
     kind = "constant"
 
     def __init__(self, codes: ArrayLike) -> None:
-        self.name = self.kind
         values = np.atleast_1d(validate.integers("a constant", codes, validate.INT8))
         self.output_shape = checked_shape("a constant's shape", values.shape)
         self.codes: NDArray[np.int8] = validate.frozen(values, np.int8)
@@ -38,7 +37,7 @@ class Reshape(Layer):
         kind: str = "reshape",
         dtype: DTypeLike = np.int8,
     ) -> None:
-        self.kind = self.name = kind
+        self.kind = kind
         self.input_shape = checked_shape("input_shape", input_shape)
         self.output_shape = checked_shape("the output's shape", output_shape)
         self.input_dtype = self.output_dtype = np.dtype(dtype)
@@ -54,7 +53,6 @@ class Transpose(Layer):
     def __init__(
         self, input_shape: Sequence[int], axes: Sequence[int], dtype: DTypeLike = np.int8
     ) -> None:
-        self.name = self.kind
         self.input_shape = shape = checked_shape("input_shape", input_shape)
         self.axes = tuple(checked_axis(axis, shape) for axis in axes)
         if sorted(self.axes) != list(range(len(shape))):
@@ -69,7 +67,6 @@ class Pad(Layer):
     kind = "pad"
 
     def __init__(self, input_shape: Sequence[int], sizes: ArrayLike, fill: int) -> None:
-        self.name = self.kind
         self.input_shape = shape = checked_shape("input_shape", input_shape)
         sides = validate.integers("padding", sizes, (0, MAX_ELEMENTS))
         if sides.shape != (len(shape), 2):
@@ -90,7 +87,6 @@ class Concat(Layer):
         axis: int,
         tables: Sequence[ArrayLike | None] | None = None,
     ) -> None:
-        self.name = self.kind
         checked = [checked_shape("an operand's shape", shape) for shape in shapes]
         self.input_shape, self.other_shapes = checked[0], tuple(checked[1:])
         self.axis = axis = checked_axis(axis, self.input_shape)

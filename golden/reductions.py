@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from bittrue.errors import InputError
 from bittrue.golden import validate
-from bittrue.golden.layers import Layer, checked_axis, checked_clamp, checked_shape
+from bittrue.golden.layers import IMAGE_AXES, Layer, checked_axis, checked_clamp, checked_shape
 from bittrue.golden.rounding import Requant
 from bittrue.golden.window import Padding, Pair, Window
 
@@ -29,10 +29,7 @@ class Pool(Layer):
         padding: Padding = "valid",
         clamp: Sequence[int] = validate.INT8,
     ) -> None:
-        self.name = self.kind
-        self.input_shape = checked_shape(
-            "input_shape", input_shape, ("batch", "height", "width", "channels")
-        )
+        self.input_shape = checked_shape("input_shape", input_shape, IMAGE_AXES)
         batch, height, width, channels = self.input_shape
         self.window = Window.over((height, width), kernel, stride, dilation, padding)
         self.output_shape = checked_shape(
@@ -81,7 +78,7 @@ class ScaledPool(Pool):
     def __init__(
         self, pool: Pool, requant: Requant, input_zero_point: int = 0, output_zero_point: int = 0
     ) -> None:
-        vars(self).update(vars(pool), name=self.kind)
+        vars(self).update(vars(pool))
         self.requant = requant.per_channel(self.taps)
         self.input_zero_point = validate.code("input_zero_point", input_zero_point)
         self.output_zero_point = validate.code("output_zero_point", output_zero_point)
@@ -102,7 +99,6 @@ class Mean(Layer):
         input_zero_point: int = 0,
         output_zero_point: int = 0,
     ) -> None:
-        self.name = self.kind
         self.input_shape = shape = checked_shape("input_shape", input_shape)
         self.axes = tuple(sorted({checked_axis(axis, shape) for axis in axes}))
         self.output_shape = tuple(1 if n in self.axes else size for n, size in enumerate(shape))
@@ -120,7 +116,6 @@ class ArgMax(Layer):
     kind = "arg_max"
 
     def __init__(self, input_shape: Sequence[int], axis: int, dtype: DTypeLike = np.int32) -> None:
-        self.name = self.kind
         self.input_shape = shape = checked_shape("input_shape", input_shape)
         self.axis = checked_axis(axis, shape)
         self.output_shape = (*shape[: self.axis], 1, *shape[self.axis + 1 :])

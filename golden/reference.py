@@ -52,11 +52,7 @@ def evaluate(layer: Layer, *operands: Any) -> NDArray[Any]:
 
 
 evaluate.register(FloatLayer, evaluate_float)
-
-
 evaluate.register(FloatSoftmax, float_softmax)
-
-
 evaluate.register(Softmax, evaluate_softmax)
 
 

@@ -32,7 +32,6 @@ class Softmax(Layer):
     kind = "softmax"
 
     def __init__(self, shape: Sequence[int], scale: float) -> None:
-        self.name = self.kind
         self.input_shape = self.output_shape = checked_shape("the input's shape", shape)
         if not scale > 2**-26:
             raise InputError(f"beta times the input's scale must be above 2**-26, not {scale}")

@@ -48,5 +48,5 @@ def _sum(operator: Operator, options: type, sign: int) -> Layer:
         y.grid.zero_point,
         operator.clamp(operator.options(options)),
     )
-    layer.kind = layer.name = operator.name.lower()
+    layer.kind = operator.name.lower()
     return layer
