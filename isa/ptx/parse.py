@@ -1,15 +1,13 @@
-"""Reads PTX text. A mistake is reported with its line and column."""
+"""Reads PTX text: directives, declarations and instructions."""
 
 import math
-import operator
 import re
 import struct
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import lru_cache
-from typing import TypeVar
 
-from bittrue.errors import InputError
+from bittrue.isa.ptx.constants import INTEGER, ConstantReader
+from bittrue.isa.ptx.scanner import token
 from bittrue.isa.ptx.syntax import (
     TYPE_BITS,
     Address,
@@ -26,62 +24,36 @@ from bittrue.isa.ptx.syntax import (
     Variable,
 )
 
-MAX_DEPTH = 64
-Item = TypeVar("Item")
-
-
-def _token(pattern: str) -> re.Pattern[str]:
-    """Tokens take the space after them, so the cursor always rests on the next one."""
-    return re.compile(rf"(?:{pattern})\s*", re.ASCII)
-
-
 _ID = r"[A-Za-z_$%][\w$]*"
-_COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?(?:\*/|\Z)|"[^"\n]*"', re.DOTALL)
-_SPACE = _token("")
-_NAME = _token(f"({_ID})")
-_INTEGER = _token(
-    r"(-?)\s*(0[xX][0-9a-fA-F]{1,32}|0[bB][01]{1,64}|0[0-7]{0,22}|[1-9]\d{0,19})U?(?![\w.])"
-)
-_HEX_FLOAT = _token(r"0[fF]([0-9a-fA-F]{8})\b|0[dD]([0-9a-fA-F]{16})\b")
-_DECIMAL_FLOAT = _token(r"(-?(?:\d+\.\d*|\.\d+|\d+(?=[eE]))(?:[eE][-+]?\d+)?)")
-_OPERAND_NAME = _token(rf"([-!]?)\s*({_ID}(?:\.\w+)?)")
-_LABEL = _token(rf"({_ID})\s*:(?!:)")
-_OPCODE = _token(rf"(?:@\s*(!?)\s*({_ID})\s+)?([a-z]\w*(?:\.\w+(?:::\w+)*)*)")
+_NAME = token(f"({_ID})")
+_HEX_FLOAT = token(r"0[fF]([0-9a-fA-F]{8})\b|0[dD]([0-9a-fA-F]{16})\b")
+_DECIMAL_FLOAT = token(r"(-?(?:\d+\.\d*|\.\d+|\d+(?=[eE]))(?:[eE][-+]?\d+)?)")
+_OPERAND_NAME = token(rf"([-!]?)\s*({_ID}(?:\.\w+)?)")
+_LABEL = token(rf"({_ID})\s*:(?!:)")
+_OPCODE = token(rf"(?:@\s*(!?)\s*({_ID})\s+)?([a-z]\w*(?:\.\w+(?:::\w+)*)*)")
 # Most instructions have only these, and it is quicker to read them in one match.
 _PLAIN = rf"(?:{_ID}|0|-?[1-9]\d{{0,19}}|\[{_ID}(?:\+(?:0|-?[1-9]\d{{0,19}}))?\])"
-_PLAIN_INSTRUCTION = _token(rf"(([a-z]\w*(?:\.\w+)*)[ \t]+({_PLAIN}(?:, {_PLAIN})*);)")
-_STATE_SPACE = _token(r"\.(reg|param|const|global|shared|local)\b")
-_TYPE = _token(rf"\.({'|'.join(TYPE_BITS)})\b")
-_VECTOR = _token(r"\.v([248])\b")
-_ALIGN = _token(r"\.align\b")
-_ATTRIBUTE = _token(r"\.attribute\s*\((?:[^()]|\([^()]*\))*\)")
-_POINTER = _token(r"\.ptr\b\s*(?:\.(?:const|global|shared|local)\b\s*)?(?:\.align\s+\d+)?")
-_LINKAGE = _token(r"\.(?:visible|weak|common)\b")
-_EXTERN = _token(r"\.extern\b")
-_ALIAS = _token(r"\.alias\b")
-_GENERIC = _token(r"generic\s*\(")
-_BYTE_MASK = _token(r"(0[xX][fF]{2}(?:00){0,7})\s*\(")
-_OPERATOR = _token(r"(<<|>>|[-+*&^|]|/(?!\*))")
-_OPERATORS: dict[str, tuple[int, Callable[[int, int], int]]] = {  # with their precedence
-    "|": (1, operator.or_),
-    "^": (2, operator.xor),
-    "&": (3, operator.and_),
-    "<<": (4, lambda a, b: a << b % 64),
-    ">>": (4, lambda a, b: a >> b % 64),
-    "+": (5, operator.add),
-    "-": (5, operator.sub),
-    "*": (6, operator.mul),
-    "/": (6, lambda a, b: a // b if a * b > 0 else -(-a // b)),
-}
-_FUNCTION = _token(r"\.(entry|func)\b")
-_TUNING = _token(
+_PLAIN_INSTRUCTION = token(rf"(([a-z]\w*(?:\.\w+)*)[ \t]+({_PLAIN}(?:, {_PLAIN})*);)")
+_STATE_SPACE = token(r"\.(reg|param|const|global|shared|local)\b")
+_TYPE = token(rf"\.({'|'.join(TYPE_BITS)})\b")
+_VECTOR = token(r"\.v([248])\b")
+_ALIGN = token(r"\.align\b")
+_ATTRIBUTE = token(r"\.attribute\s*\((?:[^()]|\([^()]*\))*\)")
+_POINTER = token(r"\.ptr\b\s*(?:\.(?:const|global|shared|local)\b\s*)?(?:\.align\s+\d+)?")
+_LINKAGE = token(r"\.(?:visible|weak|common)\b")
+_EXTERN = token(r"\.extern\b")
+_ALIAS = token(r"\.alias\b")
+_GENERIC = token(r"generic\s*\(")
+_BYTE_MASK = token(r"(0[xX][fF]{2}(?:00){0,7})\s*\(")
+_FUNCTION = token(r"\.(entry|func)\b")
+_TUNING = token(
     r"\.(maxntid|reqntid|minnctapersm|maxnctapersm|maxnreg|noreturn"
     r"|reqnctapercluster|explicitcluster|maxclusterrank|abi_preserve(?:_control)?)\b"
 )
-_ADDRESS_SIZE = _token(r"\.address_size\s+(32|64)\b")
-_BRANCH_TARGETS = _token(r"\.branchtargets\b")
+_ADDRESS_SIZE = token(r"\.address_size\s+(32|64)\b")
+_BRANCH_TARGETS = token(r"\.branchtargets\b")
 # Directives that do not change what a kernel computes.
-_IGNORED = _token(
+_IGNORED = token(
     r"\.version\s+\d+\.\d+|\.target\s+\w+(?:\s*,\s*\w+)*|\.(?:file|loc)\s[^\n]*"
     r"|\.(?:pragma|callprototype|calltargets)\b[^;]*;|\.section\s+[\w.]+\s*\{[^}]*\}"
 )
@@ -99,78 +71,7 @@ def _plain_operand(text: str) -> Operand:
     return int(text) if text[0] in "-0123456789" else Name(text)
 
 
-def _blank_comment(match: re.Match[str]) -> str:
-    text = match[0]
-    if text.startswith('"'):
-        return text
-    if text.startswith("/*") and not text[2:].endswith("*/"):
-        return "/*"  # never closed: left for the parser to point at
-    return "\n".join(" " * len(line) for line in text.split("\n"))
-
-
-class _Scanner:
-    def __init__(self, text: str) -> None:
-        self.text, self.position = _COMMENT_OR_STRING.sub(_blank_comment, text), 0
-        self._line, self._counted, self._depth = 1, 0, 0
-        self.accept(_SPACE)
-
-    def line(self, position: int) -> int:
-        """Positions must be asked about in order."""
-        self._line += self.text.count("\n", self._counted, position)
-        self._counted = position
-        return self._line
-
-    def error(self, wanted: str) -> InputError:
-        column = self.position - self.text.rfind("\n", 0, self.position)
-        rest = self.text[self.position : self.position + 30].split()
-        found = repr(rest[0]) if rest else "the end of the text"
-        line = self.line(self.position)
-        return InputError(f"line {line}, column {column}: expected {wanted}, found {found}")
-
-    def accept(self, token: re.Pattern[str]) -> re.Match[str] | None:
-        match = token.match(self.text, self.position)
-        if match:
-            self.position = match.end()
-        return match
-
-    def expect(self, token: re.Pattern[str], wanted: str) -> re.Match[str]:
-        if match := self.accept(token):
-            return match
-        raise self.error(wanted)
-
-    def sees(self, mark: str) -> bool:
-        return self.text.startswith(mark, self.position)
-
-    def skip(self, mark: str) -> bool:
-        if not self.text.startswith(mark, self.position):
-            return False
-        self.position += 1
-        self.accept(_SPACE)
-        return True
-
-    def require(self, mark: str) -> None:
-        if not self.skip(mark):
-            raise self.error(repr(mark))
-
-    def listed(self, item: Callable[[], Item], end: str) -> tuple[Item, ...]:
-        """Items between commas, up to and including `end`."""
-        items = [] if self.sees(end) else [item()]
-        while self.skip(","):
-            items.append(item())
-        if not self.skip(end):
-            raise self.error(f"',' or {end!r}")
-        return tuple(items)
-
-    @contextmanager
-    def nested(self) -> Iterator[None]:
-        if self._depth == MAX_DEPTH:
-            raise self.error(f"at most {MAX_DEPTH} levels of nesting")
-        self._depth += 1
-        yield
-        self._depth -= 1
-
-
-class _Parser(_Scanner):
+class _Parser(ConstantReader):
     def module(self) -> Module:
         address_size = 32  # PTX's default
         variables: list[Variable] = []
@@ -202,7 +103,7 @@ class _Parser(_Scanner):
         tuning = {}
         while match := self.accept(_TUNING) or self.accept(_IGNORED):
             if match.re is _TUNING:
-                numbers = [self.count()] if _INTEGER.match(self.text, self.position) else []
+                numbers = [self.count()] if INTEGER.match(self.text, self.position) else []
                 while self.skip(","):
                     numbers.append(self.count())
                 tuning[match[1]] = tuple(numbers)
@@ -326,40 +227,8 @@ class _Parser(_Scanner):
     def call_operand(self) -> Operand:
         return Group("(", self.listed(self.operand, ")")) if self.skip("(") else self.operand()
 
-    def expression(self, wanted: str = "an integer", above: int = 0) -> int:
-        """A constant expression, as far as its operators bind more tightly than `above`."""
-        if self.skip("("):
-            with self.nested():
-                value = self.expression()
-            self.require(")")
-        elif self.skip("~"):
-            with self.nested():
-                value = ~self.expression(above=len(_OPERATORS))
-        else:
-            value = self.integer(wanted)
-        while match := _OPERATOR.match(self.text, self.position):
-            precedence, apply = _OPERATORS[match[1]]
-            if precedence <= above:
-                break
-            self.position = match.end()
-            right = self.expression(above=precedence)
-            if match[1] == "/" and not right:
-                raise self.error("a divisor other than zero before this")
-            value = (apply(value, right) + 2**63) % 2**64 - 2**63
-        return value
-
     def offset(self) -> int:
         return self.expression() if self.sees("-") or self.skip("+") else 0
 
     def name(self) -> str:
         return self.expect(_NAME, "a name")[1]
-
-    def count(self) -> int:
-        if self.sees("-"):
-            raise self.error("a count")
-        return self.integer("a count")
-
-    def integer(self, wanted: str = "an integer") -> int:
-        minus, digits = self.expect(_INTEGER, wanted).groups()
-        value = int(digits, 8 if digits[0] == "0" and digits.isdigit() else 0)
-        return -value if minus else value
