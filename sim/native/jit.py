@@ -30,7 +30,9 @@ def native_loop() -> Callable[[int], int]:
         *sorted(Path(__file__).parent.glob("*.py")),
     ]
     key = digest(llvmlite.__version__, triple, cpu, features, *map(Path.read_bytes, sources))
-    path = cached_folder("machine", key, lambda to: _compile(target, to / "loop.o")) / "loop.o"
+    doing = "compiling the interpreter, once"
+    folder = cached_folder("machine", key, lambda to: _compile(target, to / "loop.o"), doing)
+    path = folder / "loop.o"
 
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target)
     engine.add_object_file(llvm.ObjectFileRef.from_data(path.read_bytes()))
