@@ -43,7 +43,8 @@ class _Walk:
         constants = enumerate(image.constants.tolist(), -len(image.constants))
         self._rows = {row: _Value(bits & _WORD) for row, bits in constants}
         self._stored: dict[int, frozenset[int]] = {}  # AIR passes the expected value in memory
-        self._in_atomic, self._address = False, 0
+        self._in_atomic = False
+        self._words: list[int] = []  # the addresses that the current atomic has read
         for index, fields in enumerate(image.code.tolist()):
             self._visit(index, MicroOp(*fields))
 
@@ -64,7 +65,7 @@ class _Walk:
         if op.op == Op.LOAD:
             loads = self._stored.get(total, frozenset())
             if self._in_atomic:
-                self._address = total
+                self._words.append(total)
             elif not op.flags & Flag.ORDERED:
                 self.addresses[index] = total
                 loads |= {index}
@@ -72,7 +73,7 @@ class _Walk:
         elif op.op == Op.STORE and not op.flags & Flag.ORDERED:
             self._stored[total] = c.loads
         elif op.op in (Op.FIRST_LANE, Op.NEXT_LANE):
-            self._in_atomic = op.op == Op.FIRST_LANE
+            self._in_atomic, self._words = op.op == Op.FIRST_LANE, []
         elif op.op == Op.GUARD:
             self._guarded_step = op.step
         elif op.op == Op.BRANCH:
@@ -84,7 +85,7 @@ class _Walk:
             self._rows[op.dst] = _Value(total, loads)
         elif op.op < Op.GUARD and op.op != Op.BEGIN:
             if self._in_atomic and op.op in _COMPARISONS:
-                self.swaps.append(_Swap(op.step, self._address, loads))
+                self.swaps += [_Swap(op.step, word, loads) for word in self._words]
             mixed = _unknown(op.op, a.fingerprint, b.fingerprint, c.fingerprint)
             self._rows[op.dst] = _Value(mixed.fingerprint, loads)
 

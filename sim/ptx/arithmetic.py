@@ -1,23 +1,26 @@
 """PTX integer arithmetic."""
 
 from collections.abc import Callable
-from operator import add, floordiv, mod, mul, neg, sub
+from operator import add, floordiv, mul, neg, sub
 
+from bittrue.sim import nvidia
 from bittrue.sim.functions import add_with_carry, dot, maximum, minimum, mul_high, saturate
 from bittrue.sim.ptx.table import INTEGERS, SIGNED, instruction
-from bittrue.sim.values import BOOL, I32, I64, U32, Type, Value, constant
+from bittrue.sim.values import BOOL, I32, I64, U32, Type, Value, constant, select
 
 Binary = Callable[[Value, Value], Value]
 
 SUMS = {"add": add, "sub": sub}
 EXTREMES = {"min": minimum, "max": maximum}
 PRODUCTS = {"lo": mul, "hi": mul_high}
+# The manual leaves a zero divisor open. The code from ptxas gives all ones, for both.
+QUOTIENTS: dict[str, Binary] = {"div": floordiv, "rem": lambda a, b: select(b == 0, -1, a % b)}
 WORDS = "u32 s32"
 NARROW = f"u16 s16 {WORDS}"
 CARRYING = f"{WORDS} u64 s64"
 
 
-@instruction("{op}.{t}", "t = t t", op=SUMS | EXTREMES | {"div": floordiv, "rem": mod}, t=INTEGERS)
+@instruction("{op}.{t}", "t = t t", op=SUMS | EXTREMES | QUOTIENTS, t=INTEGERS)
 @instruction("mul.{op}.{t}", "t = t t", op=PRODUCTS, t=INTEGERS)
 def binary(a: Value, b: Value, *, op: Binary) -> Value:
     return op(a, b)
@@ -86,7 +89,7 @@ def saturating_multiply_add_24(a: Value, b: Value, c: Value) -> Value:
 
 @instruction("sad.{t}", "t = t t t", t=INTEGERS)
 def absolute_difference(a: Value, b: Value, c: Value) -> Value:
-    return maximum(a, b) - minimum(a, b) + c
+    return nvidia.distance(a, b) + c
 
 
 @instruction("dp4a.{a}.{b}", "u32 = a b u32", a=WORDS, b=WORDS)
@@ -96,10 +99,7 @@ def dot_4(a: Value, b: Value, c: Value) -> Value:
 
 @instruction("dp2a.{first}.{a}.{b}", "u32 = a b u32", first={"lo": 0, "hi": 16}, a=WORDS, b=WORDS)
 def dot_2(a: Value, b: Value, c: Value, *, first: int) -> Value:
-    for index in range(2):
-        half = a.field(16 * index, 16, a.type.signed)
-        c += half.to(U32) * b.field(first + 8 * index, 8, b.type.signed).to(U32)
-    return c
+    return nvidia.dot_halves(first, a, b, c)
 
 
 @instruction("add.cc.{t}", "t cc = t t", t=CARRYING)
@@ -112,9 +112,9 @@ def add_carrying(a: Value, b: Value, carry: Value | None = None) -> tuple[Value,
 @instruction("sub.cc.{t}", "t cc = t t", t=CARRYING)
 @instruction("subc.cc.{t}", "t cc = t t cc", t=CARRYING)
 @instruction("subc.{t}", "t _ = t t cc", t=CARRYING)
-def subtract_borrowing(a: Value, b: Value, borrow: Value | None = None) -> tuple[Value, Value]:
-    difference, carry = add_with_carry(a, ~b, constant(1, BOOL) if borrow is None else ~borrow)
-    return difference, ~carry
+def subtract_borrowing(a: Value, b: Value, carry: Value | None = None) -> tuple[Value, Value]:
+    """The manual says that the flag is the borrow. In the code from ptxas it is the opposite."""
+    return add_with_carry(a, ~b, constant(1, BOOL) if carry is None else carry)
 
 
 @instruction("mad.{op}.cc.{t}", "t cc = t t t", op=PRODUCTS, t=CARRYING)

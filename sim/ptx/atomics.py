@@ -4,22 +4,19 @@ from collections.abc import Callable
 from operator import add
 from typing import Any
 
-from bittrue.sim import floats
+from bittrue.sim import floats, nvidia
 from bittrue.sim.functions import maximum, minimum
 from bittrue.sim.ptx.arithmetic import CARRYING, Binary
 from bittrue.sim.ptx.bits import LOGIC
 from bittrue.sim.ptx.table import QUALIFIERS, instruction
 from bittrue.sim.ptx.transfer import SCOPES, SHARED
-from bittrue.sim.spaces import atomic, is_shared
-from bittrue.sim.values import BF16, F16, Type, Value, report, select
+from bittrue.sim.spaces import atomic
+from bittrue.sim.values import BF16, F16, Type, Value, report
 
 QUALIFIERS["red"] = f"global|{SHARED}|relaxed|release|{SCOPES}|L2::cache_hint"
 QUALIFIERS["atom"] = f"{QUALIFIERS['red']}|acquire|acq_rel"
 
-_COUNTERS: dict[str, Binary] = {
-    "inc": lambda old, limit: select(old >= limit, 0, old + 1),
-    "dec": lambda old, limit: select((old == 0) | (old > limit), limit, old - 1),
-}
+_COUNTERS = {"inc": nvidia.increment, "dec": nvidia.decrement}
 _FLOATS = {"add": floats.add, "min": floats.minimum, "max": floats.maximum}
 
 
@@ -41,10 +38,7 @@ def _vector(address: Value, values: tuple[Value, ...], op: Binary) -> list[Value
 
 def _sum(address: Value, *values: Value) -> list[Value]:
     def add_floats(old: Value, b: Value) -> Value:
-        if b.type.bits == 64:
-            return old + b
-        # Only in global memory are subnormals flushed.
-        return select(is_shared(address), old + b, floats.add(old, b, floats.Mode(flush=True)))
+        return old + b if b.type.bits == 64 else nvidia.add_in_memory(address, old, b)
 
     return _vector(address, values, add_floats)
 
@@ -79,10 +73,13 @@ for _name, _half in (("f16", F16), ("bf16", BF16)):
 
 
 @instruction("atom.exch.{t}", "t = address t", t="b32 b64")
-def exchange(address: Value, b: Value) -> Value:
-    return atomic(address, b.type, lambda old: b)
+@instruction("atom.exch.b128", "b64*2 = address b64*2")
+def exchange(address: Value, *new: Value) -> list[Value]:
+    return nvidia.exchange(address, new)
 
 
 @instruction("atom.cas.{t}", "t = address t t", t="b16 b32 b64")
-def compare_and_swap(address: Value, b: Value, c: Value) -> Value:
-    return atomic(address, b.type, lambda old: select(old == b, c, old))
+@instruction("atom.cas.b128", "b64*2 = address b64*2 b64*2")
+def compare_and_swap(address: Value, *words: Value) -> list[Value]:
+    half = len(words) // 2
+    return nvidia.compare_and_swap(address, words[:half], words[half:])

@@ -1,29 +1,31 @@
-"""PTX barriers, fences and asynchronous copies."""
+"""PTX barriers and fences."""
 
 import re
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 
-from bittrue.isa.ptx.syntax import Instruction, Name
+from bittrue.isa.ptx.syntax import Instruction
 from bittrue.sim.operands import Operand
 from bittrue.sim.program import Definition
-from bittrue.sim.ptx import mbarrier
 from bittrue.sim.ptx.control import check_modifiers
 from bittrue.sim.ptx.scope import Scope
 from bittrue.sim.ptx.table import instruction
-from bittrue.sim.ptx.transfer import PREFETCH, SHARED
+from bittrue.sim.ptx.warp import check_member
 from bittrue.sim.sync import (
     barrier,
     barrier_votes,
-    commit_copies,
-    copy_store,
     fence,
     sync_lanes,
-    wait_groups,
 )
-from bittrue.sim.values import BOOL, U8, U32, U64, Type, Value, constant, load, only_if, select
+from bittrue.sim.values import (
+    BOOL,
+    U32,
+    Type,
+    Value,
+)
 
 _SCOPES = "cta cluster gpu sys"
+_PROXIES = "alias async async.global async.shared::cta async.shared::cluster"
 _BARRIER = re.compile(
     r"bar(?:rier)?(?:\.cta)?\.(?:(sync|arrive)(?:\.aligned)?"
     r"|red\.(?:(popc)(?:\.aligned)?\.u32|(and|or)(?:\.aligned)?\.pred))"
@@ -33,13 +35,21 @@ _VERDICTS: dict[str, tuple[Type, Callable[[Value, Value], Value]]] = {
     "or": (BOOL, lambda yes, voters: yes != 0),
     "and": (BOOL, lambda yes, voters: yes == voters),
 }
-_SYNC_LANES = Definition(sync_lanes, (U32,))
-_COMMIT = Definition(commit_copies)
 
 
-@instruction("membar.{level}", "=", level="cta gl sys proxy.alias")
+def _sync_members(members: Value) -> None:
+    check_member(members)
+    sync_lanes(members)
+
+
+_SYNC_LANES = Definition(_sync_members, (U32,))
+
+
+@instruction("membar.{level}", "=", level="cta gl sys proxy.alias proxy.async")
 @instruction("fence.{order}.{scope}", "=", order="- sc acq_rel acquire release", scope=_SCOPES)
-@instruction("fence.proxy.{proxy}", "=", proxy="alias async async.global async.shared::cta")
+@instruction("fence.proxy.{proxy}", "=", proxy=_PROXIES)
+@instruction("fence.acquire.sync_restrict::shared::cluster.cluster", "=")
+@instruction("fence.release.sync_restrict::shared::cta.cluster", "=")
 @instruction("fence.mbarrier_init.release.cluster", "=")
 def memory_fence() -> None:
     fence()
@@ -82,76 +92,3 @@ def bar(scope: Scope, instruction: Instruction, guard: Operand | None) -> None:
     if reduction:
         verdict = _verdict(reduction)
         program.emit(verdict, [scope.target(dst, verdict.dst[0])], (), guard)
-
-
-@cache
-def _wait(newest: int) -> Definition:
-    return Definition(lambda: wait_groups(newest))
-
-
-def _ignored(ignore: Value) -> Value:
-    return select(ignore.to(BOOL), 0, -1).to(U32)
-
-
-def _copy_all(to: Value, source: Value, length: Value, size: int) -> None:
-    only_if(length >= size)
-    word = Type(8 * min(size, 8))
-    for offset in range(0, size, word.size):
-        align = word.size if offset else size
-        copy_store(to, load(source, word, offset, align), offset, align)
-
-
-def _copy_none(to: Value, source: Value, length: Value, size: int) -> None:
-    only_if(length == 0)
-    zero = constant(0, Type(8 * min(size, 8)))
-    for offset in range(0, size, zero.type.size):
-        copy_store(to, zero, offset, None if offset else size)
-
-
-def _copy_some(to: Value, source: Value, length: Value, size: int) -> None:
-    only_if(length - 1 < size - 1)
-    for offset in range(size):
-        align, wanted = None if offset else size, length > offset
-        byte = load(source, U8, select(wanted, offset, 0), align)
-        copy_store(to, select(wanted, byte, 0), offset, align)
-
-
-@cache
-def _copies(size: int) -> list[Definition]:
-    """Each lane takes one of these, by how many bytes it reads. The rest become zeros."""
-    cases = (_copy_all, _copy_none, _copy_some)
-    return [Definition(partial(case, size=size), (U64, U64, U32)) for case in cases]
-
-
-def cp(scope: Scope, instruction: Instruction, guard: Operand | None) -> None:
-    program, opcode = scope.program, instruction.opcode
-    if opcode in ("cp.async.commit_group", "cp.async.wait_all"):
-        scope.operands(instruction, 0)
-        program.emit(_COMMIT, guard=guard)
-        if opcode.endswith("wait_all"):
-            program.emit(_wait(0), guard=guard)
-    elif opcode == "cp.async.wait_group":
-        (newest,) = scope.operands(instruction, 1)
-        if not isinstance(newest, int) or not 0 <= newest < 1 << 16:
-            raise program.error("expected the number of groups that may stay pending")
-        program.emit(_wait(newest), guard=guard)
-    elif opcode.startswith("cp.async.mbarrier"):
-        mbarrier.after_copies(scope, instruction, guard)
-    else:
-        _start_copy(scope, instruction, guard)
-
-
-def _start_copy(scope: Scope, instruction: Instruction, guard: Operand | None) -> None:
-    program, opcode = scope.program, instruction.opcode
-    check_modifiers(scope, instruction, f"async|c[ag]|{SHARED}|global|L2::cache_hint|{PREFETCH}")
-    if not re.match(rf"cp\.async\.c[ag]\.{SHARED}\.global", opcode):
-        raise program.error(f"unknown combination of modifiers in {opcode}")
-    to, source, size, *limit = scope.operands(instruction, 3, 4)
-    if not isinstance(size, int) or size not in ((16,) if ".cg" in opcode else (4, 8, 16)):
-        raise program.error("a copy has 16 bytes, or with .ca also 4 or 8")
-    length = limit[0] if limit else size
-    ignores = isinstance(length, Name) and scope.symbol(length.text).bits == 1
-    sources = [scope.address(to, "shared"), scope.address(source, "global")]
-    sources += [scope.source(length, BOOL).map(_ignored) if ignores else scope.source(length, U32)]
-    for definition in _copies(size)[: 3 if limit else 1]:
-        program.emit(definition, (), sources, guard)

@@ -3,25 +3,16 @@
 from collections.abc import Callable
 from operator import and_, lshift, or_, rshift, xor
 
-from bittrue.sim import functions
+from bittrue.sim import functions, nvidia
 from bittrue.sim.bitfields import first_from_top, low_bits, ones
 from bittrue.sim.functions import funnel_left, funnel_right, leading_zeros, minimum
 from bittrue.sim.ptx.arithmetic import CARRYING, WORDS, Binary
 from bittrue.sim.ptx.table import BITS, INTEGERS, instruction
-from bittrue.sim.values import BOOL, U32, U64, Value, constant, select
+from bittrue.sim.values import BOOL, U32, Value, constant, select
 
 LOGIC = {"and": and_, "or": or_, "xor": xor}
 Limit = Callable[[Value], Value]
 LIMITS: dict[str, Limit] = {"clamp": lambda n: minimum(n, 32), "wrap": lambda n: n & 31}
-# For each value of the selector's low two bits, the nibbles that plain prmt would be given.
-PERMUTE_MODES = {
-    "f4e": 0x6543_5432_4321_3210,
-    "b4e": 0x0123_7012_6701_5670,
-    "rc8": 0x3333_2222_1111_0000,
-    "ecl": 0x3333_3222_3211_3210,
-    "ecr": 0x3210_2210_1110_0000,
-    "rc16": 0x3232_1010_3232_1010,
-}
 
 
 @instruction("{op}.{t}", "t = t t", op=LOGIC, t=f"pred {BITS}")
@@ -74,9 +65,7 @@ def unary(a: Value, *, op: Callable[[Value], Value]) -> Value:
 
 @instruction("bfind.{shift}.{t}", "u32 = t", shift={"-": False, "shiftamt": True}, t=CARRYING)
 def find_top_bit(a: Value, *, shift: bool) -> Value:
-    """The highest bit that differs from the sign."""
-    above = first_from_top(a)
-    return above if shift else select(above == -1, above, a.type.bits - 1 - above)
+    return first_from_top(a) if shift else nvidia.leading_one(a)
 
 
 @instruction("fns.b32", "b32 = b32 u32 s32")
@@ -93,15 +82,22 @@ def find_nth_set(mask: Value, base: Value, offset: Value) -> Value:
     return select(found, select(down, base - distance, base + distance), -1)
 
 
+def _bounds(a: Value, *counts: Value) -> list[Value]:
+    """The manual takes their low bytes. For 64 bits, the code from ptxas takes them whole."""
+    return [count if a.type.bits == 64 else count & 0xFF for count in counts]
+
+
 @instruction("bfe.{t}", "t = t u32 u32", t=CARRYING)
 def extract(a: Value, position: Value, length: Value) -> Value:
-    return low_bits(a >> (position & 0xFF), length & 0xFF)
+    position, length = _bounds(a, position, length)
+    return low_bits(a >> position, length)
 
 
 @instruction("bfi.{t}", "t = t t u32 u32", t="b32 b64")
 def insert(field: Value, base: Value, position: Value, length: Value) -> Value:
-    mask = ones(length & 0xFF, base.type) << (position & 0xFF)
-    return base & ~mask | field << (position & 0xFF) & mask
+    position, length = _bounds(base, position, length)
+    mask = ones(length, base.type) << position
+    return base & ~mask | field << position & mask
 
 
 @instruction("szext.{limit}.{t}", "t = t u32", limit=LIMITS, t=WORDS)
@@ -119,6 +115,6 @@ def permute(a: Value, b: Value, selector: Value) -> Value:
     return functions.permute_bytes(a, b, selector)
 
 
-@instruction("prmt.b32.{mode}", "b32 = b32 b32 b32", mode=PERMUTE_MODES)
+@instruction("prmt.b32.{mode}", "b32 = b32 b32 b32", mode=nvidia.PERMUTE_MODES)
 def permute_by_mode(a: Value, b: Value, selector: Value, *, mode: int) -> Value:
-    return permute(a, b, (constant(mode, U64) >> (selector & 3) * 16).to(U32))
+    return nvidia.permute_in_mode(mode, a, b, selector)

@@ -2,9 +2,10 @@
 
 from itertools import product
 
+from bittrue.sim import nvidia
 from bittrue.sim.functions import saturate
 from bittrue.sim.ptx.table import INTEGERS, TYPES, instruction
-from bittrue.sim.values import U32, Type, Value
+from bittrue.sim.values import U32, Type, Value, constant
 
 ANY_INTEGER = f"u8 s8 {INTEGERS}"
 PACKED = {f"{kind}{bits}": Type(bits, kind == "s") for kind in "us" for bits in (2, 4, 8)}
@@ -27,6 +28,4 @@ for d, t in product(ANY_INTEGER.split(), repeat=2):
 @instruction("cvt.pack.sat.{d}.s32", "u32 = s32 s32", d="u16 s16")
 @instruction("cvt.pack.sat.{d}.s32.b32", "u32 = s32 s32 b32", d=PACKED)
 def pack(a: Value, b: Value, rest: Value | None = None, *, d: Type) -> Value:
-    high, low = (saturate(value, d).to(d.unsigned).to(U32) for value in (a, b))
-    both = high << d.bits | low
-    return both if rest is None else rest << 2 * d.bits | both
+    return nvidia.saturate_and_pack(d, a, b, constant(0, U32) if rest is None else rest)

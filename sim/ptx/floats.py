@@ -80,7 +80,7 @@ _exact(_FUSED, "t t t", rounding=ROUNDINGS, ftz=FTZ, sat=SAT, t=SINGLE)
 _exact(_FUSED, "t t t", rounding=ROUNDINGS, t=DOUBLE)
 _exact({"fma": floats.fma}, "t t t", rounding=NEAREST, ftz=FTZ, sat=SAT, t=HALVES)
 _exact({"fma": floats.fma}, "t t t", rounding=NEAREST, ftz=FTZ, relu=RELU, t=HALVES)
-_exact({"fma": floats.fma}, "t t t", rounding=ROUNDINGS, relu=RELU, t=BRAINS)
+_exact({"fma": floats.fma}, "t t t", rounding=NEAREST, relu=RELU, t=BRAINS)
 for _ftz, _types in ((FTZ, SINGLE), (NEVER, DOUBLE)):
     _exact({"div": floats.divide}, "t t", rounding=ROUNDINGS, ftz=_ftz, t=_types)
     _exact({"rcp": _reciprocal, "sqrt": floats.sqrt}, "t", rounding=ROUNDINGS, ftz=_ftz, t=_types)

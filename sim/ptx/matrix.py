@@ -20,6 +20,7 @@ from bittrue.sim.values import (
     U64,
     Type,
     Value,
+    constant,
     lane_id,
     load,
     store,
@@ -105,7 +106,7 @@ MMA = [
     ("f16", "f16 f32", [(16, 8, 8), (16, 8, 16)]),
     ("bf16", "f32", [(16, 8, 8), (16, 8, 16)]),
     ("tf32", "f32", [(16, 8, 4), (16, 8, 8)]),
-    ("e4m3 e5m2", "f16 f32", [(16, 8, 32)]),
+    ("e4m3 e5m2", "f16 f32", [(16, 8, 16), (16, 8, 32)]),
     ("f64", "f64", [(8, 8, 4), (16, 8, 4), (16, 8, 8), (16, 8, 16)]),
     ("s8 u8", "s32", [(8, 8, 16), (16, 8, 16), (16, 8, 32)]),
     ("s4 u4", "s32", [(8, 8, 32), (16, 8, 32), (16, 8, 64)]),
@@ -154,9 +155,10 @@ def _fragment(role: str, shape: Shape, name: str) -> None:
         corners.sort()
     count = len(corners) if role == "c" else _padded(shape, name, len(corners))
 
-    def places(base: Value, stride: Value, along: bool) -> list[list[Value]]:
+    def places(base: Value, stride: Sequence[Value], along: bool) -> list[list[Value]]:
         """For each register, its address, or else those of its elements."""
-        lane, pitch = lane_id().to(U64), stride.to(U64)
+        lane = lane_id().to(U64)
+        pitch = stride[0].to(U64) if stride else constant(length if along else rows, U64)
         down, across = (pitch, 1) if along else (1, pitch)
         first = (lane >> 2) * down + (lane & 3) * run * across
         steps = range(1 if along else per_register)
@@ -165,13 +167,15 @@ def _fragment(role: str, shape: Shape, name: str) -> None:
             for row, column in corners
         ]
 
-    def read(base: Value, stride: Value, *, along: bool) -> list[Value]:
+    def read(base: Value, *stride: Value, along: bool) -> list[Value]:
         unit = word if along else part
         words = [pack([load(at, unit) for at in group]) for group in places(base, stride, along)]
         return words * (count // len(words))
 
     def write(base: Value, *operands: Value, along: bool) -> None:
-        for group, data in zip(places(base, operands[-1], along), operands[:-1], strict=True):
+        for group, data in zip(
+            places(base, operands[count:], along), operands[:count], strict=True
+        ):
             for at, value in zip(group, unpack(data, word if along else part), strict=True):
                 store(at, value)
 
@@ -181,9 +185,9 @@ def _fragment(role: str, shape: Shape, name: str) -> None:
         "space": f"global {SHARED}",
     }
     rest, vector = f"sync.aligned.{{along}}.{shape}.{{space}}.{name}", _vector(name, count)
-    instruction(f"wmma.load.{role}.{rest}", f"{vector} = address u32", **choices)(read)
+    instruction(f"wmma.load.{role}.{rest}", f"{vector} = address u32?", **choices)(read)
     if role == "c":
-        instruction(f"wmma.store.d.{rest}", f"= address {vector} u32", **choices)(write)
+        instruction(f"wmma.store.d.{rest}", f"= address {vector} u32?", **choices)(write)
 
 
 _LARGE = [(16, 16, 16), (8, 32, 16), (32, 8, 16)]

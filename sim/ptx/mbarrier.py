@@ -11,7 +11,7 @@ from bittrue.sim.ptx.table import QUALIFIERS, instruction, state_space
 from bittrue.sim.ptx.transfer import SHARED
 from bittrue.sim.spaces import atomic
 from bittrue.sim.sync import wait_copies
-from bittrue.sim.values import U32, U64, Value, constant, load, select, store
+from bittrue.sim.values import U32, U64, Value, constant, load, report, select, store
 
 QUALIFIERS["mbarrier"] = f"{SHARED}|release|acquire|relaxed|cta|cluster"
 # Where the fields start: arrivals pending, arrivals in each phase, bytes pending, and the phase.
@@ -40,7 +40,8 @@ def _update(
 
 @instruction("mbarrier.init.b64", "= address u32")
 def initialise(address: Value, count: Value) -> None:
-    arrivals = count.field(0, 20).to(U64)
+    report(count - 1 >= 2**20 - 1, "needs a count of arrivals from 1 to 2^20 - 1")
+    arrivals = count.to(U64)
     store(address, arrivals << _EXPECTED | arrivals)
 
 
@@ -53,9 +54,16 @@ _ARRIVALS = {"arrive": False, "arrive_drop": True}
 
 
 @instruction("mbarrier.{drop}.b64", "b64 = address u32?", drop=_ARRIVALS)
-@instruction("mbarrier.{drop}.noComplete.b64", "b64 = address u32", drop=_ARRIVALS)
 def arrive(address: Value, count: Value | int = 1, *, drop: bool) -> Value:
     return _update(address, count, drop=drop)
+
+
+@instruction("mbarrier.{drop}.noComplete.b64", "b64 = address u32", drop=_ARRIVALS)
+def arrive_early(address: Value, count: Value, *, drop: bool) -> Value:
+    state = _update(address, count, drop=drop)
+    last = (state.field(_PENDING, 20) == count.to(U64)) & (state.field(_BYTES, 21) == 0)
+    report(last, "completes a phase in spite of .noComplete")
+    return state
 
 
 @instruction("mbarrier.{drop}.expect_tx.b64", "b64 = address u32", drop=_ARRIVALS)

@@ -72,6 +72,7 @@ def special_registers(program: Program) -> dict[str, Symbol]:
         operands[f"%nclusterid.{letter}"] = constant(launch.grid[axis])
         operands[f"%cluster_ctaid.{letter}"] = constant(0)
         operands[f"%cluster_nctaid.{letter}"] = constant(1)
+    operands |= {f"%{name}.w": constant(0) for name in ("tid", "ntid", "ctaid", "nctaid")}
     for name in ("%clock", "%clock64", "%globaltimer", "%globaltimer_lo"):
         operands[name] = program.state("clock").seen_as(_Clock(0))
     for name in ("%clock_hi", "%globaltimer_hi"):

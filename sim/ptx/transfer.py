@@ -65,6 +65,7 @@ def hint(address: Value, literal: int = 0) -> None:
 
 
 _SPACES = {"global": is_global, "const": is_constant, "param": is_constant, "local": is_local}
+_SPACES["param::entry"] = is_constant
 _SPACES |= dict.fromkeys(("shared", "shared::cta", "shared::cluster"), is_shared)
 
 

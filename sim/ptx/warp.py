@@ -1,8 +1,8 @@
 """PTX shuffles, votes, matches and reductions across a warp."""
 
-from collections.abc import Callable
 from operator import add
 
+from bittrue.sim import nvidia
 from bittrue.sim.functions import popcount
 from bittrue.sim.microops import LANES
 from bittrue.sim.ptx.arithmetic import EXTREMES, WORDS, Binary
@@ -10,7 +10,6 @@ from bittrue.sim.ptx.bits import LOGIC
 from bittrue.sim.ptx.table import instruction
 from bittrue.sim.values import (
     BOOL,
-    I32,
     U32,
     Value,
     ballot,
@@ -18,31 +17,29 @@ from bittrue.sim.values import (
     lane_id,
     meet,
     read_lane,
+    report,
     select,
 )
 
-# From the lane, operand b and the bits that name a segment of the warp, the lane to read.
-SOURCES: dict[str, Callable[[Value, Value, Value], Value]] = {
-    "up": lambda lane, b, segment: lane - b,
-    "down": lambda lane, b, segment: lane + b,
-    "bfly": lambda lane, b, segment: lane ^ b,
-    "idx": lambda lane, b, segment: lane & segment | b & ~segment,
-}
 
-
-@instruction("shfl.sync.{mode}.b32", "b32 pred = b32 s32 s32 b32", mode=" ".join(SOURCES))
-def shuffle(a: Value, b: Value, c: Value, members: Value, *, mode: str) -> tuple[Value, Value]:
+def _meet(members: Value) -> None:
     meet(members)
-    lane, segment = lane_id().to(I32), c.field(8, 5)
-    bound = lane & segment | c & 31 & ~segment
-    source = SOURCES[mode](lane, b & 31, segment)
-    valid = source >= bound if mode == "up" else source <= bound
-    return read_lane(a, select(valid, source, lane)), valid
+    check_member(members)
+
+
+def check_member(members: Value) -> None:
+    report(~(members >> lane_id()).to(BOOL), "is not in its own mask of members")
+
+
+@instruction("shfl.sync.{mode}.b32", "b32 pred = b32 s32 s32 b32", mode=" ".join(nvidia.SHUFFLES))
+def shuffle(a: Value, b: Value, c: Value, members: Value, *, mode: str) -> tuple[Value, Value]:
+    _meet(members)
+    return nvidia.shuffle(mode, a, b, c)
 
 
 @instruction("vote.sync.ballot.b32", "b32 = pred b32")
 def vote(a: Value, members: Value) -> Value:
-    meet(members)
+    _meet(members)
     return ballot(a) & members
 
 
@@ -54,12 +51,12 @@ def poll(a: Value, members: Value, *, mode: str) -> Value:
 
 @instruction("activemask.b32", "b32 =")
 def active_lanes() -> Value:
-    return ballot(constant(1, BOOL))
+    return nvidia.active_lanes()
 
 
 def _gather(members: Value) -> Value:
     """Waits for the members, and gives those of them that have not exited."""
-    meet(members)
+    _meet(members)
     return members & active_lanes()
 
 

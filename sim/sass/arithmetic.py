@@ -15,9 +15,9 @@ from bittrue.sim.functions import (
     dot,
     funnel_left,
     maximum,
-    minimum,
     saturate,
 )
+from bittrue.sim.nvidia import distance, dot_halves, saturate_and_pack
 from bittrue.sim.sass.table import (
     ADDEND,
     PREDICATE,
@@ -34,6 +34,7 @@ from bittrue.sim.sass.table import (
 )
 from bittrue.sim.values import (
     BOOL,
+    I8,
     I16,
     I32,
     U8,
@@ -132,14 +133,6 @@ for sign, word in SIGNS.items():
         define(f"IMAD.HI{sign}{rest}", sources, (U32, BOOL), high_word_carrying)
 
 
-def dot_halves(position: int, a: Value, b: Value, total: Value) -> Value:
-    """The two halves of a, times the two bytes of b from `position` up."""
-    for index in (0, 1):
-        half = a.field(16 * index, 16, a.type.signed).to(U32)
-        total += half * b.field(position + 8 * index, 8, b.type.signed).to(U32)
-    return total
-
-
 for (x, left), (y, right) in product({"S": I32, "U": U32}.items(), repeat=2):
     define(f"IDP.4A.{x}8.{y}8", (left, right, U32), (U32,), dot)
     define(f"IDP.2A.LO.{x}16.{y}8", (left, right, U32), (U32,), partial(dot_halves, 0))
@@ -182,23 +175,20 @@ family("VIADDMNMX", *ELEMENTS)(partial(extremes, extreme_of_sum, (NEGATABLE, NEG
 define("VIADD.16x2", (U32, U32), (U32,), partial(elementwise, U16, operator.add))
 
 
-def distance(a: Value, b: Value) -> Value:
-    return maximum(a, b) - minimum(a, b)
+def byte_distances(byte: Type, a: Value, b: Value, _: Value) -> Value:
+    return elementwise(byte, distance, a, b)
 
 
-def add_distances(a: Value, b: Value, total: Value) -> Value:
-    return sum((each.to(U32) for each in map(distance, unpack(a, U8), unpack(b, U8))), total)
+def add_distances(byte: Type, a: Value, b: Value, total: Value) -> Value:
+    distances = map(distance, unpack(a, byte), unpack(b, byte))
+    return sum((each.to(U8).to(U32) for each in distances), total)
 
 
 for sign, word in SIGNS.items():
     define(f"VABSDIFF{sign}", (word, word, word), (word,), lambda a, b, c: distance(a, b) + c)
-define("VABSDIFF4.U8", (U32,) * 3, (U32,), lambda a, b, _: elementwise(U8, distance, a, b))
-define("VABSDIFF4.U8.ACC", (U32,) * 3, (U32,), add_distances)
-
-
-def saturate_and_pack(type: Type, a: Value, b: Value, c: Value) -> Value:
-    high, low = (saturate(each, type).to(type.unsigned).to(U32) for each in (a, b))
-    return (c.to(U32) << type.bits | high) << type.bits | low
+for sign, byte in {"": I8, ".U8": U8}.items():
+    define(f"VABSDIFF4{sign}", (U32,) * 3, (U32,), partial(byte_distances, byte))
+    define(f"VABSDIFF4{sign}.ACC", (U32,) * 3, (U32,), partial(add_distances, byte))
 
 
 for letter, bits in product("SU", (2, 4, 8, 16)):

@@ -5,13 +5,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from bittrue.sim import floats
-from bittrue.sim.floats import Mode
+from bittrue.sim import floats, nvidia
 from bittrue.sim.functions import maximum, minimum
 from bittrue.sim.sass.arithmetic import Binary
 from bittrue.sim.sass.memory import SCOPES
 from bittrue.sim.sass.table import GLOBAL, SHARED, Entry, define, entry, family, vector
-from bittrue.sim.spaces import atomic, is_shared
+from bittrue.sim.spaces import atomic
 from bittrue.sim.values import (
     BF16,
     BOOL,
@@ -26,7 +25,6 @@ from bittrue.sim.values import (
     Value,
     constant,
     report,
-    select,
 )
 
 
@@ -55,9 +53,7 @@ def _plain(function: Binary, type: Type, words: int = 1) -> Update:
 
 
 def _add_single(address: Value, old: Value, data: Value) -> Value:
-    """In shared memory, compilers loop over an ordinary sum, which keeps subnormals."""
-    a, b = old.view(F32), data.view(F32)
-    return select(is_shared(address), a + b, floats.add(a, b, Mode(flush=True))).view(U32)
+    return nvidia.add_in_memory(address, old.view(F32), data.view(F32)).view(U32)
 
 
 def _on_floats(function: Binary, type: Type, a: Value, b: Value) -> Value:
@@ -79,8 +75,8 @@ _ON_INTEGERS = {
         for name, function in _INTEGER.items()
         for suffix, type in {"": U32, ".S32": I32, ".64": U64, ".S64": I64}.items()
     },
-    ".INC": _plain(lambda old, limit: select(old >= limit, 0, old + 1), U32),
-    ".DEC": _plain(lambda old, limit: select((old == 0) | (old > limit), limit, old - 1), U32),
+    ".INC": _plain(nvidia.increment, U32),
+    ".DEC": _plain(nvidia.decrement, U32),
 }
 _OF_HALVES: dict[str, Binary] = {"ADD": floats.add, "MIN": floats.minimum, "MAX": floats.maximum}
 _UPDATES = {
@@ -120,13 +116,20 @@ def _updating(update: Update) -> Entry:
 @family("ATOMS", _SWAPS, _SWAPPED)
 def _swapping(tells_success: bool, type: Type) -> Entry:
     def function(address: Value, expected: Value, new: Value) -> Value:
-        old = atomic(address, type, lambda old: select(old == expected, new, old))
+        (old,) = nvidia.compare_and_swap(address, [expected], [new])
         return old == expected if tells_success else old
 
     return entry((SHARED, type, type), (type,), function)
 
 
+_QUAD = vector(4)
+_OF_128_BITS = {
+    ".EXCH.128": entry((SHARED, _QUAD), (_QUAD,), nvidia.exchange),
+    ".CAS.128": entry((SHARED, _QUAD, _QUAD), (_QUAD,), nvidia.compare_and_swap),
+}
+family("ATOMS", _OF_128_BITS)(lambda form: form)
 for name in ("ATOM.E", "ATOMG.E"):
+    family(name, _OF_128_BITS, _SCOPES)(lambda form, _: _on_global(form))
     family(name, _UPDATES, _SCOPES)(lambda update, _: _on_global(_updating(update)))
     family(name, _SWAPS, _SWAPPED, _SCOPES)(lambda *how: _on_global(_swapping(*how[:2])))
 

@@ -12,8 +12,9 @@ from bittrue.sim.functions import (
     reverse_bits,
     truth_table,
 )
+from bittrue.sim.nvidia import PERMUTE_MODES, leading_one, permute_in_mode
 from bittrue.sim.sass.table import PREDICATE, TABLE, Parameter, Role, define, invertible
-from bittrue.sim.values import BOOL, I32, I64, U32, U64, Type, Value, constant, select
+from bittrue.sim.values import BOOL, I32, I64, U32, U64, Type, Value, select
 
 ONE, TWO, THREE = (U32,), (U32, U32), (U32, U32, U32)
 
@@ -66,12 +67,6 @@ for direction, wrap, name, half in product("LR", ("", ".W"), TYPES, ("", ".HI"))
     define(f"SHF.{direction}{wrap}.{name}{half}", THREE, ONE, function)
 
 
-def leading_one(a: Value) -> Value:
-    """The position of the highest bit that differs from the sign, or -1."""
-    distance = first_from_top(a)
-    return select(distance == -1, distance, 31 - distance)
-
-
 for sign, word in (("", I32), (".U32", U32)):
     define(f"FLO{sign}", (invertible(word),), ONE, leading_one)
     define(f"FLO{sign}.SH", (invertible(word),), ONE, first_from_top)
@@ -83,18 +78,10 @@ define("BREV", ONE, ONE, reverse_bits)
 define("POPC", (invertible(U32),), ONE, popcount)
 
 
-def permute_in_mode(selectors: int, a: Value, choice: Value, c: Value) -> Value:
-    return permute_bytes(a, c, (constant(selectors, U64) >> (choice & 3) * 16).to(U32))
+def permute(selectors: int, a: Value, choice: Value, c: Value) -> Value:
+    return permute_in_mode(selectors, a, c, choice)
 
 
 define("PRMT", THREE, ONE, lambda a, selector, c: permute_bytes(a, c, selector))
-# For each mode, the four selectors that the low bits of B choose among, from 3 down to 0.
-for mode, selectors in {
-    "F4E": 0x6543_5432_4321_3210,
-    "B4E": 0x0123_7012_6701_5670,
-    "RC8": 0x3333_2222_1111_0000,
-    "ECL": 0x3333_3222_3211_3210,
-    "ECR": 0x3210_2210_1110_0000,
-    "RC16": 0x3232_1010_3232_1010,
-}.items():
-    define(f"PRMT.{mode}", THREE, ONE, partial(permute_in_mode, selectors))
+for mode, selectors in PERMUTE_MODES.items():
+    define(f"PRMT.{mode.upper()}", THREE, ONE, partial(permute, selectors))

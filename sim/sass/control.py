@@ -20,11 +20,12 @@ from bittrue.isa.sass.syntax import (
 )
 from bittrue.sim import sync
 from bittrue.sim.microops import EXITED
+from bittrue.sim.nvidia import active_lanes
 from bittrue.sim.operands import UNIFORM, Operand
 from bittrue.sim.program import BRANCH, Definition, move
 from bittrue.sim.sass.operands import Operands, Step
 from bittrue.sim.sass.table import LABEL, PREDICATE, Parameter, define, invertible
-from bittrue.sim.sass.warp import active_lanes, from_first_lane, has_lane, matching
+from bittrue.sim.sass.warp import from_first_lane, has_lane, matching
 from bittrue.sim.values import (
     BOOL,
     U32,

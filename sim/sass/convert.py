@@ -4,7 +4,7 @@ from functools import partial
 
 from bittrue.sim import floats
 from bittrue.sim.floats import Mode, Rounding
-from bittrue.sim.sass.arithmetic import saturate_and_pack
+from bittrue.sim.nvidia import saturate_and_pack
 from bittrue.sim.sass.floats import FLOAT, FTZ, HALVES, RELU, ROUNDINGS, flushed
 from bittrue.sim.sass.table import Entry, entry, family, flag, floating
 from bittrue.sim.values import (

@@ -9,6 +9,7 @@ from bittrue.isa.launch import Launch
 from bittrue.isa.sass import syntax
 from bittrue.isa.sass.parse import parse_function
 from bittrue.isa.sass.syntax import PT, RZ, Float, Function, Immediate, Instruction, Register
+from bittrue.sim.nvidia import active_lanes
 from bittrue.sim.operands import NOWHERE, Operand
 from bittrue.sim.program import BRANCH, TRAP, Definition, Program
 from bittrue.sim.sass import (  # noqa: F401 (they fill the table)
@@ -38,7 +39,7 @@ from bittrue.sim.sass.table import (
 from bittrue.sim.values import BF16, BOOL, F16, U8
 from bittrue.sim.watches import Watches
 
-_ACTIVE_LANES = NOWHERE.map(lambda _: warp.active_lanes())
+_ACTIVE_LANES = NOWHERE.map(lambda _: active_lanes())
 _ON_HALVES = frozenset({"HADD2", "HMUL2", "HFMA2", "HMNMX2", "HSET2", "HSETP2"})
 _MINUS_ZERO = (replace(RZ, prefix="-"), RZ)  # compilers add a constant to it, as a move
 _NOT_VALUES = (Role.GROUP, Role.SHIFTED, Role.ZEROS, Role.LABEL, Role.TABLE)

@@ -8,6 +8,7 @@ import operator
 from collections.abc import Callable
 from functools import partial, reduce
 
+from bittrue.sim import nvidia
 from bittrue.sim.bitfields import first_from_bottom
 from bittrue.sim.functions import maximum, minimum
 from bittrue.sim.microops import LANES
@@ -20,8 +21,6 @@ from bittrue.sim.values import (
     U64,
     Type,
     Value,
-    ballot,
-    constant,
     lane_id,
     read_lane,
     select,
@@ -34,12 +33,8 @@ for name, result in {"S2R": U32, "CS2R.32": U32, "CS2R": U64}.items():
 define("S2UR", (Parameter(U32, Role.SPECIAL),), (UNIFORM,), lambda value: value)
 
 
-def active_lanes() -> Value:
-    return ballot(constant(1, BOOL))
-
-
 def from_first_lane(a: Value) -> Value:
-    return read_lane(a, first_from_bottom(active_lanes()))
+    return read_lane(a, first_from_bottom(nvidia.active_lanes()))
 
 
 def has_lane(mask: Value, lane: Value) -> Value:
@@ -126,18 +121,9 @@ def _reducing(combine: Binary, type: Type) -> Entry:
 
 
 def shuffle(mode: str, _: Value, a: Value, b: Value, c: Value) -> tuple[Value, Value]:
-    """As PTX's shfl: c holds a bound in bits 0-4, and a mask of segments in bits 8-12."""
-    lane, b, segments = lane_id().to(I32), b & 31, c.field(8, 5)
-    bound = lane & segments | c & 31 & ~segments
-    source = {
-        "UP": lane - b,
-        "DOWN": lane + b,
-        "BFLY": lane ^ b,
-        "IDX": lane & segments | b & ~segments,
-    }[mode]
-    valid = source >= bound if mode == "UP" else source <= bound
-    return valid, read_lane(a, select(valid, source, lane))
+    value, valid = nvidia.shuffle(mode, a, b, c)
+    return valid, value
 
 
-for mode in ("UP", "DOWN", "BFLY", "IDX"):
-    define(f"SHFL.{mode}", (GROUP, U32, I32, I32), (BOOL, U32), partial(shuffle, mode))
+for mode in nvidia.SHUFFLES:
+    define(f"SHFL.{mode.upper()}", (GROUP, U32, I32, I32), (BOOL, U32), partial(shuffle, mode))

@@ -94,6 +94,7 @@ def mma(shape, types, a, b, c, expected, suffix=""):
         (16, 16, "f32.bf16.bf16.f32"),
         (16, 4, "f32.tf32.tf32.f32"),
         (16, 8, "f32.tf32.tf32.f32"),
+        (16, 16, "f32.e5m2.e5m2.f32"),
         (16, 32, "f32.e5m2.e5m2.f32"),
         (8, 4, "f64.f64.f64.f64"),
         (16, 16, "f64.f64.f64.f64"),
@@ -124,6 +125,7 @@ def test_float_products_have_every_bit_of_the_recording():
         assert got[name].tobytes() == expected.tobytes(), name
 
 
+@pytest.mark.parametrize("strided", [True, False])
 @pytest.mark.parametrize("layout", ["row", "col"])
 @pytest.mark.parametrize(
     ("m", "n", "k", "factor", "total", "counts"),
@@ -135,18 +137,18 @@ def test_float_products_have_every_bit_of_the_recording():
         (8, 32, 16, "s8", "s32", (1, 4, 8)),
     ],
 )
-def test_wmma(layout, m, n, k, factor, total, counts):
+def test_wmma(strided, layout, m, n, k, factor, total, counts):
     a, b, c = operands(m, n, k, factor, factor)
     stored = [x if layout == "row" else x.T for x in (a, b, c, a @ b + c)]
     form, body, data, vectors = f"sync.aligned.{layout}.m{m}n{n}k{k}", "", b"", []
     for index, (role, name) in enumerate(zip("abc", (factor, factor, total), strict=True)):
         vectors.append(braces(f"%w{8 * index + r}" for r in range(counts[index])))
-        stride = stored[index].shape[1]
-        body += f"wmma.load.{role}.{form}.global.{name} {vectors[-1]}, [%x+{len(data)}], {stride};"
+        stride = f", {stored[index].shape[1]}" * strided
+        body += f"wmma.load.{role}.{form}.global.{name} {vectors[-1]}, [%x+{len(data)}] {stride};"
         data += encode(stored[index], name)
     types = f"{total}.{total}" if factor == "f16" else f"{total}.{factor}.{factor}.{total}"
     body += f"wmma.mma.{form}.{layout}.{types} {vectors[2]}, {', '.join(vectors)};"
-    body += f"wmma.store.d.{form}.global.{total} [%y], {vectors[2]}, {stride};"
+    body += f"wmma.store.d.{form}.global.{total} [%y], {vectors[2]} {stride};"
     expected = encode(stored[3], total)
     assert execute(body, data, len(expected)) == expected
 

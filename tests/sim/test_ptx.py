@@ -143,12 +143,50 @@ def test_the_list_of_instructions_has_spellings_and_mnemonics():
         ("vsub4.u32.u32.u32.sat %r0, 0x01ff0510, 0x020f0601, 0;", 0x00F0_000F),
         ("vabsdiff4.u32.u32.u32.add %r0, 0x01020304, 0x04030201, 10;", 18),
         ("mov.b32 %r1, 0xfffd0004; vavrg2.s32.s32.s32 %r0.h0, %r1.h01, 0, 0x70007;", 0x7_FFFE),
+        ("sub.cc.u32 %r1, 5, 3; addc.u32 %r0, 0, 0;", 1),
+        ("rem.u32 %r0, 7, 0;", -1),
+        ("bfe.u64 %d0, 0xff, 256, 8; cvt.u32.u64 %r0, %d0;", 0),
+        ("cvta.param::entry.u64 %d0, x; ld.u64 %d0, [%d0]; ld.s8 %r0, [%d0];", -8),
+        ("mov.u32 %r0, %tid.w;", 0),
         ("vset2.s32.s32.gt %r0, 0x1ffff, 0, 0;", 0x1_0000),
         ("mov.u32 %r0, 1; { .reg .b32 %r0; mov.u32 %r0, 2; bra l; l: } { l: }", 1),
     ],
 )
 def test_forms_that_the_recordings_lack(body, expected):
     assert results(body) == [expected % 2**32]
+
+
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [
+        ("~0 >> 40", 2**24 - 1),
+        ("-1 >> 40", -1),
+        ("-1U >> 40", 2**24 - 1),
+        ("(.s64)~0 >> 40", -1),
+        ("(0xffffffffffffff00 + 0) >> 40", 2**24 - 1),
+        ("-8 / 2U >> 32", 2**31 - 1),
+        ("-7 / 2", -3),
+        ("-7 % 4", 1),
+        ("(-8 & -1) >> 40", -1),
+        ("-(1 + 2) * +2", -6),
+        ("(-1 < 0) + 2 * (-1 < 0U)", 1),
+        ("(1U == 1) - 2 >> 40", -1),
+        ("1 | 2 && !0 || 0", 1),
+        ("(0 ? 1U : 1 ? -1 : 2) >> 40", -1),
+        ("(1 ? -1U : 2) >> 40", 2**24 - 1),
+    ],
+)
+def test_constant_expressions_are_typed_as_ptxas_types_them(expression, expected):
+    assert results(f"mov.u32 %r0, {expression};") == [expected % 2**32]
+
+
+def test_a_swap_of_128_bits_compares_both_halves_and_has_one_winner():
+    body = """.reg .b128 old, new; .shared .align 16 .b8 s[32]; st.shared.v2.b64 [s], {5, 6};
+        cvt.u64.u32 %d0, %i; add.u64 %d1, %d0, 4; mov.b128 old, {5, %d1}; mov.b128 new, {5, %d0};
+        atom.shared.cas.b128 old, [s], old, new; mov.b128 {_, %d0}, old; cvt.u32.u64 %r0, %d0;"""
+    assert results(body, 4) == [6, 6, 6, 2]
+    with pytest.raises(ExecutionError, match=r"atom.*16"):
+        results(body.replace("old, [s]", "old, [s+8]"))
 
 
 def test_module_variables():
@@ -203,6 +241,7 @@ def test_across_lanes(body, expected):
         ("add.loud.u32 %r0, %r1, 1;", "unknown modifier .loud on add"),
         ("ld.global.fast.u32 %r0, [%x];", "unknown modifier .fast on ld"),
         ("add.sat.u32 %r0, %r1, 1;", "unknown combination of modifiers in add.sat.u32"),
+        ("fma.rz.bf16 %h0, %h1, %h1, %h1;", "unknown combination of modifiers in fma.rz.bf16"),
         ("add.u32 %r0, %r1;", "expected 3 operands, found 2"),
         ("add.u32 %r8, %r1, 1;", "%r8 is not declared"),
         ("add.u32 %r0, %d1, 1;", "%d1 has 64 bits, where 32 are needed"),

@@ -59,6 +59,28 @@ def test_reading_a_copy_before_its_wait_is_reported(wait):
         results(f"{WHOLE}; {wait} {READ}", module=TILE)
 
 
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        (f"{WHOLE}, 17;", "lane 0 gives a source size above the 16 bytes"),
+        ("shfl.sync.idx.b32 %r0, %i, 0, 31, 1;", "lane 1 is not in its own mask"),
+        ("vote.sync.ballot.b32 %r0, 1, 2;", "lane 0 is not in its own mask"),
+        ("redux.sync.add.u32 %r0, %i, 1;", "lane 1 is not in its own mask"),
+        ("bar.warp.sync 1;", "lane 1 is not in its own mask"),
+        ("mbarrier.init.shared.b64 [gate], 0;", "needs a count of arrivals"),
+        ("mbarrier.init.shared.b64 [gate], 0x100000;", "needs a count of arrivals"),
+        (
+            "mbarrier.init.shared.b64 [gate], 2;"
+            "mbarrier.arrive.noComplete.shared.b64 _, [gate], 1;",
+            "lane 1 completes a phase",
+        ),
+    ],
+)
+def test_what_the_manual_leaves_undefined_is_reported(body, message):
+    with pytest.raises(ExecutionError, match=message):
+        results(body, 2, TILE)
+
+
 # The second wave writes what the first reads.
 HAND_OVER = """setp.ge.u32 %p0, %i, 32; setp.eq.u32 %p1, %i, 0; mov.u32 %r0, 0;
     and.b32 %r1, %i, 31; mov.u32 %r2, tile; mad.lo.u32 %r1, %r1, 4, %r2;
@@ -87,3 +109,14 @@ def test_one_wave_hands_data_to_another(give, take):
     )
     with pytest.raises(ExecutionError, match="tile"):
         results(HAND_OVER.format(give=give, take=""), 64, TILE)
+
+
+def test_the_first_guess_of_a_wide_swap_loop_is_no_race():
+    body = """.reg .b128 old, new; setp.eq.u32 %p0, %i, 0; @%p0 st.shared.v2.b64 [tile], {0, 0};
+        bar.sync 0; ld.shared.v2.b64 {%d2, %d3}, [tile];
+        again: mov.b64 %d0, %d2; mov.b64 %d1, %d3; add.u64 %d4, %d0, 1; add.u64 %d5, %d1, 2;
+        mov.b128 old, {%d0, %d1}; mov.b128 new, {%d4, %d5};
+        atom.shared.cas.b128 old, [tile], old, new; mov.b128 {%d2, %d3}, old;
+        setp.ne.u64 %p0, %d2, %d0; @%p0 bra again;
+        bar.sync 0; ld.shared.u32 %r0, [tile+8];"""
+    assert results(body, 64, TILE) == [128] * 64
