@@ -61,6 +61,8 @@ def adapt(top: str, found: Mapping[str, Port], ports: Ports) -> tuple[str, dict[
         if not 0 <= value < 2 ** found[name].bits:
             raise InputError(f"{name} is {found[name]}, so it cannot be tied to {value}")
         signals[name] = f"{found[name].bits}'d{value}"
+    if interface == "axis":
+        signals = _qualifiers(found) | signals
     for name, port in found.items():
         if port.direction == "input" and name not in signals:
             raise InputError(
@@ -70,9 +72,17 @@ def adapt(top: str, found: Mapping[str, Port], ports: Ports) -> tuple[str, dict[
     matched = {key: found[name] for key, name in names.items()}
     connections = ", ".join(f".{name}({signal})" for name, signal in signals.items())
     macros = {f"BT_{k.upper()}_BITS": str(p.bits) for k, p in matched.items() if "addr" in k}
+    macros |= {"BT_KEEP": ""} if "own_m_axis_tkeep" in signals.values() else {}
     macros["BT_OWN"] = f"{top} {top} ({connections});"
     defined = "".join(f"`define {name} {text}\n" for name, text in macros.items())
     return interface, matched, defined + (HARNESS / "own" / f"{interface}.sv").read_text("utf-8")
+
+
+def _qualifiers(found: Mapping[str, Port]) -> dict[str, str]:
+    """Every byte is data, which is what AXI4-Stream takes an absent TKEEP and TSTRB to say."""
+    given = {name: "1'b1" for name in ("s_axis_tkeep", "s_axis_tstrb") if found.get(name) == _IN}
+    checked = {"m_axis_tkeep": "own_m_axis_tkeep"} if found.get("m_axis_tkeep") == _OUT else {}
+    return given | checked
 
 
 def _match(top: str, found: Mapping[str, Port], ports: Ports) -> tuple[str, dict[str, str]]:

@@ -149,6 +149,7 @@ def _cocotb_environment() -> dict[str, str]:
         "GPI_USERS": f"{libpython};{entry},initialize",
         "PYGPI_PYTHON_BIN": sys.executable,
         "PYTHONPATH": os.pathsep.join(str(Path(path).absolute()) for path in sys.path),
+        "PYTHONWARNINGS": "ignore",  # cocotbext-axi calls what cocotb 2 deprecates
         "COCOTB_TOPLEVEL": HARNESS_TOP,
         "COCOTB_TEST_MODULES": "bittrue.tb.bench.server",
         "COCOTB_RANDOM_SEED": "0",

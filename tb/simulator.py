@@ -1,6 +1,7 @@
 """Runs samples through a design, under Verilator and cocotb."""
 
 import re
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -8,6 +9,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from bittrue import files
 from bittrue.errors import ExecutionError, InputError
 from bittrue.rtlgen.design import Design
 from bittrue.tb.build import build
@@ -45,16 +47,23 @@ class Simulator:
         self._coverage = coverage
         self._design = design
         self._seed = seed
-        self._waves = _create(waves) if waves else None
+        self._waves = waves
+        self._draft: Path | None = None  # of the waves, so that two runs never write one file
+        self._stack = ExitStack()
         self._process: SimulatorProcess | None = None
 
     def __enter__(self) -> Self:
-        self._live_process()
+        with ExitStack() as stack:
+            if self._waves:
+                self._draft = stack.enter_context(files.drafting(self._waves)).absolute()
+            self._live_process()
+            self._stack = stack.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._process:
-            self._process.close()
+        with self._stack:
+            if self._process:
+                self._process.close()
 
     def run(
         self, samples: NDArray[np.int8], design: Design | None = None, stress: bool = True
@@ -101,10 +110,10 @@ class Simulator:
 
     def _live_process(self) -> SimulatorProcess:
         if not (self._process and self._process.running):
-            executable = build(self._design, waves=self._waves is not None, coverage=self._coverage)
+            executable = build(self._design, waves=self._draft is not None, coverage=self._coverage)
             folders = self._design.folders if isinstance(self._design, OwnDesign) else ()
             self._process = SimulatorProcess(
-                executable, self._design.images, self._seed, self._waves, folders
+                executable, self._design.images, self._seed, self._draft, folders
             )
         return self._process
 
@@ -136,20 +145,11 @@ def _hardware(design: Design) -> tuple[object, ...]:
     return design.top, design.sources, design.images, ports
 
 
-def _create(waves: Path) -> Path:
-    try:
-        waves.parent.mkdir(parents=True, exist_ok=True)
-        waves.write_bytes(b"")
-    except OSError as error:
-        raise InputError(f"Cannot write waves to {waves}: {error.strerror}.") from error
-    return waves.absolute()
-
-
 def _assertion(log: str) -> str:
     """The first failure in a log, worded to follow the design's name."""
     if not (found := _ASSERTION.search(log)):
         return "called $stop"
     place, scope, message = found.groups()
-    if not re.search(r"\.dut\b", scope):
+    if not re.search(r"\.dut\b", scope) or place.startswith("adapter.sv:"):
         return message
     return f"failed an assertion at {place} ({scope.partition('.')[2]}): {message.rstrip('.')}"

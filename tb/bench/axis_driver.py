@@ -73,6 +73,7 @@ class AxisDriver:
     ) -> tuple[int, str | None]:
         """Sends `packets` and takes `beats`, within `limit` cycles besides the stalls.
 
+        Under stalls the sink first waits for TVALID, as AXI4-Stream lets a receiver do.
         Returns the cycles since the first beat was offered, and how far it got if it did not end.
         """
         harness, now = self._harness, 0
@@ -80,16 +81,19 @@ class AxisDriver:
             self._source.send_nowait(packet)
         sent = _Side(harness.sent, sum(map(len, packets)), stalls)
         received = _Side(harness.received, beats, stalls)
+        waiting = stalls is not None
         while sent.beats < sent.goal or received.beats < received.goal:
+            waiting = waiting and not harness.m_axis_tvalid.value
             deadline = limit + sent.stalled + received.stalled
             if now >= deadline:
                 return now, (
                     f"{sent.beats} of {sent.goal} input beats taken and "
                     f"{received.beats} of {received.goal} output beats sent"
-                )
-            self._source.pause, self._sink.pause = now < sent.resumes, now < received.resumes
+                ) + " while m_axis_tready waits for m_axis_tvalid" * waiting
+            self._source.pause = now < sent.resumes
+            self._sink.pause = waiting or now < received.resumes
             harness.sending.value = Immediate(not self._source.pause and sent.beats < sent.goal)
-            harness.receiving.value = Immediate(not self._sink.pause)
+            harness.receiving.value = Immediate(now >= received.resumes)
             next_change = min(t for t in (deadline, sent.resumes, received.resumes) if t > now)
             before = sent.beats + received.beats
             await self._clock.step()

@@ -28,21 +28,24 @@ module by_memory (
   end
 endmodule
 
-// mode 1 never raises TLAST.
+// mode 1 never raises TLAST, 2 waits for TREADY, 3 sends null bytes, and 4 leaves reset with TVALID.
 module by_stream (
-  input  logic       aclk, aresetn, s_axis_tvalid, m_axis_tready,
+  input  logic       aclk, aresetn, s_axis_tvalid, s_axis_tkeep, m_axis_tready,
   input  logic [2:0] mode,
   input  logic [7:0] in__data,
-  output logic       s_axis_tready, m_axis_tvalid, m_axis_tlast,
+  output logic       s_axis_tready, m_axis_tvalid, m_axis_tlast, m_axis_tkeep,
   output logic [7:0] m_axis_tdata
 );
   logic [1:0] count;
-  assign s_axis_tready = !m_axis_tvalid;
+  logic       full;
+  assign s_axis_tready = !full;
+  assign m_axis_tvalid = full && (m_axis_tready || mode != 2);
   assign m_axis_tlast  = count == 0 && mode != 1;
+  assign m_axis_tkeep  = s_axis_tkeep && full && mode != 3;
 
   always_ff @(posedge aclk) begin
-    if (m_axis_tready) m_axis_tvalid <= 0;
-    if (s_axis_tvalid && s_axis_tready) {m_axis_tvalid, m_axis_tdata, count} <= {1'b1, in__data, count + 2'd1};
-    if (!aresetn) {m_axis_tvalid, count} <= '0;
+    if (m_axis_tready) full <= 0;
+    if (s_axis_tvalid && s_axis_tready) {full, m_axis_tdata, count} <= {1'b1, in__data, count + 2'd1};
+    if (!aresetn) {full, count} <= {mode == 4, 2'd0};
   end
 endmodule

@@ -69,8 +69,9 @@ def test_waves_are_an_fst_with_the_designs_signals(tmp_path, monkeypatch):
 
 
 def test_waves_that_cannot_be_written_are_refused(tmp_path):
-    with pytest.raises(InputError, match="Cannot write waves to"):
-        Simulator(toy(), waves=tmp_path)
+    (tmp_path / "file").touch()
+    with pytest.raises(InputError, match="cannot write"):
+        Simulator(toy(), waves=tmp_path / "file" / "toy.fst").__enter__()
 
 
 def test_images_are_read_at_start_and_nothing_is_left_behind(scratch):

@@ -7,14 +7,18 @@ module bt_bench_monitor (
   input logic       ready_i,
   input logic [8:0] beat_i
 );
-  logic       stalled_q;
+  logic       stalled_q, was_reset_q;
   logic [8:0] beat_q;
 
   always_ff @(posedge clk_i) begin
-    stalled_q <= !rst_i && valid_i && !ready_i;
-    beat_q    <= beat_i;
+    stalled_q   <= !rst_i && valid_i && !ready_i;
+    beat_q      <= beat_i;
+    was_reset_q <= rst_i;
     if (rst_i) begin
       quiet_in_reset : assert (!valid_i) else $error("had m_axis_tvalid high during reset");
+    end else if (was_reset_q) begin
+      quiet_after_reset : assert (!valid_i)
+      else $error("had m_axis_tvalid high on the first cycle after a reset");
     end else if (stalled_q) begin
       valid_holds : assert (valid_i) else $error("dropped m_axis_tvalid before m_axis_tready");
       beat_holds : assert (beat_i == beat_q)

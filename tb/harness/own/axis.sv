@@ -12,7 +12,7 @@ module bt_own (
   output logic       m_axis_tlast,
   output logic       frame_error
 );
-  logic clk, rst, own_m_axis_tvalid;
+  logic clk, rst, own_m_axis_tvalid, own_m_axis_tkeep;
 
   `BT_OWN
 
@@ -21,4 +21,11 @@ module bt_own (
   assign frame_error   = 1'b0;
   // A synchronous reset lowers a flip-flop only at the end of the one cycle that it lasts.
   assign m_axis_tvalid = own_m_axis_tvalid && aresetn;
+
+`ifdef BT_KEEP
+  // What follows the design would discard a null byte, and the bench would count it.
+  always_ff @(posedge clk) begin
+    if (m_axis_tvalid) assert (own_m_axis_tkeep) else $error("sent a beat with m_axis_tkeep low");
+  end
+`endif
 endmodule
