@@ -15,7 +15,7 @@ QUIET_SECONDS = 0.04  # over twice the 16 ms for which a USB bridge holds bytes 
 _WRITE_SECONDS = 10.0
 _BITS_A_BYTE = 10
 _FAILURES = (OSError, termios.error)  # pyserial's own are OSErrors
-_BAD_RATE = (ValueError, OverflowError)
+_BAD_RATE = (ValueError, OverflowError, NotImplementedError)
 
 
 class BoardError(BittrueError):
@@ -41,6 +41,7 @@ class Port:
 
     def __init__(self, path: str, baud: int) -> None:
         self.name = printable(path)
+        self.baud = baud  # pyserial's own figure keeps a rate that was refused
         if baud < 1:
             raise self._bad_rate(baud)
         try:
@@ -55,24 +56,24 @@ class Port:
     def close(self) -> None:
         self._serial.close()
 
-    @property
-    def baud(self) -> int:
-        return self._serial.baudrate
-
     def change_baud(self, baud: int) -> bool:
         """False if the adapter cannot make that rate."""
         try:
             self._serial.baudrate = baud
         except (*_BAD_RATE, *_FAILURES):  # a port that has gone shows at the next write
             return False
+        self.baud = baud
         return True
 
     def wire_seconds(self, count: int) -> float:
         return count * _BITS_A_BYTE / self.baud
 
     def write(self, data: bytes) -> None:
+        """A second's worth at a time: pyserial's timeout covers a whole write, however slow."""
+        step = max(self.baud // _BITS_A_BYTE, 1)
         with self._in_use():
-            self._serial.write(data)
+            for start in range(0, len(data), step):
+                self._serial.write(data[start : start + step])
 
     def read(self) -> bytes:
         """What has arrived, or nothing after QUIET_SECONDS."""

@@ -10,6 +10,7 @@ from contextlib import closing, contextmanager
 from types import SimpleNamespace
 
 import pytest
+import serial
 
 from bittrue.bringup import contact
 from bittrue.rtlgen.board.design import Memory
@@ -88,6 +89,33 @@ def test_a_file_is_no_port_and_is_left_alone(tmp_path):
 def test_an_impossible_baud_rate(baud):
     with terminal() as path:
         assert "cannot be set to" in failure(climb_small(path, baud=baud), "link", exit_code=2)
+
+
+def test_a_rate_that_is_refused_is_not_taken_for_the_ports():
+    with terminal() as path, closing(Port(path, 9600)) as opened:
+        assert (opened.change_baud(2**70), opened.baud) == (False, 9600)
+
+
+def test_a_platform_with_only_the_standard_rates(monkeypatch):
+    without = serial.serialposix.PlatformSpecificBase._set_special_baudrate
+    monkeypatch.setattr(serial.Serial, "_set_special_baudrate", without)
+    with terminal() as path, pytest.raises(BoardError, match="cannot be set to 123,456"):
+        Port(path, 123_456)
+
+
+def test_a_long_request_on_a_slow_wire_is_not_a_stuck_port(monkeypatch):
+    """pyserial's timeout covers a whole write, and a UART's driver waits for the wire."""
+    sent = []
+
+    def write(self, data):
+        if 10 * len(data) / self.baudrate > self.write_timeout:
+            raise serial.SerialTimeoutException
+        sent.append(data)
+
+    monkeypatch.setattr(serial.Serial, "write", write)
+    with terminal() as path, closing(Port(path, 300)) as opened:
+        opened.write(request := bytes(range(256)) * 4)
+    assert b"".join(sent) == request
 
 
 def test_a_busy_port():
