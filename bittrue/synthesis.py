@@ -9,16 +9,14 @@ from pathlib import Path
 
 import msgspec
 
-from bittrue import files
-from bittrue.backends import refusal
+from bittrue import backends, files, generated
 from bittrue.errors import InputError
 from bittrue.golden import validate
-from bittrue.golden.edges import split_at_edges
 from bittrue.golden.graph import Graph
 from bittrue.golden.targets import Target, load
 from bittrue.progress import Status, showing
 from bittrue.rtlgen.board.boards import Board, load_board
-from bittrue.rtlgen.board.design import DEFAULT_BAUD, Wiring, generate_board
+from bittrue.rtlgen.board.design import BAUD_RANGE, DEFAULT_BAUD, Wiring, generate_board
 from bittrue.rtlgen.board.pll import fastest_below, wiring_for
 from bittrue.rtlgen.board.sizing import options_for
 from bittrue.rtlgen.design import Design
@@ -30,7 +28,6 @@ from bittrue.synth_report import OnBoard, SynthReport
 from bittrue.text import counted
 
 MHZ_RANGE = (1, 1000)
-BAUD_RANGE = (300, 12_000_000)
 
 
 @dataclass(frozen=True)
@@ -51,6 +48,28 @@ class _BoardJob:
     selection: list[str] | None  # the words that name the target on a command line
 
 
+@dataclass(frozen=True)
+class _Out:
+    """The user's folder, if there is one, which gets each step's files from the cache."""
+
+    folder: Path | None
+    force: bool
+
+    def copy(self, step: str, cached: Path) -> Path:
+        """Says where the files now are."""
+        if self.folder is None:
+            return cached
+        paths = (path for path in cached.rglob("[!.]*") if path.is_file())
+        contents = {path.relative_to(cached).as_posix(): path.read_bytes() for path in paths}
+        generated.write(self.folder, step, contents, self.force)
+        return self.folder
+
+    def remove(self, *steps: str) -> None:
+        if self.folder:
+            for step in steps:
+                generated.write(self.folder, step, {})
+
+
 def synthesize(
     target: Target,
     part: str | None = None,
@@ -64,6 +83,7 @@ def synthesize(
     mhz: float | None = None,
     route: bool = True,
     out: files.PathLike | None = None,
+    force: bool = False,
     progress: bool = False,
 ) -> SynthReport:
     """Synthesises, places and routes the RTL of `target`, aiming for a clock of `mhz`.
@@ -71,7 +91,7 @@ def synthesize(
     With `board`, a name or a .toml file, it goes behind a UART and ends in `.board.bitstream`,
     which is None if timing was missed. A design that does not fit raises InputError. Without
     `route` it stops at Yosys's counts, whether they fit or not. `out` gets the design, Yosys's
-    script and netlist, the logs and the bitstream.
+    script and netlist, the logs and the bitstream; `force` lets them overwrite your own files.
     """
     if board is None:
         if baud is not None:
@@ -83,25 +103,23 @@ def synthesize(
             raise InputError("give a part or a board, not both: a board's file names its part")
         job = _board_job(board, mhz, baud, _selection(target, layer, match))
         chosen, goal = job.board.fpga, job.wiring.clock_hz / 1e6 if route else None
-    asked = read_options(lanes, options)
+    asked, kept = read_options(lanes, options), _Out(None if out is None else Path(out), force)
     router = chosen.family.router if goal else None
     tools = {tool: yowasp.version(tool) for tool in ("yosys", router) if tool}
     with showing(progress) as status:
         graph = load(target, layer, match)
-        if reason := refusal("rtl", graph):
-            raise InputError(reason)
-        pieces = split_at_edges(graph, host_softmax=True)
-        if pieces.core is None:
-            layers = ", ".join(map(str, graph.nodes))
-            raise InputError(f"there is nothing to build, as the host would run it all: {layers}")
+        pieces = backends.split("rtl", graph)
+        core = backends.core_of(pieces)
         status("generating")
+        kept.remove("nextpnr", "bitstream")  # an earlier run's must not pass for this one's
         if job:
-            built = _for_board(pieces.core, asked, job, route, out, status)
+            built = _for_board(core, asked, job, route, kept, status)
         else:
-            built = _for_part(pieces.core, asked, chosen, goal, status)
+            built = _for_part(core, asked, chosen, goal, status)
         mapped, routed = built.mapped, built.routed
-        logs = [_keep(mapped.folder, out) / yosys.LOG]
-        logs += [_keep(routed.folder, out) / nextpnr.LOG] if routed else []
+        logs = [kept.copy("yosys", mapped.folder) / yosys.LOG]
+        if routed:
+            logs.append(kept.copy("nextpnr", routed.folder) / nextpnr.LOG)
     assert built.design.cycles is not None
     return SynthReport(
         target=graph.name if layer is None else f"{graph.name}, layer {layer}",
@@ -135,15 +153,13 @@ def _for_board(
     asked: Options,
     job: _BoardJob,
     route: bool,
-    out: files.PathLike | None,
+    out: _Out,
     status: Status,
 ) -> _Built:
     board, baud = job.board, job.wiring.baud
     options = options_for(board, core, asked)
     built = generate_board(core, options, job.wiring)
     name = bitstream.file_name(board, built)
-    if out is not None:
-        _remove(Path(out, name))  # an earlier one must not pass for this run's
     mapped = bitstream.map_board(board, built, status)
     notes = list(_notes(job, asked, options))
     summary = OnBoard(job.name, baud, notes)
@@ -154,7 +170,7 @@ def _for_board(
     if result.folder is None:
         summary = replace(summary, slower_mhz=fastest_below(board, result.routed.fmax_mhz, baud))
     else:
-        path = str(_keep(result.folder, out) / name)
+        path = str(out.copy("bitstream", result.folder) / name)
         regress = ["bittrue", "regress", *(job.selection or ()), *_flags(options, baud)]
         summary = replace(
             summary,
@@ -216,20 +232,3 @@ def _megahertz(mhz: object) -> float:
     if not (isinstance(mhz, Real) and lowest <= float(mhz) <= highest):
         raise InputError(f"mhz must be a number from {lowest} to {highest}, not {mhz!r}")
     return float(mhz)
-
-
-def _remove(path: Path) -> None:
-    try:
-        path.unlink(missing_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
-
-
-def _keep(folder: Path, out: files.PathLike | None) -> Path:
-    """Copies a step's files to `out`, if there is one, and says where they now are."""
-    if out is None:
-        return folder
-    for path in folder.rglob("[!.]*"):
-        if path.is_file():
-            files.write(Path(out, path.relative_to(folder)), path.read_bytes())
-    return Path(out)

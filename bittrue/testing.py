@@ -6,9 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from bittrue import expectation, files, samples, stimulus
-from bittrue.backends import Settings
-from bittrue.backends.hosted import Hosted
+from bittrue import expectation, files, generated, samples, stimulus
 from bittrue.backends.own import OwnBackend, Sources, read_dut, weight_images
 from bittrue.compare import first_mismatch
 from bittrue.golden.targets import Target, load
@@ -44,14 +42,13 @@ class Bench:
         self,
         target: Target,
         dut: Sources,
-        top: str,
+        top: str | None = None,
         *,
         seed: int = 0,
         max_cycles: int | None = None,
     ) -> None:
         self._graph, design = load(target), read_dut(target, dut, top, max_cycles)
-        settings = Settings(seed=seed, dut=design)
-        self._backend = OwnBackend(Hosted("rtl", self._graph, settings).core, design, settings)
+        self._backend = OwnBackend.for_model(self._graph, design, seed)
         self._simulator = self._backend.simulator()
 
     def __enter__(self) -> Self:
@@ -72,7 +69,8 @@ class Bench:
 def write_images(target: Target, folder: files.PathLike) -> list[Path]:
     """Writes the weights/*.mem that `sim --dut` offers."""
     images = weight_images(load(target))
-    return files.write_all(Path(folder), {name: text.encode() for name, text in images.items()})
+    contents = {name: text.encode() for name, text in images.items()}
+    return generated.write(Path(folder), "images", contents)
 
 
 async def drive(

@@ -27,16 +27,21 @@ def _hex(samples: Bytes) -> str:
 
 
 def _testbench(design: Design, samples: int, input_bytes: int) -> dict[str, str]:
-    text = hdl.top(
+    driver = hdl.top(
         f"{design.interface}_tb",
         top=design.top,
-        samples=samples,
-        input_bytes=input_bytes,
-        output_bytes=design.output_bytes,
         input_ends=", ".join(map(str, accumulate(design.input_packets))),
         output_ends=", ".join(map(str, accumulate(design.output_packets))),
         x_address_bits=design.x_address_bits,
         y_address_bits=design.y_address_bits,
+    )
+    text = hdl.top(
+        "testbench",
+        top=design.top,
+        driver=driver,
+        samples=samples,
+        input_bytes=input_bytes,
+        output_bytes=design.output_bytes,
         cycle_limit=2 * design.cycle_limit,  # with room for its stalls
     )
     sources = hdl.sources_for(text) | {f"{design.top}_tb.sv": text}

@@ -1,14 +1,17 @@
-"""The table of backends. Each is imported only when it is asked for."""
+"""What a backend is given and gives back. Each is imported only when it is asked for."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from bittrue import schema
+from bittrue.backend_table import BACKENDS as BACKENDS
 from bittrue.device.card import Card
 from bittrue.errors import InputError
 from bittrue.golden import validate
+from bittrue.golden.edges import Parts, split_at_edges
 from bittrue.golden.floats import HalfLinear
 from bittrue.golden.graph import Graph, Node, Tensors
 from bittrue.isa.rdna.target import TARGETS
@@ -21,8 +24,7 @@ if TYPE_CHECKING:
     from bittrue.rtlgen.design import Design
     from bittrue.tb.simulator import Simulator
 
-BACKENDS = ("rtl", "ptx", "sass", "rdna", "air")
-FLUSHES_DENORMALS = frozenset({"air"})
+FLUSHES_DENORMALS = frozenset(name for name, its in BACKENDS.items() if its.flushes_denormals)
 
 
 @dataclass(frozen=True)
@@ -69,14 +71,41 @@ class Backend(Protocol):
     def run(self, golden: Tensors) -> Execution: ...
 
 
+class _Module(Protocol):
+    def create(self, name: str, graph: Graph, settings: Settings) -> Backend: ...
+
+    def bins(self, name: str) -> list[str]:
+        """The features of its executions that a campaign is meant to reach."""
+
+
+def module(name: str) -> _Module:
+    return import_module(f"{__name__}.{BACKENDS[name].module}")
+
+
 def refusal(name: str, graph: Graph) -> str | None:
     """Why a backend does not apply to the model, if it does not."""
+    traits = BACKENDS[name]
     for node in graph.float_nodes:
-        if name == "rtl":
-            return f"the RTL is integer-only, so it cannot run {node}"
-        if isinstance(node.layer, HalfLinear) and name != "ptx":
-            return f"only ptx has a tensor-core kernel for {node}, not {name}"
+        if not traits.floats:
+            return f"the {name.upper()} is integer-only, so it cannot run {node}"
+        if isinstance(node.layer, HalfLinear) and not traits.half_products:
+            able = " or ".join(each for each, its in BACKENDS.items() if its.half_products)
+            return f"only {able} has a tensor-core kernel for {node}, not {name}"
     return None
+
+
+def split(name: str, graph: Graph) -> Parts:
+    """Shares a model out between a backend, which must apply to it, and the host."""
+    if reason := refusal(name, graph):
+        raise InputError(reason)
+    return split_at_edges(graph, BACKENDS[name].host_softmax)
+
+
+def core_of(parts: Parts) -> Graph:
+    if parts.core is None:
+        layers = ", ".join(map(str, (*parts.before, *parts.after)))
+        raise InputError(f"there is nothing to check, as the host would run it all: {layers}")
+    return parts.core
 
 
 def named(names: str | Sequence[str]) -> set[str]:

@@ -6,17 +6,28 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bittrue.backends import Execution, Settings
+from bittrue.backend_table import BACKENDS
+from bittrue.backends import Backend, Execution, Settings
 from bittrue.errors import ExecutionError, InputError
 from bittrue.files import Arrays, npz
 from bittrue.golden.floats import HalfLinear
 from bittrue.golden.graph import Graph, Node, Tensor, Tensors
 from bittrue.isa.compile import Program
 from bittrue.isa.graph import Stage, compile
+from bittrue.isa.rdna.target import TARGETS
 from bittrue.launch_file import Tolerance, launch_json
 from bittrue.listing.buffers import first_wrong_byte
 
 POISON = np.uint8(0xCD)
+
+
+def create(name: str, graph: Graph, settings: Settings) -> Backend:
+    return GpuBackend(name, graph, settings)
+
+
+def bins(name: str) -> list[str]:
+    archs = TARGETS if name == "rdna" else ()
+    return [*(f"path {path}" for path in BACKENDS[name].paths), *archs]
 
 
 @dataclass

@@ -3,11 +3,9 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from bittrue import samples
-from bittrue.backends import Backend, Execution, Settings, refusal
-from bittrue.errors import InputError
+from bittrue import backends, samples
+from bittrue.backends import BACKENDS, Execution, Settings
 from bittrue.golden import reference
-from bittrue.golden.edges import split_at_edges
 from bittrue.golden.graph import Graph, Tensors
 
 
@@ -15,15 +13,10 @@ class Hosted:
     """Runs a whole model. Only the tensors of `core` come from the backend."""
 
     def __init__(self, name: str, graph: Graph, settings: Settings) -> None:
-        if reason := refusal(name, graph):
-            raise InputError(reason)
-        parts = split_at_edges(graph, host_softmax=name == "rtl")
-        if parts.core is None:
-            layers = ", ".join(map(str, graph.nodes))
-            raise InputError(f"there is nothing to check, as the host would run it all: {layers}")
-        self.core, self._after = parts.core, parts.after
-        self.backend = _create(name, parts.core, settings)
-        offsets = name != "rtl"  # whose ports carry uint8 as it is
+        parts = backends.split(name, graph)
+        self.core, self._after = backends.core_of(parts), parts.after
+        self.backend = backends.module(name).create(name, self.core, settings)
+        offsets = not BACKENDS[name].carries_uint8
         self.host_work = (
             *_conversions(graph, "input", graph.inputs, offsets),
             *map(str, (*parts.before, *parts.after)),
@@ -47,20 +40,6 @@ class Hosted:
             shape, operands = golden[node.output].shape, [tensors[t] for t in node.inputs]
             tensors[node.output] = reference.evaluate_node(node, operands, shape[0]).reshape(shape)
         return replace(execution, tensors=tensors)
-
-
-def _create(name: str, core: Graph, settings: Settings) -> Backend:
-    if name == "rtl" and settings.dut:
-        from bittrue.backends.own import OwnBackend
-
-        return OwnBackend(core, settings.dut, settings)
-    if name == "rtl":
-        from bittrue.backends.rtl import RtlBackend
-
-        return RtlBackend(core, settings)
-    from bittrue.backends.gpu import GpuBackend
-
-    return GpuBackend(name, core, settings)
 
 
 def _conversions(graph: Graph, word: str, ports: tuple[int, ...], offsets: bool) -> Iterator[str]:

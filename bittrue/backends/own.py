@@ -6,10 +6,11 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
-from bittrue.backends import Execution, Settings
+from bittrue.backends import Execution, Settings, core_of, split
 from bittrue.errors import InputError
 from bittrue.files import PathLike
 from bittrue.golden import layer_file, packing, validate
@@ -40,8 +41,9 @@ class Dut:
 
 def read_dut(target: Target, dut: Sources | None, top: str | None, max_cycles: int | None) -> Dut:
     paths = [Path(dut)] if isinstance(dut, str | os.PathLike) else list(map(Path, dut or ()))
-    if not paths or top is None:
-        raise InputError("your own design needs both its sources (--dut) and its top (--top)")
+    if not paths:
+        raise InputError("your own design needs its sources: add --dut")
+    top = paths[0].stem if top is None else top
     if max_cycles is not None:
         validate.integer("max cycles", max_cycles, (1, 2**62))
     ports = Ports()
@@ -78,6 +80,11 @@ class OwnBackend:
         generous = _CYCLES_A_STEP * (graph.macs + sum(inputs) + sum(outputs)) + _SPARE_CYCLES
         self._images = weight_images(graph)
         self.design = dut.rtl.design(inputs, outputs, self._images, dut.max_cycles or generous)
+
+    @classmethod
+    def for_model(cls, graph: Graph, dut: Dut, seed: int) -> Self:
+        """It is given only the layers that the host does not run."""
+        return cls(core_of(split("rtl", graph)), dut, Settings(seed=seed))
 
     def files(self, golden: Tensors) -> dict[str, bytes]:
         return {name: text.encode() for name, text in self._images.items()}

@@ -6,16 +6,29 @@ from pathlib import Path
 
 import numpy as np
 
-from bittrue.backends import Execution, Settings
+from bittrue.backends import Backend, Execution, Settings
 from bittrue.errors import ExecutionError
 from bittrue.golden.graph import Graph, Tensors
 from bittrue.golden.rounding import FLOAT_RULES
 from bittrue.rtlgen import manifest
 from bittrue.rtlgen.design import Design
+from bittrue.rtlgen.features import FEATURES
 from bittrue.rtlgen.folder import standalone_files
 from bittrue.rtlgen.generate import generate
 from bittrue.rtlgen.options import Capacity
 from bittrue.rtlgen.streams import Streams
+
+
+def create(name: str, graph: Graph, settings: Settings) -> Backend:
+    if settings.dut:
+        from bittrue.backends.own import OwnBackend
+
+        return OwnBackend(graph, settings.dut, settings)
+    return RtlBackend(graph, settings)
+
+
+def bins(name: str) -> list[str]:
+    return [*FEATURES]
 
 
 @dataclass

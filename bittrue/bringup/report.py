@@ -44,7 +44,7 @@ class Climb:
         return {
             "passed": self.passed,
             "rungs": [asdict(rung) for rung in self.rungs],
-            "mismatch": asdict(self.mismatch) if self.mismatch else None,
+            "mismatch": self.mismatch.to_json() if self.mismatch else None,
             "cycles": self.cycles,
             "vectors": self.vectors,
             "retries": self.retries,

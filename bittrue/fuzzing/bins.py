@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bittrue.backend_table import BACKENDS
 from bittrue.fuzzing.example import KINDS, Example
 from bittrue.golden import reference
 from bittrue.golden.graph import Graph, Node, Tensors
@@ -93,8 +94,9 @@ _GRAPH: dict[str, Callable[[Graph], Any]] = {
 
 
 def model_bins(backend: str) -> list[str]:
-    """The RTL leaves a final softmax to the host, so those are not its bins."""
-    kinds = [name for name, _ in KINDS.values() if backend != "rtl" or "softmax" not in name]
+    """A softmax that is left to the host is no bin of the backend's."""
+    on_host = BACKENDS[backend].host_softmax
+    kinds = [name for name, _ in KINDS.values() if not (on_host and "softmax" in name)]
     return [*kinds, *_WEIGHTED, *_CONVOLUTION, *_GRAPH]
 
 

@@ -10,24 +10,23 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
-from bittrue import backends, files, schema
+from bittrue import backends, files, interrupts, schema
 from bittrue.cache import digest
 from bittrue.device.card import Card, open_card
 from bittrue.errors import InputError, ToolError
-from bittrue.fuzzing import bins, example, interrupts
-from bittrue.fuzzing.check import Failure, backend_bins, check
+from bittrue.fuzzing import bins, example
+from bittrue.fuzzing.check import Failure, check
 from bittrue.fuzzing.report import FailureGroup, FuzzReport
 from bittrue.fuzzing.rtl_coverage import RtlCoverage
 from bittrue.fuzzing.shard import Explored, Finding, Shard, explore, shrink
-from bittrue.fuzzing.workers import workers
 from bittrue.golden import validate
 from bittrue.progress import Status, showing
 from bittrue.tb.coverage import FLAGS, Hits
 from bittrue.text import counted
+from bittrue.workers import MAX_JOBS, workers
 
 DEFAULT_EXAMPLES = 200
 SHARD_SIZE = 200
-MAX_JOBS = 1024
 _SAVED = f".case{example.SUFFIX}"  # so that other files may share the folder
 
 Key = tuple[str, str]  # a backend and a cause
@@ -185,12 +184,19 @@ class _Campaign:
 
     def groups(self) -> list[FailureGroup]:
         return [
-            FailureGroup(*key, self._counts[key], failure.detail, str(path) if path else None)
+            FailureGroup(
+                *key,
+                self._counts[key],
+                failure.detail,
+                str(path) if path else None,
+                heat=failure.heat,
+            )
             for key, (failure, path) in sorted(self._shown.items())
         ]
 
     def coverage(self, name: str) -> dict[str, int]:
-        return {each: self._bins[name][each] for each in bins.model_bins(name) + backend_bins(name)}
+        wanted = bins.model_bins(name) + backends.module(name).bins(name)
+        return {each: self._bins[name][each] for each in wanted}
 
     def _absorb(self, explored: Explored) -> list[Finding]:
         """Returns the findings whose cause is new."""

@@ -13,8 +13,8 @@ from bittrue.device import card as cards
 from bittrue.errors import ExecutionError, ToolError
 from bittrue.fuzzing.example import Example
 from bittrue.golden.rounding import FLOAT_RULES
+from bittrue.pages.heat import HeatMap
 from bittrue.rtlgen.design import Design
-from bittrue.rtlgen.features import FEATURES
 from bittrue.tb.coverage import Hits
 from bittrue.tb.toolchain import RejectedDesignError
 
@@ -27,13 +27,6 @@ _LIVE: dict[str | None, list[dict[str, object]]] = {
     "float32": [{"lanes": 7, "requantisers": 4}],
     "float64": [{"lanes": 4, "in_lanes": 2, "requantisers": 1}],
 }
-_BINS = {
-    "rtl": [*FEATURES],
-    "ptx": ["path plain", "path dot", "path tiled", "path tensor"],
-    "sass": ["path plain", "path dot", "path tiled", "path tensor"],
-    "rdna": ["path plain", "path dot", "path tiled", "gfx1100", "gfx1030"],
-    "air": ["path plain", "path dot", "path tiled", "path async"],
-}
 
 
 @dataclass(frozen=True)
@@ -41,14 +34,11 @@ class Failure:
     backend: str
     cause: str  # the same for every example that one fault breaks, as far as can be told
     detail: str
+    heat: HeatMap | None = None
 
     @property
     def key(self) -> tuple[str, str]:
         return self.backend, self.cause
-
-
-def backend_bins(backend: str) -> list[str]:
-    return _BINS[backend]
 
 
 def as_live(example: Example, shard: int) -> Example:
@@ -89,7 +79,7 @@ def run_once(example: Example, backend: str, settings: Settings) -> tuple[Failur
         cause = re.sub(r"\(.*?\)|-?\b(0x)?\d[\d,a-f]*", "", str(error).partition("\n")[0])
         summary = " ".join(cause.replace(":", " ").split()[:12])
         return Failure(backend, f"{type(error).__name__}, {summary}", str(error)), set()
-    failure = Failure(backend, _cause(mismatch), str(mismatch)) if mismatch else None
+    failure = Failure(backend, _cause(mismatch), str(mismatch), mismatch.heat) if mismatch else None
     return failure, set(execution.features)
 
 

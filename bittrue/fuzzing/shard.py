@@ -10,9 +10,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from itertools import count
 
+from bittrue import interrupts
 from bittrue.device.card import Card
 from bittrue.errors import ToolError
-from bittrue.fuzzing import bins, interrupts
+from bittrue.fuzzing import bins
 from bittrue.fuzzing.check import Failure, Meter, as_fixed, as_live, check
 from bittrue.fuzzing.example import Example, to_text
 from bittrue.golden.layers import WeightedLayer

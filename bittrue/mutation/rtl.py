@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 import tempfile
 import uuid
 from collections import Counter
@@ -17,15 +16,17 @@ from random import Random
 import numpy as np
 from numpy.typing import NDArray
 
+from bittrue import interrupts
 from bittrue.backends.hosted import Hosted
 from bittrue.backends.rtl import RtlBackend
+from bittrue.cache import discard
 from bittrue.errors import ExecutionError
 from bittrue.fuzzing.check import as_fixed, as_live, check, run_once
 from bittrue.fuzzing.example import Example
 from bittrue.mutation import rtl_faults
 from bittrue.mutation.edits import Edit, shuffled
 from bittrue.mutation.report import Mutant
-from bittrue.mutation.stimulus import Stimulus, drawn, stop_if_interrupted, variety
+from bittrue.mutation.stimulus import Stimulus, drawn, variety
 from bittrue.rtlgen.design import Design
 from bittrue.tb.build import build
 from bittrue.tb.lint import first_error
@@ -89,7 +90,7 @@ def judge(stimulus: Stimulus, edit: Edit) -> Mutant:
     benches = (each for each in _benches(stimulus) if (edit.file, edit.line) in each.elaborated)
     tried, built, identical = 0, 0, 0
     for bench in islice(benches, MOST_DESIGNS):
-        stop_if_interrupted()
+        interrupts.check()
         original = build(bench.design).read_bytes()
         simulator = _Mutated(bench.design, edit, bench.examples[0].seed)
         if error := first_error(simulator.design):
@@ -157,5 +158,4 @@ def _built(design: Design) -> Iterator[Path]:
     try:
         yield executable
     finally:
-        shutil.rmtree(executable.parent)
-        executable.parent.with_suffix(".lock").unlink(missing_ok=True)
+        discard(executable.parent)

@@ -6,19 +6,19 @@ from concurrent.futures import BrokenExecutor
 from functools import partial
 from operator import call
 
-from bittrue import backends
+from bittrue import backends, interrupts
 from bittrue.errors import InputError, ToolError
-from bittrue.fuzzing.campaign import MAX_JOBS
-from bittrue.fuzzing.workers import workers
 from bittrue.golden import validate
-from bittrue.mutation import rtl, streams
+from bittrue.mutation import rtl, stream_faults, streams
 from bittrue.mutation.equivalents import explained
 from bittrue.mutation.report import Mutant, MutationReport
 from bittrue.mutation.stimulus import Stimulus
 from bittrue.progress import showing
+from bittrue.workers import MAX_JOBS, workers
 
 MAX_MUTANTS = 100_000
 MAX_EXAMPLES = 20_000  # each process holds them all
+_MUTABLE = ("rtl", *stream_faults.SYNTAX)
 
 
 def mutate(
@@ -31,9 +31,9 @@ def mutate(
     progress: bool = False,
 ) -> MutationReport:
     """Plants `mutants` faults in each backend, one at a time, and tries a campaign on each."""
-    names = backends.select(backend)
-    if not names:
-        raise InputError("mutation needs a backend to plant faults in")
+    names = [name for name in backends.select(backend) if name in _MUTABLE]
+    if not names or backends.named(backend) - {*_MUTABLE, "all", "golden"}:
+        raise InputError(f"mutation needs a backend to plant faults in: {', '.join(_MUTABLE)}")
     count = validate.integer("mutants", mutants, (1, MAX_MUTANTS))
     stimulus = Stimulus(
         validate.integer("seed", seed, (0, 2**63 - 1)),
@@ -42,7 +42,7 @@ def mutate(
     validate.integer("jobs", jobs, (1, MAX_JOBS))
 
     started, judged, interrupted = time.monotonic(), [], False
-    with showing(progress) as status:
+    with showing(progress) as status, interrupts.raised():
         status("drawing examples")
         trials: list[Callable[[], Mutant]] = []
         for name in names:

@@ -5,7 +5,6 @@ from functools import cache
 
 import numpy as np
 
-from bittrue.fuzzing import interrupts
 from bittrue.fuzzing.campaign import SHARD_SIZE
 from bittrue.fuzzing.example import Example
 from bittrue.fuzzing.shard import Shard, draw
@@ -27,12 +26,6 @@ def drawn(stimulus: Stimulus) -> list[tuple[int, Example]]:
         draw(Shard(stimulus.seed, number, size, ()), found.append)
         examples += [(number, example) for example in found]
     return examples
-
-
-def stop_if_interrupted() -> None:
-    """A worker only notes Ctrl-C, and one trial can take a minute."""
-    if interrupts.requested():
-        raise KeyboardInterrupt
 
 
 def variety(example: Example) -> int:

@@ -18,7 +18,7 @@ def _words(*pairs: str) -> list[tuple[str, Replacement]]:
     return swaps(*pairs, around=r"(?<![A-Za-z0-9%]){}(?![A-Za-z0-9])")
 
 
-_SYNTAX = {
+SYNTAX = {
     "ptx": _Syntax(
         r"^(?!\t[@a-z]).*",
         r"%r\d+",
@@ -58,7 +58,7 @@ def _next_number(found: re.Match[str]) -> str:
 
 
 def mechanical(isa: str, file: str, text: str) -> Iterator[Edit]:
-    syntax = _SYNTAX[isa]
+    syntax = SYNTAX[isa]
     registers = list(dict.fromkeys(re.findall(syntax.register, text, re.MULTILINE)))
     earlier = dict(zip(registers[1:], registers, strict=False))  # so likely to hold a value
     rules: Rules = {

@@ -7,6 +7,7 @@ from random import Random
 
 import numpy as np
 
+from bittrue import interrupts
 from bittrue.backends.gpu import launch_buffers
 from bittrue.cache import digest
 from bittrue.errors import ExecutionError, InputError
@@ -18,7 +19,7 @@ from bittrue.mutation import stream_faults
 from bittrue.mutation.edits import Edit, shuffled
 from bittrue.mutation.proofs import every_input, optimised
 from bittrue.mutation.report import Mutant
-from bittrue.mutation.stimulus import Stimulus, drawn, stop_if_interrupted, variety
+from bittrue.mutation.stimulus import Stimulus, drawn, variety
 from bittrue.sim.run import Kernel, load
 
 _LEAST_VALUES = 8  # a layer whose output hardly varies leaves most of its kernel with nothing to do
@@ -57,7 +58,7 @@ def judge(stimulus: Stimulus, isa: str, number: int) -> Mutant:
         return replace(mutant, verdict="killed", examples=1, detail=str(error))
 
     def fault(operands: Sequence[Tensor]) -> str | None:
-        stop_if_interrupted()
+        interrupts.check()
         case = program, operands, reference.evaluate(layer, *operands)
         detail = _fault(kernel, *case)
         if detail and (own := _fault(load(program.text, isa, program.launch), *case)):

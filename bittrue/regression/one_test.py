@@ -2,9 +2,8 @@
 
 import time
 
-from bittrue import expectation, files, stimulus
+from bittrue import expectation, files, interrupts, stimulus
 from bittrue.errors import BittrueError, ExecutionError, ToolError
-from bittrue.fuzzing import interrupts
 from bittrue.golden.graph import Tensors
 from bittrue.progress import Status, silent
 from bittrue.regression import on_board, simulated
@@ -17,8 +16,7 @@ def run_test(test: Test, place: Place, show: Status | None) -> Result:
     """Whatever goes wrong is in the result, so that the other tests still run."""
 
     def status(text: str) -> None:
-        if interrupts.requested():  # a pool's worker only notes Ctrl-C
-            raise KeyboardInterrupt
+        interrupts.check()
         (show or silent)(f"{test.name}: {text}")
 
     started, expected = time.perf_counter(), []

@@ -4,10 +4,8 @@ from dataclasses import dataclass
 
 from bittrue.errors import InputError
 from bittrue.golden import validate
-from bittrue.rtlgen.board.design import DEFAULT_BAUD
-from bittrue.rtlgen.synth.parts import DEFAULT_PART, find_part
-
-BAUDS = (300, 12_000_000)
+from bittrue.rtlgen.board.design import BAUD_RANGE, DEFAULT_BAUD
+from bittrue.rtlgen.synth.parts import netlist_part
 
 
 @dataclass(frozen=True)
@@ -33,18 +31,12 @@ def read_place(
 ) -> Place:
     if (port is not None) + bool(virtual) + bool(netlist) > 1:
         raise InputError("choose one of --port, --virtual and --netlist")
-    if part is not None and not netlist:
-        raise InputError("a part matters only to a netlist: add --netlist")
+    chosen = netlist_part(netlist, part)
     if port == "":
         raise InputError("the port's name is empty")
     if port is not None or virtual:
-        rate = validate.integer("baud", DEFAULT_BAUD if baud is None else baud, BAUDS)
+        rate = validate.integer("baud", DEFAULT_BAUD if baud is None else baud, BAUD_RANGE)
         return Place(port, virtual, rate)
     if baud is not None:
         raise InputError("a baud rate matters only to a board: add --port or --virtual")
-    if not netlist:
-        return Place()
-    chosen = find_part(DEFAULT_PART if part is None else part)
-    if chosen.family.simulation is None:
-        raise InputError(f"only an ECP5's or an iCE40's netlist can be simulated, not {part}'s")
-    return Place(netlist_part=chosen.name)
+    return Place(netlist_part=chosen.name if chosen else None)

@@ -1,9 +1,6 @@
 """Hands a suite's tests to workers, and saves each result as it arrives."""
 
 import os
-import shlex
-import shutil
-import sys
 import time
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,10 +8,8 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import contextmanager
 from pathlib import Path
 
-from bittrue import files
+from bittrue import files, interrupts, replay
 from bittrue.errors import InputError, ToolError
-from bittrue.fuzzing.campaign import MAX_JOBS
-from bittrue.fuzzing.workers import workers
 from bittrue.golden import validate
 from bittrue.progress import Status, showing
 from bittrue.regression import baseline as baselines
@@ -25,6 +20,7 @@ from bittrue.regression.report import RegressReport
 from bittrue.regression.results import Check, Result, Store, broken, fingerprint
 from bittrue.regression.suite import Entry, Test, read_suite
 from bittrue.rtlgen.board.boards import load_board
+from bittrue.workers import MAX_JOBS, workers
 
 
 def regress(
@@ -61,12 +57,12 @@ def regress(
         raise InputError("rerunning what failed needs the folder of results, `out`")
     counts = None if baseline is None else baselines.read(Path(baseline))
     flags: dict[str, object] = {"layer": layer, "match": match, "lanes": lanes}
-    flags["option"] = ",".join(f"{k}={v}" for k, v in (options or {}).items()).lower() or None
+    flags["option"] = replay.option_flag(options)
     flags |= {"port": place.port, "virtual": virtual, "board": board, "baud": baud}
     flags |= {"netlist": netlist, "part": part, "baseline": baseline}
 
     started = time.monotonic()
-    with showing(progress) as status:
+    with showing(progress) as status, interrupts.raised():
         status("reading the suite")
         bare = Entry(layer=layer, match=match, lanes=lanes, options=dict(options or {}) or None)
         names = [only] if isinstance(only, str) else only
@@ -80,8 +76,8 @@ def regress(
 
     results, whole = {}, len(tests) == 1 and not names
     for name, result in run.results.items():
-        replay = _command(suite, {**flags, "only": None if whole else name})
-        result = result.having(replay=replay)
+        again = replay.command("regress", suite, {**flags, "only": None if whole else name})
+        result = result.having(replay=again)
         results[name] = result if counts is None else baselines.held_to(counts, result)
     title = "the default suite" if suite is None else os.fspath(suite)
     seconds = time.monotonic() - started
@@ -185,19 +181,3 @@ class _Run:
             yield
         except InputError as error:
             self.unsaved = self.unsaved or str(error)
-
-
-def _command(suite: files.PathLike | None, flags: Mapping[str, object]) -> str:
-    beside_python = Path(sys.executable).with_name("bittrue")
-    reachable = shutil.which("bittrue") or not beside_python.exists()
-    words = ["bittrue" if reachable else str(beside_python), "regress"]
-    if suite is not None:
-        words.append("./" * os.fspath(suite).startswith("-") + os.fspath(suite))
-    for flag, value in flags.items():
-        if value is True:
-            words.append(f"--{flag}")
-        elif value is not None and value is not False:
-            words += (
-                [f"--{flag}={value}"] if str(value).startswith("-") else [f"--{flag}", str(value)]
-            )
-    return shlex.join(words)

@@ -30,8 +30,9 @@ def with_pins(built: BoardDesign, board: Board) -> Design:
 
 def constraints(board: Board) -> tuple[str, str]:
     """The format, "lpf" or "pcf", and the text. nextpnr works the PLL's clock out from it."""
-    kind, lines = ("lpf", _lpf) if board.fpga.family.name == "ecp5" else ("pcf", _pcf)
-    return kind, "".join(f"{line}\n" for line in lines(board))
+    kind = board.fpga.family.constraints
+    lines = {"lpf": _lpf, "pcf": _pcf}[kind](board)
+    return kind, "".join(f"{line}\n" for line in lines)
 
 
 def _pulls(board: Board) -> dict[str, str]:

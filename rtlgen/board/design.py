@@ -19,6 +19,7 @@ from bittrue.rtlgen.options import Options
 from bittrue.rtlgen.passes import DONE
 from bittrue.rtlgen.plan import Plan, plan
 
+BAUD_RANGE = (300, 12_000_000)
 DEFAULT_BAUD = 1_000_000  # exact on FTDI's bridges, and from any whole number of megahertz
 LEAST_CLOCKS_PER_BIT = 8
 BAUD_TOLERANCE = 0.01  # leaves the rest of a UART's margin to the other end

@@ -30,8 +30,7 @@ class Clock:
 def clocks(board: Board) -> list[Clock]:
     """Fastest first, each with its best settings. The oscillator's own needs no PLL."""
     source = Fraction(str(board.oscillator.mhz))
-    on_pad = board.pins["clk_in"] == _ICE40_PLL_PAD
-    made = _ecp5(source) if board.fpga.family.name == "ecp5" else _ice40(source, on_pad)
+    made = {"ecp5": _ecp5, "ice40": _ice40}[board.fpga.family.name](source, board)
     best = {source: Clock(source)}
     for clock in made:
         best.setdefault(clock.mhz, clock)
@@ -66,7 +65,7 @@ def fastest_below(board: Board, fmax_mhz: float, baud: int) -> float | None:
     return None
 
 
-def _ecp5(source: Fraction) -> Iterator[Clock]:
+def _ecp5(source: Fraction, board: Board) -> Iterator[Clock]:
     if source > 400:
         return
     for divider, feedback in product(
@@ -80,7 +79,8 @@ def _ecp5(source: Fraction) -> Iterator[Clock]:
             yield Clock(mhz, "bt_pll_ecp5", {f"{name}Divider": n for name, n in dividers.items()})
 
 
-def _ice40(source: Fraction, on_pad: bool) -> Iterator[Clock]:
+def _ice40(source: Fraction, board: Board) -> Iterator[Clock]:
+    on_pad = board.pins["clk_in"] == _ICE40_PLL_PAD
     if not 10 <= source <= 133:
         return
     for r, f, q in product(range(source // 10), range(128), range(1, 7)):

@@ -63,13 +63,12 @@ def build(board: Board, built: BoardDesign, mapped: Mapped, status: Status = sil
 def _route(board: Board, mapped: Mapped, seed: int, status: Status) -> Routed:
     family, (kind, text) = board.fpga.family, constraints(board)
     assert family.packer
-    package = board.package.upper() if family.name == "ecp5" else board.package.lower()
     arguments = [f"--{kind}", f"pins.{kind}", "--seed", str(seed)]
     arguments += [family.packer.flag, family.packer.reads]
     try:
         return nextpnr.place_and_route(
             mapped,
-            replace(board.fpga, package=package),
+            replace(board.fpga, package=family.package_case(board.package)),
             arguments,
             lambda doing: status(f"{doing} (placement {seed})" if seed > 1 else doing),
             {f"pins.{kind}": text.encode()},

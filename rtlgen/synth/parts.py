@@ -1,10 +1,11 @@
 """The FPGAs that a design can be synthesised for."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from bittrue import schema
+from bittrue.errors import InputError
 
 Usage = dict[str, int]  # by resource: lut, ff, dsp, bram and, on an iCE40, spram
 Costs = Mapping[str, Mapping[str, int]]  # by resource, how much of it each pattern of cell takes
@@ -44,6 +45,8 @@ class Family:
     caveats: tuple[str, ...] = ()  # of its timing
     packer: Packer | None = None
     library: str | None = None  # declares its PLL, below Yosys's share folder
+    constraints: str = ""  # the format of its pin file
+    package_case: Callable[[str], str] = str  # spells a package as nextpnr does
     without_pins: str = ""  # ends the script of a design that is on no board
 
 
@@ -87,6 +90,8 @@ _ECP5 = Family(
     ),
     packer=Packer("ecppack", "--textcfg", "routed.config", ".bit", ("--compress",)),
     library="lattice/cells_bb_ecp5.v",
+    constraints="lpf",
+    package_case=str.upper,
 )
 # synth_ice40, in pieces, with a step against each of two faults in Yosys 0.71.
 _ICE40_SCRIPT = (
@@ -116,6 +121,8 @@ _ICE40 = Family(
     caveats=("nextpnr does not time the inside of an iCE40's DSPs, so the real Fmax may be lower",),
     packer=Packer("icepack", "--asc", "routed.asc", ".bin"),
     library="ice40/cells_sim.v",
+    constraints="pcf",
+    package_case=str.lower,
     # The package has too few pins for a kernel's ports. The logic behind the outputs stays.
     without_pins="; delete -output",
 )
@@ -163,6 +170,18 @@ PARTS = {
 
 def find_part(name: str) -> Part:
     return PARTS[schema.choose("part", name, PARTS)]
+
+
+def netlist_part(netlist: bool, name: str | None) -> Part | None:
+    """The part that --netlist and --part choose, if they ask for a netlist."""
+    if not netlist:
+        if name is not None:
+            raise InputError("a part matters only to a netlist: add --netlist")
+        return None
+    part = find_part(DEFAULT_PART if name is None else name)
+    if part.family.simulation is None:
+        raise InputError(f"only an ECP5's or an iCE40's netlist can be simulated, not {name}'s")
+    return part
 
 
 def usage(cells: Mapping[str, int], costs: Costs) -> Usage:

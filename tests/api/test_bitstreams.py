@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+import bittrue
+from bittrue import generated
 from bittrue.rtlgen.synth import bitstream, nextpnr, yosys
 
 LAYER = """kind = "linear"
@@ -87,12 +89,23 @@ def test_an_ecp5_with_no_button_and_no_leds_gets_a_bitstream(synth):
 )
 def test_a_miss_leaves_no_bitstream_and_names_a_clock(synth, placements, reached, advice):
     placements += reached
-    (stale := Path("my_layer_board.bit")).write_text("an earlier run's")
+    (stale,) = generated.write(Path(), "bitstream", {"my_layer_board.bit": b"an earlier run's"})
     code, printed, _ = synth("--board ulx3s --out .")
     assert (code, report()["board"]["bitstream"], stale.exists()) == (1, None, False)
     assert advice in printed
     assert "us at Fmax" in printed
     assert "openFPGALoader" not in printed
+
+
+def test_an_edited_source_is_kept_unless_forced(synth, placements):
+    placements += [51, 51]
+    Path("none").mkdir()  # where the stand-ins say that their files are
+    Path("none/top.sv").write_text("generated")
+    Path("top.sv").write_text("edited")
+    assert synth("--board ulx3s --out .")[0] == 2
+    assert Path("top.sv").read_text() == "edited"
+    bittrue.synthesize("my layer.toml", board="ulx3s", lanes=1, out=".", force=True)
+    assert Path("top.sv").read_text() == "generated"
 
 
 def test_the_first_placement_that_meets_timing_is_packed(synth, placements, monkeypatch):

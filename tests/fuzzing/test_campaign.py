@@ -5,14 +5,17 @@ import subprocess
 import sys
 import time
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
 
 import bittrue
+from bittrue import interrupts
 from bittrue.cli import main
-from bittrue.fuzzing import campaign, check, example, interrupts, shard
+from bittrue.fuzzing import campaign, check, example, shard
 from bittrue.isa import graph as isa_graph
+from bittrue.workers import workers
 
 
 @pytest.fixture
@@ -108,7 +111,8 @@ def test_a_campaign_can_run_by_time():
     assert report.examples["ptx"] > 0
 
 
-def test_ctrl_c_leaves_a_report(tmp_path):
+@pytest.mark.parametrize("signals", [[signal.SIGINT], [signal.SIGTERM] * 2], ids=["ctrl-c", "farm"])
+def test_a_signal_leaves_a_report(signals, tmp_path):
     script = (
         "import sys; from bittrue.cli import main; from bittrue.fuzzing import shard;"
         "real = shard.check; shard.check = lambda *a: (print(flush=True), real(*a))[1];"
@@ -117,7 +121,8 @@ def test_ctrl_c_leaves_a_report(tmp_path):
     command = [sys.executable, "-c", script]
     with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as process:
         process.stdout.readline()
-        process.send_signal(signal.SIGINT)
+        for number in signals:
+            process.send_signal(number)
         assert "interrupted" in process.communicate(timeout=60)[0]
     report = json.loads((tmp_path / "report.json").read_text())
     assert (process.returncode, report["interrupted"]) == (130, True)
@@ -153,7 +158,7 @@ def test_a_cluster_with_no_workers_still_leaves_a_report(ending, tmp_path):
 
     with LocalCluster(host="127.0.0.1", n_workers=0, dashboard_address=None) as cluster:
         script = (
-            "import sys; from bittrue.cli import main; from bittrue.fuzzing import workers;"
+            "import sys; from bittrue.cli import main; from bittrue import workers;"
             "workers.CONNECT_SECONDS = 2; sys.exit(main(sys.argv[1:]))"
         )
         command = [sys.executable, "-c", script, "fuzz", f"--scheduler={cluster.scheduler_address}"]
@@ -170,9 +175,33 @@ def test_a_cluster_with_no_workers_still_leaves_a_report(ending, tmp_path):
     assert (word in report, process.returncode) == (True, code)
 
 
+def test_a_cluster_runs_one_task_at_a_time_in_a_process_and_leaves_the_default_client():
+    from distributed import Client, LocalCluster, default_client
+
+    def span():
+        began = time.monotonic()
+        time.sleep(0.1)
+        return began, time.monotonic()
+
+    options = {"n_workers": 1, "threads_per_worker": 3, "dashboard_address": None}
+    with (
+        LocalCluster(host="127.0.0.1", **options) as cluster,
+        Client(cluster) as theirs,
+        workers(1, cluster.scheduler_address) as (executor, room),
+    ):
+        spans = sorted(future.result() for future in [executor.submit(span) for _ in range(3)])
+        assert all(earlier[1] <= later[0] for earlier, later in pairwise(spans))
+        assert (room(), default_client()) == (1, theirs)
+
+
+def test_a_worker_notes_sigterm_and_so_can_hand_its_findings_in():
+    with workers(2, None) as (pool, _):
+        assert pool.submit(signal.raise_signal, signal.SIGTERM).exception() is None
+
+
 def test_workers_end_when_the_campaign_is_killed():
     script = (
-        "import os, time; from bittrue.fuzzing.workers import workers\n"
+        "import os, time; from bittrue.workers import workers\n"
         "with workers(2, None) as (pool, _):\n"
         "    print(pool.submit(os.getpid).result(), flush=True); time.sleep(100)"
     )

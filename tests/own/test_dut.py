@@ -76,7 +76,38 @@ def test_a_stream_needs_no_frame_error_and_no_input_tlast():
     mapped, x = 's_axis_tdata = "in__data"', np.arange(12).reshape(3, 4)
     report = bittrue.simulate(target(0, mapped), dut=SOURCE, top="by_stream", input=x)
     assert report, report
-    assert "gave no TLAST" in str(bittrue.simulate(target(1, mapped), dut=SOURCE, top="by_stream"))
+
+
+@pytest.mark.parametrize(
+    ("mode", "message"),
+    [
+        (1, "gave no TLAST"),
+        (2, "m_axis_tready waits for m_axis_tvalid"),
+        (3, "sent a beat with m_axis_tkeep low"),
+        (4, "had m_axis_tvalid high on the first cycle after a reset"),
+    ],
+)
+def test_a_stream_that_breaks_the_protocol_fails(mode, message):
+    broken = target(mode, 's_axis_tdata = "in__data"')
+    report = bittrue.simulate(broken, dut=SOURCE, top="by_stream", max_cycles=500)
+    assert (report.exit_code, message in str(report)) == (1, True), report
+
+
+def test_the_users_python_warnings_do_not_reach_the_bench(monkeypatch):
+    """cocotbext-axi calls what cocotb 2 deprecates."""
+    monkeypatch.setenv("PYTHONWARNINGS", "error")
+    report = bittrue.simulate(target(0, 's_axis_tdata = "in__data"'), dut=SOURCE, top="by_stream")
+    assert report, report
+
+
+def test_the_top_is_named_as_the_first_file_by_default():
+    assert bittrue.simulate(target(), dut=shutil.copy(SOURCE, "my rtl/by_memory.sv"))
+
+
+def test_a_folder_that_cannot_be_written_loses_no_report():
+    report = bittrue.fuzz_design(target(4), SOURCE, "by_memory", out="data/mask.mem/below")
+    assert (report.exit_code, [failure.file for failure in report.failures]) == (1, [None])
+    assert "cannot write" in report.error
 
 
 @pytest.mark.parametrize(
@@ -109,9 +140,10 @@ def test_bad_ports_are_named(ports, message):
         ("sim linear --dut bad.vhd --top bad", "not a Verilog source"),
         (f"sim linear --dut '{SOURCE}' --top other", "'other' was not found"),
         ("sim linear --dut bad.sv --top 'a b'", "must be a Verilog identifier"),
-        ("sim linear --dut bad.sv", "--top"),
+        ("sim linear --top bad", "add --dut"),
+        (f"sim linear --dut '{SOURCE}'", "--top-module 'copy' was not found"),
         ("sim linear --dut bad.sv --top bad --lanes 4", "do not apply to --dut"),
-        ("fuzz linear", "needs a TARGET, --dut and --top"),
+        ("fuzz linear", "needs a TARGET"),
         ("fuzz linear --dut bad.sv --top bad --jobs 2", "--jobs does not apply"),
     ],
 )

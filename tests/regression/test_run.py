@@ -83,10 +83,11 @@ def test_only_what_failed_or_changed_runs_again(cli, suite):
     assert results(cli, again)[1]["linear"] == "pass"
 
 
-def test_ctrl_c_keeps_what_finished_and_nothing_older(cli, suite, monkeypatch):
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_keeps_what_finished_and_nothing_older(number, cli, suite, monkeypatch):
     def interrupting(test, *rest, real=run.run_test):
         if test.name == "linear":
-            signal.raise_signal(signal.SIGINT)
+            signal.raise_signal(number)
         return real(test, *rest)
 
     assert cli(str(suite))[0] == 0

@@ -1,4 +1,4 @@
-"""Where shards run: in this process, on this machine's cores, or on a Dask cluster."""
+"""Where tasks run: in this process, on this machine's cores, or on a Dask cluster."""
 
 import multiprocessing
 import os
@@ -6,14 +6,18 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ProcessPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, TypeVar
 
+from bittrue import interrupts
 from bittrue.errors import ToolError
-from bittrue.fuzzing import interrupts
 
 T = TypeVar("T")
 
+MAX_JOBS = 1024
 CONNECT_SECONDS = 10
+
+_one_at_a_time = threading.Lock()
 
 
 class _Here(Executor):
@@ -23,13 +27,28 @@ class _Here(Executor):
         return future
 
 
+class _Cluster(Executor):
+    """Dask gives a lost worker's task to another."""
+
+    def __init__(self, client: Any) -> None:
+        self._executor: Executor = client.get_executor(pure=False)
+
+    def submit(self, function: Callable[..., T], /, *args: Any, **options: Any) -> Future[T]:
+        return self._executor.submit(_alone, partial(function, *args, **options))
+
+
+def _alone(task: Callable[[], T]) -> T:
+    """A Dask worker has a thread for each core, and they would share its live simulators."""
+    with _one_at_a_time:
+        return task()
+
+
 @contextmanager
 def workers(jobs: int, scheduler: str | None) -> Iterator[tuple[Executor, Callable[[], int]]]:
     """An executor, and how many tasks it can take at once just now."""
     if scheduler:
         with _connect(scheduler) as client:
-            # A farm's workers come and go. Dask gives a lost worker's task to another.
-            yield client.get_executor(pure=False), lambda: sum(client.nthreads().values())
+            yield _Cluster(client), lambda: len(client.nthreads())  # a farm's workers come and go
     elif jobs == 1:
         yield _Here(), lambda: 1
     else:
@@ -39,7 +58,7 @@ def workers(jobs: int, scheduler: str | None) -> Iterator[tuple[Executor, Callab
 
 
 def _start_worker() -> None:
-    interrupts.defer()
+    interrupts.defer_in_worker()
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 
 
@@ -57,6 +76,7 @@ def _connect(scheduler: str) -> Any:
     except ImportError:
         raise ToolError("--scheduler needs Dask: pip install 'bittrue[dask]'") from None
     try:
-        return Client(scheduler, timeout=CONNECT_SECONDS)  # type: ignore[no-untyped-call]
+        # As the default, it would also be given the caller's own Dask work.
+        return Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
     except (OSError, ValueError) as error:
         raise ToolError(f"cannot reach the Dask scheduler {scheduler}: {error}") from None
