@@ -1,7 +1,8 @@
 """Finding where other tensors first leave the golden model's."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from bittrue.diagnosis import diagnose
 from bittrue.golden.float_reference import within_tolerance
 from bittrue.golden.floats import FloatLayer, HalfLinear
 from bittrue.golden.graph import Graph, Node, Stored, Tensor, Tensors
+from bittrue.pages.heat import HeatMap, heat_map
 
 _AXES = {2: ("batch", "channel"), 4: ("batch", "y", "x", "channel")}
 
@@ -31,6 +33,11 @@ class Mismatch:
     accumulator: int | None
     stored_by: str | None = None  # the GPU instruction and thread
     explained_by: tuple[str, ...] | None = None  # the usual faults that fit, if any were tried
+    tensor: int = field(kw_only=True, repr=False)  # the graph's number for it
+    heat: HeatMap = field(kw_only=True, repr=False)
+
+    def to_json(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key not in ("tensor", "heat")}
 
     def __str__(self) -> str:
         named = [f"{axis}={at}" for axis, at in zip(self.axes, self.index, strict=False)]
@@ -85,6 +92,7 @@ def compare_node(graph: Graph, node: Node, golden: Tensors, got: Tensor) -> Mism
     if (sums := exact_sums(node, golden, sample)) is not None:
         wrapped = sums.astype(np.int32).reshape(1, *graph.shapes[node.output])
         accumulator = int(replace(stored, unsigned=False).outward(wrapped)[0, *index])
+    axes = _axis_names(graph, stored)
     return Mismatch(
         layer=node.index,
         kind=node.layer.kind,
@@ -92,11 +100,13 @@ def compare_node(graph: Graph, node: Node, golden: Tensors, got: Tensor) -> Mism
         outputs=wrong.size,
         sample=sample,
         index=tuple(index),
-        axes=_axis_names(graph, stored),
+        axes=axes,
         got=got[sample, *index].item(),
         expected=expected[sample, *index].item(),
         accumulator=accumulator,
         explained_by=explained_by,
+        tensor=node.output,
+        heat=heat_map(got, expected, wrong, axes, (sample, *index)),
     )
 
 

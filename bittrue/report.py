@@ -1,4 +1,4 @@
-"""What a simulation found, as an object, as text and as JSON."""
+"""What a simulation found, as an object, as text, as JSON and as HTML."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from bittrue.compare import Mismatch
 from bittrue.errors import BittrueError, ExecutionError
 from bittrue.golden.graph import Graph
+from bittrue.pages.layers import LayerRow, LayerVerdict, Timing
+from bittrue.pages.render import render
 from bittrue.text import JSON_FORMAT, counted, printable, table
 
 
@@ -46,6 +48,8 @@ class BackendResult:
     differences: Sequence[Difference] = ()
     notes: Sequence[str] = ()
     card: str | None = None  # the GPU that ran it
+    by_layer: Sequence[LayerVerdict] = field(default=(), repr=False)  # empty if it did not finish
+    timing: Timing | None = field(default=None, repr=False)
 
     @property
     def exit_code(self) -> int:
@@ -75,7 +79,7 @@ class BackendResult:
             "seconds": self.seconds,
             **self.work,
             "compared": self.compared,
-            "mismatch": self.mismatch and asdict(self.mismatch),
+            "mismatch": self.mismatch and self.mismatch.to_json(),
             "error": self.error and str(self.error),
             "folder": self.folder and str(self.folder),
             "replay": self.replay,
@@ -114,6 +118,8 @@ class Report:
     warnings: Sequence[str]
     outputs: Mapping[str, NDArray[Any]] = field(repr=False)  # by backend, and "golden"
     inapplicable: Mapping[str, str] = field(default_factory=dict)  # why each of these did not run
+    model: Sequence[LayerRow] = field(default=(), repr=False)
+    replay: str | None = None  # the whole run
 
     @property
     def exit_code(self) -> int:
@@ -142,20 +148,26 @@ class Report:
             "warnings": list(self.warnings),
         }
 
+    def to_html(self) -> str:
+        """One page that needs no other file, no script and no network."""
+        return render("sim", report=self, facts=self._facts())
+
     def __bool__(self) -> bool:
         return self.passed
 
     def __str__(self) -> str:
-        facts = [
+        heading = f"{printable(self.target)}: {', '.join(self._facts())}"
+        noted = (f"caveat: {caveat}" for caveat in self.caveats)
+        return "\n".join([heading, *self._table(), *noted, *self._failures()])
+
+    def _facts(self) -> list[str]:
+        return [
             counted(self.layers, "layer"),
             counted(self.samples, "sample"),
             f"{counted(self.macs, 'MAC')} a sample",
             *([f"rounding {' and '.join(self.rounding)}"] if self.rounding else []),
             *([f"matching {self.match}"] if self.match else []),
         ]
-        heading = f"{printable(self.target)}: {', '.join(facts)}"
-        noted = (f"caveat: {caveat}" for caveat in self.caveats)
-        return "\n".join([heading, *self._table(), *noted, *self._failures()])
 
     @property
     def rows(self) -> dict[str, BackendResult]:

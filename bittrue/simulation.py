@@ -1,16 +1,13 @@
 """Generating a model for its backends, running each, and holding it to the golden model."""
 
 import os
-import shlex
-import shutil
-import sys
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from bittrue import against_runtime as runtime_check
-from bittrue import backends, concerns, expectation, files, samples, stimulus
+from bittrue import backends, concerns, expectation, files, generated, replay, samples, stimulus
 from bittrue.backends import Settings
 from bittrue.backends.hosted import Hosted
 from bittrue.compare import first_mismatch
@@ -19,10 +16,11 @@ from bittrue.errors import BittrueError, InputError, ToolError
 from bittrue.fuzzing import example
 from bittrue.golden.graph import Graph, Tensors
 from bittrue.golden.targets import Target, load
+from bittrue.pages.layers import layer_rows, layer_verdicts, rtl_timing
 from bittrue.progress import showing
 from bittrue.report import BackendResult, Report, caveats
 from bittrue.rtlgen.options import read_options
-from bittrue.rtlgen.synth.parts import DEFAULT_PART, Simulation, find_part
+from bittrue.rtlgen.synth.parts import Simulation, netlist_part
 from bittrue.samples import Samples
 
 WAVES = "waves.fst"
@@ -50,6 +48,7 @@ def simulate(
     top: str | None = None,
     max_cycles: int | None = None,
     device: bool = False,
+    force: bool = False,
     progress: bool = False,
 ) -> Report:
     """Runs `target` on each backend and compares every tensor with the golden model's.
@@ -58,6 +57,7 @@ def simulate(
     each backend's files are kept in a folder of its name there. `rtl` names a generated folder to
     check in place of fresh RTL; nothing is written into it. `dut` names the sources of your
     own design, which then is the rtl backend, and the only one unless `backend` names more.
+    `force` overwrites files in `out` that were edited, or that bittrue did not write.
     """
     own = (dut, top, max_cycles) != (None, None, None)
     if backend is None:
@@ -82,9 +82,9 @@ def simulate(
         settings = replace(settings, edited=Path(rtl))
     model_file = runtime_check.model_file(target, layer) if against_runtime else None
     flags = {"input": input, "layer": layer, "match": match, "seed": seed, "lanes": lanes}
-    flags["option"] = ",".join(f"{k}={v}" for k, v in (options or {}).items()).lower() or None
+    flags["option"] = replay.option_flag(options)
     flags["arch"] = None if arch == Settings.arch else arch
-    rtl_flags: dict[str, object] = {"netlist": netlist or None, "part": part, "rtl": rtl}
+    rtl_flags: dict[str, object] = {"netlist": netlist, "part": part, "rtl": rtl}
     if own:
         from bittrue.backends.own import read_dut
 
@@ -94,7 +94,8 @@ def simulate(
         settings, rtl_flags = replace(settings, dut=design), design.flags
 
     def replayable(result: BackendResult, name: str, more: Mapping[str, object]) -> BackendResult:
-        return replace(result, replay=sim_command(target, {"backend": name, **flags, **more}))
+        command = replay.command("sim", target, {"backend": name, **flags, **more})
+        return replace(result, replay=command)
 
     with showing(progress) as status:
         graph = load(saved.graph if saved else target, layer, match)
@@ -116,7 +117,7 @@ def simulate(
         settings = replace(settings, status=status)
         for name in names:
             folder = None if out is None else Path(out, folders.get(name, name))
-            result, theirs = _check_backend(name, graph, golden, settings, folder)
+            result, theirs = _check_backend(name, graph, golden, settings, folder, force)
             results[name] = replayable(result, name, rtl_flags if name == "rtl" else {})
             outputs |= theirs
             if card and name in cards.ISAS:
@@ -125,10 +126,12 @@ def simulate(
                     result, theirs = BackendResult(0, error=stopped), {}
                 else:
                     on_card = replace(settings, card=card)
-                    result, theirs = _check_backend(name, graph, golden, on_card, None)
+                    result, theirs = _check_backend(name, graph, golden, on_card, None, force)
                 result = replace(result, card=card.name)
                 results[f"{name}-device"] = replayable(result, name, {"device": True})
                 outputs |= theirs
+    whole = {"backend": ",".join(names) or "golden", **flags, **rtl_flags, "expect": expect}
+    whole |= {"against-runtime": against_runtime, "device": device}
     return Report(
         target=graph.name if layer is None else f"{graph.name}, layer {layer}",
         layers=len({node.index for node in graph.nodes}),
@@ -143,6 +146,8 @@ def simulate(
         warnings=warnings,
         outputs=outputs,
         inapplicable=inapplicable,
+        model=layer_rows(graph),
+        replay=replay.command("sim", target, whole),
     )
 
 
@@ -158,6 +163,7 @@ def generate(
     lanes: int | None = None,
     options: Mapping[str, object] | None = None,
     arch: str = Settings.arch,
+    force: bool = False,
 ) -> list[Path]:
     """Writes one backend's files for `target` into `out`, and returns their paths."""
     names, settings = backends.select(backend), Settings(read_options(lanes, options), arch, seed)
@@ -165,7 +171,8 @@ def generate(
         raise InputError(f"name one backend of {', '.join(backends.BACKENDS)}, not {backend!r}")
     graph = load(target, layer, match)
     golden = stimulus.as_computed_by(names[0], graph, stimulus.golden_tensors(graph, input, seed))
-    return files.write_all(Path(out), Hosted(names[0], graph, settings).files(golden))
+    contents = Hosted(names[0], graph, settings).files(golden)
+    return generated.write(Path(out), names[0], contents, force)
 
 
 def _saved_example(target: Target) -> example.Example | None:
@@ -186,16 +193,10 @@ def _inapplicable(graph: Graph, backend: str | Sequence[str]) -> dict[str, str]:
 
 
 def _netlist(wanted: bool, part: str | None, names: Sequence[str]) -> Simulation | None:
-    if not wanted:
-        if part is not None:
-            raise InputError("a part matters only to a netlist: add --netlist")
-        return None
-    if "rtl" not in names:
+    if wanted and "rtl" not in names:
         raise InputError("a netlist needs the rtl backend")
-    chosen = find_part(DEFAULT_PART if part is None else part)
-    if chosen.family.simulation is None:
-        raise InputError(f"only an ECP5's or an iCE40's netlist can be simulated, not {part}'s")
-    return chosen.family.simulation
+    chosen = netlist_part(wanted, part)
+    return chosen.family.simulation if chosen else None
 
 
 def _check_edited(
@@ -212,7 +213,7 @@ def _check_edited(
 
 
 def _check_backend(
-    name: str, graph: Graph, golden: Tensors, settings: Settings, folder: Path | None
+    name: str, graph: Graph, golden: Tensors, settings: Settings, folder: Path | None, force: bool
 ) -> tuple[BackendResult, files.Arrays]:
     started = time.perf_counter()
     golden = stimulus.as_computed_by(name, graph, golden)
@@ -226,7 +227,7 @@ def _check_backend(
     if edited:
         folder = edited
     elif folder:
-        files.write_all(folder, contents)  # a bad folder is no fault of the backend's
+        generated.write(folder, name, contents, force)  # a bad folder is no fault of the backend's
         (folder / WAVES).unlink(missing_ok=True)  # an earlier run's would mislead
     try:
         settings.status(f"{name}: building and running")
@@ -243,23 +244,8 @@ def _check_backend(
         folder=folder,
         host=backend.host_work,
         notes=execution.notes,
+        by_layer=tuple(layer_verdicts(graph, backend, execution, mismatch)),
+        timing=rtl_timing(graph, backend.core, settings, execution.cycles),
     )
     row = f"{name}-device" if settings.card else name
     return result, samples.outputs(graph, execution.tensors, row)
-
-
-def sim_command(target: Target, options: Mapping[str, object]) -> str | None:
-    """The shell command that repeats a run, unless the run used objects that no file holds."""
-    beside_python = Path(sys.executable).with_name("bittrue")
-    reachable = shutil.which("bittrue") or not beside_python.exists()
-    words: list[object] = ["bittrue" if reachable else beside_python, "sim", target]
-    for option, value in options.items():
-        if value is True:
-            words.append(f"--{option}")
-        elif option == "dut" and isinstance(value, list):
-            words += ["--dut", *value]
-        elif value is not None:
-            words += [f"--{option}", value]
-    if not all(isinstance(word, str | int | os.PathLike) for word in words):
-        return None
-    return shlex.join(map(str, words))

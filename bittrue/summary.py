@@ -7,9 +7,8 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from bittrue import overflow, samples
-from bittrue.backends import refusal
+from bittrue.backends import split
 from bittrue.errors import InputError
-from bittrue.golden.edges import split_at_edges
 from bittrue.golden.floats import FloatWeighted
 from bittrue.golden.graph import Graph, Node
 from bittrue.golden.layers import WeightedLayer
@@ -154,15 +153,13 @@ def info(
 
 
 def _rtl_plan(graph: Graph, options: Options) -> Plan | None:
-    if reason := refusal("rtl", graph):
-        raise InputError(reason)
-    core = split_at_edges(graph, host_softmax=True).core
+    core = split("rtl", graph).core
     return plan(core, options) if core else None
 
 
 def _describe_rtl(planned: Plan) -> RtlInfo:
-    split = planned.hardware.split
-    capacity = planned.cycles * split.out_lanes * split.in_lanes
+    lanes = planned.hardware.split
+    capacity = planned.cycles * lanes.out_lanes * lanes.in_lanes
     return RtlInfo(
         planned.cycles, planned.program.graph.macs / capacity, planned.hardware.parameters
     )

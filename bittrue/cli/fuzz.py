@@ -1,7 +1,8 @@
 from argparse import ArgumentParser, Namespace
 
 import bittrue
-from bittrue.cli import common
+from bittrue.backend_table import BACKENDS
+from bittrue.cli import common, copies
 from bittrue.errors import InputError
 
 SUMMARY = "check backends on random small models"
@@ -10,7 +11,7 @@ EXAMPLE = "--backend ptx,sass --examples 20"
 
 def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("--backend", help="all (default), or some of rtl,ptx,sass,rdna,air")
+    add("--backend", help=f"all (default), or some of {','.join(BACKENDS)}")
     add("--examples", type=int, metavar="N", help="how many (default 200)")
     add("--time", type=float, dest="seconds", metavar="SECONDS", help="how long, in their place")
     add("--seed", type=int, metavar="N", help="chooses the examples (default 0)")
@@ -28,6 +29,7 @@ def configure(parser: ArgumentParser) -> None:
     common.add_dut_options(parser)
     common.add_device_option(parser)
     common.add_json_option(parser)
+    copies.add_html_option(parser)
 
 
 def execute(arguments: Namespace) -> int:
@@ -35,18 +37,11 @@ def execute(arguments: Namespace) -> int:
         return _fuzz_design(arguments)
     names = ("backend", "examples", "seconds", "seed", "jobs", "scheduler", "device", "out")
     report = bittrue.fuzz(**common.given(arguments, *names, "coverage"), progress=True)
-    _show(arguments, report)
-    if report.error:
-        common.complain(report.error)
-    return report.exit_code
-
-
-def _show(arguments: Namespace, report: "bittrue.FuzzReport") -> None:
-    """A campaign is long, so neither copy of its report depends on the other."""
-    try:
-        common.save(arguments, {}, report.to_json())
-    finally:
+    with copies.written_afterwards(arguments, report):
         print(report, flush=True)
+        if report.error:
+            common.complain(report.error)
+    return report.exit_code
 
 
 def _fuzz_design(arguments: Namespace) -> int:
@@ -57,7 +52,10 @@ def _fuzz_design(arguments: Namespace) -> int:
             raise InputError(f"--{name} does not apply to --dut")
     names = ("target", "layer", "match", "examples", "seconds", "seed", "out", *common.DUT_OPTIONS)
     report = bittrue.fuzz_design(**common.given(arguments, *names), progress=True)
-    _show(arguments, report)
-    for warning in report.warnings:
-        common.complain(f"warning: {warning}")
+    with copies.written_afterwards(arguments, report):
+        print(report, flush=True)
+        for warning in report.warnings:
+            common.complain(f"warning: {warning}")
+        if report.error:
+            common.complain(report.error)
     return report.exit_code

@@ -1,9 +1,8 @@
 from argparse import ArgumentParser, Namespace
-from contextlib import ExitStack
 from pathlib import Path
 
 import bittrue
-from bittrue.cli import common
+from bittrue.cli import common, copies
 
 SUMMARY = "run a suite in simulation, on the netlist or on a board"
 EXAMPLE = "--virtual --junit results.xml"
@@ -32,6 +31,7 @@ def configure(parser: ArgumentParser) -> None:
     add("--out", metavar="DIR", default="build/regress", help="for results (default build/regress)")
     add("--junit", type=Path, metavar="FILE", help="write the results as JUnit XML")
     common.add_json_option(parser)
+    copies.add_html_option(parser)
     add("--layer", type=int, metavar="N", help="of a TARGET: only the operator with this index")
     add("--match", metavar="RUNTIME", help="round a TARGET as this runtime does")
     common.add_rtl_options(parser)
@@ -41,12 +41,11 @@ def execute(arguments: Namespace) -> int:
     from bittrue import files
 
     report = bittrue.regress(**common.given(arguments, *_PASSED_ON.split()), progress=True)
-    with ExitStack() as afterwards:  # a run is long, so no copy of its report depends on another
+    with copies.written_afterwards(arguments, report) as afterwards:
         if arguments.save_baseline:
             afterwards.callback(report.save_baseline, arguments.save_baseline)
         if arguments.junit:
             afterwards.callback(files.write, arguments.junit, report.to_junit().encode())
-        afterwards.callback(common.save, arguments, {}, report.to_json())
         print(report, flush=True)
         for warning in report.warnings:
             common.complain(f"warning: {warning}")

@@ -2,7 +2,8 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 import bittrue
-from bittrue.cli import common
+from bittrue.backend_table import BACKENDS
+from bittrue.cli import common, copies
 
 SUMMARY = "check backends against the golden model"
 EXAMPLE = "conv2d --backend rtl,ptx"
@@ -11,7 +12,7 @@ EXAMPLE = "conv2d --backend rtl,ptx"
 def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument
     common.add_model_options(parser)
-    add("--backend", help="all (default), golden, or some of rtl,ptx,sass,rdna,air")
+    add("--backend", help=f"all (default), golden, or some of {','.join(BACKENDS)}")
     add("--expect", metavar="FILE", help=".npy, or .npz with 'output', to match too")
     add("--against-runtime", action="store_true", help="compare with the real runtime too")
     add("--rtl", metavar="DIR", help="check this generated folder, edits and all")
@@ -20,24 +21,30 @@ def configure(parser: ArgumentParser) -> None:
     add("--part", help="the netlist's: ecp5-85k (default) or ice40-up5k")
     add("--waves", action="store_true", help="write the RTL's waves.fst")
     add("--out", metavar="DIR", help="for generated files (default build/TARGET)")
+    common.add_force_option(parser)
     common.add_device_option(parser)
     common.add_result_options(parser, "the output of each backend and of the golden model")
+    copies.add_html_option(parser)
 
 
 def execute(arguments: Namespace) -> int:
+    from bittrue import files
+
     layer = "" if arguments.layer is None else f"-layer{arguments.layer}"
     own = ("backend", "expect", "waves", "against_runtime", "netlist", "part", "rtl", "device")
     report = bittrue.simulate(
         arguments.target,
         out=arguments.out or Path("build", Path(arguments.target).stem + layer),
-        **common.given(arguments, *own, *common.MODEL_OPTIONS, *common.DUT_OPTIONS),
+        **common.given(arguments, *own, "force", *common.MODEL_OPTIONS, *common.DUT_OPTIONS),
         progress=True,
     )
-    common.save(arguments, report.outputs, report.to_json())
-    print(report, flush=True)
-    for warning in report.warnings:
-        common.complain(f"warning: {warning}")
-    for name, result in report.rows.items():
-        if result.verdict == "ERROR":
-            common.complain(f"{name}: {result.error}")
+    with copies.written_afterwards(arguments, report) as afterwards:
+        if arguments.output:
+            afterwards.callback(files.write, arguments.output, files.npz(report.outputs))
+        print(report, flush=True)
+        for warning in report.warnings:
+            common.complain(f"warning: {warning}")
+        for name, result in report.rows.items():
+            if result.verdict == "ERROR":
+                common.complain(f"{name}: {result.error}")
     return report.exit_code

@@ -1,13 +1,15 @@
-"""What a campaign found and covered, as an object, as text and as JSON."""
+"""What a campaign found and covered, as an object, as text, as JSON and as HTML."""
 
-import shlex
 import textwrap
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from bittrue import replay
 from bittrue.errors import ExecutionError, ToolError
 from bittrue.fuzzing.rtl_coverage import RtlCoverage
+from bittrue.pages.heat import HeatMap
+from bittrue.pages.render import render
 from bittrue.text import JSON_FORMAT, counted, table
 
 INTERRUPTED = 130
@@ -22,15 +24,15 @@ class FailureGroup:
     count: int
     detail: str
     file: str | None
+    heat: HeatMap | None = field(default=None, kw_only=True, repr=False)
 
     def __str__(self) -> str:
         heading = f"{self.backend}: {self.cause} ({counted(self.count, 'example')})"
-        replay = self._command()
-        lines = [*self.detail.splitlines(), *([f"replay: {replay}"] if replay else [])]
-        return "\n  ".join([heading, *lines])
+        again = [f"replay: {command}"] if (command := self.command()) else []
+        return "\n  ".join([heading, *self.detail.splitlines(), *again])
 
-    def _command(self) -> str | None:
-        return self.file and shlex.join(["bittrue", "sim", self.file, "--backend", self.backend])
+    def command(self) -> str | None:
+        return self.file and replay.command("sim", self.file, {"backend": self.backend})
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,7 @@ class FuzzReport:
     card: str | None  # the GPU that also ran every PTX and SASS example
     rtl_coverage: RtlCoverage | None = None
     error: str | None = None  # a tool or a worker failed, and that ended the campaign
+    replay: str | None = field(default=None, kw_only=True)  # the whole campaign
 
     @property
     def passed(self) -> bool:
@@ -69,19 +72,29 @@ class FuzzReport:
 
     def to_json(self) -> dict[str, Any]:
         derived = {"passed": self.passed, "empty_bins": self.empty_bins}
-        return {"format": JSON_FORMAT, **derived, **asdict(self)}
+        fields = asdict(self)
+        for failure in fields["failures"]:
+            del failure["heat"]
+        return {"format": JSON_FORMAT, **derived, **fields}
+
+    def to_html(self) -> str:
+        """One page that needs no other file, no script and no network."""
+        verdicts = {backend: self._verdict(backend) for backend in self.examples}
+        return render("fuzz", report=self, facts=self._facts(), verdicts=verdicts)
 
     def __bool__(self) -> bool:
         return self.passed
 
-    def __str__(self) -> str:
+    def _facts(self) -> list[str]:
         facts = [f"seed {self.seed}", f"{self.seconds:.1f} s"]
         facts += [f"{counted(self.replayed, 'saved example')} tried first"] * (self.replayed > 0)
-        facts += (
+        return facts + (
             [f"also on {self.card}"] * bool(self.card)
             + ["interrupted"] * self.interrupted
             + ["ended early"] * bool(self.error)
         )
+
+    def __str__(self) -> str:
         rows = [["backend", "verdict", "examples", "bins hit"], *map(self._row, self.examples)]
         empty = (
             textwrap.fill(f"{backend} missed: {', '.join(names)}", 100, subsequent_indent="  ")
@@ -90,11 +103,14 @@ class FuzzReport:
         )
         failures = (f"\n{failure}" for failure in self.failures)
         covered = [*empty, *([str(self.rtl_coverage)] if self.rtl_coverage else [])]
-        return "\n".join([f"fuzz: {', '.join(facts)}", *table(rows, "<<>>"), *covered, *failures])
+        heading = f"fuzz: {', '.join(self._facts())}"
+        return "\n".join([heading, *table(rows, "<<>>"), *covered, *failures])
+
+    def _verdict(self, backend: str) -> str:
+        failed = any(failure.backend == backend for failure in self.failures)
+        return "FAIL" if failed else "PASS" if self.examples[backend] else "NOT RUN"
 
     def _row(self, backend: str) -> list[str]:
-        failed = any(failure.backend == backend for failure in self.failures)
-        verdict = "FAIL" if failed else "PASS" if self.examples[backend] else "NOT RUN"
         total = len(self.coverage[backend])
         hit = total - len(self.empty_bins[backend])
-        return [backend, verdict, f"{self.examples[backend]:,}", f"{hit} of {total}"]
+        return [backend, self._verdict(backend), f"{self.examples[backend]:,}", f"{hit} of {total}"]

@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 
+from bittrue.backends import core_of, split
 from bittrue.bringup.contact import identity_at
 from bittrue.bringup.ladder import climb
 from bittrue.bringup.report import Climb
 from bittrue.errors import BittrueError, InputError
-from bittrue.golden.edges import split_at_edges
 from bittrue.golden.graph import Tensors
+from bittrue.pages.layers import Timing, layer_rows
 from bittrue.progress import Status
 from bittrue.regression.place import Place
 from bittrue.regression.results import Check, Result, broken
@@ -40,6 +41,8 @@ def run(test: Test, place: Place, given: Sequence[tuple[str, Tensors]], status: 
         climbed.retries,
         tuple(notes),
         ladder=str(replace(climbed, unchecked=())),
+        model=layer_rows(test.graph),
+        timing=Timing.of(test.graph, board.plan) if climbed.passed else None,
     )
 
 
@@ -68,8 +71,7 @@ def unsuited(tests: Sequence[Test], place: Place) -> dict[str, str]:
 
 def _design(test: Test, place: Place) -> BoardDesign:
     """A real board's clock and pins play no part in its identity or its memories."""
-    if (core := split_at_edges(test.graph, host_softmax=True).core) is None:
-        raise InputError("there is nothing for a board to do, as the host would run it all")
+    core = core_of(split("rtl", test.graph))
     wiring = Wiring(clock_hz=LEAST_CLOCKS_PER_BIT * place.baud, baud=place.baud)
     return generate_board(core, test.settings.rtl, wiring)
 
@@ -81,6 +83,7 @@ def _rungs(climbed: Climb) -> Iterator[Check]:
         elif not climbed.error:
             yield Check(rung.name, "skipped", detail="the test has none")
         elif rung.verdict == "fail":
-            yield broken(rung.name, climbed.error, rung.seconds, f"\nNext: {rung.advice}")
+            check = broken(rung.name, climbed.error, rung.seconds, f"\nNext: {rung.advice}")
+            yield check.having(heat=climbed.mismatch and climbed.mismatch.heat)
         else:
             yield Check(rung.name, "not run", detail="an earlier rung failed")

@@ -1,4 +1,4 @@
-"""What a regression found, as an object, as text, as JSON and as JUnit XML."""
+"""What a regression found, as an object, as text, as JSON, as HTML and as JUnit XML."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,11 +11,13 @@ import msgspec
 from bittrue import files
 from bittrue.bringup.ladder import RUNGS
 from bittrue.errors import ToolError
+from bittrue.pages.render import render
 from bittrue.regression import baseline, junit
 from bittrue.regression.results import Result, Verdict, broken, worst
 from bittrue.text import JSON_FORMAT, counted, printable, table
 
 _INTERRUPTED = 130
+_NOT_IN_JSON = ("ladder", "model", "timing", "heat", "by_layer")
 _TALLIES: dict[Verdict, str] = {
     "pass": "passed",
     "fail": "failed",
@@ -62,6 +64,12 @@ class RegressReport:
             "tests": {name: _as_json(result) for name, result in self.tests.items()},
         }
 
+    def to_html(self) -> str:
+        """One page that needs no other file, no script and no network."""
+        summaries = {name: _summary(result) for name, result in self.tests.items()}
+        shown = {"tally": self._tally, "ending": self._ending, "summaries": summaries}
+        return render("regress", report=self, rungs=RUNGS, **shown)
+
     def to_junit(self) -> str:
         ending = broken("the run", ToolError(self._ending)) if self._ending else None
         return junit.to_xml(self.suite, list(self.tests.values()), ending)
@@ -73,11 +81,14 @@ class RegressReport:
 
     def __str__(self) -> str:
         heading = f"{self.suite}: {counted(len(self.tests), 'test')} on {self.on}"
-        verdicts = Counter(result.verdict for result in self.tests.values())
-        tally = ", ".join(f"{verdicts[v]} {words}" for v, words in _TALLIES.items() if verdicts[v])
         ending = f"; {self._ending}, and --failed takes it up again" if self._ending else ""
-        last = f"{tally} in {self.seconds:.1f} s{ending}"
+        last = f"{self._tally} in {self.seconds:.1f} s{ending}"
         return "\n".join(map(printable, [heading, *self._table(), *self._details(), last]))
+
+    @property
+    def _tally(self) -> str:
+        verdicts = Counter(result.verdict for result in self.tests.values())
+        return ", ".join(f"{verdicts[v]} {words}" for v, words in _TALLIES.items() if verdicts[v])
 
     @property
     def _ending(self) -> str | None:
@@ -136,8 +147,10 @@ def _summary(result: Result) -> str:
 
 
 def _as_json(result: Result) -> dict[str, Any]:
-    fields = msgspec.structs.asdict(result)
-    del fields["ladder"]
-    checks = [msgspec.structs.asdict(check) for check in result.checks]
+    checks = [_fields(check) for check in result.checks]
     derived = {"verdict": result.verdict, "seconds": result.seconds}
-    return {**derived, **fields, "notes": list(result.notes), "checks": checks}
+    return {**derived, **_fields(result), "notes": list(result.notes), "checks": checks}
+
+
+def _fields(struct: msgspec.Struct) -> dict[str, Any]:
+    return {k: v for k, v in msgspec.structs.asdict(struct).items() if k not in _NOT_IN_JSON}

@@ -13,6 +13,8 @@ import msgspec
 from bittrue import files, schema
 from bittrue.cache import digest
 from bittrue.errors import BittrueError, ExecutionError, InputError
+from bittrue.pages.heat import HeatMap
+from bittrue.pages.layers import LayerRow, LayerVerdict, Timing
 from bittrue.rtlgen.generate import identifier
 
 FORMAT = 1
@@ -28,6 +30,11 @@ class Check(msgspec.Struct, frozen=True):
     seconds: float = 0.0
     detail: str = ""
     exit_code: int = 0
+    heat: HeatMap | None = None
+    by_layer: tuple[LayerVerdict, ...] | None = None  # a backend's; empty if it did not finish
+
+    def having(self, **changes: object) -> Self:
+        return msgspec.structs.replace(self, **changes)
 
 
 def broken(name: str, error: BittrueError, seconds: float = 0.0, advice: str = "") -> Check:
@@ -49,6 +56,8 @@ class Result(msgspec.Struct, frozen=True):
     ladder: str = ""  # a board's, as it is printed
     kept: bool = False  # from an earlier run
     replay: str | None = None
+    model: tuple[LayerRow, ...] = ()
+    timing: Timing | None = None
 
     def having(self, **changes: object) -> Self:
         return msgspec.structs.replace(self, **changes)
@@ -111,10 +120,9 @@ class Store:
     def _read(self, name: str) -> _Saved | None:
         """Whatever cannot be read is run again."""
         try:
-            saved = schema.from_json(files.read_text(self._path(name)), _Saved)
+            return schema.read(self._path(name), _Saved, FORMAT)
         except InputError:
             return None
-        return saved if saved.format == FORMAT else None
 
     def _path(self, name: str) -> Path:
         assert self.folder

@@ -13,6 +13,7 @@ from bittrue.compare import first_mismatch
 from bittrue.errors import BittrueError, ExecutionError
 from bittrue.golden.edges import split_at_edges
 from bittrue.golden.graph import Graph, Tensors
+from bittrue.pages.layers import LayerVerdict, layer_rows, layer_verdicts, rtl_timing
 from bittrue.progress import Status
 from bittrue.regression.place import Place
 from bittrue.regression.results import Check, Result, broken
@@ -31,23 +32,29 @@ def run(test: Test, place: Place, given: Sequence[tuple[str, Tensors]], status: 
         rows.insert(1, ("netlist", "rtl", replace(settings, netlist=how)))
 
     notes: list[str] = []
-    checks, cycles = [], None
+    checks, cycles, timing = [], None, None
     for row, backend, settings in rows:
         status(f"{row}, {counted(len(vectors), 'vector')}")
         started, golden = time.perf_counter(), stimulus.as_computed_by(backend, graph, stacked)
+        mismatch = None
+        by_layer: tuple[LayerVerdict, ...] = ()
         try:
             hosted = Hosted(backend, graph, settings)
             execution = hosted.run(golden)
-            if mismatch := first_mismatch(hosted.core, golden, execution):
+            mismatch = first_mismatch(hosted.core, golden, execution)
+            by_layer = tuple(layer_verdicts(test.graph, hosted, execution, mismatch))
+            if mismatch:
                 label = vectors[mismatch.sample].label
                 raise ExecutionError(f"{mismatch}\n  sample {mismatch.sample} is {label}")
             if row == "netlist" and cycles not in (None, execution.cycles):
                 raise ExecutionError(f"it took {execution.cycles:,} cycles, and the RTL {cycles:,}")
         except BittrueError as error:
-            checks.append(broken(row, error, time.perf_counter() - started))
+            check = broken(row, error, time.perf_counter() - started)
+            checks.append(check.having(heat=mismatch and mismatch.heat, by_layer=by_layer))
             continue
         if row == "rtl":
             cycles = execution.cycles
+            timing = rtl_timing(test.graph, hosted.core, settings, cycles)
         if backend == "rtl":
             notes += execution.notes
         ran = {node.output for node in hosted.core.nodes}
@@ -56,8 +63,9 @@ def run(test: Test, place: Place, given: Sequence[tuple[str, Tensors]], status: 
         if host:
             detail += f"; on the host, not checked: {host}"
             notes += [f"on the host for rtl, not checked: {host}"] * (row == "rtl")
-        checks.append(Check(row, "pass", time.perf_counter() - started, detail))
-    return Result(test.name, tuple(checks), cycles, notes=tuple(notes))
+        checks.append(Check(row, "pass", time.perf_counter() - started, detail, by_layer=by_layer))
+    model = layer_rows(test.graph)
+    return Result(test.name, tuple(checks), cycles, notes=tuple(notes), model=model, timing=timing)
 
 
 def _vectors(test: Test, given: Sequence[tuple[str, Tensors]]) -> tuple[Graph, list[make.Vector]]:

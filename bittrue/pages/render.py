@@ -1,0 +1,44 @@
+"""Filling a page's template. Every value is escaped, so users' names stay text."""
+
+from functools import cache
+from importlib.metadata import version
+from typing import TYPE_CHECKING
+
+from bittrue.pages.drawing import draw, legend
+from bittrue.text import counted, printable
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+
+def render(page: str, **values: object) -> str:
+    return _environment().get_template(f"{page}.html").render(values)
+
+
+@cache
+def _environment() -> "Environment":
+    import jinja2  # most runs write no page
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("bittrue.pages"),
+        autoescape=True,
+        extensions=["jinja2.ext.do"],
+        finalize=_visible,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"counted": counted, "number": "{:,}".format, "share": _share}
+    environment.globals |= {"draw": draw, "legend": legend(), "version": version("bittrue")}
+    return environment
+
+
+def _visible(value: object) -> object:
+    """Control characters could reorder the text, and a path's stray bytes have no UTF-8."""
+    if hasattr(value, "__html__"):
+        return value
+    return "\n".join(map(printable, str(value).split("\n")))
+
+
+def _share(part: int, whole: int) -> str:
+    return f"{1000 * part // max(whole, 1) / 10}%"  # rounded down: 100% is all
