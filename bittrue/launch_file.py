@@ -1,5 +1,6 @@
 """launch.json, and the constant banks that may lie beside a SASS listing."""
 
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
@@ -13,6 +14,7 @@ from bittrue.errors import InputError
 from bittrue.isa.launch import Buffer, Launch, SassResources, Scalar
 
 FORMAT = 1
+MAX_LAUNCH_THREADS = 2**32  # a card's own limit is a grid that no interpreter would finish
 DTYPES = (
     *(f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)),
     *("float16", "float32", "float64"),
@@ -130,6 +132,10 @@ def _launch(table: dict[str, Any]) -> tuple[Launch, BufferRules]:
         SassResources(**msgspec.structs.asdict(document.sass)) if document.sass else None,
         document.function_constants,
     )
+    if (threads := math.prod((*launch.grid, *launch.block))) > MAX_LAUNCH_THREADS:
+        raise InputError(
+            f"grid and block make {threads:,} threads, over the limit of {MAX_LAUNCH_THREADS:,}"
+        )
     return launch, BufferRules(document.tolerance, dtypes)
 
 

@@ -1,6 +1,5 @@
 """Reading names and documents that people type, with messages that name the key."""
 
-import difflib
 import json
 import re
 import tomllib
@@ -8,14 +7,15 @@ from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import msgspec
 
 from bittrue import files
 from bittrue.errors import InputError
+from bittrue.text import suggestion
 
-MAX_DOCUMENT_BYTES = 2**24  # parsed, a document takes some forty times its size
+MAX_DOCUMENT_BYTES = 2**24  # parsing is slow, and large arrays belong in .npy files
 
 T = TypeVar("T")
 
@@ -24,11 +24,15 @@ class Table(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True, froz
     """A TOML table or a JSON object with fixed keys."""
 
 
+class _Versioned(msgspec.Struct):
+    format: int | msgspec.UnsetType = msgspec.UNSET
+
+
 def choose(what: str, name: str, known: Collection[str]) -> str:
     """The one of `known` that `name` spells, in any case."""
     if (plain := name.strip().lower()) in known:
         return plain
-    hint = _near(name, known) or f"; choose from {', '.join(known)}"
+    hint = suggestion(name, known) or f"; choose from {', '.join(known)}"
     raise InputError(f"unknown {what} {name!r}{hint}")
 
 
@@ -43,9 +47,13 @@ def convert(document: object, schema: type[T]) -> T:
     except msgspec.ValidationError as error:
         problem, _, place = str(error).partition(" - at ")
     if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem, re.DOTALL):
-        problem = f"unknown key {unknown[1]!r}{_near(unknown[1], _keys(schema) - {unknown[1]})}"
+        problem = (
+            f"unknown key {unknown[1]!r}{suggestion(unknown[1], _keys(schema) - {unknown[1]})}"
+        )
     elif missing := re.fullmatch(r"Object missing required field `(.*)`", problem):
-        problem = f"the key {missing[1]!r} is missing"
+        absent = [missing[1]] if place else _absent(document, schema)
+        listed = ", ".join(map(repr, absent))
+        problem = f"the keys {listed} are missing" if absent[1:] else f"the key {listed} is missing"
     problem = problem[0].lower() + problem[1:].replace(" | null", "").replace(" | ", " or ")
     key = place.strip("`$.")
     raise InputError(f"{key}: {problem}" if key else problem)
@@ -70,11 +78,9 @@ def read_table(path: Path, version: int) -> dict[str, Any]:
 
 def check_format(document: object, version: int) -> dict[str, Any]:
     """This comes before any check of the keys, which another version may have changed."""
-    if not isinstance(document, dict):
-        raise InputError("expected an object with keys, in { }")
-    if (stated := document.get("format", version)) != version:
-        raise InputError(f"this release reads format {version}, not {stated!r}")
-    return document
+    if (stated := convert(document, _Versioned).format) not in (version, msgspec.UNSET):
+        raise InputError(f"this release reads format {version}, not {stated}")
+    return cast(dict[str, Any], document)
 
 
 def beside(folder: Path, name: str) -> Path:
@@ -98,9 +104,9 @@ def _once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return table
 
 
-def _near(name: str, known: Collection[str]) -> str:
-    near = difflib.get_close_matches(name.lower(), known, n=1)
-    return f"; did you mean {near[0]!r}?" if near else ""
+def _absent(table: Any, schema: type) -> list[str]:
+    fields = msgspec.structs.fields(schema)
+    return [field.name for field in fields if field.required and field.name not in table]
 
 
 def _keys(schema: type) -> set[str]:

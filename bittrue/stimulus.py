@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from bittrue import samples
-from bittrue.backends import FLUSHES_DENORMALS
+from bittrue.backend_table import BACKENDS
 from bittrue.errors import InputError
 from bittrue.golden import reference, seeded
 from bittrue.golden.conversions import Quantize
@@ -36,7 +36,7 @@ def golden_tensors(graph: Graph, given: Samples | None, seed: int) -> Tensors:
 
 def as_computed_by(backend: str, graph: Graph, golden: Tensors) -> Tensors:
     """The golden tensors under the backend's treatment of denormals."""
-    if backend in FLUSHES_DENORMALS and graph.float_nodes:
+    if backend in BACKENDS and BACKENDS[backend].flushes_denormals and graph.float_nodes:
         return reference.evaluate_graph(graph, golden, flush=True)
     return golden
 

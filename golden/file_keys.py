@@ -1,6 +1,7 @@
 """The keys that mean the same in integer and in float layer files."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +10,15 @@ from numpy.typing import NDArray
 from bittrue import files, schema
 from bittrue.errors import InputError
 from bittrue.golden import validate
-from bittrue.golden.layers import MAX_ELEMENTS, checked_shape
+from bittrue.golden.layers import MAX_ELEMENTS, checked_macs, checked_shape
+from bittrue.golden.window import Padding, Pair, Window
 
 FORMAT = 1
 SIZES = (1, MAX_ELEMENTS)
 
 Stated = Sequence[int | None]  # the weights' shape, with None where the file does not say
+# Given the weights' shape, that of the output without its channels.
+Positions = Callable[[Sequence[int]], Sequence[int]]
 
 
 def batched(shape: list[int], rank: int) -> tuple[int, ...]:
@@ -30,11 +34,24 @@ def filter_shape(shape: Sequence[int], kernel: int | list[int] | None, groups: i
     return *sizes, channels // groups
 
 
-def seeded_shape(stated: Stated) -> tuple[int, ...]:
+def conv_positions(
+    shape: Sequence[int], stride: Pair, dilation: Pair, padding: Padding
+) -> Positions:
+    def positions(weights: Sequence[int]) -> Sequence[int]:
+        return shape[0], *Window.over(shape[1:3], weights[1:3], stride, dilation, padding).output
+
+    return positions
+
+
+def seeded_shape(stated: Stated, positions: Positions) -> tuple[int, ...]:
+    """A layer that is too large is refused here, as its weights could take gigabytes to make."""
     if None in stated:
         key = "output_channels" if stated[0] is None else "kernel"
         raise InputError(f"seeded weights need the key {key!r}")
-    return checked_shape("the weights' shape", [size for size in stated if size is not None])
+    shape = checked_shape("the weights' shape", [size for size in stated if size is not None])
+    output = checked_shape("the output's shape", (*positions(shape), shape[0]))
+    checked_macs(math.prod(output) * math.prod(shape[1:]))
+    return shape
 
 
 def check_stated(stated: Stated, shape: tuple[int, ...]) -> None:

@@ -9,8 +9,10 @@ from bittrue.errors import InputError
 from bittrue.golden import floats, seeded, validate
 from bittrue.golden.file_keys import (
     FORMAT,
+    Positions,
     batched,
     check_stated,
+    conv_positions,
     filter_shape,
     read_beside,
     seeded_shape,
@@ -51,9 +53,11 @@ class _WeightedFile(FloatFile, frozen=True, kw_only=True):
     output_channels: int | None = None
     bias: float | list[float] | str | Seeded | None = None
 
-    def _arguments(self, path: Path, per_output: Sequence[int | None]) -> dict[str, Any]:
+    def _arguments(
+        self, path: Path, per_output: Sequence[int | None], positions: Positions
+    ) -> dict[str, Any]:
         stated = self.output_channels, *per_output
-        shape = seeded_shape(stated) if isinstance(self.weights, Seeded) else ()
+        shape = seeded_shape(stated, positions) if isinstance(self.weights, Seeded) else ()
         given = _values("weights", self.weights, path, shape)
         weights = floats.numbers("weights", given)
         check_stated(stated, weights.shape)
@@ -64,7 +68,7 @@ class _WeightedFile(FloatFile, frozen=True, kw_only=True):
 class LinearFile(_WeightedFile, frozen=True, kw_only=True):
     def graph(self, path: Path) -> Graph:
         shape = batched(self.input_shape, rank=2)
-        arguments = self._arguments(path, shape[-1:])
+        arguments = self._arguments(path, shape[-1:], lambda _: shape[:-1])
         if self.dtype.strip().lower() == "float32":
             return Graph.chain(floats.FloatLinear(shape, **arguments))
         return Graph.chain(floats.HalfLinear(shape, dtype=self.dtype, **arguments))
@@ -80,13 +84,15 @@ class Conv2dFile(_WeightedFile, frozen=True, kw_only=True):
     def graph(self, path: Path) -> Graph:
         self._only_float32()
         shape = batched(self.input_shape, rank=4)
+        per_output = filter_shape(shape, self.kernel, self.groups)
+        positions = conv_positions(shape, self.stride, self.dilation, self.padding)
         layer = floats.FloatConv2d(
             shape,
             stride=self.stride,
             dilation=self.dilation,
             padding=self.padding,
             groups=self.groups,
-            **self._arguments(path, filter_shape(shape, self.kernel, self.groups)),
+            **self._arguments(path, per_output, positions),
         )
         return Graph.chain(layer)
 

@@ -14,8 +14,10 @@ from bittrue.golden.conversions import Quantize
 from bittrue.golden.file_keys import (
     FORMAT,
     SIZES,
+    Positions,
     batched,
     check_stated,
+    conv_positions,
     filter_shape,
     read_beside,
     seeded_shape,
@@ -81,10 +83,10 @@ class LayerFile(schema.Table, frozen=True, kw_only=True):
         raise NotImplementedError
 
     def _arguments(
-        self, path: Path, match: str | None, per_output: Sequence[int | None]
+        self, path: Path, match: str | None, per_output: Sequence[int | None], positions: Positions
     ) -> dict[str, Any]:
         """What the constructors share. `per_output` is None where the file does not say."""
-        weights = self._weights(path, (self.output_channels, *per_output))
+        weights = self._weights(path, (self.output_channels, *per_output), positions)
 
         def per_channel(key: str, bounds: tuple[int, int], span: tuple[int, int]) -> NDArray[Any]:
             values = _values(key, getattr(self, key), path, weights.shape[:1], span)
@@ -113,11 +115,13 @@ class LayerFile(schema.Table, frozen=True, kw_only=True):
             "name": path.stem,
         }
 
-    def _weights(self, path: Path, stated: Sequence[int | None]) -> NDArray[Any]:
+    def _weights(
+        self, path: Path, stated: Sequence[int | None], positions: Positions
+    ) -> NDArray[Any]:
         bits = checked_weight_bits(self.weight_bits)
         if self.output_channels is not None:
             validate.integer("output_channels", self.output_channels, SIZES)
-        shape = seeded_shape(stated) if isinstance(self.weights, Seeded) else ()
+        shape = seeded_shape(stated, positions) if isinstance(self.weights, Seeded) else ()
         codes = validate.signed_range(bits)
         values = _values("weights", self.weights, path, shape, codes)
         weights = validate.integers(f"{bits}-bit weights", values, codes)
@@ -161,7 +165,7 @@ class LayerFile(schema.Table, frozen=True, kw_only=True):
 class LinearFile(LayerFile, frozen=True, kw_only=True):
     def build(self, path: Path, match: str | None) -> Linear:
         shape = batched(self.input_shape, rank=2)
-        return Linear(shape, **self._arguments(path, match, shape[-1:]))
+        return Linear(shape, **self._arguments(path, match, shape[-1:], lambda _: shape[:-1]))
 
 
 class Conv2dFile(LayerFile, frozen=True, kw_only=True):
@@ -173,13 +177,15 @@ class Conv2dFile(LayerFile, frozen=True, kw_only=True):
 
     def build(self, path: Path, match: str | None) -> Conv2d:
         shape = batched(self.input_shape, rank=4)
+        per_output = filter_shape(shape, self.kernel, self.groups)
+        positions = conv_positions(shape, self.stride, self.dilation, self.padding)
         return Conv2d(
             shape,
             stride=self.stride,
             dilation=self.dilation,
             padding=self.padding,
             groups=self.groups,
-            **self._arguments(path, match, filter_shape(shape, self.kernel, self.groups)),
+            **self._arguments(path, match, per_output, positions),
         )
 
 

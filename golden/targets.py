@@ -2,11 +2,10 @@
 
 import os
 from dataclasses import replace
-from importlib.util import find_spec
 from pathlib import Path
 
 from bittrue import schema
-from bittrue.errors import InputError, ToolError
+from bittrue.errors import InputError
 from bittrue.files import PathLike
 from bittrue.golden import layer_file
 from bittrue.golden.graph import Graph
@@ -55,8 +54,6 @@ def _read_model(path: Path, layer: int | None, match: str | None) -> Graph:
         from bittrue.golden import tflite
 
         return replace(tflite.read_model(path, layer, match), match=match)
-    if not find_spec("onnx"):
-        raise ToolError("reading .onnx needs the onnx package: pip install 'bittrue[onnx]'")
     from bittrue.golden.onnx import read_model
 
     return replace(read_model(path, layer), match=match)

@@ -50,12 +50,14 @@ def _buffer(what: str, values: ArrayLike, stated: str | None) -> NDArray[Any]:
 
 
 def like(name: str, buffer: NDArray[Any], expected: NDArray[Any]) -> NDArray[Any]:
-    """`expected` with as many bytes as `buffer`; wider integers do if their values fit."""
+    """`expected` with as many bytes as `buffer`; a wider type does if it loses nothing."""
     if expected.nbytes == buffer.nbytes:
         return expected
-    if expected.size == buffer.size and {expected.dtype.kind, buffer.dtype.kind} <= set("iu"):
-        narrowed = expected.astype(buffer.dtype)
-        if np.array_equal(narrowed, expected):
+    kinds = {expected.dtype.kind, buffer.dtype.kind}
+    if expected.size == buffer.size and (kinds <= set("iu") or kinds == {"f"}):
+        with np.errstate(all="ignore"):
+            narrowed = expected.astype(buffer.dtype)
+        if np.array_equal(narrowed, expected, equal_nan=True):
             return narrowed
     raise InputError(
         f"the buffer {name!r} is {buffer.dtype} {buffer.shape}, "

@@ -16,7 +16,6 @@ from bittrue.backends import Settings
 from bittrue.errors import InputError
 from bittrue.fuzzing import example
 from bittrue.golden import validate
-from bittrue.golden.edges import split_at_edges
 from bittrue.golden.graph import Graph
 from bittrue.golden.targets import load
 from bittrue.rtlgen.board.boards import Board
@@ -172,7 +171,7 @@ def _target(name: str, entry: Entry, folder: Path, board: Board | None) -> Test:
     target = schema.beside(Path(), entry.target)
     is_file = target.suffix or len(target.parts) > 1
     graph = load(folder / target if is_file else target, entry.layer, entry.match)
-    if board and not graph.float_nodes and (core := split_at_edges(graph, host_softmax=True).core):
+    if board and not graph.float_nodes and (core := backends.split("rtl", graph).core):
         options = options_for(board, core, options)
     recorded = [_recorded(graph, each, folder) for each in entry.vectors]
     return _test(name, entry, graph, Settings(options), recorded)
