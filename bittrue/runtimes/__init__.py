@@ -6,6 +6,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+INSTALL = "run `pip install 'bittrue[runtimes]'`"
+
 
 @dataclass(frozen=True)
 class RuntimeRun:

@@ -110,7 +110,7 @@ def test_missing_packages_name_their_install_command(tmp_path, monkeypatch):
         monkeypatch.setattr(f"{module}.find_spec", lambda name: None)
     with pytest.raises(ToolError, match=r"pip install 'bittrue\[onnx\]'"):
         read_model(tmp_path)
-    with pytest.raises(ToolError, match="pip install onnx onnxruntime"):
+    with pytest.raises(ToolError, match=r"pip install 'bittrue\[runtimes\]'"):
         runtime.run(tmp_path, "onnxruntime", {})
 
 
