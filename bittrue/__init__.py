@@ -1,12 +1,24 @@
 """Generate INT8 kernels as RTL and GPU code, run them, and check them bit for bit.
 
 The names below are the public API. Each is imported on first use, so `import bittrue` is instant.
+
+Checking:    simulate, regress, fuzz, fuzz_design, mutate
+Building:    generate, synthesize
+Models:      info, load, list_targets, build_graph, and layers such as Conv2d and Linear
+Listings:    run, lift, assemble, lower, list_instructions
+Installing:  doctor, cache_info, clear_cache
+
+A bad argument or file raises InputError, and a missing or failed tool ToolError.
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    __version__: str
+
+    from bittrue.cache_report import cache_info as cache_info
+    from bittrue.cache_report import clear_cache as clear_cache
     from bittrue.errors import BittrueError as BittrueError
     from bittrue.errors import ExecutionError as ExecutionError
     from bittrue.errors import InputError as InputError
@@ -26,6 +38,7 @@ if TYPE_CHECKING:
     from bittrue.golden.targets import list_targets as list_targets
     from bittrue.golden.targets import load as load
     from bittrue.golden.wiring import build_graph as build_graph
+    from bittrue.installation import doctor as doctor
     from bittrue.listing.lifting import assemble as assemble
     from bittrue.listing.lifting import lift as lift
     from bittrue.listing.lowering import lower as lower
@@ -45,6 +58,9 @@ if TYPE_CHECKING:
     from bittrue.synthesis import synthesize as synthesize
 else:
     _HOMES = {
+        "cache_info": "cache_report",
+        "clear_cache": "cache_report",
+        "doctor": "installation",
         "BittrueError": "errors",
         "ExecutionError": "errors",
         "InputError": "errors",
@@ -85,9 +101,14 @@ else:
     __all__ = sorted(_HOMES)
 
     def __getattr__(name: str) -> object:
+        if name == "__version__":
+            return import_module("importlib.metadata").version("bittrue")
         if name not in _HOMES:
             raise AttributeError(f"module 'bittrue' has no attribute {name!r}")
-        return getattr(import_module(f"bittrue.{_HOMES[name]}"), name)
+        found = getattr(import_module(f"bittrue.{_HOMES[name]}"), name)
+        if not isinstance(found, type):  # a class checks its own arguments
+            found = import_module("bittrue.arguments").checked(found)
+        return globals().setdefault(name, found)
 
     def __dir__() -> list[str]:
         return __all__

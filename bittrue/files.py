@@ -5,7 +5,7 @@ import os
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any
@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bittrue import reserved
 from bittrue.errors import InputError
 
 MAX_FILE_BYTES = 2**30
@@ -24,6 +25,7 @@ _DAMAGED = (
     ValueError,
     EOFError,
     MemoryError,
+    OverflowError,
     RuntimeError,
     SyntaxError,
     TokenError,
@@ -41,13 +43,13 @@ def blaming(source: object) -> Iterator[None]:
         raise InputError(f"{source}: {error}") from None
 
 
-def read_bytes(path: Path) -> bytes:
-    with _reading(path):
+def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
+    with _reading(path, limit):
         return path.read_bytes()
 
 
-def read_text(path: Path) -> str:
-    with _reading(path):
+def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
+    with _reading(path, limit):
         try:
             return path.read_text(encoding="utf-8-sig")
         except UnicodeDecodeError:
@@ -89,32 +91,56 @@ def npz(arrays: Arrays) -> bytes:
 
 
 def write(path: Path, content: bytes) -> None:
+    with writing(path), drafting(path) as draft:
+        draft.write_bytes(content)
+
+
+@contextmanager
+def drafting(path: Path) -> Iterator[Path]:
+    """A file to write, which becomes `path` in one step unless the block raises."""
+    reserved.check(path, reading=False)
+    if reserved.is_stream(path):
+        yield path
+        return
+    final = Path(os.path.realpath(path))  # a link stays a link
+    draft = final.with_name(f".{os.urandom(8).hex()}.part")
+    with writing(path):
+        final.parent.mkdir(parents=True, exist_ok=True)
+        if final.exists() and not os.access(final, os.W_OK):
+            raise InputError(f"cannot write {path}: it is read-only")
+        draft.touch()
     try:
-        if path.is_symlink() or (path.exists() and not path.is_file()):
-            path.write_bytes(content)  # renaming would replace /dev/stdout itself
-            return
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_name(f".{os.urandom(8).hex()}.part")
-        try:
-            draft.write_bytes(content)
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+        yield draft
+        with writing(path):
+            with suppress(FileNotFoundError):
+                draft.chmod(final.stat().st_mode)
+            draft.replace(final)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
 
 
-def write_all(folder: Path, contents: Mapping[str, bytes]) -> list[Path]:
+def write_all(folder: Path, contents: Mapping[str, bytes]) -> None:
+    """For a folder of our own. A user's folder takes `generated.write`."""
     for name, content in contents.items():
         write(folder / name, content)
-    return [folder / name for name in contents]
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def _reading(path: Path, limit: int = MAX_FILE_BYTES) -> Iterator[None]:
+    reserved.check(path, reading=True)
     try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise InputError(f"{path} is over the limit of {MAX_FILE_BYTES:,} bytes")
+        if path.stat().st_size > limit:
+            raise InputError(f"{path} is over the limit of {limit:,} bytes")
         yield
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None

@@ -1,12 +1,29 @@
 """Laying out what is printed."""
 
-from collections.abc import Sequence
+import difflib
+import shlex
+import shutil
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 JSON_FORMAT = 1  # of every report
 
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """The end of a sentence that refuses `name`; nothing if no known name is near."""
+    near = difflib.get_close_matches(name.lower(), known, n=1)
+    return f"; did you mean {near[0]!r}?" if near else ""
+
+
+def pip_install(*packages: str) -> str:
+    """The command that installs into this Python, which need not be the one on PATH."""
+    is_ours = Path(shutil.which("pip") or "").parent == Path(sys.executable).parent
+    return shlex.join([*(() if is_ours else (sys.executable, "-m")), "pip", "install", *packages])
 
 
 def printable(text: object) -> str:

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from bittrue.cache import cached_folder, digest
+from bittrue.cache import cached_folder, digest, find
 from bittrue.errors import ToolError
 
 CHANNEL = "conda-forge"
@@ -29,9 +29,16 @@ def install(specs: Sequence[str], keep: Sequence[str] | None = None) -> Path:
             cause = " ".join(str(error).split()).rstrip(".")
             raise ToolError(f"Could not fetch {specs[0]} from {CHANNEL}: {cause}.") from error
 
-    return cached_folder(
-        "conda", digest(sys.platform, platform.machine(), *specs, "keep", *(keep or ())), fill
-    )
+    return cached_folder("conda", _key(specs, keep), fill, doing=f"fetching {specs[0]}, once")
+
+
+def installed(specs: Sequence[str], keep: Sequence[str] | None = None) -> Path | None:
+    """What `install` would give, if it would have nothing to fetch."""
+    return find("conda", _key(specs, keep))
+
+
+def _key(specs: Sequence[str], keep: Sequence[str] | None) -> str:
+    return digest(sys.platform, platform.machine(), *specs, "keep", *(keep or ()))
 
 
 async def _fetch(specs: Sequence[str], keep: Sequence[str] | None, prefix: Path) -> None:

@@ -96,7 +96,7 @@ class Toolchain:
     def _runtime_object(self, name: str) -> Path:
         def fill(folder: Path) -> None:
             command = [*self.command, "-c", str(self.include / f"{name}.cpp")]
-            run_tool("Compiling Verilator's runtime", command, folder / "compile.log")
+            run_tool("Compiling Verilator's runtime (needed once)", command, folder / "compile.log")
 
         return cached_folder("verilated", digest(self.identity, name), fill) / f"{name}.o"
 
@@ -106,7 +106,7 @@ class Toolchain:
         def fill(folder: Path) -> None:
             write_files(folder, {"common.h": _includes(*_COMMON_HEADERS)})
             command = [*self.command, level, "-x", "c++-header", "common.h", "-o", "common.h.gch"]
-            run_tool("Compiling Verilator's headers", command, folder / "compile.log")
+            run_tool("Compiling Verilator's headers (needed once)", command, folder / "compile.log")
 
         key = digest(self.identity, level, *_COMMON_HEADERS)
         return cached_folder("verilated", key, fill) / "common.h"

@@ -10,10 +10,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from bittrue import progress
 from bittrue.errors import ToolError
 from bittrue.tb import conda
 
 OLDEST_VERILATOR = "5.036"  # cocotb's main program does not compile against an older one
+_SPECS = (f"verilator>={OLDEST_VERILATOR}", "lz4-c", "zlib")
+_PACKAGES = ("verilator", "lz4-c", "zlib", "libstdcxx", "libgcc", "libzlib")
 
 
 @dataclass(frozen=True)
@@ -37,24 +40,32 @@ class Compiler:
 
 def find_verilator() -> Verilator:
     """A new enough Verilator on PATH, or else conda-forge's."""
+    return _verilator_on_path() or _conda_verilator(conda.install(_SPECS, keep=_PACKAGES))
+
+
+def installed_verilator() -> Verilator | None:
+    """As `find_verilator`, but it fetches nothing."""
+    if found := _verilator_on_path():
+        return found
+    prefix = conda.installed(_SPECS, _PACKAGES)
+    return _conda_verilator(prefix) if prefix else None
+
+
+def _verilator_on_path() -> Verilator | None:
     if found := shutil.which("verilator"):
-        version = _ask(found, "--version")
+        version = ask(found, "--version")
         number = re.match(r"Verilator (\d+\.\d+)", version)
         if number and float(number[1]) >= float(OLDEST_VERILATOR):
             program = Path(found).absolute()
             if (program.parent.parent / "conda-meta").is_dir():
                 return _conda_verilator(program.parent.parent)
-            return Verilator(program, Path(_ask(found, "--getenv", "VERILATOR_ROOT")), version)
-    prefix = conda.install(
-        [f"verilator>={OLDEST_VERILATOR}", "lz4-c", "zlib"],
-        keep=["verilator", "lz4-c", "zlib", "libstdcxx", "libgcc", "libzlib"],
-    )
-    return _conda_verilator(prefix)
+            return Verilator(program, Path(ask(found, "--getenv", "VERILATOR_ROOT")), version)
+    return None
 
 
 def _conda_verilator(prefix: Path) -> Verilator:
     program = prefix / "bin" / "verilator_bin"  # bin/verilator would need perl
-    return Verilator(program, prefix / "share" / "verilator", _ask(program, "--version"), prefix)
+    return Verilator(program, prefix / "share" / "verilator", ask(program, "--version"), prefix)
 
 
 def find_compiler() -> Compiler:
@@ -65,7 +76,7 @@ def find_compiler() -> Compiler:
     elif not (found := shutil.which("c++") or shutil.which("g++") or shutil.which("clang++")):
         raise ToolError("Simulating RTL needs a C++ compiler: install g++ or clang++, or set CXX.")
     command = (str(Path(found).absolute()), *chosen[1:])
-    return Compiler(command, _ask(*command, "--version"))
+    return Compiler(command, ask(*command, "--version"))
 
 
 def run_tool(
@@ -76,7 +87,7 @@ def run_tool(
     failure: type[ToolError] = ToolError,
 ) -> None:
     """Runs `command` in the folder of `log`. `task` opens the error's sentence if it fails."""
-    with log.open("w", encoding="utf-8") as output:
+    with log.open("w", encoding="utf-8") as output, progress.doing(task[0].lower() + task[1:]):
         print(shlex.join(map(str, command)), file=output, flush=True)
         try:
             status = subprocess.call(
@@ -91,9 +102,12 @@ def run_tool(
 
 
 @functools.cache
-def _ask(*command: str | Path) -> str:
+def ask(*command: str | Path) -> str:
     """What a short query prints; nothing if the program cannot run."""
     try:
-        return subprocess.run(command, capture_output=True, text=True).stdout.strip()
+        done = subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
+        )
     except OSError:
         return ""
+    return done.stdout.strip()

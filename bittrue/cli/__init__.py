@@ -6,19 +6,26 @@ All are imported for every run, so they leave their heavy imports to `execute`.
 
 import argparse
 import io
+import itertools
 import os
+import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib import import_module
-from typing import NoReturn
+from typing import Any, NoReturn
 
+import bittrue
+from bittrue import progress, reserved
 from bittrue.cli.common import complain
 from bittrue.errors import BittrueError, InputError, ToolError
+from bittrue.text import suggestion
 
 COMMANDS = (
     *("sim", "gen", "info", "synth", "regress", "fuzz", "mutate"),
-    *("run", "lower", "lift", "asm", "list"),
+    *("run", "lower", "lift", "asm", "list", "doctor", "cache"),
 )
+_OUTPUT_FILES = ("output", "json", "junit", "html")
+_FLAG = re.compile(r"(--?[A-Za-z][\w-]*)(=.*)?", re.DOTALL)
 _INTERRUPTED, _BROKEN_PIPE = 130, 141  # as a shell reports those signals
 
 
@@ -26,8 +33,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding != "utf-8":
         sys.stdout.reconfigure(errors="backslashreplace")  # a name may not fit the locale
     try:
-        arguments = _parser().parse_args(argv)
-        code: int = arguments.execute(arguments)
+        arguments = parse(sys.argv[1:] if argv is None else argv)
+        outputs = {f"--{name}": getattr(arguments, name, None) for name in _OUTPUT_FILES}
+        with (
+            reserved.for_output(outputs),
+            progress.showing(True, f"bittrue {arguments.command}"),
+        ):
+            code: int = arguments.execute(arguments)
         sys.stdout.flush()
     except BittrueError as error:
         complain(str(error))
@@ -47,18 +59,61 @@ def main(argv: Sequence[str] | None = None) -> int:
     return code
 
 
+def parse(words: Sequence[str]) -> argparse.Namespace:
+    parser, commands = _parsers()
+    choices = f"; choose from {', '.join(commands)}, or see 'bittrue --help'"
+    if not words:
+        raise InputError(f"a command is needed{choices}")
+    if not words[0].startswith("-") and words[0] not in commands:
+        hint = suggestion(words[0], commands) or choices
+        raise InputError(f"unknown command {words[0]!r}{hint}")
+    try:
+        return parser.parse_args(words)
+    except InputError:  # argparse would sooner say that the flag which was meant is missing
+        if words[0] in commands:
+            commands[words[0]].check_flags(words[1:])
+        else:
+            parser.check_flags(words[:1])
+        raise
+
+
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(
+            **settings,
+            formatter_class=argparse.RawDescriptionHelpFormatter,  # keeps an example on one line
+            allow_abbrev=False,  # so that a new option never breaks an old script
+        )
+
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}; see '{self.prog} --help'")
 
+    def check_flags(self, words: Sequence[str]) -> None:
+        known = self._option_string_actions
+        names = [flag[2:] for flag in known if flag.startswith("--")]  # dashes make all seem near
+        for word in itertools.takewhile("--".__ne__, words):
+            if (flag := _FLAG.fullmatch(word)) and flag[1] not in known:
+                hint = suggestion(flag[1].lstrip("-"), names).replace("'", "'--", 1)
+                hint = hint or f"; see '{self.prog} --help'"
+                raise InputError(f"unknown option {flag[1]!r}{hint}")
 
-def _parser() -> argparse.ArgumentParser:
+
+class _Version(argparse.Action):
+    """As argparse's own, but the version is looked up only when it is asked for."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+        print(f"bittrue {bittrue.__version__}")
+        parser.exit()
+
+
+def _parsers() -> tuple[_Parser, Mapping[str, _Parser]]:
     parser = _Parser(
         prog="bittrue",
         description="Generate INT8 kernels as RTL and GPU code, and check them bit for bit.",
         epilog="example: bittrue sim conv2d",
     )
-    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for name in COMMANDS:
         command = import_module(f"{__name__}.{name}")
         added = commands.add_parser(
@@ -66,8 +121,7 @@ def _parser() -> argparse.ArgumentParser:
             help=command.SUMMARY,
             description=command.SUMMARY,
             epilog=f"example: bittrue {name} {command.EXAMPLE}",
-            allow_abbrev=False,  # so that a new option never breaks an old script
         )
         added.set_defaults(execute=command.execute)
         command.configure(added)
-    return parser
+    return parser, commands.choices

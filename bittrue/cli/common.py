@@ -18,7 +18,9 @@ def given(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
 
 
 def save(arguments: argparse.Namespace, arrays: Mapping[str, Any], summary: object) -> None:
-    from bittrue import files  # --help and usage errors do not wait for numpy
+    if not (arguments.json or (arrays and arguments.output)):
+        return
+    from bittrue import files  # which waits for numpy
 
     if arrays and arguments.output:
         files.write(arguments.output, files.npz(arrays))
@@ -89,6 +91,11 @@ def add_dut_options(parser: argparse.ArgumentParser) -> None:
 
 def add_device_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", action="store_true", help="run PTX and SASS on the GPU too")
+
+
+def add_force_option(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--force", action="store_true", help="overwrite files in DIR that you wrote or edited")
 
 
 def add_json_option(parser: argparse.ArgumentParser) -> None:

@@ -4,7 +4,7 @@ import bittrue
 from bittrue.cli import common
 
 SUMMARY = "describe a model's layers"
-EXAMPLE = "examples/tinyconv.tflite"
+EXAMPLE = "conv2d --lanes 4"
 
 
 def configure(parser: ArgumentParser) -> None:

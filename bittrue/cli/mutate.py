@@ -1,6 +1,7 @@
 from argparse import ArgumentParser, Namespace
 
 import bittrue
+from bittrue.backend_table import BACKENDS
 from bittrue.cli import common
 
 SUMMARY = "plant faults, and count those that fuzzing catches"
@@ -9,7 +10,7 @@ EXAMPLE = "--backend ptx --mutants 10 --examples 50"
 
 def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("--backend", help="all (default), or some of rtl,ptx,sass,rdna,air")
+    add("--backend", help=f"all (default), or some of {','.join(BACKENDS)}")
     add("--mutants", type=int, metavar="N", help="for each backend (default 20)")
     add(
         "--examples",

@@ -12,16 +12,20 @@ def configure(parser: ArgumentParser) -> None:
     common.add_target_options(parser)
     common.add_rtl_options(parser)
     add("--part", help="ecp5-25k, ecp5-45k, ecp5-85k (default), ice40-up5k or xc7")
-    add("--board", metavar="NAME", help="build a bitstream: ulx3s, icebreaker or a .toml file")
+    add("--board", metavar="NAME", help="build a bitstream: a built-in, such as ulx3s, or a .toml")
     add("--mhz", type=float, metavar="GOAL", help="default 100, 24 on an iCE40, or the board's")
     add("--baud", type=int, metavar="N", help="of the board's UART (default 1000000)")
     add("--out", metavar="DIR", help="keep the design, the netlist, the logs and the bitstream")
+    common.add_force_option(parser)
     common.add_json_option(parser)
 
 
 def execute(arguments: Namespace) -> int:
     names = ("part", "board", "baud", "layer", "match", "lanes", "options", "mhz", "out")
-    report = bittrue.synthesize(arguments.target, **common.given(arguments, *names), progress=True)
-    common.save(arguments, {}, report.to_json())
-    print(report)
+    options = common.given(arguments, *names, "force")
+    report = bittrue.synthesize(arguments.target, **options, progress=True)
+    try:  # a run is long, so neither copy of its report depends on the other
+        print(report, flush=True)
+    finally:
+        common.save(arguments, {}, report.to_json())
     return 1 if report.board and not report.board.bitstream else 0

@@ -4,11 +4,14 @@ import re
 import subprocess
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 
+from bittrue.cache import cached_folder, digest
 from bittrue.errors import ToolError
 from bittrue.progress import Status
+from bittrue.text import pip_install
 
 _PACKAGED_WITH = {"ecppack": "nextpnr-ecp5", "icepack": "nextpnr-ice40"}
 _ERROR = re.compile(r"ERROR:|error:")
@@ -30,6 +33,17 @@ def shared_file(name: str) -> Path:
 
 def run(tool: str, arguments: Sequence[str], log: Path, status: Status) -> None:
     """Runs in the folder of `log`. Paths must be relative: the tools have their own /tmp."""
+
+    def first_run(folder: Path) -> None:
+        with suppress(ToolError):  # not every tool takes the flag, and the real run will say more
+            _run(tool, ["--version"], folder / f"{tool}.log", status)
+
+    # A first run compiles the tool into YoWASP's own cache, with no lock: let only one do so.
+    cached_folder("yowasp", digest(tool, version(_PACKAGED_WITH.get(tool, tool))), first_run)
+    _run(tool, arguments, log, status)
+
+
+def _run(tool: str, arguments: Sequence[str], log: Path, status: Status) -> None:
     package, name = (each.replace("-", "_") for each in (_PACKAGED_WITH.get(tool, tool), tool))
     program = f"import sys, yowasp_{package} as tool; sys.exit(tool.run_{name}(sys.argv[1:]))"
     status(f"{tool}: starting")
@@ -67,4 +81,4 @@ def _package(tool: str) -> metadata.Distribution:
     try:
         return metadata.distribution(f"yowasp-{tool}")
     except metadata.PackageNotFoundError:
-        raise ToolError(f"synthesis needs {tool}: run `pip install 'bittrue[synth]'`") from None
+        raise ToolError(f"synthesis needs {tool}: run `{pip_install('bittrue[synth]')}`") from None

@@ -9,5 +9,4 @@ from bittrue.cli import main
 def cli(tmp_path, monkeypatch, capsys):
     """Runs a command line in an empty folder, for its exit code, output and errors."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("bittrue.progress.PIPE_SECONDS", (3600, 3600))  # however slow the machine
     return lambda line: (main(shlex.split(line)), *capsys.readouterr())

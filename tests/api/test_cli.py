@@ -104,7 +104,7 @@ def test_gen_rtl_writes_every_file_that_it_lists(cli):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("", "required: COMMAND"),
+        ("", "a command is needed; choose from sim, gen"),
         ("sim conv2", "unknown target 'conv2'; did you mean 'conv2d'?"),
         ("sim ''", "unknown target"),
         ("sim model.pt", "the target model.pt is not a .toml, .tflite or .onnx file"),

@@ -1,0 +1,61 @@
+"""A list of a finished folder's files, by which damage to any of them is noticed."""
+
+import json
+import os
+import stat
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+NAME = ".bittrue-seal"
+FORMAT = 1
+
+
+def seal(folder: Path) -> None:
+    """The last write to a folder. A seal that is cut short counts as none."""
+    listed = {
+        str(path.relative_to(folder)): [*_outline(found), found.st_mtime_ns, _checksum(path)]
+        for path, found in _files(folder)
+        if path.name != NAME
+    }
+    (folder / NAME).write_text(json.dumps({"format": FORMAT, "files": listed}), encoding="ascii")
+
+
+def is_intact(folder: Path) -> bool:
+    """One stat for each file. Only a file whose date has changed is read."""
+    try:
+        record = json.loads((folder / NAME).read_bytes())
+        for name, (*outline, modified, checksum) in record["files"].items():
+            found = os.lstat(f"{folder}/{name}")  # a Path for each would cost more than the stat
+            if _outline(found) != outline:
+                return False
+            if found.st_mtime_ns != modified and _checksum(folder / name) != checksum:
+                return False
+        return bool(record["format"] == FORMAT)
+    except (OSError, ValueError, LookupError, TypeError):
+        return False
+
+
+def size(folder: Path) -> int:
+    """In bytes: as sealed, or else as found."""
+    try:
+        return sum(each[0] for each in json.loads((folder / NAME).read_bytes())["files"].values())
+    except (OSError, ValueError, LookupError, TypeError):
+        return sum(found.st_size for _, found in _files(folder))
+
+
+def _files(folder: Path) -> Iterator[tuple[Path, os.stat_result]]:
+    for parent, folders, names in os.walk(folder):
+        for path in (Path(parent, name) for name in (*folders, *names)):
+            with suppress(FileNotFoundError):  # another run is at work in it
+                if not stat.S_ISDIR((found := path.lstat()).st_mode):
+                    yield path, found
+
+
+def _outline(found: os.stat_result) -> list[int]:
+    return [found.st_size, stat.S_IFMT(found.st_mode) | found.st_mode & stat.S_IXUSR]
+
+
+def _checksum(path: Path) -> int:
+    return zlib.crc32(bytes(path.readlink()) if path.is_symlink() else path.read_bytes())
