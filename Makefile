@@ -35,7 +35,7 @@ lint: .venv/dev
 	@cd build/tree/bittrue && ln -s ../../../bittrue/* $(FOLDERS:%=../../../%) .
 	$(BIN)/mypy -p bittrue
 	cp pyproject.toml build/tree && cd build/tree && ../../$(BIN)/lint-imports --no-logo
-	$(BIN)/python -m bittrue.tb.lint
+	$(BIN)/python -m bittrue.tb.lint_all
 
 bench: .venv/dev
 	$(BIN)/python benchmarks/run.py $(ARGS)

@@ -48,4 +48,4 @@ def _is_dashed(word: object) -> bool:
 
 
 def _is_text(word: object) -> bool:
-    return isinstance(word, str | int | os.PathLike)
+    return isinstance(word, str | int | float | os.PathLike)

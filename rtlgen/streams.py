@@ -31,28 +31,31 @@ class Streams:
         self, given: Bytes, traces: Sequence[bytes], sent: Bytes
     ) -> dict[int, NDArray[Any]]:
         """Every tensor of the graph. Its outputs are what the design really sent."""
-        program, graph = self.program, self.program.graph
+        program = self.program
         count = sum(run.nest.outputs for run in self.passes)
         if wrong := {len(trace) for trace in traces} - {count}:
             raise ExecutionError(f"the design computed {wrong.pop():,} bytes, not {count:,}")
         probed = np.stack([np.frombuffer(trace, np.int8) for trace in traces])
         found = {t: np.zeros((len(sent), size), np.int8) for t, size in program.sizes.items()}
-        outputs = {}
         for run in self.passes:
             if run.load:
                 part, given = np.split(given, [run.load.size], axis=1)
                 found[run.load.tensor] = part ^ run.load.sign_flip
             part, probed = np.split(probed, [run.nest.outputs], axis=1)
             found[run.task.output][:, _places(run.nest, run.task.offset, run.task.skip)] = part
-            if run.send:
-                part, sent = np.split(sent, [run.send.size], axis=1)
-                outputs[run.send.tensor] = part ^ run.send.sign_flip
-        return {
-            tensor: outputs.get(tensor, found[program.homes[tensor]])
-            .view(graph.dtype(tensor))
-            .reshape(-1, *shape)
-            for tensor, shape in graph.shapes.items()
-        }
+        computed = {t: self._typed(t, found[program.homes[t]]) for t in program.graph.shapes}
+        return computed | self.outputs(sent)
+
+    def outputs(self, sent: Bytes) -> dict[int, NDArray[Any]]:
+        outputs = {}
+        for send in (run.send for run in self.passes if run.send):
+            part, sent = np.split(sent, [send.size], axis=1)
+            outputs[send.tensor] = self._typed(send.tensor, part ^ send.sign_flip)
+        return outputs
+
+    def _typed(self, tensor: int, data: Bytes) -> NDArray[Any]:
+        graph = self.program.graph
+        return data.view(graph.dtype(tensor)).reshape(-1, *graph.shapes[tensor])
 
 
 def _bytes(tensor: NDArray[Any]) -> Bytes:

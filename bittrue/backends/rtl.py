@@ -60,7 +60,7 @@ class RtlBackend:
         return {name: text.encode() for name, text in texts.items()} | {manifest.NAME: described}
 
     def run(self, golden: Tensors) -> Execution:
-        from bittrue.tb.netlist import netlist_design, sent_tensors
+        from bittrue.tb.netlist import netlist_design
         from bittrue.tb.simulator import Simulator  # generating does not need cocotb
 
         design, streams, settings = self.design, self._streams, self.settings
@@ -84,7 +84,7 @@ class RtlBackend:
                 _check_cycles(design, run.cycles)
             return Execution(tensors, max(run.cycles), features=design.features)
         note = f"{blind}; only the outputs were compared"
-        outputs = sent_tensors(streams, run.outputs)
+        outputs = streams.outputs(run.outputs)
         return Execution(outputs, max(run.cycles), notes=[note], outputs_only=True)
 
     def _generate(self) -> Design:

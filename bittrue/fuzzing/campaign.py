@@ -10,7 +10,7 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
-from bittrue import backends, files, interrupts, schema
+from bittrue import backends, files, interrupts, replay, schema
 from bittrue.cache import digest
 from bittrue.device.card import Card, open_card
 from bittrue.errors import InputError, ToolError
@@ -77,6 +77,7 @@ def fuzz(
                     raise
                 campaign.error = campaign.error or f"the workers were lost: {error!r}"
         interrupted = interrupts.requested()
+    flags = {"backend": ",".join(names), "examples": examples, "time": seconds, "seed": seed}
     return FuzzReport(
         seed,
         time.monotonic() - started,
@@ -88,6 +89,7 @@ def fuzz(
         card.name if card else None,
         RtlCoverage.of(campaign.hits, coverage) if coverage else None,
         campaign.error,
+        replay=replay.command("fuzz", None, flags | {"coverage": coverage, "device": device}),
     )
 
 

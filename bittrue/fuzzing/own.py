@@ -119,13 +119,11 @@ def fuzz_design(
     flags = {"layer": layer, "match": match, "seed": seed, **design.flags}
     groups = [
         InputFailure(
-            *(
-                "rtl",
-                causes.title(cause),
-                counts[cause],
-                failure.detail,
-                str(path) if path else None,
-            ),
+            "rtl",
+            causes.title(cause),
+            counts[cause],
+            failure.detail,
+            str(path) if path else None,
             replay.command("sim", target, {"input": path, **flags}) if path else None,
             heat=failure.heat,
         )
@@ -141,6 +139,7 @@ def fuzz_design(
         interrupted=interrupted,
         card=None,
         error=unsaved,
+        replay=replay.command("fuzz", target, flags | {"examples": examples, "time": seconds}),
         warnings=design.rtl.warnings,
     )
 

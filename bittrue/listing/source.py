@@ -17,6 +17,7 @@ ISA_BY_SUFFIX = {
     ".ll": "air",
     ".metallib": "air",
 }
+_ISAS = dict.fromkeys(ISA_BY_SUFFIX.values())
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Source:
 
 
 def choose_isa(name: str) -> str:
-    return schema.choose("ISA", str(name), dict.fromkeys(ISA_BY_SUFFIX.values()))
+    return schema.choose("ISA", str(name), _ISAS)
 
 
 def identify(listing: files.PathLike, isa: str | None) -> tuple[Path | str, str]:
@@ -35,7 +36,7 @@ def identify(listing: files.PathLike, isa: str | None) -> tuple[Path | str, str]
     if isinstance(listing, str) and isa is not None:
         return listing.removeprefix("\ufeff"), choose_isa(isa)
     if isinstance(listing, str) and "\n" in listing:
-        raise InputError("a listing given as text needs its isa: ptx, sass, rdna or air")
+        raise InputError(f"a listing given as text needs its isa: {', '.join(_ISAS)}")
     path = Path(listing)
     if isa is not None:
         return path, choose_isa(isa)

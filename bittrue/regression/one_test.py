@@ -45,5 +45,6 @@ def _expectation(test: Test, recorded: Recorded, golden: Tensors) -> list[Check]
         found = expectation.check(test.graph, golden, recorded.expect)
     name = f"expect {recorded.expect_label}"
     if found.mismatch:
-        return [broken(name, ExecutionError(str(found.mismatch)), found.seconds)]
+        check = broken(name, ExecutionError(str(found.mismatch)), found.seconds)
+        return [check.having(heat=found.mismatch.heat)]
     return [Check(name, "pass", found.seconds, "; ".join(found.notes))]

@@ -7,10 +7,10 @@ from bittrue.bringup import contact, memories
 from bittrue.golden.graph import Graph
 from bittrue.golden.layers import Linear
 from bittrue.rtlgen.board import protocol
-from bittrue.tb.board.faults import Bit, Faults, Moment, Noise, wrong_layer
+from bittrue.tb.board.faults import Bit, Faults, Moment, Noise
 from bittrue.tb.board.port import BoardError
 from bittrue.tb.board.virtual import VirtualBoard
-from support.bringup import board_for, climb_small, failure, small_board, small_model
+from support.bringup import board_for, climb_small, failure, small_board, small_model, wrong_layer
 
 BOARD = board_for(small_model())
 HIDDEN = sum(stop.memory is BOARD.activations for stop in BOARD.stops)

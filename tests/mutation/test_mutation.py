@@ -1,4 +1,5 @@
 import json
+import signal
 from dataclasses import replace
 from random import Random
 
@@ -33,13 +34,14 @@ def test_a_sample_of_stream_mutants_is_mostly_killed(tmp_path, capsys):
     assert text.count("survived: ") == report["counted"] - report["killed"]
 
 
-def test_ctrl_c_reports_the_mutants_judged_so_far(tmp_path, capsys, monkeypatch):
-    def two_then_ctrl_c(stimulus, isa, number, judge=streams.judge):
+@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_reports_the_mutants_judged_so_far(sent, tmp_path, capsys, monkeypatch):
+    def two_then_a_signal(stimulus, isa, number, judge=streams.judge):
         if number == 2:
-            raise KeyboardInterrupt
+            signal.raise_signal(sent)
         return judge(stimulus, isa, number)
 
-    monkeypatch.setattr(streams, "judge", two_then_ctrl_c)
+    monkeypatch.setattr(streams, "judge", two_then_a_signal)
     path = tmp_path / "report.json"
     assert main(["mutate", "--backend", "ptx", "--examples", "30", "--json", str(path)]) == 130
     report = json.loads(path.read_text())

@@ -17,6 +17,18 @@ from bittrue.tb.board.virtual import VirtualBoard
 LOGIC_FAULTS = ("none", "layer", "hang", "stall", "slow", "address", "mute")
 
 
+def never_finishes():
+    return Edit("bt_shell.sv", ".start_o, .passes_o, .done_i", ".start_o, .passes_o, .done_i(1'b0)")
+
+
+def wrong_layer(board, layer):
+    """The layer of board.stops[layer] gets another zero point, which no memory shows."""
+    # While a pass runs, pass_index already names the next.
+    during = f"pass_index == $bits(pass_index)'({board.stops[layer].passes})"
+    zero_point = ".zero_point_i(pass.zero_point[7:0]"
+    return Edit("bt_core.sv", zero_point, f"{zero_point} ^ ({during} ? 8'h10 : 8'h00)")
+
+
 def small_model(seed=0, name="small"):
     random = np.random.default_rng(seed)
 

@@ -13,8 +13,9 @@ import serial
 from bittrue.errors import ExecutionError, InputError
 from bittrue.rtlgen.board.design import Wiring
 from bittrue.rtlgen.board.protocol import INPUT, Command, Status, request
-from bittrue.tb.board.faults import Bit, Edit, Faults, Moment, Noise, never_finishes, wrong_layer
+from bittrue.tb.board.faults import Bit, Edit, Faults, Moment, Noise
 from bittrue.tb.board.virtual import VirtualBoard
+from support.bringup import never_finishes, wrong_layer
 from support.raw_board import board_with_every_rom, connected, plain_board, wait_until
 
 BOARD = plain_board()

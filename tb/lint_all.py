@@ -1,0 +1,48 @@
+"""What `make lint` runs: Verilator's lint, on a spread of generated designs and the harness."""
+
+import sys
+from collections.abc import Iterator
+
+from bittrue.errors import BittrueError
+from bittrue.golden import seeded, validate
+from bittrue.golden.graph import Graph
+from bittrue.golden.layers import Conv2d, Linear
+from bittrue.golden.rounding import Requant
+from bittrue.rtlgen.board.design import generate_board
+from bittrue.rtlgen.design import Design
+from bittrue.rtlgen.generate import generate
+from bittrue.rtlgen.options import Capacity, Options
+from bittrue.tb.lint import lint, lint_harness
+
+
+def _designs() -> Iterator[tuple[str, Design]]:
+    for lanes, bits, rule in [(1, 8, "q0.31"), (3, 4, "q0.15"), (16, 8, "q0.31"), (64, 2, "q0.31")]:
+        weights = seeded.integers("lint", 0, (19, 3, 3, 5), validate.signed_range(bits))
+        requant = Requant.from_scale(0.01, rule)
+        conv = Conv2d((1, 6, 7, 5), weights, requant, padding="same", weight_bits=bits)
+        linear = Linear((1, 1), weights[:1, 0, 0, :1], requant, weight_bits=bits)
+        options, settings = Options(lanes=lanes), f"{lanes} lanes, {bits}-bit weights, {rule}"
+        yield f"conv2d, {settings}", generate(conv, options)
+        yield f"linear, {settings}", generate(linear, options)
+        yield f"stream, {settings}", generate(conv, Options(lanes=lanes, interface="axis"))
+        yield f"writable, {settings}", generate(conv, options, Capacity())
+        chosen = Options(lanes=lanes, writable=bits < 8)
+        yield f"board, {settings}", generate_board(Graph.chain(conv), chosen).design
+
+
+def main() -> int:
+    status = 0
+    for name, design in _designs():
+        on_board = design.top.endswith("_board")
+        if warnings := lint(design) or ("" if on_board else lint_harness(design)):
+            print(f"{name}:\n{warnings}")
+            status = 1
+    return status
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except BittrueError as error:
+        print(error, file=sys.stderr)
+        sys.exit(error.exit_code)
