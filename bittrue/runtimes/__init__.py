@@ -6,7 +6,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-INSTALL = "run `pip install 'bittrue[runtimes]'`"
+from bittrue.errors import ToolError
+from bittrue.text import pip_install
 
 
 @dataclass(frozen=True)
@@ -14,3 +15,7 @@ class RuntimeRun:
     tensors: Mapping[int | str, NDArray[Any]]  # by `Stored.key`, in the file's layout and type
     version: str
     notes: Sequence[str] = ()  # known faults of the runtime that can explain a difference
+
+
+def not_installed(package: str) -> ToolError:
+    return ToolError(f"{package} is not installed: run `{pip_install('bittrue[runtimes]')}`")

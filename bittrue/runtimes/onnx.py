@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bittrue.errors import ToolError
-from bittrue.runtimes import INSTALL, RuntimeRun
+from bittrue.runtimes import RuntimeRun, not_installed
 
 SETTINGS = {
     "session.qdqisint8allowed": "1",  # or int8 operators become uint8 ones, or stay in float
@@ -25,7 +25,7 @@ SATURATION = (
 def run(path: Path, match: str, inputs: Mapping[int | str, NDArray[Any]]) -> RuntimeRun:
     """One sample's outputs, and every tensor of codes on the way to them."""
     if not (find_spec("onnxruntime") and find_spec("onnx")):
-        raise ToolError(f"onnxruntime is not installed: {INSTALL}")
+        raise not_installed("onnxruntime")
     import onnxruntime
 
     from bittrue.golden.onnx import file, read_model

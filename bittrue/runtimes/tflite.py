@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from bittrue import files
 from bittrue.errors import ToolError
-from bittrue.runtimes import INSTALL, RuntimeRun
+from bittrue.runtimes import RuntimeRun, not_installed
 
 PACKAGES = {"tflite-micro": "tflite-micro", "litert": "ai-edge-litert"}
 
@@ -28,7 +28,7 @@ def run(path: Path, match: str, inputs: Mapping[int | str, NDArray[Any]]) -> Run
     try:
         version = metadata.version(package)
     except metadata.PackageNotFoundError:
-        raise ToolError(f"{package} is not installed: {INSTALL}") from None
+        raise not_installed(package) from None
     reply = _worker().ask((match, files.read_bytes(path), dict(inputs)))
     if isinstance(reply, str):
         raise ToolError(f"{package} {version} cannot run {path}: {reply}")

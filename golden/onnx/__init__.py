@@ -6,12 +6,15 @@ from pathlib import Path
 from bittrue.errors import ToolError
 from bittrue.files import blaming
 from bittrue.golden.graph import Graph
+from bittrue.text import pip_install
 
 
 def read_model(path: Path, layer: int | None = None) -> Graph:
     """The whole model, or with `layer` the operator at that place in the file."""
     if not find_spec("onnx"):
-        raise ToolError("reading .onnx files needs the onnx package: pip install 'bittrue[onnx]'")
+        raise ToolError(
+            f"reading .onnx files needs the onnx package: {pip_install('bittrue[onnx]')}"
+        )
     from bittrue.golden.onnx import convert, file
 
     model = file.load(path)

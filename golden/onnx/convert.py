@@ -86,6 +86,8 @@ class _Walk:
         """Notes a fault and goes on, so that the faults of all branches are listed together."""
         try:
             yield
+        except _PlacedError as error:
+            self.faults.append(str(error))
         except InputError as error:
             self.faults.append(f"{place}: {error}")
         except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError):
@@ -140,8 +142,8 @@ class _Walk:
         self.batch.follow(op, operands, result)
         if isinstance(result, Codes):
             self.stored.setdefault(result.tensor, result.stored(name))
-        elif isinstance(result, Pending) and self.readers[name] > 1:
-            result = _shared(result)
+        elif isinstance(result, Pending):
+            result = _finishing_as(op, result, is_shared=self.readers[name] > 1)
         self.values[name] = result
         earlier = [self.transposed_by[x] for x in op.inputs if x in self.transposed_by]
         if self.keeps_layout and (earlier or op.type == "Transpose"):
@@ -183,6 +185,22 @@ class _Walk:
         return self.build.arranged(self.transposed_by[name], x, in_order(len(x.shape)))
 
 
-def _shared(value: Pending) -> Pending:
-    """A float result with several readers, which keeps its operator from being fused."""
-    return replace(value, finish=lambda target: value.finish(replace(target, direct=False)))
+class _PlacedError(InputError):
+    """One whose message already names its operator."""
+
+
+def _finishing_as(op: Operator, value: Pending, is_shared: bool) -> Pending:
+    """A later operator finishes a float result, but a fault in it is still that of `op`.
+
+    Several readers keep `op` from being fused.
+    """
+
+    def finish(target: Target) -> Codes:
+        try:
+            return value.finish(replace(target, direct=False) if is_shared else target)
+        except _PlacedError:
+            raise
+        except InputError as error:
+            raise _PlacedError(f"{op}: {error}") from None
+
+    return replace(value, finish=finish)

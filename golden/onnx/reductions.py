@@ -62,7 +62,7 @@ def average_pool(build: Builder, op: Operator, operands: Operands) -> Value:
     def finish(target: Target) -> Codes:
         if op.attributes.get("count_include_pad") and overhangs and not target.fuses(x):
             raise InputError(
-                f"{op} with ceil_mode and count_include_pad is not supported where it stays in "
+                "ceil_mode with count_include_pad is not supported where the pool stays in "
                 "float: onnxruntime then gives the last windows another divisor"
             )
         source = build.arranged(op.index, x.codes, channels_last(len(shape)))

@@ -34,6 +34,8 @@ def conv(build: Builder, op: Operator, operands: Operands) -> Value:
     w = _weights(operands[1], len(x.shape), 0)
     if tuple(op.attributes.get("kernel_shape", w.shape[2:])) != w.shape[2:]:
         raise InputError(f"kernel_shape differs from the weights' shape {w.shape}")
+    if "pads" in op.attributes and op.attributes.get("auto_pad", "NOTSET") != "NOTSET":
+        raise InputError("it has both pads and auto_pad")
     window = windows.window_of(op, x.shape, w.shape[2:])
     shape = windows.output_shape(x.shape, w.shape[0], window)
 

@@ -78,3 +78,20 @@ def test_a_cast_ignores_what_is_only_for_float8(tmp_path):
     )
     w.output(w.value((), name=w.node("Reshape", [w.input((4,)).name, sizes])))
     assert_agrees(w.save(tmp_path))
+
+
+def test_a_conv_with_both_kinds_of_padding(tmp_path):
+    w = Writer()
+    operands = [w.input((1, 2, 4, 4)), w.stored(w.codes((3, 2, 2, 2)))]
+    w.output(w.operator("Conv", operands, w.value(()), auto_pad="VALID", pads=[1] * 4))
+    with pytest.raises(InputError, match="both pads and auto_pad"):
+        read_model(w.save(tmp_path))
+
+
+def test_a_fault_names_its_own_operator_and_not_the_conversion_after_it(tmp_path):
+    w = Writer()
+    x = w.input((4, 4))
+    cropped = w.node("Pad", [w.real(x), w.constant([-1, 0, 0, 0])])
+    w.output(w.quantize(w.node("Relu", [cropped]), x))
+    with pytest.raises(InputError, match=r"onnx: layer 1 \(Pad\): padding"):
+        read_model(w.save(tmp_path))
