@@ -5,7 +5,6 @@ import re
 import tomllib
 from collections import Counter
 from collections.abc import Collection
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -32,8 +31,7 @@ def choose(what: str, name: str, known: Collection[str]) -> str:
     """The one of `known` that `name` spells, in any case."""
     if (plain := name.strip().lower()) in known:
         return plain
-    hint = suggestion(name, known) or f"; choose from {', '.join(known)}"
-    raise InputError(f"unknown {what} {name!r}{hint}")
+    raise InputError(f"unknown {what} {name!r}{_hint(name, known)}")
 
 
 def convert(document: object, schema: type[T]) -> T:
@@ -46,16 +44,17 @@ def convert(document: object, schema: type[T]) -> T:
         raise InputError(f"it holds text that is not Unicode ({error})") from None
     except msgspec.ValidationError as error:
         problem, _, place = str(error).partition(" - at ")
+    key = place.strip("`$.")
     if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem, re.DOTALL):
-        problem = (
-            f"unknown key {unknown[1]!r}{suggestion(unknown[1], _keys(schema) - {unknown[1]})}"
-        )
+        others = _properties(schema).keys() - {unknown[1]}
+        problem = f"unknown key {unknown[1]!r}{suggestion(unknown[1], others)}"
     elif missing := re.fullmatch(r"Object missing required field `(.*)`", problem):
-        absent = [missing[1]] if place else _absent(document, schema)
+        absent = [missing[1]] if key else _absent(document, schema)
         listed = ", ".join(map(repr, absent))
         problem = f"the keys {listed} are missing" if absent[1:] else f"the key {listed} is missing"
+    elif word := re.fullmatch(r"Invalid enum value ('?(.*?)'?)", problem, re.DOTALL):
+        problem = f"unknown value {word[1]}{_hint(word[2], _choices(schema, key))}"
     problem = problem[0].lower() + problem[1:].replace(" | null", "").replace(" | ", " or ")
-    key = place.strip("`$.")
     raise InputError(f"{key}: {problem}" if key else problem)
 
 
@@ -68,10 +67,7 @@ def read(path: Path, schema: type[T], version: int) -> T:
 
 def read_table(path: Path, version: int) -> dict[str, Any]:
     """A .toml or JSON file, whose key `format` is `version` if it has one."""
-    with suppress(OSError):  # reading it says why
-        if path.stat().st_size > MAX_DOCUMENT_BYTES:
-            raise InputError(f"{path} is over the limit of {MAX_DOCUMENT_BYTES:,} bytes")
-    text = files.read_text(path)
+    text = files.read_text(path, MAX_DOCUMENT_BYTES)
     with files.blaming(path):
         return check_format(_parse(text, is_toml=path.suffix.lower() == ".toml"), version)
 
@@ -109,9 +105,21 @@ def _absent(table: Any, schema: type) -> list[str]:
     return [field.name for field in fields if field.required and field.name not in table]
 
 
-def _keys(schema: type) -> set[str]:
+def _hint(name: str, known: Collection[str]) -> str:
+    return suggestion(name, known) or f"; choose from {', '.join(known)}"
+
+
+def _properties(schema: type) -> dict[str, Any]:
+    """The JSON schema of each key of `schema` and of the tables in it."""
     _, tables = msgspec.json.schema_components([schema])
-    return {key for table in tables.values() for key in table.get("properties", ())}
+    return {
+        key: form for each in tables.values() for key, form in each.get("properties", {}).items()
+    }
+
+
+def _choices(schema: type, key: str) -> list[str]:
+    form = _properties(schema)[key.rpartition(".")[2]]
+    return [str(value) for each in form.get("anyOf", [form]) for value in each.get("enum", ())]
 
 
 def _with_integers(value: Any) -> Any:

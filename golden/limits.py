@@ -19,7 +19,4 @@ def check(what: str, count: int, limit: int) -> None:
 
 
 def read_model_bytes(path: Path) -> bytes:
-    if path.is_file():
-        with files.blaming(path):
-            check("bytes", path.stat().st_size, MAX_MODEL_BYTES)
-    return files.read_bytes(path)
+    return files.read_bytes(path, MAX_MODEL_BYTES)

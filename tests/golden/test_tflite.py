@@ -196,5 +196,5 @@ def test_a_model_past_a_limit_is_refused(saved):
             read_model(saved(model(*ops)))
     with (path := saved(depthwise())).open("r+b") as stream:
         stream.truncate(limits.MAX_MODEL_BYTES + 1)
-    with pytest.raises(bittrue.InputError, match="bytes, over the limit"):
+    with pytest.raises(bittrue.InputError, match="is over the limit of"):
         read_model(path)

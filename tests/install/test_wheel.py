@@ -80,6 +80,6 @@ def check_extras(bittrue):
         "synth linear": "'bittrue[synth]'",
         "sim linear --backend ptx --device": "'bittrue[cuda]'",
         "fuzz --backend ptx --scheduler 127.0.0.1:0": "'bittrue[dask]'",
-        f"sim {model} --backend golden --against-runtime": "tflite-micro",
+        f"sim {model} --backend golden --against-runtime": "'bittrue[runtimes]'",
     }.items():
         assert f"pip install {install}" in bittrue(line, code=3)

@@ -113,7 +113,7 @@ def test_units_that_a_model_does_not_use_are_left_out():
     ("options", "message"),
     [
         ({"fast_mak": True}, "did you mean 'fast_mac'"),
-        ({"preset": "tiny"}, "preset: invalid enum value 'tiny'"),
+        ({"preset": "tiny"}, "preset: unknown value 'tiny'"),
         ({"fast_mac": "maybe"}, "fast_mac: expected `bool`"),
         ({"banks": 2, "in_lanes": 4}, r"banks \(2\) must be at least in_lanes"),
     ],
