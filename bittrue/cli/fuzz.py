@@ -45,8 +45,8 @@ def execute(arguments: Namespace) -> int:
 
 
 def _fuzz_design(arguments: Namespace) -> int:
-    if None in (arguments.target, arguments.dut, arguments.top):
-        raise InputError("fuzzing your own design needs a TARGET, --dut and --top")
+    if None in (arguments.target, arguments.dut):
+        raise InputError("fuzzing your own design needs a TARGET and --dut")
     for name in ("backend", "jobs", "scheduler", "coverage", "device"):
         if getattr(arguments, name) not in (None, False):
             raise InputError(f"--{name} does not apply to --dut")

@@ -20,7 +20,7 @@ Levels = NDArray[np.uint8]
 
 @dataclass(frozen=True)
 class Axis:
-    name: str
+    name: str  # empty for a lone row, which needs no labels
     size: int
     step: int  # the elements that share a cell
 
@@ -59,13 +59,12 @@ def heat_map(
 
     order = [0, *(1 + axes.index(name) for name in _IMAGE)]
     *_, channel, y, x = (first[axis] for axis in order)
-    images = levels.transpose(order)
-    images = images.reshape(-1, *images.shape[2:])
-    whole = _grid("all channels", images.reshape(-1, *images.shape[2:]), "y", "x", (y, x))
-    if images.shape[1] == 1:
+    images = levels.transpose(order).reshape(-1, sizes["channel"], sizes["y"], sizes["x"])
+    whole = _grid("all channels", images.reshape(-1, sizes["y"], sizes["x"]), "y", "x", (y, x))
+    if sizes["channel"] == 1:
         return HeatMap(unit, samples, whole)
 
-    across = images.transpose(0, 2, 3, 1).reshape(-1, 1, images.shape[1])
+    across = images.transpose(0, 2, 3, 1).reshape(-1, 1, sizes["channel"])
     by_channel = _grid("by channel", across, "", "channel", (0, channel), _MATRIX_CELLS)
     differing = np.flatnonzero(across.any(axis=(0, 1))).tolist()
     shown = sorted([channel, *[each for each in differing if each != channel][: MAX_CHANNELS - 1]])
@@ -95,7 +94,7 @@ def _matrix(levels: Levels, axes: Sequence[str], first: Sequence[int]) -> Grid:
         row = int(np.ravel_multi_index(index[:-1], shape[:-1]))
     else:
         stack, row = levels.reshape(1, -1, shape[-1]), first[0]
-    rows = " and ".join(outer) or "sample"
+    rows = " and ".join(outer) or "sample" * (len(levels) > 1)
     return _grid("the whole tensor", stack, rows, names[-1], (row, index[-1]), _MATRIX_CELLS)
 
 
