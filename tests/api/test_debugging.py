@@ -92,7 +92,7 @@ def test_a_trace_names_registers_as_the_listing_does(isa):
         ({"trace": "0,1:0"}, "there is no block 0,1"),
         ({"trace": -1}, "the thread to trace is a number, or BLOCK:THREAD"),
         ({"jobs": 0}, "jobs must be a whole number from 1"),
-        ({"max_steps": 1.5}, "max steps must be a whole number from 1"),
+        ({"max_steps": 1.5}, "max_steps must be a whole number"),
     ],
 )
 def test_bad_options_are_refused(options, message):
