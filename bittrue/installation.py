@@ -71,7 +71,7 @@ def _tools() -> Iterator[Tool]:
     yield Tool("C++ compiler", _compiler(), _RTL, _system("g++", "xcode-select --install"))
     verilator = tools.installed_verilator()
     fetch = "bittrue sim conv2d (fetches it by itself)"
-    yield Tool("Verilator", verilator and _number(verilator.version), _RTL, fetch)
+    yield Tool("Verilator", _number(verilator.version) if verilator else None, _RTL, fetch)
     library = environ.get("LIBPYTHON_LOC") or find_libpython.find_libpython()
     python = platform.python_version() if library else None
     package = f"libpython3.{sys.version_info.minor}"

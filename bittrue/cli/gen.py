@@ -3,9 +3,12 @@ from argparse import ArgumentParser, Namespace
 import bittrue
 from bittrue.backend_table import BACKENDS
 from bittrue.cli import common
+from bittrue.text import counted, printable
 
 SUMMARY = "write one backend's files"
 EXAMPLE = "linear --backend ptx --out kernel"
+
+_MOST_NAMED = 6
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -17,6 +20,8 @@ def configure(parser: ArgumentParser) -> None:
 
 def execute(arguments: Namespace) -> int:
     options = common.given(arguments, "force", *common.MODEL_OPTIONS)
-    for path in bittrue.generate(arguments.target, arguments.backend, arguments.out, **options):
-        print(path)
+    paths = bittrue.generate(arguments.target, arguments.backend, arguments.out, **options)
+    names = ", ".join(str(path.relative_to(arguments.out)) for path in paths)
+    listed = f": {names}" if len(paths) <= _MOST_NAMED else ""
+    print(printable(f"{counted(len(paths), 'file')} in {arguments.out}{listed}"))
     return 0

@@ -75,7 +75,8 @@ def test_expect_fails_with_a_command_that_replays_it(cli):
 
 @pytest.mark.parametrize(("backend", "listing"), LISTINGS.items())
 def test_gen_then_run(cli, backend, listing):
-    assert cli(f"gen grouped --backend {backend} --out k")[0] == 0
+    code, out, _ = cli(f"gen grouped --backend {backend} --out k")
+    assert (code, listing in out.partition(" files in k: ")[2]) == (0, True)
     assert Path("k/kernel.cubin").exists() == (backend == "sass")
     run = f"run k/{listing} --launch k/launch.json --inputs k/inputs.npz --expect k/expected.npz"
     code, out, _ = cli(f"{run} --output all.npz --json r.json")
@@ -93,10 +94,10 @@ def test_gen_then_run(cli, backend, listing):
     assert (code, "first at [1, 0, 2, 3]" in out) == (1, True)
 
 
-def test_gen_rtl_writes_every_file_that_it_lists(cli):
+def test_gen_rtl_writes_every_file_that_it_counts(cli):
     code, out, _ = cli("gen conv2d --backend rtl --lanes 4 --out 'a b'")
-    written = [Path(line) for line in out.splitlines()]
-    assert (code, all(path.exists() for path in written)) == (0, True)
+    written = [path for path in Path("a b").rglob("[!.]*") if path.is_file()]
+    assert (code, out) == (0, f"{len(written)} files in a b\n")
     assert {Path("a b", name) for name in Path("a b/files.f").read_text().split()} < set(written)
     assert any(path.suffix == ".mem" for path in written)
 
@@ -125,7 +126,6 @@ def test_gen_rtl_writes_every_file_that_it_lists(cli):
         ("sim conv2d --input other.npz", "other.npz: there is no array named 'input', only ['x']"),
         ("sim conv2d --input .", "cannot read .: Is a directory"),
         ("sim linear --expect two.npy", "as many samples, not 2 and 1"),
-        ("sim linear --backend golden --json two.npy/r.json", "cannot write two.npy/r.json"),
         ("sim linear --out two.npy", "cannot write two.npy"),
         ("gen conv2d --backend all --out k", "name one backend"),
         ("run kernel.txt --launch l.json --inputs i.npz", "must end in one of .ptx, .sass"),
@@ -139,6 +139,13 @@ def test_bad_input_gets_one_sentence_and_exit_code_2(cli, examples, line, messag
     code, out, err = cli(line)
     assert (code, out) == (2, "")
     assert re.fullmatch(f"bittrue: .*{re.escape(message)}.*\n", err)
+
+
+def test_a_bad_output_path_does_not_lose_the_report(cli):
+    Path("file").touch()
+    code, out, err = cli("sim linear --backend golden --json file/r.json")
+    assert (code, out.startswith("linear: ")) == (2, True)
+    assert err.startswith("bittrue: cannot write file/r.json")
 
 
 def test_no_compiler_is_exit_code_3(tmp_path):
