@@ -15,6 +15,7 @@ from bittrue.compare import first_mismatch
 from bittrue.golden.graph import Graph, Node
 from bittrue.golden.softmax import Softmax
 from bittrue.pages.layers import layer_verdicts, rtl_timing
+from bittrue.regression.results import Store
 from bittrue.stimulus import golden_tensors
 from support.bringup import small_model
 
@@ -76,3 +77,14 @@ def test_a_bad_path_loses_no_other_copy(command, bad, capsys):
         assert json.loads(Path("report.json").read_text())["passed"]
     else:
         assert "<title>PASS: " in Path("page.html").read_text(encoding="utf-8")
+
+
+def test_a_saved_failure_keeps_its_heat_map_and_json_has_none(wrong_weight):
+    wrong_weight()
+    report, store = bittrue.regress("linear"), Store(Path("kept"), "run")
+    result = report.tests["linear"]
+    assert any(check.heat for check in result.checks)
+    store.save(result, "")
+    assert store.failure("linear") == result.having(kept=True)
+    for each in (report, bittrue.simulate("linear", "ptx")):
+        assert '"heat"' not in json.dumps(each.to_json())
