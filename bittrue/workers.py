@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from bittrue import interrupts
 from bittrue.errors import ToolError
+from bittrue.text import pip_install
 
 T = TypeVar("T")
 
@@ -74,7 +75,7 @@ def _connect(scheduler: str) -> Any:
     try:
         from distributed import Client
     except ImportError:
-        raise ToolError("--scheduler needs Dask: pip install 'bittrue[dask]'") from None
+        raise ToolError(f"--scheduler needs Dask: {pip_install('bittrue[dask]')}") from None
     try:
         # As the default, it would also be given the caller's own Dask work.
         return Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]

@@ -10,6 +10,7 @@ from bittrue.rtlgen.design import Design
 from bittrue.tb.coverage import FLAGS, instrumented
 from bittrue.tb.sources import HARNESS, bench_arguments, bench_sources, write_files
 from bittrue.tb.toolchain import VERILATOR_FLAGS, Toolchain
+from bittrue.text import pip_install
 
 
 def build(design: Design, *, waves: bool = False, coverage: str | None = None) -> Path:
@@ -48,7 +49,7 @@ def cocotb_folder() -> Path:
     """Where cocotb is installed; importing it to ask would take a third of a second."""
     spec = importlib.util.find_spec("cocotb")
     if spec is None or spec.origin is None:
-        raise ToolError("Simulating RTL needs cocotb: run `pip install cocotb`.")
+        raise ToolError(f"Simulating RTL needs cocotb: run `{pip_install('cocotb')}`.")
     return Path(spec.origin).parent
 
 

@@ -24,8 +24,6 @@ if TYPE_CHECKING:
     from bittrue.rtlgen.design import Design
     from bittrue.tb.simulator import Simulator
 
-FLUSHES_DENORMALS = frozenset(name for name, its in BACKENDS.items() if its.flushes_denormals)
-
 
 @dataclass(frozen=True)
 class Settings:

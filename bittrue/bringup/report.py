@@ -1,8 +1,8 @@
 """How far a board climbed."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Literal
 
 from bittrue.compare import Mismatch
 from bittrue.errors import BittrueError
@@ -39,17 +39,6 @@ class Climb:
     @property
     def failed(self) -> Rung | None:
         return next((rung for rung in self.rungs if rung.verdict == "fail"), None)
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "passed": self.passed,
-            "rungs": [asdict(rung) for rung in self.rungs],
-            "mismatch": self.mismatch.to_json() if self.mismatch else None,
-            "cycles": self.cycles,
-            "vectors": self.vectors,
-            "retries": self.retries,
-            "unchecked": list(self.unchecked),
-        }
 
     def __str__(self) -> str:
         width, lines = max(len(rung.name) for rung in self.rungs), []

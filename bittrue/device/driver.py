@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import Any
 
 from bittrue.errors import ExecutionError, ToolError
+from bittrue.text import pip_install
 
 _RUNNING = ("cuLaunchKernel", "cuCtxSynchronize")  # only these fail by the kernel's fault
 
@@ -14,7 +15,7 @@ class Driver:
             self.api: Any = import_module("cuda.bindings.driver")
         except ImportError:
             raise ToolError(
-                "running on a GPU needs the cuda extra: run `pip install 'bittrue[cuda]'`"
+                f"running on a GPU needs the cuda extra: run `{pip_install('bittrue[cuda]')}`"
             ) from None
         try:
             self.call("cuInit", 0)

@@ -17,6 +17,7 @@ from elftools.elf.elffile import ELFFile
 from bittrue import files
 from bittrue.errors import InputError, ToolError
 from bittrue.isa.launch import DeviceVariable, SassResources
+from bittrue.text import pip_install
 
 _RESERVED_SHARED_BYTES = 0x400  # counted by cuobjdump, but the driver's
 _MAX_DATA_BYTES = 2**28
@@ -114,5 +115,5 @@ def _tool(name: str) -> Path:
                 return Path(file.locate())
     raise ToolError(
         f"a cubin needs {name}: put the CUDA toolkit on PATH, "
-        "or run `pip install nvidia-cuda-cuobjdump nvidia-cuda-nvdisasm`"
+        f"or run `{pip_install('nvidia-cuda-cuobjdump', 'nvidia-cuda-nvdisasm')}`"
     )

@@ -12,6 +12,7 @@ from bittrue.isa.sass.parse import parse_listing
 from bittrue.isa.sass.syntax import Function
 from bittrue.isa.sass.unlift import from_python
 from bittrue.launch_file import read_launch
+from bittrue.listing.source import MAX_LISTING_BYTES
 
 
 def lift(listing: PathLike) -> str:
@@ -49,7 +50,7 @@ def _read(listing: PathLike) -> dict[str, Function]:
     if not isinstance(listing, str) and not hasattr(listing, "__fspath__"):
         raise InputError(f"the listing must be a path, not {type(listing).__name__}")
     path = Path(listing)
-    text = files.read_text(path)
+    text = files.read_text(path, MAX_LISTING_BYTES)
     with files.blaming(listing):
         functions = from_python(text) if path.suffix.lower() == ".py" else parse_listing(text)
         if not functions:

@@ -9,6 +9,7 @@ from bittrue.errors import InputError
 from bittrue.isa.launch import Launch
 from bittrue.launch_file import read_banks
 
+MAX_LISTING_BYTES = 2**26
 ISA_BY_SUFFIX = {
     ".ptx": "ptx",
     ".sass": "sass",
@@ -61,4 +62,5 @@ def read_source(listing: Path | str, isa: str, launch: Launch) -> Source:
         content = files.read_bytes(listing)
         with files.blaming(listing):
             return Source(kernel_text(content, launch.kernel), launch)
-    return Source(files.read_text(listing), launch, read_banks(listing) if isa == "sass" else None)
+    text = files.read_text(listing, MAX_LISTING_BYTES)
+    return Source(text, launch, read_banks(listing) if isa == "sass" else None)

@@ -138,7 +138,6 @@ def test_a_wrong_output_is_traced_to_the_first_bad_layer():
     assert "a ramp gave the same wrong output twice" in failure(result, "directed vectors")
     assert result.mismatch.layer == 1
     assert result.mismatch.got - result.mismatch.expected == 16
-    assert result.to_json()["mismatch"]["layer"] == 1
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,3 @@
-import json
 import pickle
 
 import numpy as np
@@ -62,14 +61,13 @@ def test_a_writable_board_takes_a_retrained_model_and_refuses_other_hardware():
 def test_a_rung_with_nothing_to_run_says_so():
     with small_board() as virtual:
         result = climb_small(virtual.port, random=0)
-    verdicts = {rung["name"]: rung["verdict"] for rung in result.to_json()["rungs"]}
+    verdicts = {rung.name: rung.verdict for rung in result.rungs}
     assert verdicts == dict.fromkeys(RUNGS, "pass") | {"random vectors": "not run"}
     assert (result.passed, result.vectors) == (True, 10 + 1)
 
 
-def test_a_failure_survives_json_and_a_worker_process():
+def test_a_failure_survives_a_worker_process():
     with small_board("layer") as virtual:
         result = climb_small(virtual.port)
     copy = pickle.loads(pickle.dumps(result))
     assert (str(copy), copy.exit_code, copy.error.advice) == (str(result), 1, result.failed.advice)
-    assert json.loads(json.dumps(result.to_json()))["passed"] is False
