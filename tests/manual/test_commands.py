@@ -15,6 +15,7 @@ from pathlib import Path
 
 import pytest
 
+from support.judges import assemble_ptx
 from support.pages import PAGES, ROOT, apply_diff, blocks
 
 FOLLOWED = [
@@ -27,6 +28,7 @@ FOLLOWED = [
     "docs/models.md",
     "docs/targets.md",
     "docs/lifting.md",
+    "docs/reports.md",
 ]
 CANNOT_RUN = {
     "make test": "it is running",
@@ -114,6 +116,10 @@ def test_a_page_does_what_it_shows(page, tmp_path):
     assert blocks(page)
     for language, text in blocks(page):
         reader.follow(language, text)
+
+
+def test_ptxas_accepts_the_kernel_with_the_bugs(examples):
+    assert assemble_ptx((examples / "own_ptx/matvec.ptx").read_text())
 
 
 def test_every_tutorial_is_followed():

@@ -1,5 +1,6 @@
 """The links lead somewhere, and the reference has every command, flag and public name."""
 
+import inspect
 import re
 from urllib.parse import unquote, urlsplit
 
@@ -61,3 +62,10 @@ def test_the_reference_has_each_flag_and_no_other(command, capsys):
 def test_the_reference_has_each_public_name():
     documented = re.findall(r"`(\w+)", (ROOT / "docs/python.md").read_text())
     assert not set(bittrue.__all__) - set(documented)
+
+
+@pytest.mark.parametrize("name", [name for name in bittrue.__all__ if name.islower()])
+def test_the_reference_gives_each_functions_parameters(name):
+    (shown,) = re.findall(rf"`{name}\((.*?)\)`", (ROOT / "docs/python.md").read_text())
+    documented = re.findall(r"(?:^|, )(\w+)", shown)
+    assert sorted(documented) == sorted(inspect.signature(getattr(bittrue, name)).parameters)
