@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -16,7 +16,7 @@ from bittrue.errors import InputError
 from bittrue.golden import reference, validate
 from bittrue.golden.elementwise import Add, Lookup, Mul, PairLookup
 from bittrue.golden.float_softmax import FloatSoftmax
-from bittrue.golden.graph import Graph, Node, Tensors
+from bittrue.golden.graph import Graph, Node, Stored, Tensors
 from bittrue.golden.layers import Conv2d, Layer, Linear
 from bittrue.golden.movement import Concat, Constant, Pad, Reshape, Transpose
 from bittrue.golden.reductions import ArgMax, AveragePool, MaxPool, Mean, ScaledPool
@@ -41,6 +41,7 @@ class Example:
     arch: str = "gfx1100"
     path: str | None = None  # the GPU kernel to take wherever it suits, however small the layer
     seed: int = 0  # of the RTL's random start
+    unsigned: bool = False  # 8-bit inputs and outputs cross the ports as uint8
 
     @cached_property
     def graph(self) -> Graph:
@@ -48,7 +49,10 @@ class Example:
         nodes = [Node(n, layer, reads, first + n) for n, (layer, reads) in enumerate(self.steps)]
         shapes = [*(x.shape for x in self.inputs), *(node.layer.output_shape for node in nodes)]
         inputs = tuple(range(first))
-        return Graph("example", dict(enumerate(shapes)), tuple(nodes), inputs, (nodes[-1].output,))
+        outputs = (nodes[-1].output,)
+        graph = Graph("example", dict(enumerate(shapes)), tuple(nodes), inputs, outputs)
+        ports = (t for t in (*inputs, *outputs) if self.unsigned and graph.dtype(t) == np.int8)
+        return replace(graph, stored={t: Stored(t, shapes[t], unsigned=True) for t in ports})
 
     @cached_property
     def golden(self) -> Tensors:
@@ -71,8 +75,7 @@ def _weighted(layer: Any) -> dict[str, Any]:
 
 
 def _window(layer: Any) -> dict[str, Any]:
-    (top, left), (bottom, right) = layer.window.pad_before, layer.window.pad_after
-    return _attributes("stride dilation")(layer.window) | {"padding": [top, bottom, left, right]}
+    return _attributes("stride dilation")(layer.window) | {"padding": list(layer.window.sides)}
 
 
 def _pool(layer: Any) -> dict[str, Any]:
@@ -93,6 +96,7 @@ def _attributes(names: str) -> Callable[[Any], dict[str, Any]]:
     return lambda layer: {key: getattr(layer, attribute or key) for key, _, attribute in pairs}
 
 
+_SETTINGS = _attributes("options writable arch path seed unsigned")
 _SCALING = "requant input_zero_point output_zero_point"
 _BINARY = "shapes=input_shapes requant output_zero_point clamp"
 # Each layer's name in a file, and its arguments there. Saved files depend on both.
@@ -143,6 +147,7 @@ class _Saved(schema.Table, frozen=True):
     arch: str = Example.arch
     path: str | None = None
     seed: int = 0
+    unsigned: bool = False
 
 
 def to_text(example: Example) -> str:
@@ -152,7 +157,7 @@ def to_text(example: Example) -> str:
     ]
     inputs = [{"dtype": x.dtype, "values": x} for x in example.inputs]
     document = {"format": FORMAT, "layers": layers, "inputs": inputs}
-    document |= _attributes("options writable arch path seed")(example)
+    document |= _SETTINGS(example)
     return json.dumps(document, default=_plain) + "\n"
 
 
@@ -170,7 +175,7 @@ def _example(saved: _Saved) -> Example:
     for layer, reads in steps:
         if any(dtypes[n] != layer.input_dtype for n in reads if 0 <= n < len(dtypes)):
             raise InputError(f"a {layer.kind} layer reads a tensor that is not {layer.input_dtype}")
-    return Example(steps, inputs, saved.options, saved.writable, saved.arch, saved.path, saved.seed)
+    return Example(steps, inputs, **_SETTINGS(saved))
 
 
 def read(path: Path) -> Example:
