@@ -81,6 +81,7 @@ _CONVOLUTION: dict[str, Callable[[Conv2d], Any]] = {
 }
 _GRAPH: dict[str, Callable[[Graph], Any]] = {
     "several layers": lambda graph: len(graph.nodes) > 1,
+    "uint8 ports": lambda graph: any(each.unsigned for each in graph.stored.values()),
     "several inputs": lambda graph: len(graph.inputs) > 1,
     "a skip connection": lambda graph: any(
         tensor < node.output - 1 and tensor not in graph.inputs

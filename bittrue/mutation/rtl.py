@@ -87,7 +87,10 @@ def plant(stimulus: Stimulus, count: int) -> list[Edit]:
 
 def judge(stimulus: Stimulus, edit: Edit) -> Mutant:
     mutant = Mutant.of("rtl", edit)
-    benches = (each for each in _benches(stimulus) if (edit.file, edit.line) in each.elaborated)
+    in_macro = edit.before.endswith("\\")  # Verilator gives it the line of the macro's use
+    benches = (
+        each for each in _benches(stimulus) if in_macro or (edit.file, edit.line) in each.elaborated
+    )
     tried, built, identical = 0, 0, 0
     for bench in islice(benches, MOST_DESIGNS):
         interrupts.check()

@@ -67,7 +67,7 @@ def examples(draw: st.DrawFn) -> Example:
         if ending := draw(st.sampled_from(_ENDINGS)):
             ending(growing)
     arch, seed = draw(st.sampled_from(list(TARGETS))), draw(st.integers(0, 3))
-    return Example(growing.steps, operands, draw(_OPTIONS), False, arch, path, seed)
+    return Example(growing.steps, operands, draw(_OPTIONS), False, arch, path, seed, seed == 3)
 
 
 class _Growing:
