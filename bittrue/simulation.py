@@ -1,8 +1,10 @@
 """Generating a model for its backends, running each, and holding it to the golden model."""
 
 import os
+import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -69,11 +71,11 @@ def simulate(
     if waves and (out is None or "rtl" not in names):
         raise InputError("waves need the rtl backend and an output folder")
     waves_file = Path(out or "", folders["rtl"], WAVES) if waves else None
-    settings = Settings(read_options(lanes, options), arch, seed, waves_file)
+    settings = Settings(read_options(lanes, options), arch, seed)
     if saved := _saved_example(target):
         if input is not None or lanes is not None or options:
             raise InputError(f"{target} holds its own input, lanes and options")
-        settings = replace(saved.settings, waves=waves_file)
+        settings = saved.settings
     settings = replace(settings, netlist=_netlist(netlist, part, names))
     if rtl is not None:
         if lanes is not None or options:
@@ -117,7 +119,9 @@ def simulate(
         settings = replace(settings, status=status)
         for name in names:
             folder = None if out is None else Path(out, folders.get(name, name))
-            result, theirs = _check_backend(name, graph, golden, settings, folder, force)
+            with _keeping_waves(waves_file if name == "rtl" else None, force) as draft:
+                tracing = replace(settings, waves=draft)
+                result, theirs = _check_backend(name, graph, golden, tracing, folder, force)
             results[name] = replayable(result, name, rtl_flags if name == "rtl" else {})
             outputs |= theirs
             if card and name in cards.ISAS:
@@ -212,6 +216,18 @@ def _check_edited(
             raise InputError(f"this would write into {folder}, which it checks: give another --out")
 
 
+@contextmanager
+def _keeping_waves(path: Path | None, force: bool) -> Iterator[Path | None]:
+    """A file for the simulator to write, which then goes to `path` as any generated file does."""
+    if path is None:
+        yield None
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        yield (draft := Path(folder, WAVES))
+        if draft.exists():
+            generated.write(path.parent, WAVES, {WAVES: draft.read_bytes()}, force)
+
+
 def _check_backend(
     name: str, graph: Graph, golden: Tensors, settings: Settings, folder: Path | None, force: bool
 ) -> tuple[BackendResult, files.Arrays]:
@@ -228,7 +244,8 @@ def _check_backend(
         folder = edited
     elif folder:
         generated.write(folder, name, contents, force)  # a bad folder is no fault of the backend's
-        (folder / WAVES).unlink(missing_ok=True)  # an earlier run's would mislead
+        if (folder / WAVES).exists():
+            generated.write(folder, WAVES, {})  # an earlier run's would mislead
     try:
         settings.status(f"{name}: building and running")
         execution = backend.run(golden)

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from bittrue import files
+from bittrue import files, reserved
 from bittrue.errors import InputError, ToolError
 from bittrue.golden.ports import Ports, identifier
 from bittrue.rtlgen.design import Design
@@ -76,6 +76,8 @@ def read_rtl(paths: Sequence[Path], top: str, ports: Ports) -> OwnRtl:
     parents = list(dict.fromkeys([Path(), *(path.parent for path in paths)]))
     named = [f"./{path}" if str(path)[0] in "+-" else str(path) for path in paths]
     text, _ = _verilate(["-E", *(f"-I{parent}" for parent in parents), *named])
+    for name in set(re.findall(r'^`line \d+ "(.*)" 1$', text, re.MULTILINE)):  # each file entered
+        reserved.check(Path(name), reading=True)
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "own.sv").write_text(text, encoding="utf-8")
         flags = ["--cc", "--assert", "-Wall", "-Wno-DECLFILENAME", "--timescale", "1ns/1ns"]

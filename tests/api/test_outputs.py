@@ -42,6 +42,17 @@ def test_a_file_that_was_never_ours_needs_force(cli):
     assert held(".") == {"launch.json": b"mine"}
 
 
+def test_waves_that_were_never_ours_stay(cli):
+    files.write(waves := Path("rtl/waves.fst"), b"mine")
+    line = "sim linear --backend rtl --out ."
+    assert cli(line)[0] == 0
+    code, _, err = cli(f"{line} --waves")
+    assert (code, "waves.fst was not written by bittrue" in err) == (2, True)
+    assert waves.read_bytes() == b"mine"
+    assert cli(f"{line} --waves --force")[0] == cli(f"{line} --waves --seed 1")[0] == 0
+    assert waves.stat().st_size > 1000
+
+
 def test_another_target_leaves_nothing_of_the_last(tmp_path):
     for target, folder in (("conv2d", "both"), ("linear", "both"), ("linear", "one")):
         bittrue.generate(target, "rtl", tmp_path / folder)
@@ -114,6 +125,14 @@ def test_an_output_may_not_be_an_input(cli, line):
     Path("link.json").symlink_to("launch.json")
     before = held(".")
     code, _, err = cli(line)
+    assert (code, "is an input of this run" in err, held(".")) == (2, True, before)
+
+
+def test_an_output_may_not_be_an_included_file(cli):
+    Path("top.sv").write_text('`include "body.svh"\n')
+    Path("body.svh").write_text("module top; endmodule\n")
+    before = held(".")
+    code, _, err = cli("sim linear --dut top.sv --html body.svh")
     assert (code, "is an input of this run" in err, held(".")) == (2, True, before)
 
 
