@@ -10,6 +10,7 @@ from pathlib import Path
 
 NAME = ".bittrue-seal"
 FORMAT = 1
+_UNREADABLE = OSError, ValueError, LookupError, TypeError, AttributeError
 
 
 def seal(folder: Path) -> None:
@@ -33,7 +34,7 @@ def is_intact(folder: Path) -> bool:
             if found.st_mtime_ns != modified and _checksum(folder / name) != checksum:
                 return False
         return bool(record["format"] == FORMAT)
-    except (OSError, ValueError, LookupError, TypeError):
+    except _UNREADABLE:
         return False
 
 
@@ -41,7 +42,7 @@ def size(folder: Path) -> int:
     """In bytes: as sealed, or else as found."""
     try:
         return sum(each[0] for each in json.loads((folder / NAME).read_bytes())["files"].values())
-    except (OSError, ValueError, LookupError, TypeError):
+    except _UNREADABLE:
         return sum(found.st_size for _, found in _files(folder))
 
 

@@ -68,6 +68,7 @@ DAMAGE = {
     "link deleted": lambda folder: (folder / "link").unlink(),
     "seal emptied": lambda folder: os.truncate(folder / seal.NAME, 0),
     "seal truncated": lambda folder: os.truncate(folder / seal.NAME, 30),
+    "seal of another shape": lambda folder: (folder / seal.NAME).write_text('{"files": []}'),
     "seal deleted": lambda folder: (folder / seal.NAME).unlink(),
     "a file in its place": lambda folder: (shutil.rmtree(folder), folder.touch()),
     "cache deleted": lambda folder: shutil.rmtree(folder.parents[1]),
