@@ -61,15 +61,16 @@ def _fits(value: Any, annotation: Any) -> bool:
 
 def _is(value: Any, annotation: Any) -> bool:
     kind, parts = typing.get_origin(annotation) or annotation, typing.get_args(annotation)
+    axes = getattr(value, "ndim", None)  # of one of numpy's values
     if kind is bool:
-        return isinstance(value, bool) or getattr(value, "dtype", None) == "bool"
+        return isinstance(value, bool) or (axes == 0 and value.dtype == "bool")
     if kind in (int, float):
         return isinstance(value, Integral if kind is int else Real) and not isinstance(value, bool)
     if kind in (str, os.PathLike):
         return isinstance(value, kind) and "\0" not in str(value)  # which no path may hold
     if kind is Sequence:
         listed = isinstance(value, Collection) and not isinstance(value, str | bytes | Mapping)
-        return listed and all(_fits(item, parts[0]) for item in value)
+        return listed and axes != 0 and all(_fits(item, parts[0]) for item in value)
     if kind is Mapping:  # whoever reads the values can name the key of a bad one
         return isinstance(value, Mapping) and all(_fits(key, parts[0]) for key in value)
     try:

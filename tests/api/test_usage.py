@@ -66,6 +66,8 @@ def test_a_flag_near_nothing_points_to_the_help(cli):
         ),
         (lambda: bittrue.simulate("linear", ["rtl", 3]), "a list (each item a string)"),
         (lambda: bittrue.simulate("linear", waves="no"), "waves must be True or False"),
+        (lambda: bittrue.simulate("linear", waves=np.ones(2, bool)), "waves must be True or False"),
+        (lambda: bittrue.simulate("linear", np.array("ptx")), "backend must be a string"),
         (lambda: bittrue.simulate("linear", seed=True), "seed must be a whole number"),
         (lambda: bittrue.info("linear", options={1: 2}), "a dict with strings for keys"),
         (lambda: bittrue.info("linear", lane=4), "no argument 'lane'; did you mean 'lanes'?"),
