@@ -2,7 +2,7 @@
 
 import re
 
-from bittrue.isa.rdna.line import NAME, NUMBER, STRING, WORD, Line, integer
+from bittrue.isa.rdna.line import NAME, STRING, WORD, Line
 from bittrue.isa.rdna.syntax import Variable
 
 MAX_BYTES = 1 << 28
@@ -44,11 +44,14 @@ class Data:
         self._append(line, b"\0", line.number_value())
 
     def directive(self, name: str, line: Line) -> None:
+        if len(self._current.data) % self._alignment:
+            raise line.error("a .p2align inside a variable is not supported: pad it with .zero")
+        self._alignment = 1
         if name in (".zero", ".fill"):
             count = line.number_value()
             size = line.number_value() if name == ".fill" and line.skip(",") else 1
             value = line.number_value() if line.skip(",") else 0
-            self._append(line, (value % 2**32).to_bytes(8, "little")[:size], count)
+            self._append(line, (value % 2**32).to_bytes(8, "little")[: max(size, 0)], count)
         else:
             self._item(name, line)
             while line.skip(","):
@@ -63,7 +66,7 @@ class Data:
             self._current.pointers[len(self._current.data)] = pointer[1], int(pointer[2] or 0)
             self._append(line, bytes(8))
         else:
-            value = integer(line.need(NUMBER, "a number")[0]) % 2**64
+            value = line.number_value() % 2**64
             self._append(line, value.to_bytes(8, "little")[: _SIZES[name]])
 
     def _append(self, line: Line, data: bytes, count: int = 1) -> None:

@@ -99,6 +99,7 @@ def test_a_dual_issue_pair_is_one_instruction():
         ("a:\n a:", "line 3, column 2: the label a is defined twice"),
         (".rept 4", "line 2, column 1: the directive .rept is not supported"),
         (".long 0xbf800000", "the directive .long is not supported among instructions"),
+        (".data\na: .byte 1\n.p2align 2\n.long 7", "line 5, column 7: a .p2align inside a"),
         (".rodata\ns_nop 0", "line 3, column 1: an instruction must be in a .text section"),
         (".amdhsa_kernel k\n.amdhsa_ieee_mode 1", "line 2, column 17: this block has no .end_"),
         ("k:\n.amdhsa_kernel k\n.end_amdhsa_kernel", "k is missing from .amdgpu_metadata"),
@@ -127,6 +128,11 @@ def test_data_is_laid_out_under_its_labels():
     a, b, c = parse(TARGET + text).variables.values()
     assert (a.data, a.writable) == (b"\xfe\xff\3\0\1;\n\0", False)
     assert (len(b.data), b.pointers, b.writable, c.data) == (10, {2: ("a", 4)}, True, bytes(3))
+
+
+def test_directives_that_add_no_bytes_in_llvm_mc():
+    text = ".data\n.p2align 2\na: .long 1\n.p2align 2\n.byte 2\n.fill 1, -1, 5\n.byte 3"
+    assert parse(TARGET + text).variables["a"].data == b"\1\0\0\0\2\3"
 
 
 def test_descriptors_may_hold_expressions_of_later_symbols():
