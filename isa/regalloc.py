@@ -59,13 +59,7 @@ class Step:
 
 
 class OutOfRegistersError(InputError):
-    def __init__(self, pool: Pool, pressure: int, place: str) -> None:
-        why = ", too scattered for its tuples," if pressure <= pool.size else ""
-        super().__init__(
-            f"the kernel does not fit in {pool.size} {pool.name} registers: "
-            f"{pressure} are live{why} at {place}"
-        )
-        self.pool, self.pressure = pool, pressure
+    """A smaller tile, or fewer fused layers, may still fit."""
 
 
 @dataclass(frozen=True)
@@ -124,8 +118,12 @@ def allocate(steps: Sequence[Step]) -> Allocation:
         else:
             pressures = [sum(r.pool == register.pool for r, _ in words) for words in held]
             peak = pressures.index(max(pressures))
-            place = f"instruction {peak} ({steps[peak].text})"
-            raise OutOfRegistersError(pools[register.pool], pressures[peak], place)
+            pool = pools[register.pool]
+            why = ", too scattered for its tuples," if pressures[peak] <= pool.size else ""
+            raise OutOfRegistersError(
+                f"the kernel does not fit in {pool.size} {pool.name} registers: "
+                f"{pressures[peak]} are live{why} at instruction {peak} ({steps[peak].text})"
+            )
     return Allocation(numbers)
 
 

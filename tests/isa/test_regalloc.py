@@ -1,5 +1,6 @@
 """The allocator is judged by running programs twice: on virtual and on physical registers."""
 
+import copy
 import random
 
 import pytest
@@ -87,6 +88,7 @@ def test_running_out_names_the_pool_the_pressure_and_the_place():
     assert str(caught.value) == (
         "the kernel does not fit in 5 vector registers: 7 are live at instruction 6 (load)"
     )
+    assert str(copy.copy(caught.value)) == str(caught.value)  # as a worker process hands it back
 
 
 def test_a_fixed_register_is_kept_while_live_and_reused_after():
