@@ -1,11 +1,8 @@
 """Convolution in AIR, on tiles that asynchronous copies stage in threadgroup memory.
 
 A block computes a rectangle of output pixels for some of the channels, and a thread one pixel's
-quad of four channels. With x' the input padded with its zero point, the sum is
-
-    bias - x_zero * sum(w - w_zero)  +  sum(x' * w)  -  w_zero * sum(x')
-
-whose first part is a constant. A copy pads with 0, so the thread puts the zero point in its place.
+quad of four channels, summed as in quads.py. A copy pads with 0, so the thread puts the input's
+zero point in its place.
 """
 
 import math
@@ -20,12 +17,18 @@ from bittrue.golden.stand_in import sum_range
 from bittrue.isa.builder import BLOCK_SIZE, WAVE_SIZE, Variable, Word
 from bittrue.isa.ir import Array, Element, Op
 from bittrue.isa.kernels.plan import LayerBuilder, Plan
+from bittrue.isa.kernels.quads import (
+    EACH_BYTE,
+    QUAD,
+    excess,
+    folded_bias,
+    in_each_byte,
+    unpacked_zero_points,
+)
 from bittrue.isa.kernels.requant import requantise
-from bittrue.isa.kernels.window import ravel, unravel
+from bittrue.isa.kernels.window import ravel, unravel, window_corner
 
 SHARED_WORDS = 8192  # Metal's 32 KiB
-QUAD = 4  # the channels of a thread, and the bytes of a word
-EACH_BYTE = 0x01010101
 
 
 @dataclass(frozen=True)
@@ -84,18 +87,13 @@ def plans(layer: Layer, isa: str) -> Iterator[Plan]:
             yield _Kernel(layer.kind, tile).k.plan()
 
 
-def _weight_offset(bits: int) -> int:
-    """Added to narrow weights, so that a shift and a mask unpack four with no sign to extend."""
-    return 0 if bits == 8 else 1 << bits - 1
-
-
 def _weight_words(conv: Conv2d) -> NDArray[np.int32]:
     """A row for each word of the window, in which each quad has one, two or four words.
 
     Byte n of a word is for input n, and holds one, two or four channels, lowest bits first.
     """
     bits, outputs = conv.weight_bits, len(conv.weights)
-    codes = conv.weights.reshape(outputs, -1).astype(np.int16) + _weight_offset(bits)
+    codes = conv.weights.reshape(outputs, -1).astype(np.int16) + excess(bits)
     padded = np.pad(codes.astype(np.uint8), ((0, -outputs % QUAD), (0, 0)))
     words = np.ascontiguousarray(padded).view("<u4").T
     fields = words.reshape(len(words), -1, 8 // bits) << np.arange(0, 8, bits, dtype=np.uint32)
@@ -112,11 +110,7 @@ class _Kernel:
         image, *corner = unravel(k.word(Op.BLOCK), tile.grid)
         top, left, first_quad = (at * size for at, size in zip(corner, tile.shape, strict=True))
         row, column, quad = unravel(thread, tile.shape)
-        window = self.conv.window
-        self.origin = (
-            top * window.stride[0] - window.pad_before[0],
-            left * window.stride[1] - window.pad_before[1],
-        )
+        self.origin = window_corner(self.conv.window, top, left)
 
         with k.when(thread < WAVE_SIZE):  # a copy is the work of one simdgroup
             self.patch = self._stage_input(x, image)
@@ -165,17 +159,15 @@ class _Kernel:
         return staged, words
 
     def _sum_window(self, row: Word, column: Word, quad: Word) -> tuple[list[Variable], Variable]:
-        """sum(x' * w) for each channel of the quad, and sum(x') if a weight zero point needs it."""
+        """sum(x * w) for each channel of the quad, and sum(x) if a weight zero point needs it."""
         k, conv, window = self.k, self.conv, self.conv.window
         depth, per_quad = conv.input_shape[-1] // QUAD, conv.weight_bits // 2
         run = math.gcd(depth, 4)
         sums, inputs = [k.variable("sum", 0) for _ in range(QUAD)], k.variable("inputs", 0)
         top, left, own = row * window.stride[0], column * window.stride[1], quad * per_quad
         with k.loop(window.kernel[0]) as tap_row, k.loop(window.kernel[1]) as tap_column:
-            down, across = (
-                top + tap_row * window.dilation[0],
-                left + tap_column * window.dilation[1],
-            )
+            down = top + tap_row * window.dilation[0]
+            across = left + tap_column * window.dilation[1]
             x_start = down * self.tile.patch[1] + across * depth
             w_start = (tap_row * window.kernel[1] + tap_column) * (depth * self.pitch) + own
             fill = self._fill(down, across)
@@ -186,13 +178,13 @@ class _Kernel:
                     packed = k.load_words(self.weights, w_first, per_quad, n * self.pitch)
                     for total, weights in zip(sums, self._unpack(packed), strict=True):
                         total.accumulate_bytes(word, weights)
-                    if self._weight_zero_point.any():
+                    if unpacked_zero_points(conv).any():
                         inputs.accumulate_bytes(word, k.constant(EACH_BYTE))
         return sums, inputs
 
     def _fill(self, *place: Word) -> Word:
         """What a pixel of the patch lacks: the zero point in each byte, if it is padding."""
-        window, zeros = self.conv.window, (self.conv.input_zero_point & 0xFF) * EACH_BYTE
+        window, zeros = self.conv.window, in_each_byte(self.conv.input_zero_point)
         fill = self.k.constant(0)
         if zeros and window.is_padded:
             for origin, at, size in zip(self.origin, place, window.image, strict=True):
@@ -206,18 +198,9 @@ class _Kernel:
         mask = ((1 << bits) - 1) * EACH_BYTE
         return [word >> place & mask for word in words for place in range(0, 8, bits)]
 
-    @property
-    def _weight_zero_point(self) -> NDArray[np.int64]:
-        """That of the weights as stored."""
-        return self.conv.weight_zero_point.astype(np.int64) + _weight_offset(self.conv.weight_bits)
-
     def _finish(self, total: Word, inputs: Word, channel: Word) -> Word:
         k, conv = self.k, self.conv
-        weights = conv.weights.reshape(len(conv.weights), -1)
-        centred = weights.sum(1, dtype=np.int64)
-        centred -= conv.weight_zero_point.astype(np.int64) * weights.shape[1]
-        bias = (conv.bias - conv.input_zero_point * centred).astype(np.int32)
-        total += k.per_channel("bias", bias, channel)
-        total -= inputs * k.per_channel("w_zero_point", self._weight_zero_point, channel)
+        total += k.per_channel("bias", folded_bias(conv), channel)
+        total -= inputs * k.per_channel("w_zero_point", unpacked_zero_points(conv), channel)
         scaling = conv.requant, sum_range(conv), conv.output_zero_point, conv.clamp
         return requantise(k, total, channel, *scaling)

@@ -11,9 +11,7 @@ from bittrue.isa.builder import Word
 from bittrue.isa.ir import Element
 from bittrue.isa.kernels.plan import LayerBuilder, Plan
 from bittrue.isa.kernels.requant import requantise
-from bittrue.isa.kernels.window import each_tap, unravel
-
-UNROLL = 8
+from bittrue.isa.kernels.window import each_tap, first_input, in_runs, unravel
 
 
 class _Weights:
@@ -45,14 +43,14 @@ class _Weights:
 
 def weighted(layer: Conv2d | Linear) -> Plan:
     conv = layer.as_conv()
-    outputs, _, _, depth = conv.weights.shape
+    depth = conv.weights.shape[-1]
     k = LayerBuilder(layer.kind, threads=math.prod(conv.output_shape))
     x = k.array("x", Element.INT8)
     y = k.array("y", Element.INT8, writable=True)
     with k.each_thread() as index:
         image, row, column, channel = unravel(index, conv.output_shape)
         weights = _Weights(k, conv, channel)
-        group_start = channel // (outputs // conv.groups) * depth if conv.groups > 1 else 0
+        group_start = first_input(conv, channel)
         total = k.variable("sum", k.per_channel("bias", conv.bias, channel))
 
         with each_tap(k, conv.window, image, row, column) as (tap, pixel):
@@ -60,15 +58,11 @@ def weighted(layer: Conv2d | Linear) -> Plan:
 
             def accumulate(first: Word, length: int) -> None:
                 inputs = k.load_run(x, x_start + first, length)
-                for value, weight in zip(
-                    inputs, weights.load(w_start + first, length), strict=True
-                ):
+                factors = weights.load(w_start + first, length)
+                for value, weight in zip(inputs, factors, strict=True):
                     total.accumulate(value - conv.input_zero_point, weight)
 
-            whole = depth - depth % UNROLL
-            with k.loop(whole, UNROLL) as first:
-                accumulate(first, UNROLL)
-            accumulate(k.constant(whole), depth - whole)
+            in_runs(k, depth, accumulate)
 
         scaling = conv.requant, sum_range(conv), conv.output_zero_point, conv.clamp
         k.store(y, index, requantise(k, total, channel, *scaling))

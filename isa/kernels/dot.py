@@ -6,7 +6,8 @@ from bittrue.golden.layers import Conv2d, Layer, Linear
 from bittrue.isa.builder import BLOCK_SIZE
 from bittrue.isa.ir import Element
 from bittrue.isa.kernels.plan import Plan
-from bittrue.isa.kernels.register_tile import QUAD, Tile, TileBuilder, pixel_count
+from bittrue.isa.kernels.quads import QUAD
+from bittrue.isa.kernels.register_tile import Tile, TileBuilder, pixel_count
 
 DIRECT_TILES = (Tile(2, 4, 4), Tile(1, 4, 2), Tile(1, 2, 1))
 STAGED_TILES = (Tile(4, 4, 4), Tile(2, 4, 4), Tile(2, 2, 1))

@@ -12,9 +12,7 @@ from bittrue.golden.layers import Layer
 from bittrue.isa.builder import Float, Word
 from bittrue.isa.ir import Element
 from bittrue.isa.kernels.plan import LayerBuilder, Plan
-from bittrue.isa.kernels.window import each_tap, ravel, unravel
-
-UNROLL = 8
+from bittrue.isa.kernels.window import each_tap, first_input, in_runs, ravel, unravel
 
 _INSTRUCTIONS: dict[type[Layer], Callable[..., Float]] = {
     FloatAdd: operator.add,
@@ -32,7 +30,7 @@ def weighted(layer: FloatConv2d | FloatLinear) -> Plan:
     w = k.table("w", np.moveaxis(conv.weights, 0, -1))
     with k.each_thread() as index:
         image, row, column, channel = unravel(index, conv.output_shape)
-        group_start = channel // (outputs // conv.groups) * depth if conv.groups > 1 else 0
+        group_start = first_input(conv, channel)
         bias = k.float_constant(0)
         if conv.has_bias:
             (bias,) = k.load_floats(k.table("bias", conv.bias), channel)
@@ -47,10 +45,7 @@ def weighted(layer: FloatConv2d | FloatLinear) -> Plan:
                 for value, weight in zip(inputs, weights, strict=True):
                     total.accumulate(value, weight)
 
-            whole = depth - depth % UNROLL
-            with k.loop(whole, UNROLL) as first:
-                accumulate(first, UNROLL)
-            accumulate(k.constant(whole), depth - whole)
+            in_runs(k, depth, accumulate)
 
         k.store(y, index, total)
     return k.plan()

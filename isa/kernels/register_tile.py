@@ -1,9 +1,4 @@
-"""Several outputs in one thread, summed four products at a time.
-
-Padding reads as the input's zero point, so every output has every tap, and
-sum((x - xz) * (w - wz)) = sum(x * w) - wz * sum(x) - xz * sum(w - wz).
-The last term is constant and joins the bias.
-"""
+"""Several outputs in one thread, summed four products at a time, as in quads.py."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -22,11 +17,16 @@ from bittrue.golden.stand_in import cheapest_rule, sum_range
 from bittrue.isa.builder import Condition, Word
 from bittrue.isa.ir import Array, Element, Operand
 from bittrue.isa.kernels.plan import LayerBuilder
+from bittrue.isa.kernels.quads import (
+    EACH_BYTE,
+    QUAD,
+    excess,
+    folded_bias,
+    in_each_byte,
+    unpacked_zero_points,
+)
 from bittrue.isa.kernels.requant import requantise
-from bittrue.isa.kernels.window import unravel
-
-QUAD = 4  # the bytes of a word, and the words of the widest load
-EACH_BYTE = 0x01010101
+from bittrue.isa.kernels.window import first_input, unravel, window_corner
 
 
 @dataclass(frozen=True)
@@ -84,14 +84,11 @@ class TileBuilder(LayerBuilder):
 
     def start_sums(self, channel: Word) -> None:
         conv, pixels = self._conv, range(self._tile.pixels)
-        rows = conv.weights.reshape(len(conv.weights), -1)
-        zero_points = conv.weight_zero_point.astype(np.int64)
-        centred = rows.sum(axis=1, dtype=np.int64) - rows.shape[1] * zero_points
-        bias = (conv.bias - conv.input_zero_point * centred).astype(np.int32)
+        bias = folded_bias(conv)
         self._channels = [channel + n for n in range(self._tile.channels)]
         starts = [self.per_channel("bias", bias, each) for each in self._channels]
         self._sums = [[self.variable("sum", start) for start in starts] for _ in pixels]
-        self._zero_points = zero_points + _excess(conv.weight_bits)
+        self._zero_points = unpacked_zero_points(conv)
         self._input_sums = [self.variable("inputs", 0) for _ in pixels if self._zero_points.any()]
 
     @contextmanager
@@ -102,15 +99,14 @@ class TileBuilder(LayerBuilder):
         conv, tile, window = self._conv, self._tile, self._conv.window
         outputs, _, _, depth = conv.weights.shape
         (height, width), pitch = window.image, conv.input_shape[-1]
-        group_start = channel // (outputs // conv.groups) * depth if conv.groups > 1 else 0
+        group_start = first_input(conv, channel)
         corners = []
         for pixel in pixels:  # one past the end repeats the last, and is not stored
             image, row, column = unravel(pixel.min(pixel_count(conv) - 1), conv.output_shape[:-1])
-            top = row * window.stride[0] - window.pad_before[0]
-            left = column * window.stride[1] - window.pad_before[1]
+            top, left = window_corner(window, row, column)
             start = ((image * height + top) * width + left) * pitch + group_start
             corners.append((top, left, start))
-        filler = conv.input_zero_point % 256 * EACH_BYTE
+        filler = in_each_byte(conv.input_zero_point)
         step_words = outputs // tile.channels * tile.weight_words(conv)
         steps = depth // (QUAD * tile.words)
         with self.loop(window.kernel[0]) as tap_row, self.loop(window.kernel[1]) as tap_column:
@@ -178,17 +174,12 @@ def _laid_out(conv: Conv2d, tile: Tile) -> NDArray[np.int32]:
     return pack(by_byte, conv.weight_bits).reshape(-1).view(np.int32)
 
 
-def _excess(bits: int) -> int:
-    """What unpacking adds to each weight. It is taken off again with the zero point."""
-    return 0 if bits == 8 else 1 << bits - 1
-
-
 def _unpacked(words: Sequence[Word], bits: int) -> Iterator[Word]:
     """Flipping a narrow code's sign bit makes it unsigned, so that a mask extends four at once."""
     if bits == 8:
         yield from words
         return
-    signs = sum(_excess(bits) << place for place in range(0, 32, bits))
+    signs = sum(excess(bits) << place for place in range(0, 32, bits))
     for word in words:
         raised = word ^ signs
         for place in range(0, 8, bits):

@@ -12,6 +12,7 @@ from bittrue.golden.window import Window
 from bittrue.isa.builder import Float, Value, Word
 from bittrue.isa.ir import Element
 from bittrue.isa.kernels.plan import Plan
+from bittrue.isa.kernels.quads import folded_bias
 from bittrue.isa.kernels.requant import requantise
 from bittrue.isa.kernels.tensor_product import ProductBuilder, Sums, tiles
 from bittrue.isa.kernels.tensor_tiles import DEPTH, Product, Tile
@@ -60,11 +61,7 @@ def half_plans(layer: Layer, isa: str) -> Iterator[Plan]:
 
 
 def _int8(name: str, conv: Conv2d, product: Product, tile: Tile, isa: str) -> Plan:
-    """sum((x - a) * (w - b)) = sum(x * w) - b * sum(x) - a * sum(w - b), modulo 2**32.
-
-    The last term is a constant of the channel. The sums run to the end of the last step, where
-    x is a and w is 0.
-    """
+    """Summed as in quads.py, to the end of the last step."""
     k = ProductBuilder(name, product, tile)
     x = k.array("x", Element.INT8)
     y = k.array("y", Element.INT8, writable=True)
@@ -72,8 +69,7 @@ def _int8(name: str, conv: Conv2d, product: Product, tile: Tile, isa: str) -> Pl
     sums = Sums(
         k, x, product, tile, "s8", asynchronous=isa == "ptx", row_sums=bool(w_zero_points.any())
     )
-    w_sums = product.weights.sum(axis=1, dtype=np.int64) - w_zero_points * product.steps * DEPTH
-    bias = (conv.bias - conv.input_zero_point * w_sums).astype(np.int32)
+    bias = folded_bias(conv, spare_terms=-product.depth % DEPTH)
     offset = k.per_channel("offset", bias, sums.channel)
     w_zero_point = k.per_channel("w_zero_point", w_zero_points, sums.channel)
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from bittrue.isa.builder import FloatVariable, Variable, Word
 from bittrue.isa.ir import Array
 from bittrue.isa.kernels.plan import LayerBuilder
+from bittrue.isa.kernels.quads import EACH_BYTE
 from bittrue.isa.kernels.tensor_tiles import CHUNK, DEPTH, STAGES, THREADS, Product, Stages, Tile
 
 TILES = Tile(128, 128, warps_down=2), Tile(64, 64, warps_down=2), Tile(64, 32, warps_down=4)
@@ -120,7 +121,7 @@ class Sums:
         k, stages, tile = self._k, self._stages, self._tile
         x_place = stages.lane_place(self._top, rows_first=True)
         w_place = stages.lane_place(self._left + tile.rows, rows_first=False)
-        ones = [k.variable("ones", 0x01010101) for _ in range(2) if self._row_sums]
+        ones = [k.variable("ones", EACH_BYTE) for _ in range(2) if self._row_sums]
         with k.loop(STAGES - 1) as step:
             stages.fetch(step, step * tile.stage_bytes)
         last = (STAGES - 1) * tile.stage_bytes

@@ -13,7 +13,8 @@ from bittrue.golden.window import Window
 from bittrue.isa.builder import Word
 from bittrue.isa.ir import Array, Element, Op, Type
 from bittrue.isa.kernels.plan import LayerBuilder
-from bittrue.isa.kernels.window import unravel
+from bittrue.isa.kernels.quads import in_each_byte
+from bittrue.isa.kernels.window import unravel, window_corner
 
 THREADS = 128
 CHUNK = 16  # bytes of one asynchronous copy, and of one row of an 8x8 matrix
@@ -156,8 +157,7 @@ class Stages:
         product, window = self._product, self._product.window
         row = (self.first_row + row).min(product.rows - 1)
         image, down, across = unravel(row, (product.images, *window.output))
-        top = down * window.stride[0] - window.pad_before[0]
-        left = across * window.stride[1] - window.pad_before[1]
+        top, left = window_corner(window, down, across)
         pixel = (image * window.image[0] + top) * window.image[1] + left
         return top, left, pixel * product.pixel_bytes
 
@@ -185,7 +185,7 @@ class Stages:
             if size == 1:
                 k.store(self.memory, to, k.constant(self._product.fill))
             else:
-                fill = k.constant(self._product.fill % 256 * 0x01010101)
+                fill = k.constant(in_each_byte(self._product.fill))
                 k.store_words(self.memory, to, [fill] * (size // 4))
 
     def _copy(self, source: Array, start: Word, to: Word, size: int) -> None:

@@ -1,10 +1,13 @@
 """Finding a thread's element, and walking the window that it is computed from."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
+from bittrue.golden.layers import Convolution
 from bittrue.golden.window import Window
 from bittrue.isa.builder import Builder, Word
+
+UNROLL = 8
 
 
 def unravel(index: Word, shape: Sequence[int]) -> list[Word]:
@@ -27,6 +30,18 @@ def ravel(coordinates: Sequence[Word], shape: Sequence[int]) -> Word:
     return index
 
 
+def window_corner(window: Window, row: Word, column: Word) -> tuple[Word, Word]:
+    """The input row and column of an output's first tap, which may be in the padding."""
+    top = row * window.stride[0] - window.pad_before[0]
+    return top, column * window.stride[1] - window.pad_before[1]
+
+
+def first_input(conv: Convolution, channel: Word) -> Word | int:
+    """The first input channel of an output channel's group."""
+    outputs, _, _, depth = conv.weights.shape
+    return channel // (outputs // conv.groups) * depth if conv.groups > 1 else 0
+
+
 @contextmanager
 def each_tap(
     k: Builder, window: Window, image: Word, row: Word, column: Word
@@ -36,13 +51,20 @@ def each_tap(
     Yields the tap's number in the window, and its pixel's number in the batch.
     """
     height, width = window.image
-    top = row * window.stride[0] - window.pad_before[0]
-    left = column * window.stride[1] - window.pad_before[1]
+    top, left = window_corner(window, row, column)
     rows_above = image * height
     with _along(k, window, 0, top) as (tap_row, input_row):
         first_tap, first_pixel = tap_row * window.kernel[1], (rows_above + input_row) * width
         with _along(k, window, 1, left) as (tap_column, input_column):
             yield first_tap + tap_column, first_pixel + input_column
+
+
+def in_runs(k: Builder, count: int, body: Callable[[Word, int], None]) -> None:
+    """Records body(first, length) over range(count): a loop of whole runs, then what is left."""
+    whole = count - count % UNROLL
+    with k.loop(whole, UNROLL) as first:
+        body(first, UNROLL)
+    body(k.constant(whole), count - whole)
 
 
 @contextmanager
