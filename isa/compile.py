@@ -120,8 +120,8 @@ def compile_layer(
     """The first kernel that suits the layer and fits the registers.
 
     `arch` matters to RDNA alone. `path` forces one of PATHS, and `prefer` tries one first,
-    however small the layer. `registers` limits a thread's vector
-    registers in SASS and RDNA; those of PTX and AIR are virtual.
+    however small the layer. `registers` limits a thread's vector registers in SASS and RDNA;
+    those of PTX and AIR are virtual.
     """
     if (named := path or prefer) is not None and named not in PATHS:
         raise InputError(f"the path must be one of {', '.join(PATHS)}, not {named!r}")

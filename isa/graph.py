@@ -77,11 +77,8 @@ def _fitted(
 ) -> Iterator[Stage]:
     """One kernel or, with too many buffers or live values for that, those of each half."""
     if len(group) == 1:
-        yield Stage(
-            group,
-            group[0].inputs,
-            compile_layer(group[0].layer, isa, arch, registers=registers, prefer=prefer),
-        )
+        program = compile_layer(group[0].layer, isa, arch, registers=registers, prefer=prefer)
+        yield Stage(group, group[0].inputs, program)
     elif stage := _fused(group, isa, arch, registers):
         yield stage
     else:

@@ -17,9 +17,8 @@ def depths(run: Pass) -> dict[str, int]:
     task, nest = run.task, run.nest
     weights, tiles, scales = 1, 1, task.requant.shift.size
     if task.varies == "by channel":
-        beats = (nest.loops[TILE].turns - 1) * run.beats(nest.lanes) + run.beats(
-            nest.last_tile_lanes
-        )
+        full_tiles = nest.loops[TILE].turns - 1
+        beats = full_tiles * run.beats(nest.lanes) + run.beats(nest.last_tile_lanes)
         weights, tiles = nest.turns(0, PIXEL), nest.turns(TILE, PIXEL)
         scales = beats * nest.loops[GROUP].turns
     return {

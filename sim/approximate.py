@@ -57,10 +57,6 @@ def rsqrt(x: Value) -> Value:
     return 1 / floats.sqrt(x)
 
 
-def square_root(a: Value) -> Value:
-    return floats.sqrt(a)
-
-
 @_in_double
 def exp2(x: Value) -> Value:
     scale, rest = _exponential(x)

@@ -35,7 +35,6 @@ from bittrue.sim.float_formats import (
 from bittrue.sim.microops import Op
 from bittrue.sim.values import (
     BOOL,
-    F16,
     F32,
     F64,
     I32,
@@ -50,10 +49,10 @@ from bittrue.sim.values import (
 
 __all__ = [
     "COMPARISONS", "Mode", "Nan", "Rounding", "add", "bits", "classify", "compare", "convert",
-    "copysign", "divide", "flush", "fma", "frexp", "from_half", "is_finite", "is_infinite",
-    "is_nan", "is_negative", "is_normal", "is_signalling", "is_subnormal", "is_zero", "ldexp",
-    "maximum", "minimum", "multiply", "pack", "relu", "round_to_integral", "saturate", "sqrt",
-    "subtract", "to_float", "to_integer", "unpack", "with_nan",
+    "copysign", "divide", "flush", "fma", "frexp", "is_finite", "is_infinite", "is_nan",
+    "is_negative", "is_normal", "is_signalling", "is_subnormal", "is_zero", "ldexp", "maximum",
+    "minimum", "multiply", "pack", "relu", "round_to_integral", "saturate", "sqrt", "subtract",
+    "to_float", "to_integer", "unpack", "with_nan",
 ]  # fmt: skip
 
 
@@ -217,11 +216,6 @@ def convert(a: Value, type: Type, mode: Mode = DEFAULT, *, finite: bool = False)
     if mode.nan is Nan.CANONICAL and a.type == F64:
         mode = mode._replace(nan=Nan.PROPAGATE)
     return _finish(result, mode, a)
-
-
-def from_half(word: Value) -> Value:
-    """The value of the half-precision float in an integer's low 16 bits."""
-    return convert(word.view(F16), F32)
 
 
 def to_float(value: Value, rounding: Rounding = Rounding.NEAREST, type: Type = F32) -> Value:

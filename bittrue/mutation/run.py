@@ -41,7 +41,7 @@ def mutate(
     )
     validate.integer("jobs", jobs, (1, MAX_JOBS))
 
-    started, judged, interrupted = time.monotonic(), [], False
+    started, judged, survivors, interrupted = time.monotonic(), [], 0, False
     with showing(progress) as status, interrupts.raised():
         status("drawing examples")
         trials: list[Callable[[], Mutant]] = []
@@ -55,7 +55,7 @@ def mutate(
         try:
             for mutant in _results(trials, jobs):
                 judged.append(explained(mutant))
-                survivors = sum(each.verdict == "survived" for each in judged)
+                survivors += judged[-1].verdict == "survived"
                 status(f"{len(judged):,} of {len(trials):,} mutants, {survivors:,} survived")
         except KeyboardInterrupt:  # a trial in progress is dropped: the signal can look like a kill
             interrupted = True

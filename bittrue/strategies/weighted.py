@@ -16,9 +16,8 @@ from bittrue.golden.rounding import FLOAT_RULES, FRACTION_BITS, SHIFTS, Requant
 
 Integers = NDArray[np.int64]
 Build = Callable[..., WeightedLayer]
-Geometry = tuple[
-    Build, tuple[int, ...]
-]  # a constructor given its input's shape; the weights' shape
+# A constructor that has been given its input's shape, and the weights' shape.
+Geometry = tuple[Build, tuple[int, ...]]
 Scaling = Callable[[Generator, Integers, str, bool], tuple[Requant, Integers]]
 
 _ZERO_POINTS = st.just(0) | st.integers(-40, 40) | st.sampled_from(validate.INT8)

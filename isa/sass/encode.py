@@ -11,7 +11,6 @@ from bittrue.isa.sass.forms import (
 )
 from bittrue.isa.sass.match import Match, match, refusal
 from bittrue.isa.sass.syntax import (
-    CONSTANT_INDEX,
     CONTROL_SHIFT,
     INSTRUCTION_BYTES,
     PT,
@@ -136,7 +135,7 @@ def _operand(slot: Slot, operand: Operand, position: int) -> int:
 def _register(slot: Slot, register: Register, position: int) -> int:
     if register.reuse and (register.file != "R" or slot.position not in _REUSE_BIT):
         raise _OutOfReachError(f"{register.name} cannot be reused there")
-    if CONSTANT_INDEX[register.file] == PT.index:
+    if register.is_predicate:
         return _predicate(register) << position
     bits = register.index << position
     if register.prefix:

@@ -116,7 +116,7 @@ def _is_plain(operand: Operand) -> bool:
 
 
 def _is_predicate(operand: Operand) -> bool:
-    return isinstance(operand, Register) and operand.file.endswith("P")
+    return isinstance(operand, Register) and operand.is_predicate
 
 
 def _control(control: Control) -> Iterator[tuple[str, cst.BaseExpression]]:

@@ -180,7 +180,7 @@ def _with_payload(statement: _Statement, word: int) -> _Statement:
 
 def _guard(text: str) -> Register:
     guard = parse_operand(text)
-    if not isinstance(guard, Register) or not guard.file.endswith("P") or guard.suffixes:
+    if not isinstance(guard, Register) or not guard.is_predicate or guard.suffixes:
         raise _MalformedError(1, f"a guard must be a predicate, not {text[:40]!r}")
     return guard
 

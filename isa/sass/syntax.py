@@ -33,6 +33,10 @@ class Register:
         return self.index == CONSTANT_INDEX[self.file]
 
     @property
+    def is_predicate(self) -> bool:
+        return self.file.endswith("P")
+
+    @property
     def name(self) -> str:
         return CONSTANT_NAME[self.file] if self.is_constant else f"{self.file}{self.index}"
 

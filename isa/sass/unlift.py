@@ -96,7 +96,7 @@ def _instruction(node: ast.stmt, earliest: int) -> Instruction:
     guard = None
     if isinstance(node, ast.If):
         test = _operand(node.test)
-        if not isinstance(test, Register) or not test.file.endswith("P") or test.suffixes:
+        if not isinstance(test, Register) or not test.is_predicate or test.suffixes:
             raise _error(node, f"a guard must be a predicate, not {test}")
         if len(node.body) > 1 or node.orelse:
             raise _error(node, "an `if` guards one instruction, and has no `else`")

@@ -136,7 +136,7 @@ def _turns(radians: Value) -> Value:
 
 _APPROXIMATE: dict[str, Operation] = {
     "rcp": approximate.reciprocal,
-    "sqrt": approximate.square_root,
+    "sqrt": floats.sqrt,
     "rsqrt": approximate.rsqrt,
     "sin": lambda a: approximate.sin_turns(_turns(a)),
     "cos": lambda a: approximate.cos_turns(_turns(a)),

@@ -138,7 +138,7 @@ _INTEGRAL = {
     "floor": Rounding.DOWN,
     "rndne": Rounding.NEAREST,
 }
-_ROOTS = {"rcp": approximate.reciprocal, "rsq": approximate.rsqrt, "sqrt": approximate.square_root}
+_ROOTS = {"rcp": approximate.reciprocal, "rsq": approximate.rsqrt, "sqrt": floats.sqrt}
 _POWERS = {"exp": approximate.exp2, "log": approximate.log2}
 _RELATIONS = {
     **{name: name for name in ("lt", "eq", "le", "gt", "ge")},

@@ -191,7 +191,7 @@ define("FCHK", (FLOAT, FLOAT), (BOOL,), _needs_care)
 _FUNCTIONS: dict[str, Unary] = {
     ".RCP": approximate.reciprocal,
     ".RSQ": approximate.rsqrt,
-    ".SQRT": approximate.square_root,
+    ".SQRT": floats.sqrt,
     ".EX2": approximate.exp2,
     ".LG2": approximate.log2,
     ".SIN": approximate.sin_turns,

@@ -13,6 +13,7 @@ from bittrue.sim.operands import BLOCK_ID, LANE_ID, LANE_MASK, PRESENT, UNIFORM,
 from bittrue.sim.program import EXIT, Definition, Program, move
 from bittrue.sim.values import (
     BOOL,
+    F16,
     F32,
     I8,
     I16,
@@ -121,7 +122,7 @@ def test_every_half_converts():
     halves = np.arange(1 << 16, dtype=np.uint16)
     exact = halves.view(np.float16).astype(np.float32)
     expected = np.where(np.isnan(exact), 0x7FFF_FFFF, exact.view(np.uint32))
-    assert evaluate(floats.from_half, (U32,), U32, halves) == expected.tolist()
+    assert evaluate(lambda a: floats.convert(a, F32), (F16,), U32, halves) == expected.tolist()
 
 
 def lanes_after(steps, threads=32):
