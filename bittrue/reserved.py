@@ -25,9 +25,8 @@ class _Output:
 _outputs: ContextVar[tuple[_Output, ...]] = ContextVar("outputs", default=())
 
 
-@contextmanager
-def for_output(paths: Mapping[str, str | os.PathLike[str] | None]) -> Iterator[None]:
-    """Within this, the files that these options name may be written, but not read."""
+def distinct(paths: Mapping[str, str | os.PathLike[str] | None]) -> list[_Output]:
+    """Refuses two options that name one file."""
     outputs = [
         _Output(option, os.path.realpath(path))
         for option, path in paths.items()
@@ -36,6 +35,13 @@ def for_output(paths: Mapping[str, str | os.PathLike[str] | None]) -> Iterator[N
     for one, other in itertools.combinations(outputs, 2):
         if one.path == other.path:
             raise InputError(f"{one.option} and {other.option} both name {paths[one.option]}")
+    return outputs
+
+
+@contextmanager
+def for_output(paths: Mapping[str, str | os.PathLike[str] | None]) -> Iterator[None]:
+    """Within this, the files that these options name may be written, but not read."""
+    outputs = distinct(paths)
     token = _outputs.set((*_outputs.get(), *outputs))
     try:
         yield

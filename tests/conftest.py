@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,8 @@ from hypothesis import HealthCheck, settings
 from bittrue.fuzzing.repeatable import independent_draws
 
 os.environ["BITTRUE_PROGRESS"] = "0"  # or what a command prints would depend on the machine's speed
+
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
 
 settings.register_profile(
     "seeded",

@@ -35,6 +35,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         arguments = parse(sys.argv[1:] if argv is None else argv)
         outputs = {f"--{name}": getattr(arguments, name, None) for name in _OUTPUT_FILES}
+        # A baseline is read before it is saved, so it is no plain output.
+        reserved.distinct(outputs | {"--save-baseline": getattr(arguments, "save_baseline", None)})
         with (
             reserved.for_output(outputs),
             progress.showing(True, f"bittrue {arguments.command}"),

@@ -49,6 +49,7 @@ def placements(monkeypatch):
     return reached
 
 
+@pytest.mark.long
 def test_the_icebreaker_gets_a_bitstream_and_its_two_commands(synth):
     flags = "--baud 115200 --option writable=true"
     code, printed, _ = synth(f"--board icebreaker {flags} --out 'my out'")
@@ -64,6 +65,7 @@ def test_the_icebreaker_gets_a_bitstream_and_its_two_commands(synth):
     ) in printed
 
 
+@pytest.mark.long
 def test_an_ecp5_with_no_button_and_no_leds_gets_a_bitstream(synth):
     Path("bare.toml").write_text(BARE_ECP5)
     code, printed, _ = synth("--board bare.toml --mhz 51 --out out")

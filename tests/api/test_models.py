@@ -20,6 +20,7 @@ def check_outputs(report, expected):
 
 @pytest.mark.parametrize("name", [*MACS, "tinyconv"])
 @pytest.mark.parametrize(("match", "key"), [(None, "output_micro"), ("litert", "output")])
+@pytest.mark.long
 def test_every_backend_gives_what_the_runtime_did(request, name, match, key):
     folder = request.getfixturevalue("models" if name in MACS else "examples")
     recorded = dict(np.load(folder / f"{name}.npz"))

@@ -141,6 +141,7 @@ def test_two_outputs_may_not_be_one_file(cli):
         2,
         "bittrue: --output and --json both name r\n",
     )
+    assert "--json and --save-baseline both name b" in cli("regress --save-baseline b --json b")[2]
 
 
 def test_a_draft_replaces_its_file_whole_or_not_at_all(tmp_path):

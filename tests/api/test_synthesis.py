@@ -14,6 +14,7 @@ from bittrue.rtlgen.synth.parts import PARTS, usage
 SMALL = bittrue.Linear((1, 2), [[100, 2], [3, -77]], bittrue.Requant.from_scale(0.01))
 
 
+@pytest.mark.long
 def test_a_routed_design_is_reported_and_a_missed_goal_is_not_fatal(cli, monkeypatch):
     code, printed, _ = cli("synth linear --lanes 1 --mhz 900 --json r.json --out 'my out'")
     report = json.loads(Path("r.json").read_text())
@@ -34,6 +35,7 @@ def test_a_routed_design_is_reported_and_a_missed_goal_is_not_fatal(cli, monkeyp
     assert counts.lut <= report["lut"]
 
 
+@pytest.mark.long
 def test_an_ice40_routes_with_no_pins_for_its_outputs():
     report = bittrue.synthesize(SMALL, "ice40-up5k", lanes=1)
     assert report.met_goal
@@ -63,6 +65,7 @@ def test_xilinx_cells_count_for_what_they_occupy():
     assert usage(cells, PARTS["xc7"].family.mapped) == {"lut": 11, "ff": 5, "dsp": 0, "bram": 4}
 
 
+@pytest.mark.long
 def test_a_failed_tool_gives_its_error_and_its_log():
     design = replace(generate(SMALL, Options(1)), sources={"broken.sv": "module broken(;\n"})
     with pytest.raises(bittrue.ToolError, match=r"broken\.sv:1: ERROR.*yosys\.log"):

@@ -129,6 +129,7 @@ def test_a_signal_leaves_a_report(signals, tmp_path):
     assert report["examples"]["ptx"] > 0
 
 
+@pytest.mark.long
 def test_a_cluster_loses_no_shard_when_a_worker_is_killed(monkeypatch):
     from concurrent.futures import ThreadPoolExecutor
 

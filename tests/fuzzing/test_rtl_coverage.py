@@ -75,6 +75,7 @@ def test_every_generate_block_is_watched():
     assert sum(scope.what.startswith("gen_") for scope in coverage.scopes().values()) == named
 
 
+@pytest.mark.long
 def test_a_campaign_measures_live_and_fixed_designs(tmp_path, capsys):
     arguments = ["fuzz", "--backend=rtl", "--examples=1", f"--out={tmp_path}", "--coverage"]
     assert main([*arguments, f"--json={tmp_path}/report"]) == 0

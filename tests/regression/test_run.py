@@ -174,6 +174,7 @@ def test_a_bad_baseline_is_refused(cli, write, text, complaint):
     assert complaint in err
 
 
+@pytest.mark.long
 def test_the_netlist_gets_the_vectors_too(cli, suite):
     suite.write_text(suite.read_text().replace('"ptx"', '"rtl"\nlanes = 1\nrandom = 1'))
     report = bittrue.regress(suite, netlist=True, only="layer")

@@ -5,6 +5,8 @@ import bittrue
 from bittrue.golden.graph import Graph
 from bittrue.rtlgen import generate
 
+pytestmark = pytest.mark.long  # Yosys takes minutes to compile itself on first use
+
 
 def dense(inputs, outputs):
     weights = np.random.default_rng(inputs).integers(-127, 128, (outputs, inputs))

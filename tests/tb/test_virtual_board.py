@@ -240,6 +240,7 @@ def test_every_kind_of_rom(writable):
             assert host.wrong_layers() == [1, 2]
 
 
+@pytest.mark.long
 def test_the_netlist():
     board = generate_board(Graph.chain(dense(6, 5), dense(5, 3)), Options(lanes=1))
     how = find_part("ecp5-85k").family.simulation
