@@ -27,7 +27,7 @@ def generate(model: Graph | Layer, options: Options, capacity: Capacity | None =
 def kernel(
     chosen: Plan, images: Mapping[str, Image], interface: str, capacity: Capacity | None = None
 ) -> Design:
-    writable = chosen.hardware.writable
+    writable, cycles = chosen.hardware.writable, chosen.cycles
     name = "writable" if capacity else identifier(chosen.program.graph.name)
     inputs = tuple(run.load.size for run in chosen.passes if run.load)
     outputs = tuple(run.send.size for run in chosen.passes if run.send)
@@ -56,8 +56,8 @@ def kernel(
         y_address_bits=y_bits,
         input_bytes=input_bytes,
         output_bytes=output_bytes,
-        cycle_limit=2 * chosen.cycles + 100,
-        cycles=chosen.cycles,
+        cycle_limit=2 * cycles + 100,
+        cycles=cycles,
         state_signal="u_core.u_control.state_q",
         state_names=hdl.controller_states(),
         upload=upload(images, chosen.hardware) if writable else None,

@@ -88,9 +88,11 @@ class RtlBackend:
         return Execution(outputs, max(run.cycles), notes=[note], outputs_only=True)
 
     def _generate(self) -> Design:
+        if not self.settings.writable:
+            return generate(self.graph, self.settings.rtl)
         rules = {node.layer.requant.rule for node in self.graph.nodes if node.layer.requant}
         capacity = Capacity(float_rule=min(rules & {*FLOAT_RULES}, default=None))
-        return generate(self.graph, self.settings.rtl, capacity if self.settings.writable else None)
+        return generate(self.graph, self.settings.rtl, capacity)
 
     def _read(self, folder: Path) -> Design:
         from bittrue.tb.edited import read_design
