@@ -9,14 +9,14 @@ from figure import ROOT, Figure
 
 import bittrue
 from bittrue.bringup.ladder import RUNGS, climb
-from bittrue.golden.edges import split_at_edges
+from bittrue.golden.partition import split_at_edges
+from bittrue.rtlgen.board import bitstream
 from bittrue.rtlgen.board.boards import load_board
 from bittrue.rtlgen.board.design import generate_board
 from bittrue.rtlgen.board.sizing import options_for
 from bittrue.rtlgen.options import Options
-from bittrue.rtlgen.synth import bitstream
 from bittrue.tb.board.virtual import VirtualBoard
-from bittrue.tb.netlist import netlist_design
+from bittrue.tb.dut.netlist import netlist_design
 
 TINYCONV = ROOT / "examples" / "tinyconv.tflite"
 

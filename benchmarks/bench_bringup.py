@@ -9,10 +9,10 @@ from pathlib import Path
 
 from figure import ROOT, Figure, seconds
 
+from bittrue.base.cache import cache_root
 from bittrue.bringup.ladder import climb
-from bittrue.cache import cache_root
-from bittrue.golden.edges import split_at_edges
-from bittrue.golden.targets import load
+from bittrue.golden.importers.load import load
+from bittrue.golden.partition import split_at_edges
 from bittrue.rtlgen.board.design import generate_board
 from bittrue.rtlgen.options import read_options
 from bittrue.tb.board.virtual import VirtualBoard

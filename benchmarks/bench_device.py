@@ -10,9 +10,9 @@ import numpy as np
 from figure import Figure
 
 import bittrue
-from bittrue import stimulus
-from bittrue.device.card import ISAS, Card
+from bittrue.check import stimulus
 from bittrue.isa.compile import compile_layer
+from bittrue.listing.device.card import ISAS, Card
 
 SIZE, FUZZED, LAUNCHES, ROUNDS = 4096, 3000, 10, 7
 

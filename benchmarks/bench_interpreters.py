@@ -13,12 +13,12 @@ import numpy as np
 from figure import BITTRUE, ROOT, Figure, seconds
 
 import bittrue
-from bittrue.files import read_arrays
+from bittrue.base.files import read_arrays
 from bittrue.isa.compile import ISAS, Program, compile_plan
 from bittrue.isa.ir import Element
 from bittrue.isa.kernels.plan import LayerBuilder
 from bittrue.isa.launch import Buffer
-from bittrue.launch_file import read_launch
+from bittrue.listing.launch_file import read_launch
 from bittrue.listing.source import ISA_BY_SUFFIX
 from bittrue.sim.run import load, run
 

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 import numpy as np
 from figure import ROOT, Figure, square_conv
 
+from bittrue.base.files import read_arrays
 from bittrue.errors import InputError
-from bittrue.files import read_arrays
-from bittrue.golden.reference import evaluate
+from bittrue.golden.reference.dispatch import evaluate
 from bittrue.isa.builder import WAVE_SIZE
 from bittrue.isa.compile import PATHS, compile_layer
-from bittrue.launch_file import read_launch
+from bittrue.listing.launch_file import read_launch
 from bittrue.sim.run import run
 
 CONV = ROOT / "tests" / "silicon" / "bench-conv"

@@ -6,7 +6,7 @@ import numpy as np
 from figure import Figure, square_conv
 
 import bittrue
-from bittrue.golden.reference import evaluate
+from bittrue.golden.reference.dispatch import evaluate
 from bittrue.isa.compile import compile_layer
 from bittrue.sim.run import load
 

@@ -11,11 +11,11 @@ import numpy as np
 from figure import Figure, seconds
 
 import bittrue
-from bittrue.backends import BACKENDS
-from bittrue.golden.elementwise import CODES, Add
+from bittrue.backends.table import BACKENDS
 from bittrue.golden.graph import Graph, Node
-from bittrue.golden.layers import Layer
-from bittrue.golden.reductions import AveragePool
+from bittrue.golden.ops.base import Layer
+from bittrue.golden.ops.elementwise import CODES, Add
+from bittrue.golden.ops.reductions import AveragePool
 
 SMALL, LARGE = 1, 9  # residual blocks in a stage: ResNet-8 and ResNet-56
 

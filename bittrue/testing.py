@@ -6,11 +6,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from bittrue import expectation, files, generated, samples, stimulus
-from bittrue.backends.own import OwnBackend, Sources, read_dut, weight_images
-from bittrue.compare import first_mismatch
-from bittrue.golden.targets import Target, load
-from bittrue.samples import Samples
+from bittrue.backends.dut import OwnBackend, Sources, read_dut, weight_images
+from bittrue.base import files, output_folder
+from bittrue.check import expectation, stimulus
+from bittrue.check.compare import first_mismatch
+from bittrue.golden import arrays
+from bittrue.golden.arrays import Samples
+from bittrue.golden.importers.load import Target, load
 
 __all__ = ["Bench", "Scoreboard", "drive", "write_images"]
 
@@ -24,7 +26,7 @@ class Scoreboard:
     def expected(self, input: Samples) -> Any:
         """The output, or a dict of them if there are several."""
         golden = stimulus.golden_tensors(self._graph, input, 0)
-        outputs = samples.outputs(self._graph, golden, "output")
+        outputs = arrays.outputs(self._graph, golden, "output")
         return outputs.get("output", outputs)
 
     def check(self, input: Samples, output: Samples) -> None:
@@ -70,7 +72,7 @@ def write_images(target: Target, folder: files.PathLike) -> list[Path]:
     """Writes the weights/*.mem that `sim --dut` offers."""
     images = weight_images(load(target))
     contents = {name: text.encode() for name, text in images.items()}
-    return generated.write(Path(folder), "images", contents)
+    return output_folder.write(Path(folder), "images", contents)
 
 
 async def drive(

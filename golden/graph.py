@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bittrue.errors import InputError
-from bittrue.golden.floats import FloatLayer
-from bittrue.golden.layers import Layer
+from bittrue.golden.ops.base import Layer
+from bittrue.golden.ops.floats import FloatLayer
 
 Tensor = NDArray[Any]  # with the samples on an extra first axis
 Tensors = Mapping[int, Tensor]

@@ -6,13 +6,14 @@ from importlib import import_module
 from typing import Any
 
 from bittrue.errors import InputError
-from bittrue.golden.elementwise import Add, Lookup, Mul, PairLookup
-from bittrue.golden.float_softmax import FloatSoftmax
-from bittrue.golden.floats import FloatAdd, FloatConv2d, FloatLinear, FloatMul, FloatRelu
-from bittrue.golden.layers import Conv2d, Layer, Linear
-from bittrue.golden.movement import Concat, Constant, Pad, Reshape, Transpose
-from bittrue.golden.reductions import ArgMax, AveragePool, MaxPool, Mean, ScaledPool
-from bittrue.golden.softmax import Softmax
+from bittrue.golden.ops.base import Layer
+from bittrue.golden.ops.elementwise import Add, Lookup, Mul, PairLookup
+from bittrue.golden.ops.float_softmax import FloatSoftmax
+from bittrue.golden.ops.floats import FloatAdd, FloatConv2d, FloatLinear, FloatMul, FloatRelu
+from bittrue.golden.ops.movement import Concat, Constant, Pad, Reshape, Transpose
+from bittrue.golden.ops.reductions import ArgMax, AveragePool, MaxPool, Mean, ScaledPool
+from bittrue.golden.ops.softmax import Softmax
+from bittrue.golden.ops.weighted import Conv2d, Linear
 from bittrue.isa.ir import Kernel
 from bittrue.isa.kernels import (
     async_conv,

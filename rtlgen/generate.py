@@ -1,19 +1,19 @@
 """From a model to a design: choose the hardware, fill its memories, wire a top."""
 
-import re
 from collections.abc import Mapping
 
 from bittrue.errors import InputError
 from bittrue.golden.graph import Graph
-from bittrue.golden.layers import Layer
+from bittrue.golden.ops.base import Layer
 from bittrue.rtlgen import hdl
-from bittrue.rtlgen.design import Design
-from bittrue.rtlgen.features import features
-from bittrue.rtlgen.hardware import index_bits
-from bittrue.rtlgen.images import Image, memory_images, upload
+from bittrue.rtlgen.configure.features import features
+from bittrue.rtlgen.configure.hardware import index_bits
+from bittrue.rtlgen.configure.plan import Plan, plan
+from bittrue.rtlgen.emit.design import Design
+from bittrue.rtlgen.emit.images import Image, memory_images, upload
+from bittrue.rtlgen.emit.streams import Streams
+from bittrue.rtlgen.hdl import identifier
 from bittrue.rtlgen.options import Capacity, Options
-from bittrue.rtlgen.plan import Plan, plan
-from bittrue.rtlgen.streams import Streams
 
 
 def generate(model: Graph | Layer, options: Options, capacity: Capacity | None = None) -> Design:
@@ -69,12 +69,6 @@ def kernel(
         input_packets=inputs,
         output_packets=outputs,
     )
-
-
-def identifier(name: str) -> str:
-    """A user's name as the start of a module's or a file's."""
-    plain = "_".join(re.findall(r"[A-Za-z0-9]+", name))[:48]
-    return plain if plain[:1].isalpha() else f"layer_{plain}".rstrip("_")
 
 
 def _check_axis(inputs: tuple[int, ...], writable: bool) -> None:

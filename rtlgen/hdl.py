@@ -56,3 +56,9 @@ def _mentioned(text: str) -> list[str]:
     """The package if `text` uses it, then the modules that it instantiates."""
     package = ["bt_pkg"] if "bt_pkg::" in text else []
     return package + re.findall(r"^ +(bt_\w+) (?:#|u_)", text, re.MULTILINE)
+
+
+def identifier(name: str) -> str:
+    """A user's name as the start of a module's or a file's."""
+    plain = "_".join(re.findall(r"[A-Za-z0-9]+", name))[:48]
+    return plain if plain[:1].isalpha() else f"layer_{plain}".rstrip("_")

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from bittrue import schema
+from bittrue.base import schema
 from bittrue.errors import InputError
-from bittrue.golden import validate
+from bittrue.golden.quant import validate
 
 MAX_LANES = 128
 MAX_IN_LANES = 16

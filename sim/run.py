@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from bittrue.errors import InputError
 from bittrue.isa.launch import Launch
-from bittrue.sim.machine import Kernel, Outcome
+from bittrue.sim.machine.kernel import Kernel, Outcome
 
 __all__ = ["ISAS", "Kernel", "Outcome", "load", "run"]
 

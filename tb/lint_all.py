@@ -4,15 +4,15 @@ import sys
 from collections.abc import Iterator
 
 from bittrue.errors import BittrueError
-from bittrue.golden import seeded, validate
 from bittrue.golden.graph import Graph
-from bittrue.golden.layers import Conv2d, Linear
-from bittrue.golden.rounding import Requant
+from bittrue.golden.ops.weighted import Conv2d, Linear
+from bittrue.golden.quant import seeded, validate
+from bittrue.golden.quant.rounding import Requant
 from bittrue.rtlgen.board.design import generate_board
-from bittrue.rtlgen.design import Design
+from bittrue.rtlgen.emit.design import Design
 from bittrue.rtlgen.generate import generate
 from bittrue.rtlgen.options import Capacity, Options
-from bittrue.tb.lint import lint, lint_harness
+from bittrue.tb.verilator.lint import lint, lint_harness
 
 
 def _designs() -> Iterator[tuple[str, Design]]:

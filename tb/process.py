@@ -16,11 +16,11 @@ from pathlib import Path
 import find_libpython
 
 from bittrue.errors import BittrueError, ExecutionError, ToolError
-from bittrue.tb.build import cocotb_folder
+from bittrue.tb.dut.design import link_files, working_folder
 from bittrue.tb.messages import Alive, Fault, Job, Reply, Run, TakeCoverage
-from bittrue.tb.own import link_files, working_folder
 from bittrue.tb.sources import HARNESS_TOP, write_files
-from bittrue.tb.toolchain import random_start
+from bittrue.tb.verilator.build import cocotb_folder
+from bittrue.tb.verilator.toolchain import random_start
 
 PATIENCE = 60.0  # seconds of silence; a working bench speaks every second
 

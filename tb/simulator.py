@@ -9,14 +9,14 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from bittrue import files
+from bittrue.base import files
 from bittrue.errors import ExecutionError, InputError
-from bittrue.rtlgen.design import Design
-from bittrue.tb.build import build
-from bittrue.tb.coverage import Hits, read
+from bittrue.rtlgen.emit.design import Design
+from bittrue.tb.dut.design import OwnDesign
 from bittrue.tb.messages import Fault, Job
-from bittrue.tb.own import OwnDesign
 from bittrue.tb.process import SimulatorProcess
+from bittrue.tb.verilator.build import build
+from bittrue.tb.verilator.coverage import Hits, read
 
 _ASSERTION = re.compile(r"%(?:Error|Fatal): (.+?:\d+): Assertion failed in (\S+?):? (.*)")
 _BAD_IMAGE = re.compile(r"%Warning: (.*\$readmem.*)")  # Verilator would carry on without it

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from bittrue.rtlgen.design import Design
+from bittrue.rtlgen.emit.design import Design
 
 HARNESS = Path(__file__).with_name("harness")
 HARNESS_TOP = "bt_bench"

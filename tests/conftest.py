@@ -1,11 +1,15 @@
+import copy
 import os
+import shlex
 import signal
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from bittrue.cli import main
 from bittrue.fuzzing.repeatable import independent_draws
+from bittrue.isa import fusion
 
 os.environ["BITTRUE_PROGRESS"] = "0"  # or what a command prints would depend on the machine's speed
 
@@ -38,3 +42,34 @@ def models():
 @pytest.fixture(scope="session")
 def examples():
     return Path(__file__).parents[1] / "examples"
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys):
+    """Runs a command line in an empty folder, for its exit code, output and errors."""
+    monkeypatch.chdir(tmp_path)
+    return lambda line: (main(shlex.split(line)), *capsys.readouterr())
+
+
+@pytest.fixture
+def wrong_weight(monkeypatch):
+    """Given a test of a layer, spoils one weight of its channel 1 in the PTX."""
+
+    def spoil(chosen=lambda layer: True):
+        real = fusion.compile_layer
+
+        def compile_layer(layer, isa, *rest, **options):
+            if isa == "ptx" and len(getattr(layer, "weights", ())) > 1 and chosen(layer):
+                layer = copy.copy(layer)
+                layer.weights = layer.weights.copy()
+                layer.weights[1].flat[0] = ~layer.weights[1].flat[0]
+            return real(layer, isa, *rest, **options)
+
+        monkeypatch.setattr(fusion, "compile_layer", compile_layer)
+
+    return spoil
+
+
+@pytest.fixture
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)

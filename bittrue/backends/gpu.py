@@ -6,17 +6,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bittrue.backend_table import BACKENDS
-from bittrue.backends import Backend, Execution, Settings
+from bittrue.backends.base import Backend, Execution, Settings
+from bittrue.backends.table import BACKENDS
+from bittrue.base.files import Arrays, npz
 from bittrue.errors import ExecutionError, InputError
-from bittrue.files import Arrays, npz
-from bittrue.golden.floats import HalfLinear
 from bittrue.golden.graph import Graph, Node, Tensor, Tensors
+from bittrue.golden.ops.floats import HalfLinear
 from bittrue.isa.compile import Program
-from bittrue.isa.graph import Stage, compile
+from bittrue.isa.fusion import Stage, compile
 from bittrue.isa.rdna.target import TARGETS
-from bittrue.launch_file import Tolerance, launch_json
 from bittrue.listing.buffers import first_wrong_byte
+from bittrue.listing.launch_file import Tolerance, launch_json
 
 POISON = np.uint8(0xCD)
 

@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from bittrue import backends, samples
-from bittrue.backends import BACKENDS, Execution, Settings
-from bittrue.golden import reference
+from bittrue.backends import selection
+from bittrue.backends.base import Execution, Settings
+from bittrue.backends.table import BACKENDS
+from bittrue.golden import arrays, reference
 from bittrue.golden.graph import Graph, Tensors
 
 
@@ -13,9 +14,9 @@ class Hosted:
     """Runs a whole model. Only the tensors of `core` come from the backend."""
 
     def __init__(self, name: str, graph: Graph, settings: Settings) -> None:
-        parts = backends.split(name, graph)
-        self.core, self._after = backends.core_of(parts), parts.after
-        self.backend = backends.module(name).create(name, self.core, settings)
+        parts = selection.split(name, graph)
+        self.core, self._after = selection.core_of(parts), parts.after
+        self.backend = selection.module(name).create(name, self.core, settings)
         offsets = not BACKENDS[name].carries_uint8
         self.host_work = (
             *_conversions(graph, "input", graph.inputs, offsets),
@@ -43,7 +44,7 @@ class Hosted:
 
 
 def _conversions(graph: Graph, word: str, ports: tuple[int, ...], offsets: bool) -> Iterator[str]:
-    for key, tensor in samples.keys(word, ports).items():
+    for key, tensor in arrays.keys(word, ports).items():
         stored = graph.as_stored(tensor)
         order = [axis for axis in stored.axes or () if graph.shapes[tensor][axis] > 1]
         if order != sorted(order):

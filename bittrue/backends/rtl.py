@@ -6,22 +6,22 @@ from pathlib import Path
 
 import numpy as np
 
-from bittrue.backends import Backend, Execution, Settings
+from bittrue.backends.base import Backend, Execution, Settings
 from bittrue.errors import ExecutionError
 from bittrue.golden.graph import Graph, Tensors
-from bittrue.golden.rounding import FLOAT_RULES
-from bittrue.rtlgen import manifest
-from bittrue.rtlgen.design import Design
-from bittrue.rtlgen.features import FEATURES
-from bittrue.rtlgen.folder import standalone_files
+from bittrue.golden.quant.rounding import FLOAT_RULES
+from bittrue.rtlgen.configure.features import FEATURES
+from bittrue.rtlgen.emit import manifest
+from bittrue.rtlgen.emit.design import Design
+from bittrue.rtlgen.emit.standalone import standalone_files
+from bittrue.rtlgen.emit.streams import Streams
 from bittrue.rtlgen.generate import generate
 from bittrue.rtlgen.options import Capacity
-from bittrue.rtlgen.streams import Streams
 
 
 def create(name: str, graph: Graph, settings: Settings) -> Backend:
     if settings.dut:
-        from bittrue.backends.own import OwnBackend
+        from bittrue.backends.dut import OwnBackend
 
         return OwnBackend(graph, settings.dut, settings)
     return RtlBackend(graph, settings)
@@ -60,7 +60,7 @@ class RtlBackend:
         return {name: text.encode() for name, text in texts.items()} | {manifest.NAME: described}
 
     def run(self, golden: Tensors) -> Execution:
-        from bittrue.tb.netlist import netlist_design
+        from bittrue.tb.dut.netlist import netlist_design
         from bittrue.tb.simulator import Simulator  # generating does not need cocotb
 
         design, streams, settings = self.design, self._streams, self.settings
@@ -95,7 +95,7 @@ class RtlBackend:
         return generate(self.graph, self.settings.rtl, capacity)
 
     def _read(self, folder: Path) -> Design:
-        from bittrue.tb.edited import read_design
+        from bittrue.tb.dut.edited import read_design
 
         found = manifest.read(folder, self.graph)
         design = generate(replace(self.graph, name=found.target), found.options)

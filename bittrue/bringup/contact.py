@@ -2,12 +2,12 @@
 
 from contextlib import closing
 
+from bittrue.base.text import printable
 from bittrue.rtlgen.board import protocol
 from bittrue.rtlgen.board.design import BoardDesign
 from bittrue.rtlgen.board.protocol import Identity
 from bittrue.tb.board.link import Link, NoReplyError
 from bittrue.tb.board.port import BoardError, Port
-from bittrue.text import printable
 
 USUAL_BAUDS = (115_200, 1_000_000, 2_000_000, 3_000_000, 500_000, 921_600, 460_800, 230_400, 9_600)
 # Seconds at the rate asked for, and at each other: first briskly, then for a slow or noisy board.

@@ -5,16 +5,16 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from itertools import chain
 
+from bittrue.base.progress import Status, silent
+from bittrue.base.text import counted
 from bittrue.bringup import contact, memories
 from bittrue.bringup import vectors as make
 from bittrue.bringup.report import Climb, Rung
 from bittrue.bringup.runs import Runs
 from bittrue.golden.graph import Graph, Tensors
-from bittrue.progress import Status, silent
 from bittrue.rtlgen.board.design import BoardDesign
 from bittrue.tb.board.link import Link
 from bittrue.tb.board.port import BoardError, Port
-from bittrue.text import counted
 
 RUNGS = (
     "link",

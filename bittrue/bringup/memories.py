@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bittrue.progress import Status
+from bittrue.base.progress import Status
+from bittrue.base.text import counted
 from bittrue.rtlgen.board.design import BoardDesign, Memory
 from bittrue.tb.board.link import Link
 from bittrue.tb.board.port import BoardError
-from bittrue.text import counted
 
 UNSTEADY = "A fault that comes and goes points to timing, the clock or the power supply."
 _BAD_RAM = (

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from bittrue.compare import Mismatch
+from bittrue.base.text import counted
+from bittrue.check.compare import Mismatch
 from bittrue.errors import BittrueError
-from bittrue.text import counted
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ import numpy as np
 
 from bittrue.bringup.memories import UNSTEADY, held
 from bittrue.bringup.vectors import Vector
-from bittrue.compare import Mismatch, compare_node
+from bittrue.check.compare import Mismatch, compare_node
 from bittrue.golden.graph import Tensor
 from bittrue.rtlgen.board.design import BoardDesign, Memory, Stop
-from bittrue.rtlgen.streams import Streams
+from bittrue.rtlgen.emit.streams import Streams
 from bittrue.tb.board.link import HangError, Link
 from bittrue.tb.board.port import BoardError
 

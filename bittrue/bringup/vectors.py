@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bittrue.golden import reference, seeded
-from bittrue.golden.elementwise import Mul
+from bittrue.base.text import printable
+from bittrue.golden import reference
 from bittrue.golden.graph import Graph, Node, Tensor, Tensors
-from bittrue.golden.layers import Conv2d, Linear
-from bittrue.golden.movement import Reshape
-from bittrue.golden.validate import INT8
-from bittrue.text import printable
+from bittrue.golden.ops.elementwise import Mul
+from bittrue.golden.ops.movement import Reshape
+from bittrue.golden.ops.weighted import Conv2d, Linear
+from bittrue.golden.quant import seeded
+from bittrue.golden.quant.validate import INT8
 
 LOW, HIGH = INT8
 

@@ -15,10 +15,10 @@ from importlib import import_module
 from typing import Any, NoReturn
 
 import bittrue
-from bittrue import progress, reserved
+from bittrue.base import overwrite_guard, progress
+from bittrue.base.text import suggestion
 from bittrue.cli.common import complain
 from bittrue.errors import BittrueError, InputError, ToolError
-from bittrue.text import suggestion
 
 COMMANDS = (
     *("sim", "gen", "info", "synth", "regress", "fuzz", "mutate"),
@@ -36,9 +36,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         arguments = parse(sys.argv[1:] if argv is None else argv)
         outputs = {f"--{name}": getattr(arguments, name, None) for name in _OUTPUT_FILES}
         # A baseline is read before it is saved, so it is no plain output.
-        reserved.distinct(outputs | {"--save-baseline": getattr(arguments, "save_baseline", None)})
+        overwrite_guard.distinct(
+            outputs | {"--save-baseline": getattr(arguments, "save_baseline", None)}
+        )
         with (
-            reserved.for_output(outputs),
+            overwrite_guard.for_output(outputs),
             progress.showing(True, f"bittrue {arguments.command}"),
         ):
             code: int = arguments.execute(arguments)

@@ -20,7 +20,7 @@ def given(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
 def save(arguments: argparse.Namespace, arrays: Mapping[str, Any], summary: object) -> None:
     if not (arguments.json or (arrays and arguments.output)):
         return
-    from bittrue import files  # which waits for numpy
+    from bittrue.base import files  # which waits for numpy
 
     if arrays and arguments.output:
         files.write(arguments.output, files.npz(arrays))

@@ -1,8 +1,8 @@
 from argparse import ArgumentParser, Namespace
 
 import bittrue
-from bittrue.backend_table import BACKENDS
-from bittrue.cli import common, copies
+from bittrue.backends.table import BACKENDS
+from bittrue.cli import common, outputs
 from bittrue.errors import InputError
 
 SUMMARY = "check backends on random small models"
@@ -29,7 +29,7 @@ def configure(parser: ArgumentParser) -> None:
     common.add_dut_options(parser)
     common.add_device_option(parser)
     common.add_json_option(parser)
-    copies.add_html_option(parser)
+    outputs.add_html_option(parser)
 
 
 def execute(arguments: Namespace) -> int:
@@ -37,7 +37,7 @@ def execute(arguments: Namespace) -> int:
         return _fuzz_design(arguments)
     names = ("backend", "examples", "seconds", "seed", "jobs", "scheduler", "device", "out")
     report = bittrue.fuzz(**common.given(arguments, *names, "coverage"), progress=True)
-    with copies.written_afterwards(arguments, report):
+    with outputs.written_afterwards(arguments, report):
         print(report, flush=True)
         if report.error:
             common.complain(report.error)
@@ -52,7 +52,7 @@ def _fuzz_design(arguments: Namespace) -> int:
             raise InputError(f"--{name} does not apply to --dut")
     names = ("target", "layer", "match", "examples", "seconds", "seed", "out", *common.DUT_OPTIONS)
     report = bittrue.fuzz_design(**common.given(arguments, *names), progress=True)
-    with copies.written_afterwards(arguments, report):
+    with outputs.written_afterwards(arguments, report):
         print(report, flush=True)
         for warning in report.warnings:
             common.complain(f"warning: {warning}")

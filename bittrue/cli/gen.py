@@ -1,9 +1,9 @@
 from argparse import ArgumentParser, Namespace
 
 import bittrue
-from bittrue.backend_table import BACKENDS
+from bittrue.backends.table import BACKENDS
+from bittrue.base.text import counted, printable
 from bittrue.cli import common
-from bittrue.text import counted, printable
 
 SUMMARY = "write one backend's files"
 EXAMPLE = "linear --backend ptx --out kernel"

@@ -1,7 +1,7 @@
 from argparse import ArgumentParser, Namespace
 
 import bittrue
-from bittrue.backend_table import BACKENDS
+from bittrue.backends.table import BACKENDS
 from bittrue.cli import common
 
 SUMMARY = "plant faults, and count those that fuzzing catches"

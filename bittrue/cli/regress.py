@@ -2,7 +2,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 import bittrue
-from bittrue.cli import common, copies
+from bittrue.cli import common, outputs
 
 SUMMARY = "run a suite in simulation, on the netlist or on a board"
 EXAMPLE = "--virtual --junit results.xml"
@@ -31,17 +31,17 @@ def configure(parser: ArgumentParser) -> None:
     add("--out", metavar="DIR", default="build/regress", help="for results (default build/regress)")
     add("--junit", type=Path, metavar="FILE", help="write the results as JUnit XML")
     common.add_json_option(parser)
-    copies.add_html_option(parser)
+    outputs.add_html_option(parser)
     add("--layer", type=int, metavar="N", help="of a TARGET: only the operator with this index")
     add("--match", metavar="RUNTIME", help="round a TARGET as this runtime does")
     common.add_rtl_options(parser)
 
 
 def execute(arguments: Namespace) -> int:
-    from bittrue import files
+    from bittrue.base import files
 
     report = bittrue.regress(**common.given(arguments, *_PASSED_ON.split()), progress=True)
-    with copies.written_afterwards(arguments, report) as afterwards:
+    with outputs.written_afterwards(arguments, report) as afterwards:
         if arguments.save_baseline:
             afterwards.callback(report.save_baseline, arguments.save_baseline)
         if arguments.junit:

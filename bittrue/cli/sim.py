@@ -2,8 +2,8 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 import bittrue
-from bittrue.backend_table import BACKENDS
-from bittrue.cli import common, copies
+from bittrue.backends.table import BACKENDS
+from bittrue.cli import common, outputs
 
 SUMMARY = "check backends against the golden model"
 EXAMPLE = "conv2d --backend rtl,ptx"
@@ -24,11 +24,11 @@ def configure(parser: ArgumentParser) -> None:
     common.add_force_option(parser)
     common.add_device_option(parser)
     common.add_result_options(parser, "the output of each backend and of the golden model")
-    copies.add_html_option(parser)
+    outputs.add_html_option(parser)
 
 
 def execute(arguments: Namespace) -> int:
-    from bittrue import files
+    from bittrue.base import files
 
     layer = "" if arguments.layer is None else f"-layer{arguments.layer}"
     own = ("backend", "expect", "waves", "against_runtime", "netlist", "part", "rtl", "device")
@@ -38,7 +38,7 @@ def execute(arguments: Namespace) -> int:
         **common.given(arguments, *own, "force", *common.MODEL_OPTIONS, *common.DUT_OPTIONS),
         progress=True,
     )
-    with copies.written_afterwards(arguments, report) as afterwards:
+    with outputs.written_afterwards(arguments, report) as afterwards:
         if arguments.output:
             afterwards.callback(files.write, arguments.output, files.npz(report.outputs))
         print(report, flush=True)

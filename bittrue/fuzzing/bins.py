@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bittrue.backend_table import BACKENDS
-from bittrue.fuzzing.example import KINDS, Example
+from bittrue.backends.table import BACKENDS
+from bittrue.check.case import KINDS, Example
 from bittrue.golden import reference
 from bittrue.golden.graph import Graph, Node, Tensors
-from bittrue.golden.layers import WEIGHT_BITS, Conv2d, WeightedLayer
-from bittrue.golden.rounding import FRACTION_BITS, SHIFTS, rescale
+from bittrue.golden.ops.weighted import WEIGHT_BITS, Conv2d, WeightedLayer
+from bittrue.golden.quant.rounding import FRACTION_BITS, SHIFTS, rescale
 
 
 class _Seen:

@@ -10,24 +10,26 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
-from bittrue import backends, files, interrupts, replay, schema
-from bittrue.cache import digest
-from bittrue.device.card import Card, open_card
+from bittrue.backends import selection
+from bittrue.base import files, interrupts, schema
+from bittrue.base.cache import digest
+from bittrue.base.progress import Status, showing
+from bittrue.base.text import counted
+from bittrue.base.workers import MAX_JOBS, workers
+from bittrue.check import case, replay
 from bittrue.errors import InputError, ToolError
-from bittrue.fuzzing import bins, example
+from bittrue.fuzzing import bins
 from bittrue.fuzzing.check import Failure, check
 from bittrue.fuzzing.report import FailureGroup, FuzzReport
 from bittrue.fuzzing.rtl_coverage import RtlCoverage
 from bittrue.fuzzing.shard import Explored, Finding, Shard, explore, shrink
-from bittrue.golden import validate
-from bittrue.progress import Status, showing
-from bittrue.tb.coverage import FLAGS, Hits
-from bittrue.text import counted
-from bittrue.workers import MAX_JOBS, workers
+from bittrue.golden.quant import validate
+from bittrue.listing.device.card import Card, open_card
+from bittrue.tb.verilator.coverage import FLAGS, Hits
 
 DEFAULT_EXAMPLES = 200
 SHARD_SIZE = 200
-_SAVED = f".case{example.SUFFIX}"  # so that other files may share the folder
+_SAVED = f".case{case.SUFFIX}"  # so that other files may share the folder
 
 Key = tuple[str, str]  # a backend and a cause
 
@@ -50,7 +52,7 @@ def fuzz(
     Each kind of failure is shrunk and saved in `out`, whose files are tried first next time.
     `coverage` is "line", or "toggle" for both, to have Verilator measure the RTL.
     """
-    names = tuple(backends.select(backend))
+    names = tuple(selection.select(backend))
     if not names:
         raise InputError("fuzzing needs a backend to hold to the golden model")
     examples = checked_length(examples, seconds)
@@ -132,7 +134,7 @@ class _Campaign:
         paths = sorted(self._folder.glob(f"*{_SAVED}")) if self._folder else []
         for tried, path in enumerate(paths):
             status(f"trying {path.name}")
-            saved = example.read(path)
+            saved = case.read(path)
             for name in self._names:
                 try:
                     failure, _ = check(saved, name, self._card)
@@ -197,7 +199,7 @@ class _Campaign:
         ]
 
     def coverage(self, name: str) -> dict[str, int]:
-        wanted = bins.model_bins(name) + backends.module(name).bins(name)
+        wanted = bins.model_bins(name) + selection.module(name).bins(name)
         return {each: self._bins[name][each] for each in wanted}
 
     def _absorb(self, explored: Explored) -> list[Finding]:

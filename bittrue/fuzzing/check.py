@@ -6,17 +6,17 @@ import re
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from bittrue.backends import Settings
+from bittrue.backends.base import Settings
 from bittrue.backends.hosted import Hosted
-from bittrue.compare import Mismatch, first_mismatch
-from bittrue.device import card as cards
+from bittrue.check.case import Example
+from bittrue.check.compare import Mismatch, first_mismatch
+from bittrue.check.heat import HeatMap
 from bittrue.errors import ExecutionError, ToolError
-from bittrue.fuzzing.example import Example
-from bittrue.golden.rounding import FLOAT_RULES
-from bittrue.pages.heat import HeatMap
-from bittrue.rtlgen.design import Design
-from bittrue.tb.coverage import Hits
-from bittrue.tb.toolchain import RejectedDesignError
+from bittrue.golden.quant.rounding import FLOAT_RULES
+from bittrue.listing.device import card as cards
+from bittrue.rtlgen.emit.design import Design
+from bittrue.tb.verilator.coverage import Hits
+from bittrue.tb.verilator.toolchain import RejectedDesignError
 
 if TYPE_CHECKING:
     from bittrue.tb.simulator import Simulator

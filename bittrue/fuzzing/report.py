@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from bittrue import replay
+from bittrue.base.text import JSON_FORMAT, counted, table
+from bittrue.check import replay
+from bittrue.check.heat import HeatMap
 from bittrue.errors import ExecutionError, ToolError
 from bittrue.fuzzing.rtl_coverage import RtlCoverage
-from bittrue.pages.heat import HeatMap
 from bittrue.pages.render import render
-from bittrue.text import JSON_FORMAT, counted, table
 
 INTERRUPTED = 130
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from bittrue.tb.coverage import Hits, Point, modules, scopes
+from bittrue.tb.verilator.coverage import Hits, Point, modules, scopes
 
 # What no legal run can reach, as patterns for "file: the source line", whether it was hit or not.
 _UNREACHABLE = {

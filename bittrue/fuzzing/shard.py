@@ -10,14 +10,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from itertools import count
 
-from bittrue import interrupts
-from bittrue.device.card import Card
+from bittrue.base import interrupts
+from bittrue.check.case import Example, to_text
 from bittrue.errors import ToolError
 from bittrue.fuzzing import bins
 from bittrue.fuzzing.check import Failure, Meter, as_fixed, as_live, check
-from bittrue.fuzzing.example import Example, to_text
-from bittrue.golden.layers import WeightedLayer
-from bittrue.tb.coverage import Hits
+from bittrue.golden.ops.weighted import WeightedLayer
+from bittrue.listing.device.card import Card
+from bittrue.tb.verilator.coverage import Hits
 
 SHRINK_SECONDS = 30
 REBUILD_EVERY = 2  # shards; one of their examples is also built as a fixed design

@@ -1,1 +1,1 @@
-"""Running a GPU listing, whoever wrote it: `bittrue run`."""
+"""Read GPU listings, launches and buffers, and run kernels on a real GPU."""

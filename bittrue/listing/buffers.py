@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from bittrue import files
+from bittrue.base import files
+from bittrue.base.files import Arrays, PathLike
 from bittrue.errors import InputError
-from bittrue.files import Arrays, PathLike
-from bittrue.golden import validate
-from bittrue.launch_file import Tolerance
+from bittrue.golden.quant import validate
+from bittrue.listing.launch_file import Tolerance
 
 
 class Difference(NamedTuple):

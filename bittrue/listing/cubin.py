@@ -14,10 +14,10 @@ from typing import Any
 from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
 
-from bittrue import files
+from bittrue.base import files
+from bittrue.base.text import pip_install
 from bittrue.errors import InputError, ToolError
 from bittrue.isa.launch import DeviceVariable, SassResources
-from bittrue.text import pip_install
 
 _RESERVED_SHARED_BYTES = 0x400  # counted by cuobjdump, but the driver's
 _MAX_DATA_BYTES = 2**28

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from bittrue import files, schema
+from bittrue.base import files, schema
 from bittrue.errors import InputError
 from bittrue.isa.launch import Launch
-from bittrue.launch_file import read_banks
+from bittrue.listing.launch_file import read_banks
 
 MAX_LISTING_BYTES = 2**26
 ISA_BY_SUFFIX = {

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from bittrue.sim.probes import Counts
-from bittrue.text import printable, table
+from bittrue.base.text import printable, table
+from bittrue.sim.machine.probes import Counts
 
 _WORST = 3  # lines shown for each cost
 # Past a label, an address, a control prefix, a guard, and AIR's result and call markers.

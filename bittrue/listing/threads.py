@@ -5,11 +5,11 @@ import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from bittrue.base.files import Arrays
+from bittrue.base.text import printable
 from bittrue.errors import InputError
-from bittrue.files import Arrays
 from bittrue.isa.launch import Launch
-from bittrue.sim.probes import Probes, Traced
-from bittrue.text import printable
+from bittrue.sim.machine.probes import Probes, Traced
 
 if TYPE_CHECKING:
     from bittrue.sim.run import Kernel

@@ -7,7 +7,8 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from bittrue.golden.graph import Tensor
-from bittrue.golden.layers import Conv2d, Layer, Linear
+from bittrue.golden.ops.base import Layer
+from bittrue.golden.ops.weighted import Conv2d, Linear
 from bittrue.strategies.operators import codes
 from bittrue.strategies.weighted import TEXTURES, textured
 

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.random import Generator
 
-from bittrue.golden.elementwise import Binary, Lookup
 from bittrue.golden.graph import Tensor
-from bittrue.golden.layers import Layer
-from bittrue.golden.movement import Concat, Pad, Reshape, Transpose
+from bittrue.golden.ops.base import Layer
+from bittrue.golden.ops.elementwise import Binary, Lookup
+from bittrue.golden.ops.movement import Concat, Pad, Reshape, Transpose
 from bittrue.isa.launch import Launch
 
 _Moving = Concat | Pad | Reshape | Transpose

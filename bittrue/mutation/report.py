@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
+from bittrue.base.text import JSON_FORMAT, counted, table
 from bittrue.mutation.edits import Edit
-from bittrue.text import JSON_FORMAT, counted, table
 
 Verdict = Literal["killed", "survived", "equivalent", "invalid"]
 

@@ -16,24 +16,24 @@ from random import Random
 import numpy as np
 from numpy.typing import NDArray
 
-from bittrue import interrupts
 from bittrue.backends.hosted import Hosted
 from bittrue.backends.rtl import RtlBackend
-from bittrue.cache import discard
+from bittrue.base import interrupts
+from bittrue.base.cache import discard
+from bittrue.base.text import counted
+from bittrue.check.case import Example
 from bittrue.errors import ExecutionError
 from bittrue.fuzzing.check import as_fixed, as_live, check, run_once
-from bittrue.fuzzing.example import Example
 from bittrue.mutation import rtl_faults
 from bittrue.mutation.edits import Edit, shuffled
 from bittrue.mutation.report import Mutant
 from bittrue.mutation.stimulus import Stimulus, drawn, variety
-from bittrue.rtlgen.design import Design
-from bittrue.tb.build import build
-from bittrue.tb.lint import first_error
+from bittrue.rtlgen.emit.design import Design
 from bittrue.tb.simulator import RtlRun, Simulator
 from bittrue.tb.sources import write_files
-from bittrue.tb.tools import find_verilator, run_tool
-from bittrue.text import counted
+from bittrue.tb.verilator.build import build
+from bittrue.tb.verilator.lint import first_error
+from bittrue.tb.verilator.tools import find_verilator, run_tool
 
 MOST_DESIGNS = 14  # that one mutant is built into
 _FIXED_PER_FEATURE = 2

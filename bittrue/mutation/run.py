@@ -6,15 +6,16 @@ from concurrent.futures import BrokenExecutor
 from functools import partial
 from operator import call
 
-from bittrue import backends, interrupts
+from bittrue.backends import selection
+from bittrue.base import interrupts
+from bittrue.base.progress import showing
+from bittrue.base.workers import MAX_JOBS, workers
 from bittrue.errors import InputError, ToolError
-from bittrue.golden import validate
+from bittrue.golden.quant import validate
 from bittrue.mutation import rtl, stream_faults, streams
 from bittrue.mutation.equivalents import explained
 from bittrue.mutation.report import Mutant, MutationReport
 from bittrue.mutation.stimulus import Stimulus
-from bittrue.progress import showing
-from bittrue.workers import MAX_JOBS, workers
 
 MAX_MUTANTS = 100_000
 MAX_EXAMPLES = 20_000  # each process holds them all
@@ -31,8 +32,8 @@ def mutate(
     progress: bool = False,
 ) -> MutationReport:
     """Plants `mutants` faults in each backend, one at a time, and tries a campaign on each."""
-    names = [name for name in backends.select(backend) if name in _MUTABLE]
-    if not names or backends.named(backend) - {*_MUTABLE, "all", "golden"}:
+    names = [name for name in selection.select(backend) if name in _MUTABLE]
+    if not names or selection.named(backend) - {*_MUTABLE, "all", "golden"}:
         raise InputError(f"mutation needs a backend to plant faults in: {', '.join(_MUTABLE)}")
     count = validate.integer("mutants", mutants, (1, MAX_MUTANTS))
     stimulus = Stimulus(

@@ -5,8 +5,8 @@ from functools import cache
 
 import numpy as np
 
+from bittrue.check.case import Example
 from bittrue.fuzzing.campaign import SHARD_SIZE
-from bittrue.fuzzing.example import Example
 from bittrue.fuzzing.shard import Shard, draw
 
 

@@ -7,11 +7,11 @@ from random import Random
 
 import numpy as np
 
-from bittrue import interrupts
 from bittrue.backends.gpu import launch_buffers
-from bittrue.cache import digest
+from bittrue.base import interrupts
+from bittrue.base.cache import digest
+from bittrue.check.case import Example
 from bittrue.errors import ExecutionError, InputError
-from bittrue.fuzzing.example import Example
 from bittrue.golden import reference
 from bittrue.golden.graph import Tensor
 from bittrue.isa.compile import Program, compile_layer

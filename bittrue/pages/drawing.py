@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from itertools import count, pairwise
 
-from bittrue.pages.heat import LEVELS, Axis, Grid
+from bittrue.check.heat import LEVELS, Axis, Grid
 
 _CELL_PIXELS = 4, 26
 _RULED_PIXELS = 7  # smaller cells would be lost between their lines

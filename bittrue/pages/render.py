@@ -4,8 +4,8 @@ from functools import cache
 from importlib.metadata import version
 from typing import TYPE_CHECKING
 
+from bittrue.base.text import counted, printable
 from bittrue.pages.drawing import draw, legend
-from bittrue.text import counted, printable
 
 if TYPE_CHECKING:
     from jinja2 import Environment

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import msgspec
 
-from bittrue import files, schema
+from bittrue.base import files, schema
 from bittrue.errors import ExecutionError, InputError
 from bittrue.regression.results import Check, Result, broken
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
+from bittrue.base.text import printable
 from bittrue.regression.results import Check, Result
-from bittrue.text import printable
 
 _TAGS = {"fail": "failure", "error": "error", "skipped": "skipped", "not run": "skipped"}
 

@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 
-from bittrue.backends import core_of, split
+from bittrue.backends.selection import core_of, split
+from bittrue.base.progress import Status
 from bittrue.bringup.contact import identity_at
 from bittrue.bringup.ladder import climb
 from bittrue.bringup.report import Climb
+from bittrue.check.layers import Timing, layer_rows
 from bittrue.errors import BittrueError, InputError
 from bittrue.golden.graph import Tensors
-from bittrue.pages.layers import Timing, layer_rows
-from bittrue.progress import Status
 from bittrue.regression.place import Place
 from bittrue.regression.results import Check, Result, broken
 from bittrue.regression.suite import Test

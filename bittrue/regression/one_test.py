@@ -2,10 +2,11 @@
 
 import time
 
-from bittrue import expectation, files, interrupts, stimulus
+from bittrue.base import files, interrupts
+from bittrue.base.progress import Status, silent
+from bittrue.check import expectation, stimulus
 from bittrue.errors import BittrueError, ExecutionError, ToolError
 from bittrue.golden.graph import Tensors
-from bittrue.progress import Status, silent
 from bittrue.regression import on_board, simulated
 from bittrue.regression.place import Place
 from bittrue.regression.results import Check, Result, broken

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from bittrue.errors import InputError
-from bittrue.golden import validate
+from bittrue.golden.quant import validate
 from bittrue.rtlgen.board.design import BAUD_RANGE, DEFAULT_BAUD
 from bittrue.rtlgen.synth.parts import netlist_part
 

@@ -8,13 +8,13 @@ from typing import Any
 
 import msgspec
 
-from bittrue import files
+from bittrue.base import files
+from bittrue.base.text import JSON_FORMAT, counted, printable, table
 from bittrue.bringup.ladder import RUNGS
 from bittrue.errors import ToolError
 from bittrue.pages.render import render
 from bittrue.regression import baseline, junit
 from bittrue.regression.results import Result, Verdict, broken, worst
-from bittrue.text import JSON_FORMAT, counted, printable, table
 
 _INTERRUPTED = 130
 _NOT_IN_JSON = ("ladder", "model", "timing", "heat", "by_layer")

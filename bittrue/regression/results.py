@@ -10,12 +10,12 @@ from typing import Literal, Self
 
 import msgspec
 
-from bittrue import files, schema
-from bittrue.cache import digest
+from bittrue.base import files, schema
+from bittrue.base.cache import digest
+from bittrue.check.heat import HeatMap
+from bittrue.check.layers import LayerRow, LayerVerdict, Timing
 from bittrue.errors import BittrueError, ExecutionError, InputError
-from bittrue.pages.heat import HeatMap
-from bittrue.pages.layers import LayerRow, LayerVerdict, Timing
-from bittrue.rtlgen.generate import identifier
+from bittrue.rtlgen.hdl import identifier
 
 FORMAT = 1
 

@@ -8,10 +8,12 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import contextmanager
 from pathlib import Path
 
-from bittrue import files, interrupts, replay
+from bittrue.base import files, interrupts
+from bittrue.base.progress import Status, showing
+from bittrue.base.workers import MAX_JOBS, workers
+from bittrue.check import replay
 from bittrue.errors import InputError, ToolError
-from bittrue.golden import validate
-from bittrue.progress import Status, showing
+from bittrue.golden.quant import validate
 from bittrue.regression import baseline as baselines
 from bittrue.regression import on_board
 from bittrue.regression.one_test import run_test
@@ -20,7 +22,6 @@ from bittrue.regression.report import RegressReport
 from bittrue.regression.results import Check, Result, Store, broken, fingerprint
 from bittrue.regression.suite import Entry, Test, read_suite
 from bittrue.rtlgen.board.boards import load_board
-from bittrue.workers import MAX_JOBS, workers
 
 
 def regress(

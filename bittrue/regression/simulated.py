@@ -6,20 +6,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from bittrue import stimulus
 from bittrue.backends.hosted import Hosted
+from bittrue.base.progress import Status
+from bittrue.base.text import counted
 from bittrue.bringup import vectors as make
-from bittrue.compare import first_mismatch
+from bittrue.check import stimulus
+from bittrue.check.compare import first_mismatch
+from bittrue.check.layers import LayerVerdict, layer_rows, layer_verdicts, rtl_timing
 from bittrue.errors import BittrueError, ExecutionError
-from bittrue.golden.edges import split_at_edges
 from bittrue.golden.graph import Graph, Tensors
-from bittrue.pages.layers import LayerVerdict, layer_rows, layer_verdicts, rtl_timing
-from bittrue.progress import Status
+from bittrue.golden.partition import split_at_edges
 from bittrue.regression.place import Place
 from bittrue.regression.results import Check, Result, broken
 from bittrue.regression.suite import Test
 from bittrue.rtlgen.synth.parts import find_part
-from bittrue.text import counted
 
 
 def run(test: Test, place: Place, given: Sequence[tuple[str, Tensors]], status: Status) -> Result:

@@ -11,17 +11,19 @@ from typing import Any
 
 import msgspec
 
-from bittrue import backends, files, samples, schema
-from bittrue.backends import Settings
+from bittrue.backends import selection
+from bittrue.backends.base import Settings
+from bittrue.base import files, schema
+from bittrue.check.case import read as read_case
+from bittrue.check.stimulus import MAX_RUN_ELEMENTS
 from bittrue.errors import InputError
-from bittrue.fuzzing import example
-from bittrue.golden import validate
+from bittrue.golden import arrays
 from bittrue.golden.graph import Graph
-from bittrue.golden.targets import load
+from bittrue.golden.importers.load import load
+from bittrue.golden.quant import validate
 from bittrue.rtlgen.board.boards import Board
 from bittrue.rtlgen.board.sizing import options_for
 from bittrue.rtlgen.options import read_options
-from bittrue.stimulus import MAX_RUN_ELEMENTS
 
 FORMAT = 1
 DEFAULT = Path(__file__).with_name("default.toml")
@@ -56,8 +58,8 @@ class _SuiteFile(schema.Table, frozen=True):
 @dataclass(frozen=True)
 class Recorded:
     label: str
-    input: samples.Named
-    expect: samples.Named | None = None
+    input: arrays.Named
+    expect: arrays.Named | None = None
     expect_label: str = ""
 
 
@@ -171,24 +173,24 @@ def _target(name: str, entry: Entry, folder: Path, board: Board | None) -> Test:
     target = schema.beside(Path(), entry.target)
     is_file = target.suffix or len(target.parts) > 1
     graph = load(folder / target if is_file else target, entry.layer, entry.match)
-    if board and not graph.float_nodes and (core := backends.split("rtl", graph).core):
+    if board and not graph.float_nodes and (core := selection.split("rtl", graph).core):
         options = options_for(board, core, options)
     recorded = [_recorded(graph, each, folder) for each in entry.vectors]
     return _test(name, entry, graph, Settings(options), recorded)
 
 
 def _recorded(graph: Graph, named: VectorFiles, folder: Path) -> Recorded:
-    with samples.opened(schema.beside(folder, named.input), "input") as given:
-        samples.take(graph, given, samples.keys("input", graph.inputs))  # to fail before any run
+    with arrays.opened(schema.beside(folder, named.input), "input") as given:
+        arrays.take(graph, given, arrays.keys("input", graph.inputs))  # to fail before any run
     if named.expect is None:
         return Recorded(named.input, given)
-    with samples.opened(schema.beside(folder, named.expect), "output") as expect:
+    with arrays.opened(schema.beside(folder, named.expect), "output") as expect:
         return Recorded(named.input, given, expect, named.expect)
 
 
 def _case(name: str, entry: Entry, path: Path) -> Test:
-    saved = example.read(path)
-    keys = samples.keys("input", saved.graph.inputs)
+    saved = read_case(path)
+    keys = arrays.keys("input", saved.graph.inputs)
     given = Recorded("the saved input", {key: saved.inputs[n][None] for key, n in keys.items()})
     return _test(name, entry, replace(saved.graph, name="case"), saved.settings, [given])
 
@@ -204,10 +206,10 @@ def _test(
     if graph.float_nodes and not (random or recorded):
         raise InputError("a float model has no directed vectors, so it needs random or its own")
     applicable = []
-    for backend in backends.select(entry.backends):
-        if not (reason := backends.refusal(backend, graph)):
+    for backend in selection.select(entry.backends):
+        if not (reason := selection.refusal(backend, graph)):
             applicable.append(backend)
-        elif backend in backends.named(entry.backends):
+        elif backend in selection.named(entry.backends):
             raise InputError(reason)
     if not applicable:
         raise InputError("a test needs a backend to hold to the golden model")

@@ -7,15 +7,16 @@ import numpy as np
 from hypothesis import strategies as st
 from numpy.random import Generator
 
-from bittrue.fuzzing.example import Example, Step
+from bittrue.check.case import Example, Step
 from bittrue.golden import reference
-from bittrue.golden.elementwise import CODES, Add, Lookup, Mul
-from bittrue.golden.float_softmax import FloatSoftmax
-from bittrue.golden.layers import Layer, Linear
-from bittrue.golden.movement import Concat, Constant
-from bittrue.golden.reductions import MaxPool
-from bittrue.golden.rounding import FLOAT_RULES, Requant
-from bittrue.golden.softmax import Softmax
+from bittrue.golden.ops.base import Layer
+from bittrue.golden.ops.elementwise import CODES, Add, Lookup, Mul
+from bittrue.golden.ops.float_softmax import FloatSoftmax
+from bittrue.golden.ops.movement import Concat, Constant
+from bittrue.golden.ops.reductions import MaxPool
+from bittrue.golden.ops.softmax import Softmax
+from bittrue.golden.ops.weighted import Linear
+from bittrue.golden.quant.rounding import FLOAT_RULES, Requant
 from bittrue.isa.rdna.target import TARGETS
 from bittrue.rtlgen.options import PRESETS
 from bittrue.strategies.operators import KINDS, RANDOMS, codes

@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from bittrue.golden.elementwise import CODES, Add, Lookup, Mul, PairLookup
-from bittrue.golden.layers import Layer
-from bittrue.golden.movement import Concat, Constant, Pad, Reshape, Transpose
-from bittrue.golden.reductions import ArgMax, AveragePool, MaxPool, Mean, Pool, ScaledPool
+from bittrue.golden.ops.base import Layer
+from bittrue.golden.ops.elementwise import CODES, Add, Lookup, Mul, PairLookup
+from bittrue.golden.ops.movement import Concat, Constant, Pad, Reshape, Transpose
+from bittrue.golden.ops.reductions import ArgMax, AveragePool, MaxPool, Mean, Pool, ScaledPool
+from bittrue.golden.quant.rounding import Requant
 from bittrue.golden.reference import exact_sums
-from bittrue.golden.rounding import Requant
 from bittrue.strategies.weighted import CLAMPS, RULES, cases
 
 Drawn = tuple[Layer, tuple[NDArray[Any], ...]]

@@ -10,9 +10,10 @@ from hypothesis import strategies as st
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from bittrue.golden import reference, validate
-from bittrue.golden.layers import WEIGHT_BITS, Conv2d, Linear, WeightedLayer
-from bittrue.golden.rounding import FLOAT_RULES, FRACTION_BITS, SHIFTS, Requant
+from bittrue.golden import reference
+from bittrue.golden.ops.weighted import WEIGHT_BITS, Conv2d, Linear, WeightedLayer
+from bittrue.golden.quant import validate
+from bittrue.golden.quant.rounding import FLOAT_RULES, FRACTION_BITS, SHIFTS, Requant
 
 Integers = NDArray[np.int64]
 Build = Callable[..., WeightedLayer]

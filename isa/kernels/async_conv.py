@@ -12,8 +12,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from bittrue.golden.layers import Conv2d, Layer, Linear
-from bittrue.golden.stand_in import sum_range
+from bittrue.golden.analysis.ranges import sum_range
+from bittrue.golden.ops.base import Layer
+from bittrue.golden.ops.weighted import Conv2d, Linear
 from bittrue.isa.builder import BLOCK_SIZE, WAVE_SIZE, Variable, Word
 from bittrue.isa.ir import Array, Element, Op
 from bittrue.isa.kernels.plan import LayerBuilder, Plan

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from bittrue.golden.layers import Conv2d, Linear
-from bittrue.golden.packing import pack
-from bittrue.golden.stand_in import sum_range
+from bittrue.golden.analysis.ranges import sum_range
+from bittrue.golden.ops.weighted import Conv2d, Linear
+from bittrue.golden.quant.packing import pack
 from bittrue.isa.builder import Word
 from bittrue.isa.ir import Element
 from bittrue.isa.kernels.plan import LayerBuilder, Plan

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from bittrue.golden.layers import Conv2d, Layer, Linear
+from bittrue.golden.ops.base import Layer
+from bittrue.golden.ops.weighted import Conv2d, Linear
 from bittrue.isa.builder import BLOCK_SIZE
 from bittrue.isa.ir import Element
 from bittrue.isa.kernels.plan import Plan

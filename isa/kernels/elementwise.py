@@ -3,8 +3,8 @@
 import math
 from collections.abc import Callable
 
-from bittrue.golden.elementwise import Add, Lookup, Mul, PairLookup, ScaledBinary
-from bittrue.golden.layers import Layer
+from bittrue.golden.ops.base import Layer
+from bittrue.golden.ops.elementwise import Add, Lookup, Mul, PairLookup, ScaledBinary
 from bittrue.isa.builder import Word
 from bittrue.isa.ir import Element
 from bittrue.isa.kernels.plan import LayerBuilder, Plan

@@ -7,7 +7,7 @@ a tie. So the rules differ from exact rounding by a threshold, which depends on 
 
 import numpy as np
 
-from bittrue.golden.rounding import SHIFTS, Requant
+from bittrue.golden.quant.rounding import SHIFTS, Requant
 from bittrue.isa.builder import Word
 from bittrue.isa.kernels.plan import LayerBuilder
 from bittrue.isa.wide import Wide

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from bittrue.golden.floats import FloatAdd, FloatConv2d, FloatLinear, FloatMul, FloatRelu
 from bittrue.golden.graph import Node
-from bittrue.golden.layers import Layer
+from bittrue.golden.ops.base import Layer
+from bittrue.golden.ops.floats import FloatAdd, FloatConv2d, FloatLinear, FloatMul, FloatRelu
 from bittrue.isa.builder import Float, Word
 from bittrue.isa.ir import Element
 from bittrue.isa.kernels.plan import LayerBuilder, Plan

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 import numpy as np
 
-from bittrue.golden.movement import Concat, Constant, Pad, Reshape, Transpose
+from bittrue.golden.ops.movement import Concat, Constant, Pad, Reshape, Transpose
 from bittrue.isa.ir import Element
 from bittrue.isa.kernels.plan import LayerBuilder, Plan
 from bittrue.isa.kernels.window import ravel, unravel

@@ -10,7 +10,7 @@ modulo 2**32. The last term is a constant of the channel, and joins the bias.
 import numpy as np
 from numpy.typing import NDArray
 
-from bittrue.golden.layers import Conv2d
+from bittrue.golden.ops.weighted import Conv2d
 
 QUAD = 4  # the bytes of a word, and the words of the widest load
 EACH_BYTE = 0x01010101

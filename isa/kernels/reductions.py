@@ -6,8 +6,8 @@ from contextlib import ExitStack, contextmanager
 
 import numpy as np
 
-from bittrue.golden.reductions import ArgMax, AveragePool, MaxPool, Mean, Pool, ScaledPool
-from bittrue.golden.stand_in import division
+from bittrue.golden.analysis.equivalence import division
+from bittrue.golden.ops.reductions import ArgMax, AveragePool, MaxPool, Mean, Pool, ScaledPool
 from bittrue.isa.builder import Word
 from bittrue.isa.ir import Array, Element
 from bittrue.isa.kernels.plan import LayerBuilder, Plan

@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bittrue.golden.layers import Conv2d
-from bittrue.golden.packing import pack
-from bittrue.golden.stand_in import cheapest_rule, sum_range
+from bittrue.golden.analysis.equivalence import cheapest_rule
+from bittrue.golden.analysis.ranges import sum_range
+from bittrue.golden.ops.weighted import Conv2d
+from bittrue.golden.quant.packing import pack
 from bittrue.isa.builder import Condition, Word
 from bittrue.isa.ir import Array, Element, Operand
 from bittrue.isa.kernels.plan import LayerBuilder

@@ -2,8 +2,8 @@
 
 from numpy.typing import ArrayLike
 
-from bittrue.golden.rounding import FLOAT_RULES, Requant
-from bittrue.golden.stand_in import cheapest_rule
+from bittrue.golden.analysis.equivalence import cheapest_rule
+from bittrue.golden.quant.rounding import FLOAT_RULES, Requant
 from bittrue.isa.builder import Word
 from bittrue.isa.kernels.float_rules import scale_as_float
 from bittrue.isa.kernels.plan import LayerBuilder

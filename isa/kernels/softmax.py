@@ -6,8 +6,8 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from bittrue.golden.float_softmax import FloatSoftmax
-from bittrue.golden.softmax import ONE, RECIPROCAL_START, SUM_LIMIT, SUM_SHIFT, Softmax
+from bittrue.golden.ops.float_softmax import FloatSoftmax
+from bittrue.golden.ops.softmax import ONE, RECIPROCAL_START, SUM_LIMIT, SUM_SHIFT, Softmax
 from bittrue.isa.builder import Variable, Word
 from bittrue.isa.ir import Element
 from bittrue.isa.kernels.plan import LayerBuilder, Plan

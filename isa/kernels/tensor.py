@@ -5,10 +5,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bittrue.golden.floats import HalfLinear
-from bittrue.golden.layers import Conv2d, Layer, Linear
-from bittrue.golden.stand_in import cheapest_rule, sum_range
-from bittrue.golden.window import Window
+from bittrue.golden.analysis.equivalence import cheapest_rule
+from bittrue.golden.analysis.ranges import sum_range
+from bittrue.golden.ops.base import Layer
+from bittrue.golden.ops.floats import HalfLinear
+from bittrue.golden.ops.weighted import Conv2d, Linear
+from bittrue.golden.ops.window import Window
 from bittrue.isa.builder import Float, Value, Word
 from bittrue.isa.ir import Element
 from bittrue.isa.kernels.plan import Plan

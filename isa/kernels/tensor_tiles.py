@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from bittrue.golden.window import Window
+from bittrue.golden.ops.window import Window
 from bittrue.isa.builder import Word
 from bittrue.isa.ir import Array, Element, Op, Type
 from bittrue.isa.kernels.plan import LayerBuilder

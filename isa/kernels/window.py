@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from bittrue.golden.layers import Convolution
-from bittrue.golden.window import Window
+from bittrue.golden.ops.weighted import Convolution
+from bittrue.golden.ops.window import Window
 from bittrue.isa.builder import Builder, Word
 
 UNROLL = 8

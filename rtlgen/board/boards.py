@@ -7,7 +7,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from bittrue import files, schema
+from bittrue.base import files, schema
 from bittrue.errors import InputError
 from bittrue.rtlgen.synth.parts import Part, find_part
 

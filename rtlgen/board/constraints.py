@@ -6,7 +6,7 @@ from dataclasses import replace
 from bittrue.rtlgen import hdl
 from bittrue.rtlgen.board.boards import Board
 from bittrue.rtlgen.board.design import BoardDesign
-from bittrue.rtlgen.design import Design
+from bittrue.rtlgen.emit.design import Design
 
 _INPUTS = ("clk_in", "uart_rx", "button")
 

@@ -6,18 +6,20 @@ from itertools import accumulate
 
 import numpy as np
 
-from bittrue.cache import digest
+from bittrue.base.cache import digest
 from bittrue.errors import InputError
 from bittrue.golden.graph import Graph
-from bittrue.rtlgen import constants, hdl
+from bittrue.rtlgen import hdl
 from bittrue.rtlgen.board import protocol
 from bittrue.rtlgen.board.protocol import Identity
-from bittrue.rtlgen.design import Design
-from bittrue.rtlgen.generate import identifier, kernel
-from bittrue.rtlgen.images import ACTIVATIONS, MEMORIES, Image, memory_images, memory_numbers
+from bittrue.rtlgen.configure import constants
+from bittrue.rtlgen.configure.plan import Plan, plan
+from bittrue.rtlgen.emit.design import Design
+from bittrue.rtlgen.emit.images import ACTIVATIONS, MEMORIES, Image, memory_images, memory_numbers
+from bittrue.rtlgen.generate import kernel
+from bittrue.rtlgen.hdl import identifier
 from bittrue.rtlgen.options import Options
-from bittrue.rtlgen.passes import DONE
-from bittrue.rtlgen.plan import Plan, plan
+from bittrue.rtlgen.schedule.passes import DONE
 
 BAUD_RANGE = (300, 12_000_000)
 DEFAULT_BAUD = 1_000_000  # exact on FTDI's bridges, and from any whole number of megahertz

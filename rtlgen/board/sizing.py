@@ -5,10 +5,10 @@ from msgspec import structs
 from bittrue.golden.graph import Graph
 from bittrue.rtlgen.board.boards import Board
 from bittrue.rtlgen.board.design import BoardDesign, Memory
-from bittrue.rtlgen.hardware import Hardware
-from bittrue.rtlgen.nest import ceil_div
+from bittrue.rtlgen.configure.hardware import Hardware
+from bittrue.rtlgen.configure.plan import plan
 from bittrue.rtlgen.options import Options
-from bittrue.rtlgen.plan import plan
+from bittrue.rtlgen.schedule.nest import ceil_div
 
 _LIMB_BITS = 16  # of bt_multiply
 _SPRAM_WORDS, _SPRAM_BYTES = 16_384, 2

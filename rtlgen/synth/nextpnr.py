@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from bittrue import files
-from bittrue.cache import cached_folder, digest
+from bittrue.base import files
+from bittrue.base.cache import cached_folder, digest
+from bittrue.base.progress import Status, silent
 from bittrue.errors import ToolError
-from bittrue.progress import Status, silent
 from bittrue.rtlgen.synth import yowasp
 from bittrue.rtlgen.synth.fit import check_fit
 from bittrue.rtlgen.synth.parts import Part, Usage, usage

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from bittrue import schema
+from bittrue.base import schema
 from bittrue.errors import InputError
 
 Usage = dict[str, int]  # by resource: lut, ff, dsp, bram and, on an iCE40, spram

@@ -5,10 +5,10 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
-from bittrue import files
-from bittrue.cache import cached_folder, digest
-from bittrue.progress import Status, silent
-from bittrue.rtlgen.design import Design
+from bittrue.base import files
+from bittrue.base.cache import cached_folder, digest
+from bittrue.base.progress import Status, silent
+from bittrue.rtlgen.emit.design import Design
 from bittrue.rtlgen.synth import yowasp
 from bittrue.rtlgen.synth.parts import Simulation
 

@@ -9,12 +9,12 @@ from bittrue.isa.launch import Buffer
 from bittrue.sim.air.scope import Context
 from bittrue.sim.air.simd import QUAD
 from bittrue.sim.air.variables import MAX_THREADGROUP
-from bittrue.sim.arguments import describe
-from bittrue.sim.microops import LANES
-from bittrue.sim.operands import BLOCK_ID, LANE_ID, THREAD_ID, WAVE_ID, Operand
-from bittrue.sim.program import Definition, Program, move
-from bittrue.sim.spaces import SHARED
-from bittrue.sim.values import U32, U64
+from bittrue.sim.microcode.arguments import describe
+from bittrue.sim.microcode.microops import LANES
+from bittrue.sim.microcode.operands import BLOCK_ID, LANE_ID, THREAD_ID, WAVE_ID, Operand
+from bittrue.sim.microcode.program import Definition, Program, move
+from bittrue.sim.microcode.values import U32, U64
+from bittrue.sim.semantics.spaces import SHARED
 
 _THREADGROUP_ALIGNMENT = 256  # enough for any type
 _INDEX = Definition(lambda outer, size, inner: outer * size + inner, src=(U32,) * 3, dst=(U32,))

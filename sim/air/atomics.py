@@ -6,15 +6,15 @@ from functools import cache
 
 from bittrue.isa.air import syntax
 from bittrue.isa.air.syntax import Instruction, Pointer, Space
-from bittrue.sim import floats
 from bittrue.sim.air.float_operations import mode_for
 from bittrue.sim.air.instructions import machine_type
 from bittrue.sim.air.memory import check_writable
 from bittrue.sim.air.scope import Scope, expect, unsupported
-from bittrue.sim.functions import maximum, minimum
-from bittrue.sim.program import Definition
-from bittrue.sim.spaces import atomic
-from bittrue.sim.values import U64, Type, Value, load, select, store
+from bittrue.sim.microcode.functions import maximum, minimum
+from bittrue.sim.microcode.program import Definition
+from bittrue.sim.microcode.values import U64, Type, Value, load, select, store
+from bittrue.sim.semantics import floats
+from bittrue.sim.semantics.spaces import atomic
 
 _INTEGER_UPDATES: dict[str, Callable[[Value, Value], Value]] = {
     "add": operator.add,

@@ -6,16 +6,16 @@ from functools import cache, lru_cache, partial, reduce
 from inspect import signature
 
 from bittrue.isa.air.syntax import Float, Global, Instruction, Int, Type, Vector
-from bittrue.sim import values
 from bittrue.sim.air import atomics, copies, float_operations, matrices, memory, simd
 from bittrue.sim.air.arguments import BUILTINS
 from bittrue.sim.air.float_operations import mode_for
 from bittrue.sim.air.instructions import cast, machine_type, named_type
 from bittrue.sim.air.intrinsics import OVERLOADED, REDUCTIONS
 from bittrue.sim.air.scope import Scope, element, expect, known, unsupported
-from bittrue.sim.program import TRAP, Definition, move
-from bittrue.sim.sync import barrier, fence
-from bittrue.sim.values import BOOL, U8, U32, U64, Value, ballot, constant, lane_id
+from bittrue.sim.microcode import values
+from bittrue.sim.microcode.program import TRAP, Definition, move
+from bittrue.sim.microcode.values import BOOL, U8, U32, U64, Value, ballot, constant, lane_id
+from bittrue.sim.semantics.sync import barrier, fence
 
 Handler = Callable[[Scope, Instruction, str, list[str]], None]
 

@@ -11,11 +11,10 @@ from bittrue.isa.air.syntax import Instruction, Space
 from bittrue.sim.air.memory import check_writable, pointer_to, repeat
 from bittrue.sim.air.scope import Scope, expect, known, unsupported
 from bittrue.sim.air.simd import active_lanes, first_active
-from bittrue.sim.functions import clamp, popcount
-from bittrue.sim.operands import UNIFORM, Operand
-from bittrue.sim.program import Definition, move
-from bittrue.sim.sync import copy_store, wait_copies
-from bittrue.sim.values import (
+from bittrue.sim.microcode.functions import clamp, popcount
+from bittrue.sim.microcode.operands import UNIFORM, Operand
+from bittrue.sim.microcode.program import Definition, move
+from bittrue.sim.microcode.values import (
     BOOL,
     I64,
     U32,
@@ -28,6 +27,7 @@ from bittrue.sim.values import (
     report,
     select,
 )
+from bittrue.sim.semantics.sync import copy_store, wait_copies
 
 MAX_ELEMENT = 256  # bytes
 # Address, pitch, step, columns and rows of the destination, then of the source; x, y; the mode.

@@ -11,9 +11,9 @@ from bittrue.sim.air.arguments import bind
 from bittrue.sim.air.instructions import compare, edge
 from bittrue.sim.air.layout import Latch, layout
 from bittrue.sim.air.scope import Context, Scope, element
-from bittrue.sim.operands import Operand
-from bittrue.sim.program import BRANCH, EXIT, TRAP, Program
-from bittrue.sim.spaces import LOCAL
+from bittrue.sim.microcode.operands import Operand
+from bittrue.sim.microcode.program import BRANCH, EXIT, TRAP, Program
+from bittrue.sim.semantics.spaces import LOCAL
 
 MAX_CALL_DEPTH = 64
 MAX_CALLS = 20_000

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Callable
 
-from bittrue.sim import floats
-from bittrue.sim.approximate import cos, exp2, log2, sin, tanh
-from bittrue.sim.float_formats import Rounding, copysign, integral, is_negative
-from bittrue.sim.values import Value, select
+from bittrue.sim.microcode.values import Value, select
+from bittrue.sim.semantics import floats
+from bittrue.sim.semantics.approximate import cos, exp2, log2, sin, tanh
+from bittrue.sim.semantics.float_formats import Rounding, copysign, integral, is_negative
 
 _SMALL = 2.0**-14  # below this, x cubed is lost when x is rounded to a float
 

@@ -8,13 +8,13 @@ import math
 from collections.abc import Callable
 from functools import cache
 
-from bittrue.sim import approximate, floats
 from bittrue.sim.air import elementary
 from bittrue.sim.air.instructions import cast
-from bittrue.sim.float_formats import widen
-from bittrue.sim.floats import Mode, Nan, Rounding
-from bittrue.sim.program import Definition
-from bittrue.sim.values import BOOL, F16, Type, Value, constant, select
+from bittrue.sim.microcode.program import Definition
+from bittrue.sim.microcode.values import BOOL, F16, Type, Value, constant, select
+from bittrue.sim.semantics import approximate, floats
+from bittrue.sim.semantics.float_formats import widen
+from bittrue.sim.semantics.floats import Mode, Nan, Rounding
 
 Function = Callable[..., Value]
 

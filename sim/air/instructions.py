@@ -11,8 +11,19 @@ from functools import cache
 from typing import NamedTuple
 
 from bittrue.isa.air import syntax
-from bittrue.sim.program import Definition
-from bittrue.sim.values import BF16, BOOL, F16, F32, U64, Type, Value, branch, defined, select
+from bittrue.sim.microcode.program import Definition
+from bittrue.sim.microcode.values import (
+    BF16,
+    BOOL,
+    F16,
+    F32,
+    U64,
+    Type,
+    Value,
+    branch,
+    defined,
+    select,
+)
 
 _FLOATS = {"half": F16, "bfloat": BF16, "float": F32}
 _FLOAT_SUFFIXES = {"f16": (16, "half"), "bf16": (16, "bfloat"), "f32": (32, "float")}

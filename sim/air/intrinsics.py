@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from bittrue.sim.air import simd
 from bittrue.sim.air.instructions import BINARY, Operation
-from bittrue.sim.functions import (
+from bittrue.sim.microcode.functions import (
     clamp,
     leading_zeros,
     maximum,
@@ -18,7 +18,7 @@ from bittrue.sim.functions import (
     popcount,
     reverse_bits,
 )
-from bittrue.sim.values import U8, U64, Value, select
+from bittrue.sim.microcode.values import U8, U64, Value, select
 
 
 def _limit(negative: Value, like: Value) -> Value:

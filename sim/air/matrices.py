@@ -3,15 +3,14 @@
 from functools import cache
 
 from bittrue.isa.air.syntax import Float, Instruction, Vector
-from bittrue.sim import floats
 from bittrue.sim.air.float_operations import flushed, mode_for
 from bittrue.sim.air.instructions import machine_type, named_type
 from bittrue.sim.air.memory import check_writable, pointer_to
 from bittrue.sim.air.scope import Scope, expect, unsupported
 from bittrue.sim.air.simd import active_lanes
-from bittrue.sim.microops import ALL_LANES
-from bittrue.sim.program import Definition
-from bittrue.sim.values import (
+from bittrue.sim.microcode.microops import ALL_LANES
+from bittrue.sim.microcode.program import Definition
+from bittrue.sim.microcode.values import (
     BOOL,
     U64,
     Type,
@@ -23,6 +22,7 @@ from bittrue.sim.values import (
     select,
     store,
 )
+from bittrue.sim.semantics import floats
 
 
 def _position() -> tuple[Value, Value]:

@@ -9,10 +9,10 @@ from bittrue.isa.air import syntax
 from bittrue.isa.air.syntax import Constant, Instruction, Pointer, Space, Vector
 from bittrue.sim.air.instructions import element_offset, element_pointer, machine_type
 from bittrue.sim.air.scope import Scope, expect, known, unsupported
-from bittrue.sim.operands import Operand
-from bittrue.sim.program import BRANCH, Definition, Program, move
-from bittrue.sim.spaces import LOCAL
-from bittrue.sim.values import BOOL, U8, U64, Type, Value, load, select, store
+from bittrue.sim.microcode.operands import Operand
+from bittrue.sim.microcode.program import BRANCH, Definition, Program, move
+from bittrue.sim.microcode.values import BOOL, U8, U64, Type, Value, load, select, store
+from bittrue.sim.semantics.spaces import LOCAL
 
 Layout = tuple[tuple[int, int], ...]  # each number's offset in bytes, and its bits
 

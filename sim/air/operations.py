@@ -7,7 +7,7 @@ from bittrue.isa.air.syntax import Constant, Instruction, Local
 from bittrue.sim.air import float_operations, instructions, memory
 from bittrue.sim.air.instructions import machine_type
 from bittrue.sim.air.scope import Scope, element, known
-from bittrue.sim.operands import Operand
+from bittrue.sim.microcode.operands import Operand
 
 
 def _binary(scope: Scope, instruction: Instruction) -> None:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from bittrue.isa.air import syntax
 from bittrue.isa.air.syntax import Constant, Instruction, Local, Number, Vector
 from bittrue.sim.air.variables import Variables
-from bittrue.sim.operands import Operand
-from bittrue.sim.program import Definition, Program
+from bittrue.sim.microcode.operands import Operand
+from bittrue.sim.microcode.program import Definition, Program
 
 MAX_WIDTH = 4096  # numbers in one value
 MAX_OPERANDS = 1_000_000  # in a kernel, once its calls are inlined and its vectors taken apart

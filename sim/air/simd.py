@@ -5,12 +5,9 @@ import operator
 from collections.abc import Callable
 from functools import partial
 
-from bittrue.sim import floats
-from bittrue.sim.bitfields import ones
-from bittrue.sim.floats import Mode
-from bittrue.sim.functions import leading_zeros, maximum, minimum, reverse_bits
-from bittrue.sim.microops import LANES
-from bittrue.sim.values import (
+from bittrue.sim.microcode.functions import leading_zeros, maximum, minimum, reverse_bits
+from bittrue.sim.microcode.microops import LANES
+from bittrue.sim.microcode.values import (
     BOOL,
     U32,
     Type,
@@ -21,6 +18,9 @@ from bittrue.sim.values import (
     read_lane,
     select,
 )
+from bittrue.sim.semantics import floats
+from bittrue.sim.semantics.bitfields import ones
+from bittrue.sim.semantics.floats import Mode
 
 QUAD = 4
 

@@ -6,8 +6,8 @@ from bittrue.errors import InputError
 from bittrue.isa.air import syntax
 from bittrue.isa.air.syntax import Aggregate, Constant, Expression, Global, Kernel, Space, Variable
 from bittrue.sim.air.instructions import element_offset
-from bittrue.sim.program import Program
-from bittrue.sim.spaces import LOCAL, SHARED
+from bittrue.sim.microcode.program import Program
+from bittrue.sim.semantics.spaces import LOCAL, SHARED
 
 MAX_DATA = 2**26  # bytes in all of a module's device and constant variables
 MAX_THREADGROUP = 2**15

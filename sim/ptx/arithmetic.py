@@ -3,10 +3,17 @@
 from collections.abc import Callable
 from operator import add, floordiv, mul, neg, sub
 
-from bittrue.sim import nvidia
-from bittrue.sim.functions import add_with_carry, dot, maximum, minimum, mul_high, saturate
+from bittrue.sim.microcode.functions import (
+    add_with_carry,
+    dot,
+    maximum,
+    minimum,
+    mul_high,
+    saturate,
+)
+from bittrue.sim.microcode.values import BOOL, I32, I64, U32, Type, Value, constant, select
 from bittrue.sim.ptx.table import INTEGERS, SIGNED, instruction
-from bittrue.sim.values import BOOL, I32, I64, U32, Type, Value, constant, select
+from bittrue.sim.semantics import nvidia
 
 Binary = Callable[[Value, Value], Value]
 

@@ -4,14 +4,14 @@ from collections.abc import Callable
 from operator import add
 from typing import Any
 
-from bittrue.sim import floats, nvidia
-from bittrue.sim.functions import maximum, minimum
+from bittrue.sim.microcode.functions import maximum, minimum
+from bittrue.sim.microcode.values import BF16, F16, Type, Value, report
 from bittrue.sim.ptx.arithmetic import CARRYING, Binary
 from bittrue.sim.ptx.bits import LOGIC
 from bittrue.sim.ptx.table import QUALIFIERS, instruction
 from bittrue.sim.ptx.transfer import SCOPES, SHARED
-from bittrue.sim.spaces import atomic
-from bittrue.sim.values import BF16, F16, Type, Value, report
+from bittrue.sim.semantics import floats, nvidia
+from bittrue.sim.semantics.spaces import atomic
 
 QUALIFIERS["red"] = f"global|{SHARED}|relaxed|release|{SCOPES}|L2::cache_hint"
 QUALIFIERS["atom"] = f"{QUALIFIERS['red']}|acquire|acq_rel"

@@ -5,24 +5,14 @@ from collections.abc import Callable
 from functools import cache
 
 from bittrue.isa.ptx.syntax import Instruction
-from bittrue.sim.operands import Operand
-from bittrue.sim.program import Definition
+from bittrue.sim.microcode.operands import Operand
+from bittrue.sim.microcode.program import Definition
+from bittrue.sim.microcode.values import BOOL, U32, Type, Value
 from bittrue.sim.ptx.control import check_modifiers
 from bittrue.sim.ptx.scope import Scope
 from bittrue.sim.ptx.table import instruction
 from bittrue.sim.ptx.warp import check_member
-from bittrue.sim.sync import (
-    barrier,
-    barrier_votes,
-    fence,
-    sync_lanes,
-)
-from bittrue.sim.values import (
-    BOOL,
-    U32,
-    Type,
-    Value,
-)
+from bittrue.sim.semantics.sync import barrier, barrier_votes, fence, sync_lanes
 
 _SCOPES = "cta cluster gpu sys"
 _PROXIES = "alias async async.global async.shared::cta async.shared::cluster"

@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from operator import and_, lshift, or_, rshift, xor
 
-from bittrue.sim import functions, nvidia
-from bittrue.sim.bitfields import first_from_top, low_bits, ones
-from bittrue.sim.functions import funnel_left, funnel_right, leading_zeros, minimum
+from bittrue.sim.microcode import functions
+from bittrue.sim.microcode.functions import funnel_left, funnel_right, leading_zeros, minimum
+from bittrue.sim.microcode.values import BOOL, U32, Value, constant, select
 from bittrue.sim.ptx.arithmetic import CARRYING, WORDS, Binary
 from bittrue.sim.ptx.table import BITS, INTEGERS, instruction
-from bittrue.sim.values import BOOL, U32, Value, constant, select
+from bittrue.sim.semantics import nvidia
+from bittrue.sim.semantics.bitfields import first_from_top, low_bits, ones
 
 LOGIC = {"and": and_, "or": or_, "xor": xor}
 Limit = Callable[[Value], Value]

@@ -8,14 +8,14 @@ from collections.abc import Callable, Sequence
 
 from bittrue.isa.ptx import syntax
 from bittrue.isa.ptx.syntax import TYPE_BITS, Function, Group, Instruction, Name, Variable
-from bittrue.sim.operands import Operand
-from bittrue.sim.program import BRANCH, EXIT, Definition, Program, move
+from bittrue.sim.microcode.operands import Operand
+from bittrue.sim.microcode.program import BRANCH, EXIT, Definition, Program, move
+from bittrue.sim.microcode.values import BOOL, U32, U64, Type, Value, branch, load, report, store
 from bittrue.sim.ptx.control import CASE, check_modifiers
 from bittrue.sim.ptx.frames import FRAME_ALIGN, Frame, aligned
 from bittrue.sim.ptx.scope import Scope
 from bittrue.sim.ptx.symbols import Sum, Symbol
-from bittrue.sim.spaces import local
-from bittrue.sim.values import BOOL, U32, U64, Type, Value, branch, load, report, store
+from bittrue.sim.semantics.spaces import local
 
 STACK_BYTES = 1 << 14
 _POINTER, _END, _RETURN = "stack pointer", "end of the stack", "return address"

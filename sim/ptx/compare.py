@@ -4,12 +4,12 @@ from collections.abc import Callable
 from operator import eq, ge, gt, le, lt, ne
 from typing import Any
 
-from bittrue.sim import floats
+from bittrue.sim.microcode.values import U16, Type, Value, constant, select
 from bittrue.sim.ptx.arithmetic import Binary
 from bittrue.sim.ptx.bits import LOGIC
 from bittrue.sim.ptx.floats import BRAINS, DOUBLE, FTZ, HALVES, NEVER, SINGLE, Format
 from bittrue.sim.ptx.table import BITS, REGISTER_TYPES, SIGNED, UNSIGNED, instruction
-from bittrue.sim.values import U16, Type, Value, constant, select
+from bittrue.sim.semantics import floats
 
 EQUALITY = {"eq": eq, "ne": ne}
 ORDER = EQUALITY | {"lt": lt, "le": le, "gt": gt, "ge": ge}

@@ -5,11 +5,11 @@ from functools import partial
 
 from bittrue.isa.ptx import syntax
 from bittrue.isa.ptx.syntax import Instruction, Name
-from bittrue.sim.operands import Operand
-from bittrue.sim.program import BRANCH, Definition
+from bittrue.sim.microcode.operands import Operand
+from bittrue.sim.microcode.program import BRANCH, Definition
+from bittrue.sim.microcode.values import U32, U64, Value, branch, exit_lanes, trap
 from bittrue.sim.ptx.scope import Scope
 from bittrue.sim.ptx.table import instruction as define
-from bittrue.sim.values import U32, U64, Value, branch, exit_lanes, trap
 
 _case = partial(Definition, lambda index, case, label: branch(label, index == case))
 CASE, _NARROW_CASE = _case((U64, U64, U64)), _case((U32, U32, U64))

@@ -2,10 +2,10 @@
 
 from itertools import product
 
-from bittrue.sim import nvidia
-from bittrue.sim.functions import saturate
+from bittrue.sim.microcode.functions import saturate
+from bittrue.sim.microcode.values import U32, Type, Value, constant
 from bittrue.sim.ptx.table import INTEGERS, TYPES, instruction
-from bittrue.sim.values import U32, Type, Value, constant
+from bittrue.sim.semantics import nvidia
 
 ANY_INTEGER = f"u8 s8 {INTEGERS}"
 PACKED = {f"{kind}{bits}": Type(bits, kind == "s") for kind in "us" for bits in (2, 4, 8)}

@@ -4,18 +4,9 @@ import re
 from functools import cache, partial
 
 from bittrue.isa.ptx.syntax import Instruction, Name
-from bittrue.sim.operands import Operand
-from bittrue.sim.program import Definition
-from bittrue.sim.ptx import mbarrier
-from bittrue.sim.ptx.control import check_modifiers
-from bittrue.sim.ptx.scope import Scope
-from bittrue.sim.ptx.transfer import PREFETCH, SHARED
-from bittrue.sim.sync import (
-    commit_copies,
-    copy_store,
-    wait_groups,
-)
-from bittrue.sim.values import (
+from bittrue.sim.microcode.operands import Operand
+from bittrue.sim.microcode.program import Definition
+from bittrue.sim.microcode.values import (
     BOOL,
     U8,
     U32,
@@ -28,6 +19,11 @@ from bittrue.sim.values import (
     report,
     select,
 )
+from bittrue.sim.ptx import mbarrier
+from bittrue.sim.ptx.control import check_modifiers
+from bittrue.sim.ptx.scope import Scope
+from bittrue.sim.ptx.transfer import PREFETCH, SHARED
+from bittrue.sim.semantics.sync import commit_copies, copy_store, wait_groups
 
 _COMMIT = Definition(commit_copies)
 

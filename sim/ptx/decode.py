@@ -8,8 +8,9 @@ from bittrue.errors import InputError
 from bittrue.isa.launch import Launch
 from bittrue.isa.ptx.parse import parse
 from bittrue.isa.ptx.syntax import Block, Function, Instruction, Label, Module
-from bittrue.sim.operands import Operand
-from bittrue.sim.program import BRANCH, EXIT, Program, move
+from bittrue.sim.microcode.operands import Operand
+from bittrue.sim.microcode.program import BRANCH, EXIT, Program, move
+from bittrue.sim.microcode.values import BOOL, U64
 from bittrue.sim.ptx import (  # noqa: F401  (they fill the table)
     arithmetic,
     atomics,
@@ -31,7 +32,6 @@ from bittrue.sim.ptx.operands import tabled
 from bittrue.sim.ptx.scope import DYNAMIC_SHARED, Scope, ScopedName
 from bittrue.sim.ptx.symbols import Symbol
 from bittrue.sim.ptx.table import forms
-from bittrue.sim.values import BOOL, U64
 
 RESERVED_SHARED_BYTES = 0x400  # as on an H100, a block's own shared memory starts after these
 # The instructions whose operands or steps do not fit the table.

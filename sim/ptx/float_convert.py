@@ -2,12 +2,24 @@
 
 from typing import Any
 
-from bittrue.sim import floats
-from bittrue.sim.floats import Mode, Rounding
+from bittrue.sim.microcode.values import (
+    BF16,
+    E4M3,
+    E5M2,
+    F16,
+    F32,
+    F64,
+    TF32,
+    U32,
+    Type,
+    Value,
+    select,
+)
 from bittrue.sim.ptx.convert import ANY_INTEGER
 from bittrue.sim.ptx.floats import FTZ, NEAREST, NEVER, RELU, ROUNDINGS, SAT, UNSTATED, flag
 from bittrue.sim.ptx.table import INTEGERS, instruction
-from bittrue.sim.values import BF16, E4M3, E5M2, F16, F32, F64, TF32, U32, Type, Value, select
+from bittrue.sim.semantics import floats
+from bittrue.sim.semantics.floats import Mode, Rounding
 
 WHOLE = {f"{name}i": rounding for name, rounding in ROUNDINGS.items()}
 QUARTERS = {"e4m3x2": E4M3, "e5m2x2": E5M2}

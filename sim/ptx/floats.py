@@ -4,10 +4,21 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from bittrue.sim import approximate, floats
-from bittrue.sim.floats import Mode, Nan, Rounding
+from bittrue.sim.microcode.values import (
+    BF16,
+    F16,
+    F32,
+    F64,
+    U32,
+    U64,
+    Type,
+    Value,
+    constant,
+    select,
+)
 from bittrue.sim.ptx.table import instruction
-from bittrue.sim.values import BF16, F16, F32, F64, U32, U64, Type, Value, constant, select
+from bittrue.sim.semantics import approximate, floats
+from bittrue.sim.semantics.floats import Mode, Nan, Rounding
 
 Operation = Callable[..., Value]
 

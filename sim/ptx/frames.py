@@ -5,8 +5,8 @@ from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 
 from bittrue.isa.ptx.syntax import Block, Function, Instruction, Module, Name, Pointer
-from bittrue.sim.operands import Operand
-from bittrue.sim.program import Program
+from bittrue.sim.microcode.operands import Operand
+from bittrue.sim.microcode.program import Program
 
 FRAME_ALIGN = 32  # that of the widest access
 

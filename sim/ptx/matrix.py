@@ -5,12 +5,7 @@ from itertools import product
 from operator import and_, xor
 from typing import Any, NamedTuple
 
-from bittrue.sim import matrix
-from bittrue.sim.floats import Rounding, pack, unpack
-from bittrue.sim.matrix import Types
-from bittrue.sim.ptx.floats import ROUNDINGS, UNSTATED, flag
-from bittrue.sim.ptx.table import TYPES, instruction
-from bittrue.sim.values import (
+from bittrue.sim.microcode.values import (
     BOOL,
     E4M3,
     E5M2,
@@ -25,6 +20,11 @@ from bittrue.sim.values import (
     load,
     store,
 )
+from bittrue.sim.ptx.floats import ROUNDINGS, UNSTATED, flag
+from bittrue.sim.ptx.table import TYPES, instruction
+from bittrue.sim.semantics import matrix
+from bittrue.sim.semantics.floats import Rounding, pack, unpack
+from bittrue.sim.semantics.matrix import Types
 
 ELEMENTS = TYPES | {"tf32": TF32, "e4m3": E4M3, "e5m2": E5M2, "b1": BOOL}
 ELEMENTS |= {"s4": Type(4, signed=True), "u4": Type(4)}

@@ -3,15 +3,15 @@
 from functools import cache
 
 from bittrue.isa.ptx.syntax import Instruction
-from bittrue.sim.operands import Operand
-from bittrue.sim.program import Definition
+from bittrue.sim.microcode.operands import Operand
+from bittrue.sim.microcode.program import Definition
+from bittrue.sim.microcode.values import U32, U64, Value, constant, load, report, select, store
 from bittrue.sim.ptx.control import check_modifiers
 from bittrue.sim.ptx.scope import Scope
 from bittrue.sim.ptx.table import QUALIFIERS, instruction, state_space
 from bittrue.sim.ptx.transfer import SHARED
-from bittrue.sim.spaces import atomic
-from bittrue.sim.sync import wait_copies
-from bittrue.sim.values import U32, U64, Value, constant, load, report, select, store
+from bittrue.sim.semantics.spaces import atomic
+from bittrue.sim.semantics.sync import wait_copies
 
 QUALIFIERS["mbarrier"] = f"{SHARED}|release|acquire|relaxed|cta|cluster"
 # Where the fields start: arrivals pending, arrivals in each phase, bytes pending, and the phase.

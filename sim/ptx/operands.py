@@ -4,8 +4,8 @@ from functools import lru_cache
 
 from bittrue.isa.ptx import syntax
 from bittrue.isa.ptx.syntax import Group, Instruction
-from bittrue.sim.operands import NOWHERE, Operand
-from bittrue.sim.program import Definition
+from bittrue.sim.microcode.operands import NOWHERE, Operand
+from bittrue.sim.microcode.program import Definition
 from bittrue.sim.ptx.scope import Scope
 from bittrue.sim.ptx.symbols import Sum
 from bittrue.sim.ptx.table import (

@@ -21,10 +21,10 @@ from bittrue.isa.ptx.syntax import (
     Pointer,
     Variable,
 )
-from bittrue.sim.operands import NOWHERE, Operand
+from bittrue.sim.microcode.operands import NOWHERE, Operand
+from bittrue.sim.microcode.values import Type
 from bittrue.sim.ptx.frames import CallGraph, Frame
 from bittrue.sim.ptx.symbols import WINDOWS, Sum, Symbol, special_registers
-from bittrue.sim.values import Type
 
 MAX_VARIABLE_BYTES = 1 << 28
 MAX_POINTER_CHAIN = 64  # variables, each of which is initialised with the next one's address

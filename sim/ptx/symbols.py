@@ -4,11 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from bittrue.sim.microops import LANES
-from bittrue.sim.operands import BLOCK_ID, LANE_ID, THREAD_ID, WAVE_ID, Operand, View
-from bittrue.sim.program import Program
-from bittrue.sim.spaces import local, shared
-from bittrue.sim.values import U64, Slot, Type, Value
+from bittrue.sim.microcode.microops import LANES
+from bittrue.sim.microcode.operands import BLOCK_ID, LANE_ID, THREAD_ID, WAVE_ID, Operand, View
+from bittrue.sim.microcode.program import Program
+from bittrue.sim.microcode.values import U64, Slot, Type, Value
+from bittrue.sim.semantics.spaces import local, shared
 
 # The spaces whose addresses are offsets, each with the function that makes them generic.
 WINDOWS = {"shared": shared, "local": local}

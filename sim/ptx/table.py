@@ -9,8 +9,8 @@ from itertools import product
 from typing import Any, NamedTuple, TypeVar
 
 from bittrue.isa.ptx.syntax import TYPE_BITS
-from bittrue.sim.program import Definition
-from bittrue.sim.values import BF16, F16, F32, F64, Type, Value
+from bittrue.sim.microcode.program import Definition
+from bittrue.sim.microcode.values import BF16, F16, F32, F64, Type, Value
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Choice = str | Mapping[str, Any]

@@ -4,14 +4,14 @@ from collections.abc import Callable
 from functools import cache
 
 from bittrue.isa.ptx.syntax import Instruction
-from bittrue.sim.operands import Operand
-from bittrue.sim.program import Definition, move
+from bittrue.sim.microcode.operands import Operand
+from bittrue.sim.microcode.program import Definition, move
+from bittrue.sim.microcode.values import U32, U64, Type, Value, constant, load, store
 from bittrue.sim.ptx.control import check_modifiers
 from bittrue.sim.ptx.scope import Scope
 from bittrue.sim.ptx.symbols import WINDOWS
 from bittrue.sim.ptx.table import QUALIFIERS, REGISTER_TYPES, TYPES, instruction
-from bittrue.sim.spaces import is_constant, is_global, is_local, is_shared
-from bittrue.sim.values import U32, U64, Type, Value, constant, load, store
+from bittrue.sim.semantics.spaces import is_constant, is_global, is_local, is_shared
 
 SHARED = "shared(?:::cta|::cluster)?"
 SCOPES = "cta|cluster|gpu|sys"

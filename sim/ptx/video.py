@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from bittrue.isa.ptx import syntax
 from bittrue.isa.ptx.syntax import Instruction, Name
-from bittrue.sim.functions import join, maximum, minimum, mul_high, saturate
-from bittrue.sim.operands import Operand
-from bittrue.sim.program import Definition
+from bittrue.sim.microcode.functions import join, maximum, minimum, mul_high, saturate
+from bittrue.sim.microcode.operands import Operand
+from bittrue.sim.microcode.program import Definition
+from bittrue.sim.microcode.values import I64, U32, U64, Type, Value, constant, select
 from bittrue.sim.ptx.arithmetic import Binary
 from bittrue.sim.ptx.scope import Scope
-from bittrue.sim.values import I64, U32, U64, Type, Value, constant, select
 
 _SECONDARY: dict[str, Binary] = {"add": add, "min": minimum, "max": maximum}
 _ARITHMETIC: dict[str, Binary] = _SECONDARY | {"sub": sub, "absdiff": lambda a, b: abs(a - b)}

@@ -2,13 +2,9 @@
 
 from operator import add
 
-from bittrue.sim import nvidia
-from bittrue.sim.functions import popcount
-from bittrue.sim.microops import LANES
-from bittrue.sim.ptx.arithmetic import EXTREMES, WORDS, Binary
-from bittrue.sim.ptx.bits import LOGIC
-from bittrue.sim.ptx.table import instruction
-from bittrue.sim.values import (
+from bittrue.sim.microcode.functions import popcount
+from bittrue.sim.microcode.microops import LANES
+from bittrue.sim.microcode.values import (
     BOOL,
     U32,
     Value,
@@ -20,6 +16,10 @@ from bittrue.sim.values import (
     report,
     select,
 )
+from bittrue.sim.ptx.arithmetic import EXTREMES, WORDS, Binary
+from bittrue.sim.ptx.bits import LOGIC
+from bittrue.sim.ptx.table import instruction
+from bittrue.sim.semantics import nvidia
 
 
 def _meet(members: Value) -> None:

@@ -9,11 +9,11 @@ import struct
 from bittrue.errors import InputError
 from bittrue.isa.launch import Launch
 from bittrue.isa.rdna.syntax import Kernel
-from bittrue.sim.operands import BLOCK_ID, PRESENT, THREAD_ID
-from bittrue.sim.program import Definition, Program, move
+from bittrue.sim.microcode.operands import BLOCK_ID, PRESENT, THREAD_ID
+from bittrue.sim.microcode.program import Definition, Program, move
+from bittrue.sim.microcode.values import BOOL, U32, ballot
 from bittrue.sim.rdna.memory import SCRATCH_DESCRIPTOR
 from bittrue.sim.rdna.operands import Operands
-from bittrue.sim.values import BOOL, U32, ballot
 
 _REQUIRED = {"wavefront_size32": 1, "system_sgpr_workgroup_info": 0, "fp16_overflow": 0}
 _LDS_BYTES = 64 << 10

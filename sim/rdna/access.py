@@ -5,11 +5,9 @@ from functools import cache
 from typing import NamedTuple
 
 from bittrue.isa.rdna import syntax
-from bittrue.sim.operands import Operand
-from bittrue.sim.program import Definition
-from bittrue.sim.rdna.operands import HALVES, Operands
-from bittrue.sim.rdna.table import Role
-from bittrue.sim.values import (
+from bittrue.sim.microcode.operands import Operand
+from bittrue.sim.microcode.program import Definition
+from bittrue.sim.microcode.values import (
     I8,
     I16,
     U8,
@@ -22,6 +20,8 @@ from bittrue.sim.values import (
     select,
     store,
 )
+from bittrue.sim.rdna.operands import HALVES, Operands
+from bittrue.sim.rdna.table import Role
 
 
 class Size(NamedTuple):

@@ -6,15 +6,15 @@ from functools import cache, partial
 from typing import Any, NamedTuple
 
 from bittrue.isa.rdna.syntax import Instruction, Name
-from bittrue.sim import floats
-from bittrue.sim.floats import Mode, Nan
-from bittrue.sim.operands import Operand, View
-from bittrue.sim.program import Definition
+from bittrue.sim.microcode.operands import Operand, View
+from bittrue.sim.microcode.program import Definition
+from bittrue.sim.microcode.values import F16, Slot, Type, Value
 from bittrue.sim.rdna import sdwa
 from bittrue.sim.rdna.dpp import DPP_CONTROLS, DPP_MODIFIERS, read_dpp
 from bittrue.sim.rdna.operands import HALVES, Operands
 from bittrue.sim.rdna.table import ALU, Entry, Parameter, Role, UnsupportedError, definition
-from bittrue.sim.values import F16, Slot, Type, Value
+from bittrue.sim.semantics import floats
+from bittrue.sim.semantics.floats import Mode, Nan
 
 _HALF = Parameter(F16, Role.ANY)
 

@@ -5,27 +5,18 @@ from functools import cache, partial
 from typing import NamedTuple
 
 from bittrue.isa.rdna import syntax
-from bittrue.sim import floats
-from bittrue.sim.floats import Mode, Nan
-from bittrue.sim.functions import maximum, minimum
-from bittrue.sim.operands import Operand, pair
-from bittrue.sim.program import Definition
+from bittrue.sim.microcode.functions import maximum, minimum
+from bittrue.sim.microcode.operands import Operand, pair
+from bittrue.sim.microcode.program import Definition
+from bittrue.sim.microcode.values import F32, F64, U32, U64, Type, Value, only_if, select
 from bittrue.sim.rdna.access import Addressing
 from bittrue.sim.rdna.floats import ieee_extreme
 from bittrue.sim.rdna.mode import FloatMode
 from bittrue.sim.rdna.operands import Operands
 from bittrue.sim.rdna.table import Role
-from bittrue.sim.spaces import atomic
-from bittrue.sim.values import (
-    F32,
-    F64,
-    U32,
-    U64,
-    Type,
-    Value,
-    only_if,
-    select,
-)
+from bittrue.sim.semantics import floats
+from bittrue.sim.semantics.floats import Mode, Nan
+from bittrue.sim.semantics.spaces import atomic
 
 _NEAREST = Mode(nan=Nan.PROPAGATE)
 

@@ -7,8 +7,8 @@ The assembler encodes a few numbers inline, by their value and not their spellin
 import struct
 from contextlib import suppress
 
+from bittrue.sim.microcode.values import BF16, F16, F64, I16, I32, U16, U32, Type
 from bittrue.sim.rdna.table import Parameter, Role, UnsupportedError
-from bittrue.sim.values import BF16, F16, F64, I16, I32, U16, U32, Type
 
 PAIRS = {Role.HALVES: F16, Role.TWIN_HALVES: F16, Role.TWIN_BFLOATS: BF16}
 

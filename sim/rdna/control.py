@@ -4,13 +4,13 @@ from collections.abc import Callable
 from functools import partial
 
 from bittrue.isa.rdna.syntax import Call, Instruction
-from bittrue.sim.program import TRAP, Definition, move
+from bittrue.sim.microcode.program import TRAP, Definition, move
+from bittrue.sim.microcode.values import U32, U64, Value, branch
 from bittrue.sim.rdna.mode import MODE_BITS
 from bittrue.sim.rdna.operands import SGPR, Operands
 from bittrue.sim.rdna.table import SPECIAL, Parameter, Role, UnsupportedError, scalar
 from bittrue.sim.rdna.timing import WAIT
-from bittrue.sim.sync import barrier
-from bittrue.sim.values import U32, U64, Value, branch
+from bittrue.sim.semantics.sync import barrier
 
 _PAIR = Parameter(U64, Role.SCALAR)
 _SCRATCH_BASE = ("HW_REG_FLAT_SCR_LO", "HW_REG_FLAT_SCR_HI")

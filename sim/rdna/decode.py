@@ -8,7 +8,9 @@ from bittrue.errors import InputError
 from bittrue.isa.launch import Launch
 from bittrue.isa.rdna.parse import parse
 from bittrue.isa.rdna.syntax import Instruction, Listing
-from bittrue.sim.program import Definition, Program
+from bittrue.sim.hazards.watches import Watches
+from bittrue.sim.microcode.program import Definition, Program
+from bittrue.sim.microcode.values import U32, report
 from bittrue.sim.rdna import sdwa
 from bittrue.sim.rdna.abi import start_wave
 from bittrue.sim.rdna.alu import Step, bind, bind_pair
@@ -19,8 +21,6 @@ from bittrue.sim.rdna.names import ARCHS, DUAL_ISSUE, mnemonics
 from bittrue.sim.rdna.operands import Operands
 from bittrue.sim.rdna.table import ALU, SPECIAL, UnsupportedError
 from bittrue.sim.rdna.timing import TIMING, WAIT
-from bittrue.sim.values import U32, report
-from bittrue.sim.watches import Watches
 
 _ENCODING = re.compile(r"(v_\w+?)(?:_e32|_e64)?(?:_(sdwa|dpp))?")
 _WRITES_EXEC = re.compile(r"v_cmpx|s_\w+(save|wr)exec|\w+ ([^,]*, ?)?exec", re.IGNORECASE)

@@ -4,13 +4,13 @@ The manual's pseudocode scales in the wrong direction in two places. These follo
 are what makes the compilers' sequence give the IEEE quotient.
 """
 
-from bittrue.sim import floats
-from bittrue.sim.floats import Nan
-from bittrue.sim.functions import maximum
+from bittrue.sim.microcode.functions import maximum
+from bittrue.sim.microcode.values import BOOL, F16, F32, F64, I32, U32, U64, Value, constant, select
 from bittrue.sim.rdna.floats import FORMATS, finish, floating, fma
 from bittrue.sim.rdna.mode import FloatMode
 from bittrue.sim.rdna.table import MASK, Parameter, Role, vector
-from bittrue.sim.values import BOOL, F16, F32, F64, I32, U32, U64, Value, constant, select
+from bittrue.sim.semantics import floats
+from bittrue.sim.semantics.floats import Nan
 
 _STEP = {F32: 2.0**64, F64: 2.0**128}
 _NEAR_OVERFLOW = {F32: 96, F64: 768}  # as a difference of exponents

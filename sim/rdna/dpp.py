@@ -5,11 +5,21 @@ from dataclasses import dataclass
 from functools import partial
 
 from bittrue.isa.rdna.syntax import Instruction
-from bittrue.sim.microops import LANES
-from bittrue.sim.operands import LANE_MASK, Operand, View
+from bittrue.sim.microcode.microops import LANES
+from bittrue.sim.microcode.operands import LANE_MASK, Operand, View
+from bittrue.sim.microcode.values import (
+    BOOL,
+    U32,
+    Slot,
+    Type,
+    Value,
+    constant,
+    lane_id,
+    read_lane,
+    select,
+)
 from bittrue.sim.rdna.operands import Operands
 from bittrue.sim.rdna.table import UnsupportedError
-from bittrue.sim.values import BOOL, U32, Slot, Type, Value, constant, lane_id, read_lane, select
 
 Pattern = Callable[[int], int | None]  # the lane that each one reads, if there is one
 

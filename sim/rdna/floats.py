@@ -3,12 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from bittrue.sim import approximate, floats
-from bittrue.sim.floats import Mode, Nan, Rounding
-from bittrue.sim.rdna.mode import FloatMode
-from bittrue.sim.rdna.table import Parameter, Parameters, Role, UnsupportedError, vector
-from bittrue.sim.rdna.vector import comparison
-from bittrue.sim.values import (
+from bittrue.sim.microcode.values import (
     BOOL,
     F16,
     F32,
@@ -23,6 +18,11 @@ from bittrue.sim.values import (
     constant,
     select,
 )
+from bittrue.sim.rdna.mode import FloatMode
+from bittrue.sim.rdna.table import Parameter, Parameters, Role, UnsupportedError, vector
+from bittrue.sim.rdna.vector import comparison
+from bittrue.sim.semantics import approximate, floats
+from bittrue.sim.semantics.floats import Mode, Nan, Rounding
 
 FORMATS = {"f16": F16, "f32": F32, "f64": F64}
 Operation = Callable[..., Value]

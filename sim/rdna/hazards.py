@@ -16,9 +16,9 @@ from bittrue.isa.rdna.syntax import (
     Register,
     Relocation,
 )
-from bittrue.sim.in_flight import Fault, Graph, Late, Watch, late_watches
-from bittrue.sim.microops import LANES
-from bittrue.sim.program import Source
+from bittrue.sim.hazards.in_flight import Fault, Graph, Late, Watch, late_watches
+from bittrue.sim.microcode.microops import LANES
+from bittrue.sim.microcode.program import Source
 
 # Bit sets of registers. A VGPR has a bit for each half, as a d16 load writes only one.
 _LDS_WRITE = 1  # an LDS write sets this bit and s_barrier reads it, as if it were a register

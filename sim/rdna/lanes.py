@@ -3,13 +3,13 @@
 from functools import cache, partial
 
 from bittrue.isa.rdna.syntax import Call, Instruction, ModifierValue
-from bittrue.sim.functions import join
-from bittrue.sim.microops import LANES
-from bittrue.sim.program import Definition
+from bittrue.sim.microcode.functions import join
+from bittrue.sim.microcode.microops import LANES
+from bittrue.sim.microcode.program import Definition
+from bittrue.sim.microcode.values import BOOL, U32, Value, constant, lane_id, read_lane, select
 from bittrue.sim.rdna.dpp import lane_numbers
 from bittrue.sim.rdna.operands import SGPR, VGPR, Operands
 from bittrue.sim.rdna.table import SPECIAL, Flags, Parameter, Role, UnsupportedError, vector
-from bittrue.sim.values import BOOL, U32, Value, constant, lane_id, read_lane, select
 
 
 def define_permlane(name: str, crossing: int) -> None:

@@ -4,13 +4,13 @@ from functools import partial
 
 from bittrue.isa.rdna import syntax
 from bittrue.isa.rdna.syntax import Instruction, Name
-from bittrue.sim.operands import Operand
+from bittrue.sim.microcode.operands import Operand
+from bittrue.sim.microcode.values import F32, U32, U64, Value, lane_id, select
 from bittrue.sim.rdna.access import LOADS, STORES, Addressing, Place, Size, loading, storing
 from bittrue.sim.rdna.atomics import UPDATES, Update, add_in_lds, updating, values
 from bittrue.sim.rdna.operands import SGPR, VGPR, Operands
 from bittrue.sim.rdna.table import SPECIAL
-from bittrue.sim.spaces import shared
-from bittrue.sim.values import F32, U32, U64, Value, lane_id, select
+from bittrue.sim.semantics.spaces import shared
 
 
 def _places(address: Value, *offsets: Value) -> list[Place]:

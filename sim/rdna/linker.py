@@ -6,9 +6,9 @@ from typing import cast
 
 from bittrue.errors import InputError
 from bittrue.isa.rdna.syntax import Listing, Relocation
-from bittrue.sim.operands import Operand, View
-from bittrue.sim.program import Program
-from bittrue.sim.values import U32, U64, Slot, Type, Value
+from bittrue.sim.microcode.operands import Operand, View
+from bittrue.sim.microcode.program import Program
+from bittrue.sim.microcode.values import U32, U64, Slot, Type, Value
 
 # The compiler's addend is how far its literal lies from the address that s_getpc_b64 gives.
 _LITERAL_DISTANCES = {"lo": 4, "hi": 12}

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 from bittrue.isa.rdna import syntax
 from bittrue.isa.rdna.syntax import Instruction, Name
-from bittrue.sim.functions import join
-from bittrue.sim.operands import NOWHERE, Operand
+from bittrue.sim.microcode.functions import join
+from bittrue.sim.microcode.operands import NOWHERE, Operand
+from bittrue.sim.microcode.values import BOOL, F32, I64, U32, U64, Value, report, select
 from bittrue.sim.rdna.access import LOADS, STORES, Addressing, Place, Size, loading, storing, words
 from bittrue.sim.rdna.atomics import UPDATES, Update, add_in_cache, updating, values
 from bittrue.sim.rdna.operands import SGPR, VGPR, Operands
 from bittrue.sim.rdna.table import SPECIAL, Parameter, Role, UnsupportedError
-from bittrue.sim.spaces import local
-from bittrue.sim.values import BOOL, F32, I64, U32, U64, Value, report, select
+from bittrue.sim.semantics.spaces import local
 
 Written = Sequence[syntax.Operand]
 

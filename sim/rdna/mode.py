@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from bittrue.sim import floats
-from bittrue.sim.floats import Mode, Nan, Rounding
-from bittrue.sim.values import F32, Type, Value
+from bittrue.sim.microcode.values import F32, Type, Value
+from bittrue.sim.semantics import floats
+from bittrue.sim.semantics.floats import Mode, Nan, Rounding
 
 _ROUNDINGS = (Rounding.NEAREST, Rounding.UP, Rounding.DOWN, Rounding.ZERO)
 # The descriptor's fields, each with its place in the register and its default.

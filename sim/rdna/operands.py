@@ -8,14 +8,14 @@ from functools import cached_property
 from bittrue.errors import InputError
 from bittrue.isa.rdna import syntax
 from bittrue.isa.rdna.syntax import Instruction, Kernel, Modified, Name, Register, Relocation
-from bittrue.sim.operands import LANE_MASK, NOWHERE, UNIFORM, Operand, View, pair
-from bittrue.sim.program import Program, move
+from bittrue.sim.microcode.operands import LANE_MASK, NOWHERE, UNIFORM, Operand, View, pair
+from bittrue.sim.microcode.program import Program, move
+from bittrue.sim.microcode.values import BOOL, F16, U32, U64, Slot, Type, Value
 from bittrue.sim.rdna.constants import PAIRS, constant_bits
 from bittrue.sim.rdna.linker import Linker
 from bittrue.sim.rdna.mode import FloatMode
 from bittrue.sim.rdna.table import Flags, Parameter, Role
-from bittrue.sim.spaces import LOCAL, SHARED
-from bittrue.sim.values import BOOL, F16, U32, U64, Slot, Type, Value
+from bittrue.sim.semantics.spaces import LOCAL, SHARED
 
 SGPRS, VGPRS = 106, 256
 SGPR, VGPR = Parameter(U32, Role.SCALAR), Parameter(U32, Role.VECTOR)

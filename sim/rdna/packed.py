@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from functools import partial
 
-from bittrue.sim import floats
-from bittrue.sim.floats import Mode, Nan
+from bittrue.sim.microcode.values import BF16, F16, F32, U32, Type, Value
 from bittrue.sim.rdna.floats import convert, floating, fma
 from bittrue.sim.rdna.mode import FloatMode
 from bittrue.sim.rdna.table import ALU, Flags, Parameter, Role, UnsupportedError, vector
-from bittrue.sim.values import BF16, F16, F32, U32, Type, Value
+from bittrue.sim.semantics import floats
+from bittrue.sim.semantics.floats import Mode, Nan
 
 NONE, ALL = (0, 0, 0), (1, 1, 1)
 _NEAREST = Mode(nan=Nan.PROPAGATE)

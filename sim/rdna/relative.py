@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from functools import cache, partial
 
 from bittrue.isa.rdna.syntax import Instruction, Name, Register
-from bittrue.sim.operands import Operand
-from bittrue.sim.program import Definition
+from bittrue.sim.microcode.operands import Operand
+from bittrue.sim.microcode.program import Definition
+from bittrue.sim.microcode.values import U32, U64, Type, Value, report, select
 from bittrue.sim.rdna.operands import SGPR, Operands, Part
 from bittrue.sim.rdna.table import SPECIAL, Parameter, Role, UnsupportedError
-from bittrue.sim.values import U32, U64, Type, Value, report, select
 
 _BEYOND = "indexes past the kernel's registers"
 _WHOLE, _LOW, _HIGH = Part(0, 32), Part(0, 10), Part(16, 10)

@@ -4,10 +4,8 @@ import operator
 from collections.abc import Callable
 from functools import partial
 
-from bittrue.sim.bitfields import first_from_bottom, first_from_top, low_bits, ones
-from bittrue.sim.functions import add_with_carry, mul_high, popcount, reverse_bits
-from bittrue.sim.rdna.table import EXEC, SCC, TYPES, Parameter, Role, scalar
-from bittrue.sim.values import (
+from bittrue.sim.microcode.functions import add_with_carry, mul_high, popcount, reverse_bits
+from bittrue.sim.microcode.values import (
     I8,
     I16,
     I32,
@@ -22,6 +20,8 @@ from bittrue.sim.values import (
     select,
     trap,
 )
+from bittrue.sim.rdna.table import EXEC, SCC, TYPES, Parameter, Role, scalar
+from bittrue.sim.semantics.bitfields import first_from_bottom, first_from_top, low_bits, ones
 
 Binary = Callable[[Value, Value], Value]
 SHORT = Parameter(I32, Role.SHORT)

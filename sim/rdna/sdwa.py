@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import TypeVar
 
 from bittrue.isa.rdna.syntax import Instruction
-from bittrue.sim.program import Program
+from bittrue.sim.microcode.program import Program
 from bittrue.sim.rdna.operands import Part
 from bittrue.sim.rdna.table import Entry, Role
 

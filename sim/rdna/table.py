@@ -12,8 +12,8 @@ from enum import IntEnum, auto
 from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
-from bittrue.sim.program import Definition
-from bittrue.sim.values import BOOL, I16, I32, I64, U16, U32, U64, Type, Value
+from bittrue.sim.microcode.program import Definition
+from bittrue.sim.microcode.values import BOOL, I16, I32, I64, U16, U32, U64, Type, Value
 
 if TYPE_CHECKING:
     from bittrue.isa.rdna.syntax import Instruction

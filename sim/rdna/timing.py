@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from bittrue.isa.rdna.syntax import Instruction, Name
-from bittrue.sim.program import Definition
+from bittrue.sim.microcode.program import Definition
 from bittrue.sim.rdna.operands import Operands
 
 WAIT = Definition(lambda: None)  # a step of its own, so that a jump past it does not count it

@@ -4,9 +4,7 @@ import operator
 from collections.abc import Callable
 from functools import partial
 
-from bittrue.sim.bitfields import first_from_bottom, first_from_top, low_bits, ones
-from bittrue.sim.floats import pack, unpack
-from bittrue.sim.functions import (
+from bittrue.sim.microcode.functions import (
     add_with_carry,
     dot,
     funnel_right,
@@ -18,20 +16,7 @@ from bittrue.sim.functions import (
     reverse_bits,
     saturate,
 )
-from bittrue.sim.rdna.operands import SGPR, VGPR
-from bittrue.sim.rdna.scalar import ORDERS, add, subtract, subtract_with_borrow
-from bittrue.sim.rdna.table import (
-    EXEC,
-    MASK,
-    TYPES,
-    Parameter,
-    Parameters,
-    Role,
-    UnsupportedError,
-    scalar,
-    vector,
-)
-from bittrue.sim.values import (
+from bittrue.sim.microcode.values import (
     BOOL,
     F16,
     F32,
@@ -49,6 +34,21 @@ from bittrue.sim.values import (
     read_lane,
     select,
 )
+from bittrue.sim.rdna.operands import SGPR, VGPR
+from bittrue.sim.rdna.scalar import ORDERS, add, subtract, subtract_with_borrow
+from bittrue.sim.rdna.table import (
+    EXEC,
+    MASK,
+    TYPES,
+    Parameter,
+    Parameters,
+    Role,
+    UnsupportedError,
+    scalar,
+    vector,
+)
+from bittrue.sim.semantics.bitfields import first_from_bottom, first_from_top, low_bits, ones
+from bittrue.sim.semantics.floats import pack, unpack
 
 I24, U24 = Type(24, signed=True), Type(24)
 

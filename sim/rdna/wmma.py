@@ -8,12 +8,23 @@ from functools import cache, partial
 
 from bittrue.isa.rdna import syntax
 from bittrue.isa.rdna.syntax import Instruction
-from bittrue.sim import floats, matrix
-from bittrue.sim.operands import Operand
-from bittrue.sim.program import Definition
+from bittrue.sim.microcode.operands import Operand
+from bittrue.sim.microcode.program import Definition
+from bittrue.sim.microcode.values import (
+    BF16,
+    F16,
+    F32,
+    I32,
+    U8,
+    U32,
+    Type,
+    Value,
+    lane_id,
+    read_lane,
+)
 from bittrue.sim.rdna.operands import HALVES, Operands
 from bittrue.sim.rdna.table import SPECIAL, Flags, Parameter, Role
-from bittrue.sim.values import BF16, F16, F32, I32, U8, U32, Type, Value, lane_id, read_lane
+from bittrue.sim.semantics import floats, matrix
 
 _SIZE, _RESULTS = 16, 8
 

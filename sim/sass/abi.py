@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 from bittrue.isa.launch import SassResources
 from bittrue.isa.sass.syntax import Function, Immediate, Register
-from bittrue.sim.program import Program
-from bittrue.sim.spaces import LOCAL, SHARED
+from bittrue.sim.microcode.program import Program
+from bittrue.sim.semantics.spaces import LOCAL, SHARED
 
 SHARED_BASE = 0x400  # the bytes below belong to the driver
 _STACK_POINTER = 0xFFFDC0

@@ -9,15 +9,21 @@ from collections.abc import Callable
 from functools import partial
 from itertools import product
 
-from bittrue.sim.floats import pack, unpack
-from bittrue.sim.functions import (
-    add_with_carry,
-    dot,
-    funnel_left,
-    maximum,
-    saturate,
+from bittrue.sim.microcode.functions import add_with_carry, dot, funnel_left, maximum, saturate
+from bittrue.sim.microcode.values import (
+    BOOL,
+    I8,
+    I16,
+    I32,
+    U8,
+    U16,
+    U32,
+    U64,
+    Type,
+    Value,
+    constant,
+    select,
 )
-from bittrue.sim.nvidia import distance, dot_halves, saturate_and_pack
 from bittrue.sim.sass.table import (
     ADDEND,
     PREDICATE,
@@ -32,20 +38,8 @@ from bittrue.sim.sass.table import (
     invertible,
     negatable,
 )
-from bittrue.sim.values import (
-    BOOL,
-    I8,
-    I16,
-    I32,
-    U8,
-    U16,
-    U32,
-    U64,
-    Type,
-    Value,
-    constant,
-    select,
-)
+from bittrue.sim.semantics.floats import pack, unpack
+from bittrue.sim.semantics.nvidia import distance, dot_halves, saturate_and_pack
 
 Binary = Callable[[Value, Value], Value]
 SIGNS = {"": I32, ".U32": U32}

@@ -5,13 +5,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from bittrue.sim import floats, nvidia
-from bittrue.sim.functions import maximum, minimum
-from bittrue.sim.sass.arithmetic import Binary
-from bittrue.sim.sass.memory import SCOPES
-from bittrue.sim.sass.table import GLOBAL, SHARED, Entry, define, entry, family, vector
-from bittrue.sim.spaces import atomic
-from bittrue.sim.values import (
+from bittrue.sim.microcode.functions import maximum, minimum
+from bittrue.sim.microcode.values import (
     BF16,
     BOOL,
     F16,
@@ -26,6 +21,11 @@ from bittrue.sim.values import (
     constant,
     report,
 )
+from bittrue.sim.sass.arithmetic import Binary
+from bittrue.sim.sass.memory import SCOPES
+from bittrue.sim.sass.table import GLOBAL, SHARED, Entry, define, entry, family, vector
+from bittrue.sim.semantics import floats, nvidia
+from bittrue.sim.semantics.spaces import atomic
 
 
 class Update(NamedTuple):

@@ -3,8 +3,7 @@
 from functools import partial
 from itertools import product
 
-from bittrue.sim.bitfields import first_from_top, low_bits, ones
-from bittrue.sim.functions import (
+from bittrue.sim.microcode.functions import (
     join,
     minimum,
     permute_bytes,
@@ -12,9 +11,10 @@ from bittrue.sim.functions import (
     reverse_bits,
     truth_table,
 )
-from bittrue.sim.nvidia import PERMUTE_MODES, leading_one, permute_in_mode
+from bittrue.sim.microcode.values import BOOL, I32, I64, U32, U64, Type, Value, select
 from bittrue.sim.sass.table import PREDICATE, TABLE, Parameter, Role, define, invertible
-from bittrue.sim.values import BOOL, I32, I64, U32, U64, Type, Value, select
+from bittrue.sim.semantics.bitfields import first_from_top, low_bits, ones
+from bittrue.sim.semantics.nvidia import PERMUTE_MODES, leading_one, permute_in_mode
 
 ONE, TWO, THREE = (U32,), (U32, U32), (U32, U32, U32)
 

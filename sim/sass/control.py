@@ -18,15 +18,10 @@ from bittrue.isa.sass.syntax import (
     Register,
     Special,
 )
-from bittrue.sim import sync
-from bittrue.sim.microops import EXITED
-from bittrue.sim.nvidia import active_lanes
-from bittrue.sim.operands import UNIFORM, Operand
-from bittrue.sim.program import BRANCH, Definition, move
-from bittrue.sim.sass.operands import Operands, Step
-from bittrue.sim.sass.table import LABEL, PREDICATE, Parameter, define, invertible
-from bittrue.sim.sass.warp import from_first_lane, has_lane, matching
-from bittrue.sim.values import (
+from bittrue.sim.microcode.microops import EXITED
+from bittrue.sim.microcode.operands import UNIFORM, Operand
+from bittrue.sim.microcode.program import BRANCH, Definition, move
+from bittrue.sim.microcode.values import (
     BOOL,
     U32,
     U64,
@@ -41,6 +36,11 @@ from bittrue.sim.values import (
     select,
     trap,
 )
+from bittrue.sim.sass.operands import Operands, Step
+from bittrue.sim.sass.table import LABEL, PREDICATE, Parameter, define, invertible
+from bittrue.sim.sass.warp import from_first_lane, has_lane, matching
+from bittrue.sim.semantics import sync
+from bittrue.sim.semantics.nvidia import active_lanes
 
 _MASK = invertible(U32)
 _JUMP_TABLES = 2  # the constant bank that holds them

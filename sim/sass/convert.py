@@ -2,12 +2,7 @@
 
 from functools import partial
 
-from bittrue.sim import floats
-from bittrue.sim.floats import Mode, Rounding
-from bittrue.sim.nvidia import saturate_and_pack
-from bittrue.sim.sass.floats import FLOAT, FTZ, HALVES, RELU, ROUNDINGS, flushed
-from bittrue.sim.sass.table import Entry, entry, family, flag, floating
-from bittrue.sim.values import (
+from bittrue.sim.microcode.values import (
     BF16,
     E4M3,
     E5M2,
@@ -25,6 +20,11 @@ from bittrue.sim.values import (
     Value,
     select,
 )
+from bittrue.sim.sass.floats import FLOAT, FTZ, HALVES, RELU, ROUNDINGS, flushed
+from bittrue.sim.sass.table import Entry, entry, family, flag, floating
+from bittrue.sim.semantics import floats
+from bittrue.sim.semantics.floats import Mode, Rounding
+from bittrue.sim.semantics.nvidia import saturate_and_pack
 
 _NAMED = {".F16": F16, ".BF16": BF16, ".F32": F32, ".F64": F64}
 _FLOATS = {"" if type == F32 else name: type for name, type in _NAMED.items()}

@@ -9,9 +9,10 @@ from bittrue.isa.launch import Launch
 from bittrue.isa.sass import syntax
 from bittrue.isa.sass.parse import parse_function
 from bittrue.isa.sass.syntax import PT, RZ, Float, Function, Immediate, Instruction, Register
-from bittrue.sim.nvidia import active_lanes
-from bittrue.sim.operands import NOWHERE, Operand
-from bittrue.sim.program import BRANCH, TRAP, Definition, Program
+from bittrue.sim.hazards.watches import Watches
+from bittrue.sim.microcode.operands import NOWHERE, Operand
+from bittrue.sim.microcode.program import BRANCH, TRAP, Definition, Program
+from bittrue.sim.microcode.values import BF16, BOOL, F16, U8
 from bittrue.sim.sass import (  # noqa: F401 (they fill the table)
     arithmetic,
     atomics,
@@ -36,8 +37,7 @@ from bittrue.sim.sass.table import (
     forms,
     mnemonics,
 )
-from bittrue.sim.values import BF16, BOOL, F16, U8
-from bittrue.sim.watches import Watches
+from bittrue.sim.semantics.nvidia import active_lanes
 
 _ACTIVE_LANES = NOWHERE.map(lambda _: active_lanes())
 _ON_HALVES = frozenset({"HADD2", "HMUL2", "HFMA2", "HMNMX2", "HSET2", "HSETP2"})

@@ -3,9 +3,20 @@
 from collections.abc import Callable
 from functools import partial
 
-from bittrue.sim import approximate, floats
-from bittrue.sim.floats import Mode, Rounding, flush
-from bittrue.sim.functions import join
+from bittrue.sim.microcode.functions import join
+from bittrue.sim.microcode.values import (
+    BF16,
+    BOOL,
+    F16,
+    F32,
+    F64,
+    I32,
+    U32,
+    Type,
+    Value,
+    constant,
+    select,
+)
 from bittrue.sim.sass.arithmetic import COMBINATIONS, Binary
 from bittrue.sim.sass.table import (
     PREDICATE,
@@ -19,7 +30,8 @@ from bittrue.sim.sass.table import (
     flag,
     floating,
 )
-from bittrue.sim.values import BF16, BOOL, F16, F32, F64, I32, U32, Type, Value, constant, select
+from bittrue.sim.semantics import approximate, floats
+from bittrue.sim.semantics.floats import Mode, Rounding, flush
 
 Unary = Callable[[Value], Value]
 

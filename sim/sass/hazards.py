@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from functools import cache, partial
 
 from bittrue.isa.sass.syntax import PT, Control, Function, Immediate, Instruction, Label, Register
-from bittrue.sim.in_flight import Fault, Graph, Watch, follow
-from bittrue.sim.program import Source
+from bittrue.sim.hazards.in_flight import Fault, Graph, Watch, follow
+from bittrue.sim.microcode.program import Source
 from bittrue.sim.sass.latencies import LONGEST, Port
 from bittrue.sim.sass.scoreboard import Scoreboard, cycles, drains
 from bittrue.sim.sass.usage import BLOCK_BARRIER, Usage, register_name

@@ -4,10 +4,21 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from bittrue.sim import matrix
-from bittrue.sim.floats import Rounding
-from bittrue.sim.matrix import Types
-from bittrue.sim.microops import LANES
+from bittrue.sim.microcode.microops import LANES
+from bittrue.sim.microcode.values import (
+    BF16,
+    F16,
+    F32,
+    F64,
+    I8,
+    I32,
+    TF32,
+    U8,
+    U32,
+    Type,
+    load,
+    store,
+)
 from bittrue.sim.sass.floats import ROUNDINGS
 from bittrue.sim.sass.table import (
     SHARED,
@@ -20,7 +31,9 @@ from bittrue.sim.sass.table import (
     flag,
     vector,
 )
-from bittrue.sim.values import BF16, F16, F32, F64, I8, I32, TF32, U8, U32, Type, load, store
+from bittrue.sim.semantics import matrix
+from bittrue.sim.semantics.floats import Rounding
+from bittrue.sim.semantics.matrix import Types
 
 Shape = tuple[int, int]  # M and K, for N is always 8
 _BYTES = {".S8": I8, ".U8": U8}

@@ -4,8 +4,22 @@ from functools import cache, partial
 from typing import NamedTuple
 
 from bittrue.isa.sass.syntax import Constant, Instruction
-from bittrue.sim import floats, spaces, sync
-from bittrue.sim.program import Definition
+from bittrue.sim.microcode.program import Definition
+from bittrue.sim.microcode.values import (
+    BOOL,
+    I8,
+    I16,
+    I32,
+    U8,
+    U16,
+    U32,
+    U64,
+    Type,
+    Value,
+    load,
+    select,
+    store,
+)
 from bittrue.sim.sass.operands import Operands, Step
 from bittrue.sim.sass.table import (
     GLOBAL,
@@ -22,21 +36,7 @@ from bittrue.sim.sass.table import (
     flag,
     vector,
 )
-from bittrue.sim.values import (
-    BOOL,
-    I8,
-    I16,
-    I32,
-    U8,
-    U16,
-    U32,
-    U64,
-    Type,
-    Value,
-    load,
-    select,
-    store,
-)
+from bittrue.sim.semantics import floats, spaces, sync
 
 
 class Size(NamedTuple):

@@ -16,13 +16,21 @@ from bittrue.isa.sass.syntax import (
     Register,
     Special,
 )
-from bittrue.sim.operands import BLOCK_ID, LANE_ID, NOWHERE, THREAD_ID, WAVE_ID, Operand, pair
-from bittrue.sim.program import Definition, Program
+from bittrue.sim.microcode.operands import (
+    BLOCK_ID,
+    LANE_ID,
+    NOWHERE,
+    THREAD_ID,
+    WAVE_ID,
+    Operand,
+    pair,
+)
+from bittrue.sim.microcode.program import Definition, Program
+from bittrue.sim.microcode.values import BF16, BOOL, F16, F32, F64, U32, Type, lane_id
 from bittrue.sim.sass import views
 from bittrue.sim.sass.abi import Abi
 from bittrue.sim.sass.table import Parameter, Role
-from bittrue.sim.spaces import SHARED, local
-from bittrue.sim.values import BF16, BOOL, F16, F32, F64, U32, Type, lane_id
+from bittrue.sim.semantics.spaces import SHARED, local
 
 _RESERVED_REGISTERS = 2  # an H100 faults on the last two of the declared count
 _OFFSETS = range(-(1 << 23), 1 << 24)

@@ -5,8 +5,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from bittrue.isa.sass.syntax import BARRIERS, Control, Immediate, Instruction, Special
-from bittrue.sim.in_flight import Fault, Graph, Late, Watch, late_watches
-from bittrue.sim.program import Source
+from bittrue.sim.hazards.in_flight import Fault, Graph, Late, Watch, late_watches
+from bittrue.sim.microcode.program import Source
 from bittrue.sim.sass.latencies import BARRIER_TO_WAIT, XU
 from bittrue.sim.sass.usage import GENERAL, REGISTER_BITS, Usage, register_name
 

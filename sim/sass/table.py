@@ -12,8 +12,8 @@ from functools import cache, partial
 from itertools import islice, product
 from typing import Any, NamedTuple, TypeVar
 
-from bittrue.sim.program import Definition
-from bittrue.sim.values import BOOL, U8, U32, U64, Type, Value
+from bittrue.sim.microcode.program import Definition
+from bittrue.sim.microcode.values import BOOL, U8, U32, U64, Type, Value
 
 Function = Callable[..., Any]
 

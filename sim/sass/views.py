@@ -5,10 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
 
-from bittrue.sim.operands import View
+from bittrue.sim.microcode.operands import View
+from bittrue.sim.microcode.values import BOOL, I32, U16, U32, U64, Slot, Type, Value, constant
 from bittrue.sim.sass.table import Parameter, Role
-from bittrue.sim.spaces import shared
-from bittrue.sim.values import BOOL, I32, U16, U32, U64, Slot, Type, Value, constant
+from bittrue.sim.semantics.spaces import shared
 
 Modifier = Callable[[Value], Value]
 

@@ -8,13 +8,9 @@ import operator
 from collections.abc import Callable
 from functools import partial, reduce
 
-from bittrue.sim import nvidia
-from bittrue.sim.bitfields import first_from_bottom
-from bittrue.sim.functions import maximum, minimum
-from bittrue.sim.microops import LANES
-from bittrue.sim.sass.arithmetic import Binary
-from bittrue.sim.sass.table import PREDICATE, UNIFORM, Entry, Parameter, Role, define, entry, family
-from bittrue.sim.values import (
+from bittrue.sim.microcode.functions import maximum, minimum
+from bittrue.sim.microcode.microops import LANES
+from bittrue.sim.microcode.values import (
     BOOL,
     I32,
     U32,
@@ -25,6 +21,10 @@ from bittrue.sim.values import (
     read_lane,
     select,
 )
+from bittrue.sim.sass.arithmetic import Binary
+from bittrue.sim.sass.table import PREDICATE, UNIFORM, Entry, Parameter, Role, define, entry, family
+from bittrue.sim.semantics import nvidia
+from bittrue.sim.semantics.bitfields import first_from_bottom
 
 GROUP = Parameter(U32, Role.GROUP)
 

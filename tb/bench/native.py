@@ -1,4 +1,4 @@
-"""The functions of harness/main.cpp, which are part of the running executable."""
+"""The functions of verilator/main.cpp, which are part of the running executable."""
 
 import ctypes
 

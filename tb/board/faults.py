@@ -5,8 +5,8 @@ from typing import Literal
 
 from bittrue.errors import InputError
 from bittrue.rtlgen.board.design import BoardDesign, Memory
-from bittrue.rtlgen.design import Design
-from bittrue.rtlgen.images import MEMORIES, memory_numbers
+from bittrue.rtlgen.emit.design import Design
+from bittrue.rtlgen.emit.images import MEMORIES, memory_numbers
 
 
 @dataclass(frozen=True)

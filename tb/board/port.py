@@ -8,8 +8,8 @@ from contextlib import contextmanager
 import serial
 from serial.tools.list_ports import comports
 
+from bittrue.base.text import printable
 from bittrue.errors import BittrueError
-from bittrue.text import printable
 
 QUIET_SECONDS = 0.04  # over twice the 16 ms for which a USB bridge holds bytes back
 _WRITE_SECONDS = 10.0

@@ -13,13 +13,13 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from bittrue.cache import cached_folder, digest
+from bittrue.base.cache import cached_folder, digest
 from bittrue.errors import ExecutionError, InputError
 from bittrue.rtlgen.board.design import BoardDesign, Wiring
-from bittrue.rtlgen.design import Design
+from bittrue.rtlgen.emit.design import Design
 from bittrue.tb.board.faults import Faults, faulty_design, ram_cell
 from bittrue.tb.sources import HARNESS, write_files
-from bittrue.tb.toolchain import VERILATOR_FLAGS, Toolchain, random_start
+from bittrue.tb.verilator.toolchain import VERILATOR_FLAGS, Toolchain, random_start
 
 _PANEL = struct.Struct("4Q")
 _CYCLES_PER_BYTE = 16  # more than a checksum takes

@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 
 import bittrue
-from bittrue import generated
-from bittrue.rtlgen.synth import bitstream, nextpnr, yosys
+from bittrue.base import output_folder
+from bittrue.rtlgen.board import bitstream
+from bittrue.rtlgen.synth import nextpnr, yosys
 
 LAYER = """kind = "linear"
 input_shape = [1, 2]
@@ -91,7 +92,7 @@ def test_an_ecp5_with_no_button_and_no_leds_gets_a_bitstream(synth):
 )
 def test_a_miss_leaves_no_bitstream_and_names_a_clock(synth, placements, reached, advice):
     placements += reached
-    (stale,) = generated.write(Path(), "bitstream", {"my_layer_board.bit": b"an earlier run's"})
+    (stale,) = output_folder.write(Path(), "bitstream", {"my_layer_board.bit": b"an earlier run's"})
     code, printed, _ = synth("--board ulx3s --out .")
     assert (code, report()["board"]["bitstream"], stale.exists()) == (1, None, False)
     assert advice in printed

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import bittrue
-from bittrue.backends import BACKENDS
+from bittrue.backends.table import BACKENDS
 
 
 @pytest.mark.parametrize("backend", BACKENDS)

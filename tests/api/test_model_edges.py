@@ -5,7 +5,7 @@ import pytest
 
 import bittrue
 from bittrue.errors import InputError
-from bittrue.golden.conversions import Quantize
+from bittrue.golden.ops.conversions import Quantize
 from support.onnx_writer import Writer, described
 from support.tflite_writer import Op, Tensor, constant, model
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import bittrue
-from bittrue.backends import BACKENDS
+from bittrue.backends.table import BACKENDS
 
 MACS = {"kws": 2_656_768, "resnet8": 12_501_632, "vww": 7_489_664, "ad": 264_192}
 

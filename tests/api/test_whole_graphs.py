@@ -8,15 +8,15 @@ import pytest
 
 import bittrue
 from bittrue import InputError, Linear, Requant
-from bittrue.backends import BACKENDS
-from bittrue.golden.conversions import Dequantize, Quantize
-from bittrue.golden.edges import split_at_edges
-from bittrue.golden.elementwise import CODES, Add, Lookup
+from bittrue.backends.table import BACKENDS
+from bittrue.check.runtimes import RuntimeRun
 from bittrue.golden.graph import Graph, Node, Stored
-from bittrue.golden.movement import Reshape, Transpose
-from bittrue.golden.reductions import ArgMax
-from bittrue.isa import graph as gpu
-from bittrue.runtimes import RuntimeRun
+from bittrue.golden.ops.conversions import Dequantize, Quantize
+from bittrue.golden.ops.elementwise import CODES, Add, Lookup
+from bittrue.golden.ops.movement import Reshape, Transpose
+from bittrue.golden.ops.reductions import ArgMax
+from bittrue.golden.partition import split_at_edges
+from bittrue.isa import fusion as gpu
 
 IMAGE, FILE_IMAGE = (1, 2, 3, 4), (1, 4, 2, 3)
 NEGATE = (-CODES).clip(max=127)
@@ -160,8 +160,10 @@ def test_a_caveat_excuses_its_own_layer_alone(cli, monkeypatch, middle, last, ve
         match="litert",
     )
     tensors = {key: np.array([y], np.int8) for key, y in {1: middle, 2: last}.items() if y}
-    monkeypatch.setattr("bittrue.simulation.load", lambda *_: graph)
-    monkeypatch.setattr("bittrue.runtimes.tflite.run", lambda *_: RuntimeRun(tensors, "9", ["odd"]))
+    monkeypatch.setattr("bittrue.api.simulate.load", lambda *_: graph)
+    monkeypatch.setattr(
+        "bittrue.check.runtimes.tflite.run", lambda *_: RuntimeRun(tensors, "9", ["odd"])
+    )
     np.save("x.npy", [[1, 2]])
     code, out, _ = cli("sim m.tflite --backend golden --input x.npy --against-runtime")
     assert (code, out.splitlines()[2].split()[:2]) == (verdict == "FAIL", ["litert", verdict])

@@ -2,10 +2,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from bittrue import stimulus
 from bittrue.bringup import contact, memories
+from bittrue.check import stimulus
 from bittrue.golden.graph import Graph
-from bittrue.golden.layers import Linear
+from bittrue.golden.ops.weighted import Linear
 from bittrue.rtlgen.board import protocol
 from bittrue.tb.board.faults import Bit, Faults, Moment, Noise
 from bittrue.tb.board.port import BoardError

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from bittrue.bringup.ladder import RUNGS, climb
-from bittrue.golden.edges import split_at_edges
-from bittrue.golden.targets import load
+from bittrue.golden.importers.load import load
+from bittrue.golden.partition import split_at_edges
 from bittrue.rtlgen.board.design import generate_board
 from bittrue.rtlgen.options import read_options
 from bittrue.tb.board.virtual import VirtualBoard

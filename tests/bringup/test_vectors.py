@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 from bittrue.bringup import vectors
-from bittrue.concerns import exact_sums
+from bittrue.check.warnings import exact_sums
+from bittrue.golden.analysis.ranges import sum_range
 from bittrue.golden.graph import Graph
-from bittrue.golden.layers import Conv2d, Linear
-from bittrue.golden.rounding import Requant
-from bittrue.golden.stand_in import sum_range
+from bittrue.golden.ops.weighted import Conv2d, Linear
+from bittrue.golden.quant.rounding import Requant
 from support.bringup import small_model
 
 RANDOM = np.random.default_rng(0)

@@ -11,11 +11,12 @@ from pathlib import Path
 import pytest
 
 import bittrue
-from bittrue import interrupts
+from bittrue.base import interrupts
+from bittrue.base.workers import workers
+from bittrue.check import case
 from bittrue.cli import main
-from bittrue.fuzzing import campaign, check, example, shard
-from bittrue.isa import graph as isa_graph
-from bittrue.workers import workers
+from bittrue.fuzzing import campaign, check, shard
+from bittrue.isa import fusion as isa_graph
 
 
 @pytest.fixture
@@ -52,7 +53,7 @@ def test_failures_are_grouped_shrunk_saved_replayed_and_tried_first(faulty, tmp_
     assert sum(failure.count for failure in report.failures) > len(report.failures)
     assert sorted(tmp_path.iterdir()) == sorted(Path(failure.file) for failure in report.failures)
     linear = next(failure for failure in report.failures if failure.cause == "linear wrong")
-    assert example.read(Path(linear.file)).graph.macs == 1
+    assert case.read(Path(linear.file)).graph.macs == 1
     assert f"bittrue sim {linear.file} --backend ptx" in str(report)
 
     assert not bittrue.simulate(linear.file, "ptx")
@@ -159,7 +160,7 @@ def test_a_cluster_with_no_workers_still_leaves_a_report(ending, tmp_path):
 
     with LocalCluster(host="127.0.0.1", n_workers=0, dashboard_address=None) as cluster:
         script = (
-            "import sys; from bittrue.cli import main; from bittrue import workers;"
+            "import sys; from bittrue.cli import main; from bittrue.base import workers;"
             "workers.CONNECT_SECONDS = 2; sys.exit(main(sys.argv[1:]))"
         )
         command = [sys.executable, "-c", script, "fuzz", f"--scheduler={cluster.scheduler_address}"]
@@ -202,7 +203,7 @@ def test_a_worker_notes_sigterm_and_so_can_hand_its_findings_in():
 
 def test_workers_end_when_the_campaign_is_killed():
     script = (
-        "import os, time; from bittrue.workers import workers\n"
+        "import os, time; from bittrue.base.workers import workers\n"
         "with workers(2, None) as (pool, _):\n"
         "    print(pool.submit(os.getpid).result(), flush=True); time.sleep(100)"
     )
@@ -240,7 +241,7 @@ def test_a_tool_that_ctrl_c_ends_is_not_blamed(monkeypatch, tmp_path):
 
     drawn = []
     shard.draw(shard.Shard(0, 0, 1, ("ptx",)), drawn.append)
-    (tmp_path / "saved.case.json").write_text(example.to_text(drawn[0]))
+    (tmp_path / "saved.case.json").write_text(case.to_text(drawn[0]))
     monkeypatch.setattr(campaign, "check", end_a_tool_by_ctrl_c)
     report = bittrue.fuzz("ptx", out=tmp_path)
     assert (report.exit_code, report.replayed, report.error) == (130, 0, None)

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 
 import bittrue
+from bittrue.check.case import read, to_text
 from bittrue.fuzzing import bins
-from bittrue.fuzzing.example import read, to_text
 from bittrue.strategies import examples
 
 # Format 1, as it was first written. It must always open.

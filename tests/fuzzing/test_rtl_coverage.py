@@ -12,7 +12,7 @@ from bittrue.errors import InputError
 from bittrue.fuzzing import shard
 from bittrue.fuzzing.rtl_coverage import RtlCoverage
 from bittrue.strategies import examples
-from bittrue.tb import coverage
+from bittrue.tb.verilator import coverage
 
 
 def record(count, file="bt_walk.sv", line=24, what="if", page="v_branch/bt_walk", lines="24"):

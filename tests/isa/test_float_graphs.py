@@ -14,12 +14,12 @@ from bittrue import (
     InputError,
     build_graph,
     simulate,
-    stimulus,
 )
-from bittrue.backends import Execution
-from bittrue.compare import first_mismatch
+from bittrue.backends.base import Execution
+from bittrue.check import stimulus
+from bittrue.check.compare import first_mismatch
 from bittrue.isa.compile import ISAS
-from bittrue.isa.graph import compile
+from bittrue.isa.fusion import compile
 from support.programs import every_text_target, judge
 from support.sass_tools import inspect
 

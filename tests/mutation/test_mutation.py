@@ -6,7 +6,7 @@ from random import Random
 import pytest
 
 import bittrue
-from bittrue.cache import cache_root
+from bittrue.base.cache import cache_root
 from bittrue.cli import main
 from bittrue.mutation import edits, rtl, rtl_faults, stream_faults, streams
 from bittrue.mutation.report import Mutant, MutationReport

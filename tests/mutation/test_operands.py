@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from bittrue.golden.layers import Conv2d, Linear
+from bittrue.golden.ops.weighted import Conv2d, Linear
+from bittrue.golden.quant.rounding import Requant
 from bittrue.golden.reference import exact_sums
-from bittrue.golden.rounding import Requant
 from bittrue.mutation.operands import more_operands
 
 WEIGHTS = np.random.default_rng(0).integers(-128, 128, (4, 2, 3, 5))

@@ -4,10 +4,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from bittrue.golden.elementwise import CODES, Lookup, Mul
-from bittrue.golden.movement import Concat, Reshape
-from bittrue.golden.reductions import MaxPool
-from bittrue.golden.rounding import Requant
+from bittrue.golden.ops.elementwise import CODES, Lookup, Mul
+from bittrue.golden.ops.movement import Concat, Reshape
+from bittrue.golden.ops.reductions import MaxPool
+from bittrue.golden.quant.rounding import Requant
 from bittrue.isa.compile import compile_layer
 from bittrue.mutation import streams
 from bittrue.mutation.edits import find

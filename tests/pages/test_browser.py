@@ -15,7 +15,7 @@ from bittrue.bringup.ladder import RUNGS
 from bittrue.cli import main
 from bittrue.fuzzing import shard
 from bittrue.fuzzing.rtl_coverage import RtlCoverage
-from bittrue.isa import graph as gpu
+from bittrue.isa import fusion as gpu
 from bittrue.rtlgen.board.design import generate_board
 from bittrue.rtlgen.options import Options
 from bittrue.tb.board.faults import Edit, Faults
@@ -27,6 +27,7 @@ HOSTILE = "\"'><marquee><img src=x onerror=alert(1)>&amp;{{7*7}}"
 
 pytestmark = [
     pytest.mark.long,
+    pytest.mark.usefixtures("in_empty_folder"),
     pytest.mark.skipif(not CHROMIUM, reason="chromium is not on PATH"),
 ]
 
@@ -163,7 +164,7 @@ def test_a_failing_campaign_maps_each_failure(show, wrong_weight, monkeypatch):
 
 
 def test_the_example_design_is_wrong_only_on_its_border(show, examples, monkeypatch):
-    monkeypatch.setattr("bittrue.fuzzing.own_causes.SHRINK_SECONDS", 0)
+    monkeypatch.setattr("bittrue.fuzzing.dut.causes.SHRINK_SECONDS", 0)
     folder = examples / "own_rtl"
     design = [str(folder / "layer.toml"), "--dut", str(folder / "my_conv.sv"), "--top", "my_conv"]
     assert main(["fuzz", *design, "--examples", "1", "--html", "page.html"]) == 1

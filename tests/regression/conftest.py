@@ -11,7 +11,7 @@ from bittrue.cli import main
 def cli(tmp_path, monkeypatch, capsys):
     """Runs `bittrue regress` in an empty folder, for its exit code, output and errors."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("bittrue.progress.PIPE_SECONDS", (3600, 3600))
+    monkeypatch.setattr("bittrue.base.progress.PIPE_SECONDS", (3600, 3600))
     return lambda line="": (main(["regress", *shlex.split(line)]), *capsys.readouterr())
 
 

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 import bittrue
-from bittrue.golden.targets import BUILT_INS
+from bittrue.golden.importers.load import BUILT_INS
 from bittrue.rtlgen.board.design import generate_board
 from bittrue.rtlgen.options import Options
 from bittrue.tb.board.faults import Bit, Faults

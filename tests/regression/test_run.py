@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import bittrue
-from bittrue.backends import Execution
+from bittrue.backends.base import Execution
 from bittrue.backends.hosted import Hosted
 from bittrue.regression import run
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import bittrue
-from bittrue.fuzzing import example
+from bittrue.check.case import Example, to_text
 from bittrue.regression.suite import Entry, read_suite
 from bittrue.rtlgen.board.boards import load_board
 
@@ -15,9 +15,9 @@ LINEAR = '[[test]]\ntarget = "linear"\n'
 
 def save_case(path, **settings):
     layer = bittrue.Linear((1, 2), [[1, 2], [3, -4]], bittrue.Requant.from_scale(0.5))
-    case = example.Example([(layer, (0,))], [np.array([[7, -9]], np.int8)], **settings)
+    case = Example([(layer, (0,))], [np.array([[7, -9]], np.int8)], **settings)
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(example.to_text(case))
+    path.write_text(to_text(case))
 
 
 @pytest.mark.parametrize(

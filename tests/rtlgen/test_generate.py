@@ -4,7 +4,7 @@ import pytest
 from bittrue import InputError, Linear, Requant
 from bittrue.rtlgen.generate import generate
 from bittrue.rtlgen.options import Options
-from bittrue.tb.lint import lint
+from bittrue.tb.verilator.lint import lint
 
 
 def test_images_hold_one_word_a_line_with_lane_0_in_the_lowest_bits():

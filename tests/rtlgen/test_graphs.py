@@ -6,17 +6,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bittrue import Conv2d, InputError, Linear, Requant
-from bittrue.golden.elementwise import CODES, Add, Lookup, Mul, PairLookup
 from bittrue.golden.graph import Graph, Node, Stored
-from bittrue.golden.movement import Concat, Constant, Pad, Reshape, Transpose
-from bittrue.golden.reductions import ArgMax, AveragePool, MaxPool, Mean
+from bittrue.golden.ops.elementwise import CODES, Add, Lookup, Mul, PairLookup
+from bittrue.golden.ops.movement import Concat, Constant, Pad, Reshape, Transpose
+from bittrue.golden.ops.reductions import ArgMax, AveragePool, MaxPool, Mean
 from bittrue.rtlgen.generate import generate
 from bittrue.rtlgen.options import Capacity, Options
-from bittrue.rtlgen.program import Program, allocate
+from bittrue.rtlgen.schedule.program import Program, allocate
 from bittrue.strategies import cases
 from bittrue.strategies.operators import any_layer
-from bittrue.tb.lint import lint
 from bittrue.tb.simulator import Simulator
+from bittrue.tb.verilator.lint import lint
 from support.rtl import as_graph, check, check_kernel
 
 ARRANGEMENTS = [

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from bittrue.bringup.ladder import RUNGS, climb
-from bittrue.golden.edges import split_at_edges
 from bittrue.golden.graph import Graph
-from bittrue.golden.layers import Conv2d, Linear
-from bittrue.golden.rounding import Requant
+from bittrue.golden.ops.weighted import Conv2d, Linear
+from bittrue.golden.partition import split_at_edges
+from bittrue.golden.quant.rounding import Requant
 from bittrue.rtlgen.board.design import generate_board
 from bittrue.rtlgen.options import read_options
 from bittrue.tb.board.faults import Edit, Faults

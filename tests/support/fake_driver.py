@@ -7,9 +7,9 @@ import re
 import numpy as np
 from cuda.bindings import driver as real
 
-from bittrue.device.card import GUARD_BYTES
 from bittrue.isa.launch import Buffer, Launch, Scalar
 from bittrue.listing.cubin import read_cubin
+from bittrue.listing.device.card import GUARD_BYTES
 from bittrue.sim.run import run
 
 OK = real.CUresult.CUDA_SUCCESS

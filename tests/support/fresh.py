@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bittrue.cache import cached_folder, digest
+from bittrue.base.cache import cached_folder, digest
 from bittrue.isa.launch import Buffer, Launch
 from bittrue.sim.run import run
 from support import judges, silicon

@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from bittrue.tb import conda
+from bittrue.tb.verilator import conda
 from support import fresh
 
 PACKAGES = [

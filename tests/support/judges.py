@@ -6,7 +6,7 @@ from importlib.metadata import files
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from bittrue.tb import conda
+from bittrue.tb.verilator import conda
 
 WHEELS = {
     "ptxas": "nvidia-cuda-nvcc",

@@ -4,9 +4,9 @@ import zlib
 
 import numpy as np
 
-from bittrue.golden.layers import Conv2d, Linear
+from bittrue.golden.ops.weighted import Conv2d, Linear
+from bittrue.golden.quant.rounding import Requant
 from bittrue.golden.reference import accumulators
-from bittrue.golden.rounding import Requant
 
 
 def build(name):

@@ -3,10 +3,10 @@
 import numpy as np
 
 from bittrue.isa.launch import Buffer, Launch
-from bittrue.sim.machine import Kernel
-from bittrue.sim.operands import BLOCK_ID, THREAD_ID
-from bittrue.sim.program import EXIT, Definition, Program
-from bittrue.sim.values import U64, load, store
+from bittrue.sim.machine.kernel import Kernel
+from bittrue.sim.microcode.operands import BLOCK_ID, THREAD_ID
+from bittrue.sim.microcode.program import EXIT, Definition, Program
+from bittrue.sim.microcode.values import U64, load, store
 
 INDEX = Definition(lambda block, thread: (block * 32 + thread) * 8, (U64, U64), (U64,))
 LOAD = Definition(lambda base, offset: load(base, U64, offset), (U64, U64), (U64,))

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from onnx import helper, numpy_helper
 
-from bittrue.golden.onnx import read_model
+from bittrue.check.runtimes.onnx import run
+from bittrue.golden.importers.onnx import read_model
 from bittrue.golden.reference import evaluate_node
-from bittrue.runtimes.onnx import run
 
 MICROSOFT = "com.microsoft"
 

@@ -6,11 +6,11 @@ import time
 import numpy as np
 import serial
 
-from bittrue.golden.elementwise import Lookup, PairLookup
 from bittrue.golden.graph import Graph
-from bittrue.golden.layers import Linear
+from bittrue.golden.ops.elementwise import Lookup, PairLookup
+from bittrue.golden.ops.weighted import Linear
+from bittrue.golden.quant.rounding import Requant
 from bittrue.golden.reference import evaluate_graph
-from bittrue.golden.rounding import Requant
 from bittrue.rtlgen.board.design import generate_board
 from bittrue.rtlgen.board.protocol import FLAG, Command, Status, parse_reply, request
 from bittrue.rtlgen.options import Options

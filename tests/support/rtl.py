@@ -3,11 +3,11 @@
 import numpy as np
 
 from bittrue.golden.graph import Graph, Node
-from bittrue.golden.layers import Layer
+from bittrue.golden.ops.base import Layer
 from bittrue.golden.reference import evaluate_graph
 from bittrue.rtlgen.generate import generate
-from bittrue.tb.lint import lint
 from bittrue.tb.simulator import Simulator
+from bittrue.tb.verilator.lint import lint
 
 
 def as_graph(model):

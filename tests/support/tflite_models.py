@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from hypothesis import strategies as st
 
+from bittrue.check.runtimes import tflite as runtime
+from bittrue.golden.importers.tflite import read_model
 from bittrue.golden.reference import evaluate_graph
-from bittrue.golden.tflite import read_model
-from bittrue.runtimes import tflite as runtime
 from support.tflite_writer import Op, Tensor, constant, inputs_of, model, tensors_of
 
 NAMES = [b"", b"", b"module", b"a/b;c", b'"); $finish; //', b"x\ny", "größe".encode(), b"\xff*/"]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bittrue.rtlgen.design import Design
+from bittrue.rtlgen.emit.design import Design
 
 SOURCE = (Path(__file__).parents[1] / "tb" / "toy_kernel.sv").read_text()
 FAULTS = re.findall(r"\w+", re.search(r"\{([^{]*)\} fault_e", SOURCE)[1])

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from bittrue.golden.layers import Linear
+from bittrue.golden.ops.weighted import Linear
+from bittrue.golden.quant.rounding import Requant
 from bittrue.golden.reference import evaluate
-from bittrue.golden.rounding import Requant
 from bittrue.rtlgen.generate import generate
 from bittrue.rtlgen.options import Capacity, Options
 from bittrue.tb.simulator import Simulator

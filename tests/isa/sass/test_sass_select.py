@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from bittrue.golden.layers import Conv2d
+from bittrue.golden.ops.weighted import Conv2d
+from bittrue.golden.quant.rounding import Requant
 from bittrue.golden.reference import evaluate
-from bittrue.golden.rounding import Requant
 from bittrue.isa.builder import Builder
 from bittrue.isa.compile import compile_layer, compile_plan
 from bittrue.isa.ir import Element

@@ -1,0 +1,188 @@
+"""What a model is made of, as an object, as text and as JSON."""
+
+import math
+import textwrap
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from bittrue.backends.selection import split
+from bittrue.base.text import JSON_FORMAT, counted, printable, table
+from bittrue.check.result import caveats
+from bittrue.errors import InputError
+from bittrue.golden import arrays
+from bittrue.golden.analysis import ranges
+from bittrue.golden.graph import Graph, Node
+from bittrue.golden.importers.load import Target, load
+from bittrue.golden.ops.floats import FloatWeighted
+from bittrue.golden.ops.weighted import WeightedLayer
+from bittrue.golden.quant.validate import signed_bits
+from bittrue.rtlgen.configure.plan import Plan, plan
+from bittrue.rtlgen.configure.widths import RefusedOptionError
+from bittrue.rtlgen.options import Options, read_options
+
+Shape = tuple[int, ...]
+
+# Each RTL option's parameter.
+_SIZES = {
+    "requantisers": "Requantisers",
+    "banks": "Banks",
+    "weight_bits": "WeightBits",
+    "accumulator_bits": "AccBits",
+}
+_SWITCHES = {
+    "fast_mac": "FastMac",
+    "ternary_fast_path": "Ternary",
+    "shared_requant": "SharedRequant",
+    "fuses_relu": "HasClamp",
+}
+
+
+@dataclass(frozen=True)
+class Port:
+    dtype: str
+    shape: Shape
+
+
+@dataclass(frozen=True)
+class LayerInfo:
+    layer: int
+    kind: str
+    inputs: Sequence[Shape]
+    output: Shape
+    macs: int
+    weight_bytes: int  # packed, without the bias
+    rounding: str | None
+    accumulator_bits: int | None  # signed, for the worst input, with the bias
+    cycles: int | None  # on the RTL, by its cycle model
+
+    def cells(self) -> list[str]:
+        shapes = [", ".join(map(_shape, self.inputs)), _shape(self.output)]
+        counts = [f"{n:,}" if n else "" for n in (self.macs, self.weight_bytes)]
+        arithmetic = [self.rounding or "", str(self.accumulator_bits or "")]
+        cycles = f"{self.cycles:,}" if self.cycles else ""
+        return [str(self.layer), self.kind, *shapes, *counts, *arithmetic, cycles]
+
+
+@dataclass(frozen=True)
+class RtlInfo:
+    cycles: int
+    multipliers_busy: float  # the share of their cycles
+    parameters: dict[str, int]  # of bt_core
+
+    def __str__(self) -> str:
+        chosen = self.parameters
+        options = [
+            *(f"{option}={chosen[name]}" for option, name in _SIZES.items()),
+            *(f"{option}={str(bool(chosen[name])).lower()}" for option, name in _SWITCHES.items()),
+            f"requant_precision={'q0.15' if chosen['MultiplierBits'] == 15 else 'q0.31'}",
+        ]
+        heading = (
+            f"rtl: {self.cycles:,} cycles on {chosen['OutLanes']}x{chosen['InLanes']} lanes, "
+            f"{self.multipliers_busy:.0%} busy, "
+            f"{chosen['ActivationRows'] * chosen['Banks']:,} bytes of activations"
+        )
+        return "\n  ".join([heading, *textwrap.wrap(" ".join(options), 96)])
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    target: str
+    match: str | None
+    ports: dict[str, Port]  # by their keys in a .npz
+    layers: Sequence[LayerInfo]
+    macs: int
+    weight_bytes: int
+    rtl: RtlInfo | None  # None if the RTL cannot run it, and a warning says why
+    caveats: Sequence[str]
+    warnings: Sequence[str]
+
+    def to_json(self) -> dict[str, Any]:
+        return {"format": JSON_FORMAT, **asdict(self)}
+
+    def __str__(self) -> str:
+        facts = [
+            counted(len({each.layer for each in self.layers}), "layer"),
+            f"{counted(self.macs, 'MAC')} a sample",
+            counted(self.weight_bytes, "weight byte"),
+            *([f"matching {self.match}"] if self.match else []),
+        ]
+        titles = ["layer", "kind", "inputs", "output", "MACs", "weight bytes", "rounding"]
+        rows = [[*titles, "accumulator bits", "cycles"], *(each.cells() for each in self.layers)]
+        return "\n".join(
+            [
+                f"{printable(self.target)}: {', '.join(facts)}",
+                *(f"{key}: {port.dtype} {_shape(port.shape)}" for key, port in self.ports.items()),
+                *table(rows, "><<<>><>>"),
+                *([str(self.rtl)] if self.rtl else []),
+                *(f"caveat: {caveat}" for caveat in self.caveats),
+            ]
+        )
+
+
+def info(
+    target: Target,
+    *,
+    layer: int | None = None,
+    match: str | None = None,
+    lanes: int | None = None,
+    options: Mapping[str, object] | None = None,
+) -> ModelInfo:
+    """Describes each layer of `target`, and warns where some input can overflow one."""
+    rtl_options, graph = read_options(lanes, options), load(target, layer, match)
+    warnings = [f"{node}: {risk}" for node in graph.nodes for risk in ranges.risks(node.layer)]
+    try:
+        planned = _rtl_plan(graph, rtl_options)
+    except RefusedOptionError:
+        raise
+    except InputError as error:
+        planned, warnings = None, [*warnings, str(error)]
+    cycles = planned.layer_cycles if planned else {}
+    layers = [_describe(graph, node, cycles.get(node.output)) for node in graph.nodes]
+    ports = arrays.keys("input", graph.inputs) | arrays.keys("output", graph.outputs)
+    return ModelInfo(
+        graph.name,
+        graph.match,
+        {k: Port(str(graph.stored_dtype(t)), graph.as_stored(t).shape) for k, t in ports.items()},
+        layers,
+        graph.macs,
+        sum(each.weight_bytes for each in layers),
+        _describe_rtl(planned) if planned else None,
+        caveats(graph),
+        warnings,
+    )
+
+
+def _rtl_plan(graph: Graph, options: Options) -> Plan | None:
+    core = split("rtl", graph).core
+    return plan(core, options) if core else None
+
+
+def _describe_rtl(planned: Plan) -> RtlInfo:
+    lanes = planned.hardware.split
+    capacity = planned.cycles * lanes.out_lanes * lanes.in_lanes
+    return RtlInfo(
+        planned.cycles, planned.program.graph.macs / capacity, planned.hardware.parameters
+    )
+
+
+def _describe(graph: Graph, node: Node, cycles: int | None) -> LayerInfo:
+    layer, sums = node.layer, ranges.extreme_sums(node.layer)
+    bits = layer.weights.size * layer.weight_bits if isinstance(layer, WeightedLayer) else 0
+    if isinstance(layer, FloatWeighted):
+        bits = layer.weights.nbytes * 8
+    return LayerInfo(
+        node.index,
+        layer.kind,
+        [graph.as_stored(tensor).shape for tensor in node.inputs],
+        graph.as_stored(node.output).shape,
+        layer.macs,
+        math.ceil(bits / 8),
+        layer.requant.rule if layer.requant else None,
+        None if sums is None else signed_bits(sums),
+        cycles,
+    )
+
+
+def _shape(shape: Shape) -> str:
+    return "x".join(map(str, shape)) or "scalar"

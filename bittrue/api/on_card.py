@@ -1,0 +1,56 @@
+"""A listing run again on a GPU, and held to the interpreter's buffers and the expected ones."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from bittrue.base import files
+from bittrue.base.files import Arrays
+from bittrue.errors import ExecutionError, InputError
+from bittrue.listing.buffers import difference
+from bittrue.listing.device.card import Card, CardKernel
+from bittrue.listing.launch_file import Tolerance
+from bittrue.listing.source import Source
+
+
+def load_on_card(card: Card, origin: Path | str, isa: str, source: Source) -> CardKernel:
+    if isa == "ptx":
+        return card.load(source.text, source.launch)
+    if isinstance(origin, Path) and origin.suffix.lower() == ".cubin":
+        return card.load(files.read_bytes(origin), source.launch)
+    if source.banks or (source.launch.sass and source.launch.sass.variables):
+        raise InputError("a listing with constant banks or variables needs its .cubin on a device")
+    from bittrue.isa.sass.cubin import write_cubin
+    from bittrue.isa.sass.parse import parse_function
+
+    function = parse_function(source.text, source.launch.kernel)
+    return card.load(write_cubin(function, source.launch), source.launch)
+
+
+def card_failures(
+    kernel: CardKernel,
+    buffers: Arrays,
+    interpreted: Arrays,
+    expected: Arrays,
+    tolerances: Mapping[str, Tolerance],
+) -> list[str]:
+    try:
+        results = kernel.run(buffers)
+    except ExecutionError as error:
+        return [f"on the card: {error}"]
+    references = {"the interpreter's": interpreted, "the expected": expected}
+    return [
+        f"on the card, {name} against {whose}: {wrong.text}"
+        for whose, reference in references.items()
+        for name, result in results.items()
+        if name in reference
+        and (wrong := difference(result, _typed(name, reference, expected), tolerances.get(name)))
+    ]
+
+
+def _typed(name: str, reference: Arrays, expected: Arrays) -> np.ndarray:
+    """A tolerance applies to a buffer that is expected as floats, however it was given."""
+    array = reference[name]
+    like = expected.get(name, array)
+    return array.ravel().view(like.dtype).reshape(like.shape)

@@ -1,0 +1,117 @@
+"""The Python twins of `bittrue run` and `bittrue list --instructions`."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import nullcontext
+from importlib import import_module
+from numbers import Integral
+from typing import Any
+
+from bittrue.api.on_card import card_failures, load_on_card
+from bittrue.api.run_report import RunReport
+from bittrue.base import files
+from bittrue.base.files import Arrays, PathLike
+from bittrue.errors import ExecutionError, InputError
+from bittrue.isa.launch import Buffer, SassResources
+from bittrue.listing.buffers import difference, like, read_buffers
+from bittrue.listing.device.card import open_card
+from bittrue.listing.launch_file import read_launch
+from bittrue.listing.source import choose_isa, identify, read_source
+from bittrue.listing.stats import Stats
+from bittrue.listing.threads import TraceStep, choose_thread, last_store
+from bittrue.sim.machine.probes import Probes
+
+MAX_JOBS, MAX_STEPS = 1024, 2**62
+_SASS_CHECKS = {
+    "registers": "the register count",
+    "static_shared_bytes": "the end of shared memory",
+    "stack_bytes": "the end of the stack",
+}
+
+
+def run(
+    listing: PathLike,
+    launch: PathLike | Mapping[str, Any],
+    inputs: PathLike | Arrays,
+    *,
+    expect: PathLike | Arrays | None = None,
+    isa: str | None = None,
+    jobs: int | None = None,
+    max_steps: int | None = None,
+    trace: int | str | None = None,
+    on_trace: Callable[[TraceStep], object] = print,
+    stats: bool = False,
+    device: bool = False,
+) -> RunReport:
+    """Interprets `listing` on copies of the buffers in `inputs`.
+
+    `listing` is a path whose suffix names its ISA. With `isa`, a string is the text itself.
+    Bad input raises InputError; a hazard or a wrong output is in the report.
+    """
+    origin, isa = identify(listing, isa)
+    card = open_card([isa]) if device else None
+    jobs, budget = _count("jobs", jobs, MAX_JOBS), _count("max steps", max_steps, MAX_STEPS)
+    started, (tolerances, dtypes) = read_launch(launch)
+    thread = None if trace is None else choose_thread(trace, started)
+    source = read_source(origin, isa, started)
+    buffers = read_buffers(inputs, dtypes)
+    expected = {} if expect is None else read_buffers(expect)
+    if expect is not None and not expected:
+        raise InputError("there are no expected buffers to compare")
+    needed = [arg.name for arg in started.args if isinstance(arg, Buffer)]
+    for name in [*needed, *expected, *tolerances, *dtypes]:
+        if name not in buffers:
+            raise InputError(f"the inputs have no buffer named {name!r}, only {list(buffers)}")
+    expected = {name: like(name, buffers[name], array) for name, array in expected.items()}
+    off = tuple(_checks_off(source.launch.sass or SassResources())) if isa == "sass" else ()
+    probes = Probes(thread=thread, on_trace=lambda step: on_trace(TraceStep.of(step)), stats=stats)
+
+    from bittrue.sim.run import load  # bad input is refused before LLVM loads
+
+    try:
+        with nullcontext() if isinstance(origin, str) else files.blaming(origin):
+            kernel = load(source.text, isa, source.launch, source.banks)
+        outcome = kernel.run(
+            buffers, cores=jobs, budget=budget, probes=probes if thread or stats else None
+        )
+        results, failures = {**buffers, **outcome.buffers}, []
+        for name in expected:
+            if wrong := difference(results[name], expected[name], tolerances.get(name)):
+                culprit = "not an argument of the kernel"
+                if name in needed:
+                    culprit = last_store(kernel, buffers, name, wrong.byte, budget)
+                failures.append(f"{name}: {wrong.text}; {culprit}")
+    except ExecutionError as error:
+        return RunReport(started.kernel, failures=(str(error),), hazard=str(error), checks_off=off)
+    if card:
+        loaded = load_on_card(card, origin, isa, source)
+        failures += card_failures(loaded, buffers, results, expected, tolerances)
+    return RunReport(
+        started.kernel,
+        results,
+        outcome.instructions,
+        outcome.seconds,
+        compared=sum(array.size for array in expected.values()),
+        failures=tuple(failures),
+        checks_off=off,
+        stats=Stats.of(outcome.stats) if stats else None,
+        card=card.name if card else None,
+    )
+
+
+def list_instructions(isa: str) -> list[str]:
+    """What an interpreter supports, from its own tables."""
+    return sorted(set(import_module(f"bittrue.sim.{choose_isa(isa)}.decode").instructions()))
+
+
+def _count(what: str, count: int | None, limit: int) -> int | None:
+    if count is None:
+        return None
+    if not isinstance(count, Integral) or not 1 <= int(count) <= limit:
+        raise InputError(f"{what} must be a whole number from 1 to {limit:,}, not {count!r}")
+    return int(count)
+
+
+def _checks_off(declared: SassResources) -> Iterator[str]:
+    for key, check in _SASS_CHECKS.items():
+        if getattr(declared, key) is None:
+            yield f"{check}, as the launch has no sass.{key}"

@@ -1,0 +1,65 @@
+"""What `bittrue run` found, as an object, as text and as JSON."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from bittrue.base.files import Arrays
+from bittrue.base.text import JSON_FORMAT, counted, printable
+from bittrue.errors import ExecutionError
+from bittrue.listing.stats import Stats
+
+
+@dataclass(frozen=True)
+class RunReport:
+    """It is true if the kernel finished without a hazard and every expected buffer matched."""
+
+    kernel: str
+    buffers: Arrays = field(default_factory=dict, repr=False)
+    instructions: int = 0
+    seconds: float = 0.0  # executing
+    compared: int = 0  # elements
+    failures: tuple[str, ...] = ()  # the hazard, or else each buffer that differs
+    hazard: str | None = None
+    checks_off: tuple[str, ...] = ()
+    stats: Stats | None = field(default=None, repr=False)
+    card: str | None = None  # the GPU that ran it too
+
+    @property
+    def passed(self) -> bool:
+        return not self.failures
+
+    @property
+    def exit_code(self) -> int:
+        return 0 if self.passed else ExecutionError.exit_code
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "format": JSON_FORMAT,
+            "passed": self.passed,
+            "kernel": self.kernel,
+            "seconds": self.seconds,
+            "instructions": self.instructions,
+            "compared": self.compared,
+            "failures": list(self.failures),
+            "hazard": self.hazard,
+            "checks_off": list(self.checks_off),
+            "stats": self.stats and asdict(self.stats),
+            "card": self.card,
+        }
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __str__(self) -> str:
+        off = (f"check off: {check}" for check in self.checks_off)
+        card = [f"also run on {self.card}, and compared with the interpreter"] if self.card else []
+        lines = [f"{self.kernel}: {self._verdict()}", *card, *self.failures, *off]
+        return "\n  ".join(map(printable, lines)) + (f"\n\n{self.stats}" if self.stats else "")
+
+    def _verdict(self) -> str:
+        if self.failures:
+            return "FAIL"
+        work = f"{counted(self.instructions, 'instruction')} in {self.seconds * 1000:,.1f} ms"
+        if not self.compared:
+            return f"{work}, nothing compared"
+        return f"PASS, {work}, {counted(self.compared, 'element')} compared"

@@ -1,0 +1,236 @@
+"""Taking a model's RTL through Yosys and nextpnr, for a bare FPGA or to a board's bitstream."""
+
+import os
+import shlex
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from numbers import Real
+from pathlib import Path
+
+import msgspec
+
+from bittrue.api.synth_report import OnBoard, SynthReport
+from bittrue.backends import selection
+from bittrue.base import files, output_folder
+from bittrue.base.progress import Status, showing
+from bittrue.base.text import counted
+from bittrue.errors import InputError
+from bittrue.golden.graph import Graph
+from bittrue.golden.importers.load import Target, load
+from bittrue.golden.quant import validate
+from bittrue.rtlgen.board import bitstream
+from bittrue.rtlgen.board.boards import Board, load_board
+from bittrue.rtlgen.board.design import BAUD_RANGE, DEFAULT_BAUD, Wiring, generate_board
+from bittrue.rtlgen.board.pll import fastest_below, wiring_for
+from bittrue.rtlgen.board.sizing import options_for
+from bittrue.rtlgen.emit.design import Design
+from bittrue.rtlgen.generate import generate
+from bittrue.rtlgen.options import Options, read_options
+from bittrue.rtlgen.synth import nextpnr, yosys, yowasp
+from bittrue.rtlgen.synth.parts import DEFAULT_PART, Part, find_part, usage
+
+MHZ_RANGE = (1, 1000)
+
+
+@dataclass(frozen=True)
+class _Built:
+    design: Design
+    options: Options
+    mapped: yosys.Mapped
+    routed: nextpnr.Routed | None
+    board: OnBoard | None = None
+
+
+@dataclass(frozen=True)
+class _BoardJob:
+    name: str
+    board: Board
+    mhz: float  # as asked
+    wiring: Wiring
+    selection: list[str] | None  # the words that name the target on a command line
+
+
+@dataclass(frozen=True)
+class _Out:
+    """The user's folder, if there is one, which gets each step's files from the cache."""
+
+    folder: Path | None
+    force: bool
+
+    def copy(self, step: str, cached: Path) -> Path:
+        """Says where the files now are."""
+        if self.folder is None:
+            return cached
+        paths = (path for path in cached.rglob("[!.]*") if path.is_file())
+        contents = {path.relative_to(cached).as_posix(): path.read_bytes() for path in paths}
+        output_folder.write(self.folder, step, contents, self.force)
+        return self.folder
+
+    def remove(self, *steps: str) -> None:
+        if self.folder:
+            for step in steps:
+                output_folder.write(self.folder, step, {})
+
+
+def synthesize(
+    target: Target,
+    part: str | None = None,
+    *,
+    board: files.PathLike | None = None,
+    baud: int | None = None,
+    layer: int | None = None,
+    match: str | None = None,
+    lanes: int | None = None,
+    options: Mapping[str, object] | None = None,
+    mhz: float | None = None,
+    route: bool = True,
+    out: files.PathLike | None = None,
+    force: bool = False,
+    progress: bool = False,
+) -> SynthReport:
+    """Synthesises, places and routes the RTL of `target`, aiming for a clock of `mhz`.
+
+    With `board`, a name or a .toml file, it goes behind a UART and ends in `.board.bitstream`,
+    which is None if timing was missed. A design that does not fit raises InputError. Without
+    `route` it stops at Yosys's counts, whether they fit or not. `out` gets the design, Yosys's
+    script and netlist, the logs and the bitstream; `force` lets them overwrite your own files.
+    """
+    if board is None:
+        if baud is not None:
+            raise InputError("a baud rate needs a board, as only a board's design has a UART")
+        job, chosen = None, find_part(DEFAULT_PART if part is None else part)
+        goal = _goal(chosen, mhz, route)
+    else:
+        if part is not None:
+            raise InputError("give a part or a board, not both: a board's file names its part")
+        job = _board_job(board, mhz, baud, _selection(target, layer, match))
+        chosen, goal = job.board.fpga, job.wiring.clock_hz / 1e6 if route else None
+    asked, kept = read_options(lanes, options), _Out(None if out is None else Path(out), force)
+    router = chosen.family.router if goal else None
+    tools = {tool: yowasp.version(tool) for tool in ("yosys", router) if tool}
+    with showing(progress) as status:
+        graph = load(target, layer, match)
+        pieces = selection.split("rtl", graph)
+        core = selection.core_of(pieces)
+        status("generating")
+        kept.remove("nextpnr", "bitstream")  # an earlier run's must not pass for this one's
+        if job:
+            built = _for_board(core, asked, job, route, kept, status)
+        else:
+            built = _for_part(core, asked, chosen, goal, status)
+        mapped, routed = built.mapped, built.routed
+        logs = [kept.copy("yosys", mapped.folder) / yosys.LOG]
+        if routed:
+            logs.append(kept.copy("nextpnr", routed.folder) / nextpnr.LOG)
+    assert built.design.cycles is not None
+    return SynthReport(
+        target=graph.name if layer is None else f"{graph.name}, layer {layer}",
+        part=chosen.name,
+        lanes=built.options.multipliers,
+        **(routed.used if routed else usage(mapped.cells, chosen.family.mapped)),
+        cells=mapped.cells,
+        cycles=built.design.cycles,
+        fmax_mhz=routed.fmax_mhz if routed else None,
+        goal_mhz=goal,
+        critical_path=routed.critical_path if routed else None,
+        host=[str(node) for node in (*pieces.before, *pieces.after)],
+        caveats=chosen.family.caveats if routed else (),
+        tools=tools,
+        logs=[str(log) for log in logs],
+        board=built.board,
+    )
+
+
+def _for_part(
+    core: Graph, options: Options, part: Part, mhz: float | None, status: Status
+) -> _Built:
+    design = generate(core, options)
+    mapped = yosys.map_design(design, part.family.script + part.family.without_pins, status)
+    routed = nextpnr.place_and_route(mapped, part, ["--freq", str(mhz)], status) if mhz else None
+    return _Built(design, options, mapped, routed)
+
+
+def _for_board(
+    core: Graph,
+    asked: Options,
+    job: _BoardJob,
+    route: bool,
+    out: _Out,
+    status: Status,
+) -> _Built:
+    board, baud = job.board, job.wiring.baud
+    options = options_for(board, core, asked)
+    built = generate_board(core, options, job.wiring)
+    name = bitstream.file_name(board, built)
+    mapped = bitstream.map_board(board, built, status)
+    notes = list(_notes(job, asked, options))
+    summary = OnBoard(job.name, baud, notes)
+    if not route:
+        return _Built(built.design, options, mapped, None, summary)
+    result = bitstream.build(board, built, mapped, status)
+    summary = replace(summary, placements=result.placements)
+    if result.folder is None:
+        summary = replace(summary, slower_mhz=fastest_below(board, result.routed.fmax_mhz, baud))
+    else:
+        path = str(out.copy("bitstream", result.folder) / name)
+        regress = ["bittrue", "regress", *(job.selection or ()), *_flags(options, baud)]
+        summary = replace(
+            summary,
+            bitstream=path,
+            load_command=board.loader and shlex.join(["openFPGALoader", "-b", board.loader, path]),
+            regress_command=shlex.join([*regress, "--port", board.port]) if job.selection else None,
+        )
+    return _Built(built.design, options, mapped, result.routed, summary)
+
+
+def _board_job(
+    name: files.PathLike, mhz: object, baud: int | None, selection: list[str] | None
+) -> _BoardJob:
+    board = load_board(name)
+    clock = (board.mhz or board.oscillator.mhz) if mhz is None else _megahertz(mhz)
+    rate = DEFAULT_BAUD if baud is None else validate.integer("baud", baud, BAUD_RANGE)
+    return _BoardJob(Path(name).stem, board, clock, wiring_for(board, clock, rate), selection)
+
+
+def _notes(job: _BoardJob, asked: Options, options: Options) -> Iterator[str]:
+    if options != asked:
+        fewer = counted(options.multipliers, "lane")
+        fewer += " and 1 requantiser" * (options.requantisers != asked.requantisers)
+        yield f"it has {fewer}, to fit the FPGA's {job.board.fpga.capacity['dsp']} DSPs"
+    if f"{(mhz := job.wiring.clock_hz / 1e6):g}" != f"{job.mhz:g}":
+        yield f"{mhz:g} MHz is the fastest clock up to {job.mhz:g} that suits the PLL and the baud"
+    if options.interface == "axis":
+        yield "the UART feeds the core itself, so the AXI4-Stream adapter is not on the board"
+
+
+def _selection(target: Target, layer: int | None, match: str | None) -> list[str] | None:
+    if not isinstance(target, str | os.PathLike):
+        return None
+    given = {"--layer": layer, "--match": match}
+    flags = ((flag, str(value)) for flag, value in given.items() if value is not None)
+    return [os.fspath(target), *(word for pair in flags for word in pair)]
+
+
+def _flags(options: Options, baud: int) -> Iterator[str]:
+    yield from ("--lanes", str(options.multipliers))
+    for name, value in msgspec.to_builtins(options).items():  # which omits the defaults
+        if name != "lanes":
+            yield from ("--option", f"{name}={str(value).lower()}")
+    if baud != DEFAULT_BAUD:
+        yield from ("--baud", str(baud))
+
+
+def _goal(part: Part, mhz: object, route: bool) -> float | None:
+    """None if the design is not to be routed."""
+    if mhz is None:
+        return float(part.mhz) if route and part.mhz else None
+    if not (route and part.family.router):
+        raise InputError(f"a clock goal needs routing, and this run on {part.name} ends with Yosys")
+    return _megahertz(mhz)
+
+
+def _megahertz(mhz: object) -> float:
+    lowest, highest = MHZ_RANGE
+    if not (isinstance(mhz, Real) and lowest <= float(mhz) <= highest):
+        raise InputError(f"mhz must be a number from {lowest} to {highest}, not {mhz!r}")
+    return float(mhz)

@@ -1,0 +1,64 @@
+"""Find backends by name, and decide which part of a model each runs."""
+
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Protocol
+
+from bittrue.backends.base import Backend, Settings
+from bittrue.backends.table import BACKENDS
+from bittrue.base import schema
+from bittrue.errors import InputError
+from bittrue.golden.graph import Graph
+from bittrue.golden.ops.floats import HalfLinear
+from bittrue.golden.partition import Parts, split_at_edges
+
+
+class _Module(Protocol):
+    def create(self, name: str, graph: Graph, settings: Settings) -> Backend: ...
+
+    def bins(self, name: str) -> list[str]:
+        """The features of its executions that a campaign is meant to reach."""
+
+
+def module(name: str) -> _Module:
+    return import_module(f"{__package__}.{BACKENDS[name].module}")
+
+
+def refusal(name: str, graph: Graph) -> str | None:
+    """Why a backend does not apply to the model, if it does not."""
+    traits = BACKENDS[name]
+    for node in graph.float_nodes:
+        if not traits.floats:
+            return f"the {name.upper()} is integer-only, so it cannot run {node}"
+        if isinstance(node.layer, HalfLinear) and not traits.half_products:
+            able = " or ".join(each for each, its in BACKENDS.items() if its.half_products)
+            return f"only {able} has a tensor-core kernel for {node}, not {name}"
+    return None
+
+
+def split(name: str, graph: Graph) -> Parts:
+    """Shares a model out between a backend, which must apply to it, and the host."""
+    if reason := refusal(name, graph):
+        raise InputError(reason)
+    return split_at_edges(graph, BACKENDS[name].host_softmax)
+
+
+def core_of(parts: Parts) -> Graph:
+    if parts.core is None:
+        layers = ", ".join(map(str, (*parts.before, *parts.after)))
+        raise InputError(f"there is nothing to check, as the host would run it all: {layers}")
+    return parts.core
+
+
+def named(names: str | Sequence[str]) -> set[str]:
+    """From a list or from "a,b"."""
+    listed = names.split(",") if isinstance(names, str) else names
+    return {schema.choose("backend", name, (*BACKENDS, "all", "golden")) for name in listed}
+
+
+def select(names: str | Sequence[str]) -> list[str]:
+    """The word "all" is every backend; "golden" adds none, as it always runs."""
+    chosen = named(names)
+    if not chosen:
+        raise InputError("no backend was named")
+    return [name for name in BACKENDS if chosen & {name, "all"}]

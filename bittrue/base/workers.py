@@ -1,0 +1,83 @@
+"""Where tasks run: in this process, on this machine's cores, or on a Dask cluster."""
+
+import multiprocessing
+import os
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, Future, ProcessPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, TypeVar
+
+from bittrue.base import interrupts
+from bittrue.base.text import pip_install
+from bittrue.errors import ToolError
+
+T = TypeVar("T")
+
+MAX_JOBS = 1024
+CONNECT_SECONDS = 10
+
+_one_at_a_time = threading.Lock()
+
+
+class _Here(Executor):
+    def submit(self, function: Callable[..., T], /, *args: Any, **options: Any) -> Future[T]:
+        future: Future[T] = Future()
+        future.set_result(function(*args, **options))
+        return future
+
+
+class _Cluster(Executor):
+    """Dask gives a lost worker's task to another."""
+
+    def __init__(self, client: Any) -> None:
+        self._executor: Executor = client.get_executor(pure=False)
+
+    def submit(self, function: Callable[..., T], /, *args: Any, **options: Any) -> Future[T]:
+        return self._executor.submit(_alone, partial(function, *args, **options))
+
+
+def _alone(task: Callable[[], T]) -> T:
+    """A Dask worker has a thread for each core, and they would share its live simulators."""
+    with _one_at_a_time:
+        return task()
+
+
+@contextmanager
+def workers(jobs: int, scheduler: str | None) -> Iterator[tuple[Executor, Callable[[], int]]]:
+    """An executor, and how many tasks it can take at once just now."""
+    if scheduler:
+        with _connect(scheduler) as client:
+            yield _Cluster(client), lambda: len(client.nthreads())  # a farm's workers come and go
+    elif jobs == 1:
+        yield _Here(), lambda: 1
+    else:
+        context = multiprocessing.get_context("spawn")
+        with ProcessPoolExecutor(jobs, context, _start_worker) as pool:
+            yield pool, lambda: jobs
+
+
+def _start_worker() -> None:
+    interrupts.defer_in_worker()
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+
+
+def _exit_with_parent() -> None:
+    """A pool's workers would wait for ever for a campaign that was killed."""
+    parent = multiprocessing.parent_process()
+    assert parent
+    parent.join()
+    os._exit(1)
+
+
+def _connect(scheduler: str) -> Any:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise ToolError(f"--scheduler needs Dask: {pip_install('bittrue[dask]')}") from None
+    try:
+        # As the default, it would also be given the caller's own Dask work.
+        return Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
+    except (OSError, ValueError) as error:
+        raise ToolError(f"cannot reach the Dask scheduler {scheduler}: {error}") from None

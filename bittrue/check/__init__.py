@@ -1,0 +1,1 @@
+"""Run a backend, compare it with the golden model, and give a verdict."""

@@ -1,0 +1,72 @@
+"""A run, layer by layer: what is known of each on a backend, and its cycles on the RTL."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from bittrue.backends.base import Execution, Settings
+from bittrue.backends.hosted import Hosted
+from bittrue.check.compare import Mismatch
+from bittrue.golden.graph import Graph
+from bittrue.rtlgen.configure.plan import Plan, plan
+
+LayerVerdict = Literal["pass", "fail", "downstream", "not compared", "fused", "hidden", "host"]
+
+
+@dataclass(frozen=True)
+class LayerRow:
+    index: int
+    kind: str
+    shape: tuple[int, ...]
+    macs: int
+
+
+@dataclass(frozen=True)
+class Timing:
+    """For one sample, by the cycle model."""
+
+    multipliers: int
+    cycles: int
+    by_layer: tuple[int, ...]  # the rest go to loading and sending
+
+    @classmethod
+    def of(cls, graph: Graph, planned: Plan) -> "Timing":
+        split, cycles = planned.hardware.split, planned.layer_cycles
+        by_layer = tuple(cycles.get(node.output, 0) for node in graph.nodes)
+        return cls(split.out_lanes * split.in_lanes, planned.cycles, by_layer)
+
+
+def layer_rows(graph: Graph) -> tuple[LayerRow, ...]:
+    return tuple(
+        LayerRow(node.index, node.layer.kind, graph.as_stored(node.output).shape, node.layer.macs)
+        for node in graph.nodes
+    )
+
+
+def layer_verdicts(
+    graph: Graph, hosted: Hosted, execution: Execution, mismatch: Mismatch | None
+) -> Iterator[LayerVerdict]:
+    """The comparison stops at the first wrong tensor, so nothing after it passes."""
+    ran, checked = {node.output for node in hosted.core.nodes}, set(hosted.checked(execution))
+    spoilt: set[int] = set()
+    for node in graph.nodes:
+        if node.output not in ran:
+            yield "host"
+        elif mismatch and node.output == mismatch.tensor:
+            spoilt.add(node.output)
+            yield "fail"
+        elif spoilt.intersection(node.inputs):
+            spoilt.add(node.output)
+            yield "downstream"
+        elif node.output not in checked:
+            yield "hidden" if execution.outputs_only else "fused"
+        else:
+            yield "not compared" if spoilt else "pass"
+
+
+def rtl_timing(graph: Graph, core: Graph, settings: Settings, cycles: int | None) -> Timing | None:
+    """Only for a design that the cycle model describes, and that took the `cycles` it says."""
+    if cycles is None or settings.dut or settings.edited or settings.writable:
+        return None
+    planned = plan(core, settings.rtl)
+    return Timing.of(graph, planned) if planned.cycles == cycles else None

@@ -1,0 +1,87 @@
+"""LiteRT and tflite-micro, in a process of their own: they log freely and abort on some models."""
+
+import atexit
+import pickle
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+
+from bittrue.base import files
+from bittrue.check.runtimes import RuntimeRun, not_installed
+from bittrue.errors import ToolError
+
+PACKAGES = {"tflite-micro": "tflite-micro", "litert": "ai-edge-litert"}
+
+
+def run(path: Path, match: str, inputs: Mapping[int | str, NDArray[Any]]) -> RuntimeRun:
+    """The inputs and every operator's output for one sample, by tensor index."""
+    package = PACKAGES[match]
+    try:
+        version = metadata.version(package)
+    except metadata.PackageNotFoundError:
+        raise not_installed(package) from None
+    reply = _worker().ask((match, files.read_bytes(path), dict(inputs)))
+    if isinstance(reply, str):
+        raise ToolError(f"{package} {version} cannot run {path}: {reply}")
+    return RuntimeRun(reply, version)
+
+
+class _Worker:
+    """Stays up between samples, since a runtime takes longer to import than to run."""
+
+    def __init__(self) -> None:
+        self._resources = ExitStack()
+        log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
+        self._log = self._resources.enter_context(log)
+        script = Path(__file__).with_name("tflite_worker.py")
+        self._process = self._resources.enter_context(
+            subprocess.Popen(
+                [sys.executable, "-P", script],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=self._log,
+            )
+        )
+        atexit.register(self._close)
+
+    def ask(self, request: object) -> Any:
+        """The tensors, or the cause of a failure as text."""
+        assert self._process.stdin
+        assert self._process.stdout
+        self._log.truncate(0)
+        try:
+            pickle.dump(request, self._process.stdin)
+            self._process.stdin.flush()
+            reply = pickle.load(self._process.stdout)
+        except (EOFError, BrokenPipeError, pickle.UnpicklingError):
+            status = self._process.wait()
+            ending = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+            reply = f"it crashed ({ending})"
+        except BaseException:
+            self._close()
+            raise
+        if isinstance(reply, str):
+            self._log.seek(0)
+            logged = self._log.read().decode(errors="replace").splitlines()[-3:]
+            reply = " ".join(" ".join([reply, *logged]).split())
+            self._close()  # a runtime that failed may have damaged its own memory
+        return reply
+
+    def _close(self) -> None:
+        _worker.cache_clear()
+        atexit.unregister(self._close)
+        self._process.kill()
+        with suppress(BrokenPipeError):
+            self._resources.close()
+
+
+_worker = cache(_Worker)

@@ -1,0 +1,1 @@
+"""Fuzz the inputs of a user's design."""

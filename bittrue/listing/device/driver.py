@@ -1,0 +1,37 @@
+"""NVIDIA's cuda-bindings, with its status codes turned into errors."""
+
+from importlib import import_module
+from typing import Any
+
+from bittrue.base.text import pip_install
+from bittrue.errors import ExecutionError, ToolError
+
+_RUNNING = ("cuLaunchKernel", "cuCtxSynchronize")  # only these fail by the kernel's fault
+
+
+class Driver:
+    def __init__(self) -> None:
+        try:
+            self.api: Any = import_module("cuda.bindings.driver")
+        except ImportError:
+            raise ToolError(
+                f"running on a GPU needs the cuda extra: run `{pip_install('bittrue[cuda]')}`"
+            ) from None
+        try:
+            self.call("cuInit", 0)
+        except RuntimeError:  # how the bindings say that they found no libcuda
+            raise ToolError("there is no GPU to run on: no NVIDIA driver is installed") from None
+        except ToolError as error:
+            raise ToolError(f"there is no GPU to run on: {error}") from None
+
+    def call(self, function: str, *arguments: object) -> Any:
+        """The function's result, if it has one."""
+        status, *results = getattr(self.api, function)(*arguments)
+        if status != self.api.CUresult.CUDA_SUCCESS:
+            kind = ExecutionError if function in _RUNNING else ToolError
+            raise kind(f"{function} failed with {status.name}")
+        return results[0] if results else None
+
+    def release(self, function: str, handle: object) -> None:
+        """After a kernel faults every call fails, which must not hide the fault."""
+        getattr(self.api, function)(handle)

@@ -1,0 +1,1 @@
+"""Facts about a layer that hold for every input."""

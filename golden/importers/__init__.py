@@ -1,0 +1,1 @@
+"""Read .toml, .tflite and .onnx files into graphs."""

@@ -1,0 +1,23 @@
+"""Importing a quantized ONNX model, in QDQ or QOperator form, as onnxruntime computes it."""
+
+from importlib.util import find_spec
+from pathlib import Path
+
+from bittrue.base.files import blaming
+from bittrue.base.text import pip_install
+from bittrue.errors import ToolError
+from bittrue.golden.graph import Graph
+
+
+def read_model(path: Path, layer: int | None = None) -> Graph:
+    """The whole model, or with `layer` the operator at that place in the file."""
+    if not find_spec("onnx"):
+        raise ToolError(
+            f"reading .onnx files needs the onnx package: {pip_install('bittrue[onnx]')}"
+        )
+    from bittrue.golden.importers.onnx import convert, file
+
+    model = file.load(path)
+    with blaming(path):
+        graph = convert.to_graph(model, path.stem)
+        return graph if layer is None else graph.only(layer)

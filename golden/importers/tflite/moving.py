@@ -1,0 +1,107 @@
+"""Operators that move codes."""
+
+from typing import Any
+
+import numpy as np
+import tflite
+from numpy.typing import NDArray
+
+from bittrue.errors import InputError
+from bittrue.golden.importers.tflite.views import CODES, INDICES, Grid, Operator, enum_name
+from bittrue.golden.ops import elementwise
+from bittrue.golden.ops.base import Layer
+from bittrue.golden.ops.movement import Concat, Pad, Reshape, Transpose
+from bittrue.golden.quant import validate
+from bittrue.golden.quant.rounding import round_away
+
+MAX_MICRO_OPERANDS = 10  # of CONCATENATION
+MAX_KERNEL_RANK = 5  # of PAD, and of tflite-micro's TRANSPOSE
+
+
+def reshape(operator: Operator) -> Layer:
+    """RESHAPE, SQUEEZE and EXPAND_DIMS, to the shape that the output declares."""
+    x, y = operator.operand(0, (*CODES, "float32", *INDICES)), operator.output()
+    if operator.has_input(1):
+        shape = operator.parameter(1, "shape", *INDICES)
+        if not shape.is_constant and shape.stored.shape != (0,):  # a scalar's shape has no bytes
+            raise InputError("a shape that is computed at run time")
+        if operator.name == "EXPAND_DIMS" and shape.type == "int64":
+            operator.beyond_micro("EXPAND_DIMS with an int64 axis")
+    if operator.match == "litert":
+        operator.computed_shape = _reshaped(operator, x.stored.shape)
+    return Reshape(x.shape, y.shape, dtype=np.int8 if x.offset else x.type)
+
+
+def reshape_argument(operator: Operator) -> tuple[int, ...]:
+    """The sizes that a RESHAPE asks for, or the axes of a SQUEEZE or an EXPAND_DIMS."""
+    if operator.name == "SQUEEZE":
+        return operator.listed_option(tflite.SqueezeOptions, "SqueezeDims")
+    if given := [x for x in operator.constants if x.is_constant]:
+        return given[0].listed()
+    return operator.listed_option(tflite.ReshapeOptions, "NewShape")
+
+
+def _reshaped(operator: Operator, shape: tuple[int, ...]) -> tuple[int, ...]:
+    argument = reshape_argument(operator)
+    elements = np.broadcast_to(0, shape)
+    try:
+        if operator.name == "SQUEEZE":
+            return elements.squeeze(tuple(set(argument)) or None).shape
+        if operator.name == "EXPAND_DIMS":
+            return np.expand_dims(elements, argument).shape
+        return elements.reshape(() if argument == (0,) else argument).shape  # (0,): a scalar
+    except ValueError:
+        raise InputError(f"{list(argument)} does not suit an input of shape {shape}") from None
+
+
+def transpose(operator: Operator) -> Layer:
+    x, _ = operator.operand(0, (*CODES, "float32")), operator.output()
+    axes = operator.parameter(1, "permutation", "int32").listed()
+    if len(axes) > MAX_KERNEL_RANK or min(axes) < 0:
+        operator.beyond_micro(f"TRANSPOSE by {list(axes)}")
+    return Transpose(x.shape, axes, np.int8 if x.offset else x.type)
+
+
+def pad(operator: Operator) -> Layer:
+    """PAD and PADV2."""
+    x, y = operator.codes()
+    padding = operator.parameter(1, "padding", *INDICES)
+    if padding.type == "int64":
+        operator.beyond_micro(f"{operator.name} with int64 sizes")
+    if len(x.shape) > MAX_KERNEL_RANK:
+        operator.beyond_runtime(f"{operator.name} on {len(x.shape)} axes", "each is padded alike")
+    sizes = padding.constant()
+    if not operator.has_input(2):
+        return Pad(x.shape, sizes, y.grid.zero_point)
+    fill = operator.parameter(2, "fill value", x.type)
+    if fill.constant().size != 1 or fill.grid != y.grid:
+        raise InputError("a fill that is not one value with the output's scale and zero point")
+    return Pad(x.shape, sizes, fill.constant().item())
+
+
+def concatenation(operator: Operator) -> Layer:
+    first, y = operator.codes()
+    if len(operator.inputs) > MAX_MICRO_OPERANDS:
+        operator.beyond_micro(f"CONCATENATION of over {MAX_MICRO_OPERANDS} inputs")
+    for position in range(1, len(operator.inputs)):
+        operator.operand(position, (first.type,))
+    options = operator.options(tflite.ConcatenationOptions)
+    if options and (code := options.FusedActivationFunction()):
+        raise InputError(f"the fused activation {enum_name(tflite.ActivationFunctionType, code)}")
+    grids, joined = [x.grid for x in operator.operands], y.grid
+    if not y.offset and set(grids) != {joined}:
+        raise InputError("int8 inputs on another scale than the output, which the runtimes refuse")
+    return Concat(
+        [x.shape for x in operator.operands],
+        options.Axis() if options else 0,
+        [None if grid == joined else _rescaled_uint8(grid, joined) for grid in grids],
+    )
+
+
+def _rescaled_uint8(x: Grid, y: Grid) -> NDArray[Any]:
+    with np.errstate(all="ignore"):
+        scale = np.float32(x.scale) * (1 / np.float32(y.scale))
+        steps = (elementwise.CODES + 128).astype(np.float32) * scale - (x.zero_point + 128) * scale
+    if not (np.abs(steps) < 2**30).all():
+        raise InputError(f"an input scale of {x.scale}, which overflows the output's {y.scale}")
+    return np.clip(round_away(steps) + y.zero_point, *validate.INT8).astype(np.int8)

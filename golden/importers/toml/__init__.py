@@ -1,0 +1,1 @@
+"""Read layer files, and hold the built-in targets."""

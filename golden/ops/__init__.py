@@ -1,0 +1,1 @@
+"""The operators: shapes, constants and options. `reference` has their arithmetic."""

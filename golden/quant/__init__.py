@@ -1,0 +1,1 @@
+"""Quantized arithmetic: rounding rules, scales, packing, and checks of values."""

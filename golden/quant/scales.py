@@ -1,0 +1,52 @@
+"""From a model's float32 scales to a layer's integers, as tflite-micro derives them."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from bittrue.errors import InputError
+from bittrue.golden.quant import validate
+from bittrue.golden.quant.rounding import Requant
+
+ACTIVATIONS = {
+    "none": (-math.inf, math.inf),
+    "relu": (0.0, math.inf),
+    "relu6": (0.0, 6.0),
+    "relu_n1_to_1": (-1.0, 1.0),
+}
+
+
+def requant_from_scales(
+    input_scale: float, weight_scale: ArrayLike, output_scale: float, rule: str = "q0.31"
+) -> Requant:
+    product = as_stored("input_scale", input_scale) * as_stored("weight_scale", weight_scale)
+    return Requant.from_scale(product / as_stored("output_scale", output_scale), rule)
+
+
+def activation_clamp(activation: str, scale: float | None, zero_point: int) -> tuple[int, int]:
+    """The lowest and highest output code under a fused activation."""
+
+    def code(bound: float) -> int:
+        steps = bound
+        if 0 < abs(bound) < math.inf:
+            if scale is None:
+                raise InputError(f"the activation {activation} needs output_scale")
+            with np.errstate(over="ignore"):
+                quotient = float(np.float32(bound) / np.float32(as_stored("output_scale", scale)))
+            steps = np.trunc(quotient + math.copysign(0.5, quotient))
+        return int(np.clip(zero_point + steps, *validate.INT8))
+
+    low, high = ACTIVATIONS[activation]
+    return code(low), code(high)
+
+
+def as_stored(what: str, scale: ArrayLike) -> NDArray[np.float64]:
+    given = np.asarray(scale)
+    if given.dtype.kind not in "fiu" or given.ndim > 1 or not given.size:
+        raise InputError(f"{what} must be a number or a list of numbers")
+    with np.errstate(over="ignore", invalid="ignore"):
+        stored = given.astype(np.float32).astype(np.float64)
+    if (bad := given[~((stored > 0) & (stored < math.inf))]).size:
+        raise InputError(f"{what} must be a positive float32, not {bad[0]}")
+    return stored

@@ -1,0 +1,46 @@
+"""The functions that each operator registers with, and the steps that operators share."""
+
+from functools import singledispatch
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bittrue.golden.ops.base import Layer
+from bittrue.golden.ops.elementwise import ScaledBinary
+from bittrue.golden.ops.reductions import Mean
+from bittrue.golden.ops.weighted import WeightedLayer
+from bittrue.golden.quant.rounding import rescale
+
+Codes = NDArray[np.int8]
+Sums = NDArray[np.int64]
+
+
+@singledispatch
+def evaluate(layer: Layer, *operands: Any) -> NDArray[Any]:
+    """The layer's output, for operands of its `input_shapes`."""
+    raise TypeError(f"the golden model has no definition of {type(layer).__name__}")
+
+
+@evaluate.register
+def _scaled(layer: WeightedLayer | ScaledBinary | Mean, *operands: Codes) -> Codes:
+    scaled = rescale(accumulators(layer, *operands), layer.requant)
+    return clamped(scaled + layer.output_zero_point, layer.clamp)
+
+
+def table_index(x: Codes) -> NDArray[np.int16]:
+    return x.astype(np.int16) + 128
+
+
+def clamped(values: NDArray[Any], clamp: tuple[int, int]) -> Codes:
+    return np.asarray(np.clip(values, *clamp), np.int8)
+
+
+def accumulators(layer: WeightedLayer | ScaledBinary | Mean, *operands: Codes) -> Sums:
+    """The sums that are requantised. They wrap at 32 bits, as every backend's do."""
+    return exact_sums(layer, *operands).astype(np.int32).astype(np.int64)
+
+
+@singledispatch
+def exact_sums(layer: Layer, *operands: Any) -> Sums:
+    raise TypeError(f"{type(layer).__name__} has no accumulator")

@@ -1,5 +1,0 @@
-"""Reading .tflite models."""
-
-from bittrue.golden.tflite.model import MATCHES, read_model
-
-__all__ = ["MATCHES", "read_model"]

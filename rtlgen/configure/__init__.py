@@ -1,0 +1,1 @@
+"""Choose the core's parameters for a schedule."""

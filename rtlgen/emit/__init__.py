@@ -1,0 +1,1 @@
+"""Write a planned design: memory images, stream layouts, testbench and manifest."""

@@ -1,0 +1,43 @@
+"""A generated design: its files, and what a testbench has to know to drive it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from bittrue.rtlgen.emit.streams import Streams
+
+
+@dataclass(frozen=True)
+class Design:
+    """The top module's ports are clk, rst, start, done, x_addr, x_dout, y_addr, y_we and y_din.
+
+    With the "axis" interface they are aclk, aresetn, s_axis_*, m_axis_* and frame_error.
+
+    A writable design also has cfg_valid and cfg_byte. Its sources do not depend on the layer,
+    which arrives as `upload`: one byte a cycle, after a reset and before `start`. A later reset
+    keeps it.
+    """
+
+    top: str
+    sources: Mapping[str, str]  # file name to SystemVerilog, in compile order
+    images: Mapping[str, str]  # path, relative to the working directory, to $readmemh text
+    x_address_bits: int
+    y_address_bits: int
+    input_bytes: int
+    output_bytes: int
+    cycle_limit: int  # a run that takes longer has hung
+    state_signal: str | None  # the controller's state register, as a path below the top
+    state_names: tuple[str, ...]  # by the register's value
+    upload: bytes | None = None
+    cycles: int | None = None  # from start to done, as the cycle model predicts
+    probe: str | None = None  # the instance whose mask_q and bytes_i carry every computed byte
+    probe_lanes: int = 1
+    streams: Streams | None = None
+    features: tuple[str, ...] = ()  # what it exercises, for a campaign's coverage
+    interface: str = "memory"
+    input_packets: tuple[int, ...] = ()  # the bytes of each input tensor
+    output_packets: tuple[int, ...] = ()
+
+    @property
+    def files(self) -> dict[str, str]:
+        listing = "".join(f"{name}\n" for name in self.sources)
+        return {**self.sources, **self.images, "files.f": listing}

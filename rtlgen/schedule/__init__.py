@@ -1,0 +1,1 @@
+"""Lower a graph to passes, place its tensors and count its cycles."""

@@ -1,0 +1,1 @@
+"""Hazard checks that analyse a listing before it runs."""

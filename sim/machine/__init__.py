@@ -1,0 +1,1 @@
+"""The SIMT machine that runs micro-ops."""

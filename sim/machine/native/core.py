@@ -1,0 +1,80 @@
+"""The variables and records that every part of the loop works on."""
+
+from enum import IntEnum
+
+from bittrue.sim.machine.native.builder import Cell, Code, Word
+from bittrue.sim.microcode.layout import Region, State, Stop, Wave
+from bittrue.sim.microcode.microops import LANES, Flag, MicroOp, Row, column
+
+MICRO_OP_BYTES = 8 * len(MicroOp._fields)
+
+
+def entry(table: Word, index: Word | int, field: IntEnum) -> Cell:
+    """One word of a record in a table."""
+    return table.word(index * len(type(field)) + field)
+
+
+class Core:
+    def __init__(self, name: str) -> None:
+        code = self.code = Code(name)
+        self.rows, self.tags = code.variable(), code.variable()  # the present wave's
+        self.micro_op = code.variable()  # its host address
+        self.running = code.variable()  # the lanes at this step
+        self.active = code.variable()  # those of them that its guard lets through
+        self.first_parked = code.variable()  # the lowest program counter among the others
+        self.result = code.variable(row=True)
+        self.schedule, self.dispatch, self.write_back, self.next = (code.block() for _ in range(4))
+
+    def __getitem__(self, name: State) -> Word:
+        return self.state(name).get()
+
+    def state(self, name: State) -> Cell:
+        return self.code.argument.word(name)
+
+    def wave(self, field: Wave, number: Word | None = None) -> Cell:
+        return entry(
+            self[State.WAVE_RECORDS], self[State.WAVE] if number is None else number, field
+        )
+
+    def wave_bit(self) -> Word:
+        return self[State.WAVE].bit()
+
+    def thread(self, lane: Word) -> Word:
+        return self[State.WAVE] * LANES + lane
+
+    def region(self, number: Word | int, field: Region) -> Cell:
+        return entry(self[State.REGIONS], number, field)
+
+    def field(self, name: str, micro_op: Word | None = None) -> Word:
+        return (micro_op or self.micro_op.get()).word(column(name)).get()
+
+    def flag(self, flag: Flag) -> Word:
+        return (self.field("flags") & flag).differs(0)
+
+    def row(self, index: Word | int) -> Cell:
+        return self.rows.get().row(index)
+
+    def source(self, name: str) -> Word:
+        return self.row(self.field(name)).get()
+
+    def in_lane(self, name: str, lane: Word) -> Word:
+        return self.rows.get().word(self.field(name) * LANES + lane).get()
+
+    def pcs(self) -> Cell:
+        return self.row(Row.PC)
+
+    def true_lanes(self, name: str) -> Word:
+        return (self.source(name) & 1).differs(0).as_bits() & self.active.get()
+
+    def park(self, lanes: Word, step: Word) -> None:
+        self.pcs().set(lanes.as_lanes().choose(step, self.pcs().get()))
+
+    def stop(self, reason: Stop, lanes: Word, detail: Word | int = 0) -> None:
+        self.state(State.STOP_MICRO_OP).set(self.micro_op.get())
+        self.state(State.STOP_LANE).set(lanes.lowest_lane())
+        self.state(State.STOP_DETAIL).set(detail)
+        self.code.finish(reason)
+
+    def stop_if_any(self, reason: Stop, lanes: Word) -> None:
+        with self.code.when(lanes.differs(0)):
+            self.stop(reason, lanes)

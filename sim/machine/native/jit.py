@@ -1,0 +1,54 @@
+"""Compiles the loop for this host, once, and loads it from the cache."""
+
+import ctypes
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import llvmlite
+from llvmlite import binding as llvm
+
+from bittrue.base.cache import cached_folder, digest
+from bittrue.sim.microcode import layout, microops
+
+_NAME = "bittrue_interpret"
+
+
+@cache
+def native_loop() -> Callable[[int], int]:
+    """The function from the host address of a `State` to a `Stop`."""
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    triple, cpu = llvm.get_process_triple(), llvm.get_host_cpu_name()
+    features = llvm.get_host_cpu_features().flatten()
+    target = llvm.Target.from_triple(triple).create_target_machine(cpu, features, jit=True)
+
+    sources = [
+        Path(layout.__file__),
+        Path(microops.__file__),
+        *sorted(Path(__file__).parent.glob("*.py")),
+    ]
+    key = digest(llvmlite.__version__, triple, cpu, features, *map(Path.read_bytes, sources))
+    doing = "compiling the interpreter, once"
+    folder = cached_folder("machine", key, lambda to: _compile(target, to / "loop.o"), doing)
+    path = folder / "loop.o"
+
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target)
+    engine.add_object_file(llvm.ObjectFileRef.from_data(path.read_bytes()))
+    engine.finalize_object()
+    prototype = ctypes.CFUNCTYPE(ctypes.c_uint64, ctypes.c_uint64)
+    function = prototype(engine.get_function_address(_NAME))
+    vars(function)["engine"] = engine  # which owns the machine code
+    return function
+
+
+def _compile(target: Any, path: Path) -> None:
+    from bittrue.sim.machine.native.loop import Loop
+
+    module = llvm.parse_assembly(str(Loop(_NAME).code.module))
+    module.triple, module.data_layout = target.triple, str(target.target_data)
+    module.verify()
+    passes = llvm.create_pass_builder(target, llvm.create_pipeline_tuning_options(speed_level=1))
+    passes.getModulePassManager().run(module, passes)
+    path.write_bytes(target.emit_object(module))

@@ -1,0 +1,130 @@
+"""The interpreter loop: dispatch, write-back and the micro-ops that belong to no other part."""
+
+from collections.abc import Callable
+from functools import partial
+from inspect import signature
+
+from bittrue.sim.machine.native.access import Access
+from bittrue.sim.machine.native.alu import ALU
+from bittrue.sim.machine.native.builder import Word
+from bittrue.sim.machine.native.core import MICRO_OP_BYTES, Core
+from bittrue.sim.machine.native.probes import Probes
+from bittrue.sim.machine.native.races import Races
+from bittrue.sim.machine.native.undefined import Undefined
+from bittrue.sim.machine.native.waves import Waves
+from bittrue.sim.microcode.layout import State, Stop
+from bittrue.sim.microcode.microops import ALL_LANES, LANES, Op
+
+
+class Loop:
+    """Writes the function `name(state) -> Stop` into `self.code`."""
+
+    def __init__(self, name: str) -> None:
+        core = self.core = Core(name)
+        code = self.code = core.code
+        undefined, races = Undefined(core), Races(core)
+        self.undefined = undefined
+        waves, access = Waves(core, undefined, races), Access(core, undefined, races)
+        access.turns.set(0)
+        undefined.doubt_origin.set(0)
+        code.jump(waves.enter)
+        waves.write()
+
+        # A micro-op that is not in the ALU's table is the method of that name in one of the parts.
+        parts = (self, waves, access, races, Probes(core, undefined))
+        others = {
+            op: next(
+                getattr(part, op.name.lower()) for part in parts if hasattr(part, op.name.lower())
+            )
+            for op in Op
+            if op not in ALU
+        }
+        code.start(core.dispatch)
+        with code.when(core.field("op") >= Op.BEGIN):
+            self._choose(others)
+        undefined.before_alu()
+        self._choose({op: partial(self._compute, function) for op, function in ALU.items()})
+        code.start(core.write_back)
+        self._write_result()
+        code.start(core.next)
+        core.micro_op.add(MICRO_OP_BYTES)
+        code.jump(core.dispatch)
+
+    def _choose(self, handlers: dict[Op, Callable[[], None]]) -> None:
+        blocks = {int(op): self.code.block() for op in handlers}
+        self.code.switch(self.core.field("op"), blocks)
+        for op, handler in handlers.items():
+            self.code.start(blocks[op])
+            handler()
+
+    def _produce(self, result: Word) -> None:
+        self.core.result.set(result)
+        self.code.jump(self.core.write_back)
+
+    def _compute(self, function: Callable[..., Word]) -> None:
+        names = "abc"[: len(signature(function).parameters)]
+        self._produce(function(*map(self.core.source, names)))
+
+    def _write_result(self) -> None:
+        core, code = self.core, self.code
+        keep, sign, destination = (
+            core.field("keep"),
+            core.field("sign"),
+            core.row(core.field("dst")),
+        )
+
+        def cut(row: Word) -> Word:
+            return ((row & keep) ^ sign) - sign
+
+        result, lanes = cut(core.result.get()), core.active.get() | core.field("force")
+        done = code.block()
+        with code.when(lanes.equals(ALL_LANES)):
+            destination.set(result)
+            code.jump(done)
+        destination.set(lanes.as_lanes().choose(result, destination.get()))
+        code.jump(done)
+        code.start(done)
+        self.undefined.write(lanes, cut)
+        code.jump(core.next)
+
+    def guard(self) -> None:
+        self.undefined.guard()
+        self.core.active.set(self.core.true_lanes("a"))
+        self.code.jump(self.core.next)
+
+    def defined(self) -> None:
+        self.undefined.clear()
+        self._produce(self.core.source("a"))
+
+    def ballot(self) -> None:
+        core, undefined = self.core, self.undefined
+        holds = (core.source("a") & 1).differs(0).as_bits()
+        doubtful = undefined.doubtful.get()
+        unknown = undefined.lanes_of("a", 1) & (core.active.get() | doubtful) | doubtful & holds
+        undefined.clear()
+        with self.code.when(unknown.differs(0)):
+            undefined.set(unknown)
+        self._produce(holds & core.active.get())
+
+    def read_lane(self) -> None:
+        core, undefined = self.core, self.undefined
+        lanes = core.source("b") & (LANES - 1)
+        undefined.clear()
+        with self.code.when((undefined.tag("a").get() | undefined.tag("b").get()).differs(0)):
+            moved = (self.code.spill(undefined.of("a")) + lanes * 8).gather()
+            undefined.set((undefined.of("b") & LANES - 1).differs(0).choose(-1, moved))
+        self._produce((core.rows.get() + (core.field("a") * LANES + lanes) * 8).gather())
+
+    def trap(self) -> None:
+        self.undefined.require_guard()
+        self.core.stop_if_any(Stop.TRAP, self.core.active.get())
+        self.code.jump(self.core.next)
+
+    def report(self) -> None:
+        """Stops at the first lane in which a is known to hold, with message b and the detail c."""
+        core, undefined = self.core, self.undefined
+        lanes = core.true_lanes("a") & ~(undefined.lanes_of("a", 1) | undefined.doubtful.get())
+        with self.code.when(lanes.differs(0)):
+            core.state(State.MESSAGE).set(core.in_lane("b", lanes.lowest_lane()))
+            core.stop(Stop.REPORT, lanes, core.in_lane("c", lanes.lowest_lane()))
+        self.code.jump(core.next)

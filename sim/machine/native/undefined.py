@@ -1,0 +1,199 @@
+"""Follows undefined bits from row to row. Rows that have none cost only a look at their tags."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from bittrue.sim.machine.native.alu import ALU
+from bittrue.sim.machine.native.builder import Cell, Word
+from bittrue.sim.machine.native.core import Core, entry
+from bittrue.sim.microcode.layout import ORIGIN_STEP, State, Stop, Tag
+from bittrue.sim.microcode.microops import ALL_LANES, LANES, Op
+
+
+class Bits(NamedTuple):
+    value: Word
+    unknown: Word
+
+    @property
+    def least(self) -> Word:
+        return self.value & ~self.unknown
+
+    @property
+    def most(self) -> Word:
+        return self.value | self.unknown
+
+
+Rule = Callable[[Bits, Bits, Bits], Word]
+
+
+def _lowest(bits: Word) -> Word:
+    return bits & ~bits + 1
+
+
+def _all_if(bits: Word) -> Word:
+    return bits.differs(0).choose(-1, 0)
+
+
+def _scaled(a: Bits, b: Bits) -> Word:
+    """What the unknown bits of a can change in a * b."""
+    shifts = b.unknown.equals(0) & _lowest(b.value).equals(b.value)
+    first = _lowest(a.unknown) * _lowest(b.most)
+    return shifts.choose(a.unknown * b.value, ~first + 1)
+
+
+def _shift(op: Op) -> Rule:
+    return lambda a, n, _: n.unknown.equals(0).choose(ALU[op](a.unknown, n.value), _all_if(a.most))
+
+
+def _equal(a: Bits, b: Bits, _: Bits) -> Word:
+    unknown = a.unknown | b.unknown
+    return (unknown.differs(0) & ((a.value ^ b.value) & ~unknown).equals(0)).as_number()
+
+
+def _less(a: Bits, b: Bits, _: Bits) -> Word:
+    return (a.least < b.most).as_number() ^ (a.most < b.least).as_number()
+
+
+def _biased(a: Bits) -> Bits:
+    return Bits(a.value ^ 1 << 63, a.unknown)
+
+
+def _blend(mask: Bits, a: Bits, b: Bits) -> Word:
+    return mask.most & a.unknown | ~mask.least & b.unknown | mask.unknown & (a.value ^ b.value)
+
+
+def _leading_zeros(a: Bits, *_: Bits) -> Word:
+    return a.least.leading_zeros().differs(a.most.leading_zeros()).choose(127, 0)
+
+
+# The unknown bits of a result. For any other micro-op, one unknown bit makes all unknown.
+RULES: dict[Op, Rule] = {
+    Op.MOVE: lambda a, b, c: a.unknown,
+    Op.ADD: lambda a, b, c: a.unknown | b.unknown | (a.least + b.least) ^ (a.most + b.most),
+    Op.SUB: lambda a, b, c: a.unknown | b.unknown | (a.least - b.most) ^ (a.most - b.least),
+    Op.MUL: lambda a, b, c: _scaled(a, b) | _scaled(b, a),
+    Op.AND: lambda a, b, c: a.unknown & b.most | b.unknown & a.most,
+    Op.OR: lambda a, b, c: a.unknown & ~b.least | b.unknown & ~a.least,
+    Op.XOR: lambda a, b, c: a.unknown | b.unknown,
+    **{op: _shift(op) for op in (Op.SHIFT_LEFT, Op.SHIFT_RIGHT, Op.SHIFT_RIGHT_SIGNED)},
+    Op.EQUAL: _equal,
+    Op.UNEQUAL: _equal,
+    Op.LESS: _less,
+    Op.LESS_SIGNED: lambda a, b, c: _less(_biased(a), _biased(b), c),
+    Op.SELECT: lambda a, b, c: _blend(Bits(_all_if(a.value & 1), _all_if(a.unknown & 1)), b, c),
+    Op.BLEND: _blend,
+    Op.POPCOUNT: lambda a, b, c: _all_if(a.unknown) & 127,
+    Op.LEADING_ZEROS: _leading_zeros,
+    Op.REVERSE_BITS: lambda a, b, c: a.unknown.intrinsic("bitreverse"),
+}
+
+
+class Undefined:
+    def __init__(self, core: Core) -> None:
+        self.core, code = core, core.code
+        self.lanes = code.variable()  # where the result has unknown bits,
+        self.exact = code.variable()  # whether `bits` says which, rather than all of them,
+        self.bits = code.variable(row=True)
+        self.origin = code.variable()  # and their origin, or 0 for that of a source
+        self.doubtful = code.variable()  # the lanes whose guard is undefined
+        self.doubt_origin = code.variable()
+
+    def tag(self, name: str, field: Tag = Tag.LANES) -> Cell:
+        return entry(self.core.tags.get(), self.core.field(name), field)
+
+    def shadow(self, name: str) -> Cell:
+        return (self.core.rows.get() + self.core[State.SHADOW]).row(self.core.field(name))
+
+    def of(self, name: str) -> Word:
+        """A source's unknown bits."""
+        tag = self.tag(name).get()
+        whole = tag.as_lanes().choose(-1, 0)
+        return (tag >> LANES).as_lanes().choose(self.shadow(name).get(), whole)
+
+    def origin_of(self, name: str) -> Word:
+        origin, core = self.tag(name, Tag.ORIGIN).get(), self.core
+        return origin.equals(0).choose(
+            core.field("step") + 1 << ORIGIN_STEP | core.field(name), origin
+        )
+
+    def lanes_of(self, name: str, mask: Word | int) -> Word:
+        """The lanes in which a source has unknown bits under the mask."""
+        lanes = self.core.code.variable()
+        lanes.set(0)
+        with self.core.code.when(self.tag(name).get().differs(0)):
+            lanes.set((self.of(name) & mask).differs(0).as_bits())
+        return lanes.get()
+
+    def require(self, name: str, mask: Word | int, lanes: Word, reason: Stop) -> None:
+        bad = self.lanes_of(name, mask) & lanes
+        with self.core.code.when(bad.differs(0)):
+            self.core.stop(reason, bad, self.origin_of(name))
+
+    def require_guard(self, lanes: Word | int = ALL_LANES) -> None:
+        bad = self.doubtful.get() & lanes
+        with self.core.code.when(bad.differs(0)):
+            self.core.stop(Stop.UNDEFINED_BRANCH, bad, self.doubt_origin.get())
+
+    def clear(self) -> None:
+        for cell in (self.lanes, self.exact, self.origin):
+            cell.set(0)
+
+    def set(self, bits: Word) -> None:
+        self.bits.set(bits)
+        self.exact.set(1)
+
+    def guard(self) -> None:
+        core, unsure = self.core, self.lanes_of("a", 1)
+        possible = core.active.get() | self.doubtful.get()
+        holds = (core.source("a") & 1).differs(0).as_bits()
+        self.doubtful.set(possible & unsure | self.doubtful.get() & holds)
+        with core.code.when((possible & unsure).differs(0)):
+            self.doubt_origin.set(self.origin_of("a"))
+
+    def before_alu(self) -> None:
+        core, code = self.core, self.core.code
+        tags = self.tag("a").get() | self.tag("b").get() | self.tag("c").get()
+        self.clear()
+        self.lanes.set(tags)
+        # Divergence leaves many registers unwritten in inactive lanes, which needs no rule.
+        with code.when((tags & (core.active.get() | ALL_LANES << LANES)).differs(0)):
+            a, b, c = (Bits(core.source(name), self.of(name)) for name in "abc")
+            done, other = code.block(), code.block()
+            blocks = {int(op): code.block() for op in RULES}
+            code.switch(core.field("op"), {0: other, **blocks})
+            for op, rule in RULES.items():
+                code.start(blocks[op])
+                self.set(rule(a, b, c))
+                code.jump(done)
+            code.start(other)
+            self.set(_all_if((a.unknown | b.unknown | c.unknown) & core.field("width")))
+            code.jump(done)
+            code.start(done)
+
+    def write(self, lanes: Word, cut: Callable[[Word], Word]) -> None:
+        """Updates the destination's tag, for a write in `lanes`."""
+        core, code = self.core, self.core.code
+        tag, added = self.tag("dst"), code.variable()
+        doubtful = self.doubtful.get() & ~core.field("force")
+        added.set(self.lanes.get() & lanes)
+        with code.when((self.exact.get() | added.get() | doubtful).differs(0)):
+            with code.when(self.exact.get().differs(0)):
+                bits, shadow = cut(self.bits.get()), self.shadow("dst")
+                shadow.set(lanes.as_lanes().choose(bits, shadow.get()))
+                some = bits.differs(0).as_bits() & lanes
+                added.set(some | (some & bits.differs(-1).as_bits() & ~doubtful) << LANES)
+            with code.when((added.get() | doubtful).differs(0)):
+                self._inherit(added.get() & ALL_LANES)
+            added.set(added.get() | doubtful)
+        changed = lanes | doubtful
+        tag.set(tag.get() & ~(changed | changed << LANES) | added.get())
+
+    def _inherit(self, lanes: Word) -> None:
+        active = lanes & self.core.active.get()
+        origin = self.doubt_origin.get()
+        for wanted in (ALL_LANES, active):
+            for name in "cba":
+                found = (self.tag(name).get() & wanted).differs(0)
+                origin = found.choose(self.origin_of(name), origin)
+        given = self.origin.get()
+        self.tag("dst", Tag.ORIGIN).set(given.differs(0).choose(given, origin))

@@ -1,0 +1,1 @@
+"""The micro-ops that every listing is decoded to, and the builder that records them."""

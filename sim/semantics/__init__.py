@@ -1,0 +1,1 @@
+"""Operations that several ISAs share."""

@@ -1,0 +1,1 @@
+"""Designs that are not fresh from the generator: a user's own, an edited folder, a netlist."""

@@ -1,0 +1,20 @@
+"""A design as Yosys understood it, to run under the same bench as its RTL."""
+
+from dataclasses import replace
+
+from bittrue.base.progress import Status, silent
+from bittrue.rtlgen.emit.design import Design
+from bittrue.rtlgen.synth.parts import Simulation
+from bittrue.rtlgen.synth.yosys import netlist_sources
+
+
+def netlist_design(design: Design, how: Simulation, status: Status = silent) -> Design:
+    """Only the ports survive synthesis: there is no probe, and no state register to name."""
+    return replace(
+        design,
+        sources=netlist_sources(design, how, status),
+        images={},
+        probe=None,
+        state_signal=None,
+        state_names=(),
+    )

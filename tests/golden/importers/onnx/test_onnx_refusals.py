@@ -1,0 +1,140 @@
+"""What the importer refuses, and how it says so."""
+
+import numpy as np
+import onnx
+import pytest
+
+from bittrue.check.runtimes import onnx as runtime
+from bittrue.errors import InputError, ToolError
+from bittrue.golden.importers.onnx import read_model
+from bittrue.golden.quant import limits
+from support.onnx_writer import Writer, assert_agrees, described
+
+
+def one_mat_mul(dtype=np.int8):
+    w = Writer(dtype=dtype)
+    weights = w.stored(w.codes((8, 4), np.int8), 0.005, np.int8(0))
+    w.output(w.operator("MatMul", [w.input((2, 8)), weights], w.value((2, 4))))
+    return w
+
+
+def test_everything_unsupported_is_listed_at_once(tmp_path):
+    w = one_mat_mul()
+    w.node("LSTM", ["x"])
+    w.node("Odd\nname", ["x"], domain="my")
+    w.node("Pad", ["x"], mode="reflect")
+    w.node("Relu", ["x"], slope=2)
+    w.constant(np.int16(1))
+    with pytest.raises(InputError) as error:
+        read_model(w.save(tmp_path))
+    assert str(error.value).endswith(
+        "these are not supported: the operator LSTM, the operator my.Odd\\nname, "
+        "Pad with mode='reflect', Relu with the attribute slope, the type int16"
+    )
+
+
+def test_faults_in_separate_branches_are_listed_together(tmp_path):
+    w = Writer()
+    x = w.input((4, 4))
+    w.output(w.operator("MatMul", [x, x], w.value((4, 4))))
+    w.outputs.append(described(w.node("Tanh", [w.real(x)]), np.float32))
+    with pytest.raises(InputError, match=r"\(MatMul\): its weights are not.*\(Tanh\) has no quant"):
+        read_model(w.save(tmp_path))
+
+
+def test_a_float_model(tmp_path):
+    w = Writer()
+    w.inputs.append(described("x", np.float32, (1, 4)))
+    w.outputs.append(described(w.node("Relu", ["x"]), np.float32))
+    with pytest.raises(InputError, match="this is a float model"):
+        read_model(w.save(tmp_path))
+
+
+def test_truncated_and_foreign_files(tmp_path, examples):
+    content, path = (examples / "shapes/shapes.onnx").read_bytes(), tmp_path / "bad.onnx"
+    cuts = [content[:size] for size in range(0, len(content) - 200, 499)]
+    for damaged in (*cuts, (examples / "tinyconv.tflite").read_bytes(), b"some text"):
+        path.write_bytes(damaged)
+        with pytest.raises(InputError, match="is not a complete ONNX model"):
+            read_model(path)
+
+
+def test_a_changed_byte_never_gives_a_traceback(tmp_path):
+    content, path = one_mat_mul().model().SerializeToString(), tmp_path / "bad.onnx"
+    refused = 0
+    for place in range(len(content)):
+        for flip in (0x01, 0x08, 0x80):
+            path.write_bytes(
+                content[:place] + bytes([content[place] ^ flip]) + content[place + 1 :]
+            )
+            try:
+                read_model(path)
+            except InputError:
+                refused += 1
+    assert refused > len(content)
+
+
+@pytest.mark.parametrize(
+    "limit", ["MODEL_BYTES", "WEIGHTS", "MODEL_MACS", "ACTIVATIONS", "OPERATORS"]
+)
+def test_limits(tmp_path, monkeypatch, limit):
+    monkeypatch.setattr(limits, f"MAX_{limit}", 0)
+    with pytest.raises(InputError, match="over the limit of 0"):
+        read_model(one_mat_mul().save(tmp_path))
+
+
+@pytest.mark.parametrize("location", ["../data", "link", "absolute"])
+def test_external_data_stays_in_the_models_folder(tmp_path, location):
+    (folder := tmp_path / "model").mkdir()
+    path = folder / "model.onnx"
+    model = one_mat_mul().model()
+    onnx.save(model, path, save_as_external_data=True, location="data", size_threshold=0)
+    assert not assert_agrees(path)
+    (folder / "link").symlink_to((folder / "data").rename(tmp_path / "data"))
+    model = onnx.load(path, load_external_data=False)
+    for tensor in model.graph.initializer:
+        tensor.external_data[0].value = location.replace("absolute", str(tmp_path / "data"))
+    path.write_bytes(model.SerializeToString())
+    with pytest.raises(InputError, match="outside the model's folder"):
+        read_model(path)
+
+
+def test_one_layer_alone(examples):
+    graph = read_model(examples / "shapes/shapes.onnx", 24)
+    assert [str(node) for node in graph.nodes] == ["layer 24 (add)"]
+    assert len(graph.inputs) == 2
+
+
+def test_missing_packages_name_their_install_command(tmp_path, monkeypatch):
+    for module in ("bittrue.golden.importers.onnx", "bittrue.check.runtimes.onnx"):
+        monkeypatch.setattr(f"{module}.find_spec", lambda name: None)
+    with pytest.raises(ToolError, match=r"pip install 'bittrue\[onnx\]'"):
+        read_model(tmp_path)
+    with pytest.raises(ToolError, match=r"pip install 'bittrue\[runtimes\]'"):
+        runtime.run(tmp_path, "onnxruntime", {})
+
+
+@pytest.mark.parametrize(("pair", "notes"), [(32767, [runtime.SATURATION]), (2 * 255 * 127, [])])
+def test_a_saturating_runtime_is_noted(tmp_path, monkeypatch, pair, notes):
+    monkeypatch.setattr(runtime, "_execute", lambda *_: {"y": np.full((4, 16), 16 * pair)})
+    monkeypatch.setattr(runtime, "saturates", runtime.saturates.__wrapped__)
+    assert runtime.run(one_mat_mul(np.uint8).save(tmp_path), "onnxruntime", {}).notes == notes
+    assert not runtime.run(one_mat_mul().save(tmp_path), "onnxruntime", {}).notes
+
+
+def test_a_pool_that_onnxruntime_crops(tmp_path):
+    w = Writer()
+    window = {"kernel_shape": [1], "strides": [3], "auto_pad": "SAME_UPPER"}
+    w.output(w.move("MaxPool", w.input((1, 1, 6)), (1, 1, 2), **window))
+    with pytest.raises(InputError, match="onnxruntime may crop the input"):
+        read_model(w.save(tmp_path))
+
+
+def test_constants_that_double_are_stopped(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_WEIGHTS", 1000)
+    w = one_mat_mul()
+    name = w.constant([1])
+    for _ in range(20):
+        name = w.node("Concat", [name, name], axis=0)
+    with pytest.raises(InputError, match="weights, over the limit of 1,000"):
+        read_model(w.save(tmp_path))

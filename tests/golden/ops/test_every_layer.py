@@ -1,0 +1,85 @@
+"""Each kind of layer is in every table that docs/extending/layer.md lists."""
+
+import re
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+
+from bittrue.check import case
+from bittrue.golden import ops, reference
+from bittrue.golden.ops.base import Layer
+from bittrue.golden.ops.conversions import Conversion, HostSoftmax
+from bittrue.golden.ops.float_softmax import FloatSoftmax
+from bittrue.golden.ops.floats import FloatLayer, HalfLinear
+from bittrue.golden.ops.movement import Reshape
+from bittrue.golden.ops.softmax import Softmax
+from bittrue.golden.ops.weighted import WeightedLayer
+from bittrue.isa import compile as gpu
+from bittrue.rtlgen.schedule.lowering import lower
+from bittrue.strategies import operators
+
+GUIDE = Path(__file__).parents[3] / "docs/extending/layer.md"
+ON_HOST = (Conversion, HostSoftmax)
+SOFTMAXES = (Softmax, FloatSoftmax)
+
+
+def kinds():
+    """The classes that nothing derives from, or that name a kind of their own."""
+    for module in Path(ops.__file__).parent.glob("[a-z]*.py"):
+        import_module(f"bittrue.golden.ops.{module.stem}")
+    found = [Layer]
+    for kind in found:
+        found += [child for child in kind.__subclasses__() if child not in found]
+    ours = [kind for kind in found if kind.__module__.startswith("bittrue.")]
+    return [kind for kind in ours if "kind" in vars(kind) or not kind.__subclasses__()]
+
+
+def registered(function):
+    return lambda kind: function.dispatch(kind) is not function.dispatch(object)
+
+
+def has_strategy(kind):
+    return kind in case.KINDS and case.KINDS[kind][0] in operators.KINDS
+
+
+# Each place: whether it has a kind, what to do if not, and the kinds that need no entry.
+PLACES = {
+    "golden/reference/": (registered(reference.evaluate), "register it with `evaluate`", ()),
+    "rtlgen/schedule/lowering.py": (
+        registered(lower),
+        "register it with `lower`",
+        (*ON_HOST, *SOFTMAXES, FloatLayer, Reshape),  # a reshape shares its input's memory
+    ),
+    "isa/compile.py": (
+        gpu._KERNELS.__contains__,
+        "add its kernel to _KERNELS",
+        (*ON_HOST, HalfLinear),  # which runs only on tensor cores
+    ),
+    "bittrue/check/case.py": (
+        case.KINDS.__contains__,
+        "add its saved name and arguments to KINDS",
+        (*ON_HOST, FloatLayer),
+    ),
+    "bittrue/strategies/operators.py": (
+        has_strategy,
+        "add a strategy to KINDS, under its saved name",
+        (*ON_HOST, FloatLayer, *SOFTMAXES, WeightedLayer),  # the last three have their own
+    ),
+}
+
+
+@pytest.mark.parametrize("place", PLACES)
+def test_no_kind_is_missing(place):
+    has, remedy, exempt = PLACES[place]
+    needed = [kind for kind in kinds() if not issubclass(kind, exempt)]
+    assert needed
+    if missing := [kind.__name__ for kind in needed if not has(kind)]:
+        message = f"{place} lacks {', '.join(missing)}: {remedy} (docs/extending/layer.md)"
+        pytest.fail(message, pytrace=False)
+
+
+def test_the_guide_names_each_place_and_only_files_that_exist():
+    named = set(re.findall(r"`(\w+/[\w/]+(?:\.\w+)?)`", GUIDE.read_text()))
+    assert named >= set(PLACES)
+    assert [name for name in named if not (GUIDE.parents[2] / name).exists()] == []
