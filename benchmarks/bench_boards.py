@@ -23,7 +23,7 @@ TINYCONV = ROOT / "examples" / "tinyconv.tflite"
 
 def built(model: Path, board: str, mhz: int, writable: bool = False) -> Iterator[Figure]:
     report = bittrue.synthesize(model, board=board, mhz=mhz, options={"writable": writable})
-    name = f"{'writable ' * writable}{model.stem} on {board}, {report.lanes} lanes:"
+    name = f"{'writable ' if writable else ''}{model.stem} on {board}, {report.lanes} lanes:"
     yield Figure(f"{name} Fmax", report.fmax_mhz, "MHz", at_least=mhz)
     yield Figure(f"  one inference at {mhz} MHz", report.inference_us, "us")
     for resource, label in load_board(board).fpga.resources.items():

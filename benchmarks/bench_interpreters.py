@@ -14,7 +14,7 @@ from figure import BITTRUE, ROOT, Figure, seconds
 
 import bittrue
 from bittrue.base.files import read_arrays
-from bittrue.isa.compile import ISAS, Program, compile_plan
+from bittrue.isa.compile import ISAS, CompiledKernel, compile_plan
 from bittrue.isa.ir import Element
 from bittrue.isa.kernels.plan import LayerBuilder
 from bittrue.isa.launch import Buffer
@@ -91,7 +91,7 @@ def _latency(isa: str, length: int) -> float:
     """The median CPU time over different kernels, so that no cache has seen the text before."""
     buffers = {name: np.arange(128, dtype=np.int32) for name in "xy"}
 
-    def execute(program: Program) -> int:
+    def execute(program: CompiledKernel) -> int:
         return run(program.text, isa, program.launch, buffers).instructions // 4  # waves
 
     steps = length  # ISAs differ in how many instructions a step takes
@@ -105,7 +105,7 @@ def _latency(isa: str, length: int) -> float:
     return statistics.median(times)
 
 
-def _straight_line(isa: str, steps: int, seed: int) -> Program:
+def _straight_line(isa: str, steps: int, seed: int) -> CompiledKernel:
     rng, k = random.Random(seed), LayerBuilder("straight", 128)
     x, y = k.array("x", Element.INT32), k.array("y", Element.INT32, writable=True)
     with k.each_thread() as thread:

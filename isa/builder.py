@@ -100,8 +100,8 @@ class Word(Value):
         bits = (divisor - 1).bit_length()
         if divisor == 1 << bits:
             return self >> bits
-        reciprocal = -(-(1 << 31 + bits) // divisor)
-        return self.builder.word(Op.MUL_HIGH_UNSIGNED, self, reciprocal) >> bits - 1
+        reciprocal = -(-(1 << (31 + bits)) // divisor)
+        return self.builder.word(Op.MUL_HIGH_UNSIGNED, self, reciprocal) >> (bits - 1)
 
     def __divmod__(self, divisor: int) -> tuple["Word", "Word"]:
         quotient = self // divisor

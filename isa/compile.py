@@ -26,7 +26,7 @@ from bittrue.isa.kernels import (
     tensor,
 )
 from bittrue.isa.kernels.conv import weighted
-from bittrue.isa.kernels.plan import Constants, Plan
+from bittrue.isa.kernels.plan import Constants, KernelPlan
 from bittrue.isa.launch import Buffer, Launch
 from bittrue.isa.listing import Listing
 from bittrue.isa.regalloc import OutOfRegistersError, budget
@@ -35,7 +35,7 @@ ISAS = ("ptx", "sass", "rdna", "air")  # each is a package whose `select` module
 # Metal has 31 buffer bindings. The others take 4,096 bytes of arguments.
 MAX_BUFFERS = dict.fromkeys(ISAS, 512) | {"air": 31}
 
-_KERNELS: dict[type[Layer], Callable[[Any], Plan]] = {
+_KERNELS: dict[type[Layer], Callable[[Any], KernelPlan]] = {
     Conv2d: weighted,
     Linear: weighted,
     Lookup: elementwise.lookup,
@@ -62,32 +62,34 @@ _KERNELS: dict[type[Layer], Callable[[Any], Plan]] = {
 }
 
 
-def _plain(layer: Layer, isa: str) -> Iterator[Plan]:
+def _plain(layer: Layer, isa: str) -> Iterator[KernelPlan]:
     if type(layer) not in _KERNELS:
         raise InputError(f"there is no plain GPU kernel for a {layer.kind} layer")
     yield _KERNELS[type(layer)](layer)
 
 
 @dataclass(frozen=True)
-class Path:
+class Variant:
     """One way to compute a layer."""
 
-    plans: Callable[[Layer, str], Iterable[Plan]]  # largest tile first; none if it does not suit
+    plans: Callable[
+        [Layer, str], Iterable[KernelPlan]
+    ]  # largest tile first; none if it does not suit
     least_macs: int = 0  # a smaller layer takes this path only when it is asked for by name
 
 
 PATHS = {  # in order of preference
-    "tensor": Path(tensor.plans, least_macs=2**20),
-    "half": Path(tensor.half_plans),
-    "async": Path(async_conv.plans, least_macs=100_000),
-    "tiled": Path(dot.staged, least_macs=2**21),
-    "dot": Path(dot.direct, least_macs=2**19),
-    "plain": Path(_plain),
+    "tensor": Variant(tensor.plans, least_macs=2**20),
+    "half": Variant(tensor.half_plans),
+    "async": Variant(async_conv.plans, least_macs=100_000),
+    "tiled": Variant(dot.staged, least_macs=2**21),
+    "dot": Variant(dot.direct, least_macs=2**19),
+    "plain": Variant(_plain),
 }
 
 
 @dataclass(frozen=True)
-class Program:
+class CompiledKernel:
     """One launch computes one sample: it reads `inputs` and `constants`, and fills `output`."""
 
     listing: Listing
@@ -117,7 +119,7 @@ def compile_layer(
     path: str | None = None,
     registers: int | None = None,
     prefer: str | None = None,
-) -> Program:
+) -> CompiledKernel:
     """The first kernel that suits the layer and fits the registers.
 
     `arch` matters to RDNA alone. `path` forces one of PATHS, and `prefer` tries one first,
@@ -139,8 +141,8 @@ def compile_layer(
 
 
 def compile_plan(
-    plan: Plan, isa: str, arch: str = "gfx1100", registers: int | None = None
-) -> Program:
+    plan: KernelPlan, isa: str, arch: str = "gfx1100", registers: int | None = None
+) -> CompiledKernel:
     kernel = plan.kernel
     with budget(registers):
         listing = _emit(kernel, isa, arch)
@@ -153,7 +155,7 @@ def compile_plan(
     )
     (output,) = (array.name for array in kernel.arrays if array.writable)
     inputs = tuple(a.name for a in kernel.arrays if not a.writable and a.name not in plan.constants)
-    return Program(listing, launch, plan.constants, inputs, output)
+    return CompiledKernel(listing, launch, plan.constants, inputs, output)
 
 
 def _emit(kernel: Kernel, isa: str, arch: str) -> Listing:

@@ -9,7 +9,7 @@ from bittrue.base.progress import Status, silent
 from bittrue.golden.graph import Node
 from bittrue.golden.importers.load import Target, load
 from bittrue.golden.ops.floats import FloatElementwise
-from bittrue.isa.compile import MAX_BUFFERS, Program, compile_layer, compile_plan
+from bittrue.isa.compile import MAX_BUFFERS, CompiledKernel, compile_layer, compile_plan
 from bittrue.isa.kernels.floats import fused
 from bittrue.isa.regalloc import OutOfRegistersError
 
@@ -20,7 +20,7 @@ class Stage:
 
     nodes: tuple[Node, ...]
     inputs: tuple[int, ...]  # the tensor behind each of the program's inputs
-    program: Program
+    program: CompiledKernel
 
     @property
     def node(self) -> Node:

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from bittrue.errors import InputError
 from bittrue.isa.launch import Launch
-from bittrue.sim.machine.kernel import Kernel, Outcome
+from bittrue.sim.machine.kernel import LoadedKernel, Outcome
 
-__all__ = ["ISAS", "Kernel", "Outcome", "load", "run"]
+__all__ = ["ISAS", "LoadedKernel", "Outcome", "load", "run"]
 
 ISAS = ("ptx", "sass", "rdna", "air")
 
@@ -29,7 +29,9 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def load(text: str, isa: str, launch: Launch, banks: Mapping[int, bytes] | None = None) -> Kernel:
+def load(
+    text: str, isa: str, launch: Launch, banks: Mapping[int, bytes] | None = None
+) -> LoadedKernel:
     """Decodes a listing. `banks` holds the constant banks, other than 0, that SASS reads."""
     if isa not in ISAS:
         raise InputError(f"unknown ISA {isa!r}: choose one of {', '.join(ISAS)}")
@@ -37,7 +39,9 @@ def load(text: str, isa: str, launch: Launch, banks: Mapping[int, bytes] | None 
         raise InputError(f"constant banks belong to sass listings, not to {isa}")
     decode = import_module(f"bittrue.sim.{isa}.decode").decode
     with _collector_paused():
-        return Kernel(decode(text, launch, banks or {}) if isa == "sass" else decode(text, launch))
+        return LoadedKernel(
+            decode(text, launch, banks or {}) if isa == "sass" else decode(text, launch)
+        )
 
 
 def run(

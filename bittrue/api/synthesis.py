@@ -195,7 +195,7 @@ def _board_job(
 def _notes(job: _BoardJob, asked: Options, options: Options) -> Iterator[str]:
     if options != asked:
         fewer = counted(options.multipliers, "lane")
-        fewer += " and 1 requantiser" * (options.requantisers != asked.requantisers)
+        fewer += " and 1 requantiser" if options.requantisers != asked.requantisers else ""
         yield f"it has {fewer}, to fit the FPGA's {job.board.fpga.capacity['dsp']} DSPs"
     if f"{(mhz := job.wiring.clock_hz / 1e6):g}" != f"{job.mhz:g}":
         yield f"{mhz:g} MHz is the fastest clock up to {job.mhz:g} that suits the PLL and the baud"

@@ -12,7 +12,7 @@ from bittrue.base.files import Arrays, npz
 from bittrue.errors import ExecutionError, InputError
 from bittrue.golden.graph import Graph, Node, Tensor, Tensors
 from bittrue.golden.ops.floats import HalfLinear
-from bittrue.isa.compile import Program
+from bittrue.isa.compile import CompiledKernel
 from bittrue.isa.fusion import Stage, compile
 from bittrue.isa.rdna.target import TARGETS
 from bittrue.listing.buffers import first_wrong_byte
@@ -123,7 +123,7 @@ def _folders(nodes: Sequence[Node]) -> Iterator[str]:
         yield f"layer{node.index}{part}/" if len(nodes) > 1 else ""
 
 
-def launch_buffers(program: Program, operands: Sequence[Tensor], expected: Tensor) -> Arrays:
+def launch_buffers(program: CompiledKernel, operands: Sequence[Tensor], expected: Tensor) -> Arrays:
     """Every output byte starts wrong, so one that is never stored cannot pass."""
     right = np.ascontiguousarray(expected).view(np.uint8)
     poison = np.where(right == POISON, ~POISON, POISON).view(expected.dtype)

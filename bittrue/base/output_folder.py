@@ -72,7 +72,7 @@ def _digest(path: Path) -> str | None:
 
 def _refusal(folder: Path, names: Sequence[str], before: Sequence[_Set]) -> InputError:
     why = "was edited" if names[0] in _names(before) else "was not written by bittrue"
-    more = f" and {counted(len(names) - 1, 'other')}" * (len(names) > 1)
+    more = f" and {counted(len(names) - 1, 'other')}" if len(names) > 1 else ""
     return InputError(
         f"{folder / names[0]} {why}, and this would overwrite it{more}: "
         "give another --out, or add --force"

@@ -11,7 +11,7 @@ JSON_FORMAT = 1  # of every report
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'s' if count != 1 else ''}"
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

@@ -75,7 +75,7 @@ def given(core: Graph, vectors: Sequence[tuple[str, Tensors]]) -> Iterator[Vecto
     for label, golden in vectors:
         count = len(golden[core.outputs[0]])
         for n in range(count):
-            name = printable(label) + f", sample {n}" * (count > 1)
+            name = printable(label) + (f", sample {n}" if count > 1 else "")
             yield Vector(name, {tensor: golden[tensor][n : n + 1] for tensor in core.shapes})
 
 

@@ -94,7 +94,7 @@ def _matrix(levels: Levels, axes: Sequence[str], first: Sequence[int]) -> Grid:
         row = int(np.ravel_multi_index(index[:-1], shape[:-1]))
     else:
         stack, row = levels.reshape(1, -1, shape[-1]), first[0]
-    rows = " and ".join(outer) or "sample" * (len(levels) > 1)
+    rows = " and ".join(outer) or ("sample" if len(levels) > 1 else "")
     return _grid("the whole tensor", stack, rows, names[-1], (row, index[-1]), _MATRIX_CELLS)
 
 

@@ -87,11 +87,15 @@ class FuzzReport:
 
     def _facts(self) -> list[str]:
         facts = [f"seed {self.seed}", f"{self.seconds:.1f} s"]
-        facts += [f"{counted(self.replayed, 'saved example')} tried first"] * (self.replayed > 0)
+        facts += (
+            [f"{counted(self.replayed, 'saved example')} tried first"] if self.replayed > 0 else []
+        )
         return facts + (
-            [f"also on {self.card}"] * bool(self.card)
-            + ["interrupted"] * self.interrupted
-            + ["ended early"] * bool(self.error)
+            [f"also on {self.card}"]
+            if self.card
+            else []
+            + (["interrupted"] if self.interrupted else [])
+            + (["ended early"] if self.error else [])
         )
 
     def __str__(self) -> str:

@@ -165,7 +165,7 @@ def draw(shard: Shard, visit: Callable[[Example], None], shrinking: bool = False
     @seed(f"{shard.seed}:{shard.number}")
     @settings(
         max_examples=shard.size,
-        phases=[Phase.generate, *[Phase.shrink] * shrinking],
+        phases=[Phase.generate, *([Phase.shrink] if shrinking else [])],
         database=None,
         deadline=None,
         derandomize=False,

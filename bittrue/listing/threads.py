@@ -12,7 +12,7 @@ from bittrue.isa.launch import Launch
 from bittrue.sim.machine.probes import Probes, Traced
 
 if TYPE_CHECKING:
-    from bittrue.sim.run import Kernel
+    from bittrue.sim.machine.kernel import LoadedKernel
 
 _LANES = 32
 _PLACE = r"\d{1,20}(?:,\d{1,20}){0,2}"
@@ -56,7 +56,7 @@ def choose_thread(choice: int | str, launch: Launch) -> tuple[Triple, int]:
 
 
 def last_store(
-    kernel: "Kernel", buffers: Arrays, name: str, byte: int, budget: int | None = None
+    kernel: "LoadedKernel", buffers: Arrays, name: str, byte: int, budget: int | None = None
 ) -> str:
     """Runs the kernel again to see who wrote a byte, so that a passing run pays nothing."""
     store = kernel.run(buffers, budget=budget, probes=Probes(watch=(name, byte))).last_store

@@ -68,7 +68,7 @@ class MutationReport:
         heading = f"mutate: seed {self.seed}, {self.seconds:.1f} s, {self.killed:,} killed of "
         heading += counted(self.counted, "counted mutant")
         heading += f" ({self.killed / self.counted:.1%})" if self.counted else ""
-        heading += ", interrupted" * self.interrupted
+        heading += ", interrupted" if self.interrupted else ""
         columns = ["backend", "killed", "survived", "equivalent", "invalid", "at once", "slowest"]
         backends = dict.fromkeys(mutant.backend for mutant in self.mutants)
         rows = table([columns, *map(self._row, backends)], "<>>>>>>")

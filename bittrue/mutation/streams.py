@@ -14,13 +14,14 @@ from bittrue.check.case import Example
 from bittrue.errors import ExecutionError, InputError
 from bittrue.golden import reference
 from bittrue.golden.graph import Tensor
-from bittrue.isa.compile import Program, compile_layer
+from bittrue.isa.compile import CompiledKernel, compile_layer
 from bittrue.mutation import stream_faults
 from bittrue.mutation.edits import Edit, shuffled
 from bittrue.mutation.proofs import every_input, optimised
 from bittrue.mutation.report import Mutant
 from bittrue.mutation.stimulus import Stimulus, drawn, variety
-from bittrue.sim.run import Kernel, load
+from bittrue.sim.machine.kernel import LoadedKernel
+from bittrue.sim.run import load
 
 _LEAST_VALUES = 8  # a layer whose output hardly varies leaves most of its kernel with nothing to do
 
@@ -29,7 +30,7 @@ _LEAST_VALUES = 8  # a layer whose output hardly varies leaves most of its kerne
 class Planted:
     place: int  # of the example in the campaign
     example: Example
-    program: Program  # for its first layer
+    program: CompiledKernel  # for its first layer
     edit: Edit
     data_seed: int
 
@@ -84,7 +85,7 @@ def judge(stimulus: Stimulus, isa: str, number: int) -> Mutant:
 
 
 def _fault(
-    kernel: Kernel, program: Program, operands: Sequence[Tensor], expected: Tensor
+    kernel: LoadedKernel, program: CompiledKernel, operands: Sequence[Tensor], expected: Tensor
 ) -> str | None:
     try:
         outcome = kernel.run(launch_buffers(program, operands, expected), cores=1)

@@ -63,10 +63,8 @@ def unsuited(tests: Sequence[Test], place: Place) -> dict[str, str]:
             n: (i.name == found.name, i.hardware == found.hardware) for n, i in others.items()
         }
         del others[max(likeness, key=likeness.__getitem__)]
-    return {
-        name: f"the board holds {'another build of ' * (each.name == found.name)}{found.name!r}"
-        for name, each in others.items()
-    }
+    build = {found.name: "another build of "}
+    return {n: f"the board holds {build.get(i.name, '')}{found.name!r}" for n, i in others.items()}
 
 
 def _design(test: Test, place: Place) -> BoardDesign:

@@ -98,7 +98,7 @@ class RegressReport:
         rows = [["test", "verdict", "cycles", "time", "checks"]]
         for name, result in self.tests.items():
             ran = result.verdict not in ("skipped", "not run")
-            time = "kept" if result.kept else f"{result.seconds:.2f} s" * ran
+            time = "kept" if result.kept else (f"{result.seconds:.2f} s" if ran else "")
             cycles = "" if result.cycles is None else f"{result.cycles:,}"
             rows.append(
                 [printable(name), result.verdict.upper(), cycles, time, printable(_summary(result))]

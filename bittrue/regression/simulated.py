@@ -62,7 +62,7 @@ def run(test: Test, place: Place, given: Sequence[tuple[str, Tensors]], status: 
         detail = counted(len(vectors), "vector")
         if host:
             detail += f"; on the host, not checked: {host}"
-            notes += [f"on the host for rtl, not checked: {host}"] * (row == "rtl")
+            notes += [f"on the host for rtl, not checked: {host}"] if row == "rtl" else []
         checks.append(Check(row, "pass", time.perf_counter() - started, detail, by_layer=by_layer))
     model = layer_rows(test.graph)
     return Result(test.name, tuple(checks), cycles, notes=tuple(notes), model=model, timing=timing)

@@ -190,7 +190,7 @@ def _ties(random: Generator, sums: Integers, rule: str, biased: bool) -> tuple[R
     shift = np.maximum(np.log2(reach).astype(np.int64) - 6, 0)
     tie = (2 * random.integers(-20, 20, reach.shape) + 1) << shift
     bias = tie + random.integers(-2, 2, reach.shape) - random.choice(sums)
-    return Requant(1 << FRACTION_BITS[rule] - 1, shift, rule), bias
+    return Requant(1 << (FRACTION_BITS[rule] - 1), shift, rule), bias
 
 
 def _rounded_ties(
@@ -206,11 +206,11 @@ def _conversion_ties(random: Generator, sums: Integers) -> tuple[Requant, Intege
     """Sums halfway between two float32s, of which the even one is itself a rounding tie."""
     shift = random.integers(21, 25, sums.shape[1])
     tie = (2 * random.integers(8, 50, shift.shape) + 1) << shift
-    half_ulp = 1 << np.log2(tie).astype(np.int64) - 24
+    half_ulp = 1 << (np.log2(tie).astype(np.int64) - 24)
     # The tie goes to the even code, so only the neighbour on the other side gives another output.
-    aimed = tie + np.where(tie >> shift + 1 & 1, -half_ulp, half_ulp)
+    aimed = tie + np.where(tie >> (shift + 1) & 1, -half_ulp, half_ulp)
     bias = aimed * random.choice([-1, 1], shift.shape) - random.choice(sums)
-    return Requant(1 << FRACTION_BITS["float32"] - 1, shift, "float32"), bias
+    return Requant(1 << (FRACTION_BITS["float32"] - 1), shift, "float32"), bias
 
 
 def _large(random: Generator, sums: Integers, rule: str, biased: bool) -> tuple[Requant, Integers]:

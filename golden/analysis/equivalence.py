@@ -52,7 +52,7 @@ def division(counts: Integers) -> Requant:
     2**-23 at the largest sum, and no other quotient is within 1 / (2 * count) of a tie.
     """
     shifts = np.array([int(count - 1).bit_length() - 1 for count in counts])
-    return Requant((1 << 31 + shifts) // counts + 1, shifts, "single")
+    return Requant((1 << (31 + shifts)) // counts + 1, shifts, "single")
 
 
 def cheapest_binary(layer: Binary) -> Binary:
@@ -109,7 +109,7 @@ def _separate(table: NDArray[np.int8]) -> NDArray[np.int32] | None:
     """
     if (np.diff(table[np.argsort(table.sum(axis=1))].astype(np.int16), axis=0) < 0).any():
         return None  # the rows of a sum never cross
-    centres, half = table.astype(np.int32) << _POINT, 1 << _POINT - 1
+    centres, half = table.astype(np.int32) << _POINT, 1 << (_POINT - 1)
     lowest = np.where(table == table.min(), -_UNBOUNDED, centres - half)
     highest = np.where(table == table.max(), _UNBOUNDED, centres + half - 1)
     u = np.zeros(len(table), np.int32)

@@ -68,14 +68,14 @@ def exp(value: Fixed, fraction_bits: int) -> Fixed:
     def fixed(real: float) -> int:
         return round(real * 2**31)
 
-    quarter = 1 << fraction_bits - 2
+    quarter = 1 << (fraction_bits - 2)
     last_quarter = value % quarter - quarter
-    u = (last_quarter << 31 - fraction_bits) + 2**28  # the distance from -1/8
+    u = (last_quarter << (31 - fraction_bits)) + 2**28  # the distance from -1/8
     u2 = times(u, u)
     higher = times(shift_away(times(u2, u2), 2) + times(u2, u), fixed(1 / 3))
     centre = fixed(math.exp(-1 / 8))
     power = centre + times(centre, u + shift_away(higher + u2, 1))
     for bit in range(-2, 31 - fraction_bits):
-        is_set = (last_quarter - value) >> fraction_bits + bit & 1
+        is_set = (last_quarter - value) >> (fraction_bits + bit) & 1
         power = np.where(is_set, times(power, fixed(math.exp(-(2.0**bit)))), power)
     return np.where(value == 0, ONE, power)

@@ -54,7 +54,7 @@ class Requant:
         underflows = shift > SHIFTS[1]
         multiplier, shift = np.where(underflows, 0, multiplier), np.where(underflows, 0, shift)
         if dropped := first_bits - bits:
-            multiplier = (multiplier + (1 << dropped - 1)) >> dropped
+            multiplier = (multiplier + (1 << (dropped - 1))) >> dropped
             multiplier, shift = _normalise(multiplier, shift, bits)
         return cls(multiplier, shift, rule)
 
@@ -85,9 +85,9 @@ def rescale(sums: NDArray[np.int64], requant: Requant) -> NDArray[np.int64]:
         return round_away(sums * requant.scale).astype(np.int64)
     if requant.rule == "single":
         point = requant.fraction_bits + requant.shift
-        return (sums * requant.multiplier + (1 << point - 1)) >> point
+        return (sums * requant.multiplier + (1 << (point - 1))) >> point
     point = requant.fraction_bits + np.minimum(requant.shift, 0)
-    high = (sums * requant.multiplier + (1 << point - 1)) >> point
+    high = (sums * requant.multiplier + (1 << (point - 1))) >> point
     return shift_away(high, np.maximum(requant.shift, 0))
 
 

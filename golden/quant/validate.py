@@ -12,7 +12,7 @@ INT32 = (-(2**31), 2**31 - 1)
 
 
 def signed_range(bits: int) -> tuple[int, int]:
-    return -(1 << bits - 1), (1 << bits - 1) - 1
+    return -(1 << (bits - 1)), (1 << (bits - 1)) - 1
 
 
 def signed_bits(values: NDArray[np.integer[Any]]) -> int:

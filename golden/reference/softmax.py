@@ -14,7 +14,7 @@ def _softmax(layer: Softmax, x: NDArray[np.int8]) -> NDArray[np.int8]:
     powers = layer.table[x.max(-1, keepdims=True).astype(np.int64) - x].astype(np.int64)
     total = np.minimum(shift_away(powers, SUM_SHIFT).sum(-1, keepdims=True), SUM_LIMIT)
     length = np.frexp(total)[1].astype(np.int64)  # in bits: 20 to 29
-    inverse = np.minimum(2 * reciprocal(total << 31 - length), ONE)
+    inverse = np.minimum(2 * reciprocal(total << (31 - length)), ONE)
     shares = shift_away(times(inverse, powers), length + 3)
     return np.asarray(np.minimum(shares, 255) - 128, np.int8)
 

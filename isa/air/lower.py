@@ -65,7 +65,7 @@ def lower_copies(text: str) -> str:
         elif name in names:
             raise source.at(names.index(name)).error(f"the name '{name}' belongs to an intrinsic")
         else:
-            convergent = " convergent" * name.startswith("air.")
+            convergent = " convergent" if name.startswith("air.") else ""
             added += f"\ndeclare {result} @{name}({parameters}){convergent} nounwind\n"
     return _edited(text, edits) + added.replace("\n", "\r\n" if "\r\n" in text else "\n")
 

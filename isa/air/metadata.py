@@ -51,13 +51,13 @@ class Symbol:
 
 
 @dataclass(frozen=True)
-class Node:
+class MetadataNode:
     """A node not yet read: reading on demand keeps cycles harmless."""
 
     start: Cursor
 
 
-Item = int | str | Symbol | Node | None
+Item = int | str | Symbol | MetadataNode | None
 
 # What follows each key of an argument's node.
 _NAME_KEYS: dict[str, tuple[type, ...]] = {
@@ -70,7 +70,7 @@ _BUFFER_KEYS: dict[str, tuple[type, ...]] = {
     "air.location_index": (int, int),
     "air.address_space": (int,),
     "air.buffer_size": (int,),
-    "air.struct_type_info": (Node,),
+    "air.struct_type_info": (MetadataNode,),
     "air.arg_type_size": (int,),
     "air.arg_type_align_size": (int,),
     **dict.fromkeys(_ACCESS_KEYS, ()),
@@ -119,7 +119,7 @@ class Metadata:
         kernels = {}
         for node in self._named("!air.kernel"):
             match self._items(node):
-                case [Symbol(function), Node(), Node() as arguments, *attributes]:
+                case [Symbol(function), MetadataNode(), MetadataNode() as arguments, *attributes]:
                     kernels[function] = (node.start.line, arguments, attributes)
                 case _:
                     message = "a kernel's node must be !{function, !{}, !{one node per argument}}"
@@ -154,22 +154,22 @@ class Metadata:
                     raise node.start.error(message)
         return tuple(constants)
 
-    def _optional(self, name: str) -> list[Node]:
+    def _optional(self, name: str) -> list[MetadataNode]:
         return self._named(name) if name in self._definitions else []
 
-    def _named(self, name: str) -> list[Node]:
+    def _named(self, name: str) -> list[MetadataNode]:
         if (start := self.find(name)) is None:
             raise InputError(f"the module has no {name} metadata")
-        return self._nodes(self._items(Node(start)), start.line)
+        return self._nodes(self._items(MetadataNode(start)), start.line)
 
     @staticmethod
-    def _nodes(items: list[Item], line: int) -> list[Node]:
-        nodes = [item for item in items if isinstance(item, Node)]
+    def _nodes(items: list[Item], line: int) -> list[MetadataNode]:
+        nodes = [item for item in items if isinstance(item, MetadataNode)]
         if len(nodes) != len(items):
             raise error_at(line, "this metadata must list only nodes")
         return nodes
 
-    def _items(self, node: Node) -> list[Item]:
+    def _items(self, node: MetadataNode) -> list[Item]:
         cursor = node.start.at(node.start.position)
         cursor.accept("distinct")
         cursor.expect("!", "{")
@@ -185,11 +185,11 @@ class Metadata:
     def _item(self, tokens: list[str], start: Cursor) -> Item:
         match tokens:
             case ["!", "{", *_]:
-                return Node(start)
+                return MetadataNode(start)
             case ["!", text] if text[0] == '"':
                 return unquote(text)
             case ["!", number] if number.isdecimal() and (found := self.find(str(int(number)))):
-                return Node(found)
+                return MetadataNode(found)
             case ["i32", number] if re.fullmatch("-?[0-9]+", number):
                 return int(number)
             case ["i1", truth]:
@@ -238,7 +238,7 @@ def _argument(line: int, value: Local, kind: str, items: list[Item], optional: b
     scalars = [Int(16), Int(32)]
     vectors = [Vector(n, scalar) for n in range(2, _BUILTINS[kind] + 1) for scalar in scalars]
     if value.type not in (*scalars, *vectors):
-        allowed = "i16 or i32" + ", or a vector of 2 or 3 of them" * bool(vectors)
+        allowed = "i16 or i32" + (", or a vector of 2 or 3 of them" if vectors else "")
         raise error_at(line, f"{kind} must be {allowed}, not {value.type}")
     return BuiltinArgument(line, value, kind)
 
@@ -282,7 +282,7 @@ def _fields(
             raise error_at(line, f"unexpected key '{key}' in an argument's node")
         values = [next(rest, None) for _ in keys[key]]
         if tuple(map(type, values)) != keys[key]:
-            words = {int: "an i32", str: "a string", Node: "a node"}
+            words = {int: "an i32", str: "a string", MetadataNode: "a node"}
             raise error_at(line, f"{key} takes {' and '.join(words[kind] for kind in keys[key])}")
         fields[key] = [value for value in values if isinstance(value, int)]
     return fields

@@ -88,7 +88,7 @@ class OperandReader:
         if word in ("[", "{", "<"):
             packed = word == "<" and cursor.accept("{")
             members = self._list(cursor, "}" if packed else {"[": "]", "{": "}", "<": ">"}[word])
-            cursor.expect(*">" * packed)
+            cursor.expect(*(">" if packed else ""))
             return Aggregate(kind, members)
         raise cursor.error(f"unsupported constant '{word}' of type {kind}")
 

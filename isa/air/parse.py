@@ -13,10 +13,10 @@ from bittrue.isa.air.operands import OperandReader, read_flags
 from bittrue.isa.air.syntax import (
     Block,
     Constant,
+    EntryPoint,
     Function,
     Instruction,
     Int,
-    Kernel,
     Local,
     Operand,
     Repeated,
@@ -39,7 +39,7 @@ _SEPARATOR = re.compile(r'"[^"]*"|, |[][(){}<>]')
 _VOID, _BOOL = Void(), Int(1)
 
 
-def parse_kernel(text: str, name: str) -> Kernel:
+def parse_kernel(text: str, name: str) -> EntryPoint:
     module = verify(text)
     metadata = Metadata(module.source)
     metadata.check_target()
@@ -54,7 +54,7 @@ def parse_kernel(text: str, name: str) -> Kernel:
     arguments = node.describe(parameters)
     constructors = reader.constructors()
     functions = reader.functions([name, *constructors])
-    return Kernel(
+    return EntryPoint(
         name,
         arguments,
         node.max_threads,

@@ -273,7 +273,7 @@ class FunctionConstant:
 
 
 @dataclass(frozen=True)
-class Kernel:
+class EntryPoint:
     name: str
     arguments: tuple[Argument, ...]
     max_threads: int | None  # in a threadgroup, where the kernel states a limit

@@ -17,7 +17,7 @@ from bittrue.golden.ops.base import Layer
 from bittrue.golden.ops.weighted import Conv2d, Linear
 from bittrue.isa.builder import BLOCK_SIZE, WAVE_SIZE, Variable, Word
 from bittrue.isa.ir import Array, Element, Op
-from bittrue.isa.kernels.plan import LayerBuilder, Plan
+from bittrue.isa.kernels.plan import KernelPlan, LayerBuilder
 from bittrue.isa.kernels.quads import (
     EACH_BYTE,
     QUAD,
@@ -75,7 +75,7 @@ class _Tile:
         return rows, columns * self.conv.input_shape[-1] // QUAD
 
 
-def plans(layer: Layer, isa: str) -> Iterator[Plan]:
+def plans(layer: Layer, isa: str) -> Iterator[KernelPlan]:
     """Suits an ungrouped layer whose pixels are whole words and whose window fits a tile."""
     if isa != "air" or not isinstance(layer, Conv2d | Linear):
         return

@@ -9,7 +9,7 @@ from bittrue.golden.ops.weighted import Conv2d, Linear
 from bittrue.golden.quant.packing import pack
 from bittrue.isa.builder import Word
 from bittrue.isa.ir import Element
-from bittrue.isa.kernels.plan import LayerBuilder, Plan
+from bittrue.isa.kernels.plan import KernelPlan, LayerBuilder
 from bittrue.isa.kernels.requant import requantise
 from bittrue.isa.kernels.window import each_tap, first_input, in_runs, unravel
 
@@ -37,11 +37,11 @@ class _Weights:
         index = self._byte + first * self._pitch
         codes = self._k.load_run(self._array, index, length, self._pitch)
         if self._bits < 8:
-            codes = [code << self._bits_above >> 32 - self._bits for code in codes]
+            codes = [code << self._bits_above >> (32 - self._bits) for code in codes]
         return [code - self._zero_point for code in codes]
 
 
-def weighted(layer: Conv2d | Linear) -> Plan:
+def weighted(layer: Conv2d | Linear) -> KernelPlan:
     conv = layer.as_conv()
     depth = conv.weights.shape[-1]
     k = LayerBuilder(layer.kind, threads=math.prod(conv.output_shape))

@@ -6,7 +6,7 @@ from bittrue.golden.ops.base import Layer
 from bittrue.golden.ops.weighted import Conv2d, Linear
 from bittrue.isa.builder import BLOCK_SIZE
 from bittrue.isa.ir import Element
-from bittrue.isa.kernels.plan import Plan
+from bittrue.isa.kernels.plan import KernelPlan
 from bittrue.isa.kernels.quads import QUAD
 from bittrue.isa.kernels.register_tile import Tile, TileBuilder, pixel_count
 
@@ -14,14 +14,14 @@ DIRECT_TILES = (Tile(2, 4, 4), Tile(1, 4, 2), Tile(1, 2, 1))
 STAGED_TILES = (Tile(4, 4, 4), Tile(2, 4, 4), Tile(2, 2, 1))
 
 
-def direct(layer: Layer, isa: str) -> Iterator[Plan]:
+def direct(layer: Layer, isa: str) -> Iterator[KernelPlan]:
     if conv := _in_whole_words(layer):
         for tile in dict.fromkeys(tile.fitted(conv) for tile in DIRECT_TILES):
             if tile.pixels <= pixel_count(conv):
                 yield _direct(layer.kind, conv, tile)
 
 
-def staged(layer: Layer, isa: str) -> Iterator[Plan]:
+def staged(layer: Layer, isa: str) -> Iterator[KernelPlan]:
     conv = _in_whole_words(layer)
     if conv and pixel_count(conv) >= BLOCK_SIZE:
         for tile in STAGED_TILES:
@@ -36,7 +36,7 @@ def _in_whole_words(layer: Layer) -> Conv2d | None:
     return None
 
 
-def _direct(name: str, conv: Conv2d, tile: Tile) -> Plan:
+def _direct(name: str, conv: Conv2d, tile: Tile) -> KernelPlan:
     rows, columns = -(-pixel_count(conv) // tile.pixels), len(conv.weights) // tile.channels
     words = tile.weight_words(conv)
     k = TileBuilder(name, conv, tile, rows * columns)
@@ -51,7 +51,7 @@ def _direct(name: str, conv: Conv2d, tile: Tile) -> Plan:
     return k.plan()
 
 
-def _staged(name: str, conv: Conv2d, tile: Tile) -> Plan:
+def _staged(name: str, conv: Conv2d, tile: Tile) -> KernelPlan:
     """Each thread fetches one pixel, and as many threads share it as a tile has pixels."""
     columns, words = tile.pixels, tile.weight_words(conv)
     rows, strips = BLOCK_SIZE // columns, len(conv.weights) // (columns * tile.channels)

@@ -34,7 +34,7 @@ def _scale(k: LayerBuilder, requant: Requant, channel: Word) -> list[Word]:
     places = 32 * words - requant.fraction_bits - requant.shift
     fixed = requant.multiplier.astype(object) << places.astype(object)
     return [
-        k.per_channel(f"scale{n}", ((fixed >> 32 * n) % 2**32).astype(np.uint32), channel)
+        k.per_channel(f"scale{n}", ((fixed >> (32 * n)) % 2**32).astype(np.uint32), channel)
         for n in range(words + 1)
     ]
 

@@ -11,7 +11,7 @@ from bittrue.golden.ops.base import Layer
 from bittrue.golden.ops.floats import FloatAdd, FloatConv2d, FloatLinear, FloatMul, FloatRelu
 from bittrue.isa.builder import Float, Word
 from bittrue.isa.ir import Element
-from bittrue.isa.kernels.plan import LayerBuilder, Plan
+from bittrue.isa.kernels.plan import KernelPlan, LayerBuilder
 from bittrue.isa.kernels.window import each_tap, first_input, in_runs, ravel, unravel
 
 _INSTRUCTIONS: dict[type[Layer], Callable[..., Float]] = {
@@ -21,7 +21,7 @@ _INSTRUCTIONS: dict[type[Layer], Callable[..., Float]] = {
 }
 
 
-def weighted(layer: FloatConv2d | FloatLinear) -> Plan:
+def weighted(layer: FloatConv2d | FloatLinear) -> KernelPlan:
     conv = layer.as_conv()
     outputs, _, _, depth = conv.weights.shape
     k = LayerBuilder(layer.kind.replace(" ", "_"), threads=math.prod(conv.output_shape))
@@ -51,12 +51,12 @@ def weighted(layer: FloatConv2d | FloatLinear) -> Plan:
     return k.plan()
 
 
-def elementwise(layer: Layer) -> Plan:
+def elementwise(layer: Layer) -> KernelPlan:
     operands = tuple(range(len(layer.input_shapes)))
     return fused([Node(0, layer, operands, len(operands))], operands)
 
 
-def fused(nodes: Sequence[Node], inputs: Sequence[int]) -> Plan:
+def fused(nodes: Sequence[Node], inputs: Sequence[int]) -> KernelPlan:
     """Elementwise nodes of one shape, in order. Only the last one's result is stored."""
     shape = nodes[-1].layer.output_shape
     k = LayerBuilder("float32_elementwise", threads=math.prod(shape))

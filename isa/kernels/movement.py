@@ -8,11 +8,11 @@ import numpy as np
 
 from bittrue.golden.ops.movement import Concat, Constant, Pad, Reshape, Transpose
 from bittrue.isa.ir import Element
-from bittrue.isa.kernels.plan import LayerBuilder, Plan
+from bittrue.isa.kernels.plan import KernelPlan, LayerBuilder
 from bittrue.isa.kernels.window import ravel, unravel
 
 
-def constant(layer: Constant) -> Plan:
+def constant(layer: Constant) -> KernelPlan:
     k = LayerBuilder("fill", threads=layer.codes.size)
     y = k.array("y", Element.INT8, writable=True)
     with k.each_thread() as index:
@@ -20,15 +20,15 @@ def constant(layer: Constant) -> Plan:
     return k.plan()
 
 
-def reshape(layer: Reshape) -> Plan:
+def reshape(layer: Reshape) -> KernelPlan:
     return _permute("reshape", [math.prod(layer.input_shape) * layer.input_dtype.itemsize], [0], 1)
 
 
-def transpose(layer: Transpose) -> Plan:
+def transpose(layer: Transpose) -> KernelPlan:
     return _permute("transpose", layer.input_shape, layer.axes, layer.input_dtype.itemsize)
 
 
-def _permute(name: str, shape: Sequence[int], axes: Sequence[int], item_bytes: int) -> Plan:
+def _permute(name: str, shape: Sequence[int], axes: Sequence[int], item_bytes: int) -> KernelPlan:
     """The words or bytes of an element are one more axis, which stays last."""
     element = Element.INT8 if item_bytes % 4 else Element.INT32
     shape, axes = [*shape, item_bytes // element.size], [*axes, len(axes)]
@@ -41,7 +41,7 @@ def _permute(name: str, shape: Sequence[int], axes: Sequence[int], item_bytes: i
     return k.plan()
 
 
-def pad(layer: Pad) -> Plan:
+def pad(layer: Pad) -> KernelPlan:
     k = LayerBuilder("pad", threads=math.prod(layer.output_shape))
     x, y = k.array("x", Element.INT8), k.array("y", Element.INT8, writable=True)
     with k.each_thread() as index:
@@ -56,7 +56,7 @@ def pad(layer: Pad) -> Plan:
     return k.plan()
 
 
-def concat(layer: Concat) -> Plan:
+def concat(layer: Concat) -> KernelPlan:
     """Thread n moves element n of every operand that has one."""
     sizes = [math.prod(shape) for shape in layer.input_shapes]
     rows, pitch = (

@@ -15,7 +15,7 @@ _ELEMENTS = {"int8": Element.INT8, "int32": Element.INT32, "float32": Element.FL
 
 
 @dataclass(frozen=True)
-class Plan:
+class KernelPlan:
     kernel: Kernel
     constants: Constants
 
@@ -40,5 +40,5 @@ class LayerBuilder(Builder):
             return self.constant(int(values[0]))
         return self.load(self.table(name, values.astype(np.int32)), channel)
 
-    def plan(self) -> Plan:
-        return Plan(self.finish(), self._constants)
+    def plan(self) -> KernelPlan:
+        return KernelPlan(self.finish(), self._constants)

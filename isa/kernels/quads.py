@@ -30,7 +30,7 @@ def folded_bias(conv: Conv2d, spare_terms: int = 0) -> NDArray[np.int32]:
 
 def excess(bits: int) -> int:
     """Added to narrow weights, so that a shift and a mask unpack four with no sign to extend."""
-    return 0 if bits == 8 else 1 << bits - 1
+    return 0 if bits == 8 else 1 << (bits - 1)
 
 
 def unpacked_zero_points(conv: Conv2d) -> NDArray[np.int64]:

@@ -10,12 +10,12 @@ from bittrue.golden.analysis.equivalence import division
 from bittrue.golden.ops.reductions import ArgMax, AveragePool, MaxPool, Mean, Pool, ScaledPool
 from bittrue.isa.builder import Word
 from bittrue.isa.ir import Array, Element
-from bittrue.isa.kernels.plan import LayerBuilder, Plan
+from bittrue.isa.kernels.plan import KernelPlan, LayerBuilder
 from bittrue.isa.kernels.requant import requantise
 from bittrue.isa.kernels.window import each_tap, ravel, unravel
 
 
-def max_pool(layer: MaxPool) -> Plan:
+def max_pool(layer: MaxPool) -> KernelPlan:
     k, x, y = _start(layer)
     with k.each_thread() as index:
         largest = k.variable("largest", layer.clamp[0])
@@ -25,7 +25,7 @@ def max_pool(layer: MaxPool) -> Plan:
     return k.plan()
 
 
-def average_pool(layer: AveragePool | ScaledPool) -> Plan:
+def average_pool(layer: AveragePool | ScaledPool) -> KernelPlan:
     """Outputs whose windows hold the same count of taps share a scale."""
     counts, scale_at = np.unique(layer.counts.ravel(), return_inverse=True)
     if isinstance(layer, ScaledPool):
@@ -45,7 +45,7 @@ def average_pool(layer: AveragePool | ScaledPool) -> Plan:
     return k.plan()
 
 
-def mean(layer: Mean) -> Plan:
+def mean(layer: Mean) -> KernelPlan:
     k, x, y = _start(layer)
     with k.each_thread() as index:
         total = k.variable("sum", -layer.input_zero_point * layer.count)
@@ -57,7 +57,7 @@ def mean(layer: Mean) -> Plan:
     return k.plan()
 
 
-def arg_max(layer: ArgMax) -> Plan:
+def arg_max(layer: ArgMax) -> KernelPlan:
     k, x, y = _start(layer, Element.INT32)
     with k.each_thread() as index:
         largest, first = k.variable("largest", -128), k.variable("first", 0)

@@ -158,7 +158,7 @@ class TileBuilder(LayerBuilder):
             index = pixel * len(conv.weights) + self._channels[0]
             with self.when(pixel < pixel_count(conv) if ragged else True):
                 if len(codes) == QUAD:
-                    parts = ((code & 255) << 8 * byte for byte, code in enumerate(codes))
+                    parts = ((code & 255) << (8 * byte) for byte, code in enumerate(codes))
                     self.store_words(self.y, index, [reduce(or_, parts)])
                 else:
                     for byte, code in enumerate(codes):

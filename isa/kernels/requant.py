@@ -46,7 +46,7 @@ def _round_twice(product: Wide, shift: Word, requant: Requant) -> Word:
 def _round_once(product: Wide, shift: Word, requant: Requant) -> Word:
     """Counts whole halves, in two shifts because the point may be 62 places up."""
     if requant.shift.min() > 0:
-        halves = (product >> requant.fraction_bits).low >> shift - 1
+        halves = (product >> requant.fraction_bits).low >> (shift - 1)
     else:
         first = shift.min(1) + (requant.fraction_bits - 1)
         halves = (product >> first).saturate() >> (shift - 1).max(0)
@@ -55,7 +55,7 @@ def _round_once(product: Wide, shift: Word, requant: Requant) -> Word:
 
 def round_up(value: Wide, places: Word) -> Wide:
     """value / 2**places with ties upward, for 1 to 31 places."""
-    return (value + Wide.unsigned(1 << places - 1)) >> places
+    return (value + Wide.unsigned(1 << (places - 1))) >> places
 
 
 def round_away(value: Word, places: Word) -> Word:

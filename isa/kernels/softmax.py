@@ -10,7 +10,7 @@ from bittrue.golden.ops.float_softmax import FloatSoftmax
 from bittrue.golden.ops.softmax import ONE, RECIPROCAL_START, SUM_LIMIT, SUM_SHIFT, Softmax
 from bittrue.isa.builder import Variable, Word
 from bittrue.isa.ir import Element
-from bittrue.isa.kernels.plan import LayerBuilder, Plan
+from bittrue.isa.kernels.plan import KernelPlan, LayerBuilder
 from bittrue.isa.kernels.requant import round_up
 from bittrue.isa.wide import Wide
 
@@ -42,19 +42,19 @@ class _Row:
         return self._largest - self._k.load(self._x, self._start + column)
 
 
-def fixed_point(layer: Softmax) -> Plan:
+def fixed_point(layer: Softmax) -> KernelPlan:
     k = LayerBuilder("softmax", threads=math.prod(layer.input_shape[:-1]))
     with k.each_thread() as index:
         row, table = _Row(k, layer.input_shape[-1], index), k.table("table", layer.table)
         total = k.variable("sum", 0)
         with row.each_distance() as distance:
-            total.set((total + _halve(k.load(table, distance) >> SUM_SHIFT - 1)).min(SUM_LIMIT))
+            total.set((total + _halve(k.load(table, distance) >> (SUM_SHIFT - 1))).min(SUM_LIMIT))
         normalised, places = _normalise(total)
         reciprocal = _reciprocal(normalised)
 
         def code_at(distance: Word) -> Word:
             share = _times(reciprocal, k.load(table, distance))
-            return _halve(share >> 33 - places).min(255) - 128
+            return _halve(share >> (33 - places)).min(255) - 128
 
         row.store(code_at)
     return k.plan()
@@ -62,7 +62,7 @@ def fixed_point(layer: Softmax) -> Plan:
 
 def _halve(value: Word) -> Word:
     """With ties upward."""
-    return value + 1 >> 1
+    return (value + 1) >> 1
 
 
 def _times(a: Word, b: Word) -> Word:
@@ -73,7 +73,7 @@ def _normalise(total: Word) -> tuple[Word, Word]:
     """The sum with its leading bit at bit 30, and the places that it moved: 2 to 11."""
     places = total.builder.constant(0)
     for step in (8, 4, 2, 1):
-        move = (total < 1 << 31 - step).select(step, 0)
+        move = (total < 1 << (31 - step)).select(step, 0)
         total, places = total << move, places + move
     return total, places
 
@@ -87,7 +87,7 @@ def _reciprocal(value: Word) -> Word:
     return (estimate < 2**30).select(estimate * 2, ONE)
 
 
-def floating_point(layer: FloatSoftmax) -> Plan:
+def floating_point(layer: FloatSoftmax) -> KernelPlan:
     """A float is two words here: a significand of 24 bits, or 0, and an exponent."""
     fractions, exponents = np.frexp(layer.table)
     parts = np.ldexp(fractions, SIGNIFICAND_BITS), np.where(fractions, exponents, ZERO_EXPONENT)
@@ -118,7 +118,7 @@ def _add_float(total: Variable, total_exponent: Variable, term: Word, exponent: 
     gap = (top - exponent.min(total_exponent)).min(31)
     aligned = smaller >> gap
     both = larger + (aligned | (aligned << gap).differs(smaller).select(1, 0))
-    carry = both >> SIGNIFICAND_BITS + GUARD_BITS
+    carry = both >> (SIGNIFICAND_BITS + GUARD_BITS)
     rounded = _round_even(both, carry + GUARD_BITS)
     spill = rounded >> SIGNIFICAND_BITS
     total.set(rounded >> spill)
@@ -129,7 +129,7 @@ def _sticky_quotient(dividend: Wide, divisor: Word) -> Word:
     """The quotient by long division, and below it one bit that says if anything remains."""
     k = divisor.builder
     remainder = k.variable("remainder", (dividend >> QUOTIENT_BITS).low)
-    bits = k.variable("bits", dividend.low << 32 - QUOTIENT_BITS)  # the quotient shifts in behind
+    bits = k.variable("bits", dividend.low << (32 - QUOTIENT_BITS))  # the quotient shifts in behind
     with k.loop(QUOTIENT_BITS):
         doubled = remainder * 2 + bits.shift_right_unsigned(31)
         fits = doubled >= divisor
@@ -140,4 +140,4 @@ def _sticky_quotient(dividend: Wide, divisor: Word) -> Word:
 
 def _round_even(value: Word, places: Word) -> Word:
     """value / 2**places with ties to even, for a value that is not negative and 1 to 31 places."""
-    return (value + (1 << places - 1) - 1 + (value >> places & 1)).shift_right_unsigned(places)
+    return (value + (1 << (places - 1)) - 1 + (value >> places & 1)).shift_right_unsigned(places)

@@ -13,7 +13,7 @@ from bittrue.golden.ops.weighted import Conv2d, Linear
 from bittrue.golden.ops.window import Window
 from bittrue.isa.builder import Float, Value, Word
 from bittrue.isa.ir import Element
-from bittrue.isa.kernels.plan import Plan
+from bittrue.isa.kernels.plan import KernelPlan
 from bittrue.isa.kernels.quads import folded_bias
 from bittrue.isa.kernels.requant import requantise
 from bittrue.isa.kernels.tensor_product import ProductBuilder, Sums, tiles
@@ -25,7 +25,7 @@ _SMALLEST = 16, 17, 33
 _HALVES = {"float16": ("f16", Element.FLOAT16), "bfloat16": ("bf16", Element.BFLOAT16)}
 
 
-def plans(layer: Layer, isa: str) -> Iterator[Plan]:
+def plans(layer: Layer, isa: str) -> Iterator[KernelPlan]:
     if isa not in ISAS or not isinstance(layer, Conv2d | Linear):
         return
     conv = layer.as_conv()
@@ -40,7 +40,7 @@ def plans(layer: Layer, isa: str) -> Iterator[Plan]:
         yield _int8(layer.kind, conv, product, tile, isa)
 
 
-def half_plans(layer: Layer, isa: str) -> Iterator[Plan]:
+def half_plans(layer: Layer, isa: str) -> Iterator[KernelPlan]:
     if isa != "ptx" or not isinstance(layer, HalfLinear):
         return
     kind, element = _HALVES[layer.input_dtype.name]
@@ -62,7 +62,7 @@ def half_plans(layer: Layer, isa: str) -> Iterator[Plan]:
     yield k.plan()
 
 
-def _int8(name: str, conv: Conv2d, product: Product, tile: Tile, isa: str) -> Plan:
+def _int8(name: str, conv: Conv2d, product: Product, tile: Tile, isa: str) -> KernelPlan:
     """Summed as in quads.py, to the end of the last step."""
     k = ProductBuilder(name, product, tile)
     x = k.array("x", Element.INT8)

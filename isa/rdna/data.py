@@ -61,7 +61,7 @@ class Data:
     def _item(self, name: str, line: Line) -> None:
         if name not in _SIZES:
             text = line.need(STRING, "a string")[1].encode(errors="replace")
-            self._append(line, _ESCAPE.sub(_unescape, text) + b"\0" * (name == ".asciz"))
+            self._append(line, _ESCAPE.sub(_unescape, text) + (b"\0" if name == ".asciz" else b""))
         elif name == ".quad" and (pointer := line.take(_POINTER)):
             self._current.pointers[len(self._current.data)] = pointer[1], int(pointer[2] or 0)
             self._append(line, bytes(8))

@@ -19,7 +19,7 @@ _BINARY: dict[str, tuple[int, Callable[[int, int], int]]] = {
     "<=": (3, lambda a, b: -(a <= b)),
     ">=": (3, lambda a, b: -(a >= b)),
     "<<": (6, lambda a, n: a << (n & 63)),
-    ">>": (6, lambda a, n: a % 2**64 >> (n & 63)),
+    ">>": (6, lambda a, n: (a % 2**64) >> (n & 63)),
     "<": (3, lambda a, b: -(a < b)),
     ">": (3, lambda a, b: -(a > b)),
     "+": (4, operator.add),

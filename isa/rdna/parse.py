@@ -13,7 +13,7 @@ from bittrue.isa.rdna.expressions import Symbols
 from bittrue.isa.rdna.line import NAME, WORD, Line
 from bittrue.isa.rdna.metadata import KernelEntry, read_metadata
 from bittrue.isa.rdna.statement import plain_instruction, read_instruction
-from bittrue.isa.rdna.syntax import Argument, Instruction, Kernel, Listing
+from bittrue.isa.rdna.syntax import Argument, Instruction, KernelSymbol, Listing
 
 _STRING_OR_COMMENT = re.compile(r'"(?:[^"\\\n]|\\.)*"|;.*|//.*|\#.*|/\*[\s\S]*?(?:\*/|\Z)')
 _LABEL = re.compile(rf"({WORD})\s*:(?!:)")
@@ -165,7 +165,7 @@ class _Reader:
         variables = self._data.variables
         return Listing(self._arch, instructions, self._labels, kernels, variables, functions)
 
-    def _kernel(self, name: str) -> Kernel:
+    def _kernel(self, name: str) -> KernelSymbol:
         if name not in self._labels:
             raise InputError(f"the kernel {name} has a descriptor but no label in the code")
         if name not in self._metadata:
@@ -176,4 +176,6 @@ class _Reader:
         }
         entry = self._metadata[name]
         arguments = tuple(Argument(a.offset, a.size, a.value_kind) for a in entry.args)
-        return Kernel(self._labels[name], descriptor, arguments, entry.max_flat_workgroup_size)
+        return KernelSymbol(
+            self._labels[name], descriptor, arguments, entry.max_flat_workgroup_size
+        )

@@ -20,7 +20,7 @@ from bittrue.isa.rdna.finish import (
     finish,
     pool_of,
 )
-from bittrue.isa.rdna.target import POINTER_BYTES, TARGETS, Target, code_object, shared_layout
+from bittrue.isa.rdna.target import POINTER_BYTES, TARGETS, Architecture, code_object, shared_layout
 from bittrue.isa.regalloc import Part, Register
 
 Value = Held | int
@@ -85,7 +85,7 @@ def emit(kernel: ir.Kernel, arch: str) -> Listing:
 
 
 class _Selector:
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Architecture) -> None:
         self.code: list[Instruction | Label] = []
         self._target = target
         self._registers: dict[Var, Held] = {}

@@ -92,7 +92,7 @@ class Argument:
 
 
 @dataclass(frozen=True)
-class Kernel:
+class KernelSymbol:
     entry: int  # an index into the listing's instructions
     descriptor: Mapping[str, int]  # the .amdhsa_ directives, without that prefix
     arguments: tuple[Argument, ...]
@@ -112,6 +112,6 @@ class Listing:
     arch: str  # such as gfx1100
     instructions: tuple[Instruction, ...]
     labels: Mapping[str, int]  # the index of the instruction that each one precedes
-    kernels: Mapping[str, Kernel]
+    kernels: Mapping[str, KernelSymbol]
     variables: Mapping[str, Variable]
     functions: tuple[str, ...]  # the labels that .type declares as such

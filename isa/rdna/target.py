@@ -11,7 +11,7 @@ MAX_SHARED_BYTES = 2**16
 
 
 @dataclass(frozen=True)
-class Target:
+class Architecture:
     name: str
     load_pointer: str
     # Each of these four is by the bytes moved. A byte is loaded with its sign extended.
@@ -29,7 +29,7 @@ def _sized(prefix: str, *suffixes: str) -> dict[int, str]:
 
 
 TARGETS = {
-    "gfx1100": Target(
+    "gfx1100": Architecture(
         "gfx1100",
         load_pointer="s_load_b64",
         loads=_sized("global_load_", "i8", "b32", "b64", "b128"),
@@ -40,7 +40,7 @@ TARGETS = {
         user_sgprs=15,  # in wave32 this chip needs at least 16 SGPRs initialised
         prefetch_words=96,
     ),
-    "gfx1030": Target(
+    "gfx1030": Architecture(
         "gfx1030",
         load_pointer="s_load_dwordx2",
         loads=_sized("global_load_", "sbyte", "dword", "dwordx2", "dwordx4"),
@@ -133,7 +133,7 @@ def shared_layout(kernel: Kernel) -> tuple[dict[Array, int], int]:
     return starts, end
 
 
-def code_object(kernel: Kernel, target: Target, code: str, vgprs: int, sgprs: int) -> str:
+def code_object(kernel: Kernel, target: Architecture, code: str, vgprs: int, sgprs: int) -> str:
     kernarg_bytes = POINTER_BYTES * len(kernel.arrays)
     return CODE_OBJECT.format(
         target=target,

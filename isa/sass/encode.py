@@ -155,7 +155,7 @@ def _branch(instructions_skipped: int) -> int:
 
 
 def _signed(value: int, bits: int) -> int:
-    return _field(value, -(1 << bits - 1), 1 << bits - 1, bits)
+    return _field(value, -(1 << (bits - 1)), 1 << (bits - 1), bits)
 
 
 def _field(value: int, lowest: int, limit: int, bits: int = 64) -> int:

@@ -57,7 +57,7 @@ def _with_labels(function: Function) -> Function:
 
 
 def _definition(function: Function) -> cst.FunctionDef:
-    name = re.sub(r"\W", "_", function.name) + "_" * keyword.iskeyword(function.name)
+    name = re.sub(r"\W", "_", function.name) + ("_" if keyword.iskeyword(function.name) else "")
     real_name = cst.Decorator(_call("sass.name", _string(function.name)))
     return cst.FunctionDef(
         cst.Name(name),

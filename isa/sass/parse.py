@@ -208,7 +208,7 @@ def _with_comma(found: re.Match[str]) -> str:
 
 @lru_cache(maxsize=1 << 12)
 def _control_from_word(top_digits: str) -> Control:
-    control = Control.from_bits(int(top_digits, 16) >> CONTROL_SHIFT - 104 & 2**CONTROL_BITS - 1)
+    control = Control.from_bits(int(top_digits, 16) >> (CONTROL_SHIFT - 104) & 2**CONTROL_BITS - 1)
     if BARRIERS in (control.write, control.read):
         raise _MalformedError(0, f"this word names barrier {BARRIERS}, which does not exist")
     return control

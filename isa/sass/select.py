@@ -272,7 +272,9 @@ class _Selector:
             else:
                 base = self._registers[index] if size == 1 else self._address(array, index)
             return [Shared(base, start + offset * size) for offset in offsets]
-        if isinstance(index, int) and (index + max(offsets)) * size < 1 << ADDRESS_OFFSET_BITS - 1:
+        if isinstance(index, int) and (index + max(offsets)) * size < 1 << (
+            ADDRESS_OFFSET_BITS - 1
+        ):
             pointer = self._pointer(array)
             return [Global(pointer, (index + offset) * size) for offset in offsets]
         address = self._address(array, index)

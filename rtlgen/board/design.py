@@ -140,7 +140,7 @@ def generate_board(core: Graph, options: Options, wiring: Wiring | None = None) 
         pll=wiring.pll + pll,
         pressed=int(not wiring.button_active_low),
         leds=wiring.leds,
-        led_inversion="~" * wiring.leds_active_low,
+        led_inversion="~" if wiring.leds_active_low else "",
         shell_parameters=hdl.parameters(shell),
         parameters=parameters,
     )
@@ -167,5 +167,5 @@ def _roms(chosen: Plan, images: Mapping[str, Image]) -> Iterator[Memory]:
         layers = tuple(entry.layer for entry, count in by_pass for _ in range(count)) or (None,)
         numbers, (words, width) = memory_numbers(suffix, chosen.hardware), image.rows.shape
         for copy, number in enumerate(numbers):
-            name = MEMORIES[suffix].name + f", copy {copy}" * (len(numbers) > 1)
+            name = MEMORIES[suffix].name + (f", copy {copy}" if len(numbers) > 1 else "")
             yield Memory(name, number, words, width, image.rows.tobytes(), layers)

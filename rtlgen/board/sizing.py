@@ -47,7 +47,7 @@ def ram_styles(board: Board, built: BoardDesign) -> dict[str, str]:
     names |= {memory.name: f"u_{memory.name}.cells" for memory in (built.input, built.output)}
     left = {memory.name: memory for memory in (*built.roms, built.input, built.output)}
     styles = {}
-    movable = ["input", "output", *["weights"] * built.writable]
+    movable = ["input", "output", *(["weights"] if built.writable else [])]
     for memory in sorted((left[name] for name in movable), key=_blocks, reverse=True):
         sprams = ceil_div(memory.words, _SPRAM_WORDS) * ceil_div(memory.width, _SPRAM_BYTES)
         if sprams <= spare and memory.words > 1:

@@ -10,13 +10,13 @@ from bittrue.rtlgen import hdl
 from bittrue.rtlgen.configure.hardware import Hardware, fitted, writable
 from bittrue.rtlgen.options import PRESETS, Capacity, Options
 from bittrue.rtlgen.schedule.passes import DONE, Pass
-from bittrue.rtlgen.schedule.program import Program
+from bittrue.rtlgen.schedule.program import Schedule
 from bittrue.rtlgen.split import general_split, splits
 
 
 @dataclass(frozen=True)
 class Plan:
-    program: Program
+    program: Schedule
     passes: Sequence[Pass]
     hardware: Hardware
 
@@ -41,13 +41,13 @@ class Plan:
 
 
 def plan(graph: Graph, options: Options, capacity: Capacity | None = None) -> Plan:
-    program = Program(graph)
+    program = Schedule(graph)
     passes = program.passes(general_split(options)) if capacity else _best(program, options)
     hardware = fitted(passes, program.activation_bytes, options)
     return Plan(program, passes, writable(hardware, capacity) if capacity else hardware)
 
 
-def _best(program: Program, options: Options) -> list[Pass]:
+def _best(program: Schedule, options: Options) -> list[Pass]:
     def cost(passes: Sequence[Pass]) -> float:
         cycles = sum(run.cycles(floats=False) for run in passes)
         return PRESETS[options.preset].haste * math.log(cycles) + math.log(passes[0].split.area)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from bittrue.errors import ExecutionError
 from bittrue.rtlgen.schedule.nest import PIXEL, Nest
 from bittrue.rtlgen.schedule.passes import Pass
-from bittrue.rtlgen.schedule.program import Program
+from bittrue.rtlgen.schedule.program import Schedule
 
 Bytes = NDArray[np.int8]  # [sample][byte]
 
@@ -19,7 +19,7 @@ Bytes = NDArray[np.int8]  # [sample][byte]
 class Streams:
     """The layout of a design's input, its output, and its probe: every result of every pass."""
 
-    program: Program
+    program: Schedule
     passes: Sequence[Pass]
 
     def input(self, tensors: Mapping[int, NDArray[Any]], samples: int) -> Bytes:

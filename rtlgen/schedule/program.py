@@ -23,7 +23,7 @@ class Entry:
     sends: int | None = None  # the graph output that its results are
 
 
-class Program:
+class Schedule:
     """The input stream is the graph's inputs, one after another, and the output stream likewise."""
 
     def __init__(self, graph: Graph) -> None:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 
 from bittrue.errors import InputError
-from bittrue.isa.air.syntax import BufferArgument, BuiltinArgument, Kernel, Space, Vector
+from bittrue.isa.air.syntax import BufferArgument, BuiltinArgument, EntryPoint, Space, Vector
 from bittrue.isa.launch import Buffer
 from bittrue.sim.air.scope import Context
 from bittrue.sim.air.simd import QUAD
@@ -82,7 +82,7 @@ def bind(context: Context) -> list[list[Operand]]:
     ]
 
 
-def _check_launch(program: Program, kernel: Kernel) -> None:
+def _check_launch(program: Program, kernel: EntryPoint) -> None:
     buffers = [argument for argument in kernel.arguments if isinstance(argument, BufferArgument)]
     for buffer in [buffer for buffer in buffers if buffer.space == Space.THREADGROUP][1:]:
         raise InputError(
@@ -94,7 +94,7 @@ def _check_launch(program: Program, kernel: Kernel) -> None:
     most = max((buffer.binding + 1 for buffer in bound), default=0)
     if not least <= (given := len(program.launch.args)) <= most:
         raise InputError(
-            f"{kernel.name} takes {least}{f' to {most}' * (most > least)} arguments, "
+            f"{kernel.name} takes {least}{f' to {most}' if most > least else ''} arguments, "
             f"one for each buffer binding, but the launch gives {given}"
         )
     threads = math.prod(program.launch.block)

@@ -59,7 +59,7 @@ def _atomic(name: str, type: Type, flush: bool, returns: bool) -> Definition:
         return Definition(lambda at, value: store(at, value, ordered=True), src=(U64, type))
     if name == "cmpxchg.weak":
         return Definition(exchange, src=(U64, U64, type), dst=(type,))
-    return Definition(update, src=(U64, type), dst=(type,) * returns)
+    return Definition(update, src=(U64, type), dst=(type,) if returns else ())
 
 
 def atomic_call(scope: Scope, call: Instruction, stem: str, suffixes: list[str]) -> None:

@@ -105,7 +105,7 @@ def _reduce(scope: Scope, call: Instruction, stem: str, suffixes: list[str]) -> 
     type, is_dot = _overload(stem, suffixes), stem == "air.dot"
     if not isinstance(type, Vector):
         raise unsupported(call)
-    expect(call, f"{type.element} ({type}{f', {type}' * is_dot})")
+    expect(call, f"{type.element} ({type}{f', {type}' if is_dot else ''})")
     scalar = machine_type(type.element, not is_dot and REDUCTIONS[stem].signed)
     definition = _reduction(stem, type.count, scalar, scope.flush)
     scope.program.emit(definition, scope.results(call), scope.sources(call.operands))

@@ -143,7 +143,7 @@ def compare(predicate: str, type: Type, flush: bool) -> Definition:
     def holds(a: Value, b: Value) -> Value:
         if predicate in ("true", "false"):
             return constant(predicate == "true", BOOL)
-        name = predicate[1:] + "u" * (predicate[0] == "u")
+        name = predicate[1:] + ("u" if predicate[0] == "u" else "")
         name = {"ord": "num", "uno": "nan"}.get(predicate, name)
         return floats.compare(name, flushed(a, flush), flushed(b, flush))
 

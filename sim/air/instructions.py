@@ -128,7 +128,7 @@ def regroup(count: int, before: int, after: int) -> Definition:
         first, shift = divmod(start, before)
         result = elements[first].to(U64) >> shift if shift else elements[first].to(U64)
         for n in range(first + 1, (start + after - 1) // before + 1):
-            result |= elements[n].to(U64) << n * before - start
+            result |= elements[n].to(U64) << (n * before - start)
         return result
 
     starts = range(0, count * before, after)
@@ -183,7 +183,7 @@ def element_offset(
             terms.append(Term(index.type.bits, type.size))
             variable.append(index)
         else:
-            sign = 1 << index.type.bits - 1
+            sign = 1 << (index.type.bits - 1)
             offset += ((known ^ sign) - sign) * type.size
     return offset, tuple(terms), variable
 

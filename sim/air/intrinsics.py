@@ -56,12 +56,12 @@ def swap_bytes(a: Value) -> Value:
 
 def funnel_left(high: Value, low: Value, count: Value) -> Value:
     count = count.to(U64) % high.type.bits
-    return high << count | low >> high.type.bits - count
+    return high << count | low >> (high.type.bits - count)
 
 
 def funnel_right(high: Value, low: Value, count: Value) -> Value:
     count = count.to(U64) % high.type.bits
-    return low >> count | high << high.type.bits - count
+    return low >> count | high << (high.type.bits - count)
 
 
 # Spelled air.NAME.s.TYPE and air.NAME.u.TYPE.

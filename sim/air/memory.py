@@ -32,7 +32,7 @@ def _load(layout: Layout, alignment: int, ordered: bool) -> Definition:
             for at, part, align in _parts(offset, type, alignment)
         )
         for position, byte in enumerate(rest, 1):
-            first |= byte << 8 * position
+            first |= byte << (8 * position)
         return first
 
     return Definition(
@@ -48,7 +48,7 @@ def _store(layout: Layout, alignment: int, ordered: bool) -> Definition:
         *values, address = operands
         for (offset, _), value in zip(layout, values, strict=True):
             for at, part, align in _parts(offset, value.type, alignment):
-                piece = value >> 8 * (at - offset) if at > offset else value
+                piece = value >> (8 * (at - offset)) if at > offset else value
                 store(address, piece.to(part), at, align, ordered=ordered)
 
     return Definition(write, src=(*(Type(bits) for _, bits in layout), U64))

@@ -15,7 +15,7 @@ MAX_OPERANDS = 1_000_000  # in a kernel, once its calls are inlined and its vect
 class Context:
     """What all the scopes of a kernel share."""
 
-    def __init__(self, program: Program, kernel: syntax.Kernel) -> None:
+    def __init__(self, program: Program, kernel: syntax.EntryPoint) -> None:
         self.program, self.kernel = program, kernel
         self.variables = Variables(program, kernel)
         # Pointers known to lead into an air.read buffer, with that argument's name.

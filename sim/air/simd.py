@@ -96,7 +96,7 @@ def _scan(name: str, width: int, exclusive: bool, a: Value, *, mode: Mode) -> Va
     for step in (1 << level for level in range(width.bit_length() - 1)):
         total = select(own >= step, combine(read_lane(total, lane_id() - step), total), total)
     if exclusive:
-        earlier = active_lanes() >> lane_id() - own & ones(own, U32)
+        earlier = active_lanes() >> (lane_id() - own) & ones(own, U32)
         return select(earlier != 0, read_lane(total, lane_id() - 1), int(name == "product"))
     return total
 

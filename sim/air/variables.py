@@ -4,7 +4,15 @@ import struct
 
 from bittrue.errors import InputError
 from bittrue.isa.air import syntax
-from bittrue.isa.air.syntax import Aggregate, Constant, Expression, Global, Kernel, Space, Variable
+from bittrue.isa.air.syntax import (
+    Aggregate,
+    Constant,
+    EntryPoint,
+    Expression,
+    Global,
+    Space,
+    Variable,
+)
 from bittrue.sim.air.instructions import element_offset
 from bittrue.sim.microcode.program import Program
 from bittrue.sim.semantics.spaces import LOCAL, SHARED
@@ -29,7 +37,7 @@ _FORMATS = {
 
 
 class Variables:
-    def __init__(self, program: Program, kernel: Kernel) -> None:
+    def __init__(self, program: Program, kernel: EntryPoint) -> None:
         self._program, self._kernel = program, kernel
         self._addresses: dict[str, int | None] = {}  # None while its contents are worked out
         self._depth = 0
@@ -116,7 +124,7 @@ def _error(name: str, variable: Variable, fault: str) -> InputError:
     return InputError(f"line {variable.line}: the variable {name} {fault}")
 
 
-def _function_constants(program: Program, kernel: Kernel) -> dict[str, bytes]:
+def _function_constants(program: Program, kernel: EntryPoint) -> dict[str, bytes]:
     """The bytes that the launch gives, under their variables' names."""
     constants = kernel.function_constants
     by_key = {key: c for c in constants for key in (c.name, str(c.index))}

@@ -17,7 +17,7 @@ IDLE, STARTED = 0, 1  # a watch numbers its states
 _MOST_FAULTS = 16  # for one watch, or a listing with no waits would take quadratic time and space
 
 
-class Graph(NamedTuple):
+class ControlFlow(NamedTuple):
     size: int
     entry: int
     jumps: Mapping[int, Sequence[int]]  # any other instruction leads to the next
@@ -40,7 +40,7 @@ class Watch(NamedTuple):
 
 
 def follow(
-    graph: Graph,
+    graph: ControlFlow,
     first: int,
     start: State,
     step: Callable[[State, int], tuple[State | None, Fault | None]],
@@ -83,7 +83,7 @@ class Late(Generic[State]):
     explain: Callable[[int, State, int, int], Fault]
 
 
-def late_watches(graph: Graph, late: Late[State]) -> Iterator[Watch]:
+def late_watches(graph: ControlFlow, late: Late[State]) -> Iterator[Watch]:
     def step(first: int, bits: int, state: State, index: int) -> tuple[State | None, Fault | None]:
         after, clash = late.step(state, index)
         return after, late.explain(first, state, index, clash & bits) if clash & bits else None
@@ -95,7 +95,7 @@ def late_watches(graph: Graph, late: Late[State]) -> Iterator[Watch]:
                     yield from follow(graph, first, state, partial(step, first, registers))
 
 
-def _suspects(graph: Graph, late: Late[State]) -> int:
+def _suspects(graph: ControlFlow, late: Late[State]) -> int:
     """The registers at fault on some path. This follows all the work at once, so it is quick."""
     starts, touched, step, jumps = late.starts, late.touched, late.step, graph.jumps
     joins = {target for targets in jumps.values() for target in targets}

@@ -92,7 +92,7 @@ class Fault:
         }[stop]
 
     def _access(self, *, sized: bool = True) -> str:
-        size = f" {self._op.size} byte{'s' * (self._op.size > 1)} at" if sized else ""
+        size = f" {self._op.size} byte{'s' if self._op.size > 1 else ''} at" if sized else ""
         verb = "reads" if self._op.op == Op.LOAD else "writes"
         return f"{verb}{size} {self._memory.place(self._detail)}"
 
@@ -108,11 +108,11 @@ class Fault:
 
     def _undefined_data(self) -> str:
         bits = self._cpu.undefined_bits(self._op.c, self._cpu[State.STOP_LANE])
-        missing = [str(byte) for byte in range(self._op.size) if bits >> 8 * byte & 0xFF]
+        missing = [str(byte) for byte in range(self._op.size) if bits >> (8 * byte) & 0xFF]
         if len(missing) == self._op.size:
             return self._origin()
         which = f"{self._origin()}; of the {self._op.size} bytes stored, that leaves byte"
-        which += f"{'s' * (len(missing) > 1)} {', '.join(missing)} undefined"
+        which += f"{'s' if len(missing) > 1 else ''} {', '.join(missing)} undefined"
         padding = " (if that is a struct's padding, zero the struct first)"
         return which + padding * bool(self._detail & FROM_MEMORY)
 

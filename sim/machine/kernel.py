@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from bittrue.errors import ExecutionError
 from bittrue.sim.machine.faults import Fault
 from bittrue.sim.machine.probes import Counts, LastStore, Observer, Probes
-from bittrue.sim.machine.processor import Plan, Processor
+from bittrue.sim.machine.processor import LaunchSetup, Processor
 from bittrue.sim.microcode.layout import FROM_MEMORY, State, Stop
 from bittrue.sim.microcode.memory import Memory
 from bittrue.sim.microcode.microops import EXITED
@@ -33,11 +33,11 @@ class Outcome:
     last_store: LastStore | None = None
 
 
-class Kernel:
+class LoadedKernel:
     """A decoded listing and its launch, ready to run any number of times."""
 
     def __init__(self, program: Program) -> None:
-        self._plan = Plan(program)
+        self._plan = LaunchSetup(program)
 
     def run(
         self,

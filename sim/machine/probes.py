@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bittrue.errors import InputError
-from bittrue.sim.machine.processor import Plan, Processor, table
+from bittrue.sim.machine.processor import LaunchSetup, Processor, table
 from bittrue.sim.microcode.layout import LOG_BATCH, Logged, State, Tally
 from bittrue.sim.microcode.memory import Area
 from bittrue.sim.microcode.microops import LANES, MicroOp, Op, column
@@ -57,7 +57,7 @@ class Probes:
 class Observer:
     """Adds the micro-ops that some probes need to a program, and reads what they record."""
 
-    def __init__(self, plan: Plan, probes: Probes) -> None:
+    def __init__(self, plan: LaunchSetup, probes: Probes) -> None:
         self._plan, self._probes, self._program = plan, probes, plan.program
         self.watching = bool(probes.thread or probes.stats or probes.watch)
         self._names = plan.program.register_names(state=False) if probes.thread else {}

@@ -47,7 +47,7 @@ def _rows(*shape: int) -> Words:
     return words[first : first + size].reshape(*shape, LANES)
 
 
-class Plan:
+class LaunchSetup:
     """What every processor of a launch needs to know, worked out once."""
 
     def __init__(self, program: Program) -> None:
@@ -78,7 +78,7 @@ class Plan:
 
 
 class Processor:
-    def __init__(self, plan: Plan, memory: Memory, budget: int, image: Image) -> None:
+    def __init__(self, plan: LaunchSetup, memory: Memory, budget: int, image: Image) -> None:
         from bittrue.sim.machine.native.jit import native_loop
 
         self.plan, self.memory, self.image = plan, memory, image
@@ -139,7 +139,7 @@ class Processor:
     def undefined_bits(self, index: int, lane: int) -> int:
         """Of a row of the present wave, in a lane that has some."""
         file, row = self[State.WAVE] % self.plan.files, len(self.image.constants) + index
-        partly = int(self._tags[file, row, Tag.LANES]) >> LANES + lane & 1
+        partly = int(self._tags[file, row, Tag.LANES]) >> (LANES + lane) & 1
         return int(self._files[file, 1, row, lane]) if partly else -1
 
     def give(self, words: Mapping[State, int | NDArray[np.generic]]) -> None:

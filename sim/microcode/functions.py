@@ -25,10 +25,10 @@ def mul_high(a: Value, b: Value) -> Value:
     """The upper half of the double-width product."""
     if a.type.bits <= 32:
         wide = Type(64, a.type.signed)
-        return (a.to(wide) * b.to(wide) >> a.type.bits).to(a.type)
+        return ((a.to(wide) * b.to(wide)) >> a.type.bits).to(a.type)
     a_low, a_high, b_low, b_high = a & U32.mask, a >> 32, b & U32.mask, b >> 32
     middle = a_high * b_low + (a_low * b_low).field(32, 32)
-    return a_high * b_high + (middle >> 32) + (a_low * b_high + (middle & U32.mask) >> 32)
+    return a_high * b_high + (middle >> 32) + ((a_low * b_high + (middle & U32.mask)) >> 32)
 
 
 def add_with_carry(a: Value, b: Value, carry: Value) -> tuple[Value, Value]:
@@ -50,7 +50,7 @@ def leading_zeros(value: Value) -> Value:
 
 
 def reverse_bits(value: Value) -> Value:
-    return (apply(Op.REVERSE_BITS, U64, value) >> 64 - value.type.bits).to(value.type)
+    return (apply(Op.REVERSE_BITS, U64, value) >> (64 - value.type.bits)).to(value.type)
 
 
 def join(low: Value, high: Value) -> Value:
@@ -75,7 +75,7 @@ def truth_table(a: Value, b: Value, c: Value, table: int) -> Value:
     def expand(inputs: tuple[Value, ...], rows: int) -> Value | int:
         if not inputs:
             return -(rows & 1)
-        half = 1 << len(inputs) - 1
+        half = 1 << (len(inputs) - 1)
         low_rows, high_rows = rows & (1 << half) - 1, rows >> half & (1 << half) - 1
         low = expand(inputs[1:], low_rows)
         if low_rows == high_rows:
@@ -93,8 +93,8 @@ def permute_bytes(low: Value, high: Value, selector: Value) -> Value:
     source, result = join(low, high), constant(0, U32)
     for index in range(4):
         byte = source.field(selector.field(4 * index, 3) * 8, 8, signed=True).to(U32)
-        byte = select((selector >> 4 * index + 3).to(BOOL), byte >> 8, byte)
-        result |= (byte & 0xFF) << 8 * index
+        byte = select((selector >> (4 * index + 3)).to(BOOL), byte >> 8, byte)
+        result |= (byte & 0xFF) << (8 * index)
     return result
 
 

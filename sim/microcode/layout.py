@@ -6,7 +6,7 @@ from bittrue.sim.microcode.microops import LANES
 
 REGION_SHIFT, REGION_BITS = 40, 20  # where an address numbers its region of memory
 SHARED_REGION, LOCAL_REGION = 1, 2
-CONSTANT_TAG = 1 << REGION_SHIFT + REGION_BITS  # set in the addresses of constant data
+CONSTANT_TAG = 1 << (REGION_SHIFT + REGION_BITS)  # set in the addresses of constant data
 BARRIERS = 16
 MAX_COPIES = 1 << 18  # asynchronous stores that a block may have in flight
 STEP_BITS = 22

@@ -20,7 +20,7 @@ GAP, MOST_GAPS = 128, 64  # a whole turn of shared memory's banks, so no variabl
 PADDING = 8  # the native loop reads whole words
 # Contents start mid-region, so that an address far off either end still names them, and 256 bytes
 # short of a 4 GiB line, so that address arithmetic which loses a carry goes wrong.
-_START = (1 << REGION_SHIFT - 1) - 256
+_START = (1 << (REGION_SHIFT - 1)) - 256
 
 
 class Area(NamedTuple):

@@ -25,7 +25,7 @@ class Type(NamedTuple):
 
     @property
     def bias(self) -> int:
-        return (1 << self.exponent - 1) - 1
+        return (1 << (self.exponent - 1)) - 1
 
     @property
     def mask(self) -> int:
@@ -146,7 +146,7 @@ class Value:
 
     def __neg__(self) -> Value:
         if self.type.floating:
-            return (self.view(self.type.unsigned) ^ 1 << self.type.bits - 1).view(self.type)
+            return (self.view(self.type.unsigned) ^ 1 << (self.type.bits - 1)).view(self.type)
         return 0 - self
 
     def __abs__(self) -> Value:
@@ -231,7 +231,7 @@ def apply(op: Op, type: Type, *sources: Value) -> Value:
 def _float_bits(number: float, type: Type) -> int:
     """The short formats are the leading bits of a longer one."""
     data = struct.pack({5: "<e", 8: "<f", 11: "<d"}[type.exponent], number)
-    return int.from_bytes(data, "little") >> 8 * len(data) - type.bits
+    return int.from_bytes(data, "little") >> (8 * len(data) - type.bits)
 
 
 def constant(number: float, type: Type) -> Value:

@@ -76,7 +76,7 @@ def wide_multiply_add(a: Value, b: Value, c: Value) -> Value:
 @instruction("mul24.{shift}.{t}", "t = t t", shift={"lo": 0, "hi": 16}, t=WORDS)
 def product_24(a: Value, b: Value, *, shift: int) -> Value:
     narrow = Type(24, a.type.signed)
-    return (a.to(narrow).to(I64) * b.to(narrow).to(I64) >> shift).to(a.type)
+    return ((a.to(narrow).to(I64) * b.to(narrow).to(I64)) >> shift).to(a.type)
 
 
 @instruction("mad24.{shift}.{t}", "t = t t t", shift={"lo": 0, "hi": 16}, t=WORDS)

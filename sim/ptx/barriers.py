@@ -50,7 +50,7 @@ def _barrier(*, wait: bool, aligned: bool, votes: bool) -> Definition:
     def arrive(name: Value, threads: Value, vote: Value | None = None) -> None:
         barrier(name, threads, wait=wait, vote=vote, aligned=aligned)
 
-    return Definition(arrive, (U32, U32) + (BOOL,) * votes)
+    return Definition(arrive, (U32, U32) + ((BOOL,) if votes else ()))
 
 
 @cache

@@ -43,7 +43,7 @@ def from_integer(a: Value, *, rounding: Rounding, sat: bool, d: Type) -> Value:
 def to_integer(a: Value, *, rounding: Rounding, ftz: bool, d: Type) -> Value:
     result = floats.to_integer(_flushed(a, ftz), d, rounding)
     nan_is_top_bit = a.type == F64 or d.bits == 64
-    return select(floats.is_nan(a), 1 << d.bits - 1, result) if nan_is_top_bit else result
+    return select(floats.is_nan(a), 1 << (d.bits - 1), result) if nan_is_top_bit else result
 
 
 def to_integral(a: Value, *, rounding: Rounding, ftz: bool, sat: bool) -> Value:
@@ -53,7 +53,7 @@ def to_integral(a: Value, *, rounding: Rounding, ftz: bool, sat: bool) -> Value:
 
 def between_floats(a: Value, *, rounding: Rounding, ftz: bool, sat: bool, d: Type) -> Value:
     if not ftz and not sat and (a.type, d) in ((F32, F32), (F64, F64), (BF16, F32)):
-        return floats.bits(a).to(d.unsigned) << d.bits - a.type.bits  # even a NaN is only moved
+        return floats.bits(a).to(d.unsigned) << (d.bits - a.type.bits)  # even a NaN is only moved
     if ftz and a.type == F32 and d != F16:  # ptxas drops it on the way to f16
         a = floats.with_nan(floats.flush(a), floats.Nan.CANONICAL)
     return floats.convert(a, d, Mode(rounding, ftz and d == F32, sat))
@@ -114,12 +114,12 @@ def quarters_to_halves(a: Value, *, relu: bool, t: Type) -> Value:
 @instruction("cvt.{rounding}.{relu}.tf32.f32", "b32 = f32", rounding=CLAMPED["rounding"], relu=RELU)
 def to_tensor_float(a: Value, *, rounding: Rounding, relu: bool) -> Value:
     result = packed(a, rounding=rounding, relu=relu, finite=False, d=TF32)
-    return result.to(U32) << 32 - TF32.bits
+    return result.to(U32) << (32 - TF32.bits)
 
 
 @instruction("cvt.rna.{finite}.tf32.f32", "b32 = f32", finite=FINITE)
 def to_tensor_float_away(a: Value, *, finite: bool) -> Value:
     """In integer steps, as ptxas expands it."""
-    word, unit = floats.bits(a), 1 << 32 - TF32.bits
+    word, unit = floats.bits(a), 1 << (32 - TF32.bits)
     result = select(floats.is_finite(a), word + unit // 2, word) & -unit
     return select(floats.is_finite(result.view(F32)), result, result - unit) if finite else result

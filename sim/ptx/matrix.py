@@ -163,7 +163,10 @@ def _fragment(role: str, shape: Shape, name: str) -> None:
         first = (lane >> 2) * down + (lane & 3) * run * across
         steps = range(1 if along else per_register)
         return [
-            [base + ((first + row * down + (column + n) * across) * part.bits >> 3) for n in steps]
+            [
+                base + (((first + row * down + (column + n) * across) * part.bits) >> 3)
+                for n in steps
+            ]
             for row, column in corners
         ]
 

@@ -18,7 +18,7 @@ from bittrue.sim.ptx.scope import Scope
 _SECONDARY: dict[str, Binary] = {"add": add, "min": minimum, "max": maximum}
 _ARITHMETIC: dict[str, Binary] = _SECONDARY | {"sub": sub, "absdiff": lambda a, b: abs(a - b)}
 _PRIMARY: dict[str, Binary] = _ARITHMETIC | {
-    "avrg": lambda a, b: a + b + (a + b >= 0).to(I64) >> 1,
+    "avrg": lambda a, b: (a + b + (a + b >= 0).to(I64)) >> 1,
     "shl": lambda a, b: lshift(a, b).to(Type(34, signed=True)).to(I64),
     "shr": rshift,
 }
@@ -86,7 +86,7 @@ def _place(selector: str) -> tuple[int, int]:
 
 
 def _merge(word: Value, part: Value, position: int, width: int) -> Value:
-    mask = (1 << width) - 1 << position
+    mask = ((1 << width) - 1) << position
     return word & ~mask | part.to(U32) << position & mask
 
 
@@ -109,7 +109,7 @@ def _multiply_add(spelling: _Spelling, a: Value, b: Value, c: Value) -> Value:
     low = left * right + addend  # the sum has 65 bits, and `high` is its sign
     high = mul_high(left, right) + (addend >> 63) + (low.to(U64) < addend.to(U64)).to(I64)
     shift = sum(int(word[3:]) for word in spelling.modifiers if word.startswith("shr"))
-    result = (low.to(U64) >> shift).to(I64) | high << 64 - shift
+    result = (low.to(U64) >> shift).to(I64) | high << (64 - shift)
     if "sat" not in spelling.modifiers:
         return result
     limits = Type(32, signed)

@@ -8,7 +8,7 @@ import struct
 
 from bittrue.errors import InputError
 from bittrue.isa.launch import Launch
-from bittrue.isa.rdna.syntax import Kernel
+from bittrue.isa.rdna.syntax import KernelSymbol
 from bittrue.sim.microcode.operands import BLOCK_ID, PRESENT, THREAD_ID
 from bittrue.sim.microcode.program import Definition, Program, move
 from bittrue.sim.microcode.values import BOOL, U32, ballot
@@ -30,7 +30,7 @@ _BALLOT = Definition(ballot, (BOOL,), (U32,))
 _PACK = Definition(lambda x, y, z: x | y << 10 | z << 20, (U32, U32, U32), (U32,))
 
 
-def start_wave(operands: Operands, kernel: Kernel) -> None:
+def start_wave(operands: Operands, kernel: KernelSymbol) -> None:
     program, descriptor = operands.program, kernel.descriptor
     for name, value in _REQUIRED.items():
         if descriptor.get(name, value) != value:
@@ -57,7 +57,7 @@ def start_wave(operands: Operands, kernel: Kernel) -> None:
             program.emit(move(U32), [program.register(f"v{axis}")], [THREAD_ID[axis]])
 
 
-def _allocate(program: Program, kernel: Kernel) -> tuple[int, int]:
+def _allocate(program: Program, kernel: KernelSymbol) -> tuple[int, int]:
     """The bytes of a block's LDS, and of a thread's stack."""
     descriptor = kernel.descriptor
     fixed, stack = (
@@ -86,7 +86,7 @@ def _dispatch_packet(launch: Launch, lds: int, stack: int, arguments: int) -> by
     return struct.pack("<5H2x5I8xQ16x", 2, 3, *launch.block, *grid, stack, lds, arguments)
 
 
-def _set_scalars(program: Program, kernel: Kernel, lds: int, stack: int) -> None:
+def _set_scalars(program: Program, kernel: KernelSymbol, lds: int, stack: int) -> None:
     descriptor = kernel.descriptor
     arguments = program.read_only("the kernel arguments", _kernarg_segment(program, kernel))
     packet = 0
@@ -117,7 +117,7 @@ def _set_scalars(program: Program, kernel: Kernel, lds: int, stack: int) -> None
         program.emit(move(U32), [program.register(f"s{number}")], [value])
 
 
-def _kernarg_segment(program: Program, kernel: Kernel) -> bytes:
+def _kernarg_segment(program: Program, kernel: KernelSymbol) -> bytes:
     given = [each for each in kernel.arguments if not each.kind.startswith("hidden_")]
     program.check_arguments([each.size for each in given])
     end = max((each.offset + each.size for each in kernel.arguments), default=0)

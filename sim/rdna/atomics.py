@@ -88,7 +88,7 @@ def values(
 
 @cache
 def updating(addressing: Addressing, update: Update, returns: bool, mode: FloatMode) -> Definition:
-    modes = (mode,) * update.type.floating
+    modes = (mode,) if update.type.floating else ()
 
     def function(*given: Value) -> list[Value]:
         first, results = len(addressing.types), []

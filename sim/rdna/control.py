@@ -46,7 +46,7 @@ def _trap(operands: Operands, instruction: Instruction) -> None:
 def _set_mode(operands: Operands, position: int, width: int, value: object) -> None:
     bits = operands.within("value", value, range(-(1 << 31), 1 << 32))
     operands.mode = operands.mode.with_field(position, width, bits)
-    program, mask = operands.program, (1 << width) - 1 << position
+    program, mask = operands.program, ((1 << width) - 1) << position
     sources = [program.state("mode"), program.constant(mask), program.constant(bits << position)]
     program.emit(_INSERT, sources[:1], sources)
 

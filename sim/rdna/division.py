@@ -89,12 +89,12 @@ for suffix, real in FORMATS.items():
 
 def _two_over_pi(bits: int) -> int:
     """Its first bits after the point, by Machin's formula."""
-    one = 1 << bits + 64
+    one = 1 << (bits + 64)
 
     def arccotangent(x: int) -> int:
         return sum((-1) ** k * (one // x ** (2 * k + 1) // (2 * k + 1)) for k in range(bits // 4))
 
-    return (2 * one << bits) // (16 * arccotangent(5) - 4 * arccotangent(239))
+    return ((2 * one) << bits) // (16 * arccotangent(5) - 4 * arccotangent(239))
 
 
 def digits_of_two_over_pi(a: Value, segment: Value, mode: FloatMode) -> Value:
@@ -102,7 +102,7 @@ def digits_of_two_over_pi(a: Value, segment: Value, mode: FloatMode) -> Value:
     shift = (segment & 31).to(I32) * 53 + maximum(exponent(a) - 1077, 0)
     table, window = _two_over_pi(1201) << 15, constant(0, U64)
     for index in range(19):
-        word, distance = constant(table >> 64 * (18 - index), U64), shift - 64 * index
+        word, distance = constant(table >> (64 * (18 - index)), U64), shift - 64 * index
         window |= word << distance | word >> -distance
     power = select(exponent(a) >= 1968, 75 - shift, -53 - shift)
     return floats.ldexp(floats.to_float(window >> 11, type=F64), power, mode.arithmetic(F64))

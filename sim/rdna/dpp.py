@@ -118,7 +118,7 @@ def read_dpp(operands: Operands, instruction: Instruction) -> Dpp:
         bound = "bound_ctrl" in modifiers
     return Dpp(
         tuple(map(pattern, range(LANES))),
-        tuple(bool(rows >> lane // 16 & banks >> lane // 4 % 4 & 1) for lane in range(LANES)),
+        tuple(bool(rows >> (lane // 16) & banks >> (lane // 4 % 4) & 1) for lane in range(LANES)),
         reads_inactive=bool(number("fi", range(2))),
         zero_fills=name == "dpp8" or bool(bound),
     )

@@ -16,7 +16,7 @@ from bittrue.isa.rdna.syntax import (
     Register,
     Relocation,
 )
-from bittrue.sim.hazards.in_flight import Fault, Graph, Late, Watch, late_watches
+from bittrue.sim.hazards.in_flight import ControlFlow, Fault, Late, Watch, late_watches
 from bittrue.sim.microcode.microops import LANES
 from bittrue.sim.microcode.program import Source
 
@@ -24,7 +24,7 @@ from bittrue.sim.microcode.program import Source
 _LDS_WRITE = 1  # an LDS write sets this bit and s_barrier reads it, as if it were a register
 _FIRST_SGPR, _FIRST_VGPR = 1, 129
 _VCC = {"vcc_lo": 1 << 107, "vcc_hi": 1 << 108, "vcc": 3 << 107}
-_LOW_HALVES = sum(1 << _FIRST_VGPR + 2 * n for n in range(256))
+_LOW_HALVES = sum(1 << (_FIRST_VGPR + 2 * n) for n in range(256))
 _MOST = 63  # that a counter holds
 
 # Each queue's counter. Scalar loads return in any order, and the other two in theirs.
@@ -52,7 +52,7 @@ def is_masked(instruction: Instruction) -> bool:
     return not instruction.mnemonic.startswith(("s_", *_CROSS_LANE))
 
 
-def _graph(listing: Listing, entry: int) -> Graph:
+def _graph(listing: Listing, entry: int) -> ControlFlow:
     code, labels = listing.instructions, listing.labels
     flow = ("s_branch", "s_cbranch", "s_endpgm", "s_setpc", "s_swappc", "s_call")
     jumps: dict[int, list[int]] = {}
@@ -73,7 +73,7 @@ def _graph(listing: Listing, entry: int) -> Graph:
         functions = [labels[name] for name in sorted(taken) if name in labels]
         for index in indirect:
             jumps[index] = functions if index + 1 in returns else functions + returns
-    return Graph(len(code), entry, jumps)
+    return ControlFlow(len(code), entry, jumps)
 
 
 class _Counters:
@@ -97,7 +97,7 @@ class _Counters:
             self._touched.append(touched)
         self._longest = max((n for wait in self._waits.values() for n in wait.values()), default=0)
 
-    def watches(self, graph: Graph) -> Iterator[Watch]:
+    def watches(self, graph: ControlFlow) -> Iterator[Watch]:
         return late_watches(graph, Late(self._starts, self._touched, self._step, self._explain))
 
     def _join(self, index: int, access: _Access) -> int:
@@ -150,7 +150,9 @@ def _access(mnemonic: str, glc: bool) -> _Access | None:
         return _Access(("lds",), only_reads or "_rtn" in operation, not only_reads, halves)
     if space in ("global", "scratch", "buffer", "flat"):
         returns = operation.startswith("load") or (operation.startswith("atomic") and glc)
-        queues = ("memory",) * returns + ("lds",) * (space == "flat")  # stores count in vscnt
+        queues = (("memory",) if returns else ()) + (
+            ("lds",) if space == "flat" else ()
+        )  # stores count in vscnt
         return _Access(queues, returns, False, halves)
     return None
 
@@ -173,10 +175,10 @@ def _bits(operand: Operand) -> int:
         if operand.index + operand.count > 256:  # which the decoder refuses
             return 0
         if operand.file == "s":
-            return (1 << operand.count) - 1 << _FIRST_SGPR + operand.index
+            return ((1 << operand.count) - 1) << (_FIRST_SGPR + operand.index)
         if operand.half:
-            return 1 << _FIRST_VGPR + 2 * operand.index + (operand.half == "h")
-        return (1 << 2 * operand.count) - 1 << _FIRST_VGPR + 2 * operand.index
+            return 1 << (_FIRST_VGPR + 2 * operand.index + (operand.half == "h"))
+        return ((1 << (2 * operand.count)) - 1) << (_FIRST_VGPR + 2 * operand.index)
     if type(operand) is Modified:
         return _bits(operand.operand)
     return _VCC.get(operand.text, 0) if type(operand) is Name else 0

@@ -37,12 +37,12 @@ def _fetch(lane: Value, data: Value, enabled: Value) -> Value:
 
 
 def _gather(address: Value, data: Value, offset: Value, enabled: Value) -> Value:
-    return _fetch(address + offset >> 2, data, enabled)
+    return _fetch((address + offset) >> 2, data, enabled)
 
 
 def _scatter(address: Value, data: Value, offset: Value, enabled: Value) -> Value:
     """Of several lanes with one target, the highest wins."""
-    target, result = select(enabled, address + offset >> 2 & 31, LANES), constant(0, U32)
+    target, result = select(enabled, (address + offset) >> 2 & 31, LANES), constant(0, U32)
     for lane in range(LANES):
         result = select(read_lane(target, lane) == lane_id(), read_lane(data, lane), result)
     return result
@@ -69,13 +69,13 @@ def _swizzle_offset(offset: ModifierValue) -> int:
             return 0x8000 | a | b << 2 | c << 4 | d << 6
         case "BITMASK_PERM", str(bits) if len(bits) == 5 and set(bits) <= set("01pi"):
             effects = {"0": 0, "1": 1 << 5, "p": 1, "i": 1 | 1 << 10}
-            return sum(effects[bit] << 4 - index for index, bit in enumerate(bits))
+            return sum(effects[bit] << (4 - index) for index, bit in enumerate(bits))
         case "BROADCAST", (2 | 4 | 8 | 16 | 32) as size, int(lane) if 0 <= lane < size:
             return 32 - size | lane << 5
         case "SWAP", (1 | 2 | 4 | 8 | 16) as size:
             return 31 | size << 10
         case "REVERSE", (2 | 4 | 8 | 16 | 32) as size:
-            return 31 | size - 1 << 10
+            return 31 | (size - 1) << 10
         case "FFT", int(mask) if 0 <= mask < 32:
             return 0xE000 | mask
         case "ROTATE", (0 | 1) as direction, int(count) if 0 <= count < 32:
@@ -90,7 +90,7 @@ def _swizzled_lane(offset: int, lane: int) -> int:
     if offset >= 0xC000:
         return lane & mask | (lane + (-middle if offset & 1 << 10 else middle)) & 31 & ~mask
     if offset >= 0x8000:
-        return lane & ~3 | offset >> 2 * (lane & 3) & 3
+        return lane & ~3 | offset >> (2 * (lane & 3)) & 3
     return (lane & mask | middle) ^ offset >> 10
 
 

@@ -23,7 +23,7 @@ class _Distance(View):
 
     def read(self, type: Type, *slots: Slot) -> Value:
         target, origin = (slot.read(U64) for slot in slots)
-        return (target + self.addend - origin >> 32 * self.high).to(U32).view(type)
+        return ((target + self.addend - origin) >> (32 * self.high)).to(U32).view(type)
 
 
 class Linker:

@@ -51,7 +51,7 @@ def _in_buffer(
     raw = records.to(I64) - used.to(I64)
     room = select(check == 3, raw, select(check == 0, stride, U32.max).to(I64)) - offset.to(I64)
     room = select(bound & select(check < 2, index < records, records != 0), room, 0)
-    stack = local((low + scalar_offset >> 5) + offset)
+    stack = local(((low + scalar_offset) >> 5) + offset)
     return [Place(select(is_stack, stack, address), 0, select(is_stack, U32.max, room), zeros)]
 
 

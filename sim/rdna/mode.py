@@ -33,7 +33,7 @@ class FloatMode(NamedTuple):
         return FloatMode(sum(fields))
 
     def with_field(self, position: int, width: int, value: int) -> FloatMode:
-        mask = (1 << width) - 1 << position
+        mask = ((1 << width) - 1) << position
         return FloatMode(self.bits & ~mask | value << position & mask)
 
     @property

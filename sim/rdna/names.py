@@ -91,7 +91,7 @@ def _older(name: str) -> str:
         return f"{match[1]}_{_SIZES[match[3]]}{match[2] or ''}"
     if match := _ATOMIC.fullmatch(name):
         operation = _ATOMICS.get(f"{match[2]}_{match[3]}", match[2])
-        return f"{match[1]}_{operation}{'_x2' * (match[4] == '64')}"
+        return f"{match[1]}_{operation}{'_x2' if match[4] == '64' else ''}"
     return _PIECE.sub(lambda piece: _PIECES[piece[0]], name)
 
 

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from bittrue.errors import InputError
 from bittrue.isa.rdna import syntax
-from bittrue.isa.rdna.syntax import Instruction, Kernel, Modified, Name, Register, Relocation
+from bittrue.isa.rdna.syntax import Instruction, KernelSymbol, Modified, Name, Register, Relocation
 from bittrue.sim.microcode.operands import LANE_MASK, NOWHERE, UNIFORM, Operand, View, pair
 from bittrue.sim.microcode.program import Program, move
 from bittrue.sim.microcode.values import BOOL, F16, U32, U64, Slot, Type, Value
@@ -67,7 +67,7 @@ HALVES = {"l": Part(0, 16), "h": Part(16, 16)}
 class Operands:
     """Every lane holds a copy of each scalar register, and all 32 always run."""
 
-    def __init__(self, program: Program, arch: str, kernel: Kernel, linker: Linker) -> None:
+    def __init__(self, program: Program, arch: str, kernel: KernelSymbol, linker: Linker) -> None:
         self.program, self.arch, self.linker = program, arch, linker
         self.mode = FloatMode.initial(kernel.descriptor)  # as of the instruction being decoded
         self.limits = {"v": min(kernel.descriptor.get("next_free_vgpr", 0), VGPRS), "s": SGPRS}

@@ -180,7 +180,7 @@ def permute(high: Value, low: Value, selectors: Value) -> Value:
         selector = selectors.field(position, 8)
         sign = data.field((selector - 8) * 16 + 15, 1, signed=True)
         fill = select(selector < 12, sign, -(selector > 12).to(U64))
-        result |= (select(selector < 8, data >> selector * 8, fill).to(U32) & 0xFF) << position
+        result |= (select(selector < 8, data >> (selector * 8), fill).to(U32) & 0xFF) << position
     return result
 
 
@@ -197,7 +197,7 @@ def differences(element: Type, a: Value, b: Value, c: Value, masked: bool = Fals
 
 def sliding_differences(a: Value, b: Value, c: Value, masked: bool = False) -> Value:
     totals = enumerate(unpack(c, U16))
-    return pack([differences(U8, a >> 8 * index, b, total, masked) for index, total in totals])
+    return pack([differences(U8, a >> (8 * index), b, total, masked) for index, total in totals])
 
 
 def average_bytes(a: Value, b: Value, rounding: Value) -> Value:

@@ -66,7 +66,7 @@ def _product(result: Type, factor: Type, neg_lo: Flags, neg_hi: Flags, clamp: bo
 def _wmma(result: Type, factor: Type, operands: Operands, instruction: Instruction) -> None:
     accepted = ["neg_lo", "neg_hi" if result.floating else "clamp"]
     narrow = result.bits == 16
-    d, a, b, c = operands.expect(instruction, 4, accepted + ["op_sel"] * narrow)
+    d, a, b, c = operands.expect(instruction, 4, accepted + (["op_sel"] if narrow else []))
     neg_lo, neg_hi, op_sel = (
         operands.flags(instruction, name) for name in ("neg_lo", "neg_hi", "op_sel")
     )

@@ -55,7 +55,7 @@ def _from_integer(to: Type, source: Type, rounding: Rounding) -> Entry:
 def _to_integer(ftz: bool, to: Type, source: Type, rounding: Rounding, nan_to_zero: bool) -> Entry:
     def function(a: Value) -> Value:
         result = floats.to_integer(flushed(ftz, a), to, rounding)
-        return result if nan_to_zero else select(floats.is_nan(a), 1 << to.bits - 1, result)
+        return result if nan_to_zero else select(floats.is_nan(a), 1 << (to.bits - 1), result)
 
     return entry((floating(source),), _register(to), function)
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from functools import cache, partial
 
 from bittrue.isa.sass.syntax import PT, Control, Function, Immediate, Instruction, Label, Register
-from bittrue.sim.hazards.in_flight import Fault, Graph, Watch, follow
+from bittrue.sim.hazards.in_flight import ControlFlow, Fault, Watch, follow
 from bittrue.sim.microcode.program import Source
 from bittrue.sim.sass.latencies import LONGEST, Port
-from bittrue.sim.sass.scoreboard import Scoreboard, cycles, drains
+from bittrue.sim.sass.scoreboard import DependencyBarriers, cycles, drains
 from bittrue.sim.sass.usage import BLOCK_BARRIER, Usage, register_name
 
 _FOREVER = 99  # cycles: more than any fixed latency
@@ -19,7 +19,7 @@ def find_hazards(function: Function) -> list[Watch]:
     known: dict[str, Usage] = {}
     usages = [known.get(each.text) or known.setdefault(each.text, Usage(each)) for each in code]
     pipeline = _Pipeline(function, graph, usages)
-    return [*Scoreboard(code, usages).watches(graph), *pipeline.stalls(), *pipeline.reuse()]
+    return [*DependencyBarriers(code, usages).watches(graph), *pipeline.stalls(), *pipeline.reuse()]
 
 
 @cache
@@ -34,7 +34,7 @@ def _is_indirect(jump: Instruction) -> bool:
     )
 
 
-def _graph(function: Function) -> Graph:
+def _graph(function: Function) -> ControlFlow:
     code = function.instructions
     flow = [(index, each) for index, each in enumerate(code) if each.opcode in _FLOW]
     returns = [index + 1 for index, each in flow if each.opcode == "CALL"]
@@ -53,13 +53,13 @@ def _graph(function: Function) -> Graph:
         if conditional or each.guard not in (None, PT):
             targets.append(index + 1)
         jumps[index] = targets
-    return Graph(len(code), 0, jumps)
+    return ControlFlow(len(code), 0, jumps)
 
 
 class _Pipeline:
     """Instructions of fixed latency, which nothing but the stalls keeps apart."""
 
-    def __init__(self, function: Function, graph: Graph, usages: list[Usage]) -> None:
+    def __init__(self, function: Function, graph: ControlFlow, usages: list[Usage]) -> None:
         self._code, self._graph, self._usages = function.instructions, graph, usages
         self._cycles = [_cycles(each.control.stall, each.control.yields) for each in self._code]
         for index in graph.jumps:
@@ -102,7 +102,7 @@ class _Pipeline:
                 shared = registers == BLOCK_BARRIER
                 fault = Fault(
                     f"{verb} {'shared memory' if shared else register_name(bits & registers)} "
-                    f"{distance} cycle{'s' * (distance > 1)} after {self._source(first)}, "
+                    f"{distance} cycle{'s' if distance > 1 else ''} after {self._source(first)}, "
                     f"but the stalls between them must add up to {needs[port]}",
                     whatever_the_guard=port is Port.GUARD,
                 )

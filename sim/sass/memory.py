@@ -158,7 +158,7 @@ def load_constant(size: Size, operands: Operands, instruction: Instruction) -> S
             return Step(_indexed(size), words, [start, *index])
         case Constant(bank, offset, _, "", False, ()):
             bits = operands.abi.read(bank, offset, size.bytes)
-            return Step(_move(size), words, [constant(bits >> 32 * n) for n in range(size.words)])
+            return Step(_move(size), words, [constant(bits >> (32 * n)) for n in range(size.words)])
     raise operands.unfit(place)
 
 

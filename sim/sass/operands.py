@@ -105,14 +105,14 @@ class Operands:
         return [self.program.register(f"{file}{index}") for index in range(first.index, end)]
 
     def predicates(self, operand: syntax.Operand) -> list[Operand]:
-        prefix = "U" * self.uniform
+        prefix = "U" if self.uniform else ""
         if operand != Special(f"{prefix}PR"):
             raise self.unfit(operand)
         return [self.program.register(f"{prefix}P{n}") for n in range(PT.index)]
 
     def destination(self, operand: syntax.Operand, parameter: Parameter) -> list[Operand]:
         uniform = self.uniform or parameter.role is Role.UNIFORM
-        file = "U" * uniform + ("P" if parameter.type == BOOL else "R")
+        file = ("U" if uniform else "") + ("P" if parameter.type == BOOL else "R")
         return _joined(self.words(operand, _word_count(parameter), file), parameter.type)
 
     def source(self, operand: syntax.Operand, parameter: Parameter) -> list[Operand]:
@@ -190,7 +190,7 @@ class Operands:
     def float_bits(self, number: Float, type: Type) -> int:
         """Only the encoding has a NaN's payload, which matters when FSEL picks half a double."""
         if number.word is not None and type.bits >= 32:
-            return number.word << type.bits - 32
+            return number.word << (type.bits - 32)
         try:
             bits = int.from_bytes(struct.pack(_FORMATS[type], number.value), "little")
         except OverflowError:

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from bittrue.isa.sass.syntax import BARRIERS, Control, Immediate, Instruction, Special
-from bittrue.sim.hazards.in_flight import Fault, Graph, Late, Watch, late_watches
+from bittrue.sim.hazards.in_flight import ControlFlow, Fault, Late, Watch, late_watches
 from bittrue.sim.microcode.program import Source
 from bittrue.sim.sass.latencies import BARRIER_TO_WAIT, XU
 from bittrue.sim.sass.usage import GENERAL, REGISTER_BITS, Usage, register_name
@@ -63,7 +63,7 @@ def _bit(barrier: int | None) -> int:
     return 0 if barrier is None else 1 << barrier
 
 
-class Scoreboard:
+class DependencyBarriers:
     """In its bit sets, a source that is yet to be read lies REGISTER_BITS above a result."""
 
     def __init__(self, code: Sequence[Instruction], usages: Sequence[Usage]) -> None:
@@ -79,7 +79,7 @@ class Scoreboard:
         }
         self._most_allowed = max((event.allowed for event in self._events.values()), default=0)
 
-    def watches(self, graph: Graph) -> Iterator[Watch]:
+    def watches(self, graph: ControlFlow) -> Iterator[Watch]:
         starts = {
             index: self._starts(index, event.queues, event.control) if event.queues else ()
             for index, event in self._events.items()

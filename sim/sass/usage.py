@@ -20,12 +20,12 @@ T = TypeVar("T")
 
 _FIRST_BIT = {"P": 1, "UP": 9, "UR": 17, "R": 81}
 _BITS = {
-    file: [1 << first + n for n in range(CONSTANT_INDEX[file])] + [0]
+    file: [1 << (first + n) for n in range(CONSTANT_INDEX[file])] + [0]
     for file, first in _FIRST_BIT.items()
 }
 BLOCK_BARRIER = 1  # BAR writes this bit and LDS reads it, as if it were a register
 PREDICATES = (1 << _FIRST_BIT["UR"]) - 2
-GENERAL = (1 << 260) - 1 << _FIRST_BIT["R"]
+GENERAL = ((1 << 260) - 1) << _FIRST_BIT["R"]
 REGISTER_BITS = GENERAL.bit_length()
 
 STORES = frozenset({"ST", "STG", "STL", "STS", "STSM", "RED", "REDG", "LDGSTS"})

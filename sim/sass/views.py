@@ -32,7 +32,7 @@ def modifiers(role: Role, prefix: str, absolute: bool) -> list[Modifier]:
     if role is Role.ADDEND:
         return [_OF_ADDENDS[prefix]]
     table = _OF_HALVES if role is Role.HALVES else _PREFIXES
-    return [table[each] for each in "|" * absolute + prefix]
+    return [table[each] for each in ("|" if absolute else "") + prefix]
 
 
 @dataclass(frozen=True)

@@ -45,7 +45,7 @@ def _exponential(x: Value) -> tuple[Value, Value]:
     x = select(abs(x) > 200, copysign(x.like(200), x), x)
     shifted = x + 1.5 * 2**52  # whose low bits are the nearest whole number
     small = (x - (shifted - 1.5 * 2**52)) * math.log(2)
-    scale = (floats.bits(shifted) + F64.bias << F64.fraction).view(F64)
+    scale = ((floats.bits(shifted) + F64.bias) << F64.fraction).view(F64)
     return scale, small * _series(small, _EXPM1)
 
 

@@ -21,7 +21,7 @@ def low_bits(value: Value, width: Value) -> Value:
 
 def first_from_top(value: Value) -> Value:
     """How many bits precede the first that differs from the sign (0 if unsigned), or -1."""
-    bits = value ^ value >> value.type.bits - 1 if value.type.signed else value
+    bits = value ^ value >> (value.type.bits - 1) if value.type.signed else value
     return select(bits == 0, -1, leading_zeros(bits))
 
 

@@ -46,12 +46,12 @@ def bits(a: Value) -> Value:
 
 
 def sign_bit(type: Type) -> int:
-    return 1 << type.bits - 1
+    return 1 << (type.bits - 1)
 
 
 def infinity(type: Type) -> int:
     """The bits that follow the largest finite value's. E4M3 spends them on its only NaN."""
-    return 0x7F if type == E4M3 else (1 << type.exponent) - 1 << type.fraction
+    return 0x7F if type == E4M3 else ((1 << type.exponent) - 1) << type.fraction
 
 
 def exponent_field(a: Value) -> Value:
@@ -113,7 +113,7 @@ def flush(a: Value) -> Value:
 def with_nan(result: Value, nan: Nan, *operands: Value) -> Value:
     """Replaces a NaN by the one that an ISA makes from these operands."""
     type = result.type
-    quiet = infinity(type) | 1 << type.fraction - 1
+    quiet = infinity(type) | 1 << (type.fraction - 1)
     if nan is Nan.QUIET:
         made = constant(quiet, type.unsigned)
     elif nan is Nan.CANONICAL and type != F64:
@@ -129,8 +129,8 @@ def _payload(nan: Value, type: Type) -> Value:
     """Its sign and leading fraction bits, in another format."""
     if nan.type == type:
         return bits(nan)
-    fraction = bits(nan).to(U64) << 64 - nan.type.fraction >> 64 - type.fraction
-    return (is_negative(nan).to(U64) << type.bits - 1 | fraction).to(type.unsigned)
+    fraction = bits(nan).to(U64) << (64 - nan.type.fraction) >> (64 - type.fraction)
+    return (is_negative(nan).to(U64) << (type.bits - 1) | fraction).to(type.unsigned)
 
 
 def rounded(rounding: Rounding, operation: Callable[..., Value], a: Value, *rest: Value) -> Value:
@@ -156,7 +156,7 @@ def integral(wide: Value, rounding: Rounding) -> Value:
 
 def power_of_two(exponent: Value) -> Value:
     """An F64, for an exponent from -1022 to 1023."""
-    return (exponent.to(U64) + F64.bias << F64.fraction).view(F64)
+    return ((exponent.to(U64) + F64.bias) << F64.fraction).view(F64)
 
 
 def to_single(a: Value) -> Value:
@@ -164,7 +164,7 @@ def to_single(a: Value) -> Value:
     type = a.type
     if type.exponent == F32.exponent:
         return a if type == F32 else apply(Op.SHIFT_LEFT, F32, a, constant(32 - type.bits, U64))
-    shifted = bits(abs(a)).to(U32) << F32.fraction - type.fraction
+    shifted = bits(abs(a)).to(U32) << (F32.fraction - type.fraction)
     special = select(is_finite(a), shifted, shifted | infinity(F32)).view(F32)
     scale = constant(2.0 ** (F32.bias - type.bias), F32)
     return special * select(is_negative(a), -scale, scale)
@@ -186,10 +186,10 @@ def narrow(wide: Value, type: Type, rounding: Rounding = Rounding.NEAREST) -> Va
     units = integral(wide * power_of_two(F64.bias + type.fraction - exponent), rounding)
     # The leading one carries into the exponent, as does a fraction that rounds up to two.
     significand = apply(Op.DOUBLE_TO_UNSIGNED, U32, abs(units)).to(U64)
-    magnitude = (exponent - lowest << type.fraction) + significand
+    magnitude = ((exponent - lowest) << type.fraction) + significand
     negative, limit = is_negative(wide), constant(infinity(type), U64)
     inwards = {Rounding.ZERO: constant(1, BOOL), Rounding.UP: negative, Rounding.DOWN: ~negative}
     if rounding in inwards:
         limit -= (inwards[rounding] & is_finite(wide)).to(U64)
-    result = minimum(magnitude, limit) | negative.to(U64) << type.bits - 1
+    result = minimum(magnitude, limit) | negative.to(U64) << (type.bits - 1)
     return select(wide == wide, result, type.mask >> 1).view(type)

@@ -249,5 +249,5 @@ def unpack(word: Value, type: Type) -> list[Value]:
 def pack(elements: Sequence[Value]) -> Value:
     first, *rest = map(bits, elements)
     whole = Type(first.type.bits * len(elements))
-    shifted = (element.to(whole) << first.type.bits * n for n, element in enumerate(rest, 1))
+    shifted = (element.to(whole) << (first.type.bits * n) for n, element in enumerate(rest, 1))
     return sum(shifted, first.to(whole))

@@ -91,7 +91,7 @@ def _tensor_dot(row: Sequence[_Term], column: Sequence[_Term], total: Value, typ
 
 def _elements(word: Value, type: Type) -> list[Value]:
     if type == TF32:
-        return [(word.view(U32) >> 32 - TF32.bits).view(TF32)]
+        return [(word.view(U32) >> (32 - TF32.bits)).view(TF32)]
     return unpack(word, type)
 
 

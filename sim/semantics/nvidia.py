@@ -41,7 +41,7 @@ SHUFFLES: dict[str, Callable[[Value, Value, Value], Value]] = {
 
 
 def permute_in_mode(selectors: int, low: Value, high: Value, choice: Value) -> Value:
-    return permute_bytes(low, high, (constant(selectors, U64) >> (choice & 3) * 16).to(U32))
+    return permute_bytes(low, high, (constant(selectors, U64) >> ((choice & 3) * 16)).to(U32))
 
 
 def leading_one(a: Value) -> Value:

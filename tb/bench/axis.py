@@ -12,7 +12,7 @@ from bittrue.tb.bench import native
 from bittrue.tb.bench.axis_driver import AxisDriver
 from bittrue.tb.bench.clock import Clock
 from bittrue.tb.bench.faults import DesignError, hang
-from bittrue.tb.bench.jobs import Bench
+from bittrue.tb.bench.jobs import JobRunner
 from bittrue.tb.bench.scoreboard import check_repeat
 from bittrue.tb.messages import Job, Run
 
@@ -22,7 +22,7 @@ _LINGER = 32  # idle cycles, in which a stray beat would show
 _STRESS_BEATS = 4096  # every beat costs Python time, so larger frames get the least stress
 
 
-class AxisBench(Bench):
+class AxisBench(JobRunner):
     def __init__(self, harness: Any, clock: Clock, job: Job) -> None:
         self._harness, self._job = harness, job
         self._driver = AxisDriver(harness, clock)

@@ -89,7 +89,7 @@ class AxisDriver:
                 return now, (
                     f"{sent.beats} of {sent.goal} input beats taken and "
                     f"{received.beats} of {received.goal} output beats sent"
-                ) + " while m_axis_tready waits for m_axis_tvalid" * waiting
+                ) + (" while m_axis_tready waits for m_axis_tvalid" if waiting else "")
             self._source.pause = now < sent.resumes
             self._sink.pause = waiting or now < received.resumes
             harness.sending.value = Immediate(not self._source.pause and sent.beats < sent.goal)

@@ -8,7 +8,7 @@ from bittrue.tb.bench.faults import DesignError, FailedAssertionError
 from bittrue.tb.messages import Fault, Run
 
 
-class Bench(ABC):
+class JobRunner(ABC):
     def __init__(self, reset: Callable[[], Awaitable[None]], stage: str) -> None:
         self._recover = reset
         self._stage = stage  # ends the sentence that reports a fault

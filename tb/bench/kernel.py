@@ -6,18 +6,18 @@ from typing import Any
 from bittrue.tb.bench import native
 from bittrue.tb.bench.clock import Clock
 from bittrue.tb.bench.driver import Driver
-from bittrue.tb.bench.jobs import Bench
-from bittrue.tb.bench.scoreboard import Scoreboard, check_repeat
+from bittrue.tb.bench.jobs import JobRunner
+from bittrue.tb.bench.scoreboard import OutputMemory, check_repeat
 from bittrue.tb.messages import Job, Run
 
 _LINGER = 32  # cycles spent done or idle, for the monitor to see what a pipeline still holds
 
 
-class KernelBench(Bench):
+class KernelBench(JobRunner):
     def __init__(self, harness: Any, clock: Clock, job: Job) -> None:
         self._job = job
         self._driver = Driver(harness, clock, job)
-        self._scoreboard = Scoreboard(harness.y, job.output_bytes, rewrites=job.own)
+        self._scoreboard = OutputMemory(harness.y, job.output_bytes, rewrites=job.own)
         super().__init__(self._driver.reset, "before its first start")
 
     async def _run_job(self) -> list[Run]:

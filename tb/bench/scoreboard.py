@@ -7,7 +7,7 @@ from bittrue.tb.bench.faults import DesignError
 from bittrue.tb.messages import Run
 
 
-class Scoreboard:
+class OutputMemory:
     def __init__(self, memory: Any, size: int, rewrites: bool) -> None:
         self._memory = memory
         self._size = size

@@ -64,20 +64,20 @@ OPERATIONS = {
         [WORDS] * 3,
     ),
     "mac": (mac, lambda a, b, c: a * b + c, [NARROW, NARROW, WORDS]),
-    "high": (lambda a, b: Wide.product(a, b).high, lambda a, b: a * b >> 32, [WORDS, WORDS]),
+    "high": (lambda a, b: Wide.product(a, b).high, lambda a, b: (a * b) >> 32, [WORDS, WORDS]),
     "high unsigned": (
         lambda a, b: a.builder.word(Op.MUL_HIGH_UNSIGNED, a, b),
-        lambda a, b: u32(a) * u32(b) >> 32,
+        lambda a, b: (u32(a) * u32(b)) >> 32,
         [WORDS, WORDS],
     ),
     "carry": (
         lambda a, b, c: (Wide(a, b) + Wide.unsigned(c)).high,
-        lambda a, b, c: (a << 32) + u32(b) + u32(c) >> 32,
+        lambda a, b, c: ((a << 32) + u32(b) + u32(c)) >> 32,
         [WORDS] * 3,
     ),
     "funnel": (
         lambda a, b, n: (Wide(a, b) >> n).low,
-        lambda a, b, n: (a << 32) + u32(b) >> n,
+        lambda a, b, n: ((a << 32) + u32(b)) >> n,
         [WORDS, WORDS, COUNTS],
     ),
     "saturate": (

@@ -12,7 +12,7 @@ from bittrue.golden.ops.movement import Concat, Constant, Pad, Reshape, Transpos
 from bittrue.golden.ops.reductions import ArgMax, AveragePool, MaxPool, Mean
 from bittrue.rtlgen.generate import generate
 from bittrue.rtlgen.options import Capacity, Options
-from bittrue.rtlgen.schedule.program import Program, allocate
+from bittrue.rtlgen.schedule.program import Schedule, allocate
 from bittrue.strategies import cases
 from bittrue.strategies.operators import any_layer
 from bittrue.tb.simulator import Simulator
@@ -129,4 +129,4 @@ def test_tensors_that_live_together_never_share_a_byte(tensors):
 
 def test_a_chain_reuses_the_memory_of_dead_tensors():
     layer = Lookup((1, 100), CODES)
-    assert Program(Graph.chain(*[layer] * 9)).activation_bytes == 200
+    assert Schedule(Graph.chain(*[layer] * 9)).activation_bytes == 200

@@ -107,7 +107,7 @@ def _define(declaration):
 
 def corners(bits):
     top = 2 ** (bits - 1)
-    values = (0, 1, 2, 3, bits - 1, bits, top - 1, top, top + 1, -2, -1, 1 << bits // 2)
+    values = (0, 1, 2, 3, bits - 1, bits, top - 1, top, top + 1, -2, -1, 1 << (bits // 2))
     return sorted({value % 2**bits for value in values})
 
 

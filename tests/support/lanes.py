@@ -3,7 +3,7 @@
 import numpy as np
 
 from bittrue.isa.launch import Buffer, Launch
-from bittrue.sim.machine.kernel import Kernel
+from bittrue.sim.machine.kernel import LoadedKernel
 from bittrue.sim.microcode.operands import BLOCK_ID, THREAD_ID
 from bittrue.sim.microcode.program import EXIT, Definition, Program
 from bittrue.sim.microcode.values import U64, load, store
@@ -33,7 +33,7 @@ def evaluate(function, src, dst, *columns):
     p.emit(Definition(function, src, (dst,)), registers[:1], registers)
     p.emit(STORE, [], [address(p, 0), index, registers[0]])
     p.emit(EXIT)
-    return [wrap(value, dst) for value in Kernel(p).run(arrays).buffers["0"][:count].tolist()]
+    return [wrap(value, dst) for value in LoadedKernel(p).run(arrays).buffers["0"][:count].tolist()]
 
 
 def wrap(value, type):

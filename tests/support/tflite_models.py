@@ -78,7 +78,7 @@ class Maker:
         count, int4 = (self.pick(1, channels), self.pick(0, 0, 1)) if signed else (1, 0)
         if int4 and self.micro and name == "FULLY_CONNECTED":
             count = 1
-        codes = np.maximum(self.codes(shape), -127 if signed else 0) >> 4 * int4
+        codes = np.maximum(self.codes(shape), -127 if signed else 0) >> (4 * int4)
         scales = tuple(self.scale() / (1 if int4 else 16) for _ in range(count))
         zero_points = (0,) * count if signed else (self.between(96, 160),)
         weights = Tensor(codes, scales, zero_points, axis, constant=True, int4=bool(int4))

@@ -17,9 +17,9 @@ from bittrue.golden.importers.onnx.batch import Batch
 from bittrue.golden.importers.onnx.builder import Builder, Codes, channels_last, in_order
 from bittrue.golden.importers.onnx.file import Operator
 from bittrue.golden.importers.onnx.values import (
+    Destination,
     Pending,
     Scaled,
-    Target,
     Value,
     as_floats,
     clamped,
@@ -120,7 +120,7 @@ class _Walk:
         self.edges.append(x.tensor)
         self.stored[x.tensor] = x.stored(value.name)
 
-        def finish(target: Target) -> Codes:
+        def finish(target: Destination) -> Codes:
             y = target.quantization
             layer = Quantize(x.inner, float(y.scale), y.zero_point, "even")
             output = self.build.add(target.index, layer, [x], target.like(x))
@@ -203,7 +203,7 @@ def _finishing_as(op: Operator, value: Pending, is_shared: bool) -> Pending:
     Several readers keep `op` from being fused.
     """
 
-    def finish(target: Target) -> Codes:
+    def finish(target: Destination) -> Codes:
         try:
             return value.finish(replace(target, direct=False) if is_shared else target)
         except _PlacedError:

@@ -11,10 +11,10 @@ from bittrue.golden.importers.onnx.file import Operator
 from bittrue.golden.importers.onnx.movement import aligned
 from bittrue.golden.importers.onnx.values import (
     LEFT_IN_FLOAT,
+    Destination,
     Operands,
     Packed,
     Pending,
-    Target,
     Value,
     constant,
     pending,
@@ -39,7 +39,7 @@ def binary(kind: str, build: Builder, op: Operator, operands: Operands) -> Value
     shape = np.broadcast_shapes(a.shape, b.shape)
     fused, in_float = BINARY[kind]
 
-    def finish(target: Target) -> Codes:
+    def finish(target: Destination) -> Codes:
         first, second, y = a.quantization, b.quantization, target.quantization
         if not target.fuses(a, b):
             table = y.quantize(in_float(first.reals[:, None], second.reals))
@@ -58,7 +58,7 @@ def binary(kind: str, build: Builder, op: Operator, operands: Operands) -> Value
 def curve(kind: str, build: Builder, op: Operator, operands: Operands) -> Value:
     x = scaled(op.index, operands[0])
 
-    def finish(target: Target) -> Codes:
+    def finish(target: Destination) -> Codes:
         layer = Lookup(x.codes.inner, target.codes(CURVES[kind](x.quantization.reals)), kind)
         return build.add(op.index, layer, [x.codes], target.like(x.codes))
 
@@ -87,13 +87,15 @@ def _bounded(build: Builder, op: Operator, x: Value | None, low: float, high: fl
         return build.add(op.index, Lookup(x.inner, table, kind), [x], x)
     source = pending(build, x)
 
-    def finish(target: Target) -> Codes:
+    def finish(target: Destination) -> Codes:
         lowest, highest = target.codes([low, high]).tolist()
         # onnxruntime drops a bound, and so can fuse, only if no code lies beyond it.
         reals, slack = target.quantization.reals, np.finfo(np.float32).eps
         dropped = low - reals[0] <= slack and reals[-1] - high <= slack
         direct = target.direct and dropped and (lowest, highest) == validate.INT8
-        return source.finish(Target(target.quantization, op.index, kind, (lowest, highest), direct))
+        return source.finish(
+            Destination(target.quantization, op.index, kind, (lowest, highest), direct)
+        )
 
     own = source.lossless
     exact = own and np.isin(np.clip(own.reals, low, high), own.reals).all()

@@ -10,11 +10,11 @@ from bittrue.golden.importers.onnx.builder import Builder, Codes, Sizes, in_orde
 from bittrue.golden.importers.onnx.file import Operator
 from bittrue.golden.importers.onnx.floats import Table
 from bittrue.golden.importers.onnx.values import (
+    Destination,
     Operands,
     Packed,
     Pending,
     Scaled,
-    Target,
     Value,
     constant,
     moved,
@@ -121,7 +121,7 @@ def concat(build: Builder, op: Operator, operands: Operands) -> Value:
         layer = Concat([x.inner for x in codes], codes[0].axes[axis], tables)
         return build.add(op.index, layer, codes, replace(codes[0], shape=shape))
 
-    def finish(target: Target) -> Codes:
+    def finish(target: Destination) -> Codes:
         sources: list[Value] = []
         tables: list[Table | None] = []
         for x in parts:

@@ -10,8 +10,8 @@ from bittrue.golden.importers.onnx.builder import Builder
 from bittrue.golden.importers.onnx.file import Operator
 from bittrue.golden.importers.onnx.values import (
     EIGHT_BITS,
+    Destination,
     Operands,
-    Target,
     Value,
     constant,
     dequantized,
@@ -32,7 +32,7 @@ def quantize(build: Builder, op: Operator, operands: Operands) -> Value:
     if asked and zero.dtype != dtype:
         raise InputError(f"its output_dtype is {dtype}, but its zero point is {zero.dtype}")
     if not isinstance(x, np.ndarray):
-        return pending(build, x).finish(Target(quantization(scale, zero), op.index))
+        return pending(build, x).finish(Destination(quantization(scale, zero), op.index))
     # Training tools keep the weights in float, behind a pair of conversions.
     build.count_weights(x.size)
     step, shape = scale_of(scale), [1] * x.ndim
@@ -66,6 +66,6 @@ def fused(
         if zero is None:
             zero = np.zeros((), EIGHT_BITS[reals[0].unsigned])
         result = convert(build, op, [*reals, None if bias is None else operands[bias]])
-        return pending(build, result).finish(Target(quantization(scale, zero), op.index))
+        return pending(build, result).finish(Destination(quantization(scale, zero), op.index))
 
     return convert_fused

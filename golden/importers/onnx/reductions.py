@@ -15,10 +15,10 @@ from bittrue.golden.importers.onnx.file import Operator
 from bittrue.golden.importers.onnx.movement import listed
 from bittrue.golden.importers.onnx.values import (
     LEFT_IN_FLOAT,
+    Destination,
     Operands,
     Pending,
     Scaled,
-    Target,
     Value,
     as_floats,
     clamped,
@@ -59,7 +59,7 @@ def average_pool(build: Builder, op: Operator, operands: Operands) -> Value:
     shape = windows.output_shape(x.shape, x.shape[1], window)
     overhangs = windows.overhangs(op, x.shape, window)
 
-    def finish(target: Target) -> Codes:
+    def finish(target: Destination) -> Codes:
         if op.attributes.get("count_include_pad") and overhangs and not target.fuses(x):
             raise InputError(
                 "ceil_mode with count_include_pad is not supported where the pool stays in "
@@ -103,7 +103,7 @@ def softmax(build: Builder, op: Operator, operands: Operands) -> Value:
     last = x.codes.axes[axis]
     axes = tuple(rank - 1 if n == last else n - (n > last) for n in x.codes.axes)
 
-    def finish(target: Target) -> Codes:
+    def finish(target: Destination) -> Codes:
         source = build.arranged(op.index, x.codes, in_order(rank) if flattens else axes)
         shape = (*x.shape[:axis], math.prod(x.shape[axis:])) if flattens else source.inner
         y = target.quantization
@@ -135,7 +135,7 @@ def _mean(build: Builder, op: Operator, x: Scaled, axes: Collection[int]) -> Pen
         raise InputError(f"an input of shape {x.shape} has nothing to average")
     reduced, count = _reduced(op, x.codes, axes), math.prod(x.shape[axis] for axis in axes)
 
-    def finish(target: Target) -> Codes:
+    def finish(target: Destination) -> Codes:
         layer = Mean(x.codes.inner, [x.codes.axes[n] for n in axes], *_averaging(x, count, target))
         caveat = None if target.fuses(x) else AVERAGE_CAVEAT
         output = build.add(op.index, layer, [x.codes], target.like(reduced), caveat)
@@ -144,7 +144,7 @@ def _mean(build: Builder, op: Operator, x: Scaled, axes: Collection[int]) -> Pen
     return Pending(reduced.shape, finish)
 
 
-def _averaging(x: Scaled, counts: ArrayLike, target: Target) -> tuple[Requant, int, int]:
+def _averaging(x: Scaled, counts: ArrayLike, target: Destination) -> tuple[Requant, int, int]:
     source, y = x.quantization, target.quantization
     scale = source.scale / (y.scale * np.asarray(counts, np.float32))
     return Requant.from_scale(scale, "float32"), source.zero_point, y.zero_point

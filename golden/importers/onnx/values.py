@@ -19,7 +19,7 @@ EIGHT_BITS = (np.int8, np.uint8)
 
 
 @dataclass(frozen=True)
-class Target:
+class Destination:
     """The codes that a float value is to become, and the operator that asks for them."""
 
     quantization: Quantization
@@ -84,7 +84,7 @@ class Pending:
     """A float result. It becomes layers once the codes that it is rounded to are known."""
 
     shape: Sizes
-    finish: Callable[[Target], Codes]
+    finish: Callable[[Destination], Codes]
     lossless: Quantization | None = None  # holds it exactly, if any does
     with_bias: "Callable[[Value], Pending] | None" = None  # of a MatMul
     in_float: Callable[[], Codes] | None = None  # leaves it to the host, as a model's output
@@ -137,7 +137,7 @@ def dequantized(
 def scaled(index: int, x: Value | None) -> Scaled:
     """An operand of an operator that computes on codes."""
     if isinstance(x, Pending) and x.lossless:
-        return Scaled(x.finish(Target(x.lossless, index)), x.lossless, direct=False)
+        return Scaled(x.finish(Destination(x.lossless, index)), x.lossless, direct=False)
     if not isinstance(x, Scaled):
         raise InputError("its input is not a dequantized int8 or uint8 activation")
     return x
@@ -154,19 +154,19 @@ def pending(build: Builder, x: Value | None) -> Pending:
     if not isinstance(x, Scaled):
         raise InputError("its input is not a float activation")
 
-    def finish(target: Target) -> Codes:
+    def finish(target: Destination) -> Codes:
         return looked_up(build, x.codes, target.codes(x.quantization.reals), target)
 
     return Pending(x.shape, finish, x.quantization)
 
 
-def looked_up(build: Builder, x: Codes, table: Table, target: Target) -> Codes:
+def looked_up(build: Builder, x: Codes, table: Table, target: Destination) -> Codes:
     if np.array_equal(table, CODES):
         return target.like(x)
     return build.add(target.index, Lookup(x.inner, table, target.kind), [x], target.like(x))
 
 
-def clamped(build: Builder, x: Codes, target: Target) -> Codes:
+def clamped(build: Builder, x: Codes, target: Destination) -> Codes:
     """For a layer that has no clamp of its own."""
     return looked_up(build, x, np.clip(CODES, *target.clamp), target)
 

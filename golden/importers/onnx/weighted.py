@@ -14,11 +14,11 @@ from bittrue.golden.importers.onnx.floats import Floats
 from bittrue.golden.importers.onnx.values import (
     EIGHT_BITS,
     LEFT_IN_FLOAT,
+    Destination,
     Operands,
     Packed,
     Pending,
     Scaled,
-    Target,
     Value,
     scaled,
 )
@@ -40,7 +40,7 @@ def conv(build: Builder, op: Operator, operands: Operands) -> Value:
     window = windows.window_of(op, x.shape, w.shape[2:])
     shape = windows.output_shape(x.shape, w.shape[0], window)
 
-    def finish(target: Target) -> Codes:
+    def finish(target: Destination) -> Codes:
         source = build.arranged(op.index, x.codes, channels_last(len(shape)))
         layer = Conv2d(
             windows.image_shape(x.shape),
@@ -78,7 +78,7 @@ def mat_mul(build: Builder, op: Operator, operands: Operands) -> Value:
 def _linear(build: Builder, op: Operator, x: Scaled, w: Packed, bias: Value | None) -> Pending:
     shape = (*x.shape[:-1], w.shape[w.axis])
 
-    def finish(target: Target) -> Codes:
+    def finish(target: Destination) -> Codes:
         source = x.codes
         if source.axes[-1] != len(shape) - 1:
             source = build.arranged(op.index, source, in_order(len(shape)))
@@ -104,7 +104,7 @@ def _weights(w: Value | None, rank: int, output_axis: int) -> Packed:
 
 
 def _arithmetic(
-    op: Operator, x: Scaled, w: Packed, bias: Value | None, target: Target
+    op: Operator, x: Scaled, w: Packed, bias: Value | None, target: Destination
 ) -> dict[str, Any]:
     sum_scale = np.float32(op.attributes.get("alpha", 1)) * x.quantization.scale * w.scale
     return {
@@ -130,7 +130,7 @@ def _bias(bias: Value, sum_scale: Floats) -> NDArray[Any]:
     return np.rint(row / sum_scale).astype(np.int64) if row.dtype == np.float32 else row
 
 
-def _caveat(x: Scaled, w: Packed, bias: Value | None, target: Target) -> str | None:
+def _caveat(x: Scaled, w: Packed, bias: Value | None, target: Destination) -> str | None:
     if isinstance(bias, np.ndarray) and bias.dtype == np.float32:
         return f"{CAVEAT}, with its float bias rounded to the sums' scale"
     types_fuse = x.unsigned or not w.unsigned

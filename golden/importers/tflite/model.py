@@ -159,8 +159,8 @@ def _translated(
         limits.check("or more MACs", macs, limits.MAX_MODEL_MACS)
     if refused:
         listed = ", ".join(
-            f"{name} (layer{'s' * (len(indices) > 1)} {', '.join(map(str, indices))}{reason})"
-            for (name, reason), indices in refused.items()
+            f"{name} (layer{'s' if len(layers) > 1 else ''} {', '.join(map(str, layers))}{reason})"
+            for (name, reason), layers in refused.items()
         )
         hint = f"; a supported one runs alone, as with --layer {done[0][0].index}" if done else ""
         raise InputError(f"unsupported operators: {listed}{hint}")

@@ -22,7 +22,7 @@ def average_pool_2d(operator: Operator) -> Layer:
     # code, and a quotient that is not a tie is at least 2**-17 from one.
     counts = np.arange(1, pool.taps + 1)
     shifts = np.frexp(counts - 1)[1].astype(np.int64) - 1
-    reciprocals = Requant(-(-(1 << 31 + shifts) // counts), shifts, "single")
+    reciprocals = Requant(-(-(1 << (31 + shifts)) // counts), shifts, "single")
     return ScaledPool(pool, reciprocals, -128, -128)
 
 

@@ -101,7 +101,7 @@ class Access:
                     undefined.set(chosen.choose(bits, earlier))
                     place = part.region << ORIGIN_REGION | part.offsets.lane(lanes.lowest_lane())
                     undefined.origin.set(
-                        core.field("step") + 1 << ORIGIN_STEP | place | FROM_MEMORY
+                        (core.field("step") + 1) << ORIGIN_STEP | place | FROM_MEMORY
                     )
                 with code.when(part.region.equals(SHARED_REGION)):
                     self.races.check(part.lanes, part.offsets, None)

@@ -65,7 +65,7 @@ class Probes:
             phases = (width >= 16).choose(4, (width >= 8).choose(2, 1))
             length = code.word(LANES) // phases
             with code.count(0, phases) as phase:
-                lanes = self._distinct(words, shared & length.bit() - 1 << phase * length)
+                lanes = self._distinct(words, shared & (length.bit() - 1) << (phase * length))
                 worst.set(1)
                 with code.each(lanes) as lane:
                     same = (words % BANKS).equals(words.lane(lane) % BANKS).as_bits() & lanes

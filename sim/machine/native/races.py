@@ -103,7 +103,7 @@ class Races:
                     self._history(offset, History.OTHER_READ).set(read.get())
                 read.set(now)
                 return
-            differs = (changed_row.word(lane).get() >> byte * 8 & 0xFF).differs(0)
+            differs = (changed_row.word(lane).get() >> (byte * 8) & 0xFF).differs(0)
             with code.when(pending & (differs | ~copy)):
                 self._stop(Stop.PENDING_COPY, write.get(), lane, offset)
             with code.when(differs):

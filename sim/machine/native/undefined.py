@@ -113,7 +113,7 @@ class Undefined:
     def origin_of(self, name: str) -> Word:
         origin, core = self.tag(name, Tag.ORIGIN).get(), self.core
         return origin.equals(0).choose(
-            core.field("step") + 1 << ORIGIN_STEP | core.field(name), origin
+            (core.field("step") + 1) << ORIGIN_STEP | core.field(name), origin
         )
 
     def lanes_of(self, name: str, mask: Word | int) -> Word:

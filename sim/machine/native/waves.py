@@ -339,7 +339,7 @@ class Waves:
                 self._split(lanes, core[State.WAVE], other)
         with code.when(threads.equals(0)):
             passed = core.row(Row.PASSED)
-            after = (passed.get() >> STEP_BITS) + 1 << STEP_BITS | core.field("step")
+            after = ((passed.get() >> STEP_BITS) + 1) << STEP_BITS | core.field("step")
             passed.set(lanes.as_lanes().choose(after, passed.get()))
         core.wave(Wave.BARRIER).set(name)
         core.wave(Wave.THREADS).set(threads)

@@ -32,7 +32,7 @@ def test_addition_equals_float32s(target):
     def bits_of_sum(k, first, first_exponent, *second):
         total, exponent = k.variable("sum", first), k.variable("exponent", first_exponent)
         softmax._add_float(total, exponent, *second)
-        return (exponent + 150 << 23) + (total - 2**23)
+        return ((exponent + 150) << 23) + (total - 2**23)
 
     random, shape = np.random.default_rng(0), (2, 20_000)
     edges = random.choice([2**23, 2**23 + 1, 2**24 - 2, 2**24 - 1], shape)

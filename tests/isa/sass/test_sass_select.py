@@ -7,7 +7,7 @@ from bittrue.golden.reference import evaluate
 from bittrue.isa.builder import Builder
 from bittrue.isa.compile import compile_layer, compile_plan
 from bittrue.isa.ir import Element
-from bittrue.isa.kernels.plan import Plan
+from bittrue.isa.kernels.plan import KernelPlan
 from bittrue.isa.sass.cubin import write_cubin
 from bittrue.isa.sass.parse import parse_function
 from bittrue.sim.run import run
@@ -61,7 +61,7 @@ def test_guards_nest_whichever_block_computed_the_condition():
             with k.when(index > 9):
                 total.set(total + 1000)
         k.store(y, index, total)
-    program = compile_plan(Plan(k.finish(), {}), "sass")
+    program = compile_plan(KernelPlan(k.finish(), {}), "sass")
     assert faults(parse_function(program.text, "nest")) == set()
     buffers = {"x": np.arange(20, dtype=np.int32), "y": np.zeros(32, np.int32)}
     expected = [100 + (n < 20) * (n % 2 * 3 * n + (n > 9) * 1000) for n in range(32)]

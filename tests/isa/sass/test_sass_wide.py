@@ -5,7 +5,7 @@ from bittrue.errors import InputError
 from bittrue.isa.builder import Builder
 from bittrue.isa.compile import compile_plan
 from bittrue.isa.ir import Element
-from bittrue.isa.kernels.plan import Plan
+from bittrue.isa.kernels.plan import KernelPlan
 from bittrue.isa.sass.parse import parse_function
 from bittrue.sim.run import run
 from support.sass_paths import faults
@@ -19,7 +19,7 @@ def start(element=Element.INT32, threads=32):
 
 def execute(k, x, outputs):
     """The result of NVIDIA's reading of the cubin, our mnemonics, and the launch."""
-    program = compile_plan(Plan(k.finish(), {}), "sass")
+    program = compile_plan(KernelPlan(k.finish(), {}), "sass")
     ours = parse_function(program.text, "k")
     assert faults(ours) == set()
     theirs = inspect(program.files()["kernel.cubin"], *READERS["nvdisasm"])
@@ -103,4 +103,4 @@ def test_an_unknown_intrinsic_is_named():
     k, *_ = start()
     k.intrinsic("teleport")
     with pytest.raises(InputError, match="SASS has no intrinsic teleport"):
-        compile_plan(Plan(k.finish(), {}), "sass")
+        compile_plan(KernelPlan(k.finish(), {}), "sass")

@@ -136,7 +136,7 @@ def test_control_cannot_leave_the_program(target, message):
     program.at(1, "jump")
     program.emit(BRANCH, src=[program.constant(target)])
     with pytest.raises(ExecutionError, match=f"line 1 \\(jump\\).* {message}"):
-        kernel.Kernel(program).run(buffers())
+        kernel.LoadedKernel(program).run(buffers())
 
 
 def test_the_budget_is_for_each_wave(monkeypatch):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from bittrue.isa.launch import Buffer, Launch
-from bittrue.sim.machine.kernel import Kernel
+from bittrue.sim.machine.kernel import LoadedKernel
 from bittrue.sim.microcode import functions
 from bittrue.sim.microcode.operands import BLOCK_ID, LANE_ID, LANE_MASK, PRESENT, UNIFORM, pair
 from bittrue.sim.microcode.program import EXIT, Definition, Program, move
@@ -54,7 +54,7 @@ BINARY = {
     "shl": (operator.lshift, lambda a, b, t: a << min(b & t.mask, 64)),
     "shr": (operator.rshift, lambda a, b, t: a >> min(b & t.mask, 64)),
     "min": (functions.minimum, lambda a, b, t: min(a, b)),
-    "mul_high": (functions.mul_high, lambda a, b, t: a * b >> t.bits),
+    "mul_high": (functions.mul_high, lambda a, b, t: (a * b) >> t.bits),
     "clz": (
         lambda a, b: functions.leading_zeros(a),
         lambda a, b, t: t.bits - (a & t.mask).bit_length(),
@@ -133,7 +133,7 @@ def lanes_after(steps, threads=32):
     p.emit(INDEX, [p.register("index")], [BLOCK_ID[0], LANE_ID])
     p.emit(STORE, [], [address(p, 0), p.register("index"), p.register("r")])
     p.emit(EXIT)
-    return Kernel(p).run({"y": np.zeros(32, np.uint64)}).buffers["y"].tolist()
+    return LoadedKernel(p).run({"y": np.zeros(32, np.uint64)}).buffers["y"].tolist()
 
 
 def test_sources_are_read_before_destinations_are_written():

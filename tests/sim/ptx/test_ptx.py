@@ -197,7 +197,7 @@ def test_module_variables():
 
 
 def test_variables_that_hold_addresses():
-    masks = ", ".join(f"{0xFF << 8 * n:#x}(generic(a) + 4)" for n in range(8))
+    masks = ", ".join(f"{0xFF << (8 * n):#x}(generic(a) + 4)" for n in range(8))
     module = f""".global .attribute(.managed) .u32 a[] = {{5, 6}}; .const .u64 p = generic(a);
         .global .align 8 .u8 packed[8] = {{{masks}}}; .global .u64 itself = itself;"""
     body = """ld.const.u64 %d0, [p]; ld.u32 %r0, [%d0]; ld.global.u64 %d1, [packed];

@@ -115,7 +115,7 @@ def test_instructions(arch, code):
 @pytest.mark.parametrize(
     ("arch", "expected"),
     [
-        ("gfx1100", {"v0": LANE % 4 | LANE // 4 % 2 << 10 | LANE // 8 << 20}),
+        ("gfx1100", {"v0": LANE % 4 | (LANE // 4 % 2) << 10 | (LANE // 8) << 20}),
         ("gfx1030", {"v0": LANE % 4, "v1": LANE // 4 % 2, "v2": LANE // 8}),
     ],
 )

@@ -130,7 +130,7 @@ def test_instructions(arch, code):
 @pytest.mark.parametrize("segment", [0, 1, 2])
 def test_the_digits_of_two_over_pi(segment):
     words = run_rdna(f"v_trig_preop_f64 v[1:2], 1.0, {segment}", ["v1", "v2"])[:, 0].copy()
-    digits = 0xA2F9836E4E441529FC2757D1F534DDC0DB629599 >> 160 - 53 * (segment + 1)
+    digits = 0xA2F9836E4E441529FC2757D1F534DDC0DB629599 >> (160 - 53 * (segment + 1))
     assert words.view(np.float64)[0] == math.ldexp(digits % 2**53, -53 * (segment + 1))
 
 

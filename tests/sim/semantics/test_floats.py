@@ -41,12 +41,12 @@ def formats(name, types=ARITHMETIC):
 
 
 def top(type):
-    return 0x7F if type == E4M3 else (1 << type.exponent) - 1 << type.fraction
+    return 0x7F if type == E4M3 else ((1 << type.exponent) - 1) << type.fraction
 
 
 def value(word, type):
     """A Python float, which holds every format exactly."""
-    sign, size = -1.0 if word >> type.bits - 1 else 1.0, word & type.mask >> 1
+    sign, size = -1.0 if word >> (type.bits - 1) else 1.0, word & type.mask >> 1
     if size >= top(type):
         return sign * math.inf if size == top(type) and type != E4M3 else math.nan
     exponent, fraction = divmod(size, 1 << type.fraction)

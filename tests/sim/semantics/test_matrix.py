@@ -20,7 +20,7 @@ def encode(numbers, name):
         return numbers.astype(f"<f{int(name[1:]) // 8}").tobytes()
     bits = BITS.get(name, 32)
     if name in ("bf16", "tf32"):
-        numbers = numbers.astype(np.float32).view(np.uint32) >> 32 - bits
+        numbers = numbers.astype(np.float32).view(np.uint32) >> (32 - bits)
     elif name == "e5m2":
         numbers = numbers.astype(np.float16).view(np.uint16) >> 8
     return np.packbits(numbers.reshape(-1, 1) >> np.arange(bits) & 1, bitorder="little").tobytes()
