@@ -9,9 +9,9 @@ from bittrue.rtlgen import hdl
 from bittrue.rtlgen.configure.features import features
 from bittrue.rtlgen.configure.hardware import index_bits
 from bittrue.rtlgen.configure.plan import Plan, plan
+from bittrue.rtlgen.descriptor import STATES, Store
 from bittrue.rtlgen.emit.design import Design
 from bittrue.rtlgen.emit.images import Image, memory_images, upload
-from bittrue.rtlgen.emit.streams import Streams
 from bittrue.rtlgen.hdl import identifier
 from bittrue.rtlgen.options import Capacity, Options
 
@@ -25,7 +25,7 @@ def generate(model: Graph | Layer, options: Options, capacity: Capacity | None =
 
 
 def kernel(
-    chosen: Plan, images: Mapping[str, Image], interface: str, capacity: Capacity | None = None
+    chosen: Plan, images: Mapping[Store, Image], interface: str, capacity: Capacity | None = None
 ) -> Design:
     writable, cycles = chosen.hardware.writable, chosen.cycles
     name = "writable" if capacity else identifier(chosen.program.graph.name)
@@ -59,11 +59,11 @@ def kernel(
         cycle_limit=2 * cycles + 100,
         cycles=cycles,
         state_signal="u_core.u_control.state_q",
-        state_names=hdl.controller_states(),
+        state_names=STATES,
         upload=upload(images, chosen.hardware) if writable else None,
         probe="u_core.u_results",
         probe_lanes=chosen.hardware.split.requantisers,
-        streams=Streams(chosen.program, chosen.passes),
+        plan=chosen,
         features=tuple(features(chosen, interface)),
         interface=interface,
         input_packets=inputs,

@@ -1,22 +1,35 @@
-"""The hand-written SystemVerilog, and the facts that the generator reads from it."""
+"""The hand-written SystemVerilog: its modules, and the templates of the tops."""
 
 import re
-from collections.abc import Mapping
+import string
+from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
 
 _HERE = Path(__file__).parent
+_SEPARATORS = str.maketrans(dict.fromkeys(string.punctuation.replace("_", ""), " "))
+
+PATHS = {
+    path.stem: path
+    for folder in ("modules", "board/modules")
+    for path in (_HERE / folder).iterdir()
+}
 
 
 @cache
 def module(name: str) -> str:
-    (path,) = _HERE.glob(f"**/modules/{name}.sv")
-    return path.read_text(encoding="utf-8")
+    return PATHS[name].read_text(encoding="utf-8")
+
+
+def words(text: str) -> list[str]:
+    """The keywords, names and numbers outside comments, however they are laid out."""
+    code = " ".join(line.partition("//")[0] for line in text.splitlines())
+    return code.translate(_SEPARATORS).split()
 
 
 def top(template: str, **fields: object) -> str:
     text = (_HERE / "tops" / f"{template}.sv").read_text(encoding="utf-8")
-    return re.sub(r"\$\{(\w+)\}", lambda found: str(fields[found[1]]), text)
+    return string.Template(text.replace("$", "$$").replace("$${", "${")).substitute(fields)
 
 
 def parameters(values: Mapping[str, object]) -> str:
@@ -24,38 +37,21 @@ def parameters(values: Mapping[str, object]) -> str:
 
 
 def sources_for(text: str) -> dict[str, str]:
-    """The files that `text` needs, each after those that it needs."""
+    """The modules that `text` names, each after those that it needs."""
+    return _sources(words(text))
+
+
+def _sources(names: Iterable[str]) -> dict[str, str]:
     sources: dict[str, str] = {}
-    for name in _mentioned(text):
+    for name in filter(PATHS.__contains__, names):
         sources |= _with_dependencies(name)
     return sources
 
 
 @cache
-def descriptor_fields() -> dict[str, int]:
-    """The names in bt_pkg's pass_t, most significant first, and how many fields each is."""
-    text = module("bt_pkg")
-    (levels,) = re.findall(r" Levels = (\d+);", text)
-    sizes = {"": 1, "1": 2, "Levels-1": int(levels)}
-    found = re.findall(r"^    field_t\s+(?:\[(.*?):0\] )?(\w+);", text, re.MULTILINE)
-    return {name: sizes[highest] for highest, name in found}
-
-
-@cache
-def controller_states() -> tuple[str, ...]:
-    body = module("bt_control").partition("typedef enum")[2].partition("}")[0]
-    return tuple(re.findall(r"^    (\w+)", body, re.MULTILINE))
-
-
-@cache
 def _with_dependencies(name: str) -> dict[str, str]:
-    return sources_for(module(name)) | {f"{name}.sv": module(name)}
-
-
-def _mentioned(text: str) -> list[str]:
-    """The package if `text` uses it, then the modules that it instantiates."""
-    package = ["bt_pkg"] if "bt_pkg::" in text else []
-    return package + re.findall(r"^ +(bt_\w+) (?:#|u_)", text, re.MULTILINE)
+    others = (word for word in words(module(name)) if word != name)
+    return _sources(others) | {f"{name}.sv": module(name)}
 
 
 def identifier(name: str) -> str:

@@ -14,8 +14,9 @@ from bittrue.rtlgen.board import protocol
 from bittrue.rtlgen.board.protocol import Identity
 from bittrue.rtlgen.configure import constants
 from bittrue.rtlgen.configure.plan import Plan, plan
+from bittrue.rtlgen.descriptor import FIELDS, Store
 from bittrue.rtlgen.emit.design import Design
-from bittrue.rtlgen.emit.images import ACTIVATIONS, MEMORIES, Image, memory_images, memory_numbers
+from bittrue.rtlgen.emit.images import Image, memory_images, memory_numbers
 from bittrue.rtlgen.generate import kernel
 from bittrue.rtlgen.hdl import identifier
 from bittrue.rtlgen.options import Options
@@ -121,7 +122,7 @@ def generate_board(core: Graph, options: Options, wiring: Wiring | None = None) 
     inner, parameters = kernel(chosen, images, "memory"), hdl.parameters(hardware.parameters)
     contents = "" if hardware.writable else digest(*(i.rows.tobytes() for i in images.values()))
     sizes = {"InputBytes": max(inner.input_bytes, 1), "OutputBytes": inner.output_bytes}
-    built = digest(parameters, str(sizes), *hdl.descriptor_fields())
+    built = digest(parameters, str(sizes), *FIELDS)
     identity = Identity.of(bytes.fromhex(built), bytes.fromhex(contents), name)
     shell = {
         "ClockHz": wiring.clock_hz,
@@ -153,19 +154,21 @@ def generate_board(core: Graph, options: Options, wiring: Wiring | None = None) 
         input=Memory("input", protocol.INPUT, sizes["InputBytes"]),
         output=Memory("output", protocol.OUTPUT, inner.output_bytes),
         activations=Memory(
-            "activations", ACTIVATIONS, hardware.activation_rows * hardware.split.banks
+            "activations", Store.ACTIVATION.number, hardware.activation_rows * hardware.split.banks
         ),
         roms=tuple(_roms(chosen, images)),
     )
 
 
-def _roms(chosen: Plan, images: Mapping[str, Image]) -> Iterator[Memory]:
+def _roms(chosen: Plan, images: Mapping[Store, Image]) -> Iterator[Memory]:
     depths = [constants.depths(run) for run in chosen.passes]
-    for suffix, image in images.items():
-        counts = (1 if suffix == "d" else own.get(suffix, own["b"]) for own in depths)
+    for store, image in images.items():
+        counts = (
+            1 if store == Store.DESCRIPTOR else own.get(store, own[Store.BIAS]) for own in depths
+        )
         by_pass = zip(chosen.program.entries, counts, strict=True)
         layers = tuple(entry.layer for entry, count in by_pass for _ in range(count)) or (None,)
-        numbers, (words, width) = memory_numbers(suffix, chosen.hardware), image.rows.shape
+        numbers, (words, width) = memory_numbers(store, chosen.hardware), image.rows.shape
         for copy, number in enumerate(numbers):
-            name = MEMORIES[suffix].name + (f", copy {copy}" if len(numbers) > 1 else "")
+            name = store.label + (f", copy {copy}" if len(numbers) > 1 else "")
             yield Memory(name, number, words, width, image.rows.tobytes(), layers)

@@ -3,17 +3,18 @@
 import numpy as np
 
 from bittrue.golden.quant.rounding import FLOAT_RULES, SHIFTS
+from bittrue.rtlgen.descriptor import Store, Unit
 from bittrue.rtlgen.schedule.nest import GROUP, PIXEL, TILE, ceil_div
 from bittrue.rtlgen.schedule.passes import Pass
-from bittrue.rtlgen.schedule.task import Integers, Task, Unit
+from bittrue.rtlgen.schedule.task import Integers, Task
 
 # Flags in a shift word.
 _ROUNDS_TWICE = 1 << 6
 _ROUNDS_AS_FLOAT = 1 << 7
 
 
-def depths(run: Pass) -> dict[str, int]:
-    """How many words the pass has in each memory, by the suffix of its image."""
+def depths(run: Pass) -> dict[Store, int]:
+    """How many words the pass has in each memory."""
     task, nest = run.task, run.nest
     weights, tiles, scales = 1, 1, task.requant.shift.size
     if task.varies == "by channel":
@@ -22,29 +23,30 @@ def depths(run: Pass) -> dict[str, int]:
         weights, tiles = nest.turns(0, PIXEL), nest.turns(TILE, PIXEL)
         scales = beats * nest.loops[GROUP].turns
     return {
-        "w": weights * (task.unit is Unit.MAC),
-        "wz": tiles * (task.unit is Unit.MAC),
-        "b": scales,
-        "t": task.table.size * (task.unit is Unit.TABLE),
-        "p": task.table.size * (task.unit is Unit.PAIR),
+        Store.WEIGHT: weights * (task.unit is Unit.MAC),
+        Store.WEIGHT_ZERO: tiles * (task.unit is Unit.MAC),
+        Store.BIAS: scales,
+        Store.TABLE: task.table.size * (task.unit is Unit.TABLE),
+        Store.PAIR: task.table.size * (task.unit is Unit.PAIR),
     }
 
 
-def words(run: Pass, fast_mac: bool, multiplier_bits: int) -> dict[str, Integers]:
-    """The pass's [word][lane] for each memory that it uses, by the suffix of its image."""
+def words(run: Pass, fast_mac: bool, multiplier_bits: int) -> dict[Store, Integers]:
+    """The pass's [word][lane] for each memory that it uses."""
     task = run.task
     scales = np.broadcast_arrays(
         task.folded_bias(fast_mac), multipliers(task, multiplier_bits), shifts(task)
     )
     used = {
-        name: _scale_rows(rows, run) for name, rows in zip(("b", "m0", "sh"), scales, strict=True)
+        name: _scale_rows(rows, run)
+        for name, rows in zip((Store.BIAS, Store.MULTIPLIER, Store.SHIFT), scales, strict=True)
     }
     if task.unit is Unit.MAC:
-        used["w"], used["wz"] = _weights(run, fast_mac)
+        used[Store.WEIGHT], used[Store.WEIGHT_ZERO] = _weights(run, fast_mac)
     elif task.unit is Unit.TABLE:
-        used["t"] = task.table[::-1].reshape(-1, 1)
+        used[Store.TABLE] = task.table[::-1].reshape(-1, 1)
     elif task.unit is Unit.PAIR:
-        used["p"] = task.table.reshape(-1, 1)
+        used[Store.PAIR] = task.table.reshape(-1, 1)
     return used
 
 

@@ -7,10 +7,10 @@ from dataclasses import asdict, dataclass
 from bittrue.errors import InputError
 from bittrue.rtlgen.configure import constants
 from bittrue.rtlgen.configure.widths import WIDEST, Arithmetic, narrowest, retrainable, widest
+from bittrue.rtlgen.descriptor import Store, Unit
 from bittrue.rtlgen.options import Capacity, Options
 from bittrue.rtlgen.schedule.nest import Axis, Nest, ceil_div
 from bittrue.rtlgen.schedule.passes import Pass
-from bittrue.rtlgen.schedule.task import Unit
 from bittrue.rtlgen.split import Split
 
 _DEPTHS = ("activation_rows", "passes", "weight_words", "scale_rows", "table_pages", "pair_tables")
@@ -56,11 +56,11 @@ def fitted(passes: Sequence[Pass], activation_bytes: int, options: Options) -> H
         arithmetic=(retrainable if options.writable else narrowest)(tasks, options),
         activation_rows=ceil_div(activation_bytes, split.banks),
         passes=len(passes),
-        weight_words=max(depths["w"], 1),
-        tiles=max(depths["wz"], 1),
-        scale_rows=depths["b"],
-        table_pages=depths["t"] // 256,
-        pair_tables=depths["p"] // 256**2,
+        weight_words=max(depths[Store.WEIGHT], 1),
+        tiles=max(depths[Store.WEIGHT_ZERO], 1),
+        scale_rows=depths[Store.BIAS],
+        table_pages=depths[Store.TABLE] // 256,
+        pair_tables=depths[Store.PAIR] // 256**2,
         count_bits=index_bits(max(loop.turns for nest in nests for loop in nest.loops)),
         column_bits=_coordinate_bits(nests, "column", split.in_lanes),
         row_bits=_coordinate_bits(nests, "row", 1),

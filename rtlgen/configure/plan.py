@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bittrue.golden.graph import Graph
-from bittrue.rtlgen import hdl
 from bittrue.rtlgen.configure.hardware import Hardware, fitted, writable
+from bittrue.rtlgen.descriptor import WORDS
 from bittrue.rtlgen.options import PRESETS, Capacity, Options
 from bittrue.rtlgen.schedule.passes import DONE, Pass
 from bittrue.rtlgen.schedule.program import Schedule
@@ -28,7 +28,7 @@ class Plan:
     @property
     def pass_cycles(self) -> list[int]:
         hardware = self.hardware
-        fetch = sum(hdl.descriptor_fields().values()) if hardware.writable else 0  # a field a cycle
+        fetch = WORDS if hardware.writable else 0  # a field a cycle
         return [fetch + run.cycles(hardware.arithmetic.float_bits > 0) for run in self.passes]
 
     @property

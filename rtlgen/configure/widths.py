@@ -11,8 +11,9 @@ from bittrue.golden.quant import validate
 from bittrue.golden.quant.rounding import FLOAT_RULES, FRACTION_BITS, Requant
 from bittrue.golden.quant.validate import signed_bits
 from bittrue.rtlgen.configure import constants
+from bittrue.rtlgen.descriptor import Unit
 from bittrue.rtlgen.options import Options
-from bittrue.rtlgen.schedule.task import Task, Unit
+from bittrue.rtlgen.schedule.task import Task
 
 MIN_ACC_BITS = 9  # an operand's width
 MIN_SUM_BITS = 17  # bt_multiply cuts the sum at bit 16

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from bittrue.rtlgen.configure.plan import Plan
 from bittrue.rtlgen.emit.streams import Streams
 
 
@@ -31,11 +32,16 @@ class Design:
     cycles: int | None = None  # from start to done, as the cycle model predicts
     probe: str | None = None  # the instance whose mask_q and bytes_i carry every computed byte
     probe_lanes: int = 1
-    streams: Streams | None = None
+    plan: Plan | None = None
     features: tuple[str, ...] = ()  # what it exercises, for a campaign's coverage
     interface: str = "memory"
     input_packets: tuple[int, ...] = ()  # the bytes of each input tensor
     output_packets: tuple[int, ...] = ()
+
+    @property
+    def streams(self) -> Streams:
+        assert self.plan
+        return Streams(self.plan.program, self.plan.passes)
 
     @property
     def files(self) -> dict[str, str]:

@@ -2,38 +2,16 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bittrue.rtlgen import hdl
 from bittrue.rtlgen.configure import constants
 from bittrue.rtlgen.configure.hardware import Hardware
 from bittrue.rtlgen.configure.widths import Arithmetic
+from bittrue.rtlgen.descriptor import FIELD_BITS, FIELDS, SHIFT_BITS, Store, Unit
 from bittrue.rtlgen.schedule.passes import Pass
-from bittrue.rtlgen.schedule.task import Integers, Unit
-
-FIELD_BITS = 32
-SHIFT_BITS = 8
-
-
-class MemoryKind(NamedTuple):
-    name: str
-    number: int  # in bt_pkg's memory_e
-
-
-MEMORIES = {  # by the suffix of the image
-    "d": MemoryKind("descriptors", 0),
-    "w": MemoryKind("weights", 1),
-    "b": MemoryKind("biases", 2),
-    "m0": MemoryKind("multipliers", 3),
-    "sh": MemoryKind("shifts", 4),
-    "wz": MemoryKind("weight zero points", 5),
-    "p": MemoryKind("pair tables", 6),
-    "t": MemoryKind("tables", 8),
-}
-ACTIVATIONS = 7
+from bittrue.rtlgen.schedule.task import Integers
 
 
 class Image:
@@ -49,26 +27,25 @@ class Image:
         return "".join(f"{line[spare:]}\n" for line in lines)
 
 
-def memory_numbers(suffix: str, hardware: Hardware) -> range:
+def memory_numbers(store: Store, hardware: Hardware) -> range:
     """Each requantiser has its own copy of the tables."""
-    first = MEMORIES[suffix].number
-    return range(first, first + (hardware.split.requantisers if suffix == "t" else 1))
+    first = store.number
+    return range(first, first + (hardware.split.requantisers if store == Store.TABLE else 1))
 
 
-def upload(images: Mapping[str, Image], hardware: Hardware) -> bytes:
+def upload(images: Mapping[Store, Image], hardware: Hardware) -> bytes:
     """As bt_upload takes it."""
     parts = []
-    for suffix, image in images.items():
-        select = sum(1 << number for number in memory_numbers(suffix, hardware))
+    for store, image in images.items():
+        select = sum(1 << number for number in memory_numbers(store, hardware))
         header = (select, 2), (len(image.rows) - 1, 3), (image.rows.shape[1] - 1, 2)
         parts += [*(n.to_bytes(size, "little") for n, size in header), image.rows.tobytes()]
     return b"".join(parts)
 
 
-def memory_images(passes: Sequence[Pass], hardware: Hardware) -> dict[str, Image]:
-    """By file suffix."""
+def memory_images(passes: Sequence[Pass], hardware: Hardware) -> dict[Store, Image]:
     split, arithmetic, descriptors = hardware.split, hardware.arithmetic, []
-    bases: Counter[str] = Counter()
+    bases: Counter[Store] = Counter()
     for n, run in enumerate(passes):
         descriptors.append(_descriptor(run, bases, arithmetic, later=passes[n + 1 :]))
         bases.update(constants.depths(run))
@@ -76,30 +53,32 @@ def memory_images(passes: Sequence[Pass], hardware: Hardware) -> dict[str, Image
         constants.words(run, arithmetic.fast_mac, arithmetic.multiplier_bits) for run in passes
     ]
 
-    def joined(name: str, lanes: int, bits: int) -> Image:
+    def joined(name: Store, lanes: int, bits: int) -> Image:
         parts = [own[name] for own in words if name in own]
         return Image(np.concatenate(parts) if parts else np.zeros((1, lanes), np.int64), bits)
 
     scale_lanes = split.requantisers
     images = {
-        "d": Image(np.array(descriptors), FIELD_BITS),
-        "w": joined("w", split.out_lanes * split.in_lanes, arithmetic.weight_bits),
-        "b": joined("b", scale_lanes, arithmetic.sum_bits),
+        Store.DESCRIPTOR: Image(np.array(descriptors), FIELD_BITS),
+        Store.WEIGHT: joined(
+            Store.WEIGHT, split.out_lanes * split.in_lanes, arithmetic.weight_bits
+        ),
+        Store.BIAS: joined(Store.BIAS, scale_lanes, arithmetic.sum_bits),
     }
     if not arithmetic.shared_requant:
-        images["m0"] = joined("m0", scale_lanes, arithmetic.multiplier_bits)
-        images["sh"] = joined("sh", scale_lanes, SHIFT_BITS)
+        images[Store.MULTIPLIER] = joined(Store.MULTIPLIER, scale_lanes, arithmetic.multiplier_bits)
+        images[Store.SHIFT] = joined(Store.SHIFT, scale_lanes, SHIFT_BITS)
     if not arithmetic.fast_mac:
-        images["wz"] = joined("wz", split.out_lanes, 8)
+        images[Store.WEIGHT_ZERO] = joined(Store.WEIGHT_ZERO, split.out_lanes, 8)
     if hardware.table_pages:
-        images["t"] = joined("t", 1, arithmetic.table_bits)
+        images[Store.TABLE] = joined(Store.TABLE, 1, arithmetic.table_bits)
     if hardware.pair_tables:
-        images["p"] = joined("p", 1, 8)
+        images[Store.PAIR] = joined(Store.PAIR, 1, 8)
     return images
 
 
 def _descriptor(
-    run: Pass, bases: Mapping[str, int], arithmetic: Arithmetic, later: Sequence[Pass]
+    run: Pass, bases: Mapping[Store, int], arithmetic: Arithmetic, later: Sequence[Pass]
 ) -> list[int]:
     """bt_pkg's pass_t, least significant field first."""
     task, nest = run.task, run.nest
@@ -124,13 +103,15 @@ def _descriptor(
         "tile_gap": _count(run.tile_gap),
         "row_gap": _count(run.row_gap),
         "unit": task.unit,
-        "table_page": bases["p"] >> 16 if task.unit is Unit.PAIR else bases["t"] >> 8,
+        "table_page": bases[Store.PAIR] >> 16
+        if task.unit is Unit.PAIR
+        else bases[Store.TABLE] >> 8,
         "second_zero": task.second_zero,
         "uniform": task.varies != "by channel",
         "by_padding": task.varies == "by padding",
-        "weight_base": bases["w"],
-        "tile_base": bases["wz"],
-        "scale_base": bases["b"],
+        "weight_base": bases[Store.WEIGHT],
+        "tile_base": bases[Store.WEIGHT_ZERO],
+        "scale_base": bases[Store.BIAS],
         "load_address": run.load.address if run.load else 0,
         "load_unsigned": run.load.unsigned if run.load else False,
         "is_last_load": bool(run.load) and not any(other.load for other in later),
@@ -148,7 +129,7 @@ def _descriptor(
         "skip": task.skip,
         "is_last": not later,
     }
-    values = (fields[name] for name in reversed(hdl.descriptor_fields()))
+    values = (fields[name] for name in reversed(FIELDS))
     return [
         int(item) for value in values for item in (value if isinstance(value, list) else [value])
     ]

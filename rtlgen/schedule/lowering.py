@@ -16,8 +16,9 @@ from bittrue.golden.ops.movement import Concat, Constant, Pad, Transpose
 from bittrue.golden.ops.reductions import ArgMax, AveragePool, MaxPool, Mean, Pool, ScaledPool
 from bittrue.golden.ops.weighted import Conv2d, Linear
 from bittrue.golden.quant import validate
+from bittrue.rtlgen.descriptor import Unit
 from bittrue.rtlgen.schedule.nest import Loop, Nest, conv_nest, merged, strided_nest, window_nest
-from bittrue.rtlgen.schedule.task import Task, Unit
+from bittrue.rtlgen.schedule.task import Task, unit_lanes
 from bittrue.rtlgen.split import Split
 
 Tasks = Iterator[Task]
@@ -188,7 +189,7 @@ def _output_stage(layer: Conv2d | ScaledBinary | ScaledPool | Mean) -> dict[str,
 
 def _strided(unit: Unit, axes: Sequence[Loop], **rest: Any) -> Callable[[Split], Nest]:
     strided_nest(axes, 1, **rest)  # refuses too many axes now, while the layer can be named
-    return lambda split: strided_nest(axes, unit.lanes(split), **rest)
+    return lambda split: strided_nest(axes, unit_lanes(unit, split), **rest)
 
 
 def _pooled(layer: Pool) -> Callable[[Split], Nest]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from enum import IntEnum
 from functools import cached_property
 from typing import Literal
 
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 from bittrue.golden.analysis.equivalence import cheapest_rule
 from bittrue.golden.quant import validate
 from bittrue.golden.quant.rounding import Requant
+from bittrue.rtlgen.descriptor import Unit
 from bittrue.rtlgen.schedule.nest import Nest
 from bittrue.rtlgen.split import Split
 
@@ -20,22 +20,11 @@ Integers = NDArray[np.int64]
 UNSCALED = Requant.from_scale(1)
 
 
-class Unit(IntEnum):
-    """bt_pkg's unit_e."""
-
-    MAC = 0
-    MAX = 1
-    TABLE = 2
-    PRODUCT = 3
-    PAIR = 4
-    ARG_MAX = 5
-    ZERO = 6
-
-    def lanes(self, split: Split) -> int:
-        """How many neighbouring bytes the unit takes at once, each for an output of its own."""
-        if self in (Unit.MAC, Unit.MAX):
-            return split.channel_lanes
-        return 1 if self in (Unit.PAIR, Unit.ARG_MAX) else split.requantisers
+def unit_lanes(unit: Unit, split: Split) -> int:
+    """How many neighbouring bytes the unit takes at once, each for an output of its own."""
+    if unit in (Unit.MAC, Unit.MAX):
+        return split.channel_lanes
+    return 1 if unit in (Unit.PAIR, Unit.ARG_MAX) else split.requantisers
 
 
 def _zero() -> Integers:

@@ -5,8 +5,9 @@ from typing import Literal
 
 from bittrue.errors import InputError
 from bittrue.rtlgen.board.design import BoardDesign, Memory
+from bittrue.rtlgen.descriptor import Store
 from bittrue.rtlgen.emit.design import Design
-from bittrue.rtlgen.emit.images import MEMORIES, memory_numbers
+from bittrue.rtlgen.emit.images import memory_numbers
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,7 @@ def ram_cell(board: BoardDesign, bit: Bit) -> tuple[str, int]:
 def _flipped_image(board: BoardDesign, bit: Bit) -> dict[str, str]:
     endings = tuple(
         f"_{suffix}.mem"
-        for suffix in MEMORIES
+        for suffix in Store
         if bit.memory.number in memory_numbers(suffix, board.plan.hardware)
     )
     for path, text in board.design.images.items():

@@ -4,16 +4,14 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache
-from pathlib import Path
 from typing import NamedTuple
 
-from bittrue import rtlgen
+from bittrue.rtlgen import hdl
 
 FLAGS = {"line": ("--coverage-line",), "toggle": ("--coverage-line", "--coverage-toggle")}
 
 # Verilator says nothing of what it did not elaborate, nor of a scope that only has assignments.
 # So each module and generate block is given an empty process, whose point shows that it was there.
-_SCOPE = re.compile(r"begin : (gen_\w+)$|^(?=endmodule)", re.MULTILINE)
 _MARK = " initial begin end "
 
 
@@ -56,26 +54,42 @@ class Hits:
 
 @cache
 def modules() -> dict[str, str]:
-    files = sorted((Path(rtlgen.__file__).parent / "modules").glob("*.sv"))
-    return {file.name: file.read_text(encoding="utf-8") for file in files}
+    core = (name for name, path in sorted(hdl.PATHS.items()) if path.parts[-3] != "board")
+    return {f"{name}.sv": hdl.module(name) for name in core}
+
+
+def _scope(line: str) -> str | None:
+    """The generate block that this line opens, or the module that it ends."""
+    match hdl.words(line):
+        case ["endmodule", *_]:
+            return "the module"
+        case [*_, "begin", label] if label.startswith("gen_"):
+            return label
+    return None
+
+
+def _marked(line: str) -> str:
+    if (scope := _scope(line)) is None:
+        return line
+    return _MARK + line if scope == "the module" else line.replace(scope, scope + _MARK, 1)
 
 
 @cache
 def scopes() -> dict[tuple[str, int], Point]:
     """Every module and generate block, by the file and line of its mark."""
-    found = {}
-    for file, text in modules().items():
-        for scope in _SCOPE.finditer(text):
-            line = text.count("\n", 0, scope.start()) + 1
-            found[file, line] = Point(file, line, 0, f"{scope[1] or 'the module'} is in no design")
-    return found
+    return {
+        (file, number): Point(file, number, 0, f"{scope} is in no design")
+        for file, text in modules().items()
+        for number, line in enumerate(text.split("\n"), 1)
+        if (scope := _scope(line))
+    }
 
 
 def instrumented(sources: Mapping[str, str]) -> dict[str, str]:
     """Every line keeps its number. The top and the harness are not measured."""
     others = (f'coverage_off -file "{name}"\n' for name in sources if name not in modules())
     return {"coverage.vlt": "".join(["`verilator_config\n", *others])} | {
-        name: _SCOPE.sub(rf"\g<0>{_MARK}", text) if name in modules() else text
+        name: "\n".join(map(_marked, text.split("\n"))) if name in modules() else text
         for name, text in sources.items()
     }
 

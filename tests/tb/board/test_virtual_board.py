@@ -21,7 +21,7 @@ from bittrue.rtlgen.board.protocol import (
     parse_reply,
     request,
 )
-from bittrue.rtlgen.emit.images import MEMORIES
+from bittrue.rtlgen.descriptor import Store
 from bittrue.rtlgen.options import Options
 from bittrue.rtlgen.synth.parts import find_part
 from bittrue.tb.board.faults import Bit, Faults, Moment
@@ -221,7 +221,7 @@ def test_leds():
 @pytest.mark.parametrize("writable", [False, True])
 def test_every_kind_of_rom(writable):
     board = board_with_every_rom(writable)
-    kinds = {kind.name for kind in MEMORIES.values()} - {"tables"}
+    kinds = {store.label for store in Store} - {"tables", "activations"}
     assert {rom.name for rom in board.roms} == kinds | {"tables, copy 0", "tables, copy 1"}
     with connected(board) as host:
         for rom in board.roms:

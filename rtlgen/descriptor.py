@@ -1,0 +1,134 @@
+"""The contract between the generator and bt_core: descriptor fields, units, memories and states.
+
+`python -m bittrue.rtlgen.descriptor` writes the same types into the .sv files. A programmable core
+runs whatever descriptors it is sent, so raise VERSION when a field, unit or memory changes.
+"""
+
+import textwrap
+from collections.abc import Iterable
+from enum import IntEnum, StrEnum
+
+from bittrue.rtlgen import hdl
+
+VERSION = 1
+LEVELS = 8
+FIELD_BITS = 32
+SHIFT_BITS = 8  # {round as a float, round twice, shift + 14}
+
+# Each field's words and meaning, most significant first. A count is stored less two.
+FIELDS = {
+    "counts": (LEVELS, "of each loop's iterations"),
+    "address": (1, "in activation memory, at the start"),
+    "address_deltas": (LEVELS, "added when loop n advances and those inside wrap"),
+    "column": (1, "likewise, in bytes into the image's row"),
+    "column_deltas": (LEVELS, ""),
+    "row": (1, "likewise"),
+    "row_deltas": (LEVELS, ""),
+    "columns": (1, "a byte outside columns x rows is padding, and reads as fill"),
+    "rows": (1, ""),
+    "fill": (1, "the input's zero point"),
+    "tail_mask": (1, "the input lanes that the innermost loop's last iteration uses"),
+    "lanewise": (1, "output lane n reads byte n, as in a depthwise convolution"),
+    "tile_lanes": (1, "outputs of a tile"),
+    "last_tile_lanes": (1, "outputs of a group's last tile"),
+    "tile_gap": (1, "a count: idle cycles that let a short tile drain"),
+    "row_gap": (1, "the same, after a row's last tile"),
+    "unit": (1, ""),
+    "table_page": (1, ""),
+    "second_zero": (1, "of a product; the first operand's zero point is fill"),
+    "uniform": (1, "one word of weights and one row of scales serve every channel,"),
+    "by_padding": (1, "except that each step in the padding moves a tile on by one row"),
+    "weight_base": (1, "where each pixel starts in the three kinds of constant memory"),
+    "tile_base": (1, ""),
+    "scale_base": (1, ""),
+    "load_address": (1, "the pass starts by taking bytes from the input stream"),
+    "load_bytes": (1, "a count"),
+    "load_unsigned": (1, ""),
+    "is_last_load": (1, ""),
+    "lead_bytes": (1, "less one: what must have arrived before the first row starts"),
+    "row_bytes": (1, "and how many more before each later row"),
+    "multiplier": (2, "the scale, in a design with no memories for these two"),
+    "shift": (1, ""),
+    "zero_point": (1, ""),
+    "low": (1, ""),
+    "high": (1, ""),
+    "to_stream": (1, "results go to the output stream, not to destination"),
+    "send_unsigned": (1, ""),
+    "destination": (1, ""),
+    "skip": (1, "bytes of the destination passed over after each pixel"),
+    "is_last": (1, ""),
+}
+WORDS = sum(words for words, _ in FIELDS.values())
+# Load: a stride can leave input that no output needs, but the stream must still give it up.
+STATES = ("Idle", "Fetch", "Decode", "Start", "Compute", "Load", "Done")
+
+
+class Unit(IntEnum):
+    """What turns a tile's steps into the values that are requantized."""
+
+    MAC = 0
+    MAX = 1
+    TABLE = 2  # the sum of one or two bytes' entries
+    PRODUCT = 3  # of two bytes
+    PAIR = 4  # the entry for two bytes
+    ARG_MAX = 5
+    ZERO = 6  # so the bias alone gives a constant
+
+
+class Store(StrEnum):
+    """The core's memories, in the order of their numbers. A value is the suffix of its image."""
+
+    DESCRIPTOR = "d"
+    WEIGHT = "w"
+    BIAS = "b"
+    MULTIPLIER = "m0"
+    SHIFT = "sh"
+    WEIGHT_ZERO = "wz"
+    PAIR = "p"
+    ACTIVATION = "a"
+    TABLE = "t"  # and the numbers above it: each requantizer has a copy
+
+    @property
+    def number(self) -> int:
+        return list(Store).index(self)
+
+    @property
+    def label(self) -> str:
+        irregular = {"b": "biases", "wz": "weight zero points", "p": "pair tables"}
+        return irregular.get(self, f"{self.name.lower()}s")
+
+
+def fresh_modules() -> dict[str, str]:
+    """The text of each module that has generated types, with those types as defined above."""
+    fields = (
+        f"  field_t {f'[{words - 1}:0]' if words > 1 else '':5} {f'{name};':16}"
+        + (f"  // {meaning}" if meaning else "")
+        for name, (words, meaning) in FIELDS.items()
+    )
+    sizes = {"Levels": LEVELS, "FieldBits": FIELD_BITS, "ShiftBits": SHIFT_BITS}
+    package = [
+        f"// Descriptor version {VERSION}.",
+        *(f"localparam int unsigned {name} = {size};" for name, size in sizes.items()),
+        "typedef logic [FieldBits-1:0] field_t;",
+        *("typedef struct packed {", *map(str.rstrip, fields), "} pass_t;"),
+        *_enum("logic [2:0]", "unit_e", (unit.name for unit in Unit)),
+        *_enum("int unsigned", "memory_e", (f"{store.name}_MEMORY" for store in Store)),
+    ]
+    sections = {"bt_pkg": package, "bt_control": _enum("logic [2:0]", "state_e", STATES)}
+    return {name: _with_section(hdl.module(name), lines) for name, lines in sections.items()}
+
+
+def _enum(base: str, name: str, members: Iterable[str]) -> list[str]:
+    listed = textwrap.wrap(", ".join(each.title().replace("_", "") for each in members), 96)
+    return [f"typedef enum {base} {{", *(f"  {line}" for line in listed), f"}} {name};"]
+
+
+def _with_section(text: str, lines: Iterable[str]) -> str:
+    start, end = "  // Generated by rtlgen/descriptor.py.\n", "  // End of generated types.\n"
+    section = "".join(f"  {line}\n" for line in lines)
+    return text[: text.index(start)] + start + section + text[text.index(end) :]
+
+
+if __name__ == "__main__":
+    for module, fresh in fresh_modules().items():
+        hdl.PATHS[module].write_text(fresh, encoding="utf-8")
