@@ -15,7 +15,8 @@ from bittrue.errors import ToolError
 from bittrue.tb.verilator import conda
 
 OLDEST_VERILATOR = "5.036"  # cocotb's main program does not compile against an older one
-_SPECS = (f"verilator>={OLDEST_VERILATOR}", "lz4-c", "zlib")
+_PINNED = os.environ.get("BITTRUE_VERILATOR")  # a version to fetch, whatever is on PATH
+_SPECS = (f"verilator={_PINNED}" if _PINNED else f"verilator>={OLDEST_VERILATOR}", "lz4-c", "zlib")
 _PACKAGES = ("verilator", "lz4-c", "zlib", "libstdcxx", "libgcc", "libzlib")
 
 
@@ -52,7 +53,7 @@ def installed_verilator() -> Verilator | None:
 
 
 def _verilator_on_path() -> Verilator | None:
-    if found := shutil.which("verilator"):
+    if not _PINNED and (found := shutil.which("verilator")):
         version = ask(found, "--version")
         number = re.match(r"Verilator (\d+\.\d+)", version)
         if number and float(number[1]) >= float(OLDEST_VERILATOR):
