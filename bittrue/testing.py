@@ -1,17 +1,21 @@
 """The public parts for your own pytest and cocotb tests. docs/own-design.md has examples."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from bittrue.backends.dut import OwnBackend, Sources, read_dut, weight_images
+from bittrue.backends.dut import Sources, read_dut, weight_images
 from bittrue.base import files, output_folder
 from bittrue.check import expectation, stimulus
-from bittrue.check.compare import first_mismatch
+from bittrue.check.dut import DutCheck
+from bittrue.check.result import BackendResult
+from bittrue.check.warnings import model_remarks
 from bittrue.golden import arrays
 from bittrue.golden.arrays import Samples
+from bittrue.golden.graph import Graph, Tensors
 from bittrue.golden.importers.load import Target, load
 
 __all__ = ["Bench", "Scoreboard", "drive", "write_images"]
@@ -29,12 +33,10 @@ class Scoreboard:
         outputs = arrays.outputs(self._graph, golden, "output")
         return outputs.get("output", outputs)
 
-    def check(self, input: Samples, output: Samples) -> None:
+    def check(self, input: Samples, output: Samples) -> BackendResult:
         """Raises AssertionError, with the first wrong value and a diagnosis, if any is wrong."""
         golden = stimulus.golden_tensors(self._graph, input, 0)
-        result = expectation.check(self._graph, golden, output)
-        if not result.passed:
-            raise AssertionError(str(result.error or result.mismatch))
+        return _passed(expectation.check(self._graph, golden, output), self._graph, golden)
 
 
 class Bench:
@@ -49,23 +51,25 @@ class Bench:
         seed: int = 0,
         max_cycles: int | None = None,
     ) -> None:
-        self._graph, design = load(target), read_dut(target, dut, top, max_cycles)
-        self._backend = OwnBackend.for_model(self._graph, design, seed)
-        self._simulator = self._backend.simulator()
+        self._check = DutCheck(load(target), read_dut(target, dut, top, max_cycles), seed)
 
     def __enter__(self) -> Self:
-        self._simulator.__enter__()
+        self._check.__enter__()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._simulator.__exit__()
+        self._check.__exit__()
 
-    def check(self, input: Samples) -> None:
+    def check(self, input: Samples) -> BackendResult:
         """Raises AssertionError for a wrong value, and ExecutionError for a broken protocol."""
-        golden = stimulus.golden_tensors(self._graph, input, 0)
-        execution = self._backend.run_in(self._simulator, golden)
-        if mismatch := first_mismatch(self._backend.graph, golden, execution):
-            raise AssertionError(str(mismatch))
+        golden = stimulus.golden_tensors(self._check.graph, input, 0)
+        return _passed(self._check.run(golden), self._check.graph, golden)
+
+
+def _passed(result: BackendResult, graph: Graph, golden: Tensors) -> BackendResult:
+    if not result.passed:
+        raise result.error or AssertionError(str(result.mismatch))
+    return replace(result, remarks=model_remarks(graph, golden) | result.remarks)
 
 
 def write_images(target: Target, folder: files.PathLike) -> list[Path]:

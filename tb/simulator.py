@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from bittrue.base import files
 from bittrue.errors import ExecutionError, InputError
 from bittrue.rtlgen.emit.design import Design
-from bittrue.tb.dut.design import OwnDesign
+from bittrue.tb.dut.design import DutDesign
 from bittrue.tb.messages import Fault, Job
 from bittrue.tb.process import SimulatorProcess
 from bittrue.tb.verilator.build import build
@@ -88,11 +88,11 @@ class Simulator:
                 interface=design.interface,
                 input_packets=design.input_packets,
                 output_packets=design.output_packets,
-                own=isinstance(design, OwnDesign),
+                own=isinstance(design, DutDesign),
             )
         )
         log = process.new_output()
-        name = design.module if isinstance(design, OwnDesign) else design.top
+        name = design.module if isinstance(design, DutDesign) else design.top
         if image := _BAD_IMAGE.search(log):
             process.close()  # so that the next run is refused too
             raise ExecutionError(f"{name} could not load a memory image: {image[1]}.")
@@ -111,7 +111,7 @@ class Simulator:
     def _live_process(self) -> SimulatorProcess:
         if not (self._process and self._process.running):
             executable = build(self._design, waves=self._draft is not None, coverage=self._coverage)
-            folders = self._design.folders if isinstance(self._design, OwnDesign) else ()
+            folders = self._design.folders if isinstance(self._design, DutDesign) else ()
             self._process = SimulatorProcess(
                 executable, self._design.images, self._seed, self._draft, folders
             )

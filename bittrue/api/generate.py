@@ -5,10 +5,10 @@ from pathlib import Path
 
 from bittrue.backends import selection
 from bittrue.backends.base import Settings
-from bittrue.backends.hosted import Hosted
 from bittrue.backends.table import BACKENDS
 from bittrue.base import files, output_folder
 from bittrue.check import stimulus
+from bittrue.check.run import BackendCheck
 from bittrue.errors import InputError
 from bittrue.golden.arrays import Samples
 from bittrue.golden.importers.load import Target, load
@@ -34,6 +34,7 @@ def generate(
     if len(names) != 1:
         raise InputError(f"name one backend of {', '.join(BACKENDS)}, not {backend!r}")
     graph = load(target, layer, match)
-    golden = stimulus.as_computed_by(names[0], graph, stimulus.golden_tensors(graph, input, seed))
-    contents = Hosted(names[0], graph, settings).files(golden)
+    contents = BackendCheck(names[0], graph, settings).files(
+        stimulus.golden_tensors(graph, input, seed)
+    )
     return output_folder.write(Path(out), names[0], contents, force)

@@ -8,7 +8,7 @@ from typing import Any
 
 from bittrue.backends.selection import split
 from bittrue.base.text import JSON_FORMAT, counted, printable, table
-from bittrue.check.result import caveats
+from bittrue.check.warnings import caveats
 from bittrue.errors import InputError
 from bittrue.golden import arrays
 from bittrue.golden.analysis import ranges

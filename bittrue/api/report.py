@@ -6,16 +6,15 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from bittrue.base.text import JSON_FORMAT, counted, printable, table
+from bittrue.base.text import counted, printable, table
 from bittrue.check.layers import LayerRow
 from bittrue.check.result import BackendResult
+from bittrue.check.verdict import BaseReport, Remarks, Verdict, worst_exit_code
 from bittrue.pages.render import render
 
 
 @dataclass(frozen=True)
-class Report:
-    """It is true if it passed, so `assert simulate(...)` checks what it seems to."""
-
+class Report(BaseReport):
     target: str
     layers: int
     samples: int
@@ -25,8 +24,7 @@ class Report:
     backends: Mapping[str, BackendResult]
     expect: BackendResult | None  # the user's expected output, held to the golden model's
     runtime: BackendResult | None  # likewise the real runtime's tensors
-    caveats: Sequence[str]
-    warnings: Sequence[str]
+    remarks: Remarks
     outputs: Mapping[str, NDArray[Any]] = field(repr=False)  # by backend, and "golden"
     inapplicable: Mapping[str, str] = field(default_factory=dict)  # why each of these did not run
     model: Sequence[LayerRow] = field(default=(), repr=False)
@@ -34,17 +32,14 @@ class Report:
 
     @property
     def exit_code(self) -> int:
-        """A failure outranks a backend that could not be tried."""
-        return min(filter(None, (row.exit_code for row in self.rows.values())), default=0)
+        return worst_exit_code(row.exit_code for row in self.rows.values())
 
     @property
-    def passed(self) -> bool:
-        return self.exit_code == 0
+    def verdict(self) -> Verdict:
+        return Verdict.worst(row.verdict for row in self.rows.values())
 
-    def to_json(self) -> dict[str, Any]:
+    def _fields(self) -> dict[str, Any]:
         return {
-            "format": JSON_FORMAT,
-            "passed": self.passed,
             "target": self.target,
             "layers": self.layers,
             "samples": self.samples,
@@ -55,21 +50,14 @@ class Report:
             "inapplicable": dict(self.inapplicable),
             "expect": self.expect and self.expect.to_json(),
             "runtime": self.runtime and self.runtime.to_json(),
-            "caveats": list(self.caveats),
-            "warnings": list(self.warnings),
         }
 
     def to_html(self) -> str:
         """One page that needs no other file, no script and no network."""
         return render("sim", report=self, facts=self._facts())
 
-    def __bool__(self) -> bool:
-        return self.passed
-
-    def __str__(self) -> str:
-        heading = f"{printable(self.target)}: {', '.join(self._facts())}"
-        noted = (f"caveat: {caveat}" for caveat in self.caveats)
-        return "\n".join([heading, *self._table(), *noted, *self._failures()])
+    def _summary(self) -> list[str]:
+        return [f"{printable(self.target)}: {', '.join(self._facts())}", *self._table()]
 
     def _facts(self) -> list[str]:
         return [
@@ -94,9 +82,9 @@ class Report:
             work = [cell for unit, count in result.work.items() for cell in (f"{count:,}", unit)]
             outputs, time = f"{result.compared:,}", f"{result.seconds:.2f} s"
             folder = printable(result.folder or "")
-            cells.append([name, result.verdict, outputs, *(work or ("", "")), time, folder])
+            cells.append([name, result.verdict.upper(), outputs, *(work or ("", "")), time, folder])
         cells += [[name, "N/A", *[""] * 5] for name in self.inapplicable]
-        remarks = [list(result.remarks()) for result in self.rows.values()]
+        remarks = [list(result.annotations()) for result in self.rows.values()]
         remarks += [[reason] for reason in self.inapplicable.values()]
         titles, *lines = table(cells, "<<>>+><")
         yield titles
@@ -104,9 +92,9 @@ class Report:
             yield line
             yield from (f"  {printable(remark)}" for remark in said)
 
-    def _failures(self) -> Iterator[str]:
+    def _details(self) -> Iterator[str]:
         for name, result in self.rows.items():
-            if result.verdict == "FAIL":
+            if result.verdict is Verdict.FAIL:
                 yield f"\n{name}: {result.error or result.mismatch}"
                 if result is self.runtime and result.notes:
                     yield f"  {name} has a fault that can cause this: see its note above"

@@ -4,13 +4,14 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from bittrue.base.files import Arrays
-from bittrue.base.text import JSON_FORMAT, counted, printable
+from bittrue.base.text import counted, printable
+from bittrue.check.verdict import NO_REMARKS, BaseReport, Remarks
 from bittrue.errors import ExecutionError
 from bittrue.listing.stats import Stats
 
 
 @dataclass(frozen=True)
-class RunReport:
+class RunReport(BaseReport):
     """It is true if the kernel finished without a hazard and every expected buffer matched."""
 
     kernel: str
@@ -23,19 +24,14 @@ class RunReport:
     checks_off: tuple[str, ...] = ()
     stats: Stats | None = field(default=None, repr=False)
     card: str | None = None  # the GPU that ran it too
-
-    @property
-    def passed(self) -> bool:
-        return not self.failures
+    remarks: Remarks = NO_REMARKS
 
     @property
     def exit_code(self) -> int:
-        return 0 if self.passed else ExecutionError.exit_code
+        return ExecutionError.exit_code if self.failures else 0
 
-    def to_json(self) -> dict[str, Any]:
+    def _fields(self) -> dict[str, Any]:
         return {
-            "format": JSON_FORMAT,
-            "passed": self.passed,
             "kernel": self.kernel,
             "seconds": self.seconds,
             "instructions": self.instructions,
@@ -47,14 +43,11 @@ class RunReport:
             "card": self.card,
         }
 
-    def __bool__(self) -> bool:
-        return self.passed
-
-    def __str__(self) -> str:
+    def _summary(self) -> list[str]:
         off = (f"check off: {check}" for check in self.checks_off)
         card = [f"also run on {self.card}, and compared with the interpreter"] if self.card else []
         lines = [f"{self.kernel}: {self._verdict()}", *card, *self.failures, *off]
-        return "\n  ".join(map(printable, lines)) + (f"\n\n{self.stats}" if self.stats else "")
+        return ["\n  ".join(map(printable, lines)), *([f"\n{self.stats}"] if self.stats else [])]
 
     def _verdict(self) -> str:
         if self.failures:

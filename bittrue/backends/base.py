@@ -1,9 +1,10 @@
 """What a backend is given, and what it returns."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Protocol, TypeAlias
 
 from bittrue.base import schema
 from bittrue.base.progress import Status, silent
@@ -11,13 +12,38 @@ from bittrue.golden.graph import Node, Tensors
 from bittrue.golden.quant import validate
 from bittrue.isa.rdna.target import TARGETS
 from bittrue.listing.device.card import Card
+from bittrue.rtlgen.configure.plan import Plan
+from bittrue.rtlgen.emit.design import Design
 from bittrue.rtlgen.options import Options
-from bittrue.rtlgen.synth.parts import Simulation
+from bittrue.rtlgen.synth.parts import Part
 
 if TYPE_CHECKING:
-    from bittrue.backends.dut import Dut
-    from bittrue.rtlgen.emit.design import Design
+    from bittrue.sim.run import LoadedKernel
+    from bittrue.tb.dut.design import Dut
     from bittrue.tb.simulator import Simulator
+
+
+@dataclass(frozen=True)
+class Generated:
+    writable: bool = False  # upload the model to the programmable core
+
+
+@dataclass(frozen=True)
+class Folder:
+    """A generated folder, as its user has edited it."""
+
+    path: Path
+
+
+@dataclass(frozen=True)
+class Netlist:
+    """Yosys's output for some other RTL."""
+
+    of: Generated | Folder
+    part: Part
+
+
+RtlSource: TypeAlias = "Generated | Folder | Netlist | Dut"
 
 
 @dataclass(frozen=True)
@@ -25,19 +51,31 @@ class Settings:
     rtl: Options = field(default_factory=Options)
     arch: str = "gfx1100"
     seed: int = 0
+    source: RtlSource = field(default_factory=Generated)
     waves: Path | None = None
+    stress: bool = True  # repeat the RTL's first sample under resets and stalls
     status: Status = silent
-    netlist: Simulation | None = None  # run Yosys's output in place of the RTL
-    edited: Path | None = None  # a generated folder to run in place of fresh RTL
-    dut: "Dut | None" = None  # the user's own design, to run in place of fresh RTL
     card: Card | None = None  # runs the kernels in place of the interpreter
     path: str | None = None  # the GPU kernel to take wherever it suits, however small the layer
-    writable: bool = False  # upload the model to the general RTL design
     live: "Callable[[Design], Simulator] | None" = None  # gives a simulator that outlasts the run
+    kernel: "LoadedKernel | None" = None  # runs in place of a one-layer model's
 
     def __post_init__(self) -> None:
         validate.integer("seed", self.seed, (0, 2**63 - 1))
         object.__setattr__(self, "arch", schema.choose("arch", self.arch, TARGETS))
+
+    @property
+    def folder(self) -> Path | None:
+        """The user's folder, if the RTL or its netlist comes from one."""
+        source = self.source.of if isinstance(self.source, Netlist) else self.source
+        return source.path if isinstance(source, Folder) else None
+
+    def simulator(self, design: Design) -> "AbstractContextManager[Simulator]":
+        from bittrue.tb.simulator import Simulator  # generating does not need cocotb
+
+        if self.live:
+            return nullcontext(self.live(design))
+        return Simulator(design, seed=self.seed, waves=self.waves)
 
 
 @dataclass(frozen=True)
@@ -46,6 +84,8 @@ class Execution:
     cycles: int | None = None  # for one sample
     instructions: int | None = None  # for one sample
     notes: Sequence[str] = ()
+    warnings: Sequence[str] = ()
+    plan: Plan | None = None  # if the run took exactly the cycles of its cycle model
     features: Sequence[str] = ()  # what was exercised, for a campaign's coverage
     outputs_only: bool = False  # the other tensors could not be seen
     # Says what stored a wrong element, given its node, its sample and its flat index.

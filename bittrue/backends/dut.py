@@ -4,14 +4,12 @@ import math
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
-from typing import Self
 
 import numpy as np
 
 from bittrue.backends.base import Execution, Settings
-from bittrue.backends.selection import core_of, split
 from bittrue.base.files import PathLike
 from bittrue.errors import InputError
 from bittrue.golden.graph import Graph, Tensor, Tensors
@@ -20,8 +18,7 @@ from bittrue.golden.importers.toml import layer_file
 from bittrue.golden.importers.toml.ports import Ports
 from bittrue.golden.ops.weighted import WeightedLayer
 from bittrue.golden.quant import packing, validate
-from bittrue.tb.dut.design import OwnRtl, read_rtl
-from bittrue.tb.simulator import Simulator
+from bittrue.tb.dut.design import Dut, read_rtl
 
 Sources = PathLike | Sequence[PathLike]
 
@@ -29,21 +26,12 @@ _CYCLES_A_STEP = 32  # for each MAC and each byte moved: enough for a bit-serial
 _SPARE_CYCLES = 100_000
 
 
-@dataclass(frozen=True)
-class Dut:
-    paths: Sequence[Path]
-    rtl: OwnRtl
-    max_cycles: int | None
-
-    @property
-    def flags(self) -> dict[str, object]:
-        """The options of `sim` that name it again."""
-        return {"dut": list(self.paths), "top": self.rtl.top, "max-cycles": self.max_cycles}
+def source_paths(dut: Sources | None) -> list[Path]:
+    return [Path(dut)] if isinstance(dut, str | os.PathLike) else list(map(Path, dut or ()))
 
 
 def read_dut(target: Target, dut: Sources | None, top: str | None, max_cycles: int | None) -> Dut:
-    paths = [Path(dut)] if isinstance(dut, str | os.PathLike) else list(map(Path, dut or ()))
-    if not paths:
+    if not (paths := source_paths(dut)):
         raise InputError("your own design needs its sources: add --dut")
     top = paths[0].stem if top is None else top
     if max_cycles is not None:
@@ -51,7 +39,7 @@ def read_dut(target: Target, dut: Sources | None, top: str | None, max_cycles: i
     ports = Ports()
     if isinstance(target, str | os.PathLike) and Path(target).suffix.lower() == ".toml":
         ports = getattr(layer_file.parse(Path(target)), "ports", ports)
-    return Dut(paths, read_rtl(paths, top, ports), max_cycles)
+    return replace(read_rtl(paths, top, ports), max_cycles=max_cycles)
 
 
 def weight_images(graph: Graph) -> dict[str, str]:
@@ -72,40 +60,29 @@ def weight_images(graph: Graph) -> dict[str, str]:
     }
 
 
-class OwnBackend:
+class DutBackend:
     def __init__(self, graph: Graph, dut: Dut, settings: Settings) -> None:
-        self.graph, self._settings = graph, settings
+        self.graph, self._dut, self._settings = graph, dut, settings
         inputs, outputs = (
             [math.prod(graph.shapes[t]) * graph.dtype(t).itemsize for t in tensors]
             for tensors in (graph.inputs, graph.outputs)
         )
         generous = _CYCLES_A_STEP * (graph.macs + sum(inputs) + sum(outputs)) + _SPARE_CYCLES
         self._images = weight_images(graph)
-        self.design = dut.rtl.design(inputs, outputs, self._images, dut.max_cycles or generous)
-
-    @classmethod
-    def for_model(cls, graph: Graph, dut: Dut, seed: int) -> Self:
-        """It is given only the layers that the host does not run."""
-        return cls(core_of(split("rtl", graph)), dut, Settings(seed=seed))
+        self.design = dut.design(inputs, outputs, self._images, dut.max_cycles or generous)
 
     def files(self, golden: Tensors) -> dict[str, bytes]:
         return {name: text.encode() for name, text in self._images.items()}
 
     def run(self, golden: Tensors) -> Execution:
-        with self.simulator() as simulator:
-            return self.run_in(simulator, golden)
-
-    def simulator(self) -> Simulator:
-        return Simulator(self.design, seed=self._settings.seed, waves=self._settings.waves)
-
-    def run_in(self, simulator: Simulator, inputs: Tensors, stress: bool = True) -> Execution:
         graph, design = self.graph, self.design
         given = [
-            np.ascontiguousarray(inputs[t]).reshape(len(inputs[t]), -1).view(np.int8)
+            np.ascontiguousarray(golden[t]).reshape(len(golden[t]), -1).view(np.int8)
             ^ self._flip(t)
             for t in graph.inputs
         ]
-        run = simulator.run(np.concatenate(given, axis=1), stress=stress)
+        with self._settings.simulator(design) as simulator:
+            run = simulator.run(np.concatenate(given, axis=1), stress=self._settings.stress)
         parts = np.split(run.outputs, np.cumsum(design.output_packets)[:-1], axis=1)
         tensors = {
             t: (part ^ self._flip(t)).view(graph.dtype(t)).reshape(-1, *graph.shapes[t])
@@ -115,7 +92,8 @@ class OwnBackend:
         notes = [f"this is {design.module}, on {protocol}"]
         if kept := [name for name in self._images if name not in design.images]:
             notes.append(f"your own files stood for the target's {', '.join(kept)}")
-        return Execution(tensors, max(run.cycles), notes=notes, outputs_only=True)
+        lint = self._dut.warnings
+        return Execution(tensors, max(run.cycles), notes=notes, warnings=lint, outputs_only=True)
 
     def _flip(self, tensor: int) -> np.int8:
         """The ports carry a uint8 tensor as it is."""

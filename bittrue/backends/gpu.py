@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,6 +18,9 @@ from bittrue.isa.fusion import Stage, compile
 from bittrue.isa.rdna.target import TARGETS
 from bittrue.listing.buffers import first_wrong_byte
 from bittrue.listing.launch_file import Tolerance, launch_json
+
+if TYPE_CHECKING:
+    from bittrue.sim.run import LoadedKernel
 
 POISON = np.uint8(0xCD)
 
@@ -66,9 +70,13 @@ class GpuBackend:
             contents |= {folder + name: content for name, content in kernel_files.items()}
         return contents
 
+    def _load(self, program: CompiledKernel) -> "LoadedKernel":
+        from bittrue.sim.run import load  # generating does not need LLVM
+
+        return self.settings.kernel or load(program.text, self.isa, program.launch)
+
     def run(self, golden: Tensors) -> Execution:
         from bittrue.listing.threads import last_store
-        from bittrue.sim.run import load  # generating does not need LLVM
 
         instructions, done = 0, 0
 
@@ -84,7 +92,7 @@ class GpuBackend:
                 if card := self.settings.card:
                     loaded = card.load(program.device_code, program.launch)
                     return np.stack([loaded.run(each)[program.output] for each in samples])
-                kernel = load(program.text, self.isa, program.launch)
+                kernel = self._load(program)
                 outcomes = [kernel.run(buffers) for buffers in samples]
             except (ExecutionError, InputError) as error:  # an unreadable listing is our fault
                 raise ExecutionError(f"{node}: {error}") from None
@@ -96,7 +104,7 @@ class GpuBackend:
             program = stage.program
             buffers = launch_buffers(program, [tensors[t][sample] for t in stage.inputs], expected)
             byte = first_wrong_byte(tensors[node.output][sample], expected, element)
-            kernel = load(program.text, self.isa, program.launch)
+            kernel = self._load(program)
             return last_store(kernel, buffers, program.output, byte)
 
         tensors = {tensor: golden[tensor] for tensor in self.graph.inputs}

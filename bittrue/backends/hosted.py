@@ -37,7 +37,7 @@ class Hosted:
         checked = {tensor: execution.tensors[tensor] for tensor in self.checked(execution)}
         unseen = {node.output for node in self.core.nodes} - checked.keys()
         tensors = {t: values for t, values in golden.items() if t not in unseen} | checked
-        for node in self._after:
+        for node in (node for node in self._after if node.output in golden):
             shape, operands = golden[node.output].shape, [tensors[t] for t in node.inputs]
             tensors[node.output] = reference.evaluate_node(node, operands, shape[0]).reshape(shape)
         return replace(execution, tensors=tensors)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bittrue.backends.base import Backend, Execution, Settings
+from bittrue.backends.base import Backend, Execution, Folder, Generated, Netlist, Settings
 from bittrue.errors import ExecutionError
 from bittrue.golden.graph import Graph, Tensors
 from bittrue.golden.quant.rounding import FLOAT_RULES
@@ -14,17 +14,16 @@ from bittrue.rtlgen.configure.features import FEATURES
 from bittrue.rtlgen.emit import manifest
 from bittrue.rtlgen.emit.design import Design
 from bittrue.rtlgen.emit.standalone import standalone_files
-from bittrue.rtlgen.emit.streams import Streams
 from bittrue.rtlgen.generate import generate
 from bittrue.rtlgen.options import Capacity
 
 
 def create(name: str, graph: Graph, settings: Settings) -> Backend:
-    if settings.dut:
-        from bittrue.backends.dut import OwnBackend
+    if isinstance(settings.source, Generated | Folder | Netlist):
+        return RtlBackend(graph, settings)
+    from bittrue.backends.dut import DutBackend
 
-        return OwnBackend(graph, settings.dut, settings)
-    return RtlBackend(graph, settings)
+    return DutBackend(graph, settings.source, settings)
 
 
 def bins(name: str) -> list[str]:
@@ -38,10 +37,9 @@ class RtlBackend:
 
     def __post_init__(self) -> None:
         self._no_probe = "the probe's signals, mask_q and bytes_i in u_core.u_results, are gone"
-        folder = self.settings.edited
+        folder = self.settings.folder
         self.design = self._read(folder) if folder else self._generate()
-        assert self.design.streams is not None
-        self._streams: Streams = self.design.streams
+        self._streams = self.design.streams
 
     def files(self, golden: Tensors) -> dict[str, bytes]:
         if (upload := self.design.upload) is not None:
@@ -61,34 +59,35 @@ class RtlBackend:
 
     def run(self, golden: Tensors) -> Execution:
         from bittrue.tb.dut.netlist import netlist_design
-        from bittrue.tb.simulator import Simulator  # generating does not need cocotb
 
         design, streams, settings = self.design, self._streams, self.settings
         blind = None if design.probe else self._no_probe  # why only the outputs can be seen
-        if how := settings.netlist:
+        if isinstance(settings.source, Netlist):
+            how = settings.source.part.family.simulation
+            assert how
             design = netlist_design(design, how, settings.status)
             blind = f"this is Yosys's netlist, {how.extent}"
             settings.status("rtl: building and running the netlist")
         given = streams.input(golden, self._samples(golden))
-        if settings.live:
-            run = settings.live(design).run(given, design)
-        else:
-            with Simulator(design, seed=settings.seed, waves=settings.waves) as simulator:
-                run = simulator.run(given)
+        with settings.simulator(design) as simulator:
+            run = simulator.run(given, design, settings.stress)
         computed = sum(each.nest.outputs for each in streams.passes)
-        if settings.edited and not blind and set(map(len, run.probed)) != {computed}:
+        if settings.folder and not blind and set(map(len, run.probed)) != {computed}:
             blind = f"the probe did not see the {computed:,} bytes that the layers compute"
+        cycles = max(run.cycles)
+        plan = design.plan if cycles == design.cycles and not settings.folder else None
         if not blind:
             tensors = streams.tensors(given, run.probed, run.outputs)
-            if not settings.edited:
+            if not settings.folder:
                 _check_cycles(design, run.cycles)
-            return Execution(tensors, max(run.cycles), features=design.features)
+            return Execution(tensors, cycles, plan=plan, features=design.features)
         note = f"{blind}; only the outputs were compared"
         outputs = streams.outputs(run.outputs)
-        return Execution(outputs, max(run.cycles), notes=[note], outputs_only=True)
+        return Execution(outputs, cycles, notes=[note], plan=plan, outputs_only=True)
 
     def _generate(self) -> Design:
-        if not self.settings.writable:
+        source = self.settings.source
+        if (source.of if isinstance(source, Netlist) else source) != Generated(writable=True):
             return generate(self.graph, self.settings.rtl)
         rules = {node.layer.requant.rule for node in self.graph.nodes if node.layer.requant}
         capacity = Capacity(float_rule=min(rules & {*FLOAT_RULES}, default=None))

@@ -62,3 +62,12 @@ def select(names: str | Sequence[str]) -> list[str]:
     if not chosen:
         raise InputError("no backend was named")
     return [name for name in BACKENDS if chosen & {name, "all"}]
+
+
+def inapplicable(names: str | Sequence[str], graph: Graph) -> dict[str, str]:
+    """Why some of "all" cannot run the model. To ask for one of them by name is an error."""
+    reasons = {name: why for name in select(names) if (why := refusal(name, graph))}
+    for name, reason in reasons.items():
+        if name in named(names):
+            raise InputError(reason)
+    return reasons

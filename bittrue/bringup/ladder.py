@@ -8,9 +8,10 @@ from itertools import chain
 from bittrue.base.progress import Status, silent
 from bittrue.base.text import counted
 from bittrue.bringup import contact, memories
-from bittrue.bringup import vectors as make
 from bittrue.bringup.report import Climb, Rung
 from bittrue.bringup.runs import Runs
+from bittrue.check import vectors as make
+from bittrue.check.verdict import Verdict
 from bittrue.golden.graph import Graph, Tensors
 from bittrue.rtlgen.board.design import BoardDesign
 from bittrue.tb.board.link import Link
@@ -84,10 +85,10 @@ def climb(
                 detail = next(steps)
             except BoardError as failure:
                 error, seconds = failure, time.perf_counter() - started
-                rungs.append(Rung(name, "fail", seconds, str(failure), failure.advice))
+                rungs.append(Rung(name, Verdict.FAIL, seconds, str(failure), failure.advice))
                 break
             seconds = time.perf_counter() - started
-            rungs.append(Rung(name, "pass", seconds, detail) if detail else Rung(name))
+            rungs.append(Rung(name, Verdict.PASS, seconds, detail) if detail else Rung(name))
     on_board = {node.output for node in core.nodes}
     return Climb(
         rungs=(*rungs, *map(Rung, RUNGS[len(rungs) :])),

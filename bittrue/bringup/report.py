@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 from bittrue.base.text import counted
 from bittrue.check.compare import Mismatch
+from bittrue.check.verdict import Verdict
 from bittrue.errors import BittrueError
 
 
 @dataclass(frozen=True)
 class Rung:
     name: str
-    verdict: Literal["pass", "fail", "not run"] = "not run"
+    verdict: Verdict = Verdict.NOT_RUN
     seconds: float = 0.0
     detail: str = ""
     advice: str = ""  # what to check next
@@ -38,18 +38,16 @@ class Climb:
 
     @property
     def failed(self) -> Rung | None:
-        return next((rung for rung in self.rungs if rung.verdict == "fail"), None)
+        return next((rung for rung in self.rungs if rung.verdict == Verdict.FAIL), None)
 
     def __str__(self) -> str:
         width, lines = max(len(rung.name) for rung in self.rungs), []
         for rung in self.rungs:
             first, *more = rung.detail.split("\n")
-            verdict = rung.verdict if rung.verdict == "not run" else rung.verdict.upper()
+            verdict = rung.verdict if rung.verdict == Verdict.NOT_RUN else rung.verdict.upper()
             lines.append(f"{rung.name:<{width}}  {verdict}  {first}".rstrip())
             more += [f"Next: {rung.advice}"] if rung.advice else []
             lines += [f"  {line}" for line in more]
         if self.retries:
             lines.append(f"The link had to repeat {counted(self.retries, 'request')}.")
-        if self.unchecked:
-            lines.append(f"Not checked, as the host runs them: {', '.join(self.unchecked)}.")
         return "\n".join(lines)

@@ -6,11 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from bittrue.bringup.memories import UNSTEADY, held
-from bittrue.bringup.vectors import Vector
 from bittrue.check.compare import Mismatch, compare_node
+from bittrue.check.vectors import Vector
 from bittrue.golden.graph import Tensor
 from bittrue.rtlgen.board.design import BoardDesign, Memory, Stop
-from bittrue.rtlgen.emit.streams import Streams
 from bittrue.tb.board.link import HangError, Link
 from bittrue.tb.board.port import BoardError
 
@@ -23,7 +22,7 @@ _LOGIC = (
 class Runs:
     def __init__(self, link: Link, board: BoardDesign) -> None:
         self._link, self._board, self._core = link, board, board.plan.program.graph
-        self._streams = Streams(board.plan.program, board.plan.passes)
+        self._streams = board.design.streams
         self._sends = [run.send for run in board.plan.passes if run.send]
         self._writers = {node.output: node for node in self._core.nodes}
         self.passed = 0

@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from bittrue.backends.base import Settings
+from bittrue.backends.base import Generated, Settings
 from bittrue.base import files, schema
 from bittrue.errors import InputError
 from bittrue.golden import reference
@@ -63,7 +63,7 @@ class Example:
     @property
     def settings(self) -> Settings:
         rtl = read_options(None, self.options)
-        return Settings(rtl, self.arch, self.seed, writable=self.writable, path=self.path)
+        return Settings(rtl, self.arch, self.seed, Generated(self.writable), path=self.path)
 
     def __repr__(self) -> str:
         return f"Example({to_text(self)})"

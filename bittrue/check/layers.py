@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from bittrue.backends.base import Execution, Settings
+from bittrue.backends.base import Execution
 from bittrue.backends.hosted import Hosted
 from bittrue.check.compare import Mismatch
 from bittrue.golden.graph import Graph
-from bittrue.rtlgen.configure.plan import Plan, plan
+from bittrue.rtlgen.configure.plan import Plan
 
-LayerVerdict = Literal["pass", "fail", "downstream", "not compared", "fused", "hidden", "host"]
+LayerStatus = Literal["pass", "fail", "downstream", "not compared", "fused", "hidden", "host"]
 
 
 @dataclass(frozen=True)
@@ -43,9 +43,9 @@ def layer_rows(graph: Graph) -> tuple[LayerRow, ...]:
     )
 
 
-def layer_verdicts(
+def layer_statuses(
     graph: Graph, hosted: Hosted, execution: Execution, mismatch: Mismatch | None
-) -> Iterator[LayerVerdict]:
+) -> Iterator[LayerStatus]:
     """The comparison stops at the first wrong tensor, so nothing after it passes."""
     ran, checked = {node.output for node in hosted.core.nodes}, set(hosted.checked(execution))
     spoilt: set[int] = set()
@@ -62,11 +62,3 @@ def layer_verdicts(
             yield "hidden" if execution.outputs_only else "fused"
         else:
             yield "not compared" if spoilt else "pass"
-
-
-def rtl_timing(graph: Graph, core: Graph, settings: Settings, cycles: int | None) -> Timing | None:
-    """Only for a design that the cycle model describes, and that took the `cycles` it says."""
-    if cycles is None or settings.dut or settings.edited or settings.writable:
-        return None
-    planned = plan(core, settings.rtl)
-    return Timing.of(graph, planned) if planned.cycles == cycles else None

@@ -5,11 +5,11 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from bittrue.base.text import printable
+from bittrue.backends.base import Execution
 from bittrue.check.compare import Mismatch
-from bittrue.check.layers import LayerVerdict, Timing
+from bittrue.check.layers import LayerStatus, Timing
+from bittrue.check.verdict import NO_REMARKS, Outcome, Remarks, Verdict
 from bittrue.errors import BittrueError, ExecutionError
-from bittrue.golden.graph import Graph
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Difference:
 
 
 @dataclass(frozen=True)
-class BackendResult:
+class BackendResult(Outcome):
     seconds: float  # to generate, build and run
     compared: int = 0  # outputs, over all samples and all layers but the host's
     cycles: int | None = None  # for one sample
@@ -45,8 +45,10 @@ class BackendResult:
     differences: Sequence[Difference] = ()
     notes: Sequence[str] = ()
     card: str | None = None  # the GPU that ran it
-    by_layer: Sequence[LayerVerdict] = field(default=(), repr=False)  # empty if it did not finish
+    by_layer: Sequence[LayerStatus] = field(default=(), repr=False)  # empty if it did not finish
     timing: Timing | None = field(default=None, repr=False)
+    remarks: Remarks = NO_REMARKS
+    execution: Execution | None = field(default=None, repr=False)
 
     @property
     def exit_code(self) -> int:
@@ -55,15 +57,12 @@ class BackendResult:
         return ExecutionError.exit_code if self.mismatch else 0
 
     @property
-    def passed(self) -> bool:
-        return self.exit_code == 0
-
-    @property
-    def verdict(self) -> str:
-        """ERROR means that the backend could not be tried, so nothing is known of it."""
-        if self.passed and any(each.differing for each in self.differences):
-            return "CAVEAT"
-        return {0: "PASS", ExecutionError.exit_code: "FAIL"}.get(self.exit_code, "ERROR")
+    def verdict(self) -> Verdict:
+        if self.error:
+            return Verdict.of(self.error)
+        if self.mismatch:
+            return Verdict.FAIL
+        return Verdict.CAVEAT if any(each.differing for each in self.differences) else Verdict.PASS
 
     @property
     def work(self) -> dict[str, int]:
@@ -85,18 +84,16 @@ class BackendResult:
             "differences": [asdict(each) for each in self.differences],
             "notes": list(self.notes),
             "card": self.card,
+            "verdict": self.verdict,
+            **self.remarks.to_json(),
         }
 
-    def remarks(self) -> Iterator[str]:
+    def annotations(self) -> Iterator[str]:
+        """The lines under its row in a table."""
         if self.card:
             yield f"on {self.card}"
-        if self.host:
-            yield f"on the host, not checked: {', '.join(self.host)}"
+        yield from self.unchecked
         if self.version:
             yield f"version {self.version}"
         yield from map(str, self.differences)
         yield from (f"note: {note}" for note in self.notes)
-
-
-def caveats(graph: Graph) -> list[str]:
-    return [printable(f"{node}: {node.caveat}") for node in graph.nodes if node.caveat]

@@ -1,9 +1,11 @@
-"""Whether a run's values can show a fault, and whether runtimes agree on them."""
+"""Warn about weak test data, and about overflows on which runtimes differ."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
+from bittrue.base.text import printable
+from bittrue.check.verdict import Remarks
 from bittrue.golden import reference
 from bittrue.golden.analysis import ranges
 from bittrue.golden.graph import Graph, Node, Tensor, Tensors
@@ -16,12 +18,19 @@ from bittrue.golden.ops.reductions import Mean, ScaledPool
 from bittrue.golden.ops.weighted import WeightedLayer
 
 
-def data_warnings(graph: Graph, golden: Tensors) -> list[str]:
-    return [
+def model_remarks(graph: Graph, golden: Tensors) -> Remarks:
+    """The remarks that hold whichever backend runs these samples."""
+    warnings = (
         f"{node}: {concern}"
         for node in graph.nodes
+        if node.output in golden and golden.keys() >= set(node.inputs)
         for concern in (*_weak(node.layer, golden[node.output]), *_unportable(node, golden))
-    ]
+    )
+    return Remarks(tuple(warnings), tuple(caveats(graph)))
+
+
+def caveats(graph: Graph) -> list[str]:
+    return [printable(f"{node}: {node.caveat}") for node in graph.nodes if node.caveat]
 
 
 def exact_sums(node: Node, golden: Tensors, sample: int) -> ranges.Sums | None:

@@ -17,6 +17,7 @@ from typing import Any, NoReturn
 import bittrue
 from bittrue.base import overwrite_guard, progress
 from bittrue.base.text import suggestion
+from bittrue.check.verdict import INTERRUPTED
 from bittrue.cli.common import complain
 from bittrue.errors import BittrueError, InputError, ToolError
 
@@ -26,7 +27,7 @@ COMMANDS = (
 )
 _OUTPUT_FILES = ("output", "json", "junit", "html")
 _FLAG = re.compile(r"(--?[A-Za-z][\w-]*)(=.*)?", re.DOTALL)
-_INTERRUPTED, _BROKEN_PIPE = 130, 141  # as a shell reports those signals
+_BROKEN_PIPE = 141  # as a shell reports SIGPIPE
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -50,7 +51,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return error.exit_code
     except KeyboardInterrupt:
         complain("interrupted")
-        return _INTERRUPTED
+        return INTERRUPTED
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes at exit
         return _BROKEN_PIPE

@@ -3,7 +3,6 @@
 import argparse
 import json
 import sys
-from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,17 +14,6 @@ DUT_OPTIONS = ("dut", "top", "max_cycles")
 def given(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
     """The options that were typed. The defaults belong to the Python API."""
     return {name: value for name in names if (value := getattr(arguments, name)) is not None}
-
-
-def save(arguments: argparse.Namespace, arrays: Mapping[str, Any], summary: object) -> None:
-    if not (arguments.json or (arrays and arguments.output)):
-        return
-    from bittrue.base import files  # which waits for numpy
-
-    if arrays and arguments.output:
-        files.write(arguments.output, files.npz(arrays))
-    if arguments.json:
-        files.write(arguments.json, json.dumps(summary, indent=2).encode() + b"\n")
 
 
 def complain(message: str) -> None:

@@ -1,7 +1,7 @@
 from argparse import ArgumentParser, Namespace
 
 import bittrue
-from bittrue.cli import common
+from bittrue.cli import common, outputs
 
 SUMMARY = "list the tools found, and what each missing one would enable"
 EXAMPLE = "--json tools.json"
@@ -12,7 +12,5 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> int:
-    report = bittrue.doctor()
-    common.save(arguments, {}, report.to_json())
-    print(report)
+    outputs.deliver(arguments, bittrue.doctor())
     return 0

@@ -34,28 +34,21 @@ def configure(parser: ArgumentParser) -> None:
 
 def execute(arguments: Namespace) -> int:
     if common.given(arguments, "target", "layer", "match", *common.DUT_OPTIONS):
-        return _fuzz_design(arguments)
-    names = ("backend", "examples", "seconds", "seed", "jobs", "scheduler", "device", "out")
-    report = bittrue.fuzz(**common.given(arguments, *names, "coverage"), progress=True)
-    with outputs.written_afterwards(arguments, report):
-        print(report, flush=True)
-        if report.error:
-            common.complain(report.error)
+        report = _fuzz_design(arguments)
+    else:
+        names = ("backend", "examples", "seconds", "seed", "jobs", "scheduler", "device", "out")
+        report = bittrue.fuzz(**common.given(arguments, *names, "coverage"), progress=True)
+    outputs.deliver(arguments, report)
+    if report.error:
+        common.complain(report.error)
     return report.exit_code
 
 
-def _fuzz_design(arguments: Namespace) -> int:
+def _fuzz_design(arguments: Namespace) -> "bittrue.FuzzReport":
     if None in (arguments.target, arguments.dut):
         raise InputError("fuzzing your own design needs a TARGET and --dut")
     for name in ("backend", "jobs", "scheduler", "coverage", "device"):
         if getattr(arguments, name) not in (None, False):
             raise InputError(f"--{name} does not apply to --dut")
     names = ("target", "layer", "match", "examples", "seconds", "seed", "out", *common.DUT_OPTIONS)
-    report = bittrue.fuzz_design(**common.given(arguments, *names), progress=True)
-    with outputs.written_afterwards(arguments, report):
-        print(report, flush=True)
-        for warning in report.warnings:
-            common.complain(f"warning: {warning}")
-        if report.error:
-            common.complain(report.error)
-    return report.exit_code
+    return bittrue.fuzz_design(**common.given(arguments, *names), progress=True)

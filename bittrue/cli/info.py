@@ -1,7 +1,7 @@
 from argparse import ArgumentParser, Namespace
 
 import bittrue
-from bittrue.cli import common
+from bittrue.cli import common, outputs
 
 SUMMARY = "describe a model's layers"
 EXAMPLE = "conv2d --lanes 4"
@@ -15,9 +15,5 @@ def configure(parser: ArgumentParser) -> None:
 
 def execute(arguments: Namespace) -> int:
     options = common.given(arguments, "layer", "match", "lanes", "options")
-    described = bittrue.info(arguments.target, **options)
-    common.save(arguments, {}, described.to_json())
-    print(described, flush=True)
-    for warning in described.warnings:
-        common.complain(f"warning: {warning}")
+    outputs.deliver(arguments, bittrue.info(arguments.target, **options))
     return 0

@@ -2,7 +2,7 @@ from argparse import ArgumentParser, Namespace
 
 import bittrue
 from bittrue.backends.table import BACKENDS
-from bittrue.cli import common
+from bittrue.cli import common, outputs
 
 SUMMARY = "plant faults, and count those that fuzzing catches"
 EXAMPLE = "--backend ptx --mutants 10 --examples 50"
@@ -27,10 +27,7 @@ def configure(parser: ArgumentParser) -> None:
 def execute(arguments: Namespace) -> int:
     names = ("backend", "mutants", "examples", "seed", "jobs")
     report = bittrue.mutate(**common.given(arguments, *names), progress=True)
-    try:  # a run is long, so neither copy of its report depends on the other
-        print(report, flush=True)
-    finally:
-        common.save(arguments, {}, report.to_json())
+    outputs.deliver(arguments, report)
     if report.interrupted:
         raise KeyboardInterrupt
     return 0

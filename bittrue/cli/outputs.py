@@ -1,29 +1,37 @@
-"""The copies of a report that sim, fuzz and regress write, each whatever becomes of the others."""
+"""Print a report and write its files. A failure to write one does not stop the others."""
 
+import json
 from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
-from bittrue.cli import common
-
-
-class _Report(Protocol):
-    def to_json(self) -> dict[str, Any]: ...
-
-    def to_html(self) -> str: ...
+from bittrue.cli.common import complain
 
 
 def add_html_option(parser: ArgumentParser) -> None:
     parser.add_argument("--html", type=Path, metavar="FILE", help="write the results as one page")
 
 
-def written_afterwards(arguments: Namespace, report: _Report) -> ExitStack:
-    """The report is printed inside this, so a bad path loses nothing, nor does a closed pipe."""
+def deliver(arguments: Namespace, report: Any, arrays: Any = None) -> None:
+    """The report is printed first, so a bad path loses nothing, nor does a closed pipe."""
     from bittrue.base import files  # --help and usage errors do not wait for numpy
 
-    afterwards = ExitStack()
-    if arguments.html:
-        afterwards.callback(lambda: files.write(arguments.html, report.to_html().encode()))
-    afterwards.callback(common.save, arguments, {}, report.to_json())
-    return afterwards
+    contents: dict[str, Callable[[], bytes]] = {
+        "html": lambda: report.to_html().encode(),
+        "junit": lambda: report.to_junit().encode(),
+        "json": lambda: json.dumps(report.to_json(), indent=2).encode() + b"\n",
+        **({"output": lambda: files.npz(arrays)} if arrays else {}),
+    }
+
+    def write(option: str) -> None:
+        if path := getattr(arguments, option, None):
+            files.write(path, contents[option]())
+
+    with ExitStack() as afterwards:
+        for option in contents:
+            afterwards.callback(write, option)
+        print(report.text() if hasattr(report, "text") else report, flush=True)
+        for warning in getattr(report, "warnings", ()):
+            complain(f"warning: {warning}")

@@ -38,15 +38,10 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> int:
-    from bittrue.base import files
-
     report = bittrue.regress(**common.given(arguments, *_PASSED_ON.split()), progress=True)
-    with outputs.written_afterwards(arguments, report) as afterwards:
+    try:
+        outputs.deliver(arguments, report)
+    finally:
         if arguments.save_baseline:
-            afterwards.callback(report.save_baseline, arguments.save_baseline)
-        if arguments.junit:
-            afterwards.callback(files.write, arguments.junit, report.to_junit().encode())
-        print(report, flush=True)
-        for warning in report.warnings:
-            common.complain(f"warning: {warning}")
+            report.save_baseline(arguments.save_baseline)
     return report.exit_code

@@ -1,7 +1,7 @@
 from argparse import ArgumentParser, Namespace
 
 import bittrue
-from bittrue.cli import common
+from bittrue.cli import common, outputs
 
 SUMMARY = "interpret a GPU listing"
 EXAMPLE = "kernel.ptx --launch launch.json --inputs inputs.npz --expect expected.npz"
@@ -30,6 +30,5 @@ def configure(parser: ArgumentParser) -> None:
 def execute(arguments: Namespace) -> int:
     options = common.given(arguments, "expect", "jobs", "max_steps", "trace", "stats", "device")
     report = bittrue.run(arguments.listing, arguments.launch, arguments.inputs, **options)
-    common.save(arguments, report.buffers, report.to_json())
-    print(report)
+    outputs.deliver(arguments, report, report.buffers)
     return report.exit_code

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import bittrue
 from bittrue.backends.table import BACKENDS
+from bittrue.check.verdict import Verdict
 from bittrue.cli import common, outputs
 
 SUMMARY = "check backends against the golden model"
@@ -28,8 +29,6 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> int:
-    from bittrue.base import files
-
     layer = "" if arguments.layer is None else f"-layer{arguments.layer}"
     own = ("backend", "expect", "waves", "against_runtime", "netlist", "part", "rtl", "device")
     report = bittrue.simulate(
@@ -38,13 +37,8 @@ def execute(arguments: Namespace) -> int:
         **common.given(arguments, *own, "force", *common.MODEL_OPTIONS, *common.DUT_OPTIONS),
         progress=True,
     )
-    with outputs.written_afterwards(arguments, report) as afterwards:
-        if arguments.output:
-            afterwards.callback(files.write, arguments.output, files.npz(report.outputs))
-        print(report, flush=True)
-        for warning in report.warnings:
-            common.complain(f"warning: {warning}")
-        for name, result in report.rows.items():
-            if result.verdict == "ERROR":
-                common.complain(f"{name}: {result.error}")
+    outputs.deliver(arguments, report, report.outputs)
+    for name, result in report.rows.items():
+        if result.verdict is Verdict.ERROR:
+            common.complain(f"{name}: {result.error}")
     return report.exit_code

@@ -1,7 +1,7 @@
 from argparse import ArgumentParser, Namespace
 
 import bittrue
-from bittrue.cli import common
+from bittrue.cli import common, outputs
 
 SUMMARY = "size and time the RTL on an FPGA, or build a bitstream"
 EXAMPLE = "linear --lanes 4"
@@ -24,8 +24,5 @@ def execute(arguments: Namespace) -> int:
     names = ("part", "board", "baud", "layer", "match", "lanes", "options", "mhz", "out")
     options = common.given(arguments, *names, "force")
     report = bittrue.synthesize(arguments.target, **options, progress=True)
-    try:  # a run is long, so neither copy of its report depends on the other
-        print(report, flush=True)
-    finally:
-        common.save(arguments, {}, report.to_json())
+    outputs.deliver(arguments, report)
     return 1 if report.board and not report.board.bitstream else 0

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from bittrue.backends.base import Settings
-from bittrue.backends.hosted import Hosted
 from bittrue.check.case import Example
-from bittrue.check.compare import Mismatch, first_mismatch
+from bittrue.check.compare import Mismatch
 from bittrue.check.heat import HeatMap
+from bittrue.check.run import BackendCheck
 from bittrue.errors import ExecutionError, ToolError
 from bittrue.golden.quant.rounding import FLOAT_RULES
 from bittrue.listing.device import card as cards
@@ -69,18 +69,22 @@ def check(
 
 
 def run_once(example: Example, backend: str, settings: Settings) -> tuple[Failure | None, set[str]]:
+    error: Exception | None
     try:
-        hosted = Hosted(backend, example.graph, settings)
-        execution = hosted.run(example.golden)
-        mismatch = first_mismatch(hosted.core, example.golden, execution)
-    except Exception as error:
-        if isinstance(error, ToolError) and not isinstance(error, RejectedDesignError):
-            raise
+        result = BackendCheck(backend, example.graph, settings).run(example.golden)
+        error = result.error
+    except Exception as crash:
+        error = crash
+    if isinstance(error, ToolError) and not isinstance(error, RejectedDesignError):
+        raise error
+    if error:
         cause = re.sub(r"\(.*?\)|-?\b(0x)?\d[\d,a-f]*", "", str(error).partition("\n")[0])
         summary = " ".join(cause.replace(":", " ").split()[:12])
         return Failure(backend, f"{type(error).__name__}, {summary}", str(error)), set()
+    assert result.execution
+    mismatch = result.mismatch
     failure = Failure(backend, _cause(mismatch), str(mismatch), mismatch.heat) if mismatch else None
-    return failure, set(execution.features)
+    return failure, set(result.execution.features)
 
 
 def _cause(mismatch: Mismatch) -> str:

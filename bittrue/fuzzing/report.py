@@ -5,14 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from bittrue.base.text import JSON_FORMAT, counted, table
+from bittrue.base.text import counted, printable, table
 from bittrue.check import replay
 from bittrue.check.heat import HeatMap
+from bittrue.check.verdict import INTERRUPTED, NO_REMARKS, BaseReport, Remarks, Verdict
 from bittrue.errors import ExecutionError, ToolError
 from bittrue.fuzzing.rtl_coverage import RtlCoverage
 from bittrue.pages.render import render
-
-INTERRUPTED = 130
 
 
 @dataclass(frozen=True)
@@ -36,9 +35,7 @@ class FailureGroup:
 
 
 @dataclass(frozen=True)
-class FuzzReport:
-    """It is true if it passed."""
-
+class FuzzReport(BaseReport):
     seed: int
     seconds: float
     examples: Mapping[str, int]  # by backend
@@ -50,6 +47,8 @@ class FuzzReport:
     rtl_coverage: RtlCoverage | None = None
     error: str | None = None  # a tool or a worker failed, and that ended the campaign
     replay: str | None = field(default=None, kw_only=True)  # the whole campaign
+    top: str | None = field(default=None, kw_only=True)  # of the user's design, if one was fuzzed
+    remarks: Remarks = field(default=NO_REMARKS, kw_only=True)
 
     @property
     def passed(self) -> bool:
@@ -70,51 +69,54 @@ class FuzzReport:
             for backend, counts in self.coverage.items()
         }
 
-    def to_json(self) -> dict[str, Any]:
-        derived = {"passed": self.passed, "empty_bins": self.empty_bins}
-        fields = asdict(self)
+    @property
+    def verdict(self) -> Verdict:
+        ended = Verdict.ERROR if self.error else Verdict.PASS
+        return Verdict.worst([ended, *map(self._verdict, self.examples)])
+
+    def _fields(self) -> dict[str, Any]:
+        fields: dict[str, Any] = asdict(self) | {"empty_bins": self.empty_bins}
+        del fields["remarks"]
         for failure in fields["failures"]:
             del failure["heat"]
-        return {"format": JSON_FORMAT, **derived, **fields}
+        return fields
 
     def to_html(self) -> str:
         """One page that needs no other file, no script and no network."""
         verdicts = {backend: self._verdict(backend) for backend in self.examples}
         return render("fuzz", report=self, facts=self._facts(), verdicts=verdicts)
 
-    def __bool__(self) -> bool:
-        return self.passed
-
     def _facts(self) -> list[str]:
-        facts = [f"seed {self.seed}", f"{self.seconds:.1f} s"]
-        facts += (
-            [f"{counted(self.replayed, 'saved example')} tried first"] if self.replayed > 0 else []
-        )
-        return facts + (
-            [f"also on {self.card}"]
-            if self.card
-            else []
-            + (["interrupted"] if self.interrupted else [])
-            + (["ended early"] if self.error else [])
-        )
+        facts = {
+            f"{counted(self.replayed, 'saved example')} tried first": self.replayed,
+            f"also on {self.card}": self.card,
+            "interrupted": self.interrupted,
+            "ended early": self.error,
+        }
+        return [f"seed {self.seed}", f"{self.seconds:.1f} s", *filter(facts.get, facts)]
 
-    def __str__(self) -> str:
+    def _summary(self) -> list[str]:
         rows = [["backend", "verdict", "examples", "bins hit"], *map(self._row, self.examples)]
         empty = (
             textwrap.fill(f"{backend} missed: {', '.join(names)}", 100, subsequent_indent="  ")
             for backend, names in self.empty_bins.items()
             if names
         )
-        failures = (f"\n{failure}" for failure in self.failures)
         covered = [*empty, *([str(self.rtl_coverage)] if self.rtl_coverage else [])]
         heading = f"fuzz: {', '.join(self._facts())}"
-        return "\n".join([heading, *table(rows, "<<>>"), *covered, *failures])
+        unchecked = (f"  {printable(line)}" for line in self.unchecked)
+        return [heading, *table(rows, "<<>>"), *unchecked, *covered]
 
-    def _verdict(self, backend: str) -> str:
-        failed = any(failure.backend == backend for failure in self.failures)
-        return "FAIL" if failed else "PASS" if self.examples[backend] else "NOT RUN"
+    def _details(self) -> list[str]:
+        return [f"\n{failure}" for failure in self.failures]
+
+    def _verdict(self, backend: str) -> Verdict:
+        if any(failure.backend == backend for failure in self.failures):
+            return Verdict.FAIL
+        return Verdict.PASS if self.examples[backend] else Verdict.NOT_RUN
 
     def _row(self, backend: str) -> list[str]:
         total = len(self.coverage[backend])
         hit = total - len(self.empty_bins[backend])
-        return [backend, self._verdict(backend), f"{self.examples[backend]:,}", f"{hit} of {total}"]
+        verdict = self._verdict(backend).upper()
+        return [backend, verdict, f"{self.examples[backend]:,}", f"{hit} of {total}"]

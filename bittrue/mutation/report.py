@@ -8,7 +8,7 @@ from typing import Any, Literal
 from bittrue.base.text import JSON_FORMAT, counted, table
 from bittrue.mutation.edits import Edit
 
-Verdict = Literal["killed", "survived", "equivalent", "invalid"]
+Fate = Literal["killed", "survived", "equivalent", "invalid"]
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Mutant:
     line: int
     before: str
     after: str
-    verdict: Verdict = "survived"
+    verdict: Fate = "survived"
     examples: int = 0  # that it met, the one that killed it included
     detail: str = ""
     shown_by: Literal["optimiser", "exhaustion", "reason"] | None = None  # if it is equivalent

@@ -7,10 +7,10 @@ from random import Random
 
 import numpy as np
 
-from bittrue.backends.gpu import launch_buffers
 from bittrue.base import interrupts
 from bittrue.base.cache import digest
 from bittrue.check.case import Example
+from bittrue.check.run import BackendCheck
 from bittrue.errors import ExecutionError, InputError
 from bittrue.golden import reference
 from bittrue.golden.graph import Tensor
@@ -20,7 +20,6 @@ from bittrue.mutation.edits import Edit, shuffled
 from bittrue.mutation.proofs import every_input, optimised
 from bittrue.mutation.report import Mutant
 from bittrue.mutation.stimulus import Stimulus, drawn, variety
-from bittrue.sim.machine.kernel import LoadedKernel
 from bittrue.sim.run import load
 
 _LEAST_VALUES = 8  # a layer whose output hardly varies leaves most of its kernel with nothing to do
@@ -58,13 +57,20 @@ def judge(stimulus: Stimulus, isa: str, number: int) -> Mutant:
     except ExecutionError as error:  # a hazard that shows without running
         return replace(mutant, verdict="killed", examples=1, detail=str(error))
 
+    example = replace(planted.example, steps=planted.example.steps[:1], unsigned=False)
+    original = BackendCheck(isa, example.graph, example.settings)
+    mutated = BackendCheck(isa, example.graph, replace(example.settings, kernel=kernel))
+
     def fault(operands: Sequence[Tensor]) -> str | None:
         interrupts.check()
-        case = program, operands, reference.evaluate(layer, *operands)
-        detail = _fault(kernel, *case)
-        if detail and (own := _fault(load(program.text, isa, program.launch), *case)):
-            raise ExecutionError(f"{isa} fails {mutant.file} with no fault planted: {own}")
-        return detail
+        inputs = {tensor: x[None] for tensor, x in enumerate(operands)}
+        golden = reference.evaluate_graph(example.graph, inputs)
+        if (result := mutated.run(golden)).passed:
+            return None
+        if not (own := original.run(golden)).passed:
+            cause = own.error or own.mismatch
+            raise ExecutionError(f"{isa} fails {mutant.file} with no fault planted: {cause}")
+        return str(result.error or "a wrong output")
 
     data = np.random.default_rng(planted.data_seed)
     for tried in range(1, stimulus.examples + 1):
@@ -82,17 +88,6 @@ def judge(stimulus: Stimulus, isa: str, number: int) -> Mutant:
         return replace(mutant, detail=f"{origin}; a real fault, as trying every input shows")
     detail = "Each output is right for every value of the codes that it depends on."
     return replace(mutant, verdict="equivalent", detail=detail, shown_by="exhaustion")
-
-
-def _fault(
-    kernel: LoadedKernel, program: CompiledKernel, operands: Sequence[Tensor], expected: Tensor
-) -> str | None:
-    try:
-        outcome = kernel.run(launch_buffers(program, operands, expected), cores=1)
-    except (ExecutionError, InputError) as error:
-        return str(error)
-    right = outcome.buffers[program.output].tobytes() == expected.tobytes()
-    return None if right else "a wrong output"
 
 
 @cache

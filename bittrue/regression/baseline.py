@@ -8,6 +8,7 @@ from typing import Annotated
 import msgspec
 
 from bittrue.base import files, schema
+from bittrue.check.verdict import Verdict
 from bittrue.errors import ExecutionError, InputError
 from bittrue.regression.results import Check, Result, broken
 
@@ -36,12 +37,12 @@ def held_to(baseline: Mapping[str, int], result: Result) -> Result:
     if (now := result.cycles) is None:
         return result
     if (before := baseline.get(result.name)) is None:
-        check = Check("baseline", "skipped", detail="the baseline has no count for this test")
+        check = Check("baseline", Verdict.SKIPPED, detail="the baseline has no count for this test")
     elif now > before:
         growth = f"the cycles grew from {before:,} to {now:,}, by {now / before - 1:.2%}"
         check = broken("baseline", ExecutionError(growth))
     else:
         fall = f"the cycles fell from {before:,} to {now:,}"
-        check = Check("baseline", "pass", detail=fall if now < before else "")
+        check = Check("baseline", Verdict.PASS, detail=fall if now < before else "")
     notes = (*result.notes, check.detail) if check.detail and not check.exit_code else result.notes
     return result.having(checks=(*result.checks, check), notes=notes)

@@ -5,9 +5,15 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from bittrue.base.text import printable
+from bittrue.check.verdict import Verdict
 from bittrue.regression.results import Check, Result
 
-_TAGS = {"fail": "failure", "error": "error", "skipped": "skipped", "not run": "skipped"}
+_TAGS = {
+    Verdict.FAIL: "failure",
+    Verdict.ERROR: "error",
+    Verdict.SKIPPED: "skipped",
+    Verdict.NOT_RUN: "skipped",
+}
 
 
 def to_xml(suite: str, results: Sequence[Result], ending: Check | None) -> str:
@@ -32,6 +38,8 @@ def to_xml(suite: str, results: Sequence[Result], ending: Check | None) -> str:
                 SubElement(case, tag, message=lines[0]).text = "\n".join(lines)
             elif check.detail:
                 SubElement(case, "system-out").text = "\n".join(lines)
+        if remarks := list(result.remarks.lines()):
+            SubElement(group, "system-out").text = "\n".join(map(printable, remarks))
     ElementTree.indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
 

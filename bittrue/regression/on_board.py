@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import replace
 
 from bittrue.backends.selection import core_of, split
 from bittrue.base.progress import Status
@@ -11,6 +10,8 @@ from bittrue.bringup.contact import identity_at
 from bittrue.bringup.ladder import climb
 from bittrue.bringup.report import Climb
 from bittrue.check.layers import Timing, layer_rows
+from bittrue.check.run import on_host
+from bittrue.check.verdict import Remarks, Verdict
 from bittrue.errors import BittrueError, InputError
 from bittrue.golden.graph import Tensors
 from bittrue.regression.place import Place
@@ -27,20 +28,19 @@ def run(test: Test, place: Place, given: Sequence[tuple[str, Tensors]], status: 
 
             status("building the virtual board")
             port = stack.enter_context(VirtualBoard(board, seed=test.settings.seed)).port
-            checks.append(Check("build", "pass", time.perf_counter() - started))
+            checks.append(Check("build", Verdict.PASS, time.perf_counter() - started))
         climbed = climb(board, test.graph, port, vectors=given, random=test.random, status=status)
-    notes = []
-    if climbed.unchecked:
-        notes.append(f"on the host, not checked: {', '.join(climbed.unchecked)}")
+    remarks = on_host(climbed.unchecked)
     if test.settings.rtl.interface == "axis":
-        notes.append("the AXI4-Stream adapter is not on the board, so it was not checked")
+        adapter = "the AXI4-Stream adapter is not on the board, so it was not checked"
+        remarks |= Remarks(unchecked=(adapter,))
     return Result(
         test.name,
         (*checks, *_rungs(climbed)),
         climbed.cycles if climbed.passed else None,
         climbed.retries,
-        tuple(notes),
-        ladder=str(replace(climbed, unchecked=())),
+        remarks=remarks,
+        ladder=str(climbed),
         model=layer_rows(test.graph),
         timing=Timing.of(test.graph, board.plan) if climbed.passed else None,
     )
@@ -76,12 +76,12 @@ def _design(test: Test, place: Place) -> BoardDesign:
 
 def _rungs(climbed: Climb) -> Iterator[Check]:
     for rung in climbed.rungs:
-        if rung.verdict == "pass":
-            yield Check(rung.name, "pass", rung.seconds, rung.detail)
+        if rung.verdict == Verdict.PASS:
+            yield Check(rung.name, Verdict.PASS, rung.seconds, rung.detail)
         elif not climbed.error:
-            yield Check(rung.name, "skipped", detail="the test has none")
-        elif rung.verdict == "fail":
+            yield Check(rung.name, Verdict.SKIPPED, detail="the test has none")
+        elif rung.verdict == Verdict.FAIL:
             check = broken(rung.name, climbed.error, rung.seconds, f"\nNext: {rung.advice}")
             yield check.having(heat=climbed.mismatch and climbed.mismatch.heat)
         else:
-            yield Check(rung.name, "not run", detail="an earlier rung failed")
+            yield Check(rung.name, Verdict.NOT_RUN, detail="an earlier rung failed")

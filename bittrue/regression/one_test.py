@@ -5,11 +5,12 @@ import time
 from bittrue.base import files, interrupts
 from bittrue.base.progress import Status, silent
 from bittrue.check import expectation, stimulus
-from bittrue.errors import BittrueError, ExecutionError, ToolError
+from bittrue.check.warnings import model_remarks
+from bittrue.errors import BittrueError, ToolError
 from bittrue.golden.graph import Tensors
 from bittrue.regression import on_board, simulated
 from bittrue.regression.place import Place
-from bittrue.regression.results import Check, Result, broken
+from bittrue.regression.results import Check, Result, as_check, broken
 from bittrue.regression.suite import Recorded, Test
 
 
@@ -31,6 +32,9 @@ def run_test(test: Test, place: Place, show: Status | None) -> Result:
             expected += _expectation(test, each, golden)
         run = on_board.run if place.is_board else simulated.run
         found = run(test, place, vectors, status)
+        seeded = [("", stimulus.golden_tensors(test.graph, None, test.settings.seed))]
+        for _, golden in vectors or seeded:
+            found = found.having(remarks=model_remarks(test.graph, golden) | found.remarks)
     except Exception as error:
         known = (
             error if isinstance(error, BittrueError) else ToolError(f"internal error, {error!r}")
@@ -44,8 +48,4 @@ def _expectation(test: Test, recorded: Recorded, golden: Tensors) -> list[Check]
         return []
     with files.blaming(recorded.expect_label):
         found = expectation.check(test.graph, golden, recorded.expect)
-    name = f"expect {recorded.expect_label}"
-    if found.mismatch:
-        check = broken(name, ExecutionError(str(found.mismatch)), found.seconds)
-        return [check.having(heat=found.mismatch.heat)]
-    return [Check(name, "pass", found.seconds, "; ".join(found.notes))]
+    return [as_check(f"expect {recorded.expect_label}", found, "; ".join(found.notes))]

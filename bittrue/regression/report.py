@@ -1,7 +1,7 @@
 """What a regression found, as an object, as text, as JSON, as HTML and as JUnit XML."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,64 +9,57 @@ from typing import Any
 import msgspec
 
 from bittrue.base import files
-from bittrue.base.text import JSON_FORMAT, counted, printable, table
+from bittrue.base.text import counted, printable, table
 from bittrue.bringup.ladder import RUNGS
+from bittrue.check.verdict import INTERRUPTED, BaseReport, Remarks, Verdict, worst_exit_code
 from bittrue.errors import ToolError
 from bittrue.pages.render import render
 from bittrue.regression import baseline, junit
-from bittrue.regression.results import Result, Verdict, broken, worst
+from bittrue.regression.results import Result, broken
 
-_INTERRUPTED = 130
-_NOT_IN_JSON = ("ladder", "model", "timing", "heat", "by_layer")
+_NOT_IN_JSON = ("ladder", "model", "timing", "heat", "by_layer", "remarks")
 _TALLIES: dict[Verdict, str] = {
-    "pass": "passed",
-    "fail": "failed",
-    "error": "could not be tried",
-    "skipped": "skipped",
-    "not run": "not run",
+    Verdict.PASS: "passed",
+    Verdict.FAIL: "failed",
+    Verdict.ERROR: "could not be tried",
+    Verdict.SKIPPED: "skipped",
+    Verdict.NOT_RUN: "not run",
 }
 
 
 @dataclass(frozen=True)
-class RegressReport:
-    """It is true if it passed, so `assert regress(...)` checks what it seems to."""
-
+class RegressReport(BaseReport):
     suite: str
     on: str  # where the tests ran, in words
     seconds: float
     tests: Mapping[str, Result]
     interrupted: bool
     error: str | None  # what ended it early
-    warnings: Sequence[str]
+    remarks: Remarks
 
     @property
     def exit_code(self) -> int:
-        early = ToolError.exit_code if self.error else _INTERRUPTED * self.interrupted
-        return worst([early, *(result.exit_code for result in self.tests.values())])
+        early = ToolError.exit_code if self.error else INTERRUPTED if self.interrupted else 0
+        return worst_exit_code([early, *(result.exit_code for result in self.tests.values())])
 
     @property
-    def passed(self) -> bool:
-        return self.exit_code == 0
+    def verdict(self) -> Verdict:
+        ended = [Verdict.ERROR] if self.error else []
+        return Verdict.worst([*ended, *(result.verdict for result in self.tests.values())])
 
-    def __bool__(self) -> bool:
-        return self.passed
-
-    def to_json(self) -> dict[str, Any]:
+    def _fields(self) -> dict[str, Any]:
         return {
-            "format": JSON_FORMAT,
-            "passed": self.passed,
             "suite": self.suite,
             "on": self.on,
             "seconds": self.seconds,
             "interrupted": self.interrupted,
             "error": self.error,
-            "warnings": list(self.warnings),
             "tests": {name: _as_json(result) for name, result in self.tests.items()},
         }
 
     def to_html(self) -> str:
         """One page that needs no other file, no script and no network."""
-        summaries = {name: _summary(result) for name, result in self.tests.items()}
+        summaries = {name: _checks_in_brief(result) for name, result in self.tests.items()}
         shown = {"tally": self._tally, "ending": self._ending, "summaries": summaries}
         return render("regress", report=self, rungs=RUNGS, **shown)
 
@@ -76,14 +69,17 @@ class RegressReport:
 
     def save_baseline(self, path: files.PathLike) -> None:
         """Records the cycles of the tests that passed, and keeps the file's other counts."""
-        passing = [result for result in self.tests.values() if result.verdict == "pass"]
+        passing = [result for result in self.tests.values() if result.verdict == Verdict.PASS]
         baseline.update(Path(path), {each.name: each.cycles for each in passing if each.cycles})
 
-    def __str__(self) -> str:
-        heading = f"{self.suite}: {counted(len(self.tests), 'test')} on {self.on}"
+    def _summary(self) -> Iterator[str]:
+        yield printable(f"{self.suite}: {counted(len(self.tests), 'test')} on {self.on}")
+        yield from map(printable, self._table())
+
+    def _details(self) -> Iterator[str]:
+        yield from map(printable, self._failures())
         ending = f"; {self._ending}, and --failed takes it up again" if self._ending else ""
-        last = f"{self._tally} in {self.seconds:.1f} s{ending}"
-        return "\n".join(map(printable, [heading, *self._table(), *self._details(), last]))
+        yield printable(f"{self._tally} in {self.seconds:.1f} s{ending}")
 
     @property
     def _tally(self) -> str:
@@ -97,22 +93,31 @@ class RegressReport:
     def _table(self) -> Iterator[str]:
         rows = [["test", "verdict", "cycles", "time", "checks"]]
         for name, result in self.tests.items():
-            ran = result.verdict not in ("skipped", "not run")
+            ran = result.verdict not in (Verdict.SKIPPED, Verdict.NOT_RUN)
             time = "kept" if result.kept else (f"{result.seconds:.2f} s" if ran else "")
             cycles = "" if result.cycles is None else f"{result.cycles:,}"
             rows.append(
-                [printable(name), result.verdict.upper(), cycles, time, printable(_summary(result))]
+                [
+                    printable(name),
+                    result.verdict.upper(),
+                    cycles,
+                    time,
+                    printable(_checks_in_brief(result)),
+                ]
             )
         titles, *lines = table(rows, "<<>><")
         yield titles
         for line, result in zip(lines, self.tests.values(), strict=True):
             yield line
+            yield from (f"  {line}" for line in result.remarks.unchecked)
             yield from (f"  note: {note}" for note in result.notes)
 
-    def _details(self) -> Iterator[str]:
+    def _failures(self) -> Iterator[str]:
         """Each failure, and the ladder of a board's only test."""
         tried = [
-            each for each in self.tests.values() if each.verdict != "skipped" and not each.kept
+            each
+            for each in self.tests.values()
+            if each.verdict != Verdict.SKIPPED and not each.kept
         ]
         alone = len(tried) == 1 and tried[0].ladder
         shown = [
@@ -132,12 +137,12 @@ class RegressReport:
             yield ""
 
 
-def _summary(result: Result) -> str:
-    if result.verdict in ("skipped", "not run"):
+def _checks_in_brief(result: Result) -> str:
+    if result.verdict in (Verdict.SKIPPED, Verdict.NOT_RUN):
         return result.checks[0].detail
     if failed := [check.name for check in result.checks if check.exit_code]:
         return f"failed: {', '.join(failed)}"
-    passed = [check.name for check in result.checks if check.verdict == "pass"]
+    passed = [check.name for check in result.checks if check.verdict == Verdict.PASS]
     words = [name for name in passed if name not in RUNGS]
     if rungs := len(passed) - len(words):
         words.append(counted(rungs, "rung"))
@@ -148,7 +153,7 @@ def _summary(result: Result) -> str:
 
 def _as_json(result: Result) -> dict[str, Any]:
     checks = [_fields(check) for check in result.checks]
-    derived = {"verdict": result.verdict, "seconds": result.seconds}
+    derived = {"verdict": result.verdict, "seconds": result.seconds, **result.remarks.to_json()}
     return {**derived, **_fields(result), "notes": list(result.notes), "checks": checks}
 
 

@@ -2,24 +2,23 @@
 
 import json
 import pickle
-from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import Literal, Self
+from typing import Self
 
 import msgspec
 
 from bittrue.base import files, schema
 from bittrue.base.cache import digest
 from bittrue.check.heat import HeatMap
-from bittrue.check.layers import LayerRow, LayerVerdict, Timing
-from bittrue.errors import BittrueError, ExecutionError, InputError
+from bittrue.check.layers import LayerRow, LayerStatus, Timing
+from bittrue.check.result import BackendResult
+from bittrue.check.verdict import NO_REMARKS, Remarks, Verdict, worst_exit_code
+from bittrue.errors import BittrueError, InputError
 from bittrue.rtlgen.hdl import identifier
 
 FORMAT = 1
-
-Verdict = Literal["pass", "fail", "error", "skipped", "not run"]
 
 
 class Check(msgspec.Struct, frozen=True):
@@ -31,20 +30,23 @@ class Check(msgspec.Struct, frozen=True):
     detail: str = ""
     exit_code: int = 0
     heat: HeatMap | None = None
-    by_layer: tuple[LayerVerdict, ...] | None = None  # a backend's; empty if it did not finish
+    by_layer: tuple[LayerStatus, ...] | None = None  # a backend's; empty if it did not finish
 
     def having(self, **changes: object) -> Self:
         return msgspec.structs.replace(self, **changes)
 
 
 def broken(name: str, error: BittrueError, seconds: float = 0.0, advice: str = "") -> Check:
-    verdict: Verdict = "fail" if error.exit_code == ExecutionError.exit_code else "error"
-    return Check(name, verdict, seconds, f"{error}{advice}", error.exit_code)
+    return Check(name, Verdict.of(error), seconds, f"{error}{advice}", error.exit_code)
 
 
-def worst(exit_codes: Iterable[int]) -> int:
-    """A failure outranks what could not be tried."""
-    return min(filter(None, exit_codes), default=0)
+def as_check(name: str, result: BackendResult, passed: str, wrong: str = "") -> Check:
+    """`passed` describes a pass, and `wrong` follows a mismatch."""
+    if result.error:
+        return broken(name, result.error, result.seconds)
+    detail = f"{result.mismatch}{wrong}" if result.mismatch else passed
+    heat = result.mismatch.heat if result.mismatch else None
+    return Check(name, result.verdict, result.seconds, detail, result.exit_code, heat)
 
 
 class Result(msgspec.Struct, frozen=True):
@@ -58,19 +60,18 @@ class Result(msgspec.Struct, frozen=True):
     replay: str | None = None
     model: tuple[LayerRow, ...] = ()
     timing: Timing | None = None
+    remarks: Remarks = NO_REMARKS
 
     def having(self, **changes: object) -> Self:
         return msgspec.structs.replace(self, **changes)
 
     @property
     def exit_code(self) -> int:
-        return worst(check.exit_code for check in self.checks)
+        return worst_exit_code(check.exit_code for check in self.checks)
 
     @property
     def verdict(self) -> Verdict:
-        verdicts = {check.verdict for check in self.checks}
-        ranked: tuple[Verdict, ...] = ("fail", "error", "not run", "pass")
-        return next((each for each in ranked if each in verdicts), "skipped")
+        return Verdict.worst(check.verdict for check in self.checks)
 
     @property
     def seconds(self) -> float:
@@ -100,14 +101,18 @@ class Store:
 
     def passed(self, name: str, fingerprint: str) -> Result | None:
         saved = self._read(name)
-        if saved and (saved.fingerprint, saved.result.verdict) == (fingerprint, "pass"):
+        if saved and (saved.fingerprint, saved.result.verdict) == (fingerprint, Verdict.PASS):
             return saved.result.having(kept=True)
         return None
 
     def failure(self, name: str) -> Result | None:
         """It stands even if the test has changed since, as only a pass can clear it."""
         saved = self._read(name)
-        return saved.result.having(kept=True) if saved and saved.result.verdict == "fail" else None
+        return (
+            saved.result.having(kept=True)
+            if saved and saved.result.verdict == Verdict.FAIL
+            else None
+        )
 
     def forget(self, name: str) -> None:
         """So that an older pass never stands in for a test that this run does not reach."""

@@ -12,6 +12,7 @@ from bittrue.base import files, interrupts
 from bittrue.base.progress import Status, showing
 from bittrue.base.workers import MAX_JOBS, workers
 from bittrue.check import replay
+from bittrue.check.verdict import Remarks, Verdict
 from bittrue.errors import InputError, ToolError
 from bittrue.golden.quant import validate
 from bittrue.regression import baseline as baselines
@@ -82,8 +83,10 @@ def regress(
         results[name] = result if counts is None else baselines.held_to(counts, result)
     title = "the default suite" if suite is None else os.fspath(suite)
     seconds = time.monotonic() - started
-    warnings = [f"results were not saved for --failed: {run.unsaved}"] if run.unsaved else []
-    return RegressReport(title, str(place), seconds, results, run.interrupted, run.error, warnings)
+    remarks = Remarks.of((name, result.remarks) for name, result in results.items())
+    if run.unsaved:
+        remarks |= Remarks(warnings=(f"results were not saved for --failed: {run.unsaved}",))
+    return RegressReport(title, str(place), seconds, results, run.interrupted, run.error, remarks)
 
 
 def _check_has_rtl(
@@ -99,7 +102,7 @@ def _check_has_rtl(
 
 class _Run:
     def __init__(self, tests: Sequence[Test], place: Place, store: Store, status: Status) -> None:
-        waiting = (Check("run", "not run", detail="the run ended first"),)
+        waiting = (Check("run", Verdict.NOT_RUN, detail="the run ended first"),)
         self.results = {test.name: Result(test.name, waiting) for test in tests}
         self.interrupted = False
         self.error: str | None = None  # what ended it early
@@ -135,10 +138,10 @@ class _Run:
                     self.results[name] = earlier.having(notes=(*earlier.notes, note))
                 else:
                     self._skip(name, reason)
-        return [test for test in pending if self.results[test.name].verdict == "not run"]
+        return [test for test in pending if self.results[test.name].verdict == Verdict.NOT_RUN]
 
     def _skip(self, name: str, reason: str) -> None:
-        self.results[name] = Result(name, (Check("board", "skipped", detail=reason),))
+        self.results[name] = Result(name, (Check("board", Verdict.SKIPPED, detail=reason),))
 
     def _share_out(self, pending: deque[Test], jobs: int, scheduler: str | None) -> None:
         here, total = jobs == 1 and not scheduler, len(pending)

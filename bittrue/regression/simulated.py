@@ -1,23 +1,24 @@
 """One test on the simulated backends and the netlist, with the vectors that a board is given."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from bittrue.backends.hosted import Hosted
+from bittrue.backends.base import Generated, Netlist
 from bittrue.base.progress import Status
 from bittrue.base.text import counted
-from bittrue.bringup import vectors as make
 from bittrue.check import stimulus
-from bittrue.check.compare import first_mismatch
-from bittrue.check.layers import LayerVerdict, layer_rows, layer_verdicts, rtl_timing
-from bittrue.errors import BittrueError, ExecutionError
+from bittrue.check import vectors as make
+from bittrue.check.layers import layer_rows
+from bittrue.check.result import BackendResult
+from bittrue.check.run import BackendCheck, gathered
+from bittrue.check.verdict import NO_REMARKS
+from bittrue.errors import ExecutionError
 from bittrue.golden.graph import Graph, Tensors
 from bittrue.golden.partition import split_at_edges
 from bittrue.regression.place import Place
-from bittrue.regression.results import Check, Result, broken
+from bittrue.regression.results import Result, as_check
 from bittrue.regression.suite import Test
 from bittrue.rtlgen.synth.parts import find_part
 
@@ -28,44 +29,34 @@ def run(test: Test, place: Place, given: Sequence[tuple[str, Tensors]], status: 
     settings = replace(test.settings, status=status)
     rows = [(name, name, settings) for name in test.backends]
     if place.netlist_part and "rtl" in test.backends:
-        how = find_part(place.netlist_part).family.simulation
-        rows.insert(1, ("netlist", "rtl", replace(settings, netlist=how)))
+        assert isinstance(settings.source, Generated)
+        netlist = Netlist(settings.source, find_part(place.netlist_part))
+        rows.insert(1, ("netlist", "rtl", replace(settings, source=netlist)))
 
-    notes: list[str] = []
-    checks, cycles, timing = [], None, None
+    results: dict[str, BackendResult] = {}
+    checks, count = [], counted(len(vectors), "vector")
     for row, backend, settings in rows:
-        status(f"{row}, {counted(len(vectors), 'vector')}")
-        started, golden = time.perf_counter(), stimulus.as_computed_by(backend, graph, stacked)
-        mismatch = None
-        by_layer: tuple[LayerVerdict, ...] = ()
-        try:
-            hosted = Hosted(backend, graph, settings)
-            execution = hosted.run(golden)
-            mismatch = first_mismatch(hosted.core, golden, execution)
-            by_layer = tuple(layer_verdicts(test.graph, hosted, execution, mismatch))
-            if mismatch:
-                label = vectors[mismatch.sample].label
-                raise ExecutionError(f"{mismatch}\n  sample {mismatch.sample} is {label}")
-            if row == "netlist" and cycles not in (None, execution.cycles):
-                raise ExecutionError(f"it took {execution.cycles:,} cycles, and the RTL {cycles:,}")
-        except BittrueError as error:
-            check = broken(row, error, time.perf_counter() - started)
-            checks.append(check.having(heat=mismatch and mismatch.heat, by_layer=by_layer))
-            continue
-        if row == "rtl":
-            cycles = execution.cycles
-            timing = rtl_timing(test.graph, hosted.core, settings, cycles)
-        if backend == "rtl":
-            notes += execution.notes
-        ran = {node.output for node in hosted.core.nodes}
-        host = ", ".join(str(node) for node in test.graph.nodes if node.output not in ran)
-        detail = counted(len(vectors), "vector")
-        if host:
-            detail += f"; on the host, not checked: {host}"
-            notes += [f"on the host for rtl, not checked: {host}"] if row == "rtl" else []
-        checks.append(Check(row, "pass", time.perf_counter() - started, detail, by_layer=by_layer))
-    model = layer_rows(test.graph)
-    return Result(test.name, tuple(checks), cycles, notes=tuple(notes), model=model, timing=timing)
+        status(f"{row}, {count}")
+        result = BackendCheck(backend, test.graph, settings).run(stacked)
+        cycles = results["rtl"].cycles if row == "netlist" and results["rtl"].passed else None
+        if result.passed and cycles not in (None, result.cycles):
+            slower = ExecutionError(f"it took {result.cycles:,} cycles, and the RTL {cycles:,}")
+            result = replace(result, error=slower)
+        sample = result.mismatch.sample if result.mismatch else 0
+        wrong = f"\n  sample {sample} is {vectors[sample].label}"
+        check = as_check(row, result, "; ".join([count, *result.unchecked]), wrong)
+        checks.append(check.having(by_layer=tuple(result.by_layer)))
+        results[row] = replace(result, execution=None)
+    rtl = [results[row] for row in ("rtl", "netlist") if row in results and results[row].passed]
+    return Result(
+        test.name,
+        tuple(checks),
+        results["rtl"].cycles if rtl and rtl[0] is results["rtl"] else None,
+        notes=tuple(note for result in rtl for note in result.notes),
+        model=layer_rows(test.graph),
+        timing=rtl[0].timing if rtl else None,
+        remarks=gathered(NO_REMARKS, results),
+    )
 
 
 def _vectors(test: Test, given: Sequence[tuple[str, Tensors]]) -> tuple[Graph, list[make.Vector]]:

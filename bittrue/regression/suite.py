@@ -205,12 +205,8 @@ def _test(
         )
     if graph.float_nodes and not (random or recorded):
         raise InputError("a float model has no directed vectors, so it needs random or its own")
-    applicable = []
-    for backend in selection.select(entry.backends):
-        if not (reason := selection.refusal(backend, graph)):
-            applicable.append(backend)
-        elif backend in selection.named(entry.backends):
-            raise InputError(reason)
+    refused = selection.inapplicable(entry.backends, graph)
+    applicable = [name for name in selection.select(entry.backends) if name not in refused]
     if not applicable:
         raise InputError("a test needs a backend to hold to the golden model")
     return Test(name, graph, settings, tuple(applicable), tuple(recorded), random)

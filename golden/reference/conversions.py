@@ -6,11 +6,7 @@ from numpy.typing import NDArray
 from bittrue.golden.ops.conversions import Dequantize, HostSoftmax, Quantize
 from bittrue.golden.quant import validate
 from bittrue.golden.quant.rounding import round_away
-from bittrue.golden.reference.dispatch import (
-    Codes,
-    clamped,
-    evaluate,
-)
+from bittrue.golden.reference.dispatch import Codes, clamped, evaluate
 
 
 @evaluate.register

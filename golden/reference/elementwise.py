@@ -3,13 +3,7 @@
 import numpy as np
 
 from bittrue.golden.ops.elementwise import Add, Lookup, Mul, PairLookup
-from bittrue.golden.reference.dispatch import (
-    Codes,
-    Sums,
-    evaluate,
-    exact_sums,
-    table_index,
-)
+from bittrue.golden.reference.dispatch import Codes, Sums, evaluate, exact_sums, table_index
 
 
 @evaluate.register

@@ -6,11 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bittrue.golden.ops.movement import Concat, Constant, Pad, Reshape, Transpose
-from bittrue.golden.reference.dispatch import (
-    Codes,
-    evaluate,
-    table_index,
-)
+from bittrue.golden.reference.dispatch import Codes, evaluate, table_index
 
 
 @evaluate.register

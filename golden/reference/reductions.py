@@ -8,13 +8,7 @@ from numpy.typing import NDArray
 from bittrue.golden.ops.reductions import ArgMax, AveragePool, MaxPool, Mean, Pool, ScaledPool
 from bittrue.golden.ops.window import taps
 from bittrue.golden.quant.rounding import rescale
-from bittrue.golden.reference.dispatch import (
-    Codes,
-    Sums,
-    clamped,
-    evaluate,
-    exact_sums,
-)
+from bittrue.golden.reference.dispatch import Codes, Sums, clamped, evaluate, exact_sums
 
 
 @evaluate.register

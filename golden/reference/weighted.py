@@ -8,11 +8,7 @@ from numpy.typing import NDArray
 from bittrue.golden.ops.base import Layer
 from bittrue.golden.ops.weighted import Conv2d, Linear, WeightedLayer
 from bittrue.golden.ops.window import taps
-from bittrue.golden.reference.dispatch import (
-    Codes,
-    Sums,
-    exact_sums,
-)
+from bittrue.golden.reference.dispatch import Codes, Sums, exact_sums
 
 
 @exact_sums.register

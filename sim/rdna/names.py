@@ -3,16 +3,7 @@
 import re
 from functools import cache
 
-from bittrue.sim.rdna import (  # noqa: F401 (importing them fills the tables)
-    control,
-    division,
-    lanes,
-    lds,
-    memory,
-    packed,
-    relative,
-    wmma,
-)
+from bittrue.sim.rdna import control, division, lanes, lds, memory, packed, relative, wmma  # noqa: F401 (importing them fills the tables)
 from bittrue.sim.rdna.table import ALU, SPECIAL
 from bittrue.sim.rdna.timing import TIMING
 

@@ -13,16 +13,7 @@ from bittrue.sim.hazards.watches import Watches
 from bittrue.sim.microcode.operands import NOWHERE, Operand
 from bittrue.sim.microcode.program import BRANCH, TRAP, Definition, Program
 from bittrue.sim.microcode.values import BF16, BOOL, F16, U8
-from bittrue.sim.sass import (  # noqa: F401 (they fill the table)
-    arithmetic,
-    atomics,
-    bitwise,
-    convert,
-    floats,
-    matrix,
-    memory,
-    warp,
-)
+from bittrue.sim.sass import arithmetic, atomics, bitwise, convert, floats, matrix, memory, warp  # noqa: F401 (they fill the table)
 from bittrue.sim.sass.abi import SHARED_BASE, Abi
 from bittrue.sim.sass.control import CONTROL, Control
 from bittrue.sim.sass.hazards import find_hazards

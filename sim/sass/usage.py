@@ -5,16 +5,7 @@ from functools import lru_cache
 from typing import TypeVar
 
 from bittrue.isa.sass.syntax import CONSTANT_INDEX, Constant, Instruction, Memory, Operand, Register
-from bittrue.sim.sass.latencies import (
-    ALU,
-    FMA,
-    MMA_RESULTS,
-    RESULTS,
-    XU,
-    Needs,
-    Port,
-    sooner,
-)
+from bittrue.sim.sass.latencies import ALU, FMA, MMA_RESULTS, RESULTS, XU, Needs, Port, sooner
 
 T = TypeVar("T")
 

@@ -21,7 +21,7 @@ _PORT = re.compile(r"VL_(IN|OUT|INOUT)(?:8|16|64|W)?\(&(?:__SYM__)?(\w+),(\d+),(
 
 
 @dataclass(frozen=True, kw_only=True)
-class OwnDesign(Design):
+class DutDesign(Design):
     """It is held to its protocol, and to nothing that only generated designs promise."""
 
     module: str  # the user's top; `top` is the adapter around it
@@ -29,17 +29,20 @@ class OwnDesign(Design):
 
 
 @dataclass(frozen=True)
-class OwnRtl:
+class Dut:
+    """A user's design, as Verilator read it."""
+
     top: str
     interface: str
     ports: Mapping[str, Port]
     sources: Mapping[str, str]
     folders: tuple[Path, ...]
     warnings: Sequence[str]
+    max_cycles: int | None = None  # for one sample, if the user gave a limit
 
     def design(
         self, inputs: Sequence[int], outputs: Sequence[int], images: Mapping[str, str], limit: int
-    ) -> OwnDesign:
+    ) -> DutDesign:
         """For tensors of these sizes. A file of the user's goes before the image of its name."""
         for key, size in (("x_addr", sum(inputs)), ("y_addr", sum(outputs))):
             if key in self.ports and size > 2 ** self.ports[key].bits:
@@ -47,7 +50,7 @@ class OwnRtl:
                     f"{self.top}'s {key} has {self.ports[key].bits} bits, too few for {size} bytes"
                 )
         theirs = {name for name in images for folder in self.folders if (folder / name).exists()}
-        return OwnDesign(
+        return DutDesign(
             top=ADAPTER,
             module=self.top,
             folders=self.folders,
@@ -66,7 +69,7 @@ class OwnRtl:
         )
 
 
-def read_rtl(paths: Sequence[Path], top: str, ports: Ports) -> OwnRtl:
+def read_rtl(paths: Sequence[Path], top: str, ports: Ports) -> Dut:
     """The sources become one preprocessed text, so that an edit to an included file rebuilds."""
     identifier("the top", top)
     for path in paths:
@@ -90,7 +93,7 @@ def read_rtl(paths: Sequence[Path], top: str, ports: Ports) -> OwnRtl:
     }
     interface, matched, adapter = adapt(top, found, ports)
     warned = re.findall(r"^%Warning-(\w+): (.+?:\d+):\d+: (.*)", log, re.MULTILINE)
-    return OwnRtl(
+    return Dut(
         top,
         interface,
         matched,

@@ -106,7 +106,7 @@ def test_seeded_floats_cover_the_codes_and_no_more():
 
 def test_a_model_of_host_layers_alone_is_not_a_pass():
     report = bittrue.simulate(Graph.chain(Quantize(IMAGE, 1, 0, "away"), Dequantize(IMAGE, 1, 0)))
-    assert {result.verdict for result in report.backends.values()} == {"ERROR"}
+    assert {result.verdict for result in report.backends.values()} == {"error"}
     assert (report.exit_code, "nothing to check" in str(report.backends["rtl"].error)) == (2, True)
 
 

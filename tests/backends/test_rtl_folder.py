@@ -101,7 +101,7 @@ def test_the_same_input_gives_the_same_bytes(cli):
 
 def test_edits_are_checked_and_never_overwritten(folder):
     result = check(folder, model(name="renamed"))
-    assert (result.verdict, result.compared, result.notes) == ("PASS", 8, ())
+    assert (result.verdict, result.compared, result.notes) == ("pass", 8, ())
     spoil_weights(folder)
     before = contents(folder)
     assert check(folder, out=folder.parent).mismatch.layer == 0
@@ -124,7 +124,7 @@ def test_without_the_probe_and_the_state_the_outputs_are_compared(folder):
     shutil.move(folder / "bt_rom.sv", folder.parent)
     edit(folder / "files.f", "bt_rom.sv", "// mine\n../bt_rom.sv")
     result = check(folder)
-    assert (result.verdict, result.compared) == ("PASS", 3)
+    assert (result.verdict, result.compared) == ("pass", 3)
     assert "only the outputs were compared" in result.notes[0]
     spoil_weights(folder)
     assert check(folder).mismatch.layer == 1

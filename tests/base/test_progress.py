@@ -35,14 +35,17 @@ def attach(monkeypatch):
 
     monkeypatch.delenv("BITTRUE_PROGRESS", raising=False)
     monkeypatch.setenv("TERM", "xterm")
-    for name in ("TERMINAL_SECONDS", "PIPE_SECONDS"):
-        monkeypatch.setattr(progress, name, (0, 0.01))
+    monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
+    monkeypatch.setattr(progress, "PIPE_SECONDS", 0.01)
     return attached
 
 
 @pytest.mark.parametrize(
     ("terminal", "pattern"),
-    [(True, r"(\r\x1b\[K\[\d+ s\] [\w ]+)+\r\x1b\[K"), (False, r"(\[\d+ s\] [\w ]+\n)+")],
+    [
+        (True, r"[^\n]*\[\d+ s\] layer 3\n\x1b\[\?25h\r\x1b\[1A\x1b\[2K"),
+        (False, r"(\[\d+ s\] [\w ]+\n)+"),
+    ],
 )
 def test_a_terminal_is_redrawn_and_a_pipe_gets_plain_lines(attach, terminal, pattern):
     screen = attach(terminal)
@@ -57,7 +60,7 @@ def test_the_line_is_erased_before_other_output(attach):
     with progress.showing(True, "a\x1b[2Jname"):
         screen.wait_for("name")
         sys.stdout.write("result\n")
-    assert "a\\x1b[2Jname\r\x1b[Kresult\n" in screen.getvalue()
+    assert "a\\x1b[2Jname\r\x1b[2Kresult\n" in screen.getvalue()
     assert sys.stdout is screen
 
 

@@ -34,7 +34,7 @@ def test_tinyconv_passes(examples):
 
 def test_kws_passes_and_its_softmax_is_named_as_not_checked(models):
     result, _ = climbs(models / "kws.tflite")
-    assert str(result).endswith("Not checked, as the host runs them: layer 12 (softmax).")
+    assert result.unchecked == ["layer 12 (softmax)"]
 
 
 def test_a_uint8_model_with_several_inputs_and_outputs_passes(tmp_path):

@@ -1,7 +1,6 @@
 """No layer passes unless it was compared, and no cycles are shown that were not measured."""
 
 import json
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +10,7 @@ import bittrue
 from bittrue.backends.base import Execution, Settings
 from bittrue.backends.hosted import Hosted
 from bittrue.check.compare import first_mismatch
-from bittrue.check.layers import layer_verdicts, rtl_timing
+from bittrue.check.layers import layer_statuses
 from bittrue.check.stimulus import golden_tensors
 from bittrue.cli import main
 from bittrue.golden.graph import Graph, Node
@@ -27,7 +26,7 @@ def verdicts(graph, backend, seen, wrong=None, **facts):
     tensors = {t: ~golden[t] if t == wrong else golden[t] for t in (0, *seen)}
     execution = Execution(tensors, **facts)
     mismatch = first_mismatch(hosted.core, golden, execution)
-    return list(layer_verdicts(graph, hosted, execution, mismatch))
+    return list(layer_statuses(graph, hosted, execution, mismatch))
 
 
 def test_a_branch_beside_the_failure_is_not_blamed_and_does_not_pass():
@@ -49,13 +48,12 @@ def test_what_cannot_be_seen_does_not_pass():
 
 
 def test_cycles_are_split_only_if_the_model_gives_the_measured_total():
-    graph, settings = small_model(), Settings()
+    graph = small_model()
     info = bittrue.info(graph)
-    timing = rtl_timing(graph, graph, settings, info.rtl.cycles)
+    timing = bittrue.simulate(graph, "rtl", out="out").backends["rtl"].timing
     assert timing.by_layer == tuple(layer.cycles for layer in info.layers)
     assert graph.macs / (timing.cycles * timing.multipliers) == info.rtl.multipliers_busy
-    assert rtl_timing(graph, graph, settings, info.rtl.cycles + 1) is None
-    assert rtl_timing(graph, graph, replace(settings, edited=Path()), info.rtl.cycles) is None
+    assert bittrue.simulate(graph, "rtl", rtl="out/rtl").backends["rtl"].timing is None
 
 
 def test_a_kept_result_keeps_its_layers():

@@ -70,7 +70,7 @@ def test_the_card_gets_rows_of_its_own(fake):
 def test_a_wrong_byte_fails_the_card_alone(fake):
     fake.after_launch = flip_every_buffer
     rows = bittrue.simulate(LAYER, "ptx", device=True).rows
-    assert [row.verdict for row in rows.values()] == ["PASS", "FAIL"]
+    assert [row.verdict for row in rows.values()] == ["pass", "fail"]
     assert rows["ptx-device"].mismatch.differing == 1
 
 
@@ -100,7 +100,7 @@ def test_driver_errors_are_named(fake, function, error, code):
 def test_a_cubin_needs_sm_90(fake):
     fake.capability["MAJOR"] = 10
     rows = bittrue.simulate(LAYER, "ptx,sass", device=True).rows
-    assert [row.verdict for row in rows.values()] == ["PASS", "PASS", "PASS", "ERROR"]
+    assert [row.verdict for row in rows.values()] == ["pass", "pass", "pass", "error"]
     assert "cannot run on Fake GPU (sm_100)" in str(rows["sass-device"].error)
 
 

@@ -29,16 +29,16 @@ again:
 ANNOUNCING = """
 import signal, sys
 from bittrue.cli import main
-from bittrue.sim.run import Kernel
+from bittrue.sim.run import LoadedKernel
 
-def announce(kernel, *args, run=Kernel.run, **options):
+def announce(kernel, *args, run=LoadedKernel.run, **options):
     try:
         run(kernel, *args, **options | {"budget": 1})
     except Exception:
         print("running", flush=True)
     return run(kernel, *args, **options)
 
-Kernel.run = announce
+LoadedKernel.run = announce
 signal.signal(signal.SIGINT, signal.default_int_handler)
 sys.exit(main())
 """

@@ -69,3 +69,12 @@ def test_the_reference_gives_each_functions_parameters(name):
     (shown,) = re.findall(rf"`{name}\((.*?)\)`", (ROOT / "docs/python.md").read_text())
     documented = re.findall(r"(?:^|, )(\w+)", shown)
     assert sorted(documented) == sorted(inspect.signature(getattr(bittrue, name)).parameters)
+
+
+def test_the_architecture_names_the_tree():
+    page = (ROOT / "docs/architecture.md").read_text()
+    for folder in ("bittrue", "golden", "rtlgen", "sim", "tb"):
+        row = page if folder == "bittrue" else page.rpartition(f"| `{folder}/` |")[2].split("\n")[0]
+        named = set(re.findall(r"`bittrue/([\w.]+)" if folder == "bittrue" else r"`([\w.]+)", row))
+        present = {path.name for path in (ROOT / folder).glob("[a-z]*")} - {"py.typed"}
+        assert named - {"__init__.pyi"} == present, folder

@@ -53,8 +53,13 @@ def test_the_report_is_printed_though_it_cannot_be_saved(monkeypatch, capsys):
     def full_disk(*_):
         raise OSError("no space")
 
-    monkeypatch.setattr("bittrue.cli.common.save", full_disk)
-    assert main(["mutate", "--backend", "ptx", "--mutants", "1", "--examples", "30"]) == 3
+    monkeypatch.setattr("bittrue.base.files.write", full_disk)
+    assert (
+        main(
+            ["mutate", "--backend", "ptx", "--mutants", "1", "--examples", "30", "--json", "r.json"]
+        )
+        == 3
+    )
     assert "mutate: seed 0" in capsys.readouterr().out
 
 

@@ -1,9 +1,9 @@
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+from bittrue.check.case import Example
 from bittrue.golden.ops.elementwise import CODES, Lookup, Mul
 from bittrue.golden.ops.movement import Concat, Reshape
 from bittrue.golden.ops.reductions import MaxPool
@@ -21,7 +21,7 @@ ONE = Stimulus(seed=0, examples=1)
 def verdict_on(isa, old, new, monkeypatch):
     program = compile_layer(LOOKUP, isa)
     *_, edit = find("lookup", program.text, "$^", {"test": [(old, new)]})
-    example = SimpleNamespace(steps=[(LOOKUP,)], inputs=[np.zeros(3, np.int8)])
+    example = Example([(LOOKUP, (0,))], [np.zeros(3, np.int8)])
     monkeypatch.setattr(streams, "plant", lambda *_: streams.Planted(0, example, program, edit, 0))
     return streams.judge(ONE, isa, 0)
 

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import bittrue
-from bittrue.backends.base import Execution
+from bittrue.backends.base import Execution, Netlist
 from bittrue.backends.hosted import Hosted
 from bittrue.regression import run
 
@@ -185,7 +185,9 @@ def test_the_netlist_gets_the_vectors_too(cli, suite):
 
 def test_a_netlist_must_take_the_cycles_of_the_rtl(cli, monkeypatch):
     def slower_as_a_netlist(self, golden):
-        return Execution(golden, cycles=11 if self.backend.settings.netlist else 10)
+        return Execution(
+            golden, cycles=11 if isinstance(self.backend.settings.source, Netlist) else 10
+        )
 
     monkeypatch.setattr(Hosted, "run", slower_as_a_netlist)
     code, out, _ = cli("linear --netlist")
@@ -197,7 +199,7 @@ def test_a_float_model_and_a_crash_leave_the_other_tests_alone(cli, write, monke
     def crash(*_):
         raise ZeroDivisionError
 
-    monkeypatch.setattr("bittrue.bringup.vectors.directed", crash)
+    monkeypatch.setattr("bittrue.check.vectors.directed", crash)
     suite = write("s.toml", '[[test]]\ntarget = "linear"\n[[test]]\ntarget = "fused"\nrandom = 2')
     assert results(cli, str(suite)) == (3, {"linear": "error", "fused": "pass"})
 

@@ -4,16 +4,19 @@ import itertools
 import math
 import time
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from bittrue.backends.dut import OwnBackend, Sources, read_dut
+from bittrue.backends.dut import Sources, read_dut, source_paths
 from bittrue.base import files, interrupts
 from bittrue.base.cache import digest
 from bittrue.base.progress import showing
 from bittrue.base.text import counted
 from bittrue.check import replay, stimulus
+from bittrue.check.dut import DutCheck
+from bittrue.check.run import on_host
+from bittrue.check.verdict import Remarks
+from bittrue.check.warnings import model_remarks
 from bittrue.errors import InputError
 from bittrue.fuzzing.campaign import checked_length
 from bittrue.fuzzing.check import Failure
@@ -38,11 +41,6 @@ class InputFailure(FailureGroup):
         return self.replay
 
 
-@dataclass(frozen=True)
-class DesignFuzzReport(FuzzReport):
-    warnings: Sequence[str] = field(default=(), kw_only=True)  # Verilator's lint
-
-
 def fuzz_design(
     target: Target,
     dut: Sources,
@@ -56,15 +54,15 @@ def fuzz_design(
     max_cycles: int | None = None,
     out: files.PathLike | None = None,
     progress: bool = False,
-) -> DesignFuzzReport:
+) -> FuzzReport:
     """Checks your own RTL for `target` on random inputs, for a count of `examples` or `seconds`.
 
     An input for each kind of failure is shrunk and saved in `out`, and is tried first next time.
     """
     examples, graph = checked_length(examples, seconds), load(target, layer, match)
     design = read_dut(target, dut, top, max_cycles)
-    backend, inputs = OwnBackend.for_model(graph, design, seed), Inputs(graph)
-    stem = f"{design.rtl.top}-{digest(graph.name, repr(layer), repr(inputs.shapes))[:8]}"
+    check, inputs = DutCheck(graph, design, seed), Inputs(graph)
+    stem = f"{design.top}-{digest(graph.name, repr(layer), repr(inputs.shapes))[:8]}"
     saved = [] if out is None else sorted(Path(out).glob(f"{stem}-*.npz"))
     started = time.monotonic()
     counts, bins, done = Counter[str](), Counter[str](), 0
@@ -86,8 +84,8 @@ def fuzz_design(
 
     with showing(progress) as status, interrupts.deferred():
         status("building")
-        with backend.simulator() as simulator:
-            causes = Causes(backend, simulator, inputs)
+        with check:
+            causes = Causes(check, inputs)
             for path in saved:
                 golden = stimulus.golden_tensors(graph, path, seed)
                 if failure := causes.record(golden, stress=True):
@@ -105,7 +103,7 @@ def fuzz_design(
                 failure = causes.record(golden, stress)
                 if interrupts.requested() and not failure:  # it may not have finished
                     break
-                bins.update([texture, *_clamps_hit(backend.graph, golden)])
+                bins.update([texture, *_clamps_hit(check.hosted.core, golden)])
                 done += 1
                 if failure:
                     counts[failure.cause] += 1
@@ -117,7 +115,9 @@ def fuzz_design(
                     keep(failure, codes, "" if alone else _NOT_ALONE)
         interrupted = interrupts.requested()
 
-    flags = {"layer": layer, "match": match, "seed": seed, **design.flags}
+    flags = {"layer": layer, "match": match, "seed": seed, "dut": source_paths(dut)}
+    flags |= {"top": design.top, "max-cycles": max_cycles}
+    remarks = model_remarks(graph, stimulus.golden_tensors(graph, None, seed))
     groups = [
         InputFailure(
             "rtl",
@@ -130,7 +130,7 @@ def fuzz_design(
         )
         for cause, (failure, path) in sorted(shown.items())
     ]
-    return DesignFuzzReport(
+    return FuzzReport(
         seed=seed,
         seconds=time.monotonic() - started,
         examples={"rtl": done},
@@ -141,7 +141,8 @@ def fuzz_design(
         card=None,
         error=unsaved,
         replay=replay.command("fuzz", target, flags | {"examples": examples, "time": seconds}),
-        warnings=design.rtl.warnings,
+        remarks=remarks | Remarks(tuple(design.warnings)) | on_host(check.hosted.host_work),
+        top=design.top,
     )
 
 

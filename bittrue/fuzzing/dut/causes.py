@@ -9,16 +9,14 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from bittrue.backends.dut import OwnBackend
 from bittrue.base import interrupts
-from bittrue.check.compare import Mismatch, first_mismatch
+from bittrue.check.compare import Mismatch
 from bittrue.check.diagnosis import diagnose
-from bittrue.errors import ExecutionError
+from bittrue.check.dut import DutCheck
 from bittrue.fuzzing.check import Failure
 from bittrue.fuzzing.dut.inputs import NEARBY, Inputs
 from bittrue.fuzzing.dut.stimuli import Codes, shrink
 from bittrue.golden.graph import Tensors
-from bittrue.tb.simulator import Simulator
 
 SHRINK_SECONDS = 30
 _WRONG = "wrong values"
@@ -36,29 +34,29 @@ class _Outcome:
         return (self.mismatch and self.mismatch.explained_by) or ()
 
 
-def _check(backend: OwnBackend, simulator: Simulator, golden: Tensors, stress: bool) -> _Outcome:
-    try:
-        execution = backend.run_in(simulator, golden, stress)
-    except ExecutionError as error:
+def _check(check: DutCheck, golden: Tensors, stress: bool) -> _Outcome:
+    result = check.run(golden, stress)
+    if error := result.error:
         if interrupts.requested():  # a farm's signal reaches the simulator too
             return _Outcome(golden)
-        what = re.split(r"[,:(]", str(error).removeprefix(f"{backend.design.module} "))[0]
+        what = re.split(r"[,:(]", str(error).removeprefix(f"{check.dut.top} "))[0]
         cause = re.sub(r"(?<![\w.])-?\d+\b", "N", what).strip()
         return _Outcome(golden, Failure("rtl", cause, str(error)))
-    mismatch = first_mismatch(backend.graph, golden, execution)
+    assert result.execution
+    mismatch = result.mismatch
     failure = Failure("rtl", _WRONG, str(mismatch), mismatch.heat) if mismatch else None
-    return _Outcome(golden, failure, execution.tensors, mismatch)
+    return _Outcome(golden, failure, result.execution.tensors, mismatch)
 
 
 class Causes:
     """Groups wrong values by the usual faults: some fault explains every member of a group."""
 
-    def __init__(self, backend: OwnBackend, simulator: Simulator, inputs: Inputs) -> None:
-        self._backend, self._simulator, self._inputs = backend, simulator, inputs
+    def __init__(self, check: DutCheck, inputs: Inputs) -> None:
+        self._check, self._inputs = check, inputs
         self._suspects: dict[str, list[str]] = {}
 
     def _run(self, golden: Tensors, stress: bool) -> _Outcome:
-        return _check(self._backend, self._simulator, golden, stress)
+        return _check(self._check, golden, stress)
 
     def _known(self, outcome: _Outcome) -> Failure | None:
         """The failure, under the cause of a group that it fits, if there is one."""
@@ -95,9 +93,8 @@ class Causes:
         return failure, codes
 
     def fails_alone(self, codes: Codes) -> bool:
-        with self._backend.simulator() as fresh:
-            outcome = _check(self._backend, fresh, self._inputs.golden(codes), stress=True)
-        return outcome.failure is not None
+        with DutCheck(self._check.graph, self._check.dut, self._check.seed) as fresh:
+            return not fresh.run(self._inputs.golden(codes)).passed
 
     def title(self, cause: str) -> str:
         suspects = self._suspects.get(cause)
@@ -109,7 +106,7 @@ class Causes:
         That is all those that pass, but only most in all: a second bug may spoil the others.
         """
         assert outcome.mismatch
-        node = next(n for n in self._backend.graph.nodes if n.index == outcome.mismatch.layer)
+        node = next(n for n in self._check.hosted.core.nodes if n.index == outcome.mismatch.layer)
         suspects, fits = list(outcome.suspects), Counter[str]()
         for codes in self._inputs.nearby(outcome.golden):
             if interrupts.requested() or not suspects:

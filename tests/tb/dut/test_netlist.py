@@ -50,7 +50,7 @@ def test_it_catches_a_line_that_only_simulation_reads(monkeypatch):
     monkeypatch.setattr(generate.hdl, "sources_for", edited)
     assert simulate(dense(5, 3)).passed
     result = simulate(dense(5, 3), netlist=True).backends["rtl"]
-    assert result.verdict == "FAIL"
+    assert result.verdict == "fail"
     assert result.mismatch.got == ~result.mismatch.expected
 
 

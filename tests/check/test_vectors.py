@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from bittrue.bringup import vectors
+from bittrue.check import vectors
 from bittrue.check.warnings import exact_sums
 from bittrue.golden.analysis.ranges import sum_range
 from bittrue.golden.graph import Graph
