@@ -8,6 +8,7 @@ import numpy as np
 from bittrue.base import files
 from bittrue.base.files import Arrays
 from bittrue.errors import ExecutionError, InputError
+from bittrue.golden.ops.floats import is_float
 from bittrue.listing.buffers import difference
 from bittrue.listing.device.card import Card, CardKernel
 from bittrue.listing.launch_file import Tolerance
@@ -53,4 +54,6 @@ def _typed(name: str, reference: Arrays, expected: Arrays) -> np.ndarray:
     """A tolerance applies to a buffer that is expected as floats, however it was given."""
     array = reference[name]
     like = expected.get(name, array)
+    if is_float(array.dtype) and array.size == like.size:
+        return array
     return array.ravel().view(like.dtype).reshape(like.shape)

@@ -1,22 +1,27 @@
-"""The Python twins of `bittrue run` and `bittrue list --instructions`."""
+"""The API functions of `bittrue run` and `bittrue list --instructions`."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import nullcontext
+from functools import partial
 from importlib import import_module
 from numbers import Integral
 from typing import Any
+
+from numpy.typing import NDArray
 
 from bittrue.api.on_card import card_failures, load_on_card
 from bittrue.api.run_report import RunReport
 from bittrue.base import files
 from bittrue.base.files import Arrays, PathLike
+from bittrue.check.verdict import Remarks
 from bittrue.errors import ExecutionError, InputError
 from bittrue.isa.launch import Buffer, SassResources
-from bittrue.listing.buffers import difference, like, read_buffers
+from bittrue.listing.buffers import difference, like, read_buffers, read_expected
 from bittrue.listing.device.card import open_card
 from bittrue.listing.launch_file import read_launch
 from bittrue.listing.source import choose_isa, identify, read_source
 from bittrue.listing.stats import Stats
+from bittrue.listing.stored import coverage
 from bittrue.listing.threads import TraceStep, choose_thread, last_store
 from bittrue.sim.machine.probes import Probes
 
@@ -54,34 +59,53 @@ def run(
     thread = None if trace is None else choose_thread(trace, started)
     source = read_source(origin, isa, started)
     buffers = read_buffers(inputs, dtypes)
-    expected = {} if expect is None else read_buffers(expect)
-    if expect is not None and not expected:
-        raise InputError("there are no expected buffers to compare")
-    needed = [arg.name for arg in started.args if isinstance(arg, Buffer)]
+    expected = {} if expect is None else read_expected(expect, dtypes)
+    needed = dict.fromkeys(arg.name for arg in started.args if isinstance(arg, Buffer))
     for name in [*needed, *expected, *tolerances, *dtypes]:
         if name not in buffers:
             raise InputError(f"the inputs have no buffer named {name!r}, only {list(buffers)}")
-    expected = {name: like(name, buffers[name], array) for name, array in expected.items()}
+    for name in expected:
+        if name not in needed:
+            raise InputError(
+                f"the buffer {name!r} is expected, but the kernel is never given it: "
+                f"the launch's buffers are {list(needed)}"
+            )
+    expected = {n: like(n, buffers[n], array, tolerances.get(n)) for n, array in expected.items()}
     off = tuple(_checks_off(source.launch.sass or SassResources())) if isa == "sass" else ()
     probes = Probes(thread=thread, on_trace=lambda step: on_trace(TraceStep.of(step)), stats=stats)
 
-    from bittrue.sim.run import load  # bad input is refused before LLVM loads
+    # Bad input is refused before LLVM loads.
+    from bittrue.listing.element_types import check_buffers, check_scalars
+    from bittrue.sim.run import load
 
     try:
         with nullcontext() if isinstance(origin, str) else files.blaming(origin):
             kernel = load(source.text, isa, source.launch, source.banks)
-        outcome = kernel.run(
-            buffers, cores=jobs, budget=budget, probes=probes if thread or stats else None
-        )
+        check_scalars(source.launch, kernel, partial(load, source.text, isa, banks=source.banks))
+        footprints = kernel.empty_footprints({name: buffers[name] for name in needed})
+        unstated = {n: _typed(buffers[n], expected.get(n)) for n in needed if n not in dtypes}
+        try:
+            outcome = kernel.run(
+                buffers,
+                cores=jobs,
+                budget=budget,
+                probes=probes if thread or stats else None,
+                footprints=footprints,
+            )
+        except ExecutionError:  # data of the wrong type is the likelier cause
+            check_buffers(unstated, footprints, kernel)
+            raise
+        check_buffers(unstated, footprints, kernel)
         results, failures = {**buffers, **outcome.buffers}, []
         for name in expected:
             if wrong := difference(results[name], expected[name], tolerances.get(name)):
-                culprit = "not an argument of the kernel"
-                if name in needed:
-                    culprit = last_store(kernel, buffers, name, wrong.byte, budget)
+                culprit = last_store(kernel, buffers, name, wrong.byte, budget)
                 failures.append(f"{name}: {wrong.text}; {culprit}")
     except ExecutionError as error:
         return RunReport(started.kernel, failures=(str(error),), hazard=str(error), checks_off=off)
+    preloaded = [n for n in expected if not difference(buffers[n], expected[n], tolerances.get(n))]
+    covered = coverage(expected, footprints, preloaded)
+    failures = failures or covered.failures
     if card:
         loaded = load_on_card(card, origin, isa, source)
         failures += card_failures(loaded, buffers, results, expected, tolerances)
@@ -90,7 +114,8 @@ def run(
         results,
         outcome.instructions,
         outcome.seconds,
-        compared=sum(array.size for array in expected.values()),
+        compared=covered.compared,
+        remarks=Remarks(unchecked=tuple(covered.unchecked)),
         failures=tuple(failures),
         checks_off=off,
         stats=Stats.of(outcome.stats) if stats else None,
@@ -101,6 +126,13 @@ def run(
 def list_instructions(isa: str) -> list[str]:
     """What an interpreter supports, from its own tables."""
     return sorted(set(import_module(f"bittrue.sim.{choose_isa(isa)}.decode").instructions()))
+
+
+def _typed(buffer: NDArray[Any], expected: NDArray[Any] | None) -> NDArray[Any]:
+    """Views a blank buffer in the type that it is expected in: an output may be given raw."""
+    if expected is None or expected.nbytes != buffer.nbytes or buffer.any():
+        return buffer
+    return buffer.ravel().view(expected.dtype)
 
 
 def _count(what: str, count: int | None, limit: int) -> int | None:

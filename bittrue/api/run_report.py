@@ -18,7 +18,7 @@ class RunReport(BaseReport):
     buffers: Arrays = field(default_factory=dict, repr=False)
     instructions: int = 0
     seconds: float = 0.0  # executing
-    compared: int = 0  # elements
+    compared: int = 0  # expected elements that the kernel stored
     failures: tuple[str, ...] = ()  # the hazard, or else each buffer that differs
     hazard: str | None = None
     checks_off: tuple[str, ...] = ()
@@ -46,7 +46,7 @@ class RunReport(BaseReport):
     def _summary(self) -> list[str]:
         off = (f"check off: {check}" for check in self.checks_off)
         card = [f"also run on {self.card}, and compared with the interpreter"] if self.card else []
-        lines = [f"{self.kernel}: {self._verdict()}", *card, *self.failures, *off]
+        lines = [f"{self.kernel}: {self._verdict()}", *card, *(self.failures or self.unchecked), *off]
         return ["\n  ".join(map(printable, lines)), *([f"\n{self.stats}"] if self.stats else [])]
 
     def _verdict(self) -> str:

@@ -81,12 +81,13 @@ def read_array(path: Path, key: str) -> NDArray[Any]:
 
 
 def npz(arrays: Arrays) -> bytes:
-    """As numpy.savez, which cannot store an array named "file"."""
+    """As numpy.savez, which cannot store an array named "file". bfloat16 is stored as its bits."""
     stream = io.BytesIO()
     with zipfile.ZipFile(stream, "w") as archive:
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.save(member, array, allow_pickle=False)
+                plain = array.view(np.uint16) if array.dtype.name == "bfloat16" else array
+                np.save(member, plain, allow_pickle=False)
     return stream.getvalue()
 
 

@@ -17,7 +17,7 @@ FORMAT = 1
 MAX_LAUNCH_THREADS = 2**32  # a card's own limit is a grid that no interpreter would finish
 DTYPES = (
     *(f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)),
-    *("float16", "float32", "float64"),
+    *("float16", "bfloat16", "float32", "float64"),
 )
 
 Size = Annotated[int, Meta(ge=0, lt=2**31)]

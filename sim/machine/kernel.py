@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from numpy.typing import NDArray
@@ -12,10 +13,12 @@ from bittrue.errors import ExecutionError
 from bittrue.sim.machine.faults import Fault
 from bittrue.sim.machine.probes import Counts, LastStore, Observer, Probes
 from bittrue.sim.machine.processor import LaunchSetup, Processor
+from bittrue.sim.microcode.footprint import Footprint
 from bittrue.sim.microcode.layout import FROM_MEMORY, State, Stop
 from bittrue.sim.microcode.memory import Memory
 from bittrue.sim.microcode.microops import EXITED
-from bittrue.sim.microcode.program import Program
+from bittrue.sim.microcode.program import Program, Source
+from bittrue.sim.microcode.value_types import ValueTypes
 
 SLICE = 1 << 15  # instructions between returns to Python, which is where Ctrl-C is noticed
 ALONE = 1 << 17  # instructions after which a launch is worth spreading over cores
@@ -39,15 +42,29 @@ class LoadedKernel:
     def __init__(self, program: Program) -> None:
         self._plan = LaunchSetup(program)
 
+    def source(self, step: int) -> Source:
+        return self._plan.program.source(step)
+
+    @cached_property
+    def value_types(self) -> ValueTypes:
+        return ValueTypes(self._plan.program, self._plan.image)
+
+    def empty_footprints(self, buffers: Mapping[str, NDArray[Any]]) -> dict[str, Footprint]:
+        """Makes records for `run` to fill in. They outlast a run that ends in a hazard."""
+        steps = len(self._plan.image.entries)
+        return {name: Footprint.empty(array.nbytes, steps) for name, array in buffers.items()}
+
     def run(
         self,
         buffers: Mapping[str, NDArray[Any]],
         cores: int | None = None,
         probes: Probes | None = None,
         budget: int | None = None,
+        footprints: Mapping[str, Footprint] | None = None,
     ) -> Outcome:
         """Runs on copies of the buffers, by default on every core. `budget` is for each wave."""
         plan, memory = self._plan, Memory(self._plan.program.memory, buffers)
+        memory.footprints = footprints or {}
         if budget is None:
             budget = BUDGET + BUDGET_PER_BYTE * sum(array.nbytes for array in buffers.values())
         observer = Observer(plan, probes or Probes())

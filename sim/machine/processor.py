@@ -164,6 +164,10 @@ class Processor:
         regions[:, Region.WRITABLE] = regions[:, Region.READABLE] * [
             a.writable for a in space.areas
         ]
+        for number, area in enumerate(space.areas):
+            if area.data is None and (footprint := self.memory.footprints.get(area.name)):
+                fields = [Region.LOADED, Region.STORED, Region.STEPS]
+                regions[number, fields] = [array.ctypes.data for array in footprint]
         for number, window in space.windows.items():
             regions[number, [Region.READABLE, Region.WRITABLE]] = window.size
             if window.gaps:

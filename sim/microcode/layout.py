@@ -112,6 +112,9 @@ class Region(IntEnum):
     MARKS = auto()  # likewise a map of the bytes read, and as far again one of those written
     WRITTEN = auto()
     GAPS = auto()  # a map of the bytes between variables, if there are any
+    LOADED = auto()  # the three arrays of a Footprint, if one is kept
+    STORED = auto()
+    STEPS = auto()
 
 
 class Wave(IntEnum):

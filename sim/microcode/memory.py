@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bittrue.errors import InputError
+from bittrue.sim.microcode.footprint import Footprint
 from bittrue.sim.microcode.layout import (
     CONSTANT_TAG,
     LOCAL_REGION,
@@ -135,6 +136,7 @@ class Memory:
 
     def __init__(self, space: AddressSpace, buffers: Mapping[str, NDArray[Any]]) -> None:
         self.space = space
+        self.footprints: Mapping[str, Footprint] = {}  # for the run to fill in
         self.buffers = {name: _padded_copy(name, array) for name, array in buffers.items()}
         self.contents = [self._array(area).reshape(-1).view(np.uint8) for area in space.areas]
 

@@ -131,6 +131,7 @@ class Program:
         self._source = Source(1, "the start of the kernel")
         self._uncounted = 0
         self._steps: list[tuple[Template, int, int, Source]] = []
+        self._operands: list[tuple[Definition, list[Operand]]] = []  # of each step
         self._rows: list[int] = []  # what the steps' slots stand for, one step after another
 
     def check_kernel(self, names: Collection[str]) -> None:
@@ -206,6 +207,18 @@ class Program:
     def source(self, step: int) -> Source:
         return self._steps[step][-1]
 
+    def float_operands(self, step: int) -> tuple[dict[int, Type], dict[int, Type]]:
+        """Returns the rows that a step writes as floats, and those that it reads as floats."""
+        definition, operands = self._operands[step]
+        dst, src = (
+            {row: type for type, each in typed if type.floating for row in each.rows}
+            for typed in (
+                zip(definition.dst, operands, strict=False),
+                zip(definition.src, operands[len(definition.dst) :], strict=False),
+            )
+        )
+        return dst, src
+
     def constant(self, bits: int) -> Operand:
         return Operand((self._pooled("constant", bits & U64.mask),))
 
@@ -247,6 +260,7 @@ class Program:
         if self._micro_ops > MAX_MICRO_OPS:
             raise self.error(f"the kernel is past the limit of {MAX_MICRO_OPS:,} micro-operations")
         self._steps.append((template, len(self._rows), self._uncounted, self._source))
+        self._operands.append((definition, operands))
         self._uncounted = 0
         for operand in operands:
             self._rows += operand.rows

@@ -55,8 +55,11 @@ def test_an_access_outside_a_buffer_fails(run):
     assert not run(np.int32([1]), None).passed
 
 
-def test_no_verdict_is_given_without_an_expectation(run):
-    assert str(run(np.int32([1, 2]), None)).endswith("nothing compared")
+def test_with_nothing_to_compare_it_only_ran(run):
+    report = run(np.int32([1, 2]), None)
+    assert (bool(report), report.exit_code) == (True, 0)
+    assert str(report).startswith("copy: RAN, ")
+    assert str(report).endswith("nothing compared")
 
 
 @pytest.mark.parametrize(

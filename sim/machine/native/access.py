@@ -78,7 +78,16 @@ class Access:
             with code.when(marks.differs(0)):
                 distance = marks * 2 if limit is Region.WRITABLE else marks
                 self._scatter(hosts.get() + distance, code.row_of(-1), lanes)
+            self._mark_footprint(region, limit, offsets, lanes)
             pending.set(pending.get() & ~lanes)
+
+    def _mark_footprint(
+        self, region: dict[Region, Word], limit: Region, offsets: Word, lanes: Word
+    ) -> None:
+        marks = region[Region.STORED if limit is Region.WRITABLE else Region.LOADED]
+        with self.code.when(marks.differs(0)):
+            self._scatter(marks + offsets, self.code.row_of(0x0101_0101_0101_0101), lanes)
+            region[Region.STEPS].word(self.core.field("step")).set(1)
 
     def _scatter(self, hosts: Word, data: Word, lanes: Word) -> None:
         for size in (1, 2, 4, 8):

@@ -1,0 +1,132 @@
+"""Refuses buffers and scalar arguments whose types contradict what the kernel does with them."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bittrue.base.files import Arrays
+from bittrue.base.text import counted
+from bittrue.errors import InputError
+from bittrue.golden.ops.floats import is_float
+from bittrue.isa.launch import Buffer, Launch, Scalar
+from bittrue.sim.machine.kernel import LoadedKernel
+from bittrue.sim.microcode.arguments import describe
+from bittrue.sim.microcode.footprint import Footprint
+from bittrue.sim.microcode.program import Source
+from bittrue.sim.microcode.value_types import Untyped, Uses
+from bittrue.sim.microcode.values import BF16, F16, F32, F64, Type
+
+_FLOATS = {F16: "float16", BF16: "bfloat16", F32: "float32", F64: "float64"}
+_MARK = 0x5B7C_0000  # the low word of a marked argument, plus its index: no listing's own literal
+
+
+def check_scalars(
+    launch: Launch, kernel: LoadedKernel, load: Callable[[Launch], LoadedKernel]
+) -> None:
+    """Refuses an integer for a float parameter, and a float for an integer one.
+
+    An argument cannot be told from a literal of the same value. So if any constant of that value
+    has the wrong use, the listing is decoded again with a unique value in each argument.
+    """
+    scalars = {n: arg for n, arg in enumerate(launch.args) if isinstance(arg, Scalar)}
+    if not any(
+        _misuse(arg, kernel.value_types.of_constant(_bits(arg))) for arg in scalars.values()
+    ):
+        return
+    marked = (
+        arg if isinstance(arg, Buffer) else Scalar(f"u{arg.type[1:]}", _MARK + n)
+        for n, arg in enumerate(launch.args)
+    )
+    types = load(replace(launch, args=tuple(marked))).value_types
+    for n, arg in scalars.items():
+        uses = types.of_constant(_MARK + n)
+        unanimous = len(uses) == 1 or all(isinstance(use, Untyped) for use in uses)
+        if unanimous and (found := _misuse(arg, uses)):
+            wanted, source = found
+            raise InputError(
+                f"argument {n} is {describe(arg)}, but {launch.kernel} takes it as {wanted} "
+                f"at {source}"
+            )
+
+
+def _bits(scalar: Scalar) -> int:
+    dtype = f"<{scalar.type[0]}{int(scalar.type[1:]) // 8}"
+    return int.from_bytes(np.array(scalar.value, dtype).tobytes(), "little")
+
+
+def _misuse(scalar: Scalar, uses: Uses) -> tuple[str, Source] | None:
+    if not _bits(scalar):  # zero is the same in every type
+        return None
+    if scalar.type.startswith("f"):
+        source = uses.get(Untyped.INTEGER)
+        return ("an integer", source) if source and float(scalar.value).is_integer() else None
+    type = F64 if scalar.type.endswith("64") else F32
+    # An unsigned value may be a float's bits, unless that float would be subnormal.
+    if type in uses and (scalar.type.startswith("i") or scalar.value < 1 << type.fraction):
+        return f"an f{type.bits}", uses[type]
+    return None
+
+
+def check_buffers(
+    buffers: Arrays, footprints: Mapping[str, Footprint], kernel: LoadedKernel
+) -> None:
+    """Names every buffer that the run shows to hold the wrong type."""
+    complaints = {
+        name: f"the buffer {name!r} is {array.dtype.name}, but {found}"
+        for name, array in buffers.items()
+        if (found := _contradiction(array, footprints[name], kernel))
+    }
+    if complaints:
+        raise InputError(
+            f"{'; '.join(complaints.values())}. Convert the data, or give the type that you mean "
+            f'in the launch, as in "dtypes": {{"{next(iter(complaints))}": TYPE}}'
+        )
+
+
+def _contradiction(array: NDArray[Any], footprint: Footprint, kernel: LoadedKernel) -> str | None:
+    steps = np.flatnonzero(footprint.steps).tolist()
+    if not steps or array.itemsize == 1 or array.dtype.kind == "c":
+        return None
+    touched = footprint.loaded | footprint.stored
+    extent = len(touched) - int(touched[::-1].argmax())
+    uses = kernel.value_types.of_accesses(steps)
+    if len(uses) == 1:
+        ((use, source),) = uses.items()
+        if isinstance(use, Type) and use in _FLOATS and _is_other_type(array, use, extent):
+            return f"the kernel takes it as {_FLOATS[use]} at {source}"
+    width = max(map(kernel.value_types.width, steps))
+    if width < array.itemsize and _is_indexed_narrowly(array, width, touched, extent):
+        return (
+            f"the kernel takes it as elements of {counted(width, 'byte')} "
+            f"at {kernel.source(steps[0])}"
+        )
+    return None
+
+
+def _is_other_type(array: NDArray[Any], used: Type, extent: int) -> bool:
+    """Tells whether an array is neither of the float type that is used, nor that type's bits."""
+    if is_float(array.dtype):  # a wider element may be a pack, if more of them are reached
+        return array.dtype.name != _FLOATS[used] and extent <= array.size * used.size
+    if array.dtype.kind != "i" or array.itemsize < used.size or used.size < F32.size:
+        return False
+    subnormal = 1 << used.fraction  # as floats, smaller integers are subnormals or NaNs
+    return bool(array.any() and -subnormal < array.min() and array.max() < subnormal)
+
+
+def _is_indexed_narrowly(
+    array: NDArray[Any], width: int, touched: NDArray[np.bool_], extent: int
+) -> bool:
+    """Tells whether the kernel walks the array as that many narrower elements.
+
+    A copy or a hash by words goes further, and a compiler that needs only the low word of each
+    integer leaves the other words alone.
+    """
+    if is_float(array.dtype):
+        return extent <= array.size * width
+    if not touched.reshape(array.size, -1)[:, width:].any():
+        return False
+    # Python's integers become int64 unasked. Any other type may be a container for packed data.
+    return extent <= array.size * width if array.dtype == np.int64 else extent == array.size * width
