@@ -63,7 +63,7 @@ def test_the_card_gets_rows_of_its_own(fake):
     assert report.to_json()["backends"]["sass-device"]["card"] == "Fake GPU (sm_90)"
     assert "on Fake GPU (sm_90)" in str(report)
     assert np.array_equal(report.outputs["sass-device"], report.outputs["golden"])
-    images = [arguments[0] for name, arguments in fake.calls if name == "cuModuleLoadData"]
+    images = [arguments[0] for name, arguments in fake.calls if name == "cuModuleLoadDataEx"]
     assert [image.startswith(b"\x7fELF") for image in images] == [False, True]
 
 
@@ -87,7 +87,7 @@ def test_a_store_beside_a_buffer_is_caught(fake, offset, byte):
         ("cuLaunchKernel", "CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES", 1),
         ("cuCtxSynchronize", "CUDA_ERROR_ILLEGAL_ADDRESS", 1),
         ("cuMemAlloc", "CUDA_ERROR_OUT_OF_MEMORY", 3),
-        ("cuModuleLoadData", "CUDA_ERROR_INVALID_PTX", 3),
+        ("cuModuleLoadDataEx", "CUDA_ERROR_INVALID_PTX", 3),
     ],
 )
 def test_driver_errors_are_named(fake, function, error, code):

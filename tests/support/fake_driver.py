@@ -52,7 +52,8 @@ class FakeDriver:
     def download(self, host, base, size):
         ctypes.memmove(host, self.memory[int(base)].ctypes.data, size)
 
-    def load(self, image):
+    def load(self, image, count, options, values):
+        assert count == len(options) == len(values)
         handle = len(self.calls)
         self.modules[handle] = [image]
         return real.CUmodule(handle)
@@ -103,7 +104,7 @@ ANSWERS = {
     "cuMemFree": FakeDriver.free,
     "cuMemcpyHtoD": FakeDriver.upload,
     "cuMemcpyDtoH": FakeDriver.download,
-    "cuModuleLoadData": FakeDriver.load,
+    "cuModuleLoadDataEx": FakeDriver.load,
     "cuModuleUnload": FakeDriver.unload,
     "cuModuleGetFunction": FakeDriver.function,
     "cuLaunchKernel": FakeDriver.launch,

@@ -40,9 +40,9 @@ def run_tool(name, *args):
     return done.stdout
 
 
-def assemble_ptx(text):
-    """The sm_90 cubin that ptxas makes."""
-    return _assemble(text, "ptxas", "-arch=sm_90")
+def assemble_ptx(text, arch="sm_90"):
+    """The cubin that ptxas makes."""
+    return _assemble(text, "ptxas", f"-arch={arch}")
 
 
 def assemble_rdna(text, arch):

@@ -92,7 +92,7 @@ class CardKernel:
 
     def _function(self, held: ExitStack) -> object:
         call, shared_bytes = self.driver.call, self.launch.shared_bytes
-        module = call("cuModuleLoadData", self.image)
+        module = self.driver.load_module(self.image)
         held.callback(self.driver.release, "cuModuleUnload", module)
         function = call("cuModuleGetFunction", module, self.launch.kernel.encode())
         if shared_bytes:  # a launch with over 48 KiB in all is refused unless this is asked first

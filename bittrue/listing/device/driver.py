@@ -3,9 +3,10 @@
 from importlib import import_module
 from typing import Any
 
-from bittrue.base.text import pip_install
+from bittrue.base.text import pip_install, printable
 from bittrue.errors import ExecutionError, ToolError
 
+_LOG_BYTES = 16384
 _RUNNING = ("cuLaunchKernel", "cuCtxSynchronize")  # only these fail by the kernel's fault
 
 
@@ -31,6 +32,16 @@ class Driver:
             kind = ExecutionError if function in _RUNNING else ToolError
             raise kind(f"{function} failed with {status.name}")
         return results[0] if results else None
+
+    def load_module(self, image: bytes) -> Any:
+        """Loads PTX or a cubin. A failure quotes the log of the driver's compiler."""
+        log, option = bytearray(_LOG_BYTES), self.api.CUjit_option
+        options = [option.CU_JIT_ERROR_LOG_BUFFER, option.CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES]
+        try:
+            return self.call("cuModuleLoadDataEx", image, len(options), options, [log, len(log)])
+        except ToolError as error:
+            lines = log.partition(b"\0")[0].decode(errors="replace").splitlines()
+            raise ToolError("\n  ".join([str(error), *map(printable, lines)])) from None
 
     def release(self, function: str, handle: object) -> None:
         """After a kernel faults every call fails, which must not hide the fault."""
