@@ -36,11 +36,15 @@ def _bytes(kind: str) -> str:
 
 
 def _loops(event: str, types: dict[str, str], locate: str) -> str:
-    """Moves %count elements. `locate` turns %index into %to.at, %from.at and %inside."""
+    """Moves %count elements. `locate` turns %index into %to.at, %from.at and %inside.
+
+    Addresses are integers: once inlined, a getelementptr here could extend the caller's, and
+    Apple's back end drops byte accesses through such a chain.
+    """
     to, source = _bytes(types["to"]), _bytes(types["from"])
     return f"""\
-  %to.bytes = bitcast {types["to"]} %to to {to}
-  %from.bytes = bitcast {types["from"]} %from to {source}
+  %to.base = ptrtoint {types["to"]} %to to i64
+  %from.base = ptrtoint {types["from"]} %from to i64
   %rank = call i32 @air.simd_prefix_exclusive_sum.u.i32(i32 1)
   %lanes = call i32 @air.simd_sum.u.i32(i32 1)
   %first = zext i32 %rank to i64
@@ -60,13 +64,15 @@ byte:
   br i1 %inside, label %read, label %write
 read:
   %from.offset = add i64 %from.start, %n
-  %from.byte = getelementptr i8, {source} %from.bytes, i64 %from.offset
+  %from.address = add i64 %from.base, %from.offset
+  %from.byte = inttoptr i64 %from.address to {source}
   %loaded = load i8, {source} %from.byte, align 1
   br label %write
 write:
   %value = phi i8 [ %loaded, %read ], [ 0, %byte ]
   %to.offset = add i64 %to.start, %n
-  %to.byte = getelementptr i8, {to} %to.bytes, i64 %to.offset
+  %to.address = add i64 %to.base, %to.offset
+  %to.byte = inttoptr i64 %to.address to {to}
   store i8 %value, {to} %to.byte, align 1
   %n.next = add i64 %n, 1
   %partial = icmp ult i64 %n.next, %size

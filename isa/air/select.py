@@ -2,6 +2,9 @@
 
 No arithmetic carries `nsw` or `nuw`, so sums wrap and nothing becomes poison, and no float
 operation carries a fast-math flag.
+
+Two forms are avoided, which JuliaGPU's GPUCompiler.jl reports that Apple's back end mishandles:
+`llvm.vector.reduce`, and a byte address that is taken from another byte address.
 """
 
 import struct
@@ -60,6 +63,7 @@ class _Selector:
         self.lines: list[str] = []
         self.callees: set[str] = set()
         self._values: dict[Var, str] = {}  # what each variable holds at the point being printed
+        self._partial: dict[Var, str] = {}  # a vector whose lanes are yet to be added to that
         self._bytes: dict[str, str] = {}  # the words that this block has already taken apart
         self._events: list[str] = []  # of the copies not yet waited for
         self._block = "entry"
@@ -68,10 +72,13 @@ class _Selector:
     def select(self, body: Sequence[ir.Statement]) -> None:
         for statement in body:
             match statement:
+                case ir.Compute(result, Op.DOT4, (a, b, total)):
+                    self._dot(result, a, b, total)
                 case ir.Compute(result, op, sources):
                     kind = Type.FLOAT if result.type is Type.FLOAT else Type.WORD
                     values = (self._value(source, kind) for source in sources)
                     self._values[result] = self._compute(op, *values, kind=TYPES[kind])
+                    self._partial.pop(result, None)
                 case ir.Load():
                     self._load(statement)
                 case ir.Store():
@@ -101,11 +108,6 @@ class _Selector:
                 return sources[0]
             case Op.MAC:
                 return self._compute(Op.ADD, self._compute(Op.MUL, *sources[:2]), sources[2])
-            case Op.DOT4:
-                a, b = map(self._signed_bytes, sources[:2])
-                products = "<4 x i32>", self._define(f"mul <4 x i32> {a}, {b}")
-                total = self._call("i32", "llvm.vector.reduce.add.v4i32", [products])
-                return self._compute(Op.ADD, total, sources[2])
             case Op.SELECT:
                 test, a, b = sources
                 return self._define(f"select i1 {test}, {kind} {a}, {kind} {b}")
@@ -119,6 +121,27 @@ class _Selector:
             return self._call(kind, INTRINSICS[op], [(kind, source) for source in sources])
         return self._define(f"{BINARY[op]} {kind} {', '.join(sources)}")
 
+    def _dot(self, result: Var, a: Operand, b: Operand, total: Operand) -> None:
+        """Sums a run of dot products as vectors, so that the lanes are added up only once."""
+        x, y = (self._signed_bytes(self._value(word)) for word in (a, b))
+        products = self._define(f"mul <4 x i32> {x}, {y}")
+        if total is result and result in self._partial:
+            products = self._define(f"add <4 x i32> {self._partial[result]}, {products}")
+        else:
+            self._values[result] = self._value(total)
+        self._partial[result] = products
+
+    def _add_lanes(self, *variables: Var) -> None:
+        for var in variables:
+            vector = self._partial.pop(var)
+            for n in range(4):
+                lane = self._define(f"extractelement <4 x i32> {vector}, i32 {n}")
+                self._values[var] = self._compute(Op.ADD, self._values[var], lane)
+
+    def _select_block(self, body: Sequence[ir.Statement]) -> None:
+        self.select(body)
+        self._add_lanes(*self._partial)
+
     def _signed_bytes(self, word: str) -> str:
         if word not in self._bytes:
             packed = "<4 x i8>", self._define(f"bitcast i32 {word} to <4 x i8>")
@@ -127,9 +150,9 @@ class _Selector:
 
     def _load(self, load: ir.Load) -> None:
         array, element = load.array, ELEMENTS[load.array.element]
-        first = self._address(array, load.index)
+        index = self._widen(self._value(load.index))
         for result, offset in zip(load.results, load.offsets, strict=True):
-            pointer = self._advance(array, first, str(offset)) if offset else first
+            pointer = self._element(array, index, offset)
             value = self._define(f"load {element}, {_access(array, pointer)}")
             if array.element is Element.INT8:
                 value = self._define(f"sext {element} {value} to i32")
@@ -162,10 +185,7 @@ class _Selector:
     def _words(self, at: ir.LoadWords | ir.StoreWords, length: int) -> tuple[str, str]:
         """The type that holds the words, and the operands that reach them."""
         kind = f"<{length} x i32>" if length > 1 else "i32"
-        pointer = self._address(at.array, at.index)
-        if at.offset:
-            pointer = self._advance(at.array, pointer, str(at.offset))
-        typed, pointer = self._cast(at.array, pointer, kind)
+        typed, pointer = self._cast(at.array, self._address(at.array, at.index, at.offset), kind)
         return kind, f"{typed} {pointer}, align {4 * length}"
 
     def _copy(self, copy: ir.Intrinsic) -> None:
@@ -201,11 +221,12 @@ class _Selector:
         self._events = []
 
     def _when(self, when: ir.When) -> None:
+        self._add_lanes(*self._partial)
         number = next(self._numbers)
         taken, join = f"when.{number}", f"join.{number}"
         skipping, before = self._block, self._changed_by(when.body)
         self._enter(taken, f"br i1 {self._value(when.condition)}, label %{taken}, label %{join}")
-        self.select(when.body)
+        self._select_block(when.body)
         finishing = self._block
         self._enter(join, f"br label %{join}")
         for var, old in before.items():
@@ -213,6 +234,7 @@ class _Selector:
             self._values[var] = self._define(merged)
 
     def _loop(self, loop: ir.Loop) -> None:
+        self._add_lanes(*self._partial)
         number = next(self._numbers)
         head, done = f"loop.{number}", f"done.{number}"
         entering, initial = self._block, {loop.counter: "0", **self._changed_by(loop.body)}
@@ -220,7 +242,7 @@ class _Selector:
         phis_go_at = len(self.lines)
         phis = {var: f"%{var.name}.{number}" for var in initial}
         self._values |= phis
-        self.select(loop.body)
+        self._select_block(loop.body)
         self._values[loop.counter] = self._compute(Op.ADD, phis[loop.counter], str(loop.step))
         again = self._compute(Op.LESS, self._values[loop.counter], str(loop.stop))
         self.lines[phis_go_at:phis_go_at] = [
@@ -238,10 +260,15 @@ class _Selector:
         self.lines += [f"  {branch}", f"{block}:"]
         self._block, self._bytes = block, {}
 
-    def _address(self, array: ir.Array, index: Operand) -> str:
-        elements = self._widen(self._value(index))
+    def _address(self, array: ir.Array, index: Operand, offset: int = 0) -> str:
+        return self._element(array, self._widen(self._value(index)), offset)
+
+    def _element(self, array: ir.Array, index: str, offset: int) -> str:
+        """Takes every address from the start of its array, in one step."""
+        elements = self._define(f"add i64 {index}, {offset}") if offset else index
         if not array.shared_bytes:
-            return self._advance(array, f"%{array.name}", elements)
+            base = f"{ELEMENTS[array.element]}, {pointer_type(array)} %{array.name}"
+            return self._define(f"getelementptr inbounds {base}, i64 {elements}")
         whole = shared_type(array)
         base = f"{whole}, {pointer_type(array, whole)} @{array.name}"
         return self._define(f"getelementptr inbounds {base}, i64 0, i64 {elements}")
@@ -267,15 +294,13 @@ class _Selector:
         self.lines.append(f"  {call}")
         return ""
 
-    def _advance(self, array: ir.Array, pointer: str, elements: str) -> str:
-        base = f"{ELEMENTS[array.element]}, {pointer_type(array)} {pointer}"
-        return self._define(f"getelementptr inbounds {base}, i64 {elements}")
-
     def _widen(self, value: str) -> str:
         return self._define(f"zext i32 {value} to i64")
 
     def _value(self, operand: Operand, kind: Type = Type.WORD) -> str:
         if isinstance(operand, Var):
+            if operand in self._partial:
+                self._add_lanes(operand)
             return self._values[operand]
         return _float(operand) if kind is Type.FLOAT else str(operand)
 
