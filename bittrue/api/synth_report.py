@@ -18,6 +18,7 @@ class OnBoard:
     bitstream: str | None = None  # only if it was routed and met timing
     slower_mhz: float | None = None  # after a miss, the board's fastest clock safely below Fmax
     load_command: str | None = None
+    overwrites_flash: bool = False  # whether that command does
     regress_command: str | None = None  # only if the target has a name to type
 
     def lines(self) -> Iterator[str]:
@@ -29,7 +30,8 @@ class OnBoard:
             remedy = f"use --mhz {slower:g}" if slower else "lower --baud and --mhz"
             yield f"no bitstream, as {tries} missed timing: {remedy}"
         if self.load_command:
-            yield f"load it:  {self.load_command}"
+            effect = ", which overwrites the board's flash" if self.overwrites_flash else ""
+            yield f"load it{effect}:  {self.load_command}"
         if self.regress_command:
             yield f"check it: {self.regress_command}"
 

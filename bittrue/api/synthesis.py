@@ -20,6 +20,7 @@ from bittrue.golden.importers.load import Target, load
 from bittrue.golden.quant import validate
 from bittrue.rtlgen.board import bitstream
 from bittrue.rtlgen.board.boards import Board, load_board
+from bittrue.rtlgen.board.bridges import check_baud
 from bittrue.rtlgen.board.design import BAUD_RANGE, DEFAULT_BAUD, Wiring, generate_board
 from bittrue.rtlgen.board.pll import fastest_below, wiring_for
 from bittrue.rtlgen.board.sizing import options_for
@@ -178,6 +179,7 @@ def _for_board(
             summary,
             bitstream=path,
             load_command=board.loader and shlex.join(["openFPGALoader", "-b", board.loader, path]),
+            overwrites_flash=bool(board.loader) and board.loader_writes_flash,
             regress_command=shlex.join([*regress, "--port", board.port]) if job.selection else None,
         )
     return _Built(built.design, options, mapped, result.routed, summary)
@@ -189,6 +191,7 @@ def _board_job(
     board = load_board(name)
     clock = (board.mhz or board.oscillator.mhz) if mhz is None else _megahertz(mhz)
     rate = DEFAULT_BAUD if baud is None else validate.integer("baud", baud, BAUD_RANGE)
+    check_baud(board.bridge, rate)
     return _BoardJob(Path(name).stem, board, clock, wiring_for(board, clock, rate), selection)
 
 

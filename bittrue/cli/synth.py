@@ -11,7 +11,7 @@ def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument
     common.add_target_options(parser)
     common.add_rtl_options(parser)
-    add("--part", help="ecp5-25k, ecp5-45k, ecp5-85k (default), ice40-up5k or xc7")
+    add("--part", help="ecp5-12k, ecp5-25k, ecp5-45k, ecp5-85k (default), ice40-up5k or xc7")
     add("--board", metavar="NAME", help="build a bitstream: a built-in, such as ulx3s, or a .toml")
     add("--mhz", type=float, metavar="GOAL", help="default 100, 24 on an iCE40, or the board's")
     add("--baud", type=int, metavar="N", help="of the board's UART (default 1000000)")

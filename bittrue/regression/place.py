@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from bittrue.errors import InputError
 from bittrue.golden.quant import validate
+from bittrue.rtlgen.board.boards import Board
+from bittrue.rtlgen.board.bridges import check_baud
 from bittrue.rtlgen.board.design import BAUD_RANGE, DEFAULT_BAUD
 from bittrue.rtlgen.synth.parts import netlist_part
 
@@ -27,7 +29,12 @@ class Place:
 
 
 def read_place(
-    port: str | None, virtual: bool, baud: int | None, netlist: bool, part: str | None
+    port: str | None,
+    virtual: bool,
+    baud: int | None,
+    netlist: bool,
+    part: str | None,
+    board: Board | None,
 ) -> Place:
     if (port is not None) + bool(virtual) + bool(netlist) > 1:
         raise InputError("choose one of --port, --virtual and --netlist")
@@ -36,6 +43,7 @@ def read_place(
         raise InputError("the port's name is empty")
     if port is not None or virtual:
         rate = validate.integer("baud", DEFAULT_BAUD if baud is None else baud, BAUD_RANGE)
+        check_baud(board.bridge if board else None, rate)
         return Place(port, virtual, rate)
     if baud is not None:
         raise InputError("a baud rate matters only to a board: add --port or --virtual")

@@ -51,7 +51,10 @@ def regress(
     Bad arguments and files raise InputError; whatever goes wrong in a test is in the report.
     Each result is saved in `out` as its test ends, and `failed` reuses the passes found there.
     """
-    place = read_place(None if port is None else os.fspath(port), virtual, baud, netlist, part)
+    chosen = None if board is None else load_board(board)
+    place = read_place(
+        None if port is None else os.fspath(port), virtual, baud, netlist, part, chosen
+    )
     validate.integer("jobs", jobs, (1, MAX_JOBS))
     if place.port and (jobs > 1 or scheduler):
         raise InputError("a board runs one test at a time, so --port takes no workers")
@@ -68,7 +71,7 @@ def regress(
         status("reading the suite")
         bare = Entry(layer=layer, match=match, lanes=lanes, options=dict(options or {}) or None)
         names = [only] if isinstance(only, str) else only
-        tests = read_suite(suite, bare, names, None if board is None else load_board(board))
+        tests = read_suite(suite, bare, names, chosen)
         _check_has_rtl(tests, place, baseline, counts)
         store = Store(
             None if out is None else Path(out), f"{suite and Path(suite).resolve()} {place}"

@@ -9,6 +9,7 @@ from msgspec import Meta
 
 from bittrue.base import files, schema
 from bittrue.errors import InputError
+from bittrue.rtlgen.board.bridges import TOP_RATES
 from bittrue.rtlgen.synth.parts import Part, find_part
 
 FORMAT = 1
@@ -52,6 +53,8 @@ class Board(schema.Table, frozen=True):
     button: Button | None = None
     leds: Leds = Leds()
     tie_high: tuple[Pin, ...] = ()
+    pull_up: tuple[Pin, ...] = ()
+    bridge: str | None = None  # the USB chip at the other end of the UART
     loader: str | None = None  # openFPGALoader's name for the board
     port: str = "/dev/ttyUSB0"
 
@@ -60,6 +63,8 @@ class Board(schema.Table, frozen=True):
             raise InputError(f"part: there is no bitstream for {self.fpga.name}, only a cell count")
         if not re.fullmatch(r"[A-Za-z]+[0-9]+", self.package):
             raise InputError(f"package: {self.package!r} is not a name such as CABGA381 or sg48")
+        if self.bridge is not None:
+            schema.choose("bridge", self.bridge, TOP_RATES)
         owners: dict[str, str] = {}
         for port, pin in self.pins.items():
             if not re.fullmatch(r"[A-Z]{0,2}[0-9]{1,3}", pin):
@@ -72,6 +77,12 @@ class Board(schema.Table, frozen=True):
         return find_part(self.part)
 
     @property
+    def loader_writes_flash(self) -> bool:
+        """openFPGALoader fills SRAM over JTAG, but flash on an iCE40 or through DFU."""
+        loader = (self.loader or "").lower()
+        return self.fpga.family.name == "ice40" or "dfu" in loader or loader == "orangecrab"
+
+    @property
     def status_leds(self) -> int:
         return min(len(self.leds.pins), STATUS_LEDS)
 
@@ -82,6 +93,7 @@ class Board(schema.Table, frozen=True):
         pins |= {"button": self.button.pin} if self.button else {}
         pins |= {f"led_{n}": pin for n, pin in enumerate(self.leds.pins[:STATUS_LEDS])}
         pins |= {f"high_{n}": pin for n, pin in enumerate(self.tie_high)}
+        pins |= {f"pulled_{n}": pin for n, pin in enumerate(self.pull_up)}
         return {port: str(pin).upper() for port, pin in pins.items()}
 
 

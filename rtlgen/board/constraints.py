@@ -8,12 +8,15 @@ from bittrue.rtlgen.board.boards import Board
 from bittrue.rtlgen.board.design import BoardDesign
 from bittrue.rtlgen.emit.design import Design
 
-_INPUTS = ("clk_in", "uart_rx", "button")
+_INPUTS = ("clk_in", "uart_rx", "button", "pulled_")
 
 
 def with_pins(built: BoardDesign, board: Board) -> Design:
     inner, top = built.design, f"{built.design.top}_pins"
-    ports = (f"  {'input ' if port in _INPUTS else 'output'} logic {port}" for port in board.pins)
+    ports = (
+        f"  {'input ' if port.startswith(_INPUTS) else 'output'} logic {port}"
+        for port in board.pins
+    )
     values = {f"led_{n}": f"leds[{n}]" for n in range(board.status_leds)}
     values |= {f"high_{n}": "1'b1" for n in range(len(board.tie_high))}
     text = hdl.top(
@@ -37,7 +40,9 @@ def constraints(board: Board) -> tuple[str, str]:
 
 def _pulls(board: Board) -> dict[str, str]:
     """Each towards its idle level, so that a loose input starts no frame and no reset."""
-    return {"uart_rx": "UP", "button": "UP" if board.button and board.button.active_low else "DOWN"}
+    pulls = {f"pulled_{n}": "UP" for n in range(len(board.pull_up))}
+    button = "UP" if board.button and board.button.active_low else "DOWN"
+    return pulls | {"uart_rx": "UP", "button": button}
 
 
 def _lpf(board: Board) -> Iterator[str]:

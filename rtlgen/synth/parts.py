@@ -152,6 +152,8 @@ def _ecp5(size: str, luts: int, dsps: int, brams: int) -> Part:
 PARTS = {
     part.name: part
     for part in (
+        # The 25F's die under another IDCODE. nextpnr uses all of it; Lattice rates it for half.
+        _ecp5("12k", luts=24_288, dsps=28, brams=56),
         _ecp5("25k", luts=24_288, dsps=28, brams=56),
         _ecp5("45k", luts=43_848, dsps=72, brams=108),
         _ecp5("85k", luts=83_640, dsps=156, brams=208),

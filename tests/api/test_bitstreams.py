@@ -18,11 +18,12 @@ input_scale = 0.05
 weight_scale = 0.004
 output_scale = 0.1
 """
-BARE_ECP5 = """part = "ecp5-25k"
+BARE_ECP5 = """part = "ecp5-12k"
 package = "caBGA256"
 oscillator = { pin = "p6", mhz = 25 }
 uart = { rx = "R7", tx = "T6" }
 tie_high = ["C4"]
+pull_up = ["D4"]
 """
 
 
@@ -72,8 +73,10 @@ def test_an_ecp5_with_no_button_and_no_leds_gets_a_bitstream(synth):
     code, printed, _ = synth("--board bare.toml --mhz 51 --out out")
     assert (code, report()["goal_mhz"], report()["board"]["load_command"]) == (0, 50, None)
     assert "50 MHz is the fastest clock up to 51" in printed
-    assert b"LFE5U-25F-6CABGA256" in Path("out/my_layer_board.bit").read_bytes()[:64]
+    assert b"LFE5U-12F-6CABGA256" in Path("out/my_layer_board.bit").read_bytes()[:64]
     assert "(PASS at 50.00 MHz)" in Path("out/nextpnr.log").read_text()
+    assert bytes.fromhex("21111043") in Path("out/my_layer_board.bit").read_bytes()[:128]  # IDCODE
+    assert Path("out/routed.config").read_text().count("PULLMODE UP") == 2  # uart_rx, and D4
     # The loop filter's settings are attributes, which a front end could drop unnoticed.
     assert re.search(r"ICP_CURRENT 0*1100\n", Path("out/routed.config").read_text())
 
@@ -116,6 +119,16 @@ def test_the_first_placement_that_meets_timing_is_packed(synth, placements, monk
     monkeypatch.setattr(bitstream, "_pack", lambda *_: Path("packed"))
     code, _, _ = synth("--board ulx3s")
     assert (code, report()["fmax_mhz"], report()["board"]["placements"]) == (0, 76, 2)
+
+
+@pytest.mark.parametrize(("board", "flash"), [("ulx3s", False), ("icebreaker", True)])
+def test_the_load_command_says_if_it_overwrites_flash(synth, placements, monkeypatch, board, flash):
+    placements += [200]
+    monkeypatch.setattr(bitstream, "_pack", lambda *_: Path("packed"))
+    (line,) = re.findall(".*openFPGALoader.*", synth(f"--board {board} --mhz 75")[1])
+    assert (
+        ("overwrites the board's flash" in line) == report()["board"]["overwrites_flash"] == flash
+    )
 
 
 def test_timing_another_clock_than_the_pll_s_is_a_fault(synth, placements):

@@ -36,7 +36,7 @@ def test_the_header_is_the_oldest_that_will_do(target):
         older_sm, older_version = BEFORE[sm]
         with pytest.raises(RejectedError, match=rf"requires \.target sm_{sm}"):
             assemble_ptx(text.replace(f"sm_{sm}", f"sm_{older_sm}"))
-        with pytest.raises(RejectedError, match="(?i)version"):
+        with pytest.raises(RejectedError, match=r"(?i)version"):
             assemble_ptx(text.replace(f".version {version}", f".version {older_version}"))
 
 

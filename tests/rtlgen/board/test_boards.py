@@ -9,7 +9,7 @@ from msgspec import structs
 import bittrue
 from bittrue.golden.partition import split_at_edges
 from bittrue.rtlgen.board.boards import Oscillator, load_board
-from bittrue.rtlgen.board.constraints import constraints
+from bittrue.rtlgen.board.constraints import constraints, with_pins
 from bittrue.rtlgen.board.design import generate_board
 from bittrue.rtlgen.board.pll import clocks, fastest_below, wiring_for
 from bittrue.rtlgen.board.sizing import options_for, ram_styles
@@ -86,11 +86,34 @@ def test_a_board_needs_four_lines(tmp_path):
     assert wiring_for(board, 24, 115_200).pll_parameters["OnPad"] == 0
 
 
+def test_the_ulx3s_pulls_up_wifi_gpio0_of_every_revision_and_drives_neither_pin(tinyconv):
+    ports = {pin: port for port, pin in ULX3S.pins.items()}
+    design = with_pins(generate_board(tinyconv, Options()), ULX3S)
+    for port in (ports["L2"], ports["F1"]):
+        assert f'"{port}" IO_TYPE=LVCMOS33 PULLMODE=UP' in constraints(ULX3S)[1]
+        assert f"input  logic {port}" in design.sources[f"{design.top}.sv"]
+
+
+@pytest.mark.parametrize(
+    ("board", "loader", "flash"),
+    [
+        (ULX3S, "ulx3s", False),
+        (ULX3S, "ulx3s_dfu", True),
+        (ULX3S, "orangeCrab", True),
+        (ICEBREAKER, "ice40_generic", True),
+    ],
+)
+def test_which_loaders_write_flash(board, loader, flash):
+    assert structs.replace(board, loader=loader).loader_writes_flash == flash
+
+
 def test_inputs_are_pulled_to_their_idle_levels():
     lpf, pcf = constraints(ULX3S)[1], constraints(ICEBREAKER)[1]
     assert re.findall(r'"(\w+)" .*PULLMODE=(UP|DOWN)', lpf) == [
         ("uart_rx", "UP"),
         ("button", "DOWN"),
+        ("pulled_0", "UP"),
+        ("pulled_1", "UP"),
     ]
     assert re.findall(r"-pullup yes (\w+)", pcf) == ["uart_rx", "button"]
 
@@ -107,6 +130,7 @@ def test_inputs_are_pulled_to_their_idle_levels():
         ('"9"', "-9", "the pin of uart_tx"),
         ('"9"', '"6"', "pin 6 is given to both uart_rx and uart_tx"),
         ("12", "nan", "oscillator.mhz"),
+        ("part =", 'bridge = "FT231"\npart =', "unknown bridge 'FT231'"),
         ("rx", "rxd", "did you mean 'rx'"),
         ("uart", "#", "the key 'uart' is missing"),
     ],
