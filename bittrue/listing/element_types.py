@@ -121,12 +121,15 @@ def _is_indexed_narrowly(
 ) -> bool:
     """Tells whether the kernel walks the array as that many narrower elements.
 
-    A copy or a hash by words goes further, and a compiler that needs only the low word of each
-    integer leaves the other words alone.
+    A copy or a hash by words goes further. A compiler that needs only each element's sign, or only
+    each integer's low word, leaves the other words alone.
     """
+    elements = touched.reshape(array.size, -1)
+    if not elements[:, 0].any():
+        return False
     if is_float(array.dtype):
         return extent <= array.size * width
-    if not touched.reshape(array.size, -1)[:, width:].any():
+    if not elements[:, width:].any():
         return False
     # Python's integers become int64 unasked. Any other type may be a container for packed data.
     return extent <= array.size * width if array.dtype == np.int64 else extent == array.size * width

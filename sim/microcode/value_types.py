@@ -20,6 +20,9 @@ from bittrue.sim.microcode.values import U32, U64, Type
 UNKNOWN_WIDTH = 1 << 30
 _MOVES = {Op.MOVE, Op.DEFINED}
 _CARRIES = {*_MOVES, Op.BEGIN, Op.GUARD, Op.MEET, Op.SELECT, Op.READ_LANE, Op.LOAD, Op.STORE}
+_BITWISE = {Op.AND, Op.OR, Op.XOR, Op.BLEND, Op.SHIFT_RIGHT}
+# A select is spelled as on floats, for its sign modifiers, but also moves the halves of a double.
+_UNTYPED = _CARRIES | _BITWISE
 # Float code adds to and masks a float's bits, but does none of these to them.
 _ARITHMETIC = {Op.MUL, Op.DIV, Op.DIV_SIGNED, Op.LESS, Op.LESS_SIGNED, Op.DOUBLE_FROM_SIGNED}
 _RESULTS = {op for op in Op if op <= Op.LOAD} - {Op.BEGIN, Op.GUARD}
@@ -107,7 +110,9 @@ class ValueTypes:
     def _visit(self, step: int, ops: list[MicroOp]) -> None:
         rows, source = self._rows, self._program.source(step)
         results, sources = self._program.float_operands(step)
-        floats = {rows[row]: type for row, type in sources.items() if row in rows}
+        kinds = {op.op for op in ops}
+        typed = not kinds <= _UNTYPED
+        floats = {rows[row]: type for row, type in sources.items() if typed and row in rows}
         for op in ops:
             if op.op == Op.LOAD:
                 self._count(op, source)
@@ -123,7 +128,7 @@ class ValueTypes:
                     rows.pop(op.dst, None)
                 else:
                     rows[op.dst] = value
-        if results and Op.LOAD not in (kinds := {op.op for op in ops}) and kinds - _CARRIES:
+        if typed and Op.LOAD not in kinds:
             rows.update({row: _Computed(type, source) for row, type in results.items()})
 
     def _count(self, op: MicroOp, source: Source) -> None:
@@ -152,7 +157,8 @@ class ValueTypes:
         if op.op not in _CARRIES:
             untyped = Untyped.INTEGER if op.op in _ARITHMETIC else Untyped.BITS
             for value in values:
-                if isinstance(value, int):
+                # Masking an argument says nothing against its being a float.
+                if isinstance(value, int) and (value in floats or op.op not in _BITWISE):
                     self.of_constant(value).setdefault(floats.get(value, untyped), source)
                 elif isinstance(value, _Loaded):
                     self._accesses[value.step].setdefault(floats.get(value, untyped), source)

@@ -1,13 +1,15 @@
 """Buffers and scalars whose types contradict the kernel are refused, and no others."""
 
 import json
+from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import bittrue
 from bittrue.errors import InputError
-from support import judges, scale, silicon
+from support import fresh, hip, judges, scale, silicon
 from support.air import air_module
 from support.scale import X, copy
 
@@ -104,9 +106,10 @@ def test_air_refuses_an_integer_for_a_float():
         run({"i32": 3})
 
 
-def test_a_float_parameter_that_is_only_stored_is_known_by_its_load():
+@pytest.mark.parametrize("use", ["", "neg.f32 %f, %f; "])
+def test_a_float_parameter_with_no_arithmetic_is_known_by_its_load(use):
     with pytest.raises(InputError, match="argument 2 is the i32 3"):
-        scale.run({"x": X, "y": X}, body="st.global.f32 [%y], %f;", factor={"i32": 3})
+        scale.run({"x": X, "y": X}, body=f"{use}st.global.f32 [%y], %f;", factor={"i32": 3})
 
 
 def test_a_floats_bits_may_be_given_as_integers():
@@ -152,6 +155,33 @@ def test_the_low_words_of_int64_may_be_loaded_alone():
     x = np.arange(8)
     expected = np.where(x < 3, x, 0)
     assert scale.run({"x": x, "y": 0 * x}, {"y": expected}, copy(32)["body"], stride=8, block=3)
+
+
+@cache
+def by_words(form):
+    """The kernels of by_words.cu, as a compiler's listing."""
+    source = Path(__file__).with_name("by_words.cu")
+    return hip.listing(source, form) if form.startswith("gfx") else fresh.nvcc(source)
+
+
+@pytest.mark.parametrize("form", ["ptx", "sass", "gfx1100"])
+@pytest.mark.parametrize(
+    ("kernel", "x", "y"),
+    [
+        ("at_least", "float64", "float64"),
+        ("flip_odd", "float64", "float64"),
+        ("sign_of", "float64", "int32"),
+        ("sign_of", "int64", "int32"),
+        ("low_word", "int64", "int32"),
+    ],
+)
+def test_compilers_may_handle_wide_elements_by_their_words(tmp_path, form, kernel, x, y):
+    listing = tmp_path / {"ptx": "k.ptx", "sass": "k.cubin", "gfx1100": "k.s"}[form]
+    text = by_words(form.replace("sass", "ptx"))
+    listing.write_bytes(judges.assemble_ptx(text) if form == "sass" else text.encode())
+    launch = {"kernel": kernel, "grid": 1, "block": 32, "args": [{"buffer": "x"}, {"buffer": "y"}]}
+    report = bittrue.run(listing, launch, {"x": np.arange(-9, 91, dtype=x), "y": np.zeros(100, y)})
+    assert report.buffers["y"].any()
 
 
 def test_a_stated_type_is_believed():
