@@ -5,7 +5,7 @@ from typing import Any
 
 from bittrue.base.files import Arrays
 from bittrue.base.text import counted, printable
-from bittrue.check.verdict import NO_REMARKS, BaseReport, Remarks
+from bittrue.check.verdict import NO_REMARKS, BaseReport, Remarks, Verdict
 from bittrue.errors import ExecutionError
 from bittrue.listing.stats import Stats
 
@@ -19,7 +19,7 @@ class RunReport(BaseReport):
     instructions: int = 0
     seconds: float = 0.0  # executing
     compared: int = 0  # expected elements that the kernel stored
-    failures: tuple[str, ...] = ()  # the hazard, or else each buffer that differs
+    failures: tuple[str, ...] = ()  # the hazard, or else each buffer that differs or was not stored
     hazard: str | None = None
     checks_off: tuple[str, ...] = ()
     stats: Stats | None = field(default=None, repr=False)
@@ -30,8 +30,15 @@ class RunReport(BaseReport):
     def exit_code(self) -> int:
         return ExecutionError.exit_code if self.failures else 0
 
+    @property
+    def verdict(self) -> Verdict:
+        if self.failures:
+            return Verdict.FAIL
+        return Verdict.PASS if self.compared else Verdict.RAN
+
     def _fields(self) -> dict[str, Any]:
         return {
+            "verdict": self.verdict.value,
             "kernel": self.kernel,
             "seconds": self.seconds,
             "instructions": self.instructions,
@@ -46,13 +53,17 @@ class RunReport(BaseReport):
     def _summary(self) -> list[str]:
         off = (f"check off: {check}" for check in self.checks_off)
         card = [f"also run on {self.card}, and compared with the interpreter"] if self.card else []
-        lines = [f"{self.kernel}: {self._verdict()}", *card, *(self.failures or self.unchecked), *off]
+        lines = [
+            f"{self.kernel}: {self._headline()}",
+            *card,
+            *(self.failures or self.unchecked),
+            *off,
+        ]
         return ["\n  ".join(map(printable, lines)), *([f"\n{self.stats}"] if self.stats else [])]
 
-    def _verdict(self) -> str:
+    def _headline(self) -> str:
         if self.failures:
-            return "FAIL"
+            return self.verdict.name
         work = f"{counted(self.instructions, 'instruction')} in {self.seconds * 1000:,.1f} ms"
-        if not self.compared:
-            return f"{work}, nothing compared"
-        return f"PASS, {work}, {counted(self.compared, 'element')} compared"
+        compared = counted(self.compared, "element") if self.compared else "nothing"
+        return f"{self.verdict.name}, {work}, {compared} compared"

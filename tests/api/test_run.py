@@ -57,7 +57,7 @@ def test_an_access_outside_a_buffer_fails(run):
 
 def test_with_nothing_to_compare_it_only_ran(run):
     report = run(np.int32([1, 2]), None)
-    assert (bool(report), report.exit_code) == (True, 0)
+    assert (bool(report), report.exit_code, report.to_json()["verdict"]) == (True, 0, "ran")
     assert str(report).startswith("copy: RAN, ")
     assert str(report).endswith("nothing compared")
 
