@@ -1,6 +1,5 @@
 PYTHON ?= python3
 TARGET ?= conv2d
-BACKEND ?= all
 # Only from the command line: many shells export a PORT that is no serial port.
 PORT :=
 BIN := .venv/bin
@@ -9,10 +8,10 @@ FOLDERS := golden isa rtlgen sim tb
 .PHONY: sim fuzz regress synth test test-long lint bench clean
 
 sim: .venv/base
-	@$(BIN)/bittrue sim "$(TARGET)" --backend "$(BACKEND)" $(ARGS)
+	@$(BIN)/bittrue sim "$(TARGET)" $(if $(BACKEND),--backend "$(BACKEND)") $(ARGS)
 
 fuzz: .venv/base
-	@$(BIN)/bittrue fuzz --backend "$(BACKEND)" $(ARGS)
+	@$(BIN)/bittrue fuzz $(if $(BACKEND),--backend "$(BACKEND)") $(ARGS)
 
 regress: .venv/base
 	@$(BIN)/bittrue regress $(if $(SUITE),"$(SUITE)") $(if $(PORT),--port "$(PORT)") $(ARGS)

@@ -1,6 +1,6 @@
 """The public parts for your own pytest and cocotb tests. docs/own-design.md has examples."""
 
-from dataclasses import replace
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,10 +12,11 @@ from bittrue.base import files, output_folder
 from bittrue.check import expectation, stimulus
 from bittrue.check.dut import DutCheck
 from bittrue.check.result import BackendResult
-from bittrue.check.warnings import model_remarks
+from bittrue.check.run import over_chunks
+from bittrue.check.stimulus import Stimulus
 from bittrue.golden import arrays
 from bittrue.golden.arrays import Samples
-from bittrue.golden.graph import Graph, Tensors
+from bittrue.golden.graph import Tensors
 from bittrue.golden.importers.load import Target, load
 
 __all__ = ["Bench", "Scoreboard", "drive", "write_images"]
@@ -35,8 +36,11 @@ class Scoreboard:
 
     def check(self, input: Samples, output: Samples) -> BackendResult:
         """Raises AssertionError, with the first wrong value and a diagnosis, if any is wrong."""
-        golden = stimulus.golden_tensors(self._graph, input, 0)
-        return _passed(expectation.check(self._graph, golden, output), self._graph, golden)
+        with (
+            stimulus.opened(self._graph, input, 0) as samples,
+            expectation.opened(self._graph, output, samples.count) as expected,
+        ):
+            return _passed(samples, expected.check)
 
 
 class Bench:
@@ -62,14 +66,15 @@ class Bench:
 
     def check(self, input: Samples) -> BackendResult:
         """Raises AssertionError for a wrong value, and ExecutionError for a broken protocol."""
-        golden = stimulus.golden_tensors(self._check.graph, input, 0)
-        return _passed(self._check.run(golden), self._check.graph, golden)
+        with stimulus.opened(self._check.graph, input, 0) as samples:
+            return _passed(samples, lambda golden, _: self._check.run(golden))
 
 
-def _passed(result: BackendResult, graph: Graph, golden: Tensors) -> BackendResult:
+def _passed(samples: Stimulus, check: Callable[[Tensors, int], BackendResult]) -> BackendResult:
+    result = over_chunks(samples, check)
     if not result.passed:
         raise result.error or AssertionError(str(result.mismatch))
-    return replace(result, remarks=model_remarks(graph, golden) | result.remarks)
+    return result
 
 
 def write_images(target: Target, folder: files.PathLike) -> list[Path]:

@@ -1,21 +1,26 @@
 """Users' arrays, which are in the model's own layout and type, to and from a graph's tensors."""
 
+import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from bittrue.base import files
+from bittrue.base import array_files, files
+from bittrue.base.array_files import FileArray
 from bittrue.errors import InputError
 from bittrue.golden.graph import Graph, Tensor, Tensors
 from bittrue.golden.ops.floats import is_float
 from bittrue.golden.quant import validate
+from bittrue.golden.quant.rounding import round_away
 
-Named = Mapping[str, ArrayLike]
+_TIES_EVEN = ("onnxruntime", "xnnpack")
+
+Named = Mapping[str, ArrayLike | FileArray]
 Samples = files.PathLike | ArrayLike | Named
 
 
@@ -27,29 +32,121 @@ def keys(word: str, tensors: Sequence[int]) -> dict[str, int]:
 
 
 @contextmanager
-def opened(given: Samples, word: str) -> Iterator[Named]:
-    """Arrays by name, where a lone one is called `word`. Complaints about a file name it."""
-    if isinstance(given, str | os.PathLike):
-        content = files.read_arrays(Path(given))
-        with files.blaming(given), opened(content, word) as arrays:
-            yield arrays
-    else:
-        yield given if isinstance(given, Mapping) else {word: given}
+def opened(graph: Graph, given: Samples, word: str) -> Iterator[Named]:
+    """The model's "input" or "output" arrays by name. A file stays open, to be read in parts."""
+    wanted = keys(word, graph.inputs if word == "input" else graph.outputs)
+    with ExitStack() as stack:
+        content: Any = given
+        if isinstance(given, str | os.PathLike):
+            content = stack.enter_context(_opened_file(graph, Path(given), wanted))
+        if not isinstance(content, Mapping):
+            content = {word: content}
+        elif list(content) == [f"arr_{n}" for n in range(len(wanted))]:  # as savez names them
+            content = dict(zip(wanted, content.values(), strict=True))
+        yield content
 
 
-def take(graph: Graph, arrays: Named, wanted: Mapping[str, int]) -> dict[int, Tensor]:
-    """The `wanted` arrays as the graph's tensors."""
+def loaded(graph: Graph, path: Path, word: str) -> dict[str, NDArray[Any]]:
+    """All the arrays of a file, in memory."""
+    with opened(graph, path, word) as named, files.blaming(path):
+        return {
+            k: x.load() if isinstance(x, FileArray) else np.asarray(x) for k, x in named.items()
+        }
+
+
+def blaming(given: Samples | None) -> AbstractContextManager[None]:
+    """Name the file in any complaint, if the samples came from one."""
+    return files.blaming(given) if isinstance(given, str | os.PathLike) else nullcontext()
+
+
+def _opened_file(
+    graph: Graph, path: Path, wanted: Mapping[str, int]
+) -> AbstractContextManager[Any]:
+    if (suffix := path.suffix.lower()) not in (*array_files.TABLES, *array_files.RAW):
+        return array_files.opened_numpy(path)
+    if len(wanted) > 1:
+        raise InputError(f"{path} can hold only one tensor: give a .npz with {', '.join(wanted)}")
+    (tensor,) = wanted.values()
+    reader = array_files.opened_raw if suffix in array_files.RAW else array_files.opened_table
+    return reader(path, graph.as_stored(tensor).shape or (1,), graph.stored_dtype(tensor))
+
+
+class Series:
+    """The samples that a user gave for one tensor, converted a few at a time."""
+
+    def __init__(self, graph: Graph, key: str, tensor: int, values: ArrayLike | FileArray) -> None:
+        self._graph, self._tensor = graph, tensor
+        self.what = key if key.isidentifier() else repr(key)
+        self._stored, self._dtype = graph.as_stored(tensor), graph.stored_dtype(tensor)
+        try:
+            self._array = values if isinstance(values, FileArray) else np.asarray(values)
+        except ValueError:
+            raise InputError(f"the {self.what} must be a rectangular array of numbers") from None
+        if not math.prod(self._array.shape):
+            raise InputError(f"the {self.what} is empty")
+        self.shape, given = self._array.shape, self._array.dtype
+        self.count = _count(self.what, self.shape, self._stored.shape)
+        self.is_real = is_float(given) and self._dtype.itemsize == 1
+        if self.is_real and tensor not in graph.scales:
+            raise InputError(
+                f"the {self.what} must hold integers, not {given} values, "
+                "as the target gives no scale to quantize them by"
+            )
+        if is_float(self._dtype) and not is_float(given):  # integers may well be quantized values
+            raise InputError(f"the {self.what} must hold floats, not {given} values")
+        if (
+            given != self._dtype
+            and given.kind in "iu"
+            and given.itemsize == self._dtype.itemsize == 1
+        ):
+            raise InputError(f"the {self.what} must be {self._dtype}, not {given}")
+
+    def read(self, start: int, stop: int) -> Tensor:
+        """These samples, as the graph's tensor."""
+        part = f"in samples {start:,} to {min(stop, self.count) - 1:,}"
+        with files.blaming(part) if start else nullcontext():
+            values = self._typed(self.as_given(start, stop))
+        shaped = values.reshape(-1, *(self._stored.shape or (1,)))
+        return self._stored.inward(shaped, self._graph.shapes[self._tensor])
+
+    def as_given(self, start: int, stop: int) -> NDArray[Any]:
+        size, array = math.prod(self._stored.shape), self._array
+        first, last = start * size, min(stop, self.count) * size
+        if isinstance(array, FileArray):
+            flat = array.read(first, last)
+        else:
+            rows = len(array) // self.count if self.count > 1 else None
+            flat = array[start * rows : stop * rows] if rows else array
+        return flat.reshape(-1, *self.shape[1:]) if self.shape else flat.reshape(())
+
+    def steps(self, reals: NDArray[Any]) -> NDArray[Any]:
+        """Real values as signed quantized ones, before they are rounded and clipped."""
+        scale, zero_point = self._graph.scales[self._tensor]
+        return np.asarray(reals / np.float64(scale) + zero_point)
+
+    def _typed(self, values: NDArray[Any]) -> NDArray[Any]:
+        if values.dtype.kind == "f" and not self._graph.float_nodes and np.isnan(values).any():
+            place = validate.first(np.isnan(values))
+            raise InputError(f"the {self.what} is NaN at {place}, and no code stands for that")
+        with np.errstate(all="ignore"):
+            if is_float(self._dtype):
+                return np.asarray(values, self._dtype, order="C")
+            if self.is_real:
+                scale, zero_point = self._graph.scales[self._tensor]
+                steps = np.clip(values.astype(np.float32) / np.float32(scale), -256, 256)
+                rounded = np.rint(steps) if self._graph.match in _TIES_EVEN else round_away(steps)
+                values = np.clip(rounded + zero_point, *validate.INT8).astype(np.int16)
+                values += 128 * self._stored.unsigned
+        bounds = int(np.iinfo(self._dtype).min), int(np.iinfo(self._dtype).max)
+        checked = validate.integers(f"the {self._dtype} {self.what}", values, bounds)
+        return np.asarray(checked, self._dtype, order="C")
+
+
+def take(graph: Graph, arrays: Named, wanted: Mapping[str, int]) -> dict[int, Series]:
+    """The `wanted` arrays, by the graph's tensor."""
     if missing := [key for key in wanted if key not in arrays]:
         raise InputError(f"there is no array named {missing[0]!r}, only {list(arrays)}")
-    tensors = {}
-    for key, tensor in wanted.items():
-        stored, what = graph.as_stored(tensor), key if key.isidentifier() else repr(key)
-        array = _typed(what, arrays[key], graph.stored_dtype(tensor))
-        if array.dtype.kind == "f" and not graph.float_nodes and np.isnan(array).any():
-            place = validate.first(np.isnan(array))
-            raise InputError(f"the {what} is NaN at {place}, and no code stands for that")
-        tensors[tensor] = stored.inward(_shaped(what, array, stored.shape), graph.shapes[tensor])
-    return tensors
+    return {tensor: Series(graph, key, tensor, arrays[key]) for key, tensor in wanted.items()}
 
 
 def outputs(graph: Graph, tensors: Tensors, word: str) -> dict[str, NDArray[Any]]:
@@ -61,34 +158,11 @@ def outputs(graph: Graph, tensors: Tensors, word: str) -> dict[str, NDArray[Any]
     return {key: form.outward(y).reshape(-1, *form.shape[1:]) for key, (form, y) in stored.items()}
 
 
-def _typed(what: str, values: ArrayLike, dtype: np.dtype[Any]) -> NDArray[Any]:
-    if is_float(dtype):
-        return _floats(what, values, dtype)
-    given = np.asarray(values).dtype if hasattr(values, "dtype") else dtype
-    if given != dtype and given.kind in "iu" and given.itemsize == dtype.itemsize == 1:
-        raise InputError(f"the {what} must be {dtype}, not {given}")  # its codes mean other values
-    bounds = int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
-    return np.asarray(validate.integers(f"the {dtype} {what}", values, bounds), dtype, order="C")
-
-
-def _floats(what: str, values: ArrayLike, dtype: np.dtype[Any]) -> NDArray[Any]:
-    try:
-        array = np.asarray(values)
-    except ValueError:
-        raise InputError(f"the {what} must be a rectangular array of floats") from None
-    if not is_float(array.dtype):  # integers may well be codes
-        raise InputError(f"the {what} must hold floats, not {array.dtype} values")
-    if not array.size:
-        raise InputError(f"the {what} is empty")
-    with np.errstate(all="ignore"):
-        return np.asarray(array, dtype, order="C")
-
-
-def _shaped(what: str, array: NDArray[Any], shape: tuple[int, ...]) -> Tensor:
+def _count(what: str, given: tuple[int, ...], shape: tuple[int, ...]) -> int:
     """Samples of `shape`, stacked on its batch axis or on a new one, or one with no batch axis."""
     batch, *rest = shape = shape or (1,)
-    stacked = list(array.shape[1:]) == rest and array.ndim and len(array) % batch == 0
-    if not (stacked or array.shape[1:] == shape or (1, *array.shape) == shape):
+    stacked = list(given[1:]) == rest and given and given[0] % batch == 0
+    if not (stacked or given[1:] == shape or (1, *given) == shape):
         wanted = ", ".join(["n" if batch == 1 else f"{batch}n", *map(str, rest)])
-        raise InputError(f"the {what} must have shape ({wanted}) for n samples, not {array.shape}")
-    return array.reshape(-1, *shape)
+        raise InputError(f"the {what} must have shape ({wanted}) for n samples, not {given}")
+    return math.prod(given) // math.prod(shape)

@@ -66,6 +66,8 @@ class Graph:
     float_inputs: frozenset[int] = frozenset()  # needed only for those that no layer reads
     # The operators, by number, that a runtime would apply across the samples of a dynamic batch.
     across_batch: Mapping[int, str] = field(default_factory=dict)
+    # The scale and the signed zero point of each 8-bit tensor whose file gives them.
+    scales: Mapping[int, tuple[float, int]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not self.nodes:

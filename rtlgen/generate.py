@@ -60,6 +60,7 @@ def kernel(
         cycles=cycles,
         state_signal="u_core.u_control.state_q",
         state_names=STATES,
+        pass_signal="u_core.u_control.pass_o",
         upload=upload(images, chosen.hardware) if writable else None,
         probe="u_core.u_results",
         probe_lanes=chosen.hardware.split.requantisers,

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Job:
     samples: list[bytes]
+    first_sample: int  # its number in reports
     output_bytes: int
     upload: bytes | None
     cycle_limit: int
     state_names: tuple[str, ...]
+    pass_names: tuple[str, ...]
     stress: bool
     seed: int
     interface: str
@@ -45,6 +47,9 @@ class Fault:
 @dataclass(frozen=True)
 class Alive:
     """Sent every second of a long job, so that the host can tell slow from stuck."""
+
+    cycles: int = 0  # since the job began
+    sample_cycles: int = 0  # of its first sample, once that is done
 
 
 Reply = list[Run] | Fault | Alive

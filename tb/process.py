@@ -10,7 +10,7 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import find_libpython
@@ -72,7 +72,9 @@ class SimulatorProcess:
     def running(self) -> bool:
         return self._process.returncode is None
 
-    def ask(self, job: Job | TakeCoverage) -> list[Run] | Fault:
+    def ask(
+        self, job: Job | TakeCoverage, alive: Callable[[Alive], None] | None = None
+    ) -> list[Run] | Fault:
         """The bench's answer. If this raises, the process has ended."""
         try:
             self._socket.sendall(pickle.dumps(job))
@@ -81,6 +83,8 @@ class SimulatorProcess:
                 self._has_answered = True
                 if not isinstance(reply, Alive):
                     return reply
+                if alive:
+                    alive(reply)
         except TimeoutError:
             self._end(grace=0)
             raise ExecutionError(

@@ -9,15 +9,16 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from bittrue.base import files
+from bittrue.base import files, progress
 from bittrue.errors import ExecutionError, InputError
 from bittrue.rtlgen.emit.design import Design
 from bittrue.tb.dut.design import DutDesign
-from bittrue.tb.messages import Fault, Job
+from bittrue.tb.messages import Alive, Fault, Job
 from bittrue.tb.process import SimulatorProcess
 from bittrue.tb.verilator.build import build
 from bittrue.tb.verilator.coverage import Hits, read
 
+_STRESS_RUNS = 3.5  # on average
 _ASSERTION = re.compile(r"%(?:Error|Fatal): (.+?:\d+): Assertion failed in (\S+?):? (.*)")
 _BAD_IMAGE = re.compile(r"%Warning: (.*\$readmem.*)")  # Verilator would carry on without it
 
@@ -34,6 +35,7 @@ class Simulator:
 
     `seed` fixes the first values of registers and memories, and the stress. `waves` names an FST
     file, which is complete on leaving the context. After any error the next `run` works as usual.
+    With `chunked`, each run continues the last: samples are numbered on, and stressed only once.
     """
 
     def __init__(
@@ -43,7 +45,9 @@ class Simulator:
         seed: int = 0,
         waves: Path | None = None,
         coverage: str | None = None,
+        chunked: bool = False,
     ) -> None:
+        self._chunked, self._done = chunked, 0
         self._coverage = coverage
         self._design = design
         self._seed = seed
@@ -76,21 +80,30 @@ class Simulator:
         design = design or self._design
         self._check(samples, design)
         process = self._live_process()
-        reply = process.ask(
-            Job(
-                samples=[sample.tobytes() for sample in samples],
-                output_bytes=design.output_bytes,
-                upload=design.upload,
-                cycle_limit=design.cycle_limit,
-                state_names=design.state_names,
-                stress=stress,
-                seed=self._seed,
-                interface=design.interface,
-                input_packets=design.input_packets,
-                output_packets=design.output_packets,
-                own=isinstance(design, DutDesign),
-            )
+        job = Job(
+            samples=[sample.tobytes() for sample in samples],
+            output_bytes=design.output_bytes,
+            upload=design.upload,
+            cycle_limit=design.cycle_limit,
+            state_names=design.state_names,
+            pass_names=design.pass_names,
+            first_sample=self._done,
+            stress=stress and not self._done,
+            seed=self._seed,
+            interface=design.interface,
+            input_packets=design.input_packets,
+            output_packets=design.output_packets,
+            own=isinstance(design, DutDesign),
         )
+        self._done += len(samples) if self._chunked else 0
+        runs = len(samples) + (_STRESS_RUNS if job.stress else 0)
+        with progress.bar() as advance:
+
+            def alive(sign: Alive) -> None:
+                if each := design.cycles or sign.sample_cycles:
+                    advance(sign.cycles / (each * runs))
+
+            reply = process.ask(job, alive)
         log = process.new_output()
         name = design.module if isinstance(design, DutDesign) else design.top
         if image := _BAD_IMAGE.search(log):

@@ -25,6 +25,7 @@ def bench_arguments(design: Design) -> list[str]:
         *("--top-module", HARNESS_TOP),
         f"-DBT_DESIGN={design.top}",
         *([f"-DBT_STATE={design.state_signal}"] if design.state_signal else []),
+        *([f"-DBT_PASS={design.pass_signal}"] if design.pass_signal else []),
         *([] if design.upload is None else ["-DBT_WRITABLE"]),
         *([f"-DBT_PROBE={design.probe}"] if design.probe else []),
         f"-DBT_PROBE_LANES={design.probe_lanes}",

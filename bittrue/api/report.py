@@ -40,6 +40,7 @@ class Report(BaseReport):
 
     def _fields(self) -> dict[str, Any]:
         return {
+            "verdict": self.verdict,
             "target": self.target,
             "layers": self.layers,
             "samples": self.samples,
@@ -95,7 +96,7 @@ class Report(BaseReport):
     def _details(self) -> Iterator[str]:
         for name, result in self.rows.items():
             if result.verdict is Verdict.FAIL:
-                yield f"\n{name}: {result.error or result.mismatch}"
+                yield f"\n{name}: {result.mismatch or result.error}"
                 if result is self.runtime and result.notes:
                     yield f"  {name} has a fault that can cause this: see its note above"
                 if result.replay:

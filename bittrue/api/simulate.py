@@ -1,35 +1,31 @@
 """Generate a model for its backends, run each, and check it against the golden model."""
 
 import os
-import tempfile
-import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
 from bittrue.api.report import Report
 from bittrue.api.rtl_choice import RtlChoice
+from bittrue.api.sim_run import SimRun
 from bittrue.backends import selection
 from bittrue.backends.base import Settings
-from bittrue.base import files, output_folder
+from bittrue.base import files
 from bittrue.base.progress import showing
 from bittrue.check import against_runtime as runtime_check
 from bittrue.check import case, expectation, replay, stimulus
 from bittrue.check.layers import layer_rows
-from bittrue.check.result import BackendResult
-from bittrue.check.run import BackendCheck, gathered
+from bittrue.check.run import gathered
+from bittrue.check.vectors import refuse_constant, refuse_saturated
 from bittrue.check.verdict import Remarks
-from bittrue.check.warnings import model_remarks
-from bittrue.errors import BittrueError, InputError, ToolError
+from bittrue.errors import InputError
 from bittrue.golden import arrays
 from bittrue.golden.arrays import Samples
-from bittrue.golden.graph import Tensors
+from bittrue.golden.graph import Graph
 from bittrue.golden.importers.load import Target, load
 from bittrue.listing.device import card as cards
 from bittrue.rtlgen.options import read_options
-
-WAVES = "waves.fst"
 
 
 def simulate(
@@ -86,60 +82,58 @@ def simulate(
     flags = {"input": input, "layer": layer, "match": match, "seed": seed, "lanes": lanes}
     flags |= {"option": replay.option_flag(options), "arch": arch != Settings.arch and arch}
 
-    def replayable(result: BackendResult, name: str, more: Mapping[str, object]) -> BackendResult:
-        command = replay.command("sim", target, {"backend": name, **flags, **more})
-        return replace(result, replay=command, execution=None)
-
-    with showing(progress) as status:
+    with showing(progress) as status, ExitStack() as stack:
         graph = load(saved.graph if saved else target, layer, match)
         inapplicable = selection.inapplicable(backend, graph)
         names = [name for name in names if name not in inapplicable]
         if "rtl" in inapplicable and (waves or netlist or rtl is not None):
             raise InputError(inapplicable["rtl"])
         status("golden: running the model")
-        golden = saved.golden if saved else stimulus.golden_tensors(graph, input, seed)
-        remarks, expected, runtime = model_remarks(graph, golden), None, None
+        samples = stack.enter_context(
+            stimulus.opened(graph, _inputs_of(saved, graph) if saved else input, seed)
+        )
+        if is_dut and input is None and (core := selection.split("rtl", graph).core):
+            refuse_constant(core)
+            refuse_saturated(core, samples.joined())
+        run = SimRun(samples, replace(settings, source=source, status=status), force)
         if expect is not None:
-            expected = expectation.check(graph, golden, expect)
-            expected = replayable(expected, "golden", {"expect": expect})
+            run.references["expect"] = stack.enter_context(
+                expectation.opened(graph, expect, samples.count)
+            ).check
         if model_file:
-            runtime = runtime_check.check(model_file, graph, golden, status)
-            runtime = replayable(runtime, "golden", {"against-runtime": True})
-        results, outputs = {}, arrays.outputs(graph, golden, "golden")
-
-        def keep(row: str, result: BackendResult, name: str, more: Mapping[str, object]) -> None:
-            results[row] = replayable(result, name, more)
-            if result.execution:
-                outputs.update(arrays.outputs(graph, result.execution.tensors, row))
-
-        settings = replace(settings, source=source, status=status)
+            run.references["runtime"] = lambda golden, _: runtime_check.check(
+                model_file, graph, golden, status
+            )
         for name in names:
             folder = None if out is None else Path(out, "dut" if is_dut and name == "rtl" else name)
-            with _keeping_waves(folder if waves and name == "rtl" else None, force) as draft:
-                check = BackendCheck(name, graph, replace(settings, waves=draft))
-                result = _write_and_run(check, golden, remarks, folder, force)
-            keep(name, result, name, rtl_flags if name == "rtl" else {})
-            if card and name in cards.ISAS:
-                if result.error:  # a kernel that hangs the interpreter would hang the card
-                    stopped = ToolError(f"not run, as {name} did not finish in the interpreter")
-                    result = BackendResult(0, error=stopped)
-                else:
-                    check = BackendCheck(name, graph, replace(settings, card=card))
-                    result = check.run(golden, remarks)
-                keep(f"{name}-device", replace(result, card=card.name), name, {"device": True})
+            run.add_backend(name, folder, waves and name == "rtl", card)
+        results, outputs = run.complete()
+
+    more: dict[str, Mapping[str, object]] = {
+        "rtl": rtl_flags,
+        "expect": {"expect": expect},
+        "runtime": {"against-runtime": True},
+    }
+    for row, result in results.items():
+        name = "golden" if row in run.references else row.removesuffix("-device")
+        again = {"backend": name, **flags, **more.get(row, {}), "device": result.card is not None}
+        results[row] = replace(result, replay=replay.command("sim", target, again))
+    remarks = gathered(samples.remarks, results)
+    remarks |= Remarks(unchecked=tuple(f"{name}: {why}" for name, why in inapplicable.items()))
+    expected, runtime = results.pop("expect", None), results.pop("runtime", None)
     whole = {"backend": ",".join(names) or "golden", **flags, **rtl_flags, "expect": expect}
     whole |= {"against-runtime": against_runtime, "device": device}
     return Report(
         target=graph.name if layer is None else f"{graph.name}, layer {layer}",
         layers=len({node.index for node in graph.nodes}),
-        samples=len(golden[graph.inputs[0]]),
+        samples=samples.count,
         macs=graph.macs,
         match=graph.match,
         rounding=sorted({node.layer.requant.rule for node in graph.nodes if node.layer.requant}),
         backends=results,
         expect=expected,
         runtime=runtime,
-        remarks=gathered(remarks, results),
+        remarks=remarks,
         outputs=outputs,
         inapplicable=inapplicable,
         model=layer_rows(graph),
@@ -158,30 +152,6 @@ def _check_apart(checked: Path, written: Sequence[Path]) -> None:
         raise InputError(f"this would write into {checked}, which it checks: give another --out")
 
 
-@contextmanager
-def _keeping_waves(folder: Path | None, force: bool) -> Iterator[Path | None]:
-    """A file for the simulator to write, which then goes to `folder` as any generated file does."""
-    if folder is None:
-        yield None
-        return
-    with tempfile.TemporaryDirectory() as scratch:
-        yield (draft := Path(scratch, WAVES))
-        if draft.exists():
-            output_folder.write(folder, WAVES, {WAVES: draft.read_bytes()}, force)
-
-
-def _write_and_run(
-    check: BackendCheck, golden: Tensors, remarks: Remarks, folder: Path | None, force: bool
-) -> BackendResult:
-    started = time.perf_counter()
-    if check.name == "rtl" and check.settings.folder:
-        folder = check.settings.folder
-    elif folder:
-        try:
-            contents = check.files(golden)
-        except BittrueError as error:
-            return BackendResult(time.perf_counter() - started, error=error, remarks=remarks)
-        output_folder.write(folder, check.name, contents, force)  # no fault of the backend's
-        if (folder / WAVES).exists():
-            output_folder.write(folder, WAVES, {})  # an earlier run's would mislead
-    return replace(check.run(golden, remarks), seconds=time.perf_counter() - started, folder=folder)
+def _inputs_of(saved: case.Example, graph: Graph) -> arrays.Named:
+    keys = arrays.keys("input", graph.inputs).items()
+    return {key: graph.as_stored(tensor).outward(saved.golden[tensor]) for key, tensor in keys}

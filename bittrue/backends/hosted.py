@@ -9,6 +9,8 @@ from bittrue.backends.table import BACKENDS
 from bittrue.golden import arrays, reference
 from bittrue.golden.graph import Graph, Tensors
 
+HOST_WORK = "host-work.txt"
+
 
 class Hosted:
     """Runs a whole model. Only the tensors of `core` come from the backend."""
@@ -25,7 +27,12 @@ class Hosted:
         )
 
     def files(self, golden: Tensors) -> Mapping[str, bytes]:
-        return self.backend.files(golden)
+        contents = dict(self.backend.files(golden))
+        if self.host_work:
+            listed = "".join(f"- {work}\n" for work in self.host_work)
+            heading = "The files here are not the whole model. This work is left to the host:\n"
+            contents[HOST_WORK] = (heading + listed).encode()
+        return contents
 
     def checked(self, execution: Execution) -> list[int]:
         """The tensors that came from the backend."""

@@ -100,7 +100,7 @@ class RtlBackend:
         design = generate(replace(self.graph, name=found.target), found.options)
         if manifest.design_digest(design) != found.design:
             self._no_probe = "this bittrue would lay the model out differently"
-            design = replace(design, probe=None)
+            design = replace(design, probe=None, pass_signal=None)
         return read_design(folder, design)
 
     def _samples(self, golden: Tensors) -> int:

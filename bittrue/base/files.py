@@ -44,30 +44,38 @@ def blaming(source: object) -> Iterator[None]:
 
 
 def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
-    with _reading(path, limit):
+    with reading(path, limit):
         return path.read_bytes()
 
 
 def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
-    with _reading(path, limit):
-        try:
-            return path.read_text(encoding="utf-8-sig")
-        except UnicodeDecodeError:
-            raise InputError(f"{path} is not UTF-8 text") from None
+    with reading(path, limit):
+        return path.read_text(encoding="utf-8-sig")
 
 
 def read_arrays(path: Path) -> NDArray[Any] | Arrays:
     """The array in a .npy or the arrays in a .npz."""
-    with _reading(path), path.open("rb") as stream:
-        try:
-            content = np.load(stream, allow_pickle=False)
-            if isinstance(content, np.ndarray):
-                return content
-            if sum(member.file_size for member in content.zip.infolist()) <= MAX_FILE_BYTES:
-                return {name: np.asarray(array) for name, array in content.items()}
-        except _DAMAGED:
-            raise InputError(f"{path} is not a complete .npy or .npz file of numbers") from None
-    raise InputError(f"{path} unpacks to more than the limit of {MAX_FILE_BYTES:,} bytes")
+    with reading(path), path.open("rb") as stream, undamaged(path):
+        content = np.load(stream, allow_pickle=False)
+        if isinstance(content, np.ndarray):
+            return content
+        check_unpacked(path, content.zip)
+        return {name: np.asarray(array) for name, array in content.items()}
+
+
+def check_unpacked(path: Path, archive: zipfile.ZipFile) -> None:
+    if sum(member.file_size for member in archive.infolist()) > MAX_FILE_BYTES:
+        raise InputError(f"{path} unpacks to more than the limit of {MAX_FILE_BYTES:,} bytes")
+
+
+@contextmanager
+def undamaged(name: object) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except _DAMAGED:
+        raise InputError(f"{name} is not a complete .npy or .npz file of numbers") from None
 
 
 def read_array(path: Path, key: str) -> NDArray[Any]:
@@ -137,7 +145,7 @@ def write_all(folder: Path, contents: Mapping[str, bytes]) -> None:
 
 
 @contextmanager
-def _reading(path: Path, limit: int = MAX_FILE_BYTES) -> Iterator[None]:
+def reading(path: Path, limit: int = MAX_FILE_BYTES) -> Iterator[None]:
     overwrite_guard.check(path, reading=True)
     try:
         if path.stat().st_size > limit:
@@ -145,3 +153,5 @@ def _reading(path: Path, limit: int = MAX_FILE_BYTES) -> Iterator[None]:
         yield
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text") from None

@@ -16,6 +16,7 @@ PIPE_SECONDS = 10.0  # between plain lines
 
 _displays: list["_Display"] = []  # at most one, which nested runs share
 _steps: list[str] = []
+_bars: list[list[float]] = []  # the share done of each nested job; the outermost is shown
 
 
 def silent(_: str) -> None:
@@ -33,9 +34,20 @@ def doing(step: str) -> Iterator[None]:
 
 
 @contextmanager
+def bar() -> Iterator[Callable[[float], None]]:
+    """Adds a progress bar, which appears once it is told what share is done."""
+    share: list[float] = []
+    _bars.append(share)
+    try:
+        yield lambda done: share.__setitem__(slice(None), [min(done, 1.0)])
+    finally:
+        _bars.pop()
+
+
+@contextmanager
 def showing(wanted: bool, first: str = "reading the model") -> Iterator[Status]:
     """Shows the latest status: redrawn in place on a terminal, and otherwise as plain lines."""
-    if not wanted or os.environ.get("BITTRUE_PROGRESS") == "0":
+    if not (wanted and sys.stderr) or os.environ.get("BITTRUE_PROGRESS") == "0":
         yield silent
         return
     with nullcontext(_displays[0]) if _displays else _Display() as display:
@@ -85,4 +97,6 @@ class _Display(threading.Thread):
 
     def _line(self) -> str:
         text = printable(": ".join([self._latest, *_steps[-1:]]))
-        return f"[{time.monotonic() - self._began:.0f} s] {text}"
+        shares = [done for share in _bars for done in share]
+        drawn = "".join(f"[{'#' * int(20 * done):.<20}] {done:.0%} " for done in shares[:1])
+        return f"[{time.monotonic() - self._began:.0f} s] {drawn}{text}"

@@ -11,8 +11,9 @@ from bittrue.bringup import contact, memories
 from bittrue.bringup.report import Climb, Rung
 from bittrue.bringup.runs import Runs
 from bittrue.check import vectors as make
+from bittrue.check.stimulus import Stimulus
 from bittrue.check.verdict import Verdict
-from bittrue.golden.graph import Graph, Tensors
+from bittrue.golden.graph import Graph
 from bittrue.rtlgen.board.design import BoardDesign
 from bittrue.tb.board.link import Link
 from bittrue.tb.board.port import BoardError, Port
@@ -35,7 +36,7 @@ def climb(
     port: str,
     *,
     baud: int | None = None,
-    vectors: Sequence[tuple[str, Tensors]] = (),
+    vectors: Sequence[tuple[str, Stimulus]] = (),
     random: int = 8,
     seed: int = 0,
     status: Status = silent,

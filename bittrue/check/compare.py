@@ -1,7 +1,7 @@
 """Finding where other tensors first leave the golden model's."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
@@ -34,10 +34,19 @@ class Mismatch:
     stored_by: str | None = None  # the GPU instruction and thread
     explained_by: tuple[str, ...] | None = None  # the usual faults that fit, if any were tried
     tensor: int = field(kw_only=True, repr=False)  # the graph's number for it
+    position: int = field(kw_only=True, repr=False)  # of its node, in the order they run
+    size: int = field(kw_only=True, repr=False)  # of one sample
     heat: HeatMap = field(kw_only=True, repr=False)
 
+    def followed_by(self, later: "Mismatch") -> "Mismatch":
+        """Add a later chunk's mismatch in the same tensor. A fault must explain both."""
+        both = self.explained_by and tuple(
+            fault for fault in self.explained_by if fault in (later.explained_by or ())
+        )
+        return replace(self, differing=self.differing + later.differing, explained_by=both)
+
     def to_json(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key not in ("tensor", "heat")}
+        return {each.name: getattr(self, each.name) for each in fields(self) if each.repr}
 
     def __str__(self) -> str:
         named = [f"{axis}={at}" for axis, at in zip(self.axes, self.index, strict=False)]
@@ -106,6 +115,8 @@ def compare_node(graph: Graph, node: Node, golden: Tensors, got: Tensor) -> Mism
         accumulator=accumulator,
         explained_by=explained_by,
         tensor=node.output,
+        position=graph.nodes.index(node),
+        size=wrong[0].size,
         heat=heat_map(got, expected, wrong, axes, (sample, *index)),
     )
 

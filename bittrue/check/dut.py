@@ -7,7 +7,7 @@ from bittrue.backends.base import Settings
 from bittrue.backends.dut import DutBackend
 from bittrue.check.result import BackendResult
 from bittrue.check.run import BackendCheck
-from bittrue.check.verdict import Verdict
+from bittrue.check.verdict import NO_REMARKS, Verdict
 from bittrue.golden.graph import Graph, Tensors
 from bittrue.tb.dut.design import Dut
 from bittrue.tb.simulator import Simulator
@@ -23,6 +23,7 @@ class DutCheck:
             for stress in (True, False)
         }
         self.graph, self.dut, self.seed = graph, dut, seed
+        self.remarks = NO_REMARKS  # of the runs so far
         self.hosted = self._checks[True].hosted
         assert isinstance(self.hosted.backend, DutBackend)
         self._simulator = Simulator(self.hosted.backend.design, seed=seed)
@@ -39,4 +40,5 @@ class DutCheck:
         result = self._checks[stress].run(golden)
         if result.error and result.verdict is Verdict.ERROR:
             raise result.error
+        self.remarks |= result.remarks
         return result

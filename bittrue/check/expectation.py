@@ -1,57 +1,100 @@
-"""Holding the golden model to arrays that the user recorded."""
+"""Check the golden model against arrays that the user recorded."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
 from bittrue.base.text import counted
 from bittrue.check.compare import Mismatch, compare_node
 from bittrue.check.result import BackendResult
+from bittrue.check.stimulus import chunk_size
+from bittrue.check.verdict import Remarks
 from bittrue.errors import InputError
 from bittrue.golden import arrays
-from bittrue.golden.arrays import Samples
+from bittrue.golden.arrays import Samples, Series
 from bittrue.golden.graph import Graph, Tensors
 
 _RECORDED = "tensor_"  # and then what the runtime calls it
 
 
-def check(graph: Graph, golden: Tensors, expect: Samples) -> BackendResult:
-    """The outputs cover every sample. Recorded tensors may cover only the first few."""
-    started, count = time.perf_counter(), len(golden[graph.inputs[0]])
-    known = {f"{_RECORDED}{graph.as_stored(tensor).key}": tensor for tensor in graph.shapes}
-    with arrays.opened(expect, "output") as named:
+class Expectation:
+    """The outputs cover all `count` samples. Recorded tensors may cover only the first few."""
+
+    def __init__(self, graph: Graph, named: arrays.Named, count: int, source: Samples) -> None:
+        self._graph, self._source = graph, source
+        known = {f"{_RECORDED}{graph.as_stored(tensor).key}": tensor for tensor in graph.shapes}
         recorded = arrays.take(graph, named, {k: t for k, t in known.items() if k in named})
-        keys = arrays.keys("output", graph.outputs)
         optional = recorded.keys() - graph.inputs and not any(k.startswith("output") for k in named)
-        outputs = {} if optional else arrays.take(graph, named, keys)
-        _check_same_run(graph, golden, outputs, recorded, count)
-        strays = [key for key in named if key.startswith(_RECORDED) and key not in known]
-
-    compared = 0
-    mismatch: Mismatch | None = None
-    for node in graph.nodes:
-        found = [each[node.output] for each in (outputs, recorded) if node.output in each]
-        compared += max((array.size for array in found), default=0)
-        for array in found:
-            first = {tensor: golden[tensor][: len(array)] for tensor in (*node.inputs, node.output)}
-            mismatch = mismatch or compare_node(graph, node, first, array)
-    notes = []
-    if strays:
-        notes.append(f"no layer writes {counted(len(strays), 'array')}, such as {strays[0]!r}")
-    return BackendResult(time.perf_counter() - started, compared, mismatch=mismatch, notes=notes)
-
-
-def _check_same_run(
-    graph: Graph, golden: Tensors, outputs: Tensors, recorded: Tensors, count: int
-) -> None:
-    wrong = [len(y) for y in outputs.values() if len(y) != count]
-    if wrong := wrong or [len(y) for y in recorded.values() if len(y) > count]:
-        raise InputError(
-            "the expected output and the input must hold as many samples, "
-            f"not {wrong[0]} and {count}"
+        outputs = (
+            {} if optional else arrays.take(graph, named, arrays.keys("output", graph.outputs))
         )
-    for tensor in recorded.keys() & graph.inputs:
-        if not np.array_equal(
-            recorded[tensor], golden[tensor][: len(recorded[tensor])], equal_nan=True
-        ):
-            raise InputError("its tensors were recorded for another input than this run's")
+        wrong = [each.count for each in outputs.values() if each.count != count]
+        if wrong := wrong or [each.count for each in recorded.values() if each.count > count]:
+            raise InputError(
+                "the expected output and the input must hold as many samples, "
+                f"not {wrong[0]} and {count}"
+            )
+        self._outputs, self._recorded = outputs, recorded
+        for tensor, series in (*outputs.items(), *recorded.items()):
+            _check_values(graph, series, tensor)
+
+        strays = [key for key in named if key.startswith(_RECORDED) and key not in known]
+        self._notes = [
+            f"no layer writes {counted(len(strays), 'array')}, such as {first!r}"
+            for first in strays[:1]
+        ]
+        given = recorded | outputs
+        covered = min(given[t].count if t in given else 0 for t in graph.outputs)
+        rest = f"the outputs of {counted(count - covered, 'sample')} were not given, so not checked"
+        self._remarks = Remarks(unchecked=(rest,) if covered < count else ())
+
+    def check(self, golden: Tensors, start: int) -> BackendResult:
+        """Check one chunk, whose first sample is number `start`."""
+        started, graph = time.perf_counter(), self._graph
+        stop = start + len(golden[graph.inputs[0]])
+        outputs, recorded = (
+            {t: series.read(start, stop) for t, series in each.items() if series.count > start}
+            for each in (self._outputs, self._recorded)
+        )
+        for tensor in recorded.keys() & graph.inputs:
+            x = recorded[tensor]
+            if not np.array_equal(x, golden[tensor][: len(x)], equal_nan=True):
+                with arrays.blaming(self._source):
+                    raise InputError("its tensors were recorded for another input than this run's")
+
+        compared = 0
+        mismatch: Mismatch | None = None
+        for node in graph.nodes:
+            found = [each[node.output] for each in (outputs, recorded) if node.output in each]
+            compared += max((array.size for array in found), default=0)
+            for array in found:
+                first = {t: golden[t][: len(array)] for t in (*node.inputs, node.output)}
+                mismatch = mismatch or compare_node(graph, node, first, array)
+        seconds = time.perf_counter() - started
+        return BackendResult(
+            seconds, compared, mismatch=mismatch, notes=self._notes, remarks=self._remarks
+        )
+
+
+@contextmanager
+def opened(graph: Graph, expect: Samples, count: int) -> Iterator[Expectation]:
+    with arrays.opened(graph, expect, "output") as named:
+        with arrays.blaming(expect):
+            expectation = Expectation(graph, named, count, expect)
+        yield expectation
+
+
+def _check_values(graph: Graph, series: Series, tensor: int) -> None:
+    """Real outputs must be dequantized ones, or rounding them would hide an error."""
+    size = chunk_size(graph)
+    for start in range(0, series.count, size):
+        series.read(start, start + size)
+        if series.is_real and tensor not in graph.inputs:
+            steps = series.steps(series.as_given(start, start + size))
+            if not np.allclose(steps, np.rint(steps).clip(-128, 127), rtol=0, atol=0.01):
+                raise InputError(
+                    f"the {series.what} must hold integers, or dequantized values: multiples of "
+                    f"the scale {graph.scales[tensor][0]:.6g} that are in range"
+                )

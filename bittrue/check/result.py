@@ -1,7 +1,8 @@
 """The result of one check against the golden model."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -52,22 +53,45 @@ class BackendResult(Outcome):
 
     @property
     def exit_code(self) -> int:
-        if self.error:
-            return self.error.exit_code
-        return ExecutionError.exit_code if self.mismatch else 0
+        if self.mismatch:
+            return ExecutionError.exit_code
+        return self.error.exit_code if self.error else 0
 
     @property
     def verdict(self) -> Verdict:
-        if self.error:
-            return Verdict.of(self.error)
         if self.mismatch:
             return Verdict.FAIL
+        if self.error:
+            return Verdict.of(self.error)
         return Verdict.CAVEAT if any(each.differing for each in self.differences) else Verdict.PASS
 
     @property
     def work(self) -> dict[str, int]:
         counts = {"cycles": self.cycles, "instructions": self.instructions}
         return {unit: count for unit, count in counts.items() if count is not None}
+
+    def followed_by(self, later: "BackendResult", start: int) -> "BackendResult":
+        """Add the result of a later chunk, whose first sample is number `start`."""
+        mismatch = later.mismatch and replace(later.mismatch, sample=later.mismatch.sample + start)
+        first = self
+        if self.mismatch and mismatch and self.mismatch.tensor == mismatch.tensor:
+            mismatch = self.mismatch.followed_by(mismatch)
+        elif mismatch and (not self.mismatch or mismatch.position < self.mismatch.position):
+            first = later
+        else:
+            mismatch = self.mismatch
+        return replace(
+            self,
+            seconds=self.seconds + later.seconds,
+            compared=self.compared + later.compared,
+            cycles=self.cycles and max(self.cycles, later.cycles or 0),
+            mismatch=mismatch,
+            error=self.error or later.error,
+            differences=_summed([*self.differences, *later.differences]),
+            notes=tuple(dict.fromkeys([*self.notes, *later.notes])),
+            by_layer=() if later.error else first.by_layer,
+            remarks=self.remarks | later.remarks,
+        )
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -97,3 +121,39 @@ class BackendResult(Outcome):
             yield f"version {self.version}"
         yield from map(str, self.differences)
         yield from (f"note: {note}" for note in self.notes)
+
+
+def _summed(differences: Sequence[Difference]) -> list[Difference]:
+    totals: dict[tuple[int, str], Difference] = {}
+    for each in differences:
+        if before := totals.get(key := (each.layer, each.kind)):
+            each = replace(
+                before,
+                differing=before.differing + each.differing,
+                outputs=before.outputs + each.outputs,
+                largest=max(before.largest, each.largest),
+            )
+        totals[key] = each
+    return list(totals.values())
+
+
+class Totals(dict[str, BackendResult]):
+    """Each row's result over the chunks so far."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._samples = Counter[str]()
+
+    def add(self, row: str, result: BackendResult, samples: int) -> None:
+        start, result = self._samples[row], replace(result, execution=None)
+        self._samples[row] += samples
+        if row in self:
+            result = self[row].followed_by(result, start)
+        if wrong := result.mismatch:
+            outputs = wrong.size * self._samples[row]
+            result = replace(result, mismatch=replace(wrong, outputs=outputs))
+        self[row] = result
+
+    def has_ended(self, row: str) -> bool:
+        """A row that could not finish one chunk is given no more."""
+        return row in self and self[row].error is not None

@@ -1,37 +1,70 @@
 """Run a backend and compare it with the golden model. Every command checks through here."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property
+from typing import TYPE_CHECKING, Self
 
-from bittrue.backends.base import Settings
+from bittrue.backends.base import Folder, Generated, Netlist, Settings
 from bittrue.backends.hosted import Hosted
+from bittrue.base.text import counted
 from bittrue.check.compare import first_mismatch
 from bittrue.check.layers import Timing, layer_statuses
-from bittrue.check.result import BackendResult
-from bittrue.check.stimulus import as_computed_by
-from bittrue.check.verdict import NO_REMARKS, Remarks
+from bittrue.check.result import BackendResult, Totals
+from bittrue.check.stimulus import Stimulus, as_computed_by
+from bittrue.check.vectors import refuse_constant
+from bittrue.check.verdict import Remarks
 from bittrue.errors import BittrueError
 from bittrue.golden.graph import Graph, Tensors
+from bittrue.rtlgen.emit.design import Design
+
+if TYPE_CHECKING:
+    from bittrue.tb.simulator import Simulator
 
 
-class BackendCheck:
-    """One backend for one model, generated on first use."""
+class BackendCheck(ExitStack):
+    """One backend for one model, generated on first use.
+
+    Within `with`, one simulator serves every run, and the runs count as chunks of one.
+    """
 
     def __init__(self, name: str, graph: Graph, settings: Settings) -> None:
+        super().__init__()
         self.name, self.graph, self.settings = name, graph, settings
+        self._simulator: Simulator | None = None
+
+    def __enter__(self) -> Self:
+        self.settings = replace(self.settings, live=self._held_simulator)
+        self.callback(vars(self).pop, "hosted", None)  # which frees the generated code
+        return self
+
+    def _held_simulator(self, design: Design) -> "Simulator":
+        from bittrue.tb.simulator import Simulator  # generating does not need cocotb
+
+        if not self._simulator:
+            seed, waves = self.settings.seed, self.settings.waves
+            self._simulator = self.enter_context(
+                Simulator(design, seed=seed, waves=waves, chunked=True)
+            )
+        return self._simulator
 
     @cached_property
     def hosted(self) -> Hosted:
         self.settings.status(f"{self.name}: generating")
-        return Hosted(self.name, self.graph, self.settings)
+        hosted = Hosted(self.name, self.graph, self.settings)
+        if self.name == "rtl" and not isinstance(
+            self.settings.source, Generated | Folder | Netlist
+        ):
+            refuse_constant(hosted.core)
+        return hosted
 
     def files(self, golden: Tensors) -> Mapping[str, bytes]:
         return self.hosted.files(as_computed_by(self.name, self.graph, golden))
 
-    def run(self, golden: Tensors, remarks: Remarks = NO_REMARKS) -> BackendResult:
-        """Whatever goes wrong in the backend is in the result, beside the model's `remarks`."""
+    def run(self, golden: Tensors) -> BackendResult:
+        """Whatever goes wrong in the backend is in the result."""
         started, graph = time.perf_counter(), self.graph
         golden = as_computed_by(self.name, graph, golden)
         try:
@@ -40,7 +73,14 @@ class BackendCheck:
             execution = hosted.run(golden)
             mismatch = first_mismatch(hosted.core, golden, execution)
         except BittrueError as error:
-            return BackendResult(time.perf_counter() - started, error=error, remarks=remarks)
+            return BackendResult(time.perf_counter() - started, error=error)
+        statuses = tuple(layer_statuses(graph, hosted, execution, mismatch))
+        remarks = on_host(hosted.host_work) | Remarks(tuple(execution.warnings))
+        if hidden := statuses.count("hidden"):
+            inner = (
+                f"not seen, so checked only through the outputs: {counted(hidden, 'inner tensor')}"
+            )
+            remarks |= Remarks(unchecked=(inner,))
         return BackendResult(
             time.perf_counter() - started,
             compared=sum(golden[tensor].size for tensor in hosted.checked(execution)),
@@ -49,9 +89,9 @@ class BackendCheck:
             mismatch=mismatch,
             host=hosted.host_work,
             notes=execution.notes,
-            by_layer=tuple(layer_statuses(graph, hosted, execution, mismatch)),
+            by_layer=statuses,
             timing=Timing.of(graph, execution.plan) if execution.plan else None,
-            remarks=remarks | on_host(hosted.host_work) | Remarks(tuple(execution.warnings)),
+            remarks=remarks,
             execution=execution,
         )
 
@@ -66,3 +106,13 @@ def gathered(shared: Remarks, results: Mapping[str, BackendResult]) -> Remarks:
         named = tuple(f"{name}: {line}" for line in result.unchecked)
         shared |= replace(result.remarks, unchecked=named)
     return shared
+
+
+def over_chunks(samples: Stimulus, check: Callable[[Tensors, int], BackendResult]) -> BackendResult:
+    """Give `check` each chunk and the number of its first sample, and add up the results."""
+    totals = Totals()
+    for start, golden in samples.chunks():
+        totals.add("", check(golden, start), len(golden[samples.graph.inputs[0]]))
+        if totals.has_ended(""):
+            break
+    return replace(totals[""], remarks=samples.remarks | totals[""].remarks)

@@ -1,10 +1,15 @@
 """The samples that a model is given."""
 
 import math
+from collections import deque
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 
 import numpy as np
 
 from bittrue.backends.table import BACKENDS
+from bittrue.check.verdict import Remarks
+from bittrue.check.warnings import DataWarnings, caveats
 from bittrue.errors import InputError
 from bittrue.golden import arrays, reference
 from bittrue.golden.arrays import Samples
@@ -13,25 +18,80 @@ from bittrue.golden.ops.conversions import Quantize
 from bittrue.golden.ops.floats import is_float
 from bittrue.golden.quant import seeded
 
-MAX_RUN_ELEMENTS = 2**28  # of all tensors over all samples
+MAX_SAMPLE_ELEMENTS = 2**28  # of all tensors
+_CHUNK_SAMPLES, _CHUNK_ELEMENTS = 100, 2**22
 _STEPS = 16  # seeded floats to a code, so that ties are among them
 
 
-def golden_tensors(graph: Graph, given: Samples | None, seed: int) -> Tensors:
-    """Every tensor of the golden model, for the given samples or else one made from the seed."""
-    _check_size(graph, 1)
-    keys = arrays.keys("input", graph.inputs)
-    if given is None:
-        given = {key: _seeded(graph, tensor, key, seed) for key, tensor in keys.items()}
-    with arrays.opened(given, "input") as named:
-        inputs = arrays.take(graph, named, keys)
-        counts = [len(x) for x in inputs.values()]
+def chunk_size(graph: Graph) -> int:
+    """How many samples run together. Memory follows this, and not the number of samples."""
+    if (elements := sum(map(math.prod, graph.shapes.values()))) > MAX_SAMPLE_ELEMENTS:
+        raise InputError(
+            f"a sample has {elements:,} tensor elements, over the limit of {MAX_SAMPLE_ELEMENTS:,}"
+        )
+    return max(1, min(_CHUNK_SAMPLES, _CHUNK_ELEMENTS // elements))
+
+
+class Stimulus:
+    """The given samples, or else one made from the seed. Bad values are refused before any work."""
+
+    def __init__(self, graph: Graph, named: arrays.Named | None, seed: int) -> None:
+        self.graph, self._size, keys = graph, chunk_size(graph), arrays.keys("input", graph.inputs)
+        if named is None:
+            named = {key: _seeded(graph, tensor, key, seed) for key, tensor in keys.items()}
+        self._inputs = arrays.take(graph, named, keys)
+        counts = [series.count for series in self._inputs.values()]
         if len(set(counts)) > 1:
             raise InputError(f"the inputs must each hold as many samples, not {counts}")
-        if counts[0] > 1 and graph.across_batch:
-            _check_separate(graph, named)
-    _check_size(graph, counts[0])
-    return reference.evaluate_graph(graph, inputs)
+        self.count = counts[0]
+        if self.count > 1 and graph.across_batch:
+            _check_separate(graph, self._inputs)
+        self._warnings = DataWarnings(graph)
+        for start, stop in self._spans():
+            for tensor, series in self._inputs.items():
+                series.read(start, stop)
+                if series.is_real:
+                    self._warnings.add_reals(tensor, series, series.as_given(start, stop))
+
+    def chunks(self) -> Iterator[tuple[int, Tensors]]:
+        """The number of each chunk's first sample, and every tensor of the golden model."""
+        for start, stop in self._spans():
+            inputs = {tensor: series.read(start, stop) for tensor, series in self._inputs.items()}
+            golden = reference.evaluate_graph(self.graph, inputs)
+            self._warnings.add(start, golden)
+            yield start, golden
+
+    @property
+    def remarks(self) -> Remarks:
+        """Those that hold for any backend, on the samples so far."""
+        return Remarks(tuple(self._warnings), tuple(caveats(self.graph)))
+
+    def whole_remarks(self) -> Remarks:
+        """The same for all the samples, running any that have not been run."""
+        if self._warnings.samples < self.count:
+            deque(self.chunks(), maxlen=0)
+        return self.remarks
+
+    def joined(self) -> Tensors:
+        """Every tensor for all the samples at once."""
+        chunks = [golden for _, golden in self.chunks()]
+        return {tensor: np.concatenate([each[tensor] for each in chunks]) for tensor in chunks[0]}
+
+    def _spans(self) -> Iterator[tuple[int, int]]:
+        return ((start, start + self._size) for start in range(0, self.count, self._size))
+
+
+@contextmanager
+def opened(graph: Graph, given: Samples | None, seed: int) -> Iterator[Stimulus]:
+    with nullcontext() if given is None else arrays.opened(graph, given, "input") as named:
+        with arrays.blaming(given):
+            stimulus = Stimulus(graph, named, seed)
+        yield stimulus
+
+
+def golden_tensors(graph: Graph, given: Samples | None, seed: int) -> Tensors:
+    with opened(graph, given, seed) as stimulus:
+        return stimulus.joined()
 
 
 def as_computed_by(backend: str, graph: Graph, golden: Tensors) -> Tensors:
@@ -41,26 +101,17 @@ def as_computed_by(backend: str, graph: Graph, golden: Tensors) -> Tensors:
     return golden
 
 
-def _check_separate(graph: Graph, named: arrays.Named) -> None:
+def _check_separate(graph: Graph, inputs: Mapping[int, arrays.Series]) -> None:
     """Samples on the batch axis are one batch to a runtime. On a new axis they are many runs."""
-    for key, tensor in arrays.keys("input", graph.inputs).items():
+    for tensor, series in inputs.items():
         shape = graph.as_stored(tensor).shape
-        if np.ndim(named[key]) == len(shape):
+        if len(series.shape) == len(shape):
             operators = ", ".join(f"layer {n} ({name})" for n, name in graph.across_batch.items())
             sizes = ", ".join(map(str, shape))
             raise InputError(
                 f"the model works across its dynamic batch in {operators}, and bittrue runs each "
                 f"sample alone: give one, or separate runs in shape (n, {sizes})"
             )
-
-
-def _check_size(graph: Graph, count: int) -> None:
-    elements = count * sum(map(math.prod, graph.shapes.values()))
-    if elements > MAX_RUN_ELEMENTS:
-        raise InputError(
-            f"the run has {elements:,} tensor elements, {elements // count:,} a sample, "
-            f"over the limit of {MAX_RUN_ELEMENTS:,}"
-        )
 
 
 def _seeded(graph: Graph, tensor: int, key: str, seed: int) -> Tensor:

@@ -1,13 +1,16 @@
 """The inputs that a board is given, each with every tensor of the golden model."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from bittrue.base.text import printable
+from bittrue.check.stimulus import Stimulus
+from bittrue.errors import InputError
 from bittrue.golden import reference
 from bittrue.golden.graph import Graph, Node, Tensor, Tensors
 from bittrue.golden.ops.elementwise import Mul
@@ -17,6 +20,8 @@ from bittrue.golden.quant import seeded
 from bittrue.golden.quant.validate import INT8
 
 LOW, HIGH = INT8
+VACUOUS = "so a design that computes nothing would pass"
+_PROBES = 200  # random inputs that must all give one output for it to count as constant
 
 
 class Vector(NamedTuple):
@@ -71,12 +76,38 @@ def random(core: Graph, count: int, seed: int) -> Iterator[Vector]:
         yield _vector(core, f"random vector {n} of seed {seed}", inputs)
 
 
-def given(core: Graph, vectors: Sequence[tuple[str, Tensors]]) -> Iterator[Vector]:
-    for label, golden in vectors:
-        count = len(golden[core.outputs[0]])
-        for n in range(count):
-            name = printable(label) + (f", sample {n}" if count > 1 else "")
-            yield Vector(name, {tensor: golden[tensor][n : n + 1] for tensor in core.shapes})
+def given(core: Graph, recorded: Iterable[tuple[str, Stimulus]]) -> Iterator[Vector]:
+    for label, stimulus in recorded:
+        for start, golden in stimulus.chunks():
+            for n in range(len(golden[core.outputs[0]])):
+                name = printable(label) + (f", sample {start + n}" if stimulus.count > 1 else "")
+                yield Vector(name, {tensor: golden[tensor][n : n + 1] for tensor in core.shapes})
+
+
+def refuse_constant(core: Graph) -> None:
+    """Refuse a model on which a design that computes nothing would pass."""
+    first: bytes | None = None
+    for vector in chain(directed(core), random(core, _PROBES, seed=0)):
+        if (outputs := output_bytes(core, vector.golden)) != (first := first or outputs):
+            return
+    raise InputError(
+        "the target's output is constant on extreme and random inputs alike, as when it is all "
+        f"saturated, {VACUOUS}: check its scales and bias"
+    )
+
+
+def refuse_saturated(core: Graph, golden: Tensors) -> None:
+    """Likewise refuse a seeded sample whose every output is at a clamp."""
+    lasts = [node for node in core.nodes if node.output in core.outputs]
+    if all(np.isin(golden[n.output], getattr(n.layer, "clamp", INT8)).all() for n in lasts):
+        raise InputError(
+            f"every output of the seeded input is saturated, {VACUOUS}: "
+            "give --input or another --seed, or use `bittrue fuzz`"
+        )
+
+
+def output_bytes(core: Graph, golden: Tensors) -> bytes:
+    return b"".join(golden[tensor].tobytes() for tensor in core.outputs)
 
 
 def _vector(core: Graph, label: str, codes: Tensors) -> Vector:

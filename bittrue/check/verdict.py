@@ -17,7 +17,7 @@ class Verdict(StrEnum):
 
     FAIL = "fail"
     ERROR = "error"  # it could not be tried, so nothing is known
-    NOT_RUN = "not run"  # the run ended first
+    NOT_RUN = "not run"  # the run ended first, or the board holds another bitstream
     CAVEAT = "caveat"  # it differs only where the runtime defines no exact result
     PASS = "pass"
     RAN = "ran"  # nothing went wrong, and nothing was compared

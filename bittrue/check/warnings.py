@@ -1,13 +1,15 @@
 """Warn about weak test data, and about overflows on which runtimes differ."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from bittrue.base.text import printable
-from bittrue.check.verdict import Remarks
 from bittrue.golden import reference
 from bittrue.golden.analysis import ranges
+from bittrue.golden.arrays import Series
 from bittrue.golden.graph import Graph, Node, Tensor, Tensors
 from bittrue.golden.ops.base import Layer
 from bittrue.golden.ops.conversions import Quantize
@@ -16,17 +18,61 @@ from bittrue.golden.ops.floats import FloatLayer
 from bittrue.golden.ops.movement import Constant, Reshape, Transpose
 from bittrue.golden.ops.reductions import Mean, ScaledPool
 from bittrue.golden.ops.weighted import WeightedLayer
+from bittrue.golden.quant import validate
+
+_Scaling = WeightedLayer | ScaledBinary | Mean | ScaledPool
+_UNPORTABLE = {
+    "uncastable": "inputs leave int32 when divided by the scale; bittrue saturates there, "
+    "but the runtime's cast overflows and can give another code",
+    "wrapped": "sums do not fit 32 bits, and wrap",
+    "outside": "sums leave int32 when scaled; bittrue saturates there, and runtimes disagree",
+}
+_CLIPPED = 0.1  # a larger share of inputs out of range is no accident of calibration
 
 
-def model_remarks(graph: Graph, golden: Tensors) -> Remarks:
-    """The remarks that hold whichever backend runs these samples."""
-    warnings = (
-        f"{node}: {concern}"
-        for node in graph.nodes
-        if node.output in golden and golden.keys() >= set(node.inputs)
-        for concern in (*_weak(node.layer, golden[node.output]), *_unportable(node, golden))
-    )
-    return Remarks(tuple(warnings), tuple(caveats(graph)))
+class DataWarnings:
+    """Counts over all the chunks of a run. Iterating gives the warnings."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph, self.samples = graph, 0
+        self._counts: defaultdict[int, Counter[str]] = defaultdict(Counter)  # by tensor
+        self._first: dict[int, Any] = {}  # each tensor's first value
+        self._real_inputs: dict[int, str] = {}
+
+    def add_reals(self, tensor: int, series: Series, reals: Tensor) -> None:
+        """Count the real values that were given for a quantized input."""
+        self._real_inputs[tensor] = series.what
+        self._counts[tensor].update(
+            size=reals.size,
+            clipped=_clipped(series.steps(reals)),
+            fractional=int((reals != np.trunc(reals)).sum()),
+        )
+
+    def add(self, start: int, golden: Tensors) -> None:
+        if start < self.samples:  # these samples are being run again
+            return
+        self.samples += len(golden[self._graph.outputs[0]])
+        for node in self._graph.nodes:
+            y = golden[node.output]
+            first = self._first.setdefault(node.output, y.flat[0])
+            varied = int((y != first).sum())
+            self._counts[node.output].update(
+                dict(_counted(node, golden)), size=y.size, varied=varied
+            )
+
+    def __iter__(self) -> Iterator[str]:
+        for tensor, what in self._real_inputs.items():
+            counts, (scale, zero_point) = self._counts[tensor], self._graph.scales[tensor]
+            yield from (f"the {what}: {each}" for each in _clipping(counts, scale, zero_point))
+            if not counts["fractional"] and scale != 1:
+                yield (
+                    f"the {what}: its floats are whole numbers, and were quantized by the scale "
+                    f"{scale:.6g}; if they are quantized values already, save them as integers"
+                )
+        for node in self._graph.nodes:
+            if counts := self._counts[node.output]:
+                found = *_weak(node.layer, counts, self._first[node.output]), *_unportable(counts)
+                yield from (f"{node}: {each}" for each in found)
 
 
 def caveats(graph: Graph) -> list[str]:
@@ -42,57 +88,74 @@ def exact_sums(node: Node, golden: Tensors, sample: int) -> ranges.Sums | None:
     return reference.exact_sums(node.layer, *shaped)
 
 
-def _weak(layer: Layer, y: Tensor) -> Iterator[str]:
-    if (
-        isinstance(layer, WeightedLayer | ScaledBinary | Mean | ScaledPool)
-        and saturated_share(y, layer.clamp, layer.output_zero_point) > 0.5
-    ):
-        yield (
-            f"{np.isin(y, layer.clamp).mean():.0%} of the outputs are saturated at "
-            f"{layer.clamp[0]} or {layer.clamp[1]}, where they hide arithmetic faults"
-        )
-    elif isinstance(layer, FloatLayer) and (share := 1 - np.isfinite(y).mean()) > 0.5:
-        yield f"{share:.0%} of the outputs are infinite or NaN, where they hide arithmetic faults"
-    elif (
-        y.size >= 8
-        and (y == y.flat[0]).all()
-        and not isinstance(layer, Constant | Reshape | Transpose)
-    ):
-        yield f"every output is {y.flat[0]}, which hides arithmetic faults"
-
-
 def saturated_share(y: Tensor, clamp: tuple[int, int], zero_point: int) -> float:
     """The share of outputs at a limit, leaving out a ReLU's zeros unless they are all there is."""
-    live = y[y != clamp[0]] if clamp[0] == zero_point else y
+    live = _without_relu_zeros(y, clamp, zero_point)
     return float(np.isin(live, clamp).mean()) if live.size else 1.0
 
 
-def _uncastable(layer: Quantize, x: Tensor) -> Iterator[str]:
-    with np.errstate(over="ignore"):
-        outside = np.count_nonzero(np.abs(x / layer.scale) >= 2.0**31)
-    if outside:
+def _without_relu_zeros(y: Tensor, clamp: tuple[int, int], zero_point: int) -> Tensor:
+    return y[y != clamp[0]] if clamp[0] == zero_point else y
+
+
+def _counted(node: Node, golden: Tensors) -> Iterator[tuple[str, int]]:
+    layer, y = node.layer, golden[node.output]
+    if isinstance(layer, _Scaling):
+        yield "saturated", int(np.isin(y, layer.clamp).sum())
         yield (
-            f"{outside:,} of {x.size:,} inputs leave int32 when divided by the scale; "
-            "bittrue saturates there, but the runtime's cast overflows and can give another code"
+            "relu zeros",
+            y.size - _without_relu_zeros(y, layer.clamp, layer.output_zero_point).size,
+        )
+    if isinstance(layer, FloatLayer):
+        yield "not finite", int((~np.isfinite(y)).sum())
+    if isinstance(layer, Quantize):
+        with np.errstate(over="ignore"):
+            steps = golden[node.inputs[0]] / layer.scale
+        yield "clipped", _clipped(steps + layer.zero_point)
+        if layer.ties == "away":  # onnxruntime clamps first
+            yield "uncastable", int(np.count_nonzero(np.abs(steps) >= 2.0**31))
+    if layer.requant and ranges.risks(layer):
+        wrapped = outside = 0
+        for sample in range(len(y)):
+            if (exact := exact_sums(node, golden, sample)) is not None:
+                sums = exact.astype(np.int32).astype(np.int64)
+                wrapped += int(ranges.wraps(exact).sum())
+                outside += int(ranges.wraps_when_scaled(sums, layer.requant).sum())
+        yield from (("wrapped", wrapped), ("outside", outside))
+
+
+def _clipped(steps: Tensor) -> int:
+    """More than a step out: the top of a range such as 0 to 1 often lies just past the last one."""
+    return int(np.count_nonzero((steps < -129.5) | (steps > 128.5)))
+
+
+def _clipping(counts: Counter[str], scale: float, zero_point: int) -> Iterator[str]:
+    if (share := counts["clipped"] / counts["size"]) > _CLIPPED:
+        low, high = ((end - zero_point) * scale for end in validate.INT8)
+        yield (
+            f"{share:.0%} of the real values are clipped to the model's range, {low:.4g} to "
+            f"{high:.4g}: were they normalized as in training?"
         )
 
 
-def _unportable(node: Node, golden: Tensors) -> Iterator[str]:
-    if isinstance(node.layer, Quantize) and node.layer.ties == "away":  # onnxruntime clamps first
-        yield from _uncastable(node.layer, golden[node.inputs[0]])
-    requant, y = node.layer.requant, golden[node.output]
-    if not (requant and ranges.risks(node.layer)):
-        return
-    wrapped = outside = 0
-    for sample in range(len(y)):
-        if (exact := exact_sums(node, golden, sample)) is not None:
-            sums = exact.astype(np.int32).astype(np.int64)
-            wrapped += int(ranges.wraps(exact).sum())
-            outside += int(ranges.wraps_when_scaled(sums, requant).sum())
-    if wrapped:
-        yield f"{wrapped:,} of {y.size:,} sums do not fit 32 bits, and wrap"
-    if outside:
+def _weak(layer: Layer, counts: Counter[str], first: object) -> Iterator[str]:
+    size, zeros = counts["size"], counts["relu zeros"]
+    if isinstance(layer, Quantize):
+        yield from _clipping(counts, float(layer.scale), layer.zero_point)
+    if isinstance(layer, _Scaling) and (
+        zeros == size or counts["saturated"] - zeros > (size - zeros) / 2
+    ):
         yield (
-            f"{outside:,} of {y.size:,} sums leave int32 when scaled; "
-            "bittrue saturates there, and runtimes disagree"
+            f"{counts['saturated'] / size:.0%} of the outputs are saturated at "
+            f"{layer.clamp[0]} or {layer.clamp[1]}, where they hide arithmetic faults"
         )
+    elif (share := counts["not finite"] / size) > 0.5:
+        yield f"{share:.0%} of the outputs are infinite or NaN, where they hide arithmetic faults"
+    elif size >= 8 and not (counts["varied"] or isinstance(layer, Constant | Reshape | Transpose)):
+        yield f"every output is {first}, which hides arithmetic faults"
+
+
+def _unportable(counts: Counter[str]) -> Iterator[str]:
+    for key, words in _UNPORTABLE.items():
+        if counts[key]:
+            yield f"{counts[key]:,} of {counts['size']:,} {words}"

@@ -19,6 +19,7 @@ from bittrue.base import overwrite_guard, progress
 from bittrue.base.text import suggestion
 from bittrue.check.verdict import INTERRUPTED
 from bittrue.cli.common import complain
+from bittrue.cli.stale import withdrawn_results
 from bittrue.errors import BittrueError, InputError, ToolError
 
 COMMANDS = (
@@ -33,8 +34,24 @@ _BROKEN_PIPE = 141  # as a shell reports SIGPIPE
 def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding != "utf-8":
         sys.stdout.reconfigure(errors="backslashreplace")  # a name may not fit the locale
+    words = sys.argv[1:] if argv is None else argv
+    _open_closed_streams()
+    with withdrawn_results(words):
+        return _run(words)
+
+
+def _open_closed_streams() -> None:
+    """Or the next file to be opened would take the descriptor, and get a tool's messages."""
+    for name in ("stdin", "stdout", "stderr"):
+        if getattr(sys, name) is None:
+            descriptor = os.open(os.devnull, os.O_RDWR)  # the lowest that is free
+            os.set_inheritable(descriptor, True)
+            setattr(sys, name, os.fdopen(descriptor, "r" if name == "stdin" else "w"))
+
+
+def _run(words: Sequence[str]) -> int:
     try:
-        arguments = parse(sys.argv[1:] if argv is None else argv)
+        arguments = parse(words)
         outputs = {f"--{name}": getattr(arguments, name, None) for name in _OUTPUT_FILES}
         # A baseline is read before it is saved, so it is no plain output.
         overwrite_guard.distinct(
@@ -89,6 +106,7 @@ class _Parser(argparse.ArgumentParser):
             formatter_class=argparse.RawDescriptionHelpFormatter,  # keeps an example on one line
             allow_abbrev=False,  # so that a new option never breaks an old script
         )
+        self.register("action", None, _StoreOnce)
 
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}; see '{self.prog} --help'")
@@ -101,6 +119,16 @@ class _Parser(argparse.ArgumentParser):
                 hint = suggestion(flag[1].lstrip("-"), names).replace("'", "'--", 1)
                 hint = hint or f"; see '{self.prog} --help'"
                 raise InputError(f"unknown option {flag[1]!r}{hint}")
+
+
+class _StoreOnce(argparse.Action):
+    """argparse would keep the last of two values, and drop the other without a word."""
+
+    def __call__(self, parser: Any, namespace: Any, value: Any, flag: str | None = None) -> None:
+        given = vars(namespace).setdefault("_given", {})
+        if given.setdefault(self.dest, value) != value:
+            parser.error(f"{flag} takes one value, and was given {given[self.dest]} and {value}")
+        setattr(namespace, self.dest, value)
 
 
 class _Version(argparse.Action):

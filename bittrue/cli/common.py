@@ -3,9 +3,12 @@
 import argparse
 import json
 import sys
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
+
+from bittrue.backends.table import BACKENDS
 
 MODEL_OPTIONS = ("input", "seed", "layer", "match", "lanes", "options", "arch")
 DUT_OPTIONS = ("dut", "top", "max_cycles")
@@ -17,7 +20,8 @@ def given(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
 
 
 def complain(message: str) -> None:
-    print(f"bittrue: {message}", file=sys.stderr)
+    with suppress(OSError):  # a lost message must not cost the verdict
+        print(f"bittrue: {message}", file=sys.stderr, flush=True)
 
 
 def add_target_options(parser: argparse.ArgumentParser, optional: bool = False) -> None:
@@ -35,7 +39,7 @@ def add_target_options(parser: argparse.ArgumentParser, optional: bool = False) 
 def add_model_options(parser: argparse.ArgumentParser) -> None:
     add_target_options(parser)
     add = parser.add_argument
-    add("--input", metavar="FILE", help=".npy, or .npz with 'input'; samples stack on axis 0")
+    add("--input", metavar="FILE", help="the samples: .npy, .npz with 'input', .csv or .bin")
     add("--seed", type=int, metavar="N", help="for the input, if none is given (default 0)")
     add_rtl_options(parser)
     add("--arch", help="for RDNA: gfx1100 (default) or gfx1030")
@@ -50,10 +54,22 @@ class _RtlOptions(argparse.Action):
             name, equals, value = (part.strip().lower() for part in setting.partition("="))
             if not equals:
                 parser.error(f"--option takes NAME=VALUE, not {setting!r}")
-            try:
-                options[name] = json.loads(value)
-            except ValueError:
-                options[name] = value
+            with suppress(ValueError):
+                value = json.loads(value)
+            if options.setdefault(name, value) != value:
+                parser.error(f"{name} takes one value, and was given {options[name]} and {value}")
+
+
+class _Backends(argparse.Action):
+    """Joins the lists of a repeated --backend."""
+
+    def __call__(self, parser: Any, namespace: Any, text: Any, flag: str | None = None) -> None:
+        namespace.backend = text if namespace.backend is None else f"{namespace.backend},{text}"
+
+
+def add_backend_option(parser: argparse.ArgumentParser, more: str = "") -> None:
+    some = f"some of {','.join(BACKENDS)}; repeatable"
+    parser.add_argument("--backend", action=_Backends, help=f"all (default), {more}or {some}")
 
 
 def add_rtl_options(parser: argparse.ArgumentParser) -> None:

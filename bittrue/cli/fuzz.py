@@ -1,7 +1,6 @@
 from argparse import ArgumentParser, Namespace
 
 import bittrue
-from bittrue.backends.table import BACKENDS
 from bittrue.cli import common, outputs
 from bittrue.errors import InputError
 
@@ -11,7 +10,7 @@ EXAMPLE = "--backend ptx,sass --examples 20"
 
 def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("--backend", help=f"all (default), or some of {','.join(BACKENDS)}")
+    common.add_backend_option(parser)
     add("--examples", type=int, metavar="N", help="how many (default 200)")
     add("--time", type=float, dest="seconds", metavar="SECONDS", help="how long, in their place")
     add("--seed", type=int, metavar="N", help="chooses the examples (default 0)")

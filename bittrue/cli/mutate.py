@@ -1,7 +1,6 @@
 from argparse import ArgumentParser, Namespace
 
 import bittrue
-from bittrue.backends.table import BACKENDS
 from bittrue.cli import common, outputs
 
 SUMMARY = "plant faults, and count those that fuzzing catches"
@@ -10,7 +9,7 @@ EXAMPLE = "--backend ptx --mutants 10 --examples 50"
 
 def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("--backend", help=f"all (default), or some of {','.join(BACKENDS)}")
+    common.add_backend_option(parser)
     add("--mutants", type=int, metavar="N", help="for each backend (default 20)")
     add(
         "--examples",

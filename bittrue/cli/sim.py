@@ -2,7 +2,6 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 import bittrue
-from bittrue.backends.table import BACKENDS
 from bittrue.check.verdict import Verdict
 from bittrue.cli import common, outputs
 
@@ -13,8 +12,8 @@ EXAMPLE = "conv2d --backend rtl,ptx"
 def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument
     common.add_model_options(parser)
-    add("--backend", help=f"all (default), golden, or some of {','.join(BACKENDS)}")
-    add("--expect", metavar="FILE", help=".npy, or .npz with 'output', to match too")
+    common.add_backend_option(parser, "golden, ")
+    add("--expect", metavar="FILE", help="outputs to match too, in the same formats")
     add("--against-runtime", action="store_true", help="compare with the real runtime too")
     add("--rtl", metavar="DIR", help="check this generated folder, edits and all")
     common.add_dut_options(parser)

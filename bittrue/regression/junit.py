@@ -34,7 +34,7 @@ def to_xml(suite: str, results: Sequence[Result], ending: Check | None) -> str:
             lines = [printable(line) for line in check.detail.split("\n")]
             if check.exit_code and result.replay:
                 lines.append(f"replay: {printable(result.replay)}")
-            if tag := _TAGS.get(check.verdict):
+            if tag := _tag(check):
                 SubElement(case, tag, message=lines[0]).text = "\n".join(lines)
             elif check.detail:
                 SubElement(case, "system-out").text = "\n".join(lines)
@@ -45,7 +45,7 @@ def to_xml(suite: str, results: Sequence[Result], ending: Check | None) -> str:
 
 
 def _totals(name: str, checks: Sequence[Check]) -> dict[str, str]:
-    tags = [_TAGS.get(check.verdict) for check in checks]
+    tags = [_tag(check) for check in checks]
     return {
         "name": printable(name),
         "tests": str(len(checks)),
@@ -54,3 +54,9 @@ def _totals(name: str, checks: Sequence[Check]) -> dict[str, str]:
         "skipped": str(tags.count("skipped")),
         "time": f"{sum(check.seconds for check in checks):.3f}",
     }
+
+
+def _tag(check: Check) -> str | None:
+    """A check that was not run is an error if it keeps the run from passing."""
+    tag = _TAGS.get(check.verdict)
+    return "error" if tag == "skipped" and check.exit_code else tag

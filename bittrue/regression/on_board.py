@@ -11,16 +11,16 @@ from bittrue.bringup.ladder import climb
 from bittrue.bringup.report import Climb
 from bittrue.check.layers import Timing, layer_rows
 from bittrue.check.run import on_host
+from bittrue.check.stimulus import Stimulus
 from bittrue.check.verdict import Remarks, Verdict
 from bittrue.errors import BittrueError, InputError
-from bittrue.golden.graph import Tensors
 from bittrue.regression.place import Place
 from bittrue.regression.results import Check, Result, broken
 from bittrue.regression.suite import Test
 from bittrue.rtlgen.board.design import LEAST_CLOCKS_PER_BIT, BoardDesign, Wiring, generate_board
 
 
-def run(test: Test, place: Place, given: Sequence[tuple[str, Tensors]], status: Status) -> Result:
+def run(test: Test, place: Place, given: Sequence[tuple[str, Stimulus]], status: Status) -> Result:
     started, board, checks = time.perf_counter(), _design(test, place), []
     with ExitStack() as stack:
         if (port := place.port) is None:
@@ -47,7 +47,7 @@ def run(test: Test, place: Place, given: Sequence[tuple[str, Tensors]], status: 
 
 
 def unsuited(tests: Sequence[Test], place: Place) -> dict[str, str]:
-    """Why each test is to be skipped. One always remains, for the ladder to say what is wrong."""
+    """Why each test cannot run. One always remains, for the ladder to say what is wrong."""
     assert place.port
     try:
         found = identity_at(place.port, place.baud)

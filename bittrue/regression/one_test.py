@@ -4,10 +4,10 @@ import time
 
 from bittrue.base import files, interrupts
 from bittrue.base.progress import Status, silent
-from bittrue.check import expectation, stimulus
-from bittrue.check.warnings import model_remarks
+from bittrue.check import expectation
+from bittrue.check.run import over_chunks
+from bittrue.check.stimulus import Stimulus
 from bittrue.errors import BittrueError, ToolError
-from bittrue.golden.graph import Tensors
 from bittrue.regression import on_board, simulated
 from bittrue.regression.place import Place
 from bittrue.regression.results import Check, Result, as_check, broken
@@ -24,17 +24,13 @@ def run_test(test: Test, place: Place, show: Status | None) -> Result:
     started, expected = time.perf_counter(), []
     try:
         status("running the golden model")
-        vectors = []
-        for each in test.recorded:
-            with files.blaming(each.label):
-                golden = stimulus.golden_tensors(test.graph, each.input, test.settings.seed)
-            vectors.append((each.label, golden))
-            expected += _expectation(test, each, golden)
+        given = [(each.label, Stimulus(test.graph, each.input, 0)) for each in test.recorded]
+        for each, (_, samples) in zip(test.recorded, given, strict=True):
+            expected += _expectation(each, samples)
         run = on_board.run if place.is_board else simulated.run
-        found = run(test, place, vectors, status)
-        seeded = [("", stimulus.golden_tensors(test.graph, None, test.settings.seed))]
-        for _, golden in vectors or seeded:
-            found = found.having(remarks=model_remarks(test.graph, golden) | found.remarks)
+        found = run(test, place, given, status)
+        for _, samples in given or [("", Stimulus(test.graph, None, test.settings.seed))]:
+            found = found.having(remarks=samples.whole_remarks() | found.remarks)
     except Exception as error:
         known = (
             error if isinstance(error, BittrueError) else ToolError(f"internal error, {error!r}")
@@ -43,9 +39,13 @@ def run_test(test: Test, place: Place, show: Status | None) -> Result:
     return found.having(checks=(*expected, *found.checks))
 
 
-def _expectation(test: Test, recorded: Recorded, golden: Tensors) -> list[Check]:
+def _expectation(recorded: Recorded, samples: Stimulus) -> list[Check]:
     if recorded.expect is None:
         return []
-    with files.blaming(recorded.expect_label):
-        found = expectation.check(test.graph, golden, recorded.expect)
-    return [as_check(f"expect {recorded.expect_label}", found, "; ".join(found.notes))]
+    with (
+        files.blaming(recorded.expect_label),
+        expectation.opened(samples.graph, recorded.expect, samples.count) as expected,
+    ):
+        found = over_chunks(samples, expected.check)
+    detail = "; ".join([*found.unchecked, *found.notes])
+    return [as_check(f"expect {recorded.expect_label}", found, detail)]

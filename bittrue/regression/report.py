@@ -114,15 +114,12 @@ class RegressReport(BaseReport):
 
     def _failures(self) -> Iterator[str]:
         """Each failure, and the ladder of a board's only test."""
-        tried = [
-            each
-            for each in self.tests.values()
-            if each.verdict != Verdict.SKIPPED and not each.kept
+        ran = [
+            r for r in self.tests.values() if r.verdict not in (Verdict.SKIPPED, Verdict.NOT_RUN)
         ]
+        tried = [each for each in ran if not each.kept]
         alone = len(tried) == 1 and tried[0].ladder
-        shown = [
-            each for each in self.tests.values() if each.exit_code or (alone and each in tried)
-        ]
+        shown = [each for each in ran if each.exit_code or (alone and each in tried)]
         for result in shown:
             yield ""
             if result.ladder:

@@ -42,7 +42,7 @@ def broken(name: str, error: BittrueError, seconds: float = 0.0, advice: str = "
 
 def as_check(name: str, result: BackendResult, passed: str, wrong: str = "") -> Check:
     """`passed` describes a pass, and `wrong` follows a mismatch."""
-    if result.error:
+    if result.error and not result.mismatch:
         return broken(name, result.error, result.seconds)
     detail = f"{result.mismatch}{wrong}" if result.mismatch else passed
     heat = result.mismatch.heat if result.mismatch else None

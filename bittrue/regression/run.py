@@ -11,9 +11,10 @@ from pathlib import Path
 from bittrue.base import files, interrupts
 from bittrue.base.progress import Status, showing
 from bittrue.base.workers import MAX_JOBS, workers
+from bittrue.bringup.contact import identity_at
 from bittrue.check import replay
 from bittrue.check.verdict import Remarks, Verdict
-from bittrue.errors import InputError, ToolError
+from bittrue.errors import BittrueError, InputError, ToolError
 from bittrue.golden.quant import validate
 from bittrue.regression import baseline as baselines
 from bittrue.regression import on_board
@@ -128,23 +129,34 @@ class _Run:
         pending = []
         for test in self._tests:
             if self._place.is_board and "rtl" not in test.backends:
-                self._skip(test.name, "it has no rtl backend")
+                reason = "it has no rtl backend"
+                check = Check("board", Verdict.SKIPPED, detail=reason)
+                remarks = Remarks(unchecked=(f"not run on the board, as {reason}",))
+                self.results[test.name] = Result(test.name, (check,), remarks=remarks)
             elif failed and (kept := self._store.passed(test.name, self._fingerprints[test.name])):
                 self.results[test.name] = kept
             else:
                 pending.append(test)
-        if self._place.port and len(pending) > 1:
-            self._status("asking the board what it holds")
-            for name, reason in on_board.unsuited(pending, self._place).items():
-                if failed and (earlier := self._store.failure(name)):
-                    note = f"it failed earlier and was not run again, as {reason}"
-                    self.results[name] = earlier.having(notes=(*earlier.notes, note))
-                else:
-                    self._skip(name, reason)
-        return [test for test in pending if self.results[test.name].verdict == Verdict.NOT_RUN]
-
-    def _skip(self, name: str, reason: str) -> None:
-        self.results[name] = Result(name, (Check("board", Verdict.SKIPPED, detail=reason),))
+        if not self._place.port or len(pending) == 1:
+            return pending
+        self._status("asking the board what it holds")
+        if not pending:  # a kept pass says nothing of a board that has gone
+            try:
+                identity_at(self._place.port, self._place.baud)
+            except BittrueError as error:
+                self.error = f"the board does not answer: {error}"
+            return []
+        unsuited = on_board.unsuited(pending, self._place)
+        for name, reason in unsuited.items():
+            if failed and (earlier := self._store.failure(name)):
+                note = f"it failed earlier and was not run again, as {reason}"
+                self.results[name] = earlier.having(notes=(*earlier.notes, note))
+            else:
+                check = Check(
+                    "board", Verdict.NOT_RUN, detail=reason, exit_code=ToolError.exit_code
+                )
+                self.results[name] = Result(name, (check,))
+        return [test for test in pending if test.name not in unsuited]
 
     def _share_out(self, pending: deque[Test], jobs: int, scheduler: str | None) -> None:
         here, total = jobs == 1 and not scheduler, len(pending)

@@ -1,7 +1,9 @@
 """One test on the simulated backends and the netlist, with the vectors that a board is given."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
+from itertools import chain, islice
 
 import numpy as np
 
@@ -11,11 +13,11 @@ from bittrue.base.text import counted
 from bittrue.check import stimulus
 from bittrue.check import vectors as make
 from bittrue.check.layers import layer_rows
-from bittrue.check.result import BackendResult
+from bittrue.check.result import Totals
 from bittrue.check.run import BackendCheck, gathered
+from bittrue.check.stimulus import Stimulus
 from bittrue.check.verdict import NO_REMARKS
 from bittrue.errors import ExecutionError
-from bittrue.golden.graph import Graph, Tensors
 from bittrue.golden.partition import split_at_edges
 from bittrue.regression.place import Place
 from bittrue.regression.results import Result, as_check
@@ -23,9 +25,7 @@ from bittrue.regression.suite import Test
 from bittrue.rtlgen.synth.parts import find_part
 
 
-def run(test: Test, place: Place, given: Sequence[tuple[str, Tensors]], status: Status) -> Result:
-    graph, vectors = _vectors(test, given)
-    stacked = {t: np.concatenate([each.golden[t] for each in vectors]) for t in graph.shapes}
+def run(test: Test, place: Place, given: Sequence[tuple[str, Stimulus]], status: Status) -> Result:
     settings = replace(test.settings, status=status)
     rows = [(name, name, settings) for name in test.backends]
     if place.netlist_part and "rtl" in test.backends:
@@ -33,20 +33,32 @@ def run(test: Test, place: Place, given: Sequence[tuple[str, Tensors]], status: 
         netlist = Netlist(settings.source, find_part(place.netlist_part))
         rows.insert(1, ("netlist", "rtl", replace(settings, source=netlist)))
 
-    results: dict[str, BackendResult] = {}
-    checks, count = [], counted(len(vectors), "vector")
-    for row, backend, settings in rows:
-        status(f"{row}, {count}")
-        result = BackendCheck(backend, test.graph, settings).run(stacked)
-        cycles = results["rtl"].cycles if row == "netlist" and results["rtl"].passed else None
-        if result.passed and cycles not in (None, result.cycles):
-            slower = ExecutionError(f"it took {result.cycles:,} cycles, and the RTL {cycles:,}")
-            result = replace(result, error=slower)
+    vectors, labels, results = _vectors(test, given), [], Totals()
+    with ExitStack() as stack:
+        backends = {
+            row: stack.enter_context(BackendCheck(name, test.graph, own)) for row, name, own in rows
+        }
+        while chunk := list(islice(vectors, stimulus.chunk_size(test.graph))):
+            labels += [vector.label for vector in chunk]
+            golden = {
+                t: np.concatenate([each.golden[t] for each in chunk]) for t in chunk[0].golden
+            }
+            for row, backend in backends.items():
+                if not results.has_ended(row):
+                    status(f"{row}, {counted(len(labels), 'vector')}")
+                    results.add(row, backend.run(golden), len(chunk))
+    if "netlist" in results and results["netlist"].passed and results["rtl"].passed:
+        taken, cycles = results["netlist"].cycles, results["rtl"].cycles
+        if taken != cycles:
+            slower = ExecutionError(f"it took {taken:,} cycles, and the RTL {cycles:,}")
+            results["netlist"] = replace(results["netlist"], error=slower)
+
+    checks = []
+    for row, result in results.items():
         sample = result.mismatch.sample if result.mismatch else 0
-        wrong = f"\n  sample {sample} is {vectors[sample].label}"
-        check = as_check(row, result, "; ".join([count, *result.unchecked]), wrong)
+        passed = "; ".join([counted(len(labels), "vector"), *result.unchecked])
+        check = as_check(row, result, passed, f"\n  sample {sample} is {labels[sample]}")
         checks.append(check.having(by_layer=tuple(result.by_layer)))
-        results[row] = replace(result, execution=None)
     rtl = [results[row] for row in ("rtl", "netlist") if row in results and results[row].passed]
     return Result(
         test.name,
@@ -59,14 +71,15 @@ def run(test: Test, place: Place, given: Sequence[tuple[str, Tensors]], status: 
     )
 
 
-def _vectors(test: Test, given: Sequence[tuple[str, Tensors]]) -> tuple[Graph, list[make.Vector]]:
-    """The ladder's vectors are codes, so they enter past the host's conversion of the input."""
+def _vectors(test: Test, given: Sequence[tuple[str, Stimulus]]) -> Iterator[make.Vector]:
+    """A board's vectors are quantized, so they enter past the host's conversion of the input."""
     graph, seed = test.graph, test.settings.seed
     if not graph.float_nodes and (core := split_at_edges(graph, host_softmax=False).core):
-        chosen = [*make.directed(core), *make.given(core, given)]
-        return core, [*chosen, *make.random(core, test.random, seed)]
-    random = [
+        return chain(
+            make.directed(core), make.given(core, given), make.random(core, test.random, seed)
+        )
+    random = (
         make.Vector(f"the input of seed {n}", stimulus.golden_tensors(graph, None, n))
         for n in range(test.random)
-    ]
-    return graph, [*make.given(graph, given), *random]
+    )
+    return chain(make.given(graph, given), random)

@@ -1,7 +1,6 @@
 """Reading a suite. docs/regression.md is the format's reference."""
 
 import glob
-import math
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -15,7 +14,7 @@ from bittrue.backends import selection
 from bittrue.backends.base import Settings
 from bittrue.base import files, schema
 from bittrue.check.case import read as read_case
-from bittrue.check.stimulus import MAX_RUN_ELEMENTS
+from bittrue.check.stimulus import Stimulus
 from bittrue.errors import InputError
 from bittrue.golden import arrays
 from bittrue.golden.graph import Graph
@@ -180,12 +179,13 @@ def _target(name: str, entry: Entry, folder: Path, board: Board | None) -> Test:
 
 
 def _recorded(graph: Graph, named: VectorFiles, folder: Path) -> Recorded:
-    with arrays.opened(schema.beside(folder, named.input), "input") as given:
-        arrays.take(graph, given, arrays.keys("input", graph.inputs))  # to fail before any run
+    given = arrays.loaded(graph, path := schema.beside(folder, named.input), "input")
+    with files.blaming(path):
+        Stimulus(graph, given, 0)  # to fail before any run
     if named.expect is None:
         return Recorded(named.input, given)
-    with arrays.opened(schema.beside(folder, named.expect), "output") as expect:
-        return Recorded(named.input, given, expect, named.expect)
+    expect = arrays.loaded(graph, schema.beside(folder, named.expect), "output")
+    return Recorded(named.input, given, expect, named.expect)
 
 
 def _case(name: str, entry: Entry, path: Path) -> Test:
@@ -199,10 +199,6 @@ def _test(
     name: str, entry: Entry, graph: Graph, settings: Settings, recorded: Sequence[Recorded]
 ) -> Test:
     random = validate.integer("random", entry.random, (0, MAX_RANDOM))
-    if random * sum(map(math.prod, graph.shapes.values())) > MAX_RUN_ELEMENTS:
-        raise InputError(
-            f"{random:,} random vectors are over the limit of {MAX_RUN_ELEMENTS:,} tensor elements"
-        )
     if graph.float_nodes and not (random or recorded):
         raise InputError("a float model has no directed vectors, so it needs random or its own")
     refused = selection.inapplicable(entry.backends, graph)

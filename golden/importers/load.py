@@ -29,8 +29,7 @@ def load(target: Target, layer: int | None = None, match: str | None = None) -> 
         path = _path(Path(target))
         if path.suffix.lower() in RUNTIMES:
             return _read_model(path, layer, match)
-        read = layer_file.read_layer(path, match)
-        target = replace(Graph.chain(read), match=match) if isinstance(read, Layer) else read
+        target = layer_file.read_graph(path, match)
     graph = Graph.chain(target) if isinstance(target, Layer) else target
     if not isinstance(graph, Graph):
         raise InputError(f"a target is a name, a path or a layer, not {type(target).__name__}")

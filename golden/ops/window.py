@@ -60,13 +60,6 @@ class Window:
     def is_padded(self) -> bool:
         return any(self.sides)
 
-    def inside(self, axis: int) -> NDArray[np.bool_]:
-        """For each output position along an axis, which of its taps are not padding."""
-        starts = np.arange(self.output[axis]) * self.stride[axis] - self.pad_before[axis]
-        read = starts[:, None] + np.arange(self.kernel[axis]) * self.dilation[axis]
-        inside: NDArray[np.bool_] = (read >= 0) & (read < self.image[axis])
-        return inside
-
     def _positions(self, axis: int) -> int:
         padded = self.pad_before[axis] + self.image[axis] + self.pad_after[axis]
         return (padded - (self.kernel[axis] - 1) * self.dilation[axis] - 1) // self.stride[axis] + 1
@@ -106,10 +99,10 @@ def taps(
 
 
 def _overlaps(window: Window, axis: int) -> Iterator[tuple[int, slice, slice]]:
-    stride = window.stride[axis]
-    for tap, inside in enumerate(window.inside(axis).T):
-        (reached,) = np.nonzero(inside)
-        if reached.size:
-            start = reached[0] * stride + tap * window.dilation[axis] - window.pad_before[axis]
-            read = slice(start, start + (reached.size - 1) * stride + 1, stride)
-            yield tap, read, slice(reached[0], reached[-1] + 1)
+    stride, size, outputs = window.stride[axis], window.image[axis], window.output[axis]
+    for tap in range(window.kernel[axis]):
+        offset = tap * window.dilation[axis] - window.pad_before[axis]  # what output 0 reads
+        first, last = max(-(offset // stride), 0), min((size - 1 - offset) // stride, outputs - 1)
+        if first <= last:
+            read = slice(first * stride + offset, last * stride + offset + 1, stride)
+            yield tap, read, slice(first, last + 1)

@@ -28,6 +28,7 @@ class Design:
     cycle_limit: int  # a run that takes longer has hung
     state_signal: str | None  # the controller's state register, as a path below the top
     state_names: tuple[str, ...]  # by the register's value
+    pass_signal: str | None = None  # likewise its pass counter
     upload: bytes | None = None
     cycles: int | None = None  # from start to done, as the cycle model predicts
     probe: str | None = None  # the instance whose mask_q and bytes_i carry every computed byte
@@ -42,6 +43,17 @@ class Design:
     def streams(self) -> Streams:
         assert self.plan
         return Streams(self.plan.program, self.plan.passes)
+
+    @property
+    def pass_names(self) -> tuple[str, ...]:
+        """What each pass works on, if a hang can be traced to one."""
+        if not (self.plan and self.pass_signal):
+            return ()
+        layers = {node.output: str(node) for node in self.plan.program.graph.nodes}
+        return tuple(
+            layers[each.layer] if each.layer is not None else "the transfer of an input or output"
+            for each in self.plan.program.entries
+        )
 
     @property
     def files(self) -> dict[str, str]:

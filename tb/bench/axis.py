@@ -24,15 +24,16 @@ _STRESS_BEATS = 4096  # every beat costs Python time, so larger frames get the l
 
 class AxisBench(JobRunner):
     def __init__(self, harness: Any, clock: Clock, job: Job) -> None:
-        self._harness, self._job = harness, job
+        self._harness, self._job, self._clock = harness, job, clock
         self._driver = AxisDriver(harness, clock)
         super().__init__(self._driver.reset, "before its first frame")
 
     async def _run_job(self) -> list[Run]:
         first, *rest = map(self._frame, self._job.samples)
         await self._reset()
-        self._stage = "on sample 0"
+        self._stage = f"on sample {self._job.first_sample}"
         runs = await self._run_frames([first])
+        self._clock.sample_cycles = runs[0].cycles
         if rest:
             self._stage = "on the samples after the first, sent back to back"
             runs += await self._run_frames(rest)

@@ -17,15 +17,17 @@ _PERIOD = 10  # simulator steps
 class Clock(ABC):
     _burst: int  # cycles between looks at the assertions and calls of `on_progress`
 
-    def __init__(self, clk: LogicObject, on_progress: Callable[[], None]) -> None:
+    def __init__(self, clk: LogicObject, on_progress: Callable[[int, int], None]) -> None:
         self._clk = clk
         self._on_progress = on_progress
+        self.cycles = self.sample_cycles = 0  # of the job so far, and of its first sample
 
     async def run(self, limit: int, until: LogicObject | None = None, level: int = 1) -> int:
         """Runs `limit` cycles, or to the first that leaves `until` at `level`; says how many."""
         cycles = 0
         while cycles < limit:
-            cycles += await self._run_burst(min(limit - cycles, self._burst), until, level)
+            burst = await self._run_burst(min(limit - cycles, self._burst), until, level)
+            cycles, self.cycles = cycles + burst, self.cycles + burst
             self._check()
             if until is not None and until.value == level:
                 break
@@ -38,7 +40,7 @@ class Clock(ABC):
     def _check(self) -> None:
         if native.take_failures():
             raise FailedAssertionError
-        self._on_progress()
+        self._on_progress(self.cycles, self.sample_cycles)
 
     @abstractmethod
     async def _run_burst(self, limit: int, until: LogicObject | None, level: int) -> int: ...
@@ -53,6 +55,7 @@ class FastClock(Clock):
         for level in (0, 1):
             self._clk.value = Immediate(level)
             await Timer(_PERIOD // 2, "step")
+        self.cycles += 1
         self._check()
 
     async def _run_burst(self, limit: int, until: LogicObject | None, level: int) -> int:
@@ -64,7 +67,7 @@ class TimedClock(Clock):
 
     _burst = 2**8
 
-    def __init__(self, clk: LogicObject, on_progress: Callable[[], None]) -> None:
+    def __init__(self, clk: LogicObject, on_progress: Callable[[int, int], None]) -> None:
         super().__init__(clk, on_progress)
         cocotb.clock.Clock(clk, _PERIOD, "step", impl="gpi").start(start_high=False)
 

@@ -20,4 +20,14 @@ def hang(harness: Any, job: Job, how: str) -> DesignError:
     if not names:
         return DesignError(f"hung: {how}")
     state = names[value] if 0 <= value < len(names) else f"{value}, which has no name"
-    return DesignError(f"hung in state {state}: {how}")
+    return DesignError(f"hung in state {state}{_layer(harness, job, state)}: {how}")
+
+
+def _layer(harness: Any, job: Job, state: str) -> str:
+    """The controller counts a pass once it has started it."""
+    names, number = job.pass_names, int(harness.passes.value)
+    if not names or state in ("Idle", "Done") or number > len(names):
+        return ""
+    number = (number - (state in ("Compute", "Load"))) % len(names)
+    later = [name for name in names[number:] if name != names[number]]
+    return f" of {names[number]}" + (f", before {later[0]}" if later else "")

@@ -15,7 +15,7 @@ _LINGER = 32  # cycles spent done or idle, for the monitor to see what a pipelin
 
 class KernelBench(JobRunner):
     def __init__(self, harness: Any, clock: Clock, job: Job) -> None:
-        self._job = job
+        self._job, self._clock = job, clock
         self._driver = Driver(harness, clock, job)
         self._scoreboard = OutputMemory(harness.y, job.output_bytes, rewrites=job.own)
         super().__init__(self._driver.reset, "before its first start")
@@ -26,9 +26,10 @@ class KernelBench(JobRunner):
             await self._driver.upload(self._job.upload)
         await self._driver.wait(_LINGER)
         runs = []
-        for index, sample in enumerate(self._job.samples):
+        for index, sample in enumerate(self._job.samples, self._job.first_sample):
             self._stage = f"on sample {index}"
             runs.append(await self._run_sample(sample))
+            self._clock.sample_cycles = runs[0].cycles
         await self._driver.wait(_LINGER)
         if self._job.stress:
             await self._stress(self._job.samples[0], runs[0])

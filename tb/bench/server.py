@@ -27,9 +27,9 @@ class Host:
         self._socket.sendall(pickle.dumps(reply))
         self._last_sent = time.monotonic()
 
-    def keep_alive(self) -> None:
+    def keep_alive(self, cycles: int, sample_cycles: int) -> None:
         if time.monotonic() - self._last_sent > 1:
-            self.send(Alive())
+            self.send(Alive(cycles, sample_cycles))
 
 
 @cocotb.test()
@@ -39,6 +39,7 @@ async def serve(harness: Any) -> None:
     await Timer(10, "step")  # lets the initial blocks run
     clock = (TimedClock if "--trace" in cocotb.argv else FastClock)(harness.clk, host.keep_alive)
     while job := host.next_job():
+        clock.cycles = clock.sample_cycles = 0
         if isinstance(job, TakeCoverage):
             native.take_coverage(job.path)
             host.send([])

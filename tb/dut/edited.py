@@ -25,7 +25,7 @@ def read_design(folder: Path, generated: Design) -> Design:
     )
     if not first_error(design):
         return design
-    blind = replace(design, probe=None, state_signal=None, state_names=())
+    blind = replace(design, probe=None, state_signal=None, state_names=(), pass_signal=None)
     if error := first_error(blind):
         raise InputError(_located(error, folder, paths, design.top))
     partial = (replace(blind, probe=design.probe), replace(design, probe=None))

@@ -17,4 +17,5 @@ def netlist_design(design: Design, how: Simulation, status: Status = silent) -> 
         probe=None,
         state_signal=None,
         state_names=(),
+        pass_signal=None,
     )

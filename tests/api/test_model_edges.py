@@ -23,7 +23,7 @@ def test_a_missing_layer_names_its_neighbours(tmp_path, layer, nearest):
 def test_floats_that_overflow_the_runtimes_cast_are_warned_of(ties, count):
     x = np.float32([[0, 2**30 - 64, 2**30, -3e38, np.inf]])
     warnings = bittrue.simulate(Quantize(x.shape, 0.5, 0, ties), "golden", input=x).warnings
-    assert ["3 of 5 inputs leave int32" in warning for warning in warnings] == [True] * count
+    assert sum("3 of 5 inputs leave int32" in warning for warning in warnings) == count
 
 
 @pytest.mark.parametrize(("opset", "backends"), [(11, "ptx"), (19, "all")])

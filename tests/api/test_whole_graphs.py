@@ -57,7 +57,7 @@ def test_several_tensors_in_their_own_layouts_and_types(tmp_path):
     assert report.to_json()["backends"]["rtl"]["host"] == [*on_host, "the layout of output_0"]
     assert "the uint8 offset of input_1" in report.backends["ptx"].host
     assert str(report).count("\n  on the host, not checked: the layout of input_0") == 5
-    assert {path.name for path in (tmp_path / "ptx").glob("[!.]*")} == {"layer1_0", "layer1_1"}
+    assert {path.name for path in (tmp_path / "ptx").glob("layer*")} == {"layer1_0", "layer1_1"}
 
 
 @pytest.mark.parametrize("key", ["output_0", "tensor_sum"])

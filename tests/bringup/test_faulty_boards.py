@@ -155,14 +155,14 @@ def test_a_fault_in_one_run_fails_and_is_said_not_to_repeat(run, rung):
 
 
 def test_the_suites_own_vectors_are_run():
-    own = [("mine", stimulus.golden_tensors(small_model(), None, seed=5))]
+    own = [("mine", stimulus.Stimulus(small_model(), None, seed=5))]
     with small_board("layer", DIRECTED + 1) as virtual:
         said = failure(climb_small(virtual.port, vectors=own), "directed vectors")
     assert "mine gave a wrong output" in said
 
 
 def test_an_output_left_by_the_run_before_cannot_pass():
-    own = [("twice", stimulus.golden_tensors(small_model(), None, seed=5))] * 2
+    own = [("twice", stimulus.Stimulus(small_model(), None, seed=5))] * 2
     with small_board("mute", DIRECTED + 2) as virtual:
         said = failure(climb_small(virtual.port, vectors=own), "directed vectors")
     assert "wrote no output at all" in said

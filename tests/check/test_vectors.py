@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from bittrue.check import vectors
+from bittrue.check.stimulus import Stimulus
 from bittrue.check.warnings import exact_sums
 from bittrue.golden.analysis.ranges import sum_range
 from bittrue.golden.graph import Graph
@@ -47,6 +48,6 @@ def test_each_given_sample_is_a_vector():
     graph = small_model()
     first, second = vectors.random(graph, 2, 0)
     both = {t: np.concatenate([first.golden[t], second.golden[t]]) for t in graph.shapes}
-    _, (label, golden) = vectors.given(graph, [("a\nfile", both)])
+    _, (label, golden) = vectors.given(graph, [("a\nfile", Stimulus(graph, {"input": both[0]}, 0))])
     assert label == "a\\nfile, sample 1"
     assert np.array_equal(golden[3], second.golden[3])

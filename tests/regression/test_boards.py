@@ -41,8 +41,10 @@ def test_a_board_runs_the_tests_that_it_holds(cli):
     with board_with("linear") as port:
         report = bittrue.regress(port=port)
         assert cli(f"linear --port {port} --lanes 4")[0] == 1
-    assert report, str(report)
-    assert list(verdicts(report).values()) == ["skipped", "pass", "skipped"]
+    assert report.exit_code == 3
+    assert list(verdicts(report).values()) == ["not run", "pass", "not run"]
+    assert ElementTree.fromstring(report.to_junit()).get("errors") == "2"
+    assert "<title>NOT RUN: " in report.to_html()
     assert "the board holds 'linear'" in report.tests["conv2d"].checks[0].detail
 
 
@@ -52,7 +54,7 @@ def test_a_board_that_suits_no_test_fails_the_nearest(cli, write):
     suite = write("s.toml", '[[test]]\ntarget = "conv2d"\n[[test]]\ntarget = "linear.toml"')
     with board_with("linear") as port:
         report = bittrue.regress(suite, port=port)
-    assert (report.exit_code, verdicts(report)) == (1, {"conv2d": "skipped", "linear": "fail"})
+    assert (report.exit_code, verdicts(report)) == (1, {"conv2d": "not run", "linear": "fail"})
     assert "stale" in str(report)
 
 
@@ -64,6 +66,7 @@ def test_a_writable_board_runs_every_model_of_its_shape(cli, suite, write):
     with board_with("suite/layer.toml", lanes=1, writable=True) as port:
         report = bittrue.regress(suite, port=port)
     assert verdicts(report) == {"layer": "pass", "retrained": "pass", "fused": "skipped"}
+    assert report.unchecked == ["fused: not run on the board, as it has no rtl backend"]
 
 
 def test_a_failure_stands_until_its_own_bitstream_passes(cli, write):
@@ -81,14 +84,17 @@ def test_a_failure_stands_until_its_own_bitstream_passes(cli, write):
         tests = json.loads(Path("r.json").read_text())["tests"]
         return (code, *(tests[name]["verdict"] for name in HELD)), out
 
-    assert with_loaded("linear", flipped=True)[0] == (1, "fail", "skipped")
+    assert with_loaded("linear", flipped=True)[0] == (1, "fail", "not run")
     found, out = with_loaded("conv2d")
     assert found == (1, "fail", "pass")
     assert "not run again, as the board holds 'conv2d'" in out
     assert with_loaded("linear")[0] == (0, "pass", "pass")
+    assert with_loaded("linear")[0] == (0, "pass", "pass")
+    code, out, _ = cli(f"s.toml --port {port} --failed")  # with every pass kept, and no board
+    assert (code, "the board does not answer" in out) == (3, True)
 
 
 def test_a_missing_port_is_diagnosed_once(cli, tmp_path):
     code, out, _ = cli(f"--port {tmp_path / 'missing'}")
     assert code == 2
-    assert (out.count("Next: "), out.count("SKIPPED")) == (1, 2)
+    assert (out.count("Next: "), out.count("NOT RUN")) == (1, 2)

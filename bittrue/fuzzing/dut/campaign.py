@@ -14,9 +14,8 @@ from bittrue.base.progress import showing
 from bittrue.base.text import counted
 from bittrue.check import replay, stimulus
 from bittrue.check.dut import DutCheck
-from bittrue.check.run import on_host
+from bittrue.check.vectors import VACUOUS, output_bytes
 from bittrue.check.verdict import Remarks
-from bittrue.check.warnings import model_remarks
 from bittrue.errors import InputError
 from bittrue.fuzzing.campaign import checked_length
 from bittrue.fuzzing.check import Failure
@@ -68,6 +67,7 @@ def fuzz_design(
     counts, bins, done = Counter[str](), Counter[str](), 0
     shown: dict[str, tuple[Failure, Path | None]] = {}
     unsaved: str | None = None
+    outputs: set[bytes] = set()  # the first two that differ
 
     def keep(failure: Failure, codes: Codes, remark: str = "") -> None:
         """A shrunk input takes the place of the one that it came from, and of no other."""
@@ -105,6 +105,8 @@ def fuzz_design(
                     break
                 bins.update([texture, *_clamps_hit(check.hosted.core, golden)])
                 done += 1
+                if len(outputs) < 2:
+                    outputs.add(output_bytes(check.hosted.core, golden))
                 if failure:
                     counts[failure.cause] += 1
                 if failure and failure.cause not in shown:
@@ -114,10 +116,12 @@ def fuzz_design(
                     alone = interrupts.requested() or causes.fails_alone(codes)
                     keep(failure, codes, "" if alone else _NOT_ALONE)
         interrupted = interrupts.requested()
+    if done > 1 and len(outputs) == 1 and not (shown or interrupted):
+        raise InputError(f"all {done:,} examples have the same output, {VACUOUS}: try more")
 
     flags = {"layer": layer, "match": match, "seed": seed, "dut": source_paths(dut)}
     flags |= {"top": design.top, "max-cycles": max_cycles}
-    remarks = model_remarks(graph, stimulus.golden_tensors(graph, None, seed))
+    remarks = stimulus.Stimulus(graph, None, seed).whole_remarks()  # as `sim` gives them
     groups = [
         InputFailure(
             "rtl",
@@ -141,7 +145,7 @@ def fuzz_design(
         card=None,
         error=unsaved,
         replay=replay.command("fuzz", target, flags | {"examples": examples, "time": seconds}),
-        remarks=remarks | Remarks(tuple(design.warnings)) | on_host(check.hosted.host_work),
+        remarks=remarks | Remarks(tuple(design.warnings)) | check.remarks,
         top=design.top,
     )
 

@@ -16,6 +16,7 @@ from bittrue.golden.importers.onnx import file, supported
 from bittrue.golden.importers.onnx.batch import Batch
 from bittrue.golden.importers.onnx.builder import Builder, Codes, channels_last, in_order
 from bittrue.golden.importers.onnx.file import Operator
+from bittrue.golden.importers.onnx.port_scales import port_scale
 from bittrue.golden.importers.onnx.values import (
     Destination,
     Pending,
@@ -78,6 +79,7 @@ class _Walk:
             raise InputError("; ".join(self.faults))
         nodes, outputs = tuple(self.build.nodes), tuple(self.edges[len(inputs) :])
         floats = frozenset(x.tensor for x in self.float_inputs.values())
+        scales = {t: port_scale(self.stored[t], self.operators, self.values) for t in self.edges}
         return Graph(
             name,
             self.build.shapes,
@@ -87,6 +89,7 @@ class _Walk:
             self.stored,
             float_inputs=floats,
             across_batch=self.batch.across,
+            scales={tensor: found for tensor, found in scales.items() if found},
         )
 
     @contextmanager

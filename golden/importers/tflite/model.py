@@ -4,7 +4,8 @@ import itertools
 import math
 import struct
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -124,7 +125,15 @@ def _graph(name: str, model: Any, layer: int | None, match: str) -> Graph:
         stored,
         float_inputs=floats,
         across_batch=across,
+        scales=dict(_scales(tensors)),
     )
+
+
+def _scales(tensors: Mapping[int, Tensor]) -> Iterator[tuple[int, tuple[float, int]]]:
+    for index, x in tensors.items():
+        with suppress(InputError):  # a tensor that is only moved needs none
+            if x.type in CODES:
+                yield index, x.grid
 
 
 def _check_format(model: Any) -> None:

@@ -1,6 +1,7 @@
 """One layer described in a .toml file. docs/targets.md is the format's reference."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -78,6 +79,14 @@ class LayerFile(schema.Table, frozen=True, kw_only=True):
 
     def build(self, path: Path, match: str | None) -> Layer:
         raise NotImplementedError
+
+    def port_scales(self) -> dict[int, tuple[float, int]]:
+        """By tensor: the input is 0, and the output 1."""
+        ports = (
+            (self.input_scale, self.input_zero_point),
+            (self.output_scale, self.output_zero_point),
+        )
+        return {tensor: (scale, zero) for tensor, (scale, zero) in enumerate(ports) if scale}
 
     def _arguments(
         self, path: Path, match: str | None, per_output: Sequence[int | None], positions: Positions
@@ -189,11 +198,12 @@ class Conv2dFile(LayerFile, frozen=True, kw_only=True):
 KINDS: dict[str, type[LayerFile]] = {"conv2d": Conv2dFile, "linear": LinearFile}
 
 
-def read_layer(path: Path, match: str | None = None) -> Layer | Graph:
+def read_graph(path: Path, match: str | None = None) -> Graph:
     document = parse(path)
     with files.blaming(path):
         if isinstance(document, LayerFile):
-            return document.build(path, match)
+            graph = Graph.chain(document.build(path, match))
+            return replace(graph, match=match, scales=document.port_scales())
         if match:
             raise InputError(f"a float layer has its own order of sums, so it cannot match {match}")
         return document.graph(path)

@@ -13,11 +13,15 @@ module bt_bench;
   logic        m_axis_tlast  /*verilator public_flat_rd*/;
   logic        frame_error   /*verilator public_flat_rd*/;
   int unsigned state         /*verilator public_flat_rd*/;
+  int unsigned passes        /*verilator public_flat_rd*/;
 
   `BT_DESIGN dut (.aclk(clk), .aresetn(!rst), .*);
 
 `ifdef BT_STATE
   assign state = 32'(dut.`BT_STATE);
+`endif
+`ifdef BT_PASS
+  assign passes = 32'(dut.`BT_PASS);
 `endif
 
 `ifdef BT_PROBE

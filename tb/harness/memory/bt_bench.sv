@@ -1,8 +1,9 @@
 // The top of a simulation: a design with the kernel ports, its memories and its monitor.
 // The cocotb bench sees only variables marked public, since opening the rest slows Verilator.
 //
-// Macros: BT_DESIGN is the design's module, BT_STATE (if defined) the path of its state register, and
-// BT_WRITABLE is defined if it has the upload port. BT_PROBE and BT_PROBE_LANES, if defined, are
+// Macros: BT_DESIGN is the design's module, BT_STATE and BT_PASS (if defined) the paths of its
+// state register and pass counter, and BT_WRITABLE is defined if it has the upload port.
+// BT_PROBE and BT_PROBE_LANES, if defined, are
 // the path and the width of the instance that its results pass through. BT_OWN is defined for a
 // user's design, whose addresses come in full, and which gets noise for a read outside the input.
 module bt_bench #(
@@ -16,6 +17,7 @@ module bt_bench #(
   int unsigned output_bytes /*verilator public_flat_rw*/;
   logic        done         /*verilator public_flat_rd*/;
   int unsigned state        /*verilator public_flat_rd*/;
+  int unsigned passes       /*verilator public_flat_rd*/;
 
 `ifdef BT_OWN
   logic [31:0] x_addr, y_addr;
@@ -37,6 +39,9 @@ module bt_bench #(
 
 `ifdef BT_STATE
   assign state = 32'(dut.`BT_STATE);
+`endif
+`ifdef BT_PASS
+  assign passes = 32'(dut.`BT_PASS);
 `endif
 
 `ifdef BT_PROBE

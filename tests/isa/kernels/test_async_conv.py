@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 from bittrue.errors import ExecutionError, InputError
-from bittrue.golden.importers.load import BUILT_INS
-from bittrue.golden.importers.toml.layer_file import read_layer
+from bittrue.golden.importers.load import load
 from bittrue.golden.ops.weighted import Conv2d, Linear
 from bittrue.golden.quant.rounding import FLOAT_RULES, FRACTION_BITS, Requant
 from bittrue.golden.reference import accumulators, evaluate
@@ -107,4 +106,4 @@ def test_a_large_layer_takes_it_and_needs_under_half_the_plain_loops_instruction
 
 
 def test_the_built_in_convolution_takes_it():
-    assert compile_layer(read_layer(BUILT_INS["conv2d"], None), "air").path == "async"
+    assert compile_layer(load("conv2d").nodes[0].layer, "air").path == "async"
