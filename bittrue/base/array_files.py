@@ -69,7 +69,8 @@ def _npy(stream: IO[bytes], size: int) -> Array:
     first = npy.read_magic(stream) == (1, 0)
     header = npy.read_array_header_1_0 if first else npy.read_array_header_2_0
     shape, fortran_order, dtype = header(stream)
-    if dtype.hasobject or stream.tell() + math.prod(shape) * dtype.itemsize > size:
+    end = stream.tell() + math.prod(shape) * dtype.itemsize
+    if dtype.hasobject or min(shape, default=0) < 0 or end > size:
         raise ValueError
     if fortran_order:  # whose samples are interleaved
         return FileArray(stream, stream.tell(), shape[::-1], dtype).load().T

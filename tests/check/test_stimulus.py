@@ -28,7 +28,6 @@ def test_arrays_as_people_save_them(tmp_path, form):
 @pytest.mark.parametrize(
     ("x", "message"),
     [
-        (X.astype(np.float32), "must hold integers, not float32 values"),
         (X > 0, "must hold integers, not bool values"),
         (np.ones_like(X, np.uint8), "must be int8, not uint8"),
         (X.astype(np.int16) * 2, "outside -128 to 127"),

@@ -41,9 +41,9 @@ def test_a_design_does_not_pass_on_a_constant_layer(cli, command):
 
 
 def test_a_layer_that_is_mostly_saturated_is_still_checked(cli):
-    Path("layer.toml").write_text(f"{LAYER}bias = 30000\noutput_scale = 0.01")
+    Path("layer.toml").write_text(f"{LAYER}bias = 62000\noutput_scale = 0.01")
     Path("stuck.sv").write_text(STUCK)
-    code, _, err = cli("fuzz layer.toml --dut stuck.sv --examples 30")
+    code, _, err = cli("fuzz layer.toml --dut stuck.sv --examples 100")
     assert (code, "are saturated" in err) == (1, True)
     for few, why in (("sim", "seeded input is saturated"), ("fuzz --examples 2", "same output")):
         code, _, err = cli(f"{few} layer.toml --dut stuck.sv")

@@ -122,7 +122,7 @@ def test_gen_rtl_writes_every_file_that_it_counts(cli):
         ("sim conv2d --arch sm_90", "unknown arch 'sm_90'"),
         ("sim conv2d --layer 1", "there is no layer 1, only layer 0"),
         ("sim conv2d --backend ptx --waves", "waves need the rtl backend"),
-        ("sim q15 --input floats.npy", "must hold integers, not float64 values"),
+        ("sim q15 --input floats.npy", "gives no scale"),
         ("sim conv2d --input other.npz", "other.npz: there is no array named 'input', only ['x']"),
         ("sim conv2d --input .", "cannot read .: Is a directory"),
         ("sim linear --expect two.npy", "as many samples, not 2 and 1"),

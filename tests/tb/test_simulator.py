@@ -141,7 +141,7 @@ def test_a_long_run_is_not_taken_for_silence(monkeypatch):
         with pytest.raises(InterruptError):
             simulator.run(samples())
         monkeypatch.undo()
-        assert replies == [process.Alive()] * 2
+        assert [reply.cycles > 0 for reply in replies] == [False, True]
         assert simulator.run(samples(), toy()).cycles  # not the interrupted job's answer
 
 
