@@ -47,6 +47,7 @@ class Node:
     inputs: tuple[int, ...]
     output: int
     caveat: str | None = None  # set where the runtime defines no exact result: the rule used here
+    bound: float = 0  # under the caveat, the furthest that the runtime's outputs can be
 
     def __str__(self) -> str:
         return f"layer {self.index} ({self.layer.kind})"

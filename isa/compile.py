@@ -8,7 +8,7 @@ from typing import Any
 from bittrue.errors import InputError
 from bittrue.golden.ops.base import Layer
 from bittrue.golden.ops.elementwise import Add, Lookup, Mul, PairLookup
-from bittrue.golden.ops.float_softmax import FloatSoftmax
+from bittrue.golden.ops.float_softmax import FloatSoftmax, ReciprocalSoftmax
 from bittrue.golden.ops.floats import FloatAdd, FloatConv2d, FloatLinear, FloatMul, FloatRelu
 from bittrue.golden.ops.movement import Concat, Constant, Pad, Reshape, Transpose
 from bittrue.golden.ops.reductions import ArgMax, AveragePool, MaxPool, Mean, ScaledPool
@@ -54,6 +54,7 @@ _KERNELS: dict[type[Layer], Callable[[Any], KernelPlan]] = {
     Concat: movement.concat,
     Softmax: softmax.fixed_point,
     FloatSoftmax: softmax.floating_point,
+    ReciprocalSoftmax: softmax.by_reciprocal,
     FloatConv2d: floats.weighted,
     FloatLinear: floats.weighted,
     FloatAdd: floats.elementwise,

@@ -17,7 +17,7 @@ from bittrue.golden import reference
 from bittrue.golden.graph import Graph, Node, Stored, Tensors
 from bittrue.golden.ops.base import Layer
 from bittrue.golden.ops.elementwise import Add, Lookup, Mul, PairLookup
-from bittrue.golden.ops.float_softmax import FloatSoftmax
+from bittrue.golden.ops.float_softmax import FloatSoftmax, ReciprocalSoftmax
 from bittrue.golden.ops.movement import Concat, Constant, Pad, Reshape, Transpose
 from bittrue.golden.ops.reductions import ArgMax, AveragePool, MaxPool, Mean, ScaledPool
 from bittrue.golden.ops.softmax import Softmax
@@ -112,7 +112,7 @@ KINDS: dict[type[Layer], tuple[str, Callable[[Any], dict[str, Any]]]] = {
     MaxPool: ("max_pool", _pool),
     AveragePool: ("average_pool", _pool),
     ScaledPool: ("scaled_pool", lambda pool: _pool(pool) | _attributes(_SCALING)(pool)),
-    Mean: ("mean", _attributes(f"input_shape axes {_SCALING}")),
+    Mean: ("mean", _attributes(f"input_shape axes {_SCALING} bias")),
     ArgMax: ("arg_max", _attributes("input_shape axis dtype=output_dtype")),
     Constant: ("constant", _attributes("codes")),
     Reshape: ("reshape", _attributes("input_shape output_shape dtype=input_dtype")),
@@ -123,6 +123,10 @@ KINDS: dict[type[Layer], tuple[str, Callable[[Any], dict[str, Any]]]] = {
     FloatSoftmax: (
         "float_softmax",
         _attributes("shape=input_shape input_scale output_scale output_zero_point"),
+    ),
+    ReciprocalSoftmax: (
+        "reciprocal_softmax",
+        _attributes("shape=input_shape scale output_scale adds_half"),
     ),
 }
 _BUILDERS: dict[str, Callable[..., Layer]] = {name: kind for kind, (name, _) in KINDS.items()}

@@ -11,7 +11,7 @@ from bittrue.check.case import Example, Step
 from bittrue.golden import reference
 from bittrue.golden.ops.base import Layer
 from bittrue.golden.ops.elementwise import CODES, Add, Lookup, Mul
-from bittrue.golden.ops.float_softmax import FloatSoftmax
+from bittrue.golden.ops.float_softmax import FloatSoftmax, ReciprocalSoftmax
 from bittrue.golden.ops.movement import Concat, Constant
 from bittrue.golden.ops.reductions import MaxPool
 from bittrue.golden.ops.softmax import Softmax
@@ -159,9 +159,15 @@ def _float_softmax(graph: _Growing) -> None:
     )
 
 
+def _reciprocal_softmax(graph: _Growing) -> None:
+    graph.add(
+        ReciprocalSoftmax(graph.shape, 2 ** graph.random.uniform(-7, -2), 1 / 256), graph.last
+    )
+
+
 _FOLLOWERS = [_lookup, _linear, _residual, _times_constant, _concat, _pool]
 _DEPTHS = st.sampled_from([0, 0, 0, 0, 0, 2])
-_ENDINGS = [*[None] * 94, *[_softmax, _float_softmax] * 2, _many_lookups]
+_ENDINGS = [*[None] * 94, _softmax, _float_softmax, _softmax, _reciprocal_softmax, _many_lookups]
 _PATHS = st.sampled_from([*[None] * 30, *["dot", "async"] * 4, "tiled", "tensor"])
 _TUNED = {path: tuned_cases(path) for path in ("tiled", "tensor")}
 _OPTIONS = rtl_options()

@@ -28,7 +28,7 @@ def extreme_sums(layer: Layer) -> Sums | None:
             corners = np.outer(*(_ENDS - zero_point for zero_point in layer.zero_points))
             ends = np.array([corners.min(), corners.max()])
         case Mean():
-            ends = (_ENDS - layer.input_zero_point) * layer.count
+            ends = (_ENDS - layer.input_zero_point) * layer.count + layer.bias
         case ScaledPool():
             ends = np.outer(_ENDS - layer.input_zero_point, np.arange(layer.taps) + 1)
         case AveragePool():

@@ -15,7 +15,7 @@ Target = PathLike | Layer | Graph
 
 BUILT_INS = {path.stem: path for path in sorted(Path(__file__).parent.glob("toml/builtin/*.toml"))}
 # The runtimes that read each format, the default first.
-RUNTIMES = {".tflite": ("tflite-micro", "litert"), ".onnx": ("onnxruntime",)}
+RUNTIMES = {".tflite": ("tflite-micro", "litert", "xnnpack"), ".onnx": ("onnxruntime",)}
 MATCHES = tuple(name for names in RUNTIMES.values() for name in names)
 
 
@@ -67,4 +67,4 @@ def _path(target: Path) -> Path:
 
 
 def _either(names: tuple[str, ...]) -> str:
-    return " or ".join(names)
+    return " or ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

@@ -17,16 +17,24 @@ class Conversion(Layer):
 
 
 class Quantize(Conversion):
-    """y = round(x / scale) + zero_point, dividing in float32, with ties away or to even."""
+    """y = round(x / scale) + zero_point in float32, with ties away or to even.
+
+    With `by_reciprocal`, x is multiplied by the rounded 1 / scale instead.
+    """
 
     kind = "quantize"
     input_dtype = np.dtype(np.float32)
 
     def __init__(
-        self, shape: Sequence[int], scale: float, zero_point: int, ties: Literal["away", "even"]
+        self,
+        shape: Sequence[int],
+        scale: float,
+        zero_point: int,
+        ties: Literal["away", "even"],
+        by_reciprocal: bool = False,
     ) -> None:
         super().__init__(shape, scale, zero_point)
-        self.ties = ties
+        self.ties, self.by_reciprocal = ties, by_reciprocal
 
 
 class Dequantize(Conversion):

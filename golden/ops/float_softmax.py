@@ -1,4 +1,4 @@
-"""Softmax as onnxruntime's QLinearSoftmax computes it on x86-64 (measured on 1.32)."""
+"""The softmaxes that add float32 powers: onnxruntime 1.32's and LiteRT 2.4's, on x86-64."""
 
 import math
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from bittrue.errors import InputError
 from bittrue.golden.ops.base import Layer, checked_shape
-from bittrue.golden.quant import scales, validate
+from bittrue.golden.quant import libm, scales, validate
 
 MAX_STEPS = 2**16  # keeps each product with a table entry within 40 bits
 HEADROOM = 5  # the largest sum is e**5 times smaller than the largest float32
@@ -38,3 +38,27 @@ class FloatSoftmax(Layer):
         offset = (float(np.float32(math.log(share))) - HEADROOM) / scale
         powers = [math.exp((offset - distance) * scale) for distance in range(256)]
         self.table: NDArray[np.float32] = validate.frozen(np.array(powers), np.float32)
+
+
+class ReciprocalSoftmax(Layer):
+    """LiteRT's optimized kernel: y = min(round(e * (1 / (total * output_scale))) - 128, 127).
+
+    e and `total` are as in FloatSoftmax, and every step rounds to float32. The last one sends ties
+    upward; with `adds_half`, as for uint8, it adds 1/2 in float32 and truncates.
+    """
+
+    kind = "softmax"
+
+    def __init__(
+        self, shape: Sequence[int], scale: float, output_scale: float, adds_half: bool = False
+    ) -> None:
+        """`scale` is beta * input_scale."""
+        self.input_shape = self.output_shape = checked_shape("the input's shape", shape)
+        self.scale = float(scales.as_stored("beta times the input's scale", scale))
+        self.output_scale = float(scales.as_stored("output_scale", output_scale))
+        if not 1 / MAX_STEPS <= self.output_scale <= 1:
+            raise InputError(f"a softmax's output scale must be from 1/{MAX_STEPS} to 1")
+        self.adds_half = bool(adds_half)
+        with np.errstate(over="ignore"):
+            powers = libm.expf(np.arange(256, dtype=np.float32) * -np.float32(self.scale))
+        self.table: NDArray[np.float32] = validate.frozen(powers, np.float32)

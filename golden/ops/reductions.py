@@ -85,7 +85,7 @@ class ScaledPool(Pool):
 
 
 class Mean(Layer):
-    """y = requant(sum(x - input_zero_point)) + output_zero_point. The axes stay, with size 1."""
+    """y = requant(bias + sum(x - input_zero_point)) + output_zero_point. Axes stay, with size 1."""
 
     kind = "mean"
     requant: Requant
@@ -98,7 +98,9 @@ class Mean(Layer):
         requant: Requant,
         input_zero_point: int = 0,
         output_zero_point: int = 0,
+        bias: int = 0,
     ) -> None:
+        self.bias = validate.integer("bias", bias, validate.INT32)
         self.input_shape = shape = checked_shape("input_shape", input_shape)
         self.axes = tuple(sorted({checked_axis(axis, shape) for axis in axes}))
         self.output_shape = tuple(1 if n in self.axes else size for n, size in enumerate(shape))

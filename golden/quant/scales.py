@@ -1,4 +1,4 @@
-"""From a model's float32 scales to a layer's integers, as tflite-micro derives them."""
+"""From a model's float32 scales to a layer's integers, as the runtimes derive them."""
 
 import math
 
@@ -21,6 +21,9 @@ def requant_from_scales(
     input_scale: float, weight_scale: ArrayLike, output_scale: float, rule: str = "q0.31"
 ) -> Requant:
     product = as_stored("input_scale", input_scale) * as_stored("weight_scale", weight_scale)
+    if rule == "float32":
+        with np.errstate(over="ignore"):
+            product = product.astype(np.float32)  # `from_scale` rounds the quotient
     return Requant.from_scale(product / as_stored("output_scale", output_scale), rule)
 
 
@@ -39,6 +42,16 @@ def activation_clamp(activation: str, scale: float | None, zero_point: int) -> t
 
     low, high = ACTIVATIONS[activation]
     return code(low), code(high)
+
+
+def xnnpack_clamp(
+    activation: str, scale: float, zero_point: int, offset: int = 0
+) -> tuple[int, int]:
+    """XNNPACK adds the file's zero point, `offset` above ours, in float32, then rounds to even."""
+    with np.errstate(over="ignore"):
+        steps = np.array(ACTIVATIONS[activation], np.float32) / np.float32(scale)
+    low, high = np.clip(np.rint(steps + np.float32(zero_point + offset)) - offset, *validate.INT8)
+    return int(low), int(high)
 
 
 def as_stored(what: str, scale: ArrayLike) -> NDArray[np.float64]:

@@ -12,7 +12,9 @@ from bittrue.golden.reference.dispatch import Codes, clamped, evaluate
 @evaluate.register
 def _quantize(layer: Quantize, x: NDArray[np.float32]) -> Codes:
     with np.errstate(over="ignore"):
-        steps = np.clip(x / layer.scale, -256, 256)
+        steps = np.clip(
+            x * (1 / layer.scale) if layer.by_reciprocal else x / layer.scale, -256, 256
+        )
     rounded = np.rint(steps) if layer.ties == "even" else round_away(steps)
     return clamped(rounded + layer.zero_point, validate.INT8)
 

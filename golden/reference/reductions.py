@@ -47,4 +47,5 @@ def _window_sums(layer: Pool, x: NDArray[Any]) -> Sums:
 
 @exact_sums.register
 def _mean(layer: Mean, x: Codes) -> Sums:
-    return np.asarray((x.astype(np.int64) - layer.input_zero_point).sum(layer.axes, keepdims=True))
+    centred = x.astype(np.int64) - layer.input_zero_point
+    return np.asarray(centred.sum(layer.axes, keepdims=True) + layer.bias)

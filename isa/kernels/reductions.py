@@ -48,10 +48,11 @@ def average_pool(layer: AveragePool | ScaledPool) -> KernelPlan:
 def mean(layer: Mean) -> KernelPlan:
     k, x, y = _start(layer)
     with k.each_thread() as index:
-        total = k.variable("sum", -layer.input_zero_point * layer.count)
+        start = layer.bias - layer.input_zero_point * layer.count
+        total = k.variable("sum", start)
         with _each_along(k, layer, layer.axes, x, index) as (code, _):
             total.set(total + code)
-        low, high = ((code - layer.input_zero_point) * layer.count for code in (-128, 127))
+        low, high = (start + code * layer.count for code in (-128, 127))
         scaling = layer.requant, (low, high), layer.output_zero_point, layer.clamp
         k.store(y, index, requantise(k, total, k.constant(0), *scaling))
     return k.plan()

@@ -1,12 +1,13 @@
-"""Both softmaxes. A thread takes one row: it finds the largest code, sums, and then divides."""
+"""The softmaxes. A thread takes one row: it finds the largest code, sums, and then divides."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
-from bittrue.golden.ops.float_softmax import FloatSoftmax
+from bittrue.golden.ops.float_softmax import FloatSoftmax, ReciprocalSoftmax
 from bittrue.golden.ops.softmax import ONE, RECIPROCAL_START, SUM_LIMIT, SUM_SHIFT, Softmax
 from bittrue.isa.builder import Variable, Word
 from bittrue.isa.ir import Element
@@ -18,6 +19,8 @@ SIGNIFICAND_BITS = 24
 ZERO_EXPONENT = -1000  # far below that of any float32
 GUARD_BITS = 6
 QUOTIENT_BITS = 18  # of 2 * steps times the ratio of two significands
+
+Real = Sequence[Word]  # a float32: a significand of 24 bits, or 0, and an exponent as in frexp
 
 
 class _Row:
@@ -88,25 +91,62 @@ def _reciprocal(value: Word) -> Word:
 
 
 def floating_point(layer: FloatSoftmax) -> KernelPlan:
-    """A float is two words here: a significand of 24 bits, or 0, and an exponent."""
-    fractions, exponents = np.frexp(layer.table)
-    parts = np.ldexp(fractions, SIGNIFICAND_BITS), np.where(fractions, exponents, ZERO_EXPONENT)
     k = LayerBuilder("softmax", threads=math.prod(layer.input_shape[:-1]))
     with k.each_thread() as index:
         row = _Row(k, layer.input_shape[-1], index)
-        table = k.table("table", np.stack(parts, axis=1).astype(np.int32))
-        total, total_exponent = k.variable("sum", 0), k.variable("exponent", ZERO_EXPONENT)
-        with row.each_distance() as distance:
-            _add_float(total, total_exponent, *k.load_run(table, distance * 2, 2))
+        power_at, (total, total_exponent) = _sum_of_powers(k, row, layer.table)
 
         def code_at(distance: Word) -> Word:
-            power, exponent = k.load_run(table, distance * 2, 2)
-            quarters = _sticky_quotient(Wide.product(power, k.constant(2 * layer.steps)), total)
+            power, exponent = power_at(distance)
+            dividend = Wide.product(power, k.constant(2 * layer.steps))
+            quarters = _sticky_quotient(dividend, total, QUOTIENT_BITS)
             gap = (total_exponent - exponent).min(QUOTIENT_BITS)
             return (_round_even(quarters, gap + 2) + layer.output_zero_point).min(127)
 
         row.store(code_at)
     return k.plan()
+
+
+def by_reciprocal(layer: ReciprocalSoftmax) -> KernelPlan:
+    k = LayerBuilder("softmax", threads=math.prod(layer.input_shape[:-1]))
+    with k.each_thread() as index:
+        row = _Row(k, layer.input_shape[-1], index)
+        power_at, total = _sum_of_powers(k, row, layer.table)
+        output_scale = [
+            k.constant(part) for part in _split(np.float32(layer.output_scale)).tolist()
+        ]
+        inverse = _invert_float(*_multiply_floats(total, output_scale))
+
+        def code_at(distance: Word) -> Word:
+            share, exponent = _multiply_floats(power_at(distance), inverse)
+            if layer.adds_half:  # which takes the last float below 1/2 up to 1
+                share += exponent.equals(-1).select(1, 0)
+            return _halve(share >> (SIGNIFICAND_BITS - 1 - exponent).min(31)).min(255) - 128
+
+        row.store(code_at)
+    return k.plan()
+
+
+def _split(values: ArrayLike) -> NDArray[np.int32]:
+    """Each float32 as the two words of a `Real`, along a new last axis."""
+    fractions, exponents = np.frexp(values)
+    parts = np.ldexp(fractions, SIGNIFICAND_BITS), np.where(fractions, exponents, ZERO_EXPONENT)
+    return np.stack(parts, axis=-1).astype(np.int32)
+
+
+def _sum_of_powers(
+    k: LayerBuilder, row: _Row, powers: NDArray[np.float32]
+) -> tuple[Callable[[Word], Real], Real]:
+    """A function that loads the power for a distance, and the row's total."""
+    table = k.table("table", _split(powers))
+
+    def power_at(distance: Word) -> Real:
+        return k.load_run(table, distance * 2, 2)
+
+    total = k.variable("sum", 0), k.variable("exponent", ZERO_EXPONENT)
+    with row.each_distance() as distance:
+        _add_float(*total, *power_at(distance))
+    return power_at, total
 
 
 def _add_float(total: Variable, total_exponent: Variable, term: Word, exponent: Word) -> None:
@@ -118,19 +158,37 @@ def _add_float(total: Variable, total_exponent: Variable, term: Word, exponent: 
     gap = (top - exponent.min(total_exponent)).min(31)
     aligned = smaller >> gap
     both = larger + (aligned | (aligned << gap).differs(smaller).select(1, 0))
-    carry = both >> (SIGNIFICAND_BITS + GUARD_BITS)
-    rounded = _round_even(both, carry + GUARD_BITS)
+    significand, exponent = _to_float(both, top)
+    total.set(significand)
+    total_exponent.set(exponent)
+
+
+def _multiply_floats(a: Real, b: Real) -> Real:
+    product, dropped = Wide.product(a[0], b[0]), SIGNIFICAND_BITS - GUARD_BITS - 1
+    sticky = (product.low & (2**dropped - 1)).min(1)
+    return _to_float((product >> dropped).low | sticky, a[1] + b[1] - 1)
+
+
+def _invert_float(significand: Word, exponent: Word) -> Real:
+    k, bits = significand.builder, SIGNIFICAND_BITS + GUARD_BITS
+    one = Wide(k.constant(1 << (bits + SIGNIFICAND_BITS - 2 - 32)), k.constant(0))
+    return _to_float(_sticky_quotient(one, significand, bits), 1 - exponent)
+
+
+def _to_float(guarded: Word, exponent: Word) -> Real:
+    """Round a significand that has GUARD_BITS more at the bottom, and may have one at the top."""
+    carry = guarded >> (SIGNIFICAND_BITS + GUARD_BITS)
+    rounded = _round_even(guarded, carry + GUARD_BITS)
     spill = rounded >> SIGNIFICAND_BITS
-    total.set(rounded >> spill)
-    total_exponent.set(top + carry + spill)
+    return rounded >> spill, exponent + carry + spill
 
 
-def _sticky_quotient(dividend: Wide, divisor: Word) -> Word:
-    """The quotient by long division, and below it one bit that says if anything remains."""
+def _sticky_quotient(dividend: Wide, divisor: Word, length: int) -> Word:
+    """`length` bits of quotient by long division, and below them one that says if any remains."""
     k = divisor.builder
-    remainder = k.variable("remainder", (dividend >> QUOTIENT_BITS).low)
-    bits = k.variable("bits", dividend.low << (32 - QUOTIENT_BITS))  # the quotient shifts in behind
-    with k.loop(QUOTIENT_BITS):
+    remainder = k.variable("remainder", (dividend >> length).low)
+    bits = k.variable("bits", dividend.low << (32 - length))  # the quotient shifts in behind
+    with k.loop(length):
         doubled = remainder * 2 + bits.shift_right_unsigned(31)
         fits = doubled >= divisor
         remainder.set(fits.select(doubled - divisor, doubled))

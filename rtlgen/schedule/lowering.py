@@ -90,7 +90,7 @@ def _mean(layer: Mean, at: Place) -> Tasks:
     axes = _axes(layer.input_shape)
     kept = merged([axis for n, axis in enumerate(axes) if n not in layer.axes])
     nest = _strided(Unit.MAC, kept, reduced=merged([axes[n] for n in layer.axes]))
-    task = _sum(nest, layer.count, at.inputs, at.output)
+    task = replace(_sum(nest, layer.count, at.inputs, at.output), bias=np.array([layer.bias]))
     yield replace(task, fill=layer.input_zero_point, **_output_stage(layer))
 
 

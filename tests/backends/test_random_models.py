@@ -22,7 +22,7 @@ def model_files(match, folder):
     return tflite_models.models(match).map(save)
 
 
-@pytest.mark.parametrize("match", ["tflite-micro", "litert", "onnxruntime"])
+@pytest.mark.parametrize("match", ["tflite-micro", "litert", "xnnpack", "onnxruntime"])
 @pytest.mark.parametrize(("backends", "count"), [("ptx,sass,rdna,air", 15), ("rtl", 3)])
 def test_random_models(tmp_path, match, backends, count):
     @settings(max_examples=count, phases=[Phase.generate])  # a shrinking step could be a build

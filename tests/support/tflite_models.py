@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from bittrue.check.runtimes import tflite as runtime
 from bittrue.golden.importers.tflite import read_model
-from bittrue.golden.reference import evaluate_graph
+from bittrue.golden.reference import evaluate_node
 from support.tflite_writer import Op, Tensor, constant, inputs_of, model, tensors_of
 
 NAMES = [b"", b"", b"module", b"a/b;c", b'"); $finish; //', b"x\ny", "größe".encode(), b"\xff*/"]
@@ -26,7 +26,12 @@ class Maker:
     """Each method makes one operator that reads the 4-D tensor `x`."""
 
     def __init__(self, seed, match, dtype):
-        self.random, self.micro, self.dtype = np.random.default_rng(seed), match != "litert", dtype
+        self.random, self.micro, self.dtype = (
+            np.random.default_rng(seed),
+            match == "tflite-micro",
+            dtype,
+        )
+        self.needs_bias = match == "xnnpack"
         self.low = np.iinfo(dtype).min
         self.earlier = []
 
@@ -81,12 +86,15 @@ class Maker:
         codes = np.maximum(self.codes(shape), -127 if signed else 0) >> (4 * int4)
         scales = tuple(self.scale() / (1 if int4 else 16) for _ in range(count))
         zero_points = (0,) * count if signed else (self.between(96, 160),)
-        weights = Tensor(codes, scales, zero_points, axis, constant=True, int4=bool(int4))
+        stated_axis = axis if count > 1 else self.pick(0, 0, 0, axis)
+        weights = Tensor(codes, scales, zero_points, stated_axis, constant=True, int4=bool(int4))
         spread = (5 if int4 else 80) * math.sqrt(codes.size / channels)
         values = self.random.integers(-20 * spread, 20 * spread, channels, np.int32)
         product = tuple(np.float32(x.scale) * np.float32(scales))
         bias = Tensor(values, product, (0,) * count, constant=True)
         absent = {"CONV_2D": [bias], "DEPTHWISE_CONV_2D": [], "FULLY_CONNECTED": [None]}[name]
+        if self.needs_bias and name == "DEPTHWISE_CONV_2D":
+            absent = [bias]
         scale = float(product[0]) * 2 ** round(math.log2(spread) + self.between(0, 2))
         scale *= self.pick(1, self.random.uniform(0.7, 1.4))
         return [x, weights, *self.pick([bias], [bias], absent)], self.tensor(output_shape, scale)
@@ -214,7 +222,7 @@ MAKERS = {
 
 
 def operators(match):
-    lacking = () if match == "litert" else ("RELU_N1_TO_1", "RELU_0_TO_1")
+    lacking = () if match != "tflite-micro" else ("RELU_N1_TO_1", "RELU_0_TO_1")
     return [name for name in MAKERS if name not in lacking]
 
 
@@ -246,19 +254,28 @@ def models(match, names=None, max_operators=6):
         st.just(match),
         st.lists(st.sampled_from(names or operators(match)), min_size=1, max_size=max_operators),
         st.integers(0, 2**32),
-        st.sampled_from([np.int8, np.uint8] if match == "litert" else [np.int8]),
+        st.sampled_from([np.int8, np.uint8] if match != "tflite-micro" else [np.int8]),
         st.booleans(),
     )
 
 
 def assert_agrees(path, model, match, runs_on=None):
+    """Exactly, or within the bound of a caveat."""
     path.write_bytes(model.content)
     graph = read_model(path, match=match)
     inputs = {n: graph.stored[n].inward(x[None], graph.shapes[n]) for n, x in model.inputs.items()}
-    golden = evaluate_graph(graph, inputs)
     real = runtime.run(path, runs_on or match, model.inputs).tensors
     assert set(real) == set(graph.stored)
-    for n, stored in graph.stored.items():
-        ours = stored.outward(golden[n])[0]
-        np.testing.assert_array_equal(ours, real[n], f"{model}, tensor {n}", strict=True)
+
+    def step(node, operands):
+        ours = evaluate_node(node, operands, 1).reshape(1, *graph.shapes[node.output])
+        if not (stored := graph.stored.get(node.output)):
+            return ours
+        mine, theirs = stored.outward(ours)[0], real[stored.key]
+        assert (mine.shape, mine.dtype) == (theirs.shape, theirs.dtype), f"{model}, {node}"
+        gaps = np.abs(mine.astype(np.float64) - theirs)
+        assert gaps.max() <= node.bound, f"{model}, {node}: {np.count_nonzero(gaps)} differ"
+        return stored.inward(theirs[None], graph.shapes[node.output])
+
+    graph.propagate(inputs, step)
     return graph

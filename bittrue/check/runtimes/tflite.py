@@ -19,7 +19,7 @@ from bittrue.base import files
 from bittrue.check.runtimes import RuntimeRun, not_installed
 from bittrue.errors import ToolError
 
-PACKAGES = {"tflite-micro": "tflite-micro", "litert": "ai-edge-litert"}
+PACKAGES = {"tflite-micro": "tflite-micro", "litert": "ai-edge-litert", "xnnpack": "ai-edge-litert"}
 
 
 def run(path: Path, match: str, inputs: Mapping[int | str, NDArray[Any]]) -> RuntimeRun:

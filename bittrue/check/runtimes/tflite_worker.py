@@ -3,6 +3,7 @@
 import math
 import os
 import pickle
+import struct
 import sys
 from typing import Any
 
@@ -12,20 +13,50 @@ from numpy.typing import NDArray
 
 Tensors = dict[int, NDArray[Any]]
 
+OUTPUTS_SLOT = 8  # in a subgraph's vtable
+
 
 def litert(content: bytes, main: Any, inputs: Tensors, wanted: list[int]) -> Tensors:
-    from ai_edge_litert.interpreter import Interpreter, OpResolverType
+    from ai_edge_litert.interpreter import OpResolverType
 
-    interpreter = Interpreter(
-        model_content=content,
+    return _interpret(
+        content,
+        inputs,
+        wanted,
         experimental_op_resolver_type=OpResolverType.BUILTIN_REF,
         experimental_preserve_all_tensors=True,
     )
+
+
+def default(content: bytes, main: Any, inputs: Tensors, wanted: list[int]) -> Tensors:
+    """The outputs of LiteRT's interpreter, with no options and the file as it is."""
+    return _interpret(content, inputs, main.OutputsAsNumpy().tolist())
+
+
+def xnnpack(content: bytes, main: Any, inputs: Tensors, wanted: list[int]) -> Tensors:
+    """Preserving tensors would turn XNNPACK off, so a second run has them all as outputs."""
+    computed = [index for index in wanted if index not in inputs]
+    exposed = _interpret(_with_outputs(content, main, computed), inputs, computed)
+    return inputs | exposed | default(content, main, inputs, wanted)
+
+
+def _interpret(content: bytes, inputs: Tensors, wanted: list[int], **options: object) -> Tensors:
+    from ai_edge_litert.interpreter import Interpreter
+
+    interpreter = Interpreter(model_content=content, **options)
     interpreter.allocate_tensors()
     for index, values in inputs.items():
         interpreter.set_tensor(index, values)
     interpreter.invoke()
     return {index: interpreter.get_tensor(index) for index in wanted}
+
+
+def _with_outputs(content: bytes, main: Any, outputs: list[int]) -> bytes:
+    """Append a vector to the flatbuffer, and point the subgraph's `outputs` at it."""
+    edited = bytearray(content) + bytes(-len(content) % 4)
+    field = main._tab.Pos + main._tab.Offset(OUTPUTS_SLOT)
+    struct.pack_into("<I", edited, field, len(edited) - field)
+    return bytes(edited + struct.pack(f"<I{len(outputs)}i", len(outputs), *outputs))
 
 
 def micro(content: bytes, main: Any, inputs: Tensors, wanted: list[int]) -> Tensors:
@@ -43,6 +74,9 @@ def micro(content: bytes, main: Any, inputs: Tensors, wanted: list[int]) -> Tens
     return {index: np.array(interpreter.GetTensor(index, 0)["tensor_data"]) for index in wanted}
 
 
+RUNNERS = {"tflite-micro": micro, "litert": litert, "xnnpack": xnnpack, "default": default}
+
+
 def answer(match: str, content: bytes, inputs: Tensors) -> Tensors:
     main = tflite.Model.GetRootAs(content).Subgraphs(0)
     if set(inputs) != set(needed := main.InputsAsNumpy().tolist()):
@@ -50,7 +84,7 @@ def answer(match: str, content: bytes, inputs: Tensors) -> Tensors:
     shaped = {index: x.reshape(_shape(main, index)).copy() for index, x in inputs.items()}
     operators = map(main.Operators, range(main.OperatorsLength()))
     wanted = [*inputs, *(index for op in operators for index in op.OutputsAsNumpy().tolist())]
-    return (litert if match == "litert" else micro)(content, main, shaped, wanted)
+    return RUNNERS[match](content, main, shaped, wanted)
 
 
 def _shape(main: Any, index: int) -> list[int]:

@@ -19,7 +19,7 @@ def across_batch(
     found = {}
     for operator, nodes in translated:
         if any(x.index in batched for x in operator.operands):
-            if _mixes(operator, nodes[-1].layer, batched):
+            if _mixes(operator, [*operator.stages, nodes[-1].layer][0], batched):
                 found[operator.index] = operator.name
             else:
                 batched.add(operator.result.index)

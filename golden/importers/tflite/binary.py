@@ -1,13 +1,22 @@
 """ADD, SUB and MUL."""
 
-import tflite
+import math
 
-from bittrue.golden.importers.tflite.views import Operator, Tensor
+import numpy as np
+import tflite
+from numpy.typing import NDArray
+
+from bittrue.golden.analysis import ranges
+from bittrue.golden.importers.tflite.delegation import NOT_DELEGATED, is_delegated, is_optimized
+from bittrue.golden.importers.tflite.views import Grid, Operator, Tensor
 from bittrue.golden.ops.base import Layer
-from bittrue.golden.ops.elementwise import CODES, Add, Mul
+from bittrue.golden.ops.elementwise import CODES, Add, Mul, ScaledBinary
+from bittrue.golden.quant import scales
 from bittrue.golden.quant.rounding import Requant, rescale
 
 HEADROOM = 20  # bits by which each operand of a sum is shifted up
+
+Terms = tuple[list[NDArray[np.int64]], Requant]  # of each operand, and the scale of their sum
 
 
 def add(operator: Operator) -> Layer:
@@ -20,13 +29,17 @@ def sub(operator: Operator) -> Layer:
 
 def mul(operator: Operator) -> Layer:
     a, b, y = _tensors(operator)
-    return Mul(
+    delegated = is_delegated(operator)
+    rule = "float32" if delegated else "q0.31"
+    layer = Mul(
         (a.shape, b.shape),
         (a.grid.zero_point, b.grid.zero_point),
-        Requant.from_scale(a.grid.scale * b.grid.scale / y.grid.scale),
+        scales.requant_from_scales(a.grid.scale, b.grid.scale, y.grid.scale, rule),
         y.grid.zero_point,
-        operator.clamp(operator.options(tflite.MulOptions)),
+        operator.clamp(operator.options(tflite.MulOptions), delegated),
     )
+    _check_16_bits(operator, layer)
+    return layer
 
 
 def _tensors(operator: Operator) -> tuple[Tensor, Tensor, Tensor]:
@@ -36,17 +49,43 @@ def _tensors(operator: Operator) -> tuple[Tensor, Tensor, Tensor]:
 
 def _sum(operator: Operator, options: type, sign: int) -> Layer:
     a, b, y = _tensors(operator)
-    common = 2 * max(a.grid.scale, b.grid.scale)
-    first, second = (
-        rescale((CODES - zero_point) << HEADROOM, Requant.from_scale(scale / common))
-        for scale, zero_point in (a.grid, b.grid)
-    )
-    layer = Add(
-        (a.shape, b.shape),
-        [first, sign * second],
-        Requant.from_scale(common / (2**HEADROOM * y.grid.scale)),
-        y.grid.zero_point,
-        operator.clamp(operator.options(options)),
-    )
+    delegated = is_delegated(operator)
+    (first, second), requant = (_xnnpack_terms if delegated else _terms)([a.grid, b.grid], y.grid)
+    if is_optimized(operator) and operator.name == "ADD":
+        # A tie moves each term by 1, and the sum's first rounding is under twice its scale.
+        bound = 1 + int(4 * requant.scale[0])
+        operator.add_caveat(f"{NOT_DELEGATED}; this follows the reference kernel", bound)
+    clamp = operator.clamp(operator.options(options), delegated)
+    layer = Add((a.shape, b.shape), [first, sign * second], requant, y.grid.zero_point, clamp)
+    _check_16_bits(operator, layer)
     layer.kind = operator.name.lower()
     return layer
+
+
+def _check_16_bits(operator: Operator, layer: ScaledBinary) -> None:
+    if is_optimized(operator) and operator.name != "SUB":
+        sums = ranges.extreme_sums(layer)
+        if sums is not None and np.abs(rescale(sums, layer.requant)).max() >= 2**15 - 255:
+            operator.add_caveat(
+                "LiteRT's kernel wraps a result that leaves 16 bits; here it saturates"
+            )
+
+
+def _terms(operands: list[Grid], y: Grid) -> Terms:
+    common = 2 * max(x.scale for x in operands)
+    terms = [
+        rescale((CODES - zero_point) << HEADROOM, Requant.from_scale(scale / common))
+        for scale, zero_point in operands
+    ]
+    return terms, Requant.from_scale(common / (2**HEADROOM * y.scale))
+
+
+def _xnnpack_terms(operands: list[Grid], y: Grid) -> Terms:
+    """Each operand has an integer multiplier, and the larger of the two has 21 bits."""
+    ratios = [float(np.float32(x.scale) / np.float32(y.scale)) for x in operands]
+    places = HEADROOM + 1 - math.frexp(max(ratios))[1]
+    terms = [
+        (CODES - x.zero_point) * round(ratio * 2**places)
+        for x, ratio in zip(operands, ratios, strict=True)
+    ]
+    return terms, Requant.from_scale(2.0**-places, "single")

@@ -14,14 +14,22 @@ import tflite
 from bittrue.base import files
 from bittrue.errors import InputError
 from bittrue.golden.graph import Graph, Node, layer_position
-from bittrue.golden.importers.tflite import batch, binary, moving, reducing, unary, weighted
+from bittrue.golden.importers.tflite import (
+    batch,
+    binary,
+    delegation,
+    moving,
+    reducing,
+    unary,
+    weighted,
+)
 from bittrue.golden.importers.tflite.views import CODES, Operator, Tensor, vector
 from bittrue.golden.ops.base import Layer
 from bittrue.golden.ops.movement import Constant, Reshape
 from bittrue.golden.ops.weighted import Linear
 from bittrue.golden.quant import limits
 
-MATCHES = ("tflite-micro", "litert")
+MATCHES = ("tflite-micro", "litert", "xnnpack")
 
 READERS: dict[str, Callable[[Operator], Layer]] = {
     "ADD": binary.add,
@@ -59,7 +67,7 @@ _DAMAGED = (struct.error, AttributeError, IndexError, OverflowError, TypeError, 
 def read_model(path: Path, layer: int | None = None, match: str = "tflite-micro") -> Graph:
     """The whole model, or operator number `layer` alone, whatever the others are."""
     if match not in MATCHES:
-        raise InputError(f"a .tflite model can match {' or '.join(MATCHES)}, not {match!r}")
+        raise InputError(f"a .tflite model can match {', '.join(MATCHES)}, not {match!r}")
     content = limits.read_model_bytes(path)
     if content[4:8] != b"TFL3":
         raise InputError(f"{path} is not a TFLite model: it lacks the TFL3 signature")
@@ -180,6 +188,8 @@ def _nodes(operator: Operator, spare: Iterator[int]) -> list[Node]:
     """A node for each constant operand, under a spare tensor number, then the operator's own."""
     layer, y = READERS[operator.name](operator), operator.result
     _check_output(operator, layer)
+    if what := delegation.failure(operator):
+        operator.beyond_runtime(what, "the operator's usual rule applies")
     nodes, inputs = [], []
     for x in operator.operands:
         inputs.append(next(spare) if x.is_constant else x.index)
@@ -187,7 +197,10 @@ def _nodes(operator: Operator, spare: Iterator[int]) -> list[Node]:
             nodes.append(
                 Node(operator.index, Constant(x.of_type(*CODES).constant()), (), inputs[-1])
             )
-    return [*nodes, Node(operator.index, layer, tuple(inputs), y.index, operator.caveat)]
+    stages = [Node(operator.index, each, tuple(inputs), next(spare)) for each in operator.stages]
+    reads = tuple([stage.output for stage in stages] or inputs)
+    last = Node(operator.index, layer, reads, y.index, operator.caveat, operator.bound)
+    return [*nodes, *stages, last]
 
 
 def _check_output(operator: Operator, layer: Layer) -> None:
@@ -196,7 +209,7 @@ def _check_output(operator: Operator, layer: Layer) -> None:
     """
     y = operator.result
     computed = layer.output_shape if operator.computed_shape is None else operator.computed_shape
-    if operator.match == "litert" and (computed or (1,)) != y.shape:
+    if not operator.is_micro and (computed or (1,)) != y.shape:
         raise InputError(f"it computes shape {computed}, but its output is {y.shape}")
     declared = y.shape
     if isinstance(layer, Linear):

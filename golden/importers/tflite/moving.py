@@ -7,6 +7,7 @@ import tflite
 from numpy.typing import NDArray
 
 from bittrue.errors import InputError
+from bittrue.golden.importers.tflite.delegation import is_delegated
 from bittrue.golden.importers.tflite.views import CODES, INDICES, Grid, Operator, enum_name
 from bittrue.golden.ops import elementwise
 from bittrue.golden.ops.base import Layer
@@ -27,7 +28,7 @@ def reshape(operator: Operator) -> Layer:
             raise InputError("a shape that is computed at run time")
         if operator.name == "EXPAND_DIMS" and shape.type == "int64":
             operator.beyond_micro("EXPAND_DIMS with an int64 axis")
-    if operator.match == "litert":
+    if not operator.is_micro:
         operator.computed_shape = _reshaped(operator, x.stored.shape)
     return Reshape(x.shape, y.shape, dtype=np.int8 if x.offset else x.type)
 
@@ -68,7 +69,7 @@ def pad(operator: Operator) -> Layer:
     padding = operator.parameter(1, "padding", *INDICES)
     if padding.type == "int64":
         operator.beyond_micro(f"{operator.name} with int64 sizes")
-    if len(x.shape) > MAX_KERNEL_RANK:
+    if len(x.shape) > MAX_KERNEL_RANK and not is_delegated(operator):
         operator.beyond_runtime(f"{operator.name} on {len(x.shape)} axes", "each is padded alike")
     sizes = padding.constant()
     if not operator.has_input(2):

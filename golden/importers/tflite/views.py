@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from bittrue.errors import InputError
 from bittrue.golden.graph import Stored
-from bittrue.golden.ops.base import checked_shape
+from bittrue.golden.ops.base import Layer, checked_shape
 from bittrue.golden.quant import limits, scales, validate
 
 CODES = ("int8", "uint8")
@@ -130,8 +130,17 @@ class Tensor:
     @property
     def first_scale(self) -> float:
         """Unchecked, and 0 if there is none, as in the runtimes."""
+        return self._table.Quantization().Scale(0) if self.scale_count else 0
+
+    @property
+    def scale_count(self) -> int:
         table = self._table.Quantization()
-        return table.Scale(0) if table is not None and table.ScaleLength() else 0
+        return 0 if table is None else table.ScaleLength()
+
+    @property
+    def quantized_axis(self) -> int:
+        """What the file says, even of a tensor with one scale."""
+        return self._table.Quantization().QuantizedDimension() if self.scale_count else 0
 
     @cached_property
     def grid(self) -> Grid:
@@ -165,8 +174,15 @@ class Operator:
         self.inputs = vector(self._table.InputsAsNumpy(), limits.MAX_OPERANDS)
         self.operands: list[Tensor] = []
         self.constants: list[Tensor] = []
+        self.stages: list[Layer] = []  # if any, these read the operands, and that layer reads them
         self.caveat: str | None = None
+        self.bound = 0
         self.computed_shape: tuple[int, ...] | None = None  # LiteRT's, if the layer's may differ
+
+    @property
+    def is_micro(self) -> bool:
+        """If not, LiteRT runs it, on one set of kernels or another."""
+        return self.match == "tflite-micro"
 
     def has_input(self, position: int) -> bool:
         """-1 marks an optional input that is left out."""
@@ -211,24 +227,28 @@ class Operator:
             raise InputError(f"it has no {kind.__name__}")
         return options
 
-    def clamp(self, options: Any) -> tuple[int, int]:
+    def clamp(self, options: Any, is_delegated: bool) -> tuple[int, int]:
         """The output's range under the activation that `options` fuses."""
         code = options.FusedActivationFunction() if options else tflite.ActivationFunctionType.NONE
         activation = enum_name(tflite.ActivationFunctionType, code)
         if activation.lower() not in scales.ACTIVATIONS:
             raise InputError(f"the fused activation {activation}")
-        return scales.activation_clamp(activation.lower(), *self.output().grid)
+        y = self.output()
+        if is_delegated:
+            return scales.xnnpack_clamp(activation.lower(), *y.grid, y.offset)
+        return scales.activation_clamp(activation.lower(), *y.grid)
 
     def beyond_micro(self, what: str) -> None:
         """Falls back on LiteRT's arithmetic for something that tflite-micro cannot run."""
-        if self.match == "tflite-micro":
+        if self.is_micro:
             self.match = "litert"
             self.add_caveat(f"tflite-micro cannot run {what}, so this follows LiteRT's reference")
 
     def beyond_runtime(self, what: str, rule: str) -> None:
         self.add_caveat(f"{self.match} cannot run {what}; here {rule}")
 
-    def add_caveat(self, text: str) -> None:
+    def add_caveat(self, text: str, bound: int = 0) -> None:
+        self.bound += bound
         self.caveat = f"{self.caveat}; {text}" if self.caveat else text
 
     def codes(self) -> tuple[Tensor, Tensor]:

@@ -37,6 +37,7 @@ SEEDED_BIAS = (-1024, 1024)
 _RULES = {
     "tflite-micro": {"conv2d": "q0.31", "linear": "q0.31"},
     "litert": {"conv2d": "q0.31", "linear": "float64"},
+    "xnnpack": {"conv2d": "float32", "linear": "float32"},
     "onnxruntime": {"conv2d": "float32", "linear": "float32"},
 }
 
@@ -103,7 +104,9 @@ class LayerFile(schema.Table, frozen=True, kw_only=True):
             assert self.input_scale is not None
             assert self.output_scale is not None
             weight_scale = _values("weight_scale", self.weight_scale, path)
-            requant = _requant(self.input_scale, weight_scale, self.output_scale, rule)
+            requant = scales.requant_from_scales(
+                self.input_scale, weight_scale, self.output_scale, rule
+            )
         else:
             one = 2 ** FRACTION_BITS[rule]
             multiplier = per_channel("multiplier", (0, one - 1), (one // 2, one - 1))
@@ -116,7 +119,7 @@ class LayerFile(schema.Table, frozen=True, kw_only=True):
             "input_zero_point": self.input_zero_point,
             "weight_zero_point": per_channel("weight_zero_point", validate.INT8, validate.INT8),
             "output_zero_point": self.output_zero_point,
-            "clamp": self._clamp(rule),
+            "clamp": self._clamp(rule, match),
             "weight_bits": self.weight_bits,
             "name": path.stem,
         }
@@ -154,11 +157,13 @@ class LayerFile(schema.Table, frozen=True, kw_only=True):
             )
         return given == set(floats)
 
-    def _clamp(self, rule: str) -> tuple[int, int]:
+    def _clamp(self, rule: str, match: str | None) -> tuple[int, int]:
         activation = schema.choose("activation", self.activation, scales.ACTIVATIONS)
         zero_point = validate.integer("output_zero_point", self.output_zero_point, validate.INT8)
         low, high = scales.activation_clamp(activation, self.output_scale, zero_point)
-        if rule == "float32" and self.output_scale:  # ONNX quantizes the bounds, ties to even
+        if match == "xnnpack" and self.output_scale:
+            low, high = scales.xnnpack_clamp(activation, self.output_scale, zero_point)
+        elif rule == "float32" and self.output_scale:  # ONNX quantizes the bounds, ties to even
             bounds = np.array(scales.ACTIVATIONS[activation], np.float32)
             quantize = Quantize(bounds.shape, self.output_scale, zero_point, "even")
             low, high = reference.evaluate(quantize, bounds).tolist()
@@ -219,14 +224,6 @@ def parse(path: Path) -> LayerFile | float_file.FloatFile:
                 table, float_file.KINDS[schema.choose("kind", kind, float_file.KINDS)]
             )
         return schema.convert(table, KINDS[schema.choose("kind", kind, KINDS)])
-
-
-def _requant(input_scale: float, weight_scale: Any, output_scale: float, rule: str) -> Requant:
-    in_doubles = scales.requant_from_scales(input_scale, weight_scale, output_scale, rule)
-    if rule != "float32":
-        return in_doubles
-    product = np.float32(input_scale) * np.asarray(weight_scale, np.float32)
-    return Requant.from_scale(product / np.float32(output_scale), rule)
 
 
 def _values(

@@ -10,7 +10,7 @@ from bittrue.check import case
 from bittrue.golden import ops, reference
 from bittrue.golden.ops.base import Layer
 from bittrue.golden.ops.conversions import Conversion, HostSoftmax
-from bittrue.golden.ops.float_softmax import FloatSoftmax
+from bittrue.golden.ops.float_softmax import FloatSoftmax, ReciprocalSoftmax
 from bittrue.golden.ops.floats import FloatLayer, HalfLinear
 from bittrue.golden.ops.movement import Reshape
 from bittrue.golden.ops.softmax import Softmax
@@ -21,7 +21,7 @@ from bittrue.strategies import operators
 
 GUIDE = Path(__file__).parents[3] / "docs/extending/layer.md"
 ON_HOST = (Conversion, HostSoftmax)
-SOFTMAXES = (Softmax, FloatSoftmax)
+SOFTMAXES = (Softmax, FloatSoftmax, ReciprocalSoftmax)
 
 
 def kinds():

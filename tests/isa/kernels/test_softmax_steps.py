@@ -47,3 +47,19 @@ def test_addition_equals_float32s(target):
         expected,
         target,
     )
+
+
+@every_target
+def test_the_inverse_of_a_product_equals_float32s(target):
+    def bits_of_inverse(k, *words):
+        significand, exponent = softmax._invert_float(
+            *softmax._multiply_floats(words[:2], words[2:])
+        )
+        return ((exponent + 126) << 23) + (significand - 2**23)
+
+    random = np.random.default_rng(0)
+    a, b = (2 ** random.uniform(-9, 9, (2, 20_000))).astype(np.float32)
+    a[:4], b[:4] = [1, 1, 2 - 2**-23, 2 - 2**-23], [1, 2 - 2**-23, 1 + 2**-23, 2 - 2**-23]
+    a[4:999], b[4:999] = random.integers(2**12, 2**13, (2, 995))  # whose products are often ties
+    columns = [*softmax._split(a).T, *softmax._split(b).T]
+    check(bits_of_inverse, columns, (1 / (a * b)).view(np.int32), target)

@@ -1,6 +1,7 @@
 """The golden model against tflite-micro and LiteRT themselves."""
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
@@ -16,7 +17,7 @@ from support.tflite_writer import Op, Tensor
 pytest.importorskip("ai_edge_litert")
 pytest.importorskip("tflite_micro")
 
-TARGETS = [("tflite-micro", np.int8), ("litert", np.int8), ("litert", np.uint8)]
+TARGETS = [("tflite-micro", np.int8), *product(["litert", "xnnpack"], [np.int8, np.uint8])]
 UNARY = ["QUANTIZE", "RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1", "LOGISTIC", "TANH"]
 
 

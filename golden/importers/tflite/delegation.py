@@ -1,0 +1,115 @@
+"""Which operators LiteRT's default interpreter gives to XNNPACK (measured on 2.4.1).
+
+The others run on LiteRT's optimized built-in kernels. Only operators whose result depends on the
+choice are listed. Each function here needs an operator whose reader has fetched its tensors.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+import tflite
+
+from bittrue.golden.importers.tflite.views import Operator
+
+NOT_DELEGATED = "XNNPACK leaves this to a LiteRT kernel that rounds some ties another way"
+MAX_RANK = 6
+MAX_SCALE = 256  # from an accumulator to the output
+
+
+def is_delegated(operator: Operator) -> bool:
+    if operator.match != "xnnpack" or operator.name not in _ACCEPTS:
+        return False
+    # XNNPACK wants axis 0 even where there is one scale.
+    tensors = [*operator.operands, operator.result, *(x for x in operator.constants if x.offset)]
+    return not any(x.quantized_axis for x in tensors) and _ACCEPTS[operator.name](operator)
+
+
+def is_optimized(operator: Operator) -> bool:
+    return operator.match == "xnnpack" and not is_delegated(operator)
+
+
+def _has_few_axes(operator: Operator) -> bool:
+    return all(len(x.shape) <= MAX_RANK for x in operator.operands)
+
+
+def _ratio(operator: Operator, *positions: int) -> float:
+    """The product of some operands' scales over the output's, in float32."""
+    scales = np.float32([operator.operands[n].grid.scale for n in positions])
+    with np.errstate(over="ignore", under="ignore"):
+        return float(np.prod(scales) / np.float32(operator.result.grid.scale))
+
+
+def _sum(operator: Operator) -> bool:
+    return _has_few_axes(operator) and all(2**-10 <= _ratio(operator, n) < 256 for n in (0, 1))
+
+
+def _mul(operator: Operator) -> bool:
+    return _has_few_axes(operator) and 2**-16 <= _ratio(operator, 0, 1) < 256
+
+
+def _quantize(operator: Operator) -> bool:
+    source = operator.operands[0].type
+    if source != "float32" and source != operator.result.type:
+        return False
+    return _has_few_axes(operator) and (source == "float32" or 2**-8 <= _ratio(operator, 0) <= 128)
+
+
+def _has_scaled_bias(operator: Operator) -> bool:
+    return all(bias.first_scale > 0 and not bias.quantized_axis for bias in operator.constants[1:])
+
+
+def _conv(operator: Operator) -> bool:
+    weights, *bias = operator.constants
+    is_row = [len(x.stored.shape) for x in bias] == [1]
+    return weights.type != "int4" and is_row and _has_scaled_bias(operator)
+
+
+def _depthwise(operator: Operator) -> bool:
+    multiplier = operator.options(tflite.DepthwiseConv2DOptions).DepthMultiplier()
+    return _conv(operator) and multiplier > 0 and operator.constants[0].shape[-1] % multiplier == 0
+
+
+def _dense(operator: Operator) -> bool:
+    weights = operator.constants[0]
+    if weights.type == "int8" and weights.per_channel(axis=0)[1].any():
+        return False
+    return _has_scaled_bias(operator) and (weights.type != "int4" or weights.shape[1] % 2 == 0)
+
+
+def _max_pool(operator: Operator) -> bool:
+    pool = operator.options(tflite.Pool2DOptions)
+    return bool(pool.StrideH() <= pool.FilterHeight() and pool.StrideW() <= pool.FilterWidth())
+
+
+def _mean(operator: Operator) -> bool:
+    axes = operator.constants[0]
+    return len(axes.shape) == 1 and axes.shape[0] <= MAX_RANK
+
+
+_ACCEPTS: dict[str, Callable[[Operator], bool]] = {
+    "ADD": _sum,
+    "CONV_2D": _conv,
+    "DEPTHWISE_CONV_2D": _depthwise,
+    "FULLY_CONNECTED": _dense,
+    "LOGISTIC": _has_few_axes,
+    "MAX_POOL_2D": _max_pool,
+    "MEAN": _mean,
+    "MUL": _mul,
+    "PAD": lambda operator: _has_few_axes(operator) and operator.constants[0].type == "int32",
+    "QUANTIZE": _quantize,
+    "SUB": _sum,
+    "TANH": _has_few_axes,
+    "TRANSPOSE": _has_few_axes,
+}
+
+
+def failure(operator: Operator) -> str | None:
+    """What XNNPACK accepts and then cannot run, so that the interpreter does not start."""
+    if not is_delegated(operator):
+        return None
+    x, y = operator.operands[0], operator.result
+    if not _has_few_axes(operator):
+        return f"{operator.name} on {len(x.shape)} axes"
+    if operator.name in ("MAX_POOL_2D", "PAD", "TRANSPOSE") and x.type != "float32":
+        return f"{operator.name} onto another scale or zero point" if x.grid != y.grid else None
+    return None
