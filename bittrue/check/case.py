@@ -126,7 +126,7 @@ KINDS: dict[type[Layer], tuple[str, Callable[[Any], dict[str, Any]]]] = {
     ),
     ReciprocalSoftmax: (
         "reciprocal_softmax",
-        _attributes("shape=input_shape scale output_scale adds_half"),
+        _attributes("shape=input_shape scale output_scale output_zero_point adds_half"),
     ),
 }
 _BUILDERS: dict[str, Callable[..., Layer]] = {name: kind for kind, (name, _) in KINDS.items()}

@@ -74,7 +74,7 @@ def _choice(means: Sequence[Mean], sums: Integers, wanted: Integers) -> Add:
             late.setdefault(b, y - early[a])
         else:
             early[a] = y - late.setdefault(b, 0)
-    terms = [[side.get(code, 0) for code in CODES] for side in (early, late)]
+    terms = [[side.get(code, 0) for code in CODES.tolist()] for side in (early, late)]
     choice = Add([mean.output_shape for mean in means], terms, Requant.from_scale(1))
     choice.kind = Mean.kind
     return choice

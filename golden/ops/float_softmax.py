@@ -28,9 +28,7 @@ class FloatSoftmax(Layer):
     ) -> None:
         self.input_shape = self.output_shape = checked_shape("the input's shape", shape)
         self.output_zero_point = validate.code("output_zero_point", output_zero_point)
-        stored = float(scales.as_stored("output_scale", output_scale))
-        if stored < 1 / MAX_STEPS:
-            raise InputError(f"a softmax's output scale must be at least 1/{MAX_STEPS}")
+        stored = _checked_output_scale(output_scale)
         self.steps = math.floor(np.float32(1) / np.float32(stored))
         scale = float(scales.as_stored("input_scale", input_scale))
         self.input_scale, self.output_scale = scale, stored
@@ -41,7 +39,7 @@ class FloatSoftmax(Layer):
 
 
 class ReciprocalSoftmax(Layer):
-    """LiteRT's optimized kernel: y = min(round(e * (1 / (total * output_scale))) - 128, 127).
+    """y = min(round(e * (1 / (total * output_scale))) + output_zero_point, 127), as in LiteRT.
 
     e and `total` are as in FloatSoftmax, and every step rounds to float32. The last one sends ties
     upward; with `adds_half`, as for uint8, it adds 1/2 in float32 and truncates.
@@ -50,15 +48,26 @@ class ReciprocalSoftmax(Layer):
     kind = "softmax"
 
     def __init__(
-        self, shape: Sequence[int], scale: float, output_scale: float, adds_half: bool = False
+        self,
+        shape: Sequence[int],
+        scale: float,
+        output_scale: float,
+        output_zero_point: int = -128,
+        adds_half: bool = False,
     ) -> None:
         """`scale` is beta * input_scale."""
         self.input_shape = self.output_shape = checked_shape("the input's shape", shape)
         self.scale = float(scales.as_stored("beta times the input's scale", scale))
-        self.output_scale = float(scales.as_stored("output_scale", output_scale))
-        if not 1 / MAX_STEPS <= self.output_scale <= 1:
-            raise InputError(f"a softmax's output scale must be from 1/{MAX_STEPS} to 1")
+        self.output_scale = _checked_output_scale(output_scale)
+        self.output_zero_point = validate.code("output_zero_point", output_zero_point)
         self.adds_half = bool(adds_half)
         with np.errstate(over="ignore"):
             powers = libm.expf(np.arange(256, dtype=np.float32) * -np.float32(self.scale))
         self.table: NDArray[np.float32] = validate.frozen(powers, np.float32)
+
+
+def _checked_output_scale(scale: float) -> float:
+    stored = float(scales.as_stored("output_scale", scale))
+    if stored < 1 / MAX_STEPS:
+        raise InputError(f"a softmax's output scale must be at least 1/{MAX_STEPS}")
+    return stored

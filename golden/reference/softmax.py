@@ -34,7 +34,7 @@ def _reciprocal_softmax(layer: ReciprocalSoftmax, x: NDArray[np.int8]) -> NDArra
     powers, total = _powers_and_total(layer.table, x)
     shares = powers * (1 / (total * np.float32(layer.output_scale)))
     steps = np.trunc(shares + np.float32(0.5)) if layer.adds_half else round_away(shares)
-    return np.asarray(np.minimum(steps, 255) - 128, np.int8)
+    return np.asarray(np.minimum(steps + layer.output_zero_point, 127), np.int8)
 
 
 def _powers_and_total(table: Floats, x: NDArray[np.int8]) -> tuple[Floats, Floats]:

@@ -121,7 +121,8 @@ def by_reciprocal(layer: ReciprocalSoftmax) -> KernelPlan:
             share, exponent = _multiply_floats(power_at(distance), inverse)
             if layer.adds_half:  # which takes the last float below 1/2 up to 1
                 share += exponent.equals(-1).select(1, 0)
-            return _halve(share >> (SIGNIFICAND_BITS - 1 - exponent).min(31)).min(255) - 128
+            halves = share >> (SIGNIFICAND_BITS - 1 - exponent).min(31)
+            return (_halve(halves) + layer.output_zero_point).min(127)
 
         row.store(code_at)
     return k.plan()

@@ -29,7 +29,7 @@ def window(w, x, pool, dilates):
     ceil, same, rows = pool and pick(w, 0, 1), mode.startswith("SAME"), []
     for size in x.shape[2:]:
         kernel, stride = min(pick(w, 1, 2, 3), size), pick(w, 1, 1, 2, 3)
-        stride = min(stride, kernel + 1) if same else stride  # larger ones are refused
+        stride = min(stride, kernel + (not pool)) if same else stride  # larger ones are refused
         dilation = pick(w, 1, 2) if dilates and not same and size >= 2 * kernel else 1
         before, after = (int(w.rng.integers(kernel)) * (mode == "NOTSET") for _ in range(2))
         room = (size + before + after - (kernel - 1) * dilation - 1) / stride
@@ -50,7 +50,7 @@ def weighted(w, kind, x, weights_shape, axis, shape, **attributes):
     per_channel = pick(w, (), (channels,))
     scale = w.rng.uniform(0.004, 0.01, per_channel).astype(np.float32)
     zero = np.full(per_channel, w.codes((), dtype) if dtype == np.uint8 else 0, dtype)
-    weights = w.stored(w.codes(weights_shape, dtype), scale, zero, axis)
+    weights = w.stored(w.weights(weights_shape, dtype), scale, zero, axis)
     bias = None
     if kind != "MatMul" and pick(w, True, True, False):
         codes = w.rng.integers(-9000, 9000, channels).astype(np.int32)
@@ -167,12 +167,29 @@ def softmax(w, x):
     return w.operator("Softmax", [x], y, axis=int(w.rng.integers(-len(x.shape), len(x.shape))))
 
 
+def requantize(w, x):
+    """A second pair of conversions, perhaps behind an operator that only moves values."""
+    real, between = w.real(x), pick(w, None, None, None, "Identity", "Relu", "Reshape")
+    if between:
+        real = w.node(between, [real, *[w.constant(x.shape)] * (between == "Reshape")])
+    zero = w.dtype(int(lowest(w)) + pick(w, 1, 128, w.rng.integers(1, 255)))
+    return w.quantize(real, pick(w, x, w.value(x.shape, zero=zero), w.value(x.shape, zero=zero)))
+
+
+def residual(w, x):
+    """A tensor with two readers, which keeps onnxruntime from making it uint8."""
+    x = image(w, x)
+    kernel = (x.shape[1], x.shape[1], *[1] * len(x.shape[2:]))
+    y = weighted(w, "Conv", x, kernel, 0, x.shape)
+    return w.operator("Add", pick(w, [x, y], [y, x]), w.value(x.shape, 2 * x.scale))
+
+
 def lowest(w):
     return w.dtype(np.iinfo(w.dtype).min)
 
 
 STEPS = [conv, gemm, mat_mul, binary, max_pool, average_pool, global_pool, reduce_mean, pad]
-STEPS += [flatten, reshape, transpose, concat, activation, softmax]
+STEPS += [flatten, reshape, transpose, concat, activation, softmax, requantize, residual]
 
 
 @st.composite

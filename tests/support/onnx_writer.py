@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from onnx import helper, numpy_helper
 
-from bittrue.check.runtimes.onnx import run
+from bittrue.check.runtimes.onnx import run, saturates
 from bittrue.golden.importers.onnx import read_model
 from bittrue.golden.reference import evaluate_node
 
@@ -50,6 +50,10 @@ class Writer:
             scale = 2 ** (round(power) if self.rng.random() < 0.2 else power)
         scale, zero = np.asarray(scale, np.float32), self.codes() if zero is None else zero
         return Value(name, tuple(shape), scale, (self.constant(scale), self.constant(zero)))
+
+    def weights(self, shape, dtype=np.int8):
+        """On a CPU where onnxruntime's pairs of products can saturate, ones that do not."""
+        return self.codes(shape, dtype) >> int(dtype == np.int8 and saturates())
 
     def stored(self, codes, scale=None, zero=None, axis=1):
         return replace(self.value(codes.shape, scale, zero, self.constant(codes)), axis=axis)
@@ -115,8 +119,8 @@ def described(name, dtype, shape=None):
     return helper.make_tensor_value_info(name, element, shape)
 
 
-def differences(path, given=None):
-    """For each tensor of the file: its distance from onnxruntime's, and any caveat behind it.
+def differences(path, given=None, option=None):
+    """For each tensor of the file: its distance from onnxruntime's, and any caveat's node.
 
     After a caveat the golden model goes on from onnxruntime's tensor, so that errors do not spread.
     """
@@ -127,7 +131,7 @@ def differences(path, given=None):
         reals = rng.normal(0, 2, stored.shape).astype(np.float32)
         sample = reals if graph.dtype(tensor) == np.float32 else codes
         feed[stored.key] = given[n] if given else sample
-    theirs = run(path, "onnxruntime", feed).tensors | feed
+    theirs = run(path, "onnxruntime", feed, option).tensors | feed
 
     def inward(tensor):
         stored = graph.stored[tensor]
@@ -137,7 +141,7 @@ def differences(path, given=None):
 
     def step(node, operands):
         ours = evaluate_node(node, operands, 1).reshape(1, *graph.shapes[node.output])
-        caveat = node.caveat or next(filter(None, map(caveats.get, node.inputs)), None)
+        caveat = node if node.caveat else next(filter(None, map(caveats.get, node.inputs)), None)
         if not (stored := graph.stored.get(node.output)):
             caveats[node.output] = caveat
             return ours
@@ -150,10 +154,12 @@ def differences(path, given=None):
     return found
 
 
-def assert_agrees(path, given=None):
-    """Exactly, or within 1 under a caveat. Returns the caveats."""
-    found = differences(path, given)
+def assert_agrees(path, given=None, option=None):
+    """Exactly, or within the bound of a caveat. Returns the caveats."""
+    found = differences(path, given, option)
     assert found
     for node, distance, caveat in found:
-        assert distance.max() <= bool(caveat), f"{node}: {np.count_nonzero(distance)} differ"
-    return [caveat for *_, caveat in found if caveat]
+        assert distance.max() <= (caveat.bound if caveat else 0), (
+            f"{node}: {np.count_nonzero(distance)} differ"
+        )
+    return [caveat.caveat for *_, caveat in found if caveat]

@@ -14,7 +14,8 @@ from bittrue.errors import ToolError
 class RuntimeRun:
     tensors: Mapping[int | str, NDArray[Any]]  # by `Stored.key`, in the file's layout and type
     version: str
-    notes: Sequence[str] = ()  # known faults of the runtime that can explain a difference
+    configuration: str
+    notes: Sequence[str] = ()  # which can explain a difference
 
 
 def not_installed(package: str) -> ToolError:

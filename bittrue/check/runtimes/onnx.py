@@ -1,7 +1,8 @@
-"""Running a model under onnxruntime's fused integer kernels."""
+"""Running a model in a default onnxruntime session."""
 
-from collections.abc import Mapping
-from functools import cache
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache, lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -12,34 +13,64 @@ from numpy.typing import NDArray
 from bittrue.check.runtimes import RuntimeRun, not_installed
 from bittrue.errors import ToolError
 
-SETTINGS = {
-    "session.qdqisint8allowed": "1",  # or int8 operators become uint8 ones, or stay in float
-    "session.disable_double_qdq_remover": "1",  # which would replace two scales by a third
-}
+Arrays = Mapping[int | str, NDArray[Any]]
+
 SATURATION = (
-    "onnxruntime is at fault on this CPU: without VNNI it adds pairs of uint8 x int8 products in "
-    "16 bits, which saturate, so layers with uint8 inputs and int8 weights can differ"
+    "without VNNI, onnxruntime adds pairs of uint8 x int8 products in 16 bits, which saturate"
+)
+CURES = ("session.x64quantprecision", "session.qdqisint8allowed")  # each is set to 1
+UNSTEADY = (
+    "onnxruntime's outputs change when its inner tensors are read, so the difference may start "
+    "before the layer that is named"
 )
 
 
-def run(path: Path, match: str, inputs: Mapping[int | str, NDArray[Any]]) -> RuntimeRun:
-    """One sample's outputs, and every tensor of codes on the way to them."""
+def run(path: Path, match: str, inputs: Arrays, option: str | None = None) -> RuntimeRun:
+    """One sample's outputs from the file as it is, and the integer tensors on the way to them."""
     if not (find_spec("onnxruntime") and find_spec("onnx")):
         raise not_installed("onnxruntime")
     import onnxruntime
 
-    from bittrue.golden.importers.onnx import file, read_model
+    from bittrue.golden.importers.onnx import file
 
-    graph, model = read_model(path), file.load(path)
-    # Asking for a float value between two conversions would undo their fusion. These are codes.
+    plain, exposed = _sessions(file.load(path).SerializeToString(), option)
+    outputs, tensors = plain(inputs), exposed(inputs)
+    is_steady = all(np.array_equal(y, tensors[name], equal_nan=True) for name, y in outputs.items())
+    return RuntimeRun(
+        {**tensors, **outputs},
+        onnxruntime.__version__,
+        f"a session with {option}=1" if option else "a default session",
+        () if is_steady else (UNSTEADY,),
+    )
+
+
+@lru_cache(maxsize=1)
+def _sessions(content: bytes, option: str | None) -> tuple[Callable[[Arrays], Arrays], ...]:
+    """The plain session, and one that shows every tensor.
+
+    An output is exempt from the session's rewrites, so the second is given them ready made.
+    """
+    import onnx
+
+    from bittrue.golden.importers.onnx import convert
+
+    model = onnx.load_model_from_string(content)
+    graph = convert.to_graph(model, "")
+    # Asking for a float value between two conversions would undo their fusion. These are integers.
     edges = {value.name for value in (*model.graph.input, *model.graph.output)}
-    for stored in graph.stored.values():
-        if stored.key not in edges:
-            model.graph.output.add(name=str(stored.key))
-    tensors = _execute(model.SerializeToString(), inputs)
-    is_exposed = any(stored.unsigned for stored in graph.stored.values()) and graph.macs
-    notes = [SATURATION] if is_exposed and saturates() else []
-    return RuntimeRun(tensors, onnxruntime.__version__, notes)
+    inner = {x.key: x for x in graph.stored.values() if x.key not in edges}
+    for name in inner:
+        model.graph.output.add(name=str(name))
+    rewritten = _session(model.SerializeToString(), option)
+
+    def exposed(inputs: Arrays) -> Arrays:
+        tensors = dict(rewritten(inputs))
+        for name, stored in inner.items():
+            if tensors[name].dtype == np.uint8 and not stored.unsigned:
+                tensors[name] = np.asarray(tensors[name] ^ 0x80).view(np.int8)
+        return tensors
+
+    return _session(content, option), exposed
 
 
 @cache
@@ -55,25 +86,31 @@ def saturates() -> bool:
         [numpy_helper.from_array(np.full((32, 16), 127, np.int8), "w")],
     )
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=8)
-    sums = _execute(model.SerializeToString(), {"x": np.full((4, 32), 255, np.uint8)})["y"]
+    sums = _session(model.SerializeToString())({"x": np.full((4, 32), 255, np.uint8)})["y"]
     return bool((sums != 32 * 255 * 127).any())
 
 
-def _execute(
-    model: bytes, inputs: Mapping[int | str, NDArray[Any]]
-) -> dict[int | str, NDArray[Any]]:
+def _session(model: bytes, option: str | None = None) -> Callable[[Arrays], Arrays]:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
-    # The level above this one changes layouts to suit the CPU, and with them QLinearAdd's rounding.
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
-    options.intra_op_num_threads = 1
     options.log_severity_level = 4
-    for name, value in SETTINGS.items():
-        options.add_session_config_entry(name, value)
-    try:
+    if option:
+        options.add_session_config_entry(option, "1")
+    with _as_tool_error():
         session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
-        results = session.run(None, dict(inputs))
+    names = [value.name for value in session.get_outputs()]
+
+    def execute(inputs: Arrays) -> Arrays:
+        with _as_tool_error():
+            return dict(zip(names, session.run(None, dict(inputs)), strict=True))
+
+    return execute
+
+
+@contextmanager
+def _as_tool_error() -> Iterator[None]:
+    try:
+        yield
     except Exception as error:  # its errors share no other base
         raise ToolError(f"onnxruntime failed: {' '.join(str(error).split())}") from None
-    return {value.name: array for value, array in zip(session.get_outputs(), results, strict=True)}

@@ -19,12 +19,19 @@ from bittrue.base import files
 from bittrue.check.runtimes import RuntimeRun, not_installed
 from bittrue.errors import ToolError
 
-PACKAGES = {"tflite-micro": "tflite-micro", "litert": "ai-edge-litert", "xnnpack": "ai-edge-litert"}
+# Each way to run a model: its package, and its name in reports. "default" gives only the outputs.
+RUNNERS = {
+    "tflite-micro": ("tflite-micro", "its interpreter"),
+    "litert": ("ai-edge-litert", "LiteRT's reference kernels (OpResolverType.BUILTIN_REF)"),
+    **dict.fromkeys(
+        ["xnnpack", "default"], ("ai-edge-litert", "LiteRT's default interpreter (XNNPACK)")
+    ),
+}
 
 
 def run(path: Path, match: str, inputs: Mapping[int | str, NDArray[Any]]) -> RuntimeRun:
     """The inputs and every operator's output for one sample, by tensor index."""
-    package = PACKAGES[match]
+    package, configuration = RUNNERS[match]
     try:
         version = metadata.version(package)
     except metadata.PackageNotFoundError:
@@ -32,7 +39,7 @@ def run(path: Path, match: str, inputs: Mapping[int | str, NDArray[Any]]) -> Run
     reply = _worker().ask((match, files.read_bytes(path), dict(inputs)))
     if isinstance(reply, str):
         raise ToolError(f"{package} {version} cannot run {path}: {reply}")
-    return RuntimeRun(reply, version)
+    return RuntimeRun(reply, version, configuration)
 
 
 class _Worker:

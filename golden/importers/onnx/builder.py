@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,11 @@ from bittrue.golden.ops.movement import Constant, Transpose
 from bittrue.golden.quant import limits
 
 Sizes = tuple[int, ...]
+
+
+class Caveat(NamedTuple):
+    text: str
+    bound: float
 
 
 def in_order(rank: int) -> Sizes:
@@ -72,13 +77,12 @@ class Builder:
         layer: Layer,
         operands: Sequence[Codes],
         like: Codes,
-        caveat: str | None = None,
+        caveat: Caveat | None = None,
     ) -> Codes:
         """Appends a layer whose output has the shape, layout and type of `like`."""
         output = self.tensor(like)
-        self.nodes.append(
-            Node(index, layer, tuple(x.tensor for x in operands), output.tensor, caveat)
-        )
+        reads = tuple(x.tensor for x in operands)
+        self.nodes.append(Node(index, layer, reads, output.tensor, *caveat or ()))
         self._macs += layer.macs
         self._activations += math.prod(layer.output_shape)
         self.check_limits()

@@ -12,7 +12,7 @@ from onnx import TensorProto
 from bittrue.base.files import blaming
 from bittrue.errors import InputError
 from bittrue.golden.graph import Graph, Stored
-from bittrue.golden.importers.onnx import file, supported
+from bittrue.golden.importers.onnx import file, session, supported
 from bittrue.golden.importers.onnx.batch import Batch
 from bittrue.golden.importers.onnx.builder import Builder, Codes, channels_last, in_order
 from bittrue.golden.importers.onnx.file import Operator
@@ -34,6 +34,7 @@ MOST_OPERANDS = 9  # of any operator but Concat; omitted ones are filled in with
 
 
 def to_graph(model: onnx.ModelProto, name: str) -> Graph:
+    """The graph that a default session runs. `model` is rewritten as that session does."""
     operators = file.operators(model)
     if found := supported.refusals(model, operators):
         raise InputError(f"these are not supported: {', '.join(found)}")
@@ -41,7 +42,10 @@ def to_graph(model: onnx.ModelProto, name: str) -> Graph:
     if is_float and not any(op.type.endswith(file.CONVERSIONS) for op in operators):
         raise InputError("this is a float model: quantize it to int8 or uint8 first")
     with np.errstate(all="ignore"):  # an overflow to infinity saturates, as in the runtime
-        return _Walk(model.graph, operators).graph(name)
+        unsigned = session.rewrite(model)
+        graph = _Walk(model.graph, file.operators(model)).graph(name)
+    signed = {t: replace(x, unsigned=False) for t, x in graph.stored.items() if x.key in unsigned}
+    return replace(graph, stored={**graph.stored, **signed})
 
 
 class _Walk:

@@ -1,13 +1,23 @@
 """Add, Mul and the activations, each tabled over all its codes."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from bittrue.errors import InputError
 from bittrue.golden.importers.onnx import floats
-from bittrue.golden.importers.onnx.builder import Builder, Codes, Sizes
+from bittrue.golden.importers.onnx.builder import (
+    Builder,
+    Caveat,
+    Codes,
+    Sizes,
+    channels_last,
+    in_order,
+    inner_order,
+)
 from bittrue.golden.importers.onnx.file import Operator
+from bittrue.golden.importers.onnx.floats import Table
 from bittrue.golden.importers.onnx.movement import aligned
 from bittrue.golden.importers.onnx.values import (
     LEFT_IN_FLOAT,
@@ -15,6 +25,7 @@ from bittrue.golden.importers.onnx.values import (
     Operands,
     Packed,
     Pending,
+    Scaled,
     Value,
     constant,
     pending,
@@ -24,6 +35,7 @@ from bittrue.golden.ops.elementwise import CODES, Lookup, PairLookup
 from bittrue.golden.quant import validate
 
 PAIR_CAVEAT = f"{LEFT_IN_FLOAT}; each pair is dequantized, combined in float32 and quantized"
+ORDER_CAVEAT = "onnxruntime's rounding depends on the layout that it picks; this takes the file's"
 BINARY = {"add": (floats.fused_add, np.add), "mul": (floats.fused_mul, np.multiply)}
 CURVES = {"sigmoid": floats.sigmoid, "tanh": floats.tanh}
 
@@ -37,22 +49,36 @@ def binary(kind: str, build: Builder, op: Operator, operands: Operands) -> Value
             return product.with_bias(bias)
     a, b = (x if isinstance(x, Packed) else scaled(op.index, x) for x in operands[:2])
     shape = np.broadcast_shapes(a.shape, b.shape)
-    fused, in_float = BINARY[kind]
 
     def finish(target: Destination) -> Codes:
-        first, second, y = a.quantization, b.quantization, target.quantization
-        if not target.fuses(a, b):
-            table = y.quantize(in_float(first.reals[:, None], second.reals))
-        elif _is_repeated(a.shape, shape):
-            table = fused(second, first, y).T
-        else:
-            table = fused(first, second, y)
+        table, *others = (np.clip(t, *target.clamp) for t in _tables(kind, a, b, target))
+        bound = max((int(np.abs(other - table).max()) for other in others), default=0)
+        caveat = Caveat(ORDER_CAVEAT if target.fuses(a, b) else PAIR_CAVEAT, bound)
         codes = aligned(build, op, [a, b], len(shape))
-        layer = PairLookup([x.inner for x in codes], np.clip(table, *target.clamp), kind)
-        caveat = None if target.fuses(a, b) else PAIR_CAVEAT
-        return build.add(op.index, layer, codes, target.like(codes[0], shape), caveat)
+        layer = PairLookup([x.inner for x in codes], table, kind)
+        like = target.like(codes[0], shape)
+        return build.add(op.index, layer, codes, like, caveat if bound else None)
 
     return Pending(shape, finish)
+
+
+def _tables(kind: str, a: Scaled | Packed, b: Scaled | Packed, target: Destination) -> list[Table]:
+    """The results that onnxruntime may give for each pair, the likeliest first."""
+    fused, in_float = BINARY[kind]
+    first, second, y = a.quantization, b.quantization, target.quantization
+    shape = np.broadcast_shapes(a.shape, b.shape)
+    # Beside a convolution, the session may move the channels last.
+    layouts = [in_order(len(shape)), *[channels_last(len(shape))] * (len(shape) > 2)]
+    swaps = dict.fromkeys(_is_repeated(a.shape, shape, axes) for axes in layouts)
+
+    def fused_as(unsigned: bool) -> list[Table]:
+        p, q, r = (replace(x, unsigned=unsigned) for x in (first, second, y))
+        return [fused(q, p, r).T if swap else fused(p, q, r) for swap in swaps]
+
+    if target.fuses(a, b):
+        return fused_as(y.unsigned)
+    unfused = y.quantize(in_float(first.reals[:, None], second.reals))
+    return [unfused] if target.is_adjacent(a, b) else [unfused, *fused_as(False), *fused_as(True)]
 
 
 def curve(kind: str, build: Builder, op: Operator, operands: Operands) -> Value:
@@ -102,7 +128,8 @@ def _bounded(build: Builder, op: Operator, x: Value | None, low: float, high: fl
     return Pending(source.shape, finish, own if exact else None)
 
 
-def _is_repeated(operand: Sizes, output: Sizes) -> bool:
+def _is_repeated(operand: Sizes, output: Sizes, axes: Sizes) -> bool:
     """Whether it is one value along the innermost run. QLinearAdd then takes it second."""
-    runs = [size for size, full in zip(operand[::-1], output[::-1], strict=False) if full > 1]
-    return not runs or runs[0] == 1
+    sizes = zip((1,) * (len(output) - len(operand)) + operand, output, strict=True)
+    runs = [size for size, full in inner_order(list(sizes), axes) if full > 1]
+    return not runs or runs[-1] == 1

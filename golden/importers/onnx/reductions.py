@@ -10,11 +10,19 @@ from numpy.typing import ArrayLike
 
 from bittrue.errors import InputError
 from bittrue.golden.importers.onnx import windows
-from bittrue.golden.importers.onnx.builder import Builder, Codes, Sizes, channels_last, in_order
+from bittrue.golden.importers.onnx.builder import (
+    Builder,
+    Caveat,
+    Codes,
+    Sizes,
+    channels_last,
+    in_order,
+)
 from bittrue.golden.importers.onnx.file import Operator
 from bittrue.golden.importers.onnx.movement import listed
 from bittrue.golden.importers.onnx.values import (
     LEFT_IN_FLOAT,
+    ROUNDOFF,
     Destination,
     Operands,
     Pending,
@@ -23,18 +31,19 @@ from bittrue.golden.importers.onnx.values import (
     as_floats,
     clamped,
     moved,
+    rounded_bound,
     scaled,
     shape_of,
 )
-from bittrue.golden.ops.base import checked_axis
+from bittrue.golden.ops.base import Layer, checked_axis
 from bittrue.golden.ops.conversions import HostSoftmax
-from bittrue.golden.ops.float_softmax import FloatSoftmax
+from bittrue.golden.ops.float_softmax import FloatSoftmax, ReciprocalSoftmax
 from bittrue.golden.ops.reductions import ArgMax, AveragePool, MaxPool, Mean, ScaledPool
 from bittrue.golden.ops.window import Window
 from bittrue.golden.quant.rounding import Requant
 
 AVERAGE_CAVEAT = "onnxruntime averages floats here; the integer sum is scaled once, in float32"
-SOFTMAX_CAVEAT = f"{LEFT_IN_FLOAT}; it follows QLinearSoftmax"
+SOFTMAX_CAVEAT = f"{LEFT_IN_FLOAT}; its powers are tabled and added in order"
 HOST_SOFTMAX_CAVEAT = "its result is float; the host computes it in float64 and rounds to float32"
 
 
@@ -69,7 +78,8 @@ def average_pool(build: Builder, op: Operator, operands: Operands) -> Value:
         pool = AveragePool(**_geometry(x.shape, window), clamp=target.clamp)
         counts = pool.taps if op.attributes.get("count_include_pad") else np.arange(pool.taps) + 1
         layer = ScaledPool(pool, *_averaging(x, counts, target))
-        return build.add(op.index, layer, [source], target.like(source, shape), AVERAGE_CAVEAT)
+        caveat = _average_caveat(x, pool.taps, target)
+        return build.add(op.index, layer, [source], target.like(source, shape), caveat)
 
     return Pending(shape, finish)
 
@@ -106,18 +116,36 @@ def softmax(build: Builder, op: Operator, operands: Operands) -> Value:
     def finish(target: Destination) -> Codes:
         source = build.arranged(op.index, x.codes, in_order(rank) if flattens else axes)
         shape = (*x.shape[:axis], math.prod(x.shape[axis:])) if flattens else source.inner
-        y = target.quantization
-        layer = FloatSoftmax(shape, float(x.quantization.scale), float(y.scale), y.zero_point)
-        caveat = None if target.fuses(x) else SOFTMAX_CAVEAT
+        layer, caveat = _softmax_layer(shape, x, target)
         output = build.add(op.index, layer, [source], target.like(source), caveat)
         return clamped(build, output, target)
 
     def in_float() -> Codes:
         reals = as_floats(build, op.index, x)
         layer = HostSoftmax(reals.inner, reals.axes[axis:] if flattens else [last])
-        return build.add(op.index, layer, [reals], reals, HOST_SOFTMAX_CAVEAT)
+        terms = math.prod(reals.inner[n] for n in layer.axes)
+        caveat = Caveat(HOST_SOFTMAX_CAVEAT, _softmax_error(terms))
+        return build.add(op.index, layer, [reals], reals, caveat)
 
     return Pending(x.shape, finish, in_float=in_float)
+
+
+def _softmax_layer(shape: Sizes, x: Scaled, target: Destination) -> tuple[Layer, Caveat | None]:
+    scale, y = float(x.quantization.scale), target.quantization
+    fused = FloatSoftmax(shape, scale, float(y.scale), y.zero_point)
+    if target.fuses(x):
+        return fused, None
+    # Dequantizing rounds each exponent. Both sides have the errors of a float32 softmax.
+    error = 2 * (_softmax_error(shape[-1]) + 2 * 255 * scale * ROUNDOFF) / float(y.scale)
+    if not target.is_adjacent(x):  # it may be fused after all, which drops a fraction of a step
+        error += 1 / float(y.scale) - fused.steps
+    layer = ReciprocalSoftmax(shape, scale, float(y.scale), y.zero_point)
+    return layer, Caveat(SOFTMAX_CAVEAT, rounded_bound(error))
+
+
+def _softmax_error(terms: int) -> float:
+    """Of a float32 softmax's result: a roundoff for each addition, and 16 for exp and the rest."""
+    return (terms + 16) * ROUNDOFF
 
 
 def softmax_axis(op: Operator, shape: Sizes) -> int:
@@ -137,11 +165,16 @@ def _mean(build: Builder, op: Operator, x: Scaled, axes: Collection[int]) -> Pen
 
     def finish(target: Destination) -> Codes:
         layer = Mean(x.codes.inner, [x.codes.axes[n] for n in axes], *_averaging(x, count, target))
-        caveat = None if target.fuses(x) else AVERAGE_CAVEAT
+        caveat = None if target.fuses(x) else _average_caveat(x, count, target)
         output = build.add(op.index, layer, [x.codes], target.like(reduced), caveat)
         return clamped(build, output, target)
 
     return Pending(reduced.shape, finish)
+
+
+def _average_caveat(x: Scaled, count: int, target: Destination) -> Caveat:
+    largest = 255 * float(x.quantization.scale) / float(target.quantization.scale)
+    return Caveat(AVERAGE_CAVEAT, rounded_bound((count + 1) * ROUNDOFF * largest))
 
 
 def _averaging(x: Scaled, counts: ArrayLike, target: Destination) -> tuple[Requant, int, int]:

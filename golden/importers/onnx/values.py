@@ -15,6 +15,7 @@ from bittrue.golden.ops.elementwise import CODES, Lookup
 from bittrue.golden.quant import scales, validate
 
 LEFT_IN_FLOAT = "onnxruntime may leave this operator in float"
+ROUNDOFF = 2.0**-24  # the largest relative error of one float32 operation
 EIGHT_BITS = (np.int8, np.uint8)
 
 
@@ -34,9 +35,13 @@ class Destination:
     def codes(self, reals: ArrayLike) -> Table:
         return np.clip(self.quantization.quantize(reals), *self.clamp)
 
+    def is_adjacent(self, *operands: "Scaled | Packed") -> bool:
+        """Whether conversions enclose the operator. If not, onnxruntime may move some there."""
+        return self.direct and all(x.direct for x in operands)
+
     def fuses(self, *operands: "Scaled | Packed") -> bool:
         unsigned = self.quantization.unsigned
-        return self.direct and all(x.direct and x.unsigned == unsigned for x in operands)
+        return self.is_adjacent(*operands) and all(x.unsigned == unsigned for x in operands)
 
 
 @dataclass(frozen=True)
@@ -92,6 +97,14 @@ class Pending:
 
 Value = Codes | Scaled | Packed | Pending | NDArray[Any]
 Operands = Sequence[Value | None]
+
+
+def rounded_bound(error: float) -> int:
+    """How far apart two outputs can be, whose values before rounding are `error` steps apart.
+
+    Eight more roundings, of values within the range of a byte, cover the scaling on both sides.
+    """
+    return 1 + int(min(error + 8 * 256 * ROUNDOFF, 254))
 
 
 def constant(what: str, value: Value | None) -> NDArray[Any]:

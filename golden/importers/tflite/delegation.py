@@ -34,7 +34,7 @@ def _has_few_axes(operator: Operator) -> bool:
 
 def _ratio(operator: Operator, *positions: int) -> float:
     """The product of some operands' scales over the output's, in float32."""
-    scales = np.float32([operator.operands[n].grid.scale for n in positions])
+    scales = np.array([operator.operands[n].grid.scale for n in positions], np.float32)
     with np.errstate(over="ignore", under="ignore"):
         return float(np.prod(scales) / np.float32(operator.result.grid.scale))
 

@@ -76,7 +76,7 @@ def logistic(operator: Operator) -> Layer:
         if y.scale != 1 / 256:
             raise InputError(f"an output scale of {y.scale}, where LiteRT needs 1/256")
         return _table(
-            operator, _litert_codes(operator, 1 / (1 + libm.expf(-_reals(x)))), "logistic"
+            operator, _litert_codes(operator, np.reciprocal(1 + libm.expf(-_reals(x)))), "logistic"
         )
     if y.zero_point != -128:
         raise InputError(f"an output zero point of {y.zero_point}, where tflite-micro needs -128")
@@ -111,7 +111,7 @@ def soft_max(operator: Operator) -> Layer:
         operator.beyond_micro("SOFTMAX with an output scale that is not exactly 1/256")
     beta = operator.required_options(tflite.SoftmaxOptions).Beta()
     if is_optimized(operator):
-        return ReciprocalSoftmax(x.shape, beta * x.grid.scale, y.grid.scale, bool(y.offset))
+        return ReciprocalSoftmax(x.shape, beta * x.grid.scale, *y.grid, adds_half=bool(y.offset))
     if x.shape[-1] >= 512:
         operator.add_caveat(
             "the runtime aborts on a row whose exponentials sum to 512 or more, "

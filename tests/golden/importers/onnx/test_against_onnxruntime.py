@@ -1,5 +1,6 @@
 """The golden model against onnxruntime, on every tensor."""
 
+import re
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -18,20 +19,14 @@ FORMS = pytest.mark.parametrize("form", ["qdq", "qoperator"])
 TYPES = pytest.mark.parametrize("dtype", [np.int8, np.uint8])
 
 
-@pytest.fixture(autouse=True)
-def _sound_runtime():
-    if runtime.saturates():
-        pytest.skip(runtime.SATURATION)
-
-
 @pytest.mark.parametrize("step", onnx_models.STEPS)
 @settings(max_examples=30)
 @given(data=st.data())
 def test_random_models(tmp_path_factory, step, data):
-    caveats = assert_agrees(
-        data.draw(onnx_models.models(step)).save(tmp_path_factory.getbasetemp())
-    )
-    assert all("averages floats" in caveat for caveat in caveats)
+    writer = data.draw(onnx_models.models(step))
+    caveats = assert_agrees(writer.save(tmp_path_factory.getbasetemp()))
+    if writer.form == "qoperator" or writer.dtype == np.uint8:  # only int8 QDQ is left in float
+        assert all(re.search("averages floats|layout", caveat) for caveat in caveats)
 
 
 @FORMS
@@ -55,7 +50,7 @@ def test_curves_match_to_the_last_bit(kind, curve):
     x, w = np.linspace(-20, 20, 40001, dtype=np.float32), Writer()
     w.inputs.append(described("x", np.float32, x.shape))
     w.outputs.append(described(w.node(kind, ["x"]), np.float32))
-    (theirs,) = runtime._execute(w.model().SerializeToString(), {"x": x}).values()
+    (theirs,) = runtime._session(w.model().SerializeToString())({"x": x}).values()
     np.testing.assert_array_equal(curve(x), theirs)
 
 
@@ -71,22 +66,23 @@ def test_softmax(tmp_path, form, dtype, opset, shape):
 
 
 @pytest.mark.parametrize("kind", ["Conv", "Add", "Softmax"])
-@pytest.mark.parametrize(("zero", "folds"), [(-128, True), (3, False)])
+@pytest.mark.parametrize(("zero", "folds"), [(0, True), (131, False)])
 def test_a_relu_has_a_caveat_unless_it_folds(tmp_path, kind, zero, folds):
-    w = Writer()
+    w = Writer(dtype=np.uint8)
     x = w.input((1, 8, 64, 64), 0.02)
-    weights = w.stored(w.codes((8, 8, 1, 1)), 0.005, np.int8(0))
+    weights = w.stored(w.weights((8, 8, 1, 1)), 0.005, np.int8(0))
     operands = {"Conv": [x, weights], "Add": [x, w.stored(w.codes(x.shape), 0.03)]}.get(kind, [x])
     result = w.node("Relu", [w.node(kind, list(map(w.real, operands)))])
     w.output(
-        w.quantize(result, w.value(x.shape, 1 / 255 if kind == "Softmax" else 0.04, np.int8(zero)))
+        w.quantize(result, w.value(x.shape, 1 / 255 if kind == "Softmax" else 0.04, np.uint8(zero)))
     )
-    assert bool(assert_agrees(w.save(tmp_path))) != folds
+    caveats = assert_agrees(w.save(tmp_path))
+    assert not caveats if folds else caveats or kind == "Add"  # whose tables may all be equal
 
 
 def test_a_mat_mul_takes_the_add_after_it_as_its_bias(tmp_path):
     w = Writer()
-    x, weights = w.input((50, 9), 0.02), w.stored(w.codes((9, 4)), 0.005, np.int8(0))
+    x, weights = w.input((50, 9), 0.02), w.stored(w.weights((9, 4)), 0.005, np.int8(0))
     bias = w.stored(np.int32([900, -700, 5, 0]), x.scale * weights.scale, np.int32(0))
     total = w.node("Add", [w.node("MatMul", [w.real(x), w.real(weights)]), w.real(bias)])
     w.output(w.quantize(total, w.value((50, 4), 0.04)))
@@ -97,11 +93,12 @@ def test_a_mat_mul_takes_the_add_after_it_as_its_bias(tmp_path):
 def test_float_weights_behind_conversions(tmp_path):
     w = Writer()
     like = replace(w.value((4, 3, 2, 2), [0.01, 0.02, 0.03, 0.04], np.zeros(4, np.int8)), axis=0)
-    reals = w.constant(w.rng.normal(size=like.shape).astype(np.float32))
+    reals = w.constant(w.rng.uniform(-0.6, 0.6, like.shape).astype(np.float32))
     weights = replace(like, name=w.node("QuantizeLinear", [reals, *like.parameters], axis=0))
     bias = w.constant(np.float32([1, -2, 0.5, 0]))
-    w.output(w.between("Conv", [w.input((1, 3, 5, 5)), weights], w.value((), 0.1), [bias]))
-    assert "float bias" in assert_agrees(w.save(tmp_path))[0]
+    x = w.input((1, 3, 50, 50), is_float=True)
+    w.output(w.between("Conv", [x, weights], w.value((), 0.1), [bias]), is_float=True)
+    assert not assert_agrees(w.save(tmp_path))
 
 
 def float_network(folder):
@@ -146,14 +143,17 @@ def test_what_quantize_static_writes(tmp_path, form, types, per_channel):
         SimpleNamespace(get_next=lambda: next(({"x": x} for x in samples), None)),
         quant_format=quantization.QuantFormat[form],
         per_channel=per_channel,
+        reduce_range=runtime.saturates(),
         activation_type=activations,
         weight_type=weights,
     )
     assert_agrees(path)
 
 
-def test_the_example_is_exact(examples):
-    assert not assert_agrees(examples / "shapes/shapes.onnx")
+def test_the_example(examples):
+    cure = runtime.CURES[0] if runtime.saturates() else None
+    (caveat,) = assert_agrees(examples / "shapes/shapes.onnx", option=cure)
+    assert "in float" in caveat  # the Conv that shares its input with the Add
 
 
 def test_a_wrong_rule_is_seen(tmp_path, monkeypatch):

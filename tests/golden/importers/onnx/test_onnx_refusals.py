@@ -13,7 +13,7 @@ from support.onnx_writer import Writer, assert_agrees, described
 
 def one_mat_mul(dtype=np.int8):
     w = Writer(dtype=dtype)
-    weights = w.stored(w.codes((8, 4), np.int8), 0.005, np.int8(0))
+    weights = w.stored(w.weights((8, 4)), 0.005, np.int8(0))
     w.output(w.operator("MatMul", [w.input((2, 8)), weights], w.value((2, 4))))
     return w
 
@@ -89,7 +89,7 @@ def test_external_data_stays_in_the_models_folder(tmp_path, location):
     path = folder / "model.onnx"
     model = one_mat_mul().model()
     onnx.save(model, path, save_as_external_data=True, location="data", size_threshold=0)
-    assert not assert_agrees(path)
+    assert_agrees(path)
     (folder / "link").symlink_to((folder / "data").rename(tmp_path / "data"))
     model = onnx.load(path, load_external_data=False)
     for tensor in model.graph.initializer:
@@ -112,14 +112,6 @@ def test_missing_packages_name_their_install_command(tmp_path, monkeypatch):
         read_model(tmp_path)
     with pytest.raises(ToolError, match=r"pip install 'bittrue\[runtimes\]'"):
         runtime.run(tmp_path, "onnxruntime", {})
-
-
-@pytest.mark.parametrize(("pair", "notes"), [(32767, [runtime.SATURATION]), (2 * 255 * 127, [])])
-def test_a_saturating_runtime_is_noted(tmp_path, monkeypatch, pair, notes):
-    monkeypatch.setattr(runtime, "_execute", lambda *_: {"y": np.full((4, 16), 16 * pair)})
-    monkeypatch.setattr(runtime, "saturates", runtime.saturates.__wrapped__)
-    assert runtime.run(one_mat_mul(np.uint8).save(tmp_path), "onnxruntime", {}).notes == notes
-    assert not runtime.run(one_mat_mul().save(tmp_path), "onnxruntime", {}).notes
 
 
 def test_a_pool_that_onnxruntime_crops(tmp_path):

@@ -95,6 +95,6 @@ def test_a_crash_is_an_error_and_the_next_run_works(path, capfd):
 
 
 def test_a_missing_runtime_gives_its_install_command(path, monkeypatch):
-    monkeypatch.setitem(runtime.PACKAGES, "litert", "absent-runtime")
+    monkeypatch.setitem(runtime.RUNNERS, "litert", ("absent-runtime", ""))
     with pytest.raises(ToolError, match=r"absent-runtime is not installed: .*bittrue\[runtimes\]"):
         runtime.run(path, "litert", {})
