@@ -15,10 +15,6 @@ from bittrue.errors import ToolError
 
 Arrays = Mapping[int | str, NDArray[Any]]
 
-SATURATION = (
-    "without VNNI, onnxruntime adds pairs of uint8 x int8 products in 16 bits, which saturate"
-)
-CURES = ("session.x64quantprecision", "session.qdqisint8allowed")  # each is set to 1
 UNSTEADY = (
     "onnxruntime's outputs change when its inner tensors are read, so the difference may start "
     "before the layer that is named"

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from onnxruntime import quantization
 
 from bittrue.check.runtimes import onnx as runtime
+from bittrue.check.runtimes import saturation
 from bittrue.golden.importers.onnx import floats, read_model
 from support import onnx_models
 from support.onnx_writer import Writer, assert_agrees, described, differences
@@ -151,7 +152,7 @@ def test_what_quantize_static_writes(tmp_path, form, types, per_channel):
 
 
 def test_the_example(examples):
-    cure = runtime.CURES[0] if runtime.saturates() else None
+    cure = saturation.CURES[0] if runtime.saturates() else None
     (caveat,) = assert_agrees(examples / "shapes/shapes.onnx", option=cure)
     assert "in float" in caveat  # the Conv that shares its input with the Add
 
