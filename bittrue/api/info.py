@@ -13,7 +13,7 @@ from bittrue.errors import InputError
 from bittrue.golden import arrays
 from bittrue.golden.analysis import ranges
 from bittrue.golden.graph import Graph, Node
-from bittrue.golden.importers.load import Target, load
+from bittrue.golden.importers.load import KERNELS, Target, load, matching
 from bittrue.golden.ops.floats import FloatWeighted
 from bittrue.golden.ops.weighted import WeightedLayer
 from bittrue.golden.quant.validate import signed_bits
@@ -98,14 +98,18 @@ class ModelInfo:
     warnings: Sequence[str]
 
     def to_json(self) -> dict[str, Any]:
-        return {"format": JSON_FORMAT, **asdict(self)}
+        return {
+            "format": JSON_FORMAT,
+            **asdict(self),
+            "kernels": self.match and KERNELS[self.match],
+        }
 
     def __str__(self) -> str:
         facts = [
             counted(len({each.layer for each in self.layers}), "layer"),
             f"{counted(self.macs, 'MAC')} a sample",
             counted(self.weight_bytes, "weight byte"),
-            *([f"matching {self.match}"] if self.match else []),
+            *([matching(self.match)] if self.match else []),
         ]
         titles = ["layer", "kind", "inputs", "output", "MACs", "weight bytes", "rounding"]
         rows = [[*titles, "accumulator bits", "cycles"], *(each.cells() for each in self.layers)]

@@ -10,6 +10,7 @@ from bittrue.base.text import counted, printable, table
 from bittrue.check.layers import LayerRow
 from bittrue.check.result import BackendResult
 from bittrue.check.verdict import BaseReport, Remarks, Verdict, worst_exit_code
+from bittrue.golden.importers.load import KERNELS, matching
 from bittrue.pages.render import render
 
 
@@ -46,6 +47,7 @@ class Report(BaseReport):
             "samples": self.samples,
             "macs": self.macs,
             "match": self.match,
+            "kernels": self.match and KERNELS[self.match],
             "rounding": list(self.rounding),
             "backends": {name: result.to_json() for name, result in self.backends.items()},
             "inapplicable": dict(self.inapplicable),
@@ -66,7 +68,7 @@ class Report(BaseReport):
             counted(self.samples, "sample"),
             f"{counted(self.macs, 'MAC')} a sample",
             *([f"rounding {' and '.join(self.rounding)}"] if self.rounding else []),
-            *([f"matching {self.match}"] if self.match else []),
+            *([matching(self.match)] if self.match else []),
         ]
 
     @property
@@ -97,7 +99,5 @@ class Report(BaseReport):
         for name, result in self.rows.items():
             if result.verdict is Verdict.FAIL:
                 yield f"\n{name}: {result.mismatch or result.error}"
-                if result is self.runtime and result.notes:
-                    yield f"  {name} has a fault that can cause this: see its note above"
                 if result.replay:
                     yield f"  replay: {result.replay}"

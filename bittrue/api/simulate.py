@@ -97,9 +97,8 @@ def simulate(
             refuse_saturated(core, samples.joined())
         run = SimRun(samples, replace(settings, source=source, status=status), force)
         if expect is not None:
-            run.references["expect"] = stack.enter_context(
-                expectation.opened(graph, expect, samples.count)
-            ).check
+            recorded = stack.enter_context(expectation.opened(graph, expect, samples.count))
+            run.references["expect"] = recorded.check
         if model_file:
             run.references["runtime"] = lambda golden, _: runtime_check.check(
                 model_file, graph, golden, status
@@ -108,6 +107,8 @@ def simulate(
             folder = None if out is None else Path(out, "dut" if is_dut and name == "rtl" else name)
             run.add_backend(name, folder, waves and name == "rtl", card)
         results, outputs = run.complete()
+        if expect is not None:
+            results["expect"] = recorded.explained(results["expect"], samples)
 
     more: dict[str, Mapping[str, object]] = {
         "rtl": rtl_flags,

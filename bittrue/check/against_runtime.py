@@ -1,21 +1,26 @@
-"""Holding the golden model to the runtime that it claims to match."""
+"""Check the golden model against the runtime that it claims to match."""
 
 import os
 import time
-from collections.abc import Sequence
-from importlib import import_module
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from bittrue.base.progress import Status
 from bittrue.check.compare import Mismatch, compare_node
-from bittrue.check.result import BackendResult, Difference
-from bittrue.check.runtimes import RuntimeRun
-from bittrue.errors import BittrueError, InputError
+from bittrue.check.result import BackendResult, DefaultGap, Difference
+from bittrue.check.runtimes import RuntimeRun, onnx, saturation, tflite
+from bittrue.errors import BittrueError, InputError, ToolError
 from bittrue.golden import reference
 from bittrue.golden.graph import Graph, Node, Tensor, Tensors
 from bittrue.golden.importers.load import RUNTIMES, Target
+
+EachSample = Callable[[Callable[[Any], RuntimeRun]], list[RuntimeRun]]  # calls it with each input
 
 
 def model_file(target: Target, layer: int | None) -> Path:
@@ -27,27 +32,72 @@ def model_file(target: Target, layer: int | None) -> Path:
 
 
 def check(path: Path, graph: Graph, golden: Tensors, status: Status) -> BackendResult:
-    started = time.perf_counter()
-    runtime = import_module(f"bittrue.check.runtimes{path.suffix.lower()}")
+    """Run the runtime as a user would, and with options only where the match needs them."""
+    started, match = time.perf_counter(), str(graph.match)
     inputs = {graph.stored[t].key: graph.stored[t].outward(golden[t]) for t in graph.inputs}
     count = len(golden[graph.inputs[0]])
-    runs: list[RuntimeRun] = []
-    try:
+
+    def each_sample(run: Callable[[Any], RuntimeRun]) -> list[RuntimeRun]:
+        runs = []
         for n in range(count):
-            status(f"{graph.match}: sample {n + 1} of {count}")
-            runs.append(runtime.run(path, graph.match, {k: x[n, ...] for k, x in inputs.items()}))
+            status(f"{match}: sample {n + 1} of {count}")
+            runs.append(run({key: x[n, ...] for key, x in inputs.items()}))
+        return runs
+
+    try:
+        if match == "onnxruntime":
+            result = _check_onnx(path, graph, golden, each_sample)
+        else:
+            result = _compare(graph, golden, each_sample(partial(tflite.run, path, match)))
+        if match == "litert":
+            result = _with_litert_default(result, path, graph, golden, each_sample)
     except BittrueError as error:
-        return BackendResult(time.perf_counter() - started, error=error)
-    exposed = _exposed(graph, runs)
-    mismatch, differences = _compare(graph, golden, exposed)
-    return BackendResult(
-        time.perf_counter() - started,
-        compared=sum(tensor.size for tensor in exposed.values()),
-        mismatch=mismatch,
-        version=runs[0].version,
-        differences=differences,
-        notes=list(dict.fromkeys(note for run in runs for note in run.notes)),
-    )
+        result = BackendResult(0, error=error)
+    return replace(result, seconds=time.perf_counter() - started)
+
+
+def _with_litert_default(
+    result: BackendResult, path: Path, graph: Graph, golden: Tensors, each_sample: EachSample
+) -> BackendResult:
+    try:
+        runs = each_sample(partial(tflite.run, path, "default"))
+    except ToolError as error:
+        return replace(result, notes=[*result.notes, f"with its default options, {error}"])
+    return replace(result, default_gap=_gap(graph, golden, runs, "--match xnnpack follows it"))
+
+
+def _check_onnx(
+    path: Path, graph: Graph, golden: Tensors, each_sample: EachSample
+) -> BackendResult:
+    """The runtime's own fault excuses a difference only if an option removes all of it."""
+    run = partial(onnx.run, path, "onnxruntime")
+    plain = each_sample(run)
+    result = _compare(graph, golden, plain)
+    if result.passed or not (graph.macs and onnx.saturates()):
+        return result
+    for option in saturation.CURES:
+        with suppress(ToolError):  # each stops some models from loading
+            cured = _compare(graph, golden, each_sample(partial(run, option=option)))
+            if cured.passed:
+                gap = _gap(graph, golden, plain, f"{saturation.FAULT}. Set {option}=1")
+                return replace(cured, default_gap=replace(gap, is_fault=True))
+    uncured = f"on this CPU, {saturation.FAULT}, but no session option removes this difference"
+    return replace(result, notes=[*result.notes, uncured])
+
+
+def _gap(graph: Graph, golden: Tensors, runs: Sequence[RuntimeRun], remedy: str) -> DefaultGap:
+    theirs = _exposed(graph, runs)
+    gaps = np.concatenate([_gaps(golden[t], theirs[t]).ravel() for t in graph.outputs])
+    return DefaultGap(runs[0].configuration, *_measured(gaps), remedy, gaps.size // len(runs))
+
+
+def _gaps(ours: Tensor, theirs: Tensor) -> Tensor:
+    with np.errstate(invalid="ignore"):  # two equal infinities
+        return np.where(ours == theirs, 0, np.abs(theirs.astype(np.float64) - ours))
+
+
+def _measured(gaps: Tensor) -> tuple[int, int, float]:
+    return int(np.count_nonzero(gaps)), gaps.size, float(gaps.max())
 
 
 def _exposed(graph: Graph, runs: Sequence[RuntimeRun]) -> Tensors:
@@ -59,32 +109,42 @@ def _exposed(graph: Graph, runs: Sequence[RuntimeRun]) -> Tensors:
     }
 
 
-def _compare(
-    graph: Graph, golden: Tensors, exposed: Tensors
-) -> tuple[Mismatch | None, list[Difference]]:
+def _compare(graph: Graph, golden: Tensors, runs: Sequence[RuntimeRun]) -> BackendResult:
     """Each layer starts from the runtime's own tensors, so one caveat excuses no later layer."""
     mismatch: Mismatch | None = None
-    differences = []
-    hidden: dict[int, Node] = {}  # tensors that the runtime does not show, after a caveat
-    count = len(golden[graph.inputs[0]])
+    exposed, differences = _exposed(graph, runs), []
+    notes = list(dict.fromkeys(note for run in runs for note in run.notes))
+    # Tensors that the runtime does not show, after a caveat. Only clamps and moves read them.
+    hidden: dict[int, Node] = {}
 
     def step(node: Node, operands: Sequence[Tensor]) -> Tensor:
         nonlocal mismatch
-        ours = reference.evaluate_node(node, operands, count)
+        ours = reference.evaluate_node(node, operands, len(runs))
         ours = ours.reshape(golden[node.output].shape)
-        inherited = next((hidden[tensor] for tensor in node.inputs if tensor in hidden), None)
-        excuse = node if node.caveat else inherited
+        inherited = [hidden[tensor] for tensor in node.inputs if tensor in hidden]
+        excuse = node if node.caveat else max(inherited, key=lambda n: n.bound, default=None)
         if (theirs := exposed.get(node.output)) is None:
             hidden.update({node.output: excuse} if excuse else {})
             return ours
+        unexcused = theirs
         if excuse:
-            gaps = np.abs(theirs.astype(np.float64) - ours)
-            measured = int(np.count_nonzero(gaps)), gaps.size, float(gaps.max())
-            differences.append(Difference(excuse.index, excuse.layer.kind, *measured))
-        elif not mismatch:
+            gaps = _gaps(ours, theirs)
+            differences.append(Difference(excuse.index, excuse.layer.kind, *_measured(gaps)))
+            unexcused = np.where(gaps <= excuse.bound, ours, theirs)
+        if not mismatch:
             local = {**dict(zip(node.inputs, operands, strict=True)), node.output: ours}
-            mismatch = compare_node(graph, node, local, theirs)
+            mismatch = compare_node(graph, node, local, unexcused)
+            if mismatch and excuse:
+                notes.append(f"{excuse} is past its caveat's bound of {excuse.bound:.3g}")
         return theirs
 
     graph.propagate(golden, step)
-    return mismatch, differences
+    return BackendResult(
+        0,
+        compared=sum(tensor.size for tensor in exposed.values()),
+        mismatch=mismatch,
+        version=runs[0].version,
+        configuration=runs[0].configuration,
+        differences=differences,
+        notes=notes,
+    )

@@ -3,13 +3,15 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 
 from bittrue.base.text import counted
+from bittrue.check import runtime_fit
 from bittrue.check.compare import Mismatch, compare_node
 from bittrue.check.result import BackendResult
-from bittrue.check.stimulus import chunk_size
+from bittrue.check.stimulus import Stimulus, chunk_size
 from bittrue.check.verdict import Remarks
 from bittrue.errors import InputError
 from bittrue.golden import arrays
@@ -76,6 +78,20 @@ class Expectation:
         return BackendResult(
             seconds, compared, mismatch=mismatch, notes=self._notes, remarks=self._remarks
         )
+
+    def explained(self, result: BackendResult, samples: Stimulus) -> BackendResult:
+        """The result of all the chunks, with notes on which runtime fits if it is a miss."""
+        if not result.mismatch:
+            return result
+        return replace(result, notes=[*result.notes, *runtime_fit.explain(samples, self._misses)])
+
+    def _misses(self, tensors: Tensors, start: int) -> int:
+        stop, count = start + len(tensors[self._graph.inputs[0]]), 0
+        for tensor, series in (*self._outputs.items(), *self._recorded.items()):
+            if series.count > start and tensor in tensors:
+                expected = series.read(start, stop)
+                count += int(np.count_nonzero(tensors[tensor][: len(expected)] != expected))
+        return count
 
 
 @contextmanager

@@ -32,6 +32,34 @@ class Difference:
 
 
 @dataclass(frozen=True)
+class DefaultGap:
+    """How far a runtime with no options is from the golden outputs, where a check needs some."""
+
+    runtime: str
+    differing: int
+    outputs: int
+    largest: float
+    remedy: str
+    size: int  # outputs in one sample
+    is_fault: bool = False  # the runtime's, on this CPU
+
+    def followed_by(self, later: "DefaultGap | None") -> "DefaultGap":
+        if not later:
+            return self
+        largest = max(self.largest, later.largest)
+        return replace(self, differing=self.differing + later.differing, largest=largest)
+
+    def __str__(self) -> str:
+        if not self.differing:
+            why = f", but not every inner tensor: {self.remedy}" if self.is_fault else ""
+            return f"{self.runtime} gives the same {self.outputs:,} outputs{why}"
+        return (
+            f"{self.runtime} differs in {self.differing:,} of {self.outputs:,} outputs, "
+            f"by up to {self.largest:g}: {self.remedy}"
+        )
+
+
+@dataclass(frozen=True)
 class BackendResult(Outcome):
     seconds: float  # to generate, build and run
     compared: int = 0  # outputs, over all samples and all layers but the host's
@@ -43,6 +71,8 @@ class BackendResult(Outcome):
     replay: str | None = None
     host: Sequence[str] = ()  # the work that the host did for it
     version: str | None = None  # a runtime's
+    configuration: str | None = None  # how the runtime was called
+    default_gap: DefaultGap | None = None
     differences: Sequence[Difference] = ()
     notes: Sequence[str] = ()
     card: str | None = None  # the GPU that ran it
@@ -63,6 +93,8 @@ class BackendResult(Outcome):
             return Verdict.FAIL
         if self.error:
             return Verdict.of(self.error)
+        if self.default_gap and self.default_gap.is_fault:
+            return Verdict.CAVEAT
         return Verdict.CAVEAT if any(each.differing for each in self.differences) else Verdict.PASS
 
     @property
@@ -80,6 +112,11 @@ class BackendResult(Outcome):
             first = later
         else:
             mismatch = self.mismatch
+        gap = (
+            self.default_gap.followed_by(later.default_gap)
+            if self.default_gap
+            else later.default_gap
+        )
         return replace(
             self,
             seconds=self.seconds + later.seconds,
@@ -87,6 +124,8 @@ class BackendResult(Outcome):
             cycles=self.cycles and max(self.cycles, later.cycles or 0),
             mismatch=mismatch,
             error=self.error or later.error,
+            configuration=(later if later.default_gap else self).configuration,
+            default_gap=gap,
             differences=_summed([*self.differences, *later.differences]),
             notes=tuple(dict.fromkeys([*self.notes, *later.notes])),
             by_layer=() if later.error else first.by_layer,
@@ -105,6 +144,8 @@ class BackendResult(Outcome):
             "replay": self.replay,
             "host": list(self.host),
             "version": self.version,
+            "configuration": self.configuration,
+            "default_gap": self.default_gap and asdict(self.default_gap),
             "differences": [asdict(each) for each in self.differences],
             "notes": list(self.notes),
             "card": self.card,
@@ -118,7 +159,9 @@ class BackendResult(Outcome):
             yield f"on {self.card}"
         yield from self.unchecked
         if self.version:
-            yield f"version {self.version}"
+            yield f"version {self.version}, {self.configuration}"
+        if self.default_gap:
+            yield str(self.default_gap)
         yield from map(str, self.differences)
         yield from (f"note: {note}" for note in self.notes)
 
@@ -152,6 +195,10 @@ class Totals(dict[str, BackendResult]):
         if wrong := result.mismatch:
             outputs = wrong.size * self._samples[row]
             result = replace(result, mismatch=replace(wrong, outputs=outputs))
+        if gap := result.default_gap:
+            result = replace(
+                result, default_gap=replace(gap, outputs=gap.size * self._samples[row])
+            )
         self[row] = result
 
     def has_ended(self, row: str) -> bool:

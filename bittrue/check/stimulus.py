@@ -53,10 +53,14 @@ class Stimulus:
                 if series.is_real:
                     self._warnings.add_reals(tensor, series, series.as_given(start, stop))
 
+    def inputs(self) -> Iterator[tuple[int, Tensors]]:
+        """The number of each chunk's first sample, and its inputs."""
+        for start, stop in self._spans():
+            yield start, {t: series.read(start, stop) for t, series in self._inputs.items()}
+
     def chunks(self) -> Iterator[tuple[int, Tensors]]:
         """The number of each chunk's first sample, and every tensor of the golden model."""
-        for start, stop in self._spans():
-            inputs = {tensor: series.read(start, stop) for tensor, series in self._inputs.items()}
+        for start, inputs in self.inputs():
             golden = reference.evaluate_graph(self.graph, inputs)
             self._warnings.add(start, golden)
             yield start, golden

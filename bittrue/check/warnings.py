@@ -76,7 +76,12 @@ class DataWarnings:
 
 
 def caveats(graph: Graph) -> list[str]:
-    return [printable(f"{node}: {node.caveat}") for node in graph.nodes if node.caveat]
+    return [
+        printable(f"{node}: {node.caveat}")
+        + (f"; its bound is {node.bound:.3g}" if node.bound else "")
+        for node in graph.nodes
+        if node.caveat
+    ]
 
 
 def exact_sums(node: Node, golden: Tensors, sample: int) -> ranges.Sums | None:
@@ -112,7 +117,7 @@ def _counted(node: Node, golden: Tensors) -> Iterator[tuple[str, int]]:
         with np.errstate(over="ignore"):
             steps = golden[node.inputs[0]] / layer.scale
         yield "clipped", _clipped(steps + layer.zero_point)
-        if layer.ties == "away":  # onnxruntime clamps first
+        if layer.ties == "away":  # onnxruntime and XNNPACK saturate
             yield "uncastable", int(np.count_nonzero(np.abs(steps) >= 2.0**31))
     if layer.requant and ranges.risks(layer):
         wrapped = outside = 0

@@ -33,7 +33,11 @@ def add_target_options(parser: argparse.ArgumentParser, optional: bool = False) 
         help="a built-in (see 'bittrue list'), a .toml, .tflite or .onnx",
     )
     add("--layer", type=int, metavar="N", help="only the operator with this index in the file")
-    add("--match", metavar="RUNTIME", help="round as tflite-micro, litert or onnxruntime does")
+    add(
+        "--match",
+        metavar="RUNTIME",
+        help="tflite-micro, xnnpack (default LiteRT), litert (reference kernels) or onnxruntime",
+    )
 
 
 def add_model_options(parser: argparse.ArgumentParser) -> None:

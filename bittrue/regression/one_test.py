@@ -8,6 +8,7 @@ from bittrue.check import expectation
 from bittrue.check.run import over_chunks
 from bittrue.check.stimulus import Stimulus
 from bittrue.errors import BittrueError, ToolError
+from bittrue.golden.importers.load import matching
 from bittrue.regression import on_board, simulated
 from bittrue.regression.place import Place
 from bittrue.regression.results import Check, Result, as_check, broken
@@ -36,7 +37,8 @@ def run_test(test: Test, place: Place, show: Status | None) -> Result:
             error if isinstance(error, BittrueError) else ToolError(f"internal error, {error!r}")
         )
         found = Result(test.name, (broken("run", known, time.perf_counter() - started),))
-    return found.having(checks=(*expected, *found.checks))
+    notes = (matching("litert"),) if test.graph.match == "litert" else ()
+    return found.having(checks=(*expected, *found.checks), notes=(*notes, *found.notes))
 
 
 def _expectation(recorded: Recorded, samples: Stimulus) -> list[Check]:
@@ -46,6 +48,7 @@ def _expectation(recorded: Recorded, samples: Stimulus) -> list[Check]:
         files.blaming(recorded.expect_label),
         expectation.opened(samples.graph, recorded.expect, samples.count) as expected,
     ):
-        found = over_chunks(samples, expected.check)
+        found = expected.explained(over_chunks(samples, expected.check), samples)
     detail = "; ".join([*found.unchecked, *found.notes])
-    return [as_check(f"expect {recorded.expect_label}", found, detail)]
+    wrong = "".join(f"\n  {note}" for note in found.notes)
+    return [as_check(f"expect {recorded.expect_label}", found, detail, wrong)]

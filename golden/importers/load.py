@@ -1,6 +1,7 @@
 """Finding the model that a target names, as one runtime would compute it."""
 
 import os
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,6 +18,12 @@ BUILT_INS = {path.stem: path for path in sorted(Path(__file__).parent.glob("toml
 # The runtimes that read each format, the default first.
 RUNTIMES = {".tflite": ("tflite-micro", "litert", "xnnpack"), ".onnx": ("onnxruntime",)}
 MATCHES = tuple(name for names in RUNTIMES.values() for name in names)
+KERNELS = {
+    "tflite-micro": "tflite-micro",
+    "litert": "LiteRT's reference kernels",
+    "xnnpack": "LiteRT's default interpreter",
+    "onnxruntime": "a default onnxruntime session",
+}
 
 
 def load(target: Target, layer: int | None = None, match: str | None = None) -> Graph:
@@ -27,15 +34,31 @@ def load(target: Target, layer: int | None = None, match: str | None = None) -> 
     match = None if match is None else schema.choose("runtime", match, MATCHES)
     if isinstance(target, str | os.PathLike):
         path = _path(Path(target))
-        if path.suffix.lower() in RUNTIMES:
-            return _read_model(path, layer, match)
-        target = layer_file.read_graph(path, match)
+        read = _read_model if path.suffix.lower() in RUNTIMES else _read_layer_file
+        return replace(read(path, layer, match), origin=(path.resolve(), layer))
     graph = Graph.chain(target) if isinstance(target, Layer) else target
     if not isinstance(graph, Graph):
         raise InputError(f"a target is a name, a path or a layer, not {type(target).__name__}")
     if match not in (None, graph.match):
         raise InputError(f"this target's rounding is already fixed, so it cannot match {match}")
-    return graph if layer is None else graph.only(layer)
+    return graph if layer is None else replace(graph.only(layer), origin=None)
+
+
+def other_matches(graph: Graph) -> dict[str, Graph]:
+    """The same file under each other runtime that can take it."""
+    if graph.origin is None:
+        return {}
+    path, layer = graph.origin
+    found: dict[str, Graph] = {}
+    for match in RUNTIMES.get(path.suffix.lower(), MATCHES):
+        with suppress(InputError):
+            found |= {match: load(path, layer, match)} if match != graph.match else {}
+    return found
+
+
+def matching(match: str) -> str:
+    """For a report's heading. The two names that LiteRT goes by need telling apart."""
+    return f"matching {match}" + (f" ({KERNELS[match]})" if match in ("litert", "xnnpack") else "")
 
 
 def list_targets() -> dict[str, str]:
@@ -43,11 +66,15 @@ def list_targets() -> dict[str, str]:
     return {name: layer_file.parse(path).description for name, path in BUILT_INS.items()}
 
 
+def _read_layer_file(path: Path, layer: int | None, match: str | None) -> Graph:
+    return load(layer_file.read_graph(path, match), layer)
+
+
 def _read_model(path: Path, layer: int | None, match: str | None) -> Graph:
     suffix = path.suffix.lower()
     match = match or RUNTIMES[suffix][0]
     if match not in RUNTIMES[suffix]:
-        raise InputError(f"{match} does not run {suffix} models: match {_either(RUNTIMES[suffix])}")
+        raise InputError(f"{match} does not run {suffix} models: match {either(RUNTIMES[suffix])}")
     # Both schemas are slow to import.
     if suffix == ".tflite":
         from bittrue.golden.importers import tflite
@@ -62,9 +89,9 @@ def _path(target: Path) -> Path:
     if target.suffix.lower() in (".toml", *RUNTIMES):
         return target
     if target.suffix or len(target.parts) > 1:
-        raise InputError(f"the target {target} is not a .toml, {_either(tuple(RUNTIMES))} file")
+        raise InputError(f"the target {target} is not a .toml, {either(tuple(RUNTIMES))} file")
     return BUILT_INS[schema.choose("target", str(target), BUILT_INS)]
 
 
-def _either(names: tuple[str, ...]) -> str:
+def either(names: tuple[str, ...]) -> str:
     return " or ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

@@ -78,6 +78,7 @@ def spare_edges_tflite(folder, dtype):
     [
         (spare_edges_onnx, "onnxruntime", "onnxruntime"),
         (spare_edges_tflite, "litert", "ai_edge_litert"),
+        (spare_edges_tflite, "xnnpack", "ai_edge_litert"),
         (spare_edges_tflite, "tflite-micro", "tflite_micro"),
     ],
 )

@@ -61,6 +61,7 @@ def test_info(models, name, weight_bytes, bits):
     [
         ("tflite", "tflite-micro", "tflite_micro"),
         ("tflite", "litert", "ai_edge_litert"),
+        ("tflite", "xnnpack", "ai_edge_litert"),
         ("onnx", "onnxruntime", "onnxruntime"),
     ],
 )

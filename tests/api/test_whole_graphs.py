@@ -148,6 +148,8 @@ def test_only_what_must_leave_the_core_does(host_softmax, core):
         ([-1, -2], [1, 2], "PASS", "layer 0 (lookup), under its caveat: 0 of 2 outputs differ"),
         ([-1, -5], [1, 5], "CAVEAT", "1 of 2 outputs differ, by at most 3"),
         ([-1, -5], [1, 2], "FAIL", "litert: layer 1 (lookup): 1 of 2 outputs differ"),
+        ([-1, -6], [1, 6], "FAIL", "layer 0 (lookup) is past its caveat's bound of 3"),
+        (None, [1, 6], "FAIL", "layer 0 (lookup) is past its caveat's bound of 3"),
         (None, [1, 4], "CAVEAT", "layer 0 (lookup), under its caveat: 1 of 2"),
     ],
 )
@@ -155,14 +157,14 @@ def test_a_caveat_excuses_its_own_layer_alone(cli, monkeypatch, middle, last, ve
     graph = Graph.chain(Lookup((1, 2), NEGATE), Lookup((1, 2), NEGATE))
     graph = replace(
         graph,
-        nodes=(replace(graph.nodes[0], caveat="left in float"), graph.nodes[1]),
+        nodes=(replace(graph.nodes[0], caveat="left in float", bound=3), graph.nodes[1]),
         stored={tensor: Stored(tensor, (1, 2)) for tensor in range(3)},
         match="litert",
     )
     tensors = {key: np.array([y], np.int8) for key, y in {1: middle, 2: last}.items() if y}
     monkeypatch.setattr("bittrue.api.simulate.load", lambda *_: graph)
     monkeypatch.setattr(
-        "bittrue.check.runtimes.tflite.run", lambda *_: RuntimeRun(tensors, "9", ["odd"])
+        "bittrue.check.runtimes.tflite.run", lambda *_: RuntimeRun(tensors, "9", "plain", ["odd"])
     )
     np.save("x.npy", [[1, 2]])
     code, out, _ = cli("sim m.tflite --backend golden --input x.npy --against-runtime")
@@ -170,7 +172,6 @@ def test_a_caveat_excuses_its_own_layer_alone(cli, monkeypatch, middle, last, ve
     assert all(
         text in out for text in (said, "caveat: layer 0 (lookup): left in float", "note: odd")
     )
-    assert ("litert has a fault that can cause this" in out) == (verdict == "FAIL")
 
 
 @pytest.mark.parametrize(
@@ -195,6 +196,7 @@ def test_info_finds_the_worst_sum(bias, scale, bits, warning):
         (None, "q0.31", [2, -1, 3]),
         ("tflite-micro", "q0.31", [2, -1, 3]),
         ("litert", "float64", [1, -1, 3]),
+        ("xnnpack", "float32", [1, 0, 2]),
         ("onnxruntime", "float32", [1, 0, 2]),
     ],
 )

@@ -110,7 +110,7 @@ def test_gen_rtl_writes_every_file_that_it_counts(cli):
         ("sim ''", "unknown target"),
         ("sim model.pt", "the target model.pt is not a .toml, .tflite or .onnx file"),
         ("sim model.onnx --match litert", "litert does not run .onnx models: match onnxruntime"),
-        ("sim tinyconv.tflite --match onnxruntime", "match tflite-micro or litert"),
+        ("sim tinyconv.tflite --match onnxruntime", "match tflite-micro, litert or xnnpack"),
         ("sim conv2d --match lightrt", "unknown runtime 'lightrt'; did you mean 'litert'?"),
         ("sim linear --match litert", "by float64, but the multipliers are for q0.31"),
         ("info q15 --match litert", "by q0.31, but the key 'rounding' is q0.15"),

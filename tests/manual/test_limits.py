@@ -17,6 +17,8 @@ ROOT = Path(__file__).parents[2]
 ROWS = re.findall(r"\| ([^|]+) \| `([\w.]+)` \|$", (ROOT / "docs/limits.md").read_text(), re.M)
 UNITS = {"": 1, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30}
 NOT_OURS_OR_INTERNAL = {  # a runtime's own limits, and numbers that refuse no input
+    "golden.importers.tflite.delegation.MAX_RANK",
+    "golden.importers.tflite.delegation.MAX_SCALE",
     "golden.importers.tflite.moving.MAX_KERNEL_RANK",
     "golden.importers.tflite.moving.MAX_MICRO_OPERANDS",
     "isa.ir.MAX_OFFSET_BYTES",

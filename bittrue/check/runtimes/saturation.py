@@ -33,8 +33,10 @@ def _saturated(conv: Conv2d, x: Tensor) -> Tensor:
     if inputs > 1 or outputs > conv.groups:  # the depthwise kernel widens each product
         products = _products(conv, x)
         for pair in (first + next(products, 0) for first in products):
-            sums += np.clip(pair, -(2**15), 2**15 - 1) - pair
-    return np.clip(rescale(sums, conv.requant) + conv.output_zero_point, *conv.clamp).astype(np.int8)
+            sums += np.asarray(np.clip(pair, -(2**15), 2**15 - 1) - pair, np.int64)
+    return np.clip(rescale(sums, conv.requant) + conv.output_zero_point, *conv.clamp).astype(
+        np.int8
+    )
 
 
 def _products(conv: Conv2d, x: Tensor) -> Iterator[Tensor]:

@@ -21,7 +21,7 @@ from bittrue.errors import ToolError
 
 # Each way to run a model: its package, and its name in reports. "default" gives only the outputs.
 RUNNERS = {
-    "tflite-micro": ("tflite-micro", "its interpreter"),
+    "tflite-micro": ("tflite-micro", "its interpreter, with default options"),
     "litert": ("ai-edge-litert", "LiteRT's reference kernels (OpResolverType.BUILTIN_REF)"),
     **dict.fromkeys(
         ["xnnpack", "default"], ("ai-edge-litert", "LiteRT's default interpreter (XNNPACK)")

@@ -60,18 +60,23 @@ def _with_outputs(content: bytes, main: Any, outputs: list[int]) -> bytes:
 
 
 def micro(content: bytes, main: Any, inputs: Tensors, wanted: list[int]) -> Tensors:
+    """The outputs come from a second run, whose only option is the size of its memory."""
     from tflite_micro.python.tflite_micro.runtime import Interpreter, InterpreterConfig
 
     elements = sum(math.prod(_shape(main, index)) for index in wanted)
-    interpreter = Interpreter.from_bytes(
-        content,
-        arena_size=2**20 + 8 * elements + 4 * len(content) + 1024 * len(wanted),
-        intrepreter_config=InterpreterConfig.kPreserveAllTensors,  # the runtime's own spelling
-    )
-    for position in range(main.InputsLength()):
-        interpreter.set_input(inputs[main.Inputs(position)], position)
-    interpreter.invoke()
-    return {index: np.array(interpreter.GetTensor(index, 0)["tensor_data"]) for index in wanted}
+    arena_size = 2**20 + 8 * elements + 4 * len(content) + 1024 * len(wanted)
+
+    def invoked(**options: object) -> Any:
+        interpreter = Interpreter.from_bytes(content, arena_size=arena_size, **options)
+        for position in range(main.InputsLength()):
+            interpreter.set_input(inputs[main.Inputs(position)], position)
+        interpreter.invoke()
+        return interpreter
+
+    exposed = invoked(intrepreter_config=InterpreterConfig.kPreserveAllTensors)  # its own spelling
+    tensors = {index: np.array(exposed.GetTensor(index, 0)["tensor_data"]) for index in wanted}
+    plain = invoked()
+    return tensors | {main.Outputs(n): plain.get_output(n) for n in range(main.OutputsLength())}
 
 
 RUNNERS = {"tflite-micro": micro, "litert": litert, "xnnpack": xnnpack, "default": default}
