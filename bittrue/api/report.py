@@ -19,6 +19,7 @@ class Report(BaseReport):
     target: str
     layers: int
     samples: int
+    quantized: bool  # real values were given for an 8-bit input
     macs: int  # for one sample
     match: str | None
     rounding: Sequence[str]
@@ -65,7 +66,8 @@ class Report(BaseReport):
     def _facts(self) -> list[str]:
         return [
             counted(self.layers, "layer"),
-            counted(self.samples, "sample"),
+            counted(self.samples, "sample")
+            + (" quantized from real values" if self.quantized else ""),
             f"{counted(self.macs, 'MAC')} a sample",
             *([f"rounding {' and '.join(self.rounding)}"] if self.rounding else []),
             *([matching(self.match)] if self.match else []),

@@ -128,6 +128,7 @@ def simulate(
         target=graph.name if layer is None else f"{graph.name}, layer {layer}",
         layers=len({node.index for node in graph.nodes}),
         samples=samples.count,
+        quantized=samples.is_real,
         macs=graph.macs,
         match=graph.match,
         rounding=sorted({node.layer.requant.rule for node in graph.nodes if node.layer.requant}),

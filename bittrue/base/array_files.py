@@ -121,7 +121,7 @@ def _rows(path: Path) -> Iterator[tuple[int, NDArray[np.float64]]]:
             cells = [cell.strip().replace(",", ".") for cell in row]  # a decimal comma
             while cells and not cells[-1]:
                 cells.pop()
-            if not cells or cells[0].startswith("#"):
+            if not cells or (cells[0].startswith("#") and not cells[0].isupper()):  # not #REF!
                 continue
             wrong = [cell for cell in cells if not _is_number(cell)]
             if len(wrong) == len(cells) and not width:

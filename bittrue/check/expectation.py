@@ -42,15 +42,16 @@ class Expectation:
         for tensor, series in (*outputs.items(), *recorded.items()):
             _check_values(graph, series, tensor)
 
-        strays = [key for key in named if key.startswith(_RECORDED) and key not in known]
-        self._notes = [
-            f"no layer writes {counted(len(strays), 'array')}, such as {first!r}"
-            for first in strays[:1]
+        wanted = {*known, *(() if optional else arrays.keys("output", graph.outputs))}
+        strays = [k for k in named if k.startswith((_RECORDED, "output")) and k not in wanted]
+        how_many = counted(len(strays), "array")
+        unchecked = [
+            f"not checked, as no layer writes them: {how_many}, such as {k!r}" for k in strays[:1]
         ]
         given = recorded | outputs
         covered = min(given[t].count if t in given else 0 for t in graph.outputs)
         rest = f"the outputs of {counted(count - covered, 'sample')} were not given, so not checked"
-        self._remarks = Remarks(unchecked=(rest,) if covered < count else ())
+        self._remarks = Remarks(unchecked=(*unchecked, *([rest] if covered < count else [])))
 
     def check(self, golden: Tensors, start: int) -> BackendResult:
         """Check one chunk, whose first sample is number `start`."""
@@ -75,9 +76,7 @@ class Expectation:
                 first = {t: golden[t][: len(array)] for t in (*node.inputs, node.output)}
                 mismatch = mismatch or compare_node(graph, node, first, array)
         seconds = time.perf_counter() - started
-        return BackendResult(
-            seconds, compared, mismatch=mismatch, notes=self._notes, remarks=self._remarks
-        )
+        return BackendResult(seconds, compared, mismatch=mismatch, remarks=self._remarks)
 
     def explained(self, result: BackendResult, samples: Stimulus) -> BackendResult:
         """The result of all the chunks, with notes on which runtime fits if it is a miss."""

@@ -43,7 +43,7 @@ class Stimulus:
         counts = [series.count for series in self._inputs.values()]
         if len(set(counts)) > 1:
             raise InputError(f"the inputs must each hold as many samples, not {counts}")
-        self.count = counts[0]
+        self.count, self.is_real = counts[0], any(each.is_real for each in self._inputs.values())
         if self.count > 1 and graph.across_batch:
             _check_separate(graph, self._inputs)
         self._warnings = DataWarnings(graph)

@@ -1,7 +1,6 @@
 """Filling a page's template. Every value is escaped, so users' names stay text."""
 
 from functools import cache
-from importlib.metadata import version
 from typing import TYPE_CHECKING
 
 from bittrue.base.text import counted, printable
@@ -17,6 +16,8 @@ def render(page: str, **values: object) -> str:
 
 @cache
 def _environment() -> "Environment":
+    from importlib.metadata import version
+
     import jinja2  # most runs write no page
 
     environment = jinja2.Environment(

@@ -8,7 +8,7 @@ from typing import Annotated
 import msgspec
 
 from bittrue.base import files, schema
-from bittrue.check.verdict import Verdict
+from bittrue.check.verdict import Remarks, Verdict
 from bittrue.errors import ExecutionError, InputError
 from bittrue.regression.results import Check, Result, broken
 
@@ -38,7 +38,9 @@ def held_to(baseline: Mapping[str, int], result: Result) -> Result:
         return result
     if (before := baseline.get(result.name)) is None:
         check = Check("baseline", Verdict.SKIPPED, detail="the baseline has no count for this test")
-    elif now > before:
+        remarks = result.remarks | Remarks(unchecked=(f"cycles not checked: {check.detail}",))
+        return result.having(checks=(*result.checks, check), remarks=remarks)
+    if now > before:
         growth = f"the cycles grew from {before:,} to {now:,}, by {now / before - 1:.2%}"
         check = broken("baseline", ExecutionError(growth))
     else:

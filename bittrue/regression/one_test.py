@@ -5,14 +5,16 @@ import time
 from bittrue.base import files, interrupts
 from bittrue.base.progress import Status, silent
 from bittrue.check import expectation
-from bittrue.check.run import over_chunks
+from bittrue.check.result import BackendResult
+from bittrue.check.run import gathered, over_chunks
 from bittrue.check.stimulus import Stimulus
 from bittrue.errors import BittrueError, ToolError
+from bittrue.golden.arrays import Named
 from bittrue.golden.importers.load import matching
 from bittrue.regression import on_board, simulated
 from bittrue.regression.place import Place
 from bittrue.regression.results import Check, Result, as_check, broken
-from bittrue.regression.suite import Recorded, Test
+from bittrue.regression.suite import Test
 
 
 def run_test(test: Test, place: Place, show: Status | None) -> Result:
@@ -22,12 +24,16 @@ def run_test(test: Test, place: Place, show: Status | None) -> Result:
         interrupts.check()
         (show or silent)(f"{test.name}: {text}")
 
-    started, expected = time.perf_counter(), []
+    started = time.perf_counter()
+    expected: list[tuple[str, BackendResult]] = []
     try:
         status("running the golden model")
         given = [(each.label, Stimulus(test.graph, each.input, 0)) for each in test.recorded]
         for each, (_, samples) in zip(test.recorded, given, strict=True):
-            expected += _expectation(each, samples)
+            if each.expect is not None:
+                with files.blaming(each.expect_label):
+                    result = _expectation(each.expect, samples)
+                expected.append((f"expect {each.expect_label}", result))
         run = on_board.run if place.is_board else simulated.run
         found = run(test, place, given, status)
         for _, samples in given or [("", Stimulus(test.graph, None, test.settings.seed))]:
@@ -38,17 +44,19 @@ def run_test(test: Test, place: Place, show: Status | None) -> Result:
         )
         found = Result(test.name, (broken("run", known, time.perf_counter() - started),))
     notes = (matching("litert"),) if test.graph.match == "litert" else ()
-    return found.having(checks=(*expected, *found.checks), notes=(*notes, *found.notes))
+    checks = (_as_check(name, result) for name, result in expected)
+    return found.having(
+        checks=(*checks, *found.checks),
+        notes=(*notes, *found.notes),
+        remarks=gathered(found.remarks, dict(expected)),
+    )
 
 
-def _expectation(recorded: Recorded, samples: Stimulus) -> list[Check]:
-    if recorded.expect is None:
-        return []
-    with (
-        files.blaming(recorded.expect_label),
-        expectation.opened(samples.graph, recorded.expect, samples.count) as expected,
-    ):
-        found = expected.explained(over_chunks(samples, expected.check), samples)
-    detail = "; ".join([*found.unchecked, *found.notes])
+def _expectation(expect: Named, samples: Stimulus) -> BackendResult:
+    with expectation.opened(samples.graph, expect, samples.count) as expected:
+        return expected.explained(over_chunks(samples, expected.check), samples)
+
+
+def _as_check(name: str, found: BackendResult) -> Check:
     wrong = "".join(f"\n  {note}" for note in found.notes)
-    return [as_check(f"expect {recorded.expect_label}", found, detail, wrong)]
+    return as_check(name, found, "; ".join([*found.unchecked, *found.notes]), wrong)

@@ -3,7 +3,8 @@
 import json
 import pickle
 from dataclasses import dataclass
-from importlib.metadata import version
+from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import Self
 
@@ -86,7 +87,16 @@ class _Saved(schema.Table, frozen=True):
 
 def fingerprint(*inputs: object) -> str:
     """Of everything that a worker is sent, so of every file and option that a test depends on."""
-    return digest(version("bittrue"), pickle.dumps(inputs))
+    return digest(_source_digest(), pickle.dumps(inputs))
+
+
+@cache
+def _source_digest() -> str:
+    """Of bittrue itself, as an edit to a clone changes no version number."""
+    packages = ("", ".golden", ".isa", ".rtlgen", ".sim", ".tb")
+    folders = (Path(import_module(f"bittrue{name}").__path__[0]) for name in packages)
+    found = {path for folder in folders for path in folder.rglob("*.*") if path.suffix != ".pyc"}
+    return digest(*(path.read_bytes() for path in sorted(found) if path.is_file()))
 
 
 @dataclass(frozen=True)

@@ -68,7 +68,7 @@ def test_a_mismatch_is_in_the_models_own_terms(key):
     report = bittrue.simulate(two_in_two_out(), "golden", input=INPUTS, expect=expect)
     right = int(SUM[1, 3, 0, 2])
     assert not report.passed
-    assert "note: no layer writes 1 array, such as 'tensor_gone'" in str(report)
+    assert "not checked, as no layer writes them: 1 array, such as 'tensor_gone'" in str(report)
     assert str(report).endswith(
         "first in sample 1 at [batch=0, channel=3, y=0, x=2]: "
         f"got {right ^ 1}, golden {right} (accumulator {right - 128})"

@@ -31,6 +31,7 @@ def golden(target, given):
 def test_real_values_are_quantized(identity):
     report = bittrue.simulate(identity, "ptx", input=[[3.5, -11.5], [0.25, -0.25]])
     assert (report.outputs["ptx"].tolist(), report.warnings) == ([[10, -20], [4, 2]], [])
+    assert "2 samples quantized from real values" in str(report)
     assert bittrue.simulate(identity, "golden", input=X, expect=(X - 3) * 0.5)
     with pytest.raises(InputError, match=r"dequantized values: multiples of the scale 0\.5"):
         bittrue.simulate(identity, "golden", input=X, expect=(X - 3) * 0.5 + 0.1)
@@ -109,6 +110,7 @@ def test_a_table_is_read(identity, text):
     ("name", "content", "complaint"),
     [
         ("x.csv", b"1,2\n3,x\n", "line 2: 'x' is not a number"),
+        ("x.csv", b"#DIV/0!,2\n3,4\n", "line 1: '#DIV/0!' is not a number"),
         ("x.csv", b"1,2\n,4\n", "line 2: '' is not a number"),
         ("x.csv", b"1,2\n3\n4\n", "line 2: it has 1 values, not 2"),
         ("x.csv", b"0,1,2\n", "it has 3 values, and a sample has 2"),

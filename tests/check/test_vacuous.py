@@ -45,7 +45,10 @@ def test_a_layer_that_is_mostly_saturated_is_still_checked(cli):
     Path("stuck.sv").write_text(STUCK)
     code, _, err = cli("fuzz layer.toml --dut stuck.sv --examples 100")
     assert (code, "are saturated" in err) == (1, True)
-    for few, why in (("sim", "seeded input is saturated"), ("fuzz --examples 2 --out b", "same output")):
+    for few, why in (
+        ("sim", "seeded input is saturated"),
+        ("fuzz --examples 2 --out b", "same output"),
+    ):
         code, _, err = cli(f"{few} layer.toml --dut stuck.sv")
         assert (code, why in err) == (2, True)
 

@@ -16,7 +16,7 @@ import pytest
 import bittrue
 from bittrue.backends.base import Execution, Netlist
 from bittrue.backends.hosted import Hosted
-from bittrue.regression import run
+from bittrue.regression import results, run
 
 ASCII_LOCALE = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
 
@@ -223,3 +223,17 @@ def test_a_cluster_needs_none_of_the_files(cli, suite, monkeypatch):
     with LocalCluster(host="127.0.0.1", **options) as cluster:
         found = results(cli, f"{suite} --scheduler {cluster.scheduler_address}")
     assert found == (1, {"layer": "fail", "linear": "pass"})
+
+
+def test_a_kept_pass_does_not_outlive_an_edit_to_bittrue(suite, monkeypatch):
+    def kept():
+        _source_digest.cache_clear()
+        return bittrue.regress(suite, only="layer", out="kept", failed=True).tests["layer"].kept
+
+    assert [kept(), kept()] == [False, True]
+    read = Path.read_bytes
+    monkeypatch.setattr(
+        Path, "read_bytes", lambda p: read(p) + (b" " if p.suffix == ".sv" else b"")
+    )
+    assert not kept()
+    _source_digest.cache_clear()
