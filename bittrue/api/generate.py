@@ -17,7 +17,7 @@ from bittrue.errors import InputError
 from bittrue.golden.analysis import ranges
 from bittrue.golden.arrays import Samples
 from bittrue.golden.graph import Tensors
-from bittrue.golden.importers.load import Target, load
+from bittrue.golden.importers.load import Target, load, match_notes
 from bittrue.rtlgen.options import read_options
 
 
@@ -25,6 +25,7 @@ class GeneratedFiles(list[Path], Outcome):
     """The paths that were written, with the warnings, caveats and unchecked work of `sim`."""
 
     exit_code = 0
+    notes: tuple[str, ...] = ()
 
 
 def generate(
@@ -53,6 +54,7 @@ def generate(
     paths = GeneratedFiles(output_folder.write(Path(out), names[0], contents, force))
     risks = tuple(f"{node}: {risk}" for node in graph.nodes for risk in ranges.risks(node.layer))
     paths.remarks = samples.remarks | Remarks(risks) | on_host(check.hosted.host_work)
+    paths.notes = match_notes(graph)
     return paths
 
 

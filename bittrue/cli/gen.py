@@ -25,7 +25,7 @@ def execute(arguments: Namespace) -> int:
     names = ", ".join(str(path.relative_to(arguments.out)) for path in paths)
     listed = f": {names}" if len(paths) <= _MOST_NAMED else ""
     print(printable(f"{counted(len(paths), 'file')} in {arguments.out}{listed}"))
-    for line in replace(paths.remarks, warnings=()).lines():
+    for line in (*paths.notes, *replace(paths.remarks, warnings=()).lines()):
         print(printable(line))
     for warning in paths.warnings:
         common.complain(f"warning: {warning}")

@@ -10,7 +10,7 @@ from bittrue.check.run import gathered, over_chunks
 from bittrue.check.stimulus import Stimulus
 from bittrue.errors import BittrueError, ToolError
 from bittrue.golden.arrays import Named
-from bittrue.golden.importers.load import matching
+from bittrue.golden.importers.load import match_notes
 from bittrue.regression import on_board, simulated
 from bittrue.regression.place import Place
 from bittrue.regression.results import Check, Result, as_check, broken
@@ -43,7 +43,7 @@ def run_test(test: Test, place: Place, show: Status | None) -> Result:
             error if isinstance(error, BittrueError) else ToolError(f"internal error, {error!r}")
         )
         found = Result(test.name, (broken("run", known, time.perf_counter() - started),))
-    notes = (matching("litert"),) if test.graph.match == "litert" else ()
+    notes = match_notes(test.graph)
     checks = (_as_check(name, result) for name, result in expected)
     return found.having(
         checks=(*checks, *found.checks),

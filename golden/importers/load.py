@@ -61,6 +61,11 @@ def matching(match: str) -> str:
     return f"matching {match}" + (f" ({KERNELS[match]})" if match in ("litert", "xnnpack") else "")
 
 
+def match_notes(graph: Graph) -> tuple[str, ...]:
+    """For a report with no such heading: `litert` is not what LiteRT runs by default."""
+    return (matching("litert"),) if graph.match == "litert" else ()
+
+
 def list_targets() -> dict[str, str]:
     """Each built-in's name and description."""
     return {name: layer_file.parse(path).description for name, path in BUILT_INS.items()}

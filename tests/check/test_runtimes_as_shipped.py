@@ -103,6 +103,12 @@ def test_litert_is_called_the_reference_kernels_and_its_default_is_measured(exam
     assert "reference kernels" in report.to_html()
 
 
+def test_gen_calls_litert_the_reference_kernels(cli):
+    assert (
+        REFERENCE in cli(f"gen {RECORDED}/xnnpack.tflite --match litert --backend ptx --out k")[1]
+    )
+
+
 def test_a_default_interpreter_that_crashes_is_a_note_under_litert(tmp_path):
     maker = tflite_models.Maker(0, "litert", np.int8)
     op = maker.make("DEPTHWISE_CONV_2D", maker.tensor((1, 4, 4, 2)))

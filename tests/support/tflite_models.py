@@ -265,11 +265,12 @@ def assert_agrees(path, model, match, runs_on=None):
     graph = read_model(path, match=match)
     inputs = {n: graph.stored[n].inward(x[None], graph.shapes[n]) for n, x in model.inputs.items()}
     real = runtime.run(path, runs_on or match, model.inputs).tensors
-    assert set(real) == set(graph.stored)
+    twice = {n.inputs[0] for n in graph.nodes if n.layer.kind == "mul" or len(n.inputs) == 2}
+    assert set(graph.stored) - (twice if "xnnpack" in (match, runs_on) else set()) <= set(real)
 
     def step(node, operands):
         ours = evaluate_node(node, operands, 1).reshape(1, *graph.shapes[node.output])
-        if not (stored := graph.stored.get(node.output)):
+        if not (stored := graph.stored.get(node.output)) or stored.key not in real:
             return ours
         mine, theirs = stored.outward(ours)[0], real[stored.key]
         assert (mine.shape, mine.dtype) == (theirs.shape, theirs.dtype), f"{model}, {node}"

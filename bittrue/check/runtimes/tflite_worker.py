@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 Tensors = dict[int, NDArray[Any]]
 
 OUTPUTS_SLOT = 8  # in a subgraph's vtable
+TABLED = ("ADD", "SUB", "MUL", "LOGISTIC", "TANH", "QUANTIZE", "MAX_POOL_2D")  # by XNNPACK
 
 
 def litert(content: bytes, main: Any, inputs: Tensors, wanted: list[int]) -> Tensors:
@@ -34,10 +35,22 @@ def default(content: bytes, main: Any, inputs: Tensors, wanted: list[int]) -> Te
 
 
 def xnnpack(content: bytes, main: Any, inputs: Tensors, wanted: list[int]) -> Tensors:
-    """Preserving tensors would turn XNNPACK off, so a second run has them all as outputs."""
-    computed = [index for index in wanted if index not in inputs]
+    """Preserving tensors would turn XNNPACK off, so a second run has them as outputs."""
+    hidden = {*inputs, *_squared(content, main)}
+    computed = [index for index in wanted if index not in hidden]
     exposed = _interpret(_with_outputs(content, main, computed), inputs, computed)
     return inputs | exposed | default(content, main, inputs, wanted)
+
+
+def _squared(content: bytes, main: Any) -> set[int]:
+    """Tensors that would change how XNNPACK rounds their own square, if they were outputs."""
+    model, written, found = tflite.Model.GetRootAs(content), set(), set()
+    for op in map(main.Operators, range(main.OperatorsLength())):
+        if tflite.opcode2name(model.OperatorCodes(op.OpcodeIndex()).BuiltinCode()) in TABLED:
+            if op.InputsLength() == 2 and op.Inputs(0) == op.Inputs(1) in written:
+                found.add(op.Inputs(0))
+            written.add(op.Outputs(0))
+    return found
 
 
 def _interpret(content: bytes, inputs: Tensors, wanted: list[int], **options: object) -> Tensors:

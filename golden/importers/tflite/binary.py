@@ -7,7 +7,13 @@ import tflite
 from numpy.typing import NDArray
 
 from bittrue.golden.analysis import ranges
-from bittrue.golden.importers.tflite.delegation import NOT_DELEGATED, is_delegated, is_optimized
+from bittrue.golden.importers.tflite import unary
+from bittrue.golden.importers.tflite.delegation import (
+    NOT_DELEGATED,
+    is_delegated,
+    is_optimized,
+    is_square,
+)
 from bittrue.golden.importers.tflite.views import Grid, Operator, Tensor
 from bittrue.golden.ops.base import Layer
 from bittrue.golden.ops.elementwise import CODES, Add, Mul, ScaledBinary
@@ -30,13 +36,16 @@ def sub(operator: Operator) -> Layer:
 def mul(operator: Operator) -> Layer:
     a, b, y = _tensors(operator)
     delegated = is_delegated(operator)
+    clamp = operator.clamp(operator.options(tflite.MulOptions), delegated)
+    if is_square(operator):
+        return unary.square(operator, clamp)
     rule = "float32" if delegated else "q0.31"
     layer = Mul(
         (a.shape, b.shape),
         (a.grid.zero_point, b.grid.zero_point),
         scales.requant_from_scales(a.grid.scale, b.grid.scale, y.grid.scale, rule),
         y.grid.zero_point,
-        operator.clamp(operator.options(tflite.MulOptions), delegated),
+        clamp,
     )
     _check_16_bits(operator, layer)
     return layer

@@ -4,6 +4,7 @@ The others run on LiteRT's optimized built-in kernels. Only operators whose resu
 choice are listed. Each function here needs an operator whose reader has fetched its tensors.
 """
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -28,6 +29,49 @@ def is_optimized(operator: Operator) -> bool:
     return operator.match == "xnnpack" and not is_delegated(operator)
 
 
+def is_square(operator: Operator) -> bool:
+    """Whether XNNPACK runs a MUL of a tensor by itself as a float32 square.
+
+    It does not if it has already folded the MUL into the table of the operator before it.
+    """
+    return is_delegated(operator) and _reads_one_tensor(operator) and not _is_tabled(operator)
+
+
+def _reads_one_tensor(operator: Operator) -> bool:
+    return len({x.index for x in operator.operands}) == 1
+
+
+def _is_tabled(operator: Operator | None) -> bool:
+    """Whether its last step is a function of one 8-bit value, which a table can absorb."""
+    while operator and is_delegated(operator):
+        if operator.name in ("ADD", "SUB", "MUL"):
+            if any(x.is_constant and math.prod(x.shape) == 1 for x in operator.operands):
+                return True
+            if not _reads_one_tensor(operator):
+                return False
+        elif operator.name in ("LOGISTIC", "TANH", "QUANTIZE"):
+            is_dequantized = operator.feeder is not None and operator.feeder.name == "DEQUANTIZE"
+            return operator.operands[0].type != "float32" or is_dequantized
+        else:
+            return False
+        operator = operator.feeder
+        if operator and _ends_in_clamp(operator):
+            return True
+    return False
+
+
+def _ends_in_clamp(operator: Operator) -> bool:
+    if not is_delegated(operator):
+        return False
+    if operator.name == "MAX_POOL_2D":
+        pool = operator.options(tflite.Pool2DOptions)
+        return bool(pool.FilterHeight() == pool.FilterWidth() == 1)
+    if operator.name not in ("ADD", "SUB", "MUL"):
+        return False
+    options = operator.options(getattr(tflite, f"{operator.name.title()}Options"))
+    return bool(options and options.FusedActivationFunction())
+
+
 def _has_few_axes(operator: Operator) -> bool:
     return all(len(x.shape) <= MAX_RANK for x in operator.operands)
 
@@ -44,7 +88,7 @@ def _sum(operator: Operator) -> bool:
 
 
 def _mul(operator: Operator) -> bool:
-    return _has_few_axes(operator) and 2**-16 <= _ratio(operator, 0, 1) < 256
+    return _has_few_axes(operator) and 2**-16 <= _ratio(operator, 0, -1) < 256
 
 
 def _quantize(operator: Operator) -> bool:

@@ -3,7 +3,7 @@
 import itertools
 import math
 import struct
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -94,7 +94,7 @@ def _graph(name: str, model: Any, layer: int | None, match: str) -> Graph:
     spare = itertools.count(main.TensorsLength())
     nodes: list[Node] = []
     tensors: dict[int, Tensor] = {}
-    translated = _translated(operators, spare)
+    translated = _translated(operators, vector(main.OutputsAsNumpy(), limits.MAX_OPERANDS), spare)
     for operator, added in translated:
         nodes += added
         tensors |= {x.index: x for x in (*operator.operands, operator.result)}
@@ -153,11 +153,14 @@ def _check_format(model: Any) -> None:
 
 
 def _translated(
-    operators: list[Operator], spare: Iterator[int]
+    operators: list[Operator], outputs: tuple[int, ...], spare: Iterator[int]
 ) -> list[tuple[Operator, list[Node]]]:
     done, refused = [], defaultdict(list)
     weights = activations = macs = 0
+    readers = Counter([*outputs, *(x for operator in operators for x in set(operator.inputs))])
+    feeders: dict[int, Operator] = {}
     for operator in operators:
+        operator.feeder = feeders.get(operator.inputs[0]) if operator.inputs else None
         if operator.name not in READERS:
             refused[operator.name, ""].append(operator.index)
             continue
@@ -167,6 +170,8 @@ def _translated(
             refused[operator.name, f": {error}"].append(operator.index)
         else:
             done.append((operator, nodes))
+            if readers[operator.result.index] == 1:
+                feeders[operator.result.index] = operator
             macs += nodes[-1].layer.macs
         constants = [*operator.constants, *(x for x in operator.operands if x.is_constant)]
         weights += sum(abs(math.prod(x.stored.shape)) for x in constants)

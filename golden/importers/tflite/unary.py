@@ -103,6 +103,14 @@ def tanh(operator: Operator) -> Layer:
     return _fixed_table(operator, x, codes)
 
 
+def square(operator: Operator, clamp: tuple[int, int]) -> Layer:
+    """XNNPACK's MUL of a tensor by itself."""
+    del operator.operands[1:]
+    reals = _reals(operator.operands[0].grid)
+    with np.errstate(over="ignore"):
+        return _table(operator, np.clip(_xnnpack_codes(operator, reals * reals), *clamp), "mul")
+
+
 def soft_max(operator: Operator) -> Layer:
     x, y = operator.codes()
     if y.grid.zero_point != -128 or not math.isclose(y.grid.scale, 1 / 256, rel_tol=1e-3):

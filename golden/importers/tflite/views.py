@@ -177,6 +177,7 @@ class Operator:
         self.stages: list[Layer] = []  # if any, these read the operands, and that layer reads them
         self.caveat: str | None = None
         self.bound = 0
+        self.feeder: Operator | None = None  # writes the first input, which nothing else reads
         self.computed_shape: tuple[int, ...] | None = None  # LiteRT's, if the layer's may differ
 
     @property

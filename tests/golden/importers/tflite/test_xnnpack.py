@@ -78,6 +78,67 @@ def test_quantizing_floats(path, dtype):
     assert_exact(path, ops)
 
 
+def before_a_square(maker, name, x):
+    """Operators that XNNPACK folds into one table with the square after them, and others."""
+    y, plain = maker.tensor(x.shape, 0.05), {"FusedActivationFunction": 0}
+    one = replace(maker.tensor((1,), 0.01), constant=True)
+    floats = Tensor(np.zeros(x.shape, np.float32), (), ())
+    window = WINDOW | {"FilterHeight": 1, "FilterWidth": 1}
+    return {
+        "nothing": [],
+        "TANH": [maker.make("TANH", x)],
+        "QUANTIZE": [Op("QUANTIZE", [x], y)],
+        "floats": [maker.from_float(y)],
+        "conversions": [Op("DEQUANTIZE", [x], floats), Op("QUANTIZE", [floats], y)],
+        "RELU": [Op("RELU", [x], y)],
+        "ADD": [Op("ADD", [x, maker.tensor(x.shape)], y, "AddOptions", plain)],
+        "clamped ADD": [
+            Op("ADD", [x, maker.tensor(x.shape)], y, "AddOptions", {"FusedActivationFunction": 1})
+        ],
+        "ADD of one": [Op("ADD", [one, x], y, "AddOptions", plain)],
+        "ADD to itself": [Op("ADD", [x, x], y, "AddOptions", plain)],
+        "TANH, ADD to itself": [
+            t := maker.make("TANH", x),
+            Op("ADD", [t.output] * 2, y, "AddOptions", plain),
+        ],
+        "two readers": [Op("QUANTIZE", [x], y), Op("TANH", [y], maker.tensor(x.shape))],
+        "MAX_POOL_2D": [Op("MAX_POOL_2D", [x], maker.like(x, x.shape), "Pool2DOptions", window)],
+    }[name]
+
+
+@TYPES
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("nothing", "TANH", "QUANTIZE", "floats", "conversions", "RELU", "MAX_POOL_2D"),
+        *(
+            "ADD",
+            "clamped ADD",
+            "ADD of one",
+            "ADD to itself",
+            "TANH, ADD to itself",
+            "two readers",
+        ),
+    ],
+)
+def test_a_tensor_times_itself(path, name, dtype):
+    maker, ops = Maker(10, "xnnpack", dtype), []
+    for _ in range(30):
+        x = maker.tensor((1, 16, 16, 4), 0.05)
+        ops += (before := before_a_square(maker, name, x))
+        x = before[0 if name == "two readers" else -1].output if before else x
+        y = maker.tensor(x.shape, x.scale[0] ** 2 * maker.pick(2, 8, 10, 50))
+        ops.append(Op("MUL", [x, x], y, "MulOptions", maker.activation()))
+    assert_agrees(path, packed(ops), "xnnpack")
+
+
+@pytest.mark.parametrize(("name", "value"), [("ADD", 0), ("SUB", 0), ("MUL", 0), ("MUL", 1)])
+def test_a_constant_that_changes_nothing_but_the_scale(path, name, value):
+    x, one = MAKER.tensor((16, 16), 0.05), Tensor(np.int8([value]), constant=True)
+    ops = [Op(name, pair, MAKER.tensor(x.shape, 0.1)) for pair in ([x, one], [one, x])]
+    assert_agrees(path, packed(ops), "xnnpack")
+
+
 def every_sum(maker, count):
     """A MEAN whose rows have each possible sum."""
     sums = np.arange(255 * count + 1)[:, None]
