@@ -16,7 +16,8 @@ import pytest
 import bittrue
 from bittrue.backends.base import Execution, Netlist
 from bittrue.backends.hosted import Hosted
-from bittrue.regression import results, run
+from bittrue.regression import run
+from bittrue.regression.results import _source_digest
 
 ASCII_LOCALE = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
 
@@ -225,7 +226,7 @@ def test_a_cluster_needs_none_of_the_files(cli, suite, monkeypatch):
     assert found == (1, {"layer": "fail", "linear": "pass"})
 
 
-def test_a_kept_pass_does_not_outlive_an_edit_to_bittrue(suite, monkeypatch):
+def test_a_kept_pass_does_not_outlive_an_edit_to_bittrue(cli, suite, monkeypatch):
     def kept():
         _source_digest.cache_clear()
         return bittrue.regress(suite, only="layer", out="kept", failed=True).tests["layer"].kept
