@@ -58,6 +58,7 @@ class SynthReport:
     logs: Sequence[str]
     spram: int = 0
     board: OnBoard | None = None
+    notes: Sequence[str] = ()
 
     @property
     def met_goal(self) -> bool | None:
@@ -81,6 +82,7 @@ class SynthReport:
             *table(list(self._resources()), "<>+>"),
             *self._timing(),
             *([f"on the host, not counted: {', '.join(self.host)}"] if self.host else []),
+            *(f"note: {note}" for note in self.notes),
             *(f"caveat: {caveat}" for caveat in self.caveats),
             *(f"log: {log}" for log in self.logs),
             *(self.board.lines() if self.board else ()),

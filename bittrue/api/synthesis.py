@@ -14,9 +14,10 @@ from bittrue.backends import selection
 from bittrue.base import files, output_folder
 from bittrue.base.progress import Status, showing
 from bittrue.base.text import counted
+from bittrue.check.warnings import caveats
 from bittrue.errors import InputError
 from bittrue.golden.graph import Graph
-from bittrue.golden.importers.load import Target, load
+from bittrue.golden.importers.load import Target, load, match_notes
 from bittrue.golden.quant import validate
 from bittrue.rtlgen.board import bitstream
 from bittrue.rtlgen.board.boards import Board, load_board
@@ -135,7 +136,8 @@ def synthesize(
         goal_mhz=goal,
         critical_path=routed.critical_path if routed else None,
         host=[str(node) for node in (*pieces.before, *pieces.after)],
-        caveats=chosen.family.caveats if routed else (),
+        caveats=(*caveats(graph), *(chosen.family.caveats if routed else ())),
+        notes=match_notes(graph),
         tools=tools,
         logs=[str(log) for log in logs],
         board=built.board,

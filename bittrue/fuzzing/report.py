@@ -48,6 +48,7 @@ class FuzzReport(BaseReport):
     error: str | None = None  # a tool or a worker failed, and that ended the campaign
     replay: str | None = field(default=None, kw_only=True)  # the whole campaign
     top: str | None = field(default=None, kw_only=True)  # of the user's design, if one was fuzzed
+    notes: Sequence[str] = field(default=(), kw_only=True)
     remarks: Remarks = field(default=NO_REMARKS, kw_only=True)
 
     @property
@@ -93,7 +94,12 @@ class FuzzReport(BaseReport):
             "interrupted": self.interrupted,
             "ended early": self.error,
         }
-        return [f"seed {self.seed}", f"{self.seconds:.1f} s", *filter(facts.get, facts)]
+        return [
+            f"seed {self.seed}",
+            f"{self.seconds:.1f} s",
+            *self.notes,
+            *filter(facts.get, facts),
+        ]
 
     def _summary(self) -> list[str]:
         rows = [["backend", "verdict", "examples", "bins hit"], *map(self._row, self.examples)]

@@ -70,3 +70,10 @@ def test_a_whole_takes_its_worst_part():
     assert Verdict.worst([Verdict.PASS, Verdict.ERROR, Verdict.FAIL]) is Verdict.FAIL
     assert Verdict.worst([Verdict.SKIPPED, Verdict.PASS, Verdict.CAVEAT]) is Verdict.CAVEAT
     assert Verdict.worst([]) is Verdict.RAN
+
+
+@pytest.mark.long
+def test_synthesis_gives_the_caveats_and_names_the_kernels(monkeypatch):
+    monkeypatch.setattr("bittrue.api.synthesis.load", lambda *_: replace(model(), match="litert"))
+    text = str(bittrue.synthesize("linear", "ice40-up5k", lanes=1, route=False))
+    assert (CAVEAT in text, "reference kernels" in text) == (True, True)

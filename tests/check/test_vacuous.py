@@ -43,7 +43,8 @@ def test_a_design_does_not_pass_on_a_constant_layer(cli, command):
 def test_a_layer_that_is_mostly_saturated_is_still_checked(cli):
     Path("layer.toml").write_text(f"{LAYER}bias = 62000\noutput_scale = 0.01")
     Path("stuck.sv").write_text(STUCK)
-    code, _, err = cli("fuzz layer.toml --dut stuck.sv --examples 100")
+    code, out, err = cli("fuzz layer.toml --dut stuck.sv --examples 100 --match litert")
+    assert "reference kernels" in out
     assert (code, "are saturated" in err) == (1, True)
     for few, why in (
         ("sim", "seeded input is saturated"),

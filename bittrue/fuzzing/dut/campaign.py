@@ -24,7 +24,7 @@ from bittrue.fuzzing.dut.inputs import Inputs
 from bittrue.fuzzing.dut.stimuli import TEXTURES, Codes
 from bittrue.fuzzing.report import FailureGroup, FuzzReport
 from bittrue.golden.graph import Graph, Tensors
-from bittrue.golden.importers.load import Target, load
+from bittrue.golden.importers.load import Target, load, match_notes
 
 _STRESS_EVERY = 7  # a stressed example takes four runs; 7 visits every texture in turn
 _ENDS_CAMPAIGN = ("hung", "could not load")  # causes that are too slow to meet again and again
@@ -147,6 +147,7 @@ def fuzz_design(
         replay=replay.command("fuzz", target, flags | {"examples": examples, "time": seconds}),
         remarks=remarks | Remarks(tuple(design.warnings)) | check.remarks,
         top=design.top,
+        notes=match_notes(graph),
     )
 
 
