@@ -35,6 +35,8 @@ class SassResources:
     stack_bytes: int | None = None
     parameter_sizes: tuple[int, ...] | None = None  # in bytes
     variables: tuple[DeviceVariable, ...] = ()
+    max_threads: int | None = None  # in a block
+    required_block: tuple[int, ...] | None = None
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from bittrue.errors import InputError
 from bittrue.isa.launch import Launch
 from bittrue.sim.machine.kernel import LoadedKernel, Outcome
+from bittrue.sim.microcode.origins import Origins
 
 __all__ = ["ISAS", "LoadedKernel", "Outcome", "load", "run"]
 
@@ -39,9 +40,9 @@ def load(
         raise InputError(f"constant banks belong to sass listings, not to {isa}")
     decode = import_module(f"bittrue.sim.{isa}.decode").decode
     with _collector_paused():
-        return LoadedKernel(
-            decode(text, launch, banks or {}) if isa == "sass" else decode(text, launch)
-        )
+        program = decode(text, launch, banks or {}) if isa == "sass" else decode(text, launch)
+        program.find_origin = Origins(text, isa).find
+        return LoadedKernel(program)
 
 
 def run(

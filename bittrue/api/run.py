@@ -25,7 +25,7 @@ from bittrue.listing.stored import coverage
 from bittrue.listing.threads import TraceStep, choose_thread, last_store
 from bittrue.sim.machine.probes import Probes
 
-MAX_JOBS, MAX_STEPS = 1024, 2**62
+MAX_JOBS, MAX_STEPS, MAX_SEED, MAX_SCHEDULES = 1024, 2**62, 2**62, 10_000
 _SASS_CHECKS = {
     "registers": "the register count",
     "static_shared_bytes": "the end of shared memory",
@@ -42,6 +42,8 @@ def run(
     isa: str | None = None,
     jobs: int | None = None,
     max_steps: int | None = None,
+    seed: int = 0,
+    schedules: int = 1,
     trace: int | str | None = None,
     on_trace: Callable[[TraceStep], object] = print,
     stats: bool = False,
@@ -50,11 +52,14 @@ def run(
     """Interprets `listing` on copies of the buffers in `inputs`.
 
     `listing` is a path whose suffix names its ISA. With `isa`, a string is the text itself.
+    It tries `schedules` seeds from `seed` up, and stops at the first that fails.
     Bad input raises InputError; a hazard or a wrong output is in the report.
     """
     origin, isa = identify(listing, isa)
     card = open_card([isa]) if device else None
     jobs, budget = _count("jobs", jobs, MAX_JOBS), _count("max steps", max_steps, MAX_STEPS)
+    first_seed = _whole("seed", seed, 0, MAX_SEED)
+    seeds = range(first_seed, first_seed + _whole("schedules", schedules, 1, MAX_SCHEDULES))
     started, (tolerances, dtypes) = read_launch(launch)
     thread = None if trace is None else choose_thread(trace, started)
     source = read_source(origin, isa, started)
@@ -78,47 +83,48 @@ def run(
     from bittrue.listing.element_types import check_buffers, check_scalars
     from bittrue.sim.run import load
 
-    try:
-        with nullcontext() if isinstance(origin, str) else files.blaming(origin):
-            kernel = load(source.text, isa, source.launch, source.banks)
-        check_scalars(source.launch, kernel, partial(load, source.text, isa, banks=source.banks))
-        footprints = kernel.empty_footprints({name: buffers[name] for name in needed})
-        unstated = {n: _typed(buffers[n], expected.get(n)) for n in needed if n not in dtypes}
+    with nullcontext() if isinstance(origin, str) else files.blaming(origin):
+        kernel = load(source.text, isa, source.launch, source.banks)
+    check_scalars(source.launch, kernel, partial(load, source.text, isa, banks=source.banks))
+    footprints = kernel.empty_footprints({name: buffers[name] for name in needed})
+    unstated = {n: _typed(buffers[n], expected.get(n)) for n in needed if n not in dtypes}
+    for tried, seed in enumerate(seeds, 1):
+        report = partial(RunReport, started.kernel, seed=seed, schedules=tried)
+        watched = probes if (thread or stats) and tried == 1 else None
         try:
-            outcome = kernel.run(
-                buffers,
-                cores=jobs,
-                budget=budget,
-                probes=probes if thread or stats else None,
-                footprints=footprints,
+            outcome = kernel.run(buffers, jobs, watched, budget, footprints, seed)
+        except ExecutionError as error:
+            check_buffers(
+                unstated, footprints, kernel
+            )  # data of the wrong type is a likelier cause
+            return report(
+                failures=(str(error),), hazard=str(error), checks_off=off + kernel.checks_off
             )
-        except ExecutionError:  # data of the wrong type is the likelier cause
+        if tried == 1:
             check_buffers(unstated, footprints, kernel)
-            raise
-        check_buffers(unstated, footprints, kernel)
+            counts = outcome.stats
         results, failures = {**buffers, **outcome.buffers}, []
         for name in expected:
             if wrong := difference(results[name], expected[name], tolerances.get(name)):
-                culprit = last_store(kernel, buffers, name, wrong.byte, budget)
+                culprit = last_store(kernel, buffers, name, wrong.byte, budget, seed)
                 failures.append(f"{name}: {wrong.text}; {culprit}")
-    except ExecutionError as error:
-        return RunReport(started.kernel, failures=(str(error),), hazard=str(error), checks_off=off)
+        if failures:
+            break
     preloaded = [n for n in expected if not difference(buffers[n], expected[n], tolerances.get(n))]
     covered = coverage(expected, footprints, preloaded)
     failures = failures or covered.failures
     if card:
         loaded = load_on_card(card, origin, isa, source)
         failures += card_failures(loaded, buffers, results, expected, tolerances)
-    return RunReport(
-        started.kernel,
+    return report(
         results,
         outcome.instructions,
         outcome.seconds,
         compared=covered.compared,
         remarks=Remarks(unchecked=tuple(covered.unchecked)),
         failures=tuple(failures),
-        checks_off=off,
-        stats=Stats.of(outcome.stats) if stats else None,
+        checks_off=off + kernel.checks_off,
+        stats=Stats.of(counts) if stats else None,
         card=card.name if card else None,
     )
 
@@ -136,11 +142,13 @@ def _typed(buffer: NDArray[Any], expected: NDArray[Any] | None) -> NDArray[Any]:
 
 
 def _count(what: str, count: int | None, limit: int) -> int | None:
-    if count is None:
-        return None
-    if not isinstance(count, Integral) or not 1 <= int(count) <= limit:
-        raise InputError(f"{what} must be a whole number from 1 to {limit:,}, not {count!r}")
-    return int(count)
+    return None if count is None else _whole(what, count, 1, limit)
+
+
+def _whole(what: str, number: int, least: int, most: int) -> int:
+    if not isinstance(number, Integral) or not least <= int(number) <= most:
+        raise InputError(f"{what} must be a whole number from {least} to {most:,}, not {number!r}")
+    return int(number)
 
 
 def _checks_off(declared: SassResources) -> Iterator[str]:

@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from bittrue.base.demangle import demangle
 from bittrue.base.files import Arrays
 from bittrue.base.text import counted, printable
 from bittrue.check.verdict import NO_REMARKS, BaseReport, Remarks, Verdict
@@ -25,6 +26,8 @@ class RunReport(BaseReport):
     stats: Stats | None = field(default=None, repr=False)
     card: str | None = None  # the GPU that ran it too
     remarks: Remarks = NO_REMARKS
+    seed: int = 0  # of the last schedule that was run, which the other fields describe
+    schedules: int = 1  # how many were
 
     @property
     def exit_code(self) -> int:
@@ -40,6 +43,9 @@ class RunReport(BaseReport):
         return {
             "verdict": self.verdict.value,
             "kernel": self.kernel,
+            "demangled": demangle(self.kernel),
+            "seed": self.seed,
+            "schedules": self.schedules,
             "seconds": self.seconds,
             "instructions": self.instructions,
             "compared": self.compared,
@@ -54,12 +60,19 @@ class RunReport(BaseReport):
         off = (f"check off: {check}" for check in self.checks_off)
         card = [f"also run on {self.card}, and compared with the interpreter"] if self.card else []
         lines = [
-            f"{self.kernel}: {self._headline()}",
+            f"{demangle(self.kernel)}: {self._headline()}",
             *card,
             *(self.failures or self.unchecked),
+            *self._schedule(),
             *off,
         ]
         return ["\n  ".join(map(printable, lines)), *([f"\n{self.stats}"] if self.stats else [])]
+
+    def _schedule(self) -> list[str]:
+        if self.failures:
+            return [f"repeat this schedule with --seed {self.seed}"] if self.seed else []
+        seeds = f"seeds {self.seed - self.schedules + 1} to {self.seed}"
+        return [f"in each of {self.schedules:,} schedules, {seeds}"] if self.schedules > 1 else []
 
     def _headline(self) -> str:
         if self.failures:

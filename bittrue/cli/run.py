@@ -15,6 +15,8 @@ def configure(parser: ArgumentParser) -> None:
     add("--expect", metavar="FILE.npz", help="buffers to match at the end")
     add("--jobs", type=int, metavar="N", help="cores to spread the blocks over (default all)")
     add("--max-steps", type=int, metavar="N", help="instructions that one wave may execute")
+    add("--seed", type=int, metavar="N", help="the order of blocks and waves (default 0: in order)")
+    add("--schedules", type=int, metavar="N", help="try this many seeds, from --seed up")
     add(
         "--trace",
         nargs="?",
@@ -28,7 +30,9 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> int:
-    options = common.given(arguments, "expect", "jobs", "max_steps", "trace", "stats", "device")
+    options = common.given(
+        arguments, "expect", "jobs", "max_steps", "seed", "schedules", "trace", "stats", "device"
+    )
     report = bittrue.run(arguments.listing, arguments.launch, arguments.inputs, **options)
     outputs.deliver(arguments, report, report.buffers)
     return report.exit_code

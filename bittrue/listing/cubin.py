@@ -1,6 +1,7 @@
 """A cubin as a listing: cuobjdump gives its text and sizes, and its sections the constant data."""
 
 import io
+import math
 import os
 import re
 import shutil
@@ -23,6 +24,7 @@ _RESERVED_SHARED_BYTES = 0x400  # counted by cuobjdump, but the driver's
 _MAX_DATA_BYTES = 2**28
 _TIMEOUT_SECONDS = 120
 _ADDRESS_BANK = 4
+_ADDRESS = re.compile(r"^[ \t]*/\*([\da-f]{4,})\*/.*", re.MULTILINE)  # an instruction's line
 
 
 def read_cubin(path: Path, kernel: str) -> tuple[str, SassResources, dict[int, bytes]]:
@@ -39,17 +41,24 @@ def read_cubin(path: Path, kernel: str) -> tuple[str, SassResources, dict[int, b
         try:
             elf = ELFFile(io.BytesIO(content))
             banks, variables = dict(_banks(elf, kernel)), tuple(_variables(elf))
+            has_lines = elf.get_section_by_name(".debug_line") is not None
         except (ELFError, struct.error, ValueError, OverflowError, AttributeError):
             raise InputError("the cubin's sections are damaged") from None
         # A recursive kernel's stack is UNKNOWN.
         sizes = {name: int(size) for name, size in re.findall(r"(\w+):(\d+)", usage[kernel])}
+        info = _cuobjdump("-elf", path).partition(f"\n.nv.info.{kernel}\n")[2].partition("\n.")[0]
+        most = _attribute(info, "MAX_THREADS")
         resources = SassResources(
             registers=sizes.get("REG"),
             static_shared_bytes=max(sizes.get("SHARED", 0) - _RESERVED_SHARED_BYTES, 0),
             stack_bytes=sizes.get("STACK"),
-            parameter_sizes=_parameter_sizes(_cuobjdump("-elf", path), kernel),
+            parameter_sizes=_parameter_sizes(info),
             variables=variables,
+            max_threads=math.prod(most) if most else None,
+            required_block=_attribute(info, "REQNTID"),
         )
+        if has_lines:
+            text = _with_source_lines(text, _run("nvdisasm", path, "-c", "-gi"), kernel)
     return text, resources, banks
 
 
@@ -79,14 +88,41 @@ def _data(section: Any) -> bytes:
     return bytes(section.data())
 
 
-def _parameter_sizes(dump: str, kernel: str) -> tuple[int, ...]:
-    info = dump.partition(f"\n.nv.info.{kernel}\n")[2].partition("\n.")[0]
+def _with_source_lines(text: str, annotated: str, kernel: str) -> str:
+    """Copies nvdisasm's comments on the source to the ends of the same instructions' lines."""
+    comments, comment = {}, ""
+    for line in annotated.partition(f"\n.text.{kernel}:\n")[2].partition("\n//---")[0].split("\n"):
+        if found := _ADDRESS.match(line):
+            comments[found[1]], comment = comment, ""
+        elif "//## File" in line:  # the innermost call comes first, and the kernel's own line last
+            place = line.partition("File ")[2].partition(" inlined")[0]
+            comment = (
+                f"{comment.partition(' inlined')[0]} inlined at {place}"
+                if comment
+                else f" //## File {place}"
+            )
+    before, name, rest = text.partition(f"Function : {kernel}\n")
+    own, following, after = rest.partition("Function : ")
+    own = _ADDRESS.sub(lambda line: line[0] + comments.get(line[1], ""), own)
+    return before + name + own + following + after
+
+
+def _attribute(info: str, name: str) -> tuple[int, ...] | None:
+    found = re.search(rf"EIATTR_{name}\n.*\n\s*Value:((?:[ \t]+0x[\da-f]+)+)", info)
+    return tuple(int(word, 16) for word in found[1].split()) if found else None
+
+
+def _parameter_sizes(info: str) -> tuple[int, ...]:
     found = re.findall(r"Ordinal\s*: 0x([\da-f]+)\s+Offset\s*: \w+\s+Size\s*: 0x([\da-f]+)", info)
     return tuple(size for _, size in sorted((int(n, 16), int(size, 16)) for n, size in found))
 
 
 def _cuobjdump(option: str, path: Path) -> str:
-    command: list[str | Path] = [_tool("cuobjdump"), option, path.absolute()]
+    return _run("cuobjdump", path, option)
+
+
+def _run(tool: str, path: Path, *options: str) -> str:
+    command: list[str | Path] = [_tool(tool), *options, path.absolute()]
     try:
         done = subprocess.run(
             command,
@@ -98,10 +134,10 @@ def _cuobjdump(option: str, path: Path) -> str:
             timeout=_TIMEOUT_SECONDS,
         )
     except (OSError, subprocess.TimeoutExpired) as error:
-        raise ToolError(f"cuobjdump failed: {error}") from None
+        raise ToolError(f"{tool} failed: {error}") from None
     if done.returncode:
         reason = " ".join(done.stderr.split()) or f"exit code {done.returncode}"
-        raise InputError(f"cuobjdump cannot read it ({reason})")
+        raise InputError(f"{tool} cannot read it ({reason})")
     return done.stdout
 
 

@@ -56,16 +56,24 @@ def choose_thread(choice: int | str, launch: Launch) -> tuple[Triple, int]:
 
 
 def last_store(
-    kernel: "LoadedKernel", buffers: Arrays, name: str, byte: int, budget: int | None = None
+    kernel: "LoadedKernel",
+    buffers: Arrays,
+    name: str,
+    byte: int,
+    budget: int | None = None,
+    seed: int = 0,
 ) -> str:
     """Runs the kernel again to see who wrote a byte, so that a passing run pays nothing."""
-    store = kernel.run(buffers, budget=budget, probes=Probes(watch=(name, byte))).last_store
+    store = kernel.run(
+        buffers, budget=budget, probes=Probes(watch=(name, byte)), seed=seed
+    ).last_store
     if store is None:
         return "never stored by any thread"
     x, y, z = store.block
     return (
         f"stored by {store.source}: block ({x}, {y}, {z}), wave {store.wave}, lane {store.lane}; "
         f"follow it with bittrue run --trace {x},{y},{z}:{store.wave * _LANES + store.lane}"
+        + (f" --seed {seed}" if seed else "")
     )
 
 

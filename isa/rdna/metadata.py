@@ -21,6 +21,7 @@ class _ArgumentEntry(msgspec.Struct, rename=lambda name: f".{name}"):
 class KernelEntry(msgspec.Struct, rename=lambda name: f".{name}"):
     name: str
     max_flat_workgroup_size: int
+    reqd_workgroup_size: tuple[int, int, int] | None = None
     args: tuple[_ArgumentEntry, ...] = ()
 
 

@@ -177,5 +177,9 @@ class _Reader:
         entry = self._metadata[name]
         arguments = tuple(Argument(a.offset, a.size, a.value_kind) for a in entry.args)
         return KernelSymbol(
-            self._labels[name], descriptor, arguments, entry.max_flat_workgroup_size
+            self._labels[name],
+            descriptor,
+            arguments,
+            entry.max_flat_workgroup_size,
+            entry.reqd_workgroup_size,
         )

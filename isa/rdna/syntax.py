@@ -97,6 +97,7 @@ class KernelSymbol:
     descriptor: Mapping[str, int]  # the .amdhsa_ directives, without that prefix
     arguments: tuple[Argument, ...]
     max_block_threads: int
+    required_block: tuple[int, int, int] | None = None
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from functools import cache
 
 from bittrue.isa.air import syntax
 from bittrue.isa.air.syntax import Instruction, Pointer, Space
+from bittrue.sim.air import ordering
 from bittrue.sim.air.float_operations import mode_for
 from bittrue.sim.air.instructions import machine_type
 from bittrue.sim.air.memory import check_writable
@@ -82,4 +83,5 @@ def atomic_call(scope: Scope, call: Instruction, stem: str, suffixes: list[str])
         check_writable(scope, call, call.operands[0])
     definition = _atomic(name, machine_type(type, name.endswith(".s")), scope.flush, returns)
     sources = scope.sources(call.operands[: len(definition.src)])
-    scope.program.emit(definition, scope.results(call), sources)
+    with ordering.of_atomic(scope, call.operands[len(sources) :], swaps=name == "cmpxchg.weak"):
+        scope.program.emit(definition, scope.results(call), sources)

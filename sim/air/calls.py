@@ -6,7 +6,7 @@ from functools import cache, lru_cache, partial, reduce
 from inspect import signature
 
 from bittrue.isa.air.syntax import Float, Global, Instruction, Int, Type, Vector
-from bittrue.sim.air import atomics, copies, float_operations, matrices, memory, simd
+from bittrue.sim.air import atomics, copies, float_operations, matrices, memory, ordering, simd
 from bittrue.sim.air.arguments import BUILTINS
 from bittrue.sim.air.float_operations import mode_for
 from bittrue.sim.air.instructions import cast, machine_type, named_type
@@ -15,7 +15,6 @@ from bittrue.sim.air.scope import Scope, element, expect, known, unsupported
 from bittrue.sim.microcode import values
 from bittrue.sim.microcode.program import TRAP, Definition, move
 from bittrue.sim.microcode.values import BOOL, U8, U32, U64, Value, ballot, constant, lane_id
-from bittrue.sim.semantics.sync import barrier, fence
 
 Handler = Callable[[Scope, Instruction, str, list[str]], None]
 
@@ -135,12 +134,6 @@ def _convert(scope: Scope, call: Instruction, stem: str, suffixes: list[str]) ->
     )
 
 
-def _barrier(scope: Scope, call: Instruction, stem: str, suffixes: list[str]) -> None:
-    expect(call, "void (i32, i32)", "void (i32, i32, i32)")
-    # The active lanes of a simdgroup run in step already.
-    scope.program.emit(_BARRIER if stem == "air.wg.barrier" else NOTHING)
-
-
 def _is_defined(scope: Scope, call: Instruction, stem: str, suffixes: list[str]) -> None:
     expect(call, "i1 (ptr addrspace(2))")
     variable = call.operands[0]
@@ -178,10 +171,8 @@ def _all_voted(mask: Value) -> Value:
     return simd.active_lanes() & ~mask.to(U32) == 0
 
 
-_BARRIER = Definition(barrier)
 _FIXED = {
     "llvm.trap": ("void ()", TRAP),
-    "air.atomic.fence": ("void (i32, i32, i32)", Definition(fence)),
     "air.get_null_simdgroup_event": ("ptr ()", Definition(lambda: constant(0, U64), (), (U64,))),
     "air.is_null_simdgroup_event": ("i1 (ptr)", Definition(lambda e: e == 0, (U64,), (BOOL,))),
     "air.normalize_function_constant_predicate": (
@@ -204,7 +195,8 @@ HANDLERS: dict[str, Handler] = {
     **dict.fromkeys(_FIXED, _fixed),
     **dict.fromkeys(["llvm.assume", "llvm.lifetime.start", "llvm.lifetime.end"], _hint),
     **dict.fromkeys(["llvm.memcpy", "llvm.memmove", "llvm.memset"], memory.block),
-    **dict.fromkeys(["air.wg.barrier", "air.simdgroup.barrier"], _barrier),
+    **dict.fromkeys(["air.wg.barrier", "air.simdgroup.barrier"], ordering.barrier),
+    "air.atomic.fence": ordering.fence,
     **{
         f"air.atomic.{p}.{n}": atomics.atomic_call
         for p in ("global", "local")

@@ -27,7 +27,7 @@ from bittrue.sim.microcode.values import (
     report,
     select,
 )
-from bittrue.sim.semantics.sync import copy_store, wait_copies
+from bittrue.sim.semantics.sync import copy_load, copy_store, wait_copies
 
 MAX_ELEMENT = 256  # bytes
 # Address, pitch, step, columns and rows of the destination, then of the source; x, y; the mode.
@@ -82,7 +82,7 @@ def _element(size: int, alignment: int, reads: bool) -> Definition:
     def copy(to: Value, source: Value, event: Value) -> None:
         for at in range(0, size, type.size):
             align = math.gcd(at, alignment)
-            value = load(source, type, at, align) if reads else constant(0, type)
+            value = copy_load(source, type, at, align, event) if reads else constant(0, type)
             copy_store(to, value, at, align, group=event)
 
     return Definition(copy, src=(U64, U64, U32))

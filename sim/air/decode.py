@@ -6,7 +6,7 @@ from bittrue.isa.air import syntax
 from bittrue.isa.air.parse import parse_kernel
 from bittrue.isa.air.syntax import Instruction
 from bittrue.isa.launch import Launch
-from bittrue.sim.air import calls, memory, operations
+from bittrue.sim.air import calls, memory, operations, ordering
 from bittrue.sim.air.arguments import bind
 from bittrue.sim.air.instructions import compare, edge
 from bittrue.sim.air.layout import Latch, layout
@@ -25,7 +25,7 @@ def instructions() -> list[str]:
 
 
 def decode(text: str, launch: Launch) -> Program:
-    program = Program(launch, strict_barriers=True, spaced=True)
+    program = Program(launch, model=ordering.MODEL, strict_barriers=True, spaced=True)
     kernel = parse_kernel(text, launch.kernel)
     context = Context(program, kernel)
     for to, source, size in context.variables.copies:

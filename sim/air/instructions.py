@@ -1,7 +1,7 @@
 """LLVM's integer, vector and pointer instructions, after its Language Reference.
 
 LLVM's integers have no sign: each operation says how it reads them. Where LLVM leaves a result open
-(a broken nsw promise, a division by zero) the machine's result stands.
+(a broken nsw promise) the machine's result stands, but that of a division by zero is undefined.
 """
 
 import operator
@@ -11,6 +11,7 @@ from functools import cache
 from typing import NamedTuple
 
 from bittrue.isa.air import syntax
+from bittrue.sim.microcode.functions import divided
 from bittrue.sim.microcode.program import Definition
 from bittrue.sim.microcode.values import (
     BF16,
@@ -52,10 +53,10 @@ BINARY = {
     "add": Operation(operator.add),
     "sub": Operation(operator.sub),
     "mul": Operation(operator.mul),
-    "udiv": Operation(operator.floordiv),
-    "sdiv": Operation(operator.floordiv, signed=True),
-    "urem": Operation(operator.mod),
-    "srem": Operation(operator.mod, signed=True),
+    "udiv": Operation(lambda a, b: divided(a // b, b)),
+    "sdiv": Operation(lambda a, b: divided(a // b, b), signed=True),
+    "urem": Operation(lambda a, b: divided(a % b, b)),
+    "srem": Operation(lambda a, b: divided(a % b, b), signed=True),
     "shl": Operation(operator.lshift),
     "lshr": Operation(operator.rshift),
     "ashr": Operation(operator.rshift, signed=True),

@@ -9,6 +9,7 @@ from bittrue.isa.air import syntax
 from bittrue.isa.air.syntax import Constant, Instruction, Pointer, Space, Vector
 from bittrue.sim.air.instructions import element_offset, element_pointer, machine_type
 from bittrue.sim.air.scope import Scope, expect, known, unsupported
+from bittrue.sim.microcode.microops import Flag
 from bittrue.sim.microcode.operands import Operand
 from bittrue.sim.microcode.program import BRANCH, Definition, Program, move
 from bittrue.sim.microcode.values import BOOL, U8, U64, Type, Value, load, select, store
@@ -25,10 +26,10 @@ def _parts(offset: int, type: Type, alignment: int) -> list[tuple[int, Type, int
 
 
 @cache
-def _load(layout: Layout, alignment: int, ordered: bool) -> Definition:
+def _load(layout: Layout, alignment: int) -> Definition:
     def read(address: Value, offset: int, type: Type) -> Value:
         first, *rest = (
-            load(address, part, at, align, ordered=ordered).to(type)
+            load(address, part, at, align).to(type)
             for at, part, align in _parts(offset, type, alignment)
         )
         for position, byte in enumerate(rest, 1):
@@ -43,13 +44,13 @@ def _load(layout: Layout, alignment: int, ordered: bool) -> Definition:
 
 
 @cache
-def _store(layout: Layout, alignment: int, ordered: bool) -> Definition:
+def _store(layout: Layout, alignment: int) -> Definition:
     def write(*operands: Value) -> None:
         *values, address = operands
         for (offset, _), value in zip(layout, values, strict=True):
             for at, part, align in _parts(offset, value.type, alignment):
                 piece = value >> (8 * (at - offset)) if at > offset else value
-                store(address, piece.to(part), at, align, ordered=ordered)
+                store(address, piece.to(part), at, align)
 
     return Definition(write, src=(*(Type(bits) for _, bits in layout), U64))
 
@@ -83,8 +84,10 @@ def access(scope: Scope, instruction: Instruction) -> None:
     else:
         type = instruction.operands[0].type
         check_writable(scope, instruction, instruction.operands[1])
-    form = _layout(instruction, type), instruction.alignment, "volatile" in instruction.flags
-    scope.program.emit(definition(*form), results, sources)
+    program, first = scope.program, scope.program.step
+    program.emit(definition(_layout(instruction, type), instruction.alignment), results, sources)
+    if "volatile" in instruction.flags:
+        program.mark(first, loads=Flag.VOLATILE, stores=Flag.VOLATILE | Flag.STRONG)
 
 
 def advance(scope: Scope, instruction: Instruction) -> None:

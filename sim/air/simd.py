@@ -17,6 +17,7 @@ from bittrue.sim.microcode.values import (
     lane_id,
     read_lane,
     select,
+    shuffled,
 )
 from bittrue.sim.semantics import floats
 from bittrue.sim.semantics.bitfields import ones
@@ -42,7 +43,9 @@ def _shuffle(choose: Callable[[Value, Value], Value], width: int) -> Callable[..
         """A lane whose partner would be outside the group keeps its own value."""
         own = lane_id() & width - 1
         partner = choose(own, lane.to(U32))
-        return select(partner < width, read_lane(a, lane_id() - own + partner), a)
+        return shuffled(
+            a, select(partner < width, lane_id() - own + partner, lane_id()), active_lanes()
+        )
 
     return shuffle
 

@@ -2,12 +2,16 @@
 
 from bittrue.errors import ExecutionError
 from bittrue.sim.machine.processor import Processor
+from bittrue.sim.machine.race_report import describe_race
 from bittrue.sim.microcode.layout import (
     BARRIERS,
     FROM_MEMORY,
+    FROM_MESSAGE,
     MAX_COPIES,
     ORIGIN_REGION,
     ORIGIN_STEP,
+    REGION_SHIFT,
+    SHARED_REGION,
     STEP_BITS,
     YIELDED,
     State,
@@ -47,18 +51,10 @@ class Fault:
             case Stop.BAD_ACCESS:
                 return f"{self._access()}, {self._memory.explain(self._detail, op.size, op.align)}"
             case Stop.RACE_WITH_READ | Stop.RACE_WITH_WRITE:
-                verb = "read" if stop is Stop.RACE_WITH_READ else "wrote"
-                return (
-                    f"{self._access(sized=False)}, which wave {cpu[State.OTHER_WAVE]} {verb} at "
-                    f"{self._other()} with no barrier between: a race"
-                )
-            case Stop.PENDING_COPY:
-                return (
-                    f"{self._access(sized=False)} before the wait for the asynchronous copy that "
-                    f"wave {cpu[State.OTHER_WAVE]} started at {self._other()}"
-                )
-            case Stop.UNDEFINED_DATA:
-                return f"stores an undefined value at {self._target()}: {self._undefined_data()}"
+                in_shared = self._detail >> REGION_SHIFT == SHARED_REGION
+                return self._access(sized=False) + describe_race(cpu, stop, in_shared=in_shared)
+            case Stop.UNDEFINED_DATA | Stop.COPIED_JUNK:
+                return f"stores an undefined value at {self._target()}: {self._origin()}"
             case Stop.UNDEFINED_ADDRESS:
                 return f"uses an undefined address: {self._origin()}"
             case Stop.UNDEFINED_BRANCH:
@@ -84,12 +80,15 @@ class Fault:
                 last = op.step == len(cpu.image.entries) - 1
                 return "runs past the last instruction" if last else "traps"
         return {
-            Stop.RUNAWAY: f"is still running after {cpu[State.BUDGET]:,} instructions, "
-            "so it is taken to loop forever",
+            Stop.RUNAWAY: f"is still running after {self._runaway():,} instructions, "
+            f"so it is taken to loop forever{self._other_blocks()}",
             Stop.BAD_JUMP: "jumps to an address that is not an instruction",
             Stop.BAD_BARRIER: f"needs a barrier below {BARRIERS} and a multiple of {LANES} threads",
-            Stop.TOO_MANY_COPIES: f"has more than {MAX_COPIES:,} asynchronous stores in flight",
+            Stop.TOO_MANY_COPIES: f"has more than {MAX_COPIES:,} asynchronous accesses in flight",
         }[stop]
+
+    def _runaway(self) -> int:
+        return self._detail if self._cpu[State.PATIENCE] else self._cpu[State.BUDGET]
 
     def _access(self, *, sized: bool = True) -> str:
         size = f" {self._op.size} byte{'s' if self._op.size > 1 else ''} at" if sized else ""
@@ -106,18 +105,18 @@ class Fault:
         )
         return self._memory.place(address % (1 << 64))
 
-    def _undefined_data(self) -> str:
-        bits = self._cpu.undefined_bits(self._op.c, self._cpu[State.STOP_LANE])
-        missing = [str(byte) for byte in range(self._op.size) if bits >> (8 * byte) & 0xFF]
-        if len(missing) == self._op.size:
-            return self._origin()
-        which = f"{self._origin()}; of the {self._op.size} bytes stored, that leaves byte"
-        which += f"{'s' if len(missing) > 1 else ''} {', '.join(missing)} undefined"
-        padding = " (if that is a struct's padding, zero the struct first)"
-        return which + padding * bool(self._detail & FROM_MEMORY)
+    def _other_blocks(self) -> str:
+        cpu, plan = self._cpu, self._cpu.plan
+        if cpu[State.ALONE_UNTIL] <= cpu[State.CHANGES]:
+            return ""
+        if cpu[State.NEXT_BLOCK] < plan.blocks:
+            return f": a GPU holds at most {plan.most_resident:,} such blocks at once, and all wait"
+        return ": every block that has not finished is waiting too"
 
     def _origin(self) -> str:
-        step, place = divmod(self._detail & ~FROM_MEMORY, 1 << ORIGIN_STEP)
+        step, place = divmod(self._detail % FROM_MESSAGE, 1 << ORIGIN_STEP)
+        if self._detail & FROM_MESSAGE:
+            return f"{self._source(step - 1)} {self._program.messages[place]}"
         if self._detail & FROM_MEMORY:
             region, offset = divmod(place, 1 << ORIGIN_REGION)
             where = self._memory.place(self._memory.space.address(region) + offset)
@@ -126,14 +125,27 @@ class Fault:
         register = f"register {name}" if name and not isinstance(name, int) else "a register"
         return f"{self._source(step - 1)} read {register}, which was never written"
 
+    def uses_unwritten_register(self) -> bool:
+        """Whether the undefined value is a register that this very instruction read unwritten."""
+        return self._detail >> ORIGIN_STEP == self._op.step + 1
+
+    def _passed(self) -> tuple[int, int]:
+        return self._row(Row.PASSED)[self._cpu[State.STOP_LANE]], self._detail
+
+    def skipped_barrier(self) -> int | None:
+        """The step of a barrier that one of two threads never came to, if it is not in a loop."""
+        fewer, more = (passed % (1 << STEP_BITS) for passed in sorted(self._passed()))
+        return None if fewer == more else more
+
     def _skipped_barrier(self) -> str:
-        own, theirs = self._row(Row.PASSED)[self._cpu[State.STOP_LANE]], self._detail
+        own, theirs = self._passed()
         barrier = self._source(max(own, theirs) % (1 << STEP_BITS))
         wave, lane = divmod(self._cpu[State.MESSAGE], LANES)
+        access = "load" if self._op.op == Op.LOAD else "store"
         did, other = ("passed", "skipped") if own > theirs else ("skipped", "passed")
         return (
             f"{did} {barrier}, a barrier that only part of the block reaches: "
-            f"wave {wave}, lane {lane} {other} it and came to the same store"
+            f"wave {wave}, lane {lane} {other} it and came to the same {access}"
         )
 
     def _absent_wave(self) -> str:

@@ -1,7 +1,8 @@
-"""Spreads blocks over cores, with the result that running them in order would give.
+"""Spreads blocks over cores, with the result and the verdict that running them in order would give.
 
-Each core takes a range of blocks and private copies of the buffers that are being written. The
-ranges are merged in order for as long as none has faulted or read what an earlier one wrote.
+Each core takes a range of blocks, and private copies of the buffers that are being written, with a
+history of their own. The ranges are merged only if none has faulted, and no byte that one of them
+wrote was touched by another. Otherwise their work is dropped, and one core does it again.
 """
 
 from concurrent.futures import ThreadPoolExecutor
@@ -10,41 +11,60 @@ from threading import Event
 
 import numpy as np
 
-from bittrue.sim.machine.processor import MAX_BYTES, Processor
-from bittrue.sim.microcode.layout import Region, State, Stop
+from bittrue.sim.machine.processor import Processor
+from bittrue.sim.machine.setup import MAX_BYTES
+from bittrue.sim.microcode.layout import Plane, Region, State, Stop
+
+_WRITES = (Plane.WRITE, Plane.REPEAT)
 
 
 def spread(main: Processor, cores: int, work: int) -> None:
-    """Moves `main`, which is between blocks, past as many of the rest as prove independent."""
-    plan, contents, first = main.plan, main.memory.contents, main[State.BLOCK]
+    """Moves `main`, which is between blocks, to the end if the rest prove independent."""
+    plan, contents, first = main.plan, main.memory.contents, main[State.NEXT_BLOCK]
     numbers = np.flatnonzero(main.regions[:, Region.WRITTEN]).tolist()
     each = plan.bytes + 3 * sum(len(contents[number]) for number in numbers)
     cores = min(cores, plan.blocks - first, MAX_BYTES // each)
     if cores < 2:
         return
     bounds = [first + (plan.blocks - first) * core // cores for core in range(cores + 1)]
-    workers = [Processor(plan, main.memory, main[State.BUDGET], main.image) for _ in range(cores)]
+    workers = [main.sibling() for _ in range(cores)]
     copies = [worker.isolate(numbers) for worker in workers]
     for worker, (start, end) in zip(workers, pairwise(bounds), strict=True):
-        worker.give({State.BLOCK: start, State.END_BLOCK: end})
-    written = {number: np.zeros(len(contents[number]), np.uint8) for number in numbers}
+        worker.give({State.NEXT_BLOCK: start, State.END_BLOCK: end})
     cancelled = Event()
 
     def finish(worker: Processor) -> Stop:
         stop = Stop.PAUSED
         while stop is Stop.PAUSED and not cancelled.is_set():
             stop = worker.advance(work)
+        if stop is not Stop.DONE:
+            cancelled.set()
         return stop
 
     with ThreadPoolExecutor(cores) as pool:
         try:
-            for worker, copy, stop in zip(workers, copies, pool.map(finish, workers), strict=True):
-                if stop is not Stop.DONE or any((written[n] & copy[n][1]).any() for n in numbers):
-                    return
-                for number, (data, _, stored) in copy.items():
-                    np.copyto(contents[number], data, where=stored != 0)
-                    written[number] |= stored
-                count = main[State.COUNT] + worker[State.COUNT]
-                main.give({State.COUNT: count, State.BLOCK: worker[State.BLOCK]})
+            if any(stop is not Stop.DONE for stop in pool.map(finish, workers)):
+                return
         finally:
             cancelled.set()
+    if all(_independent([main, *workers], number) for number in numbers):
+        for worker, copy in zip(workers, copies, strict=True):
+            for number, data in copy.items():
+                span, changed = worker.touched(number, [Plane.WRITE], grain=0)
+                np.copyto(contents[number][span], data[span], where=changed)
+            main.give({State.COUNT: main[State.COUNT] + worker[State.COUNT]})
+        main.give({State.NEXT_BLOCK: plan.blocks})
+
+
+def _independent(processors: list[Processor], region: int) -> bool:
+    grain = min(int(each.regions[region, Region.GRAIN]) for each in processors)
+    cells = len(processors[0].memory.contents[region]) >> grain
+    written, read = np.zeros((2, cells), np.bool_)
+    for processor in processors:
+        span, writes = processor.touched(region, _WRITES, grain)
+        _, reads = processor.touched(region, [Plane.READ], grain)
+        if (written[span] & (writes | reads) | read[span] & writes).any():
+            return False
+        written[span] |= writes
+        read[span] |= reads
+    return True

@@ -8,13 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from bittrue.errors import InputError
-from bittrue.sim.machine.processor import LaunchSetup, Processor, table
+from bittrue.sim.machine.processor import Processor, table
+from bittrue.sim.machine.setup import LaunchSetup
 from bittrue.sim.microcode.layout import LOG_BATCH, Logged, State, Tally
 from bittrue.sim.microcode.memory import Area
-from bittrue.sim.microcode.microops import LANES, MicroOp, Op, column
+from bittrue.sim.microcode.microops import LANES, MicroOp, Op, column, has_result
 from bittrue.sim.microcode.program import Image, Source
 
-_RESULTS = [op for op in Op if op <= Op.LOAD and op not in (Op.BEGIN, Op.GUARD)]
+_RESULTS = [op for op in Op if has_result(op)]
 
 
 class Write(NamedTuple):
@@ -57,7 +58,9 @@ class Probes:
 class Observer:
     """Adds the micro-ops that some probes need to a program, and reads what they record."""
 
-    def __init__(self, plan: LaunchSetup, probes: Probes) -> None:
+    def __init__(self, plan: LaunchSetup, probes: Probes, already_traced: int = 0) -> None:
+        """A run that starts again does not repeat the steps that it has already handed on."""
+        self.traced, self._already_traced = 0, already_traced
         self._plan, self._probes, self._program = plan, probes, plan.program
         self.watching = bool(probes.thread or probes.stats or probes.watch)
         self._names = plan.program.register_names(state=False) if probes.thread else {}
@@ -155,7 +158,9 @@ class Observer:
 
     def _close(self) -> None:
         if self._open and self._probes.on_trace:
-            self._probes.on_trace(self._open)
+            self.traced += 1
+            if self.traced > self._already_traced:
+                self._probes.on_trace(self._open)
         self._open = None
 
     def stats(self) -> list[Counts]:

@@ -1,24 +1,31 @@
 """One instance of the native loop, with the host memory for one block at a time."""
 
+import ctypes
 import math
-from collections.abc import Mapping
+import weakref
+from collections.abc import Iterable, Mapping
 from enum import IntEnum
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bittrue.errors import InputError
-from bittrue.sim.hazards.cas_loads import mark_guesses
-from bittrue.sim.hazards.skipped_barriers import mark_tails
+from bittrue.sim.machine.setup import ROW_BYTES, LaunchSetup
 from bittrue.sim.microcode.layout import (
+    ALWAYS,
     BARRIERS,
+    BUCKETS,
     LOCAL_REGION,
     MAX_COPIES,
+    MAX_SITES,
     SHARED_REGION,
+    SITE_SHIFT,
+    SPAN_SHIFT,
     Barrier,
     Clock,
     Copy,
-    History,
+    Held,
+    Plane,
+    Reach,
     Region,
     State,
     Stop,
@@ -27,11 +34,16 @@ from bittrue.sim.microcode.layout import (
     Wave,
 )
 from bittrue.sim.microcode.memory import PADDING, Memory
-from bittrue.sim.microcode.microops import EXITED, LANES, WAVE_ROWS, Flag, Op, Row, column
-from bittrue.sim.microcode.program import Image, Program
+from bittrue.sim.microcode.microops import JUNK, LANES
+from bittrue.sim.microcode.program import Image
 
-MAX_BYTES = 1 << 30  # for a block's registers and local memory, with their shadows
-_ROW_BYTES = 8 * LANES
+FIRST_LOADS = 256  # of a buffer, that are recorded in case the kernel turns out to write it
+_LIBRARY = ctypes.CDLL(None)
+_WORD_GRAIN = 2
+_HOLDERS = LANES + BARRIERS + 1  # of clocks and nodes
+_OF_LAUNCH = slice(State.NEXT_BLOCK, None)
+_EXTENT = (Region.LOW, Region.END, Region.GRAIN)
+_BUFFERS = slice(LOCAL_REGION + 1, None)
 Words = NDArray[np.uint64]
 
 
@@ -47,48 +59,27 @@ def _rows(*shape: int) -> Words:
     return words[first : first + size].reshape(*shape, LANES)
 
 
-class LaunchSetup:
-    """What every processor of a launch needs to know, worked out once."""
-
-    def __init__(self, program: Program) -> None:
-        self.program, self.image = program, program.link()
-        self.waves = _wave_table(program)
-        self.blocks = math.prod(program.launch.grid)
-        ops, flags = (self.image.code[:, column(name)] for name in ("op", "flags"))
-        self.ordered = bool((flags & Flag.ORDERED).any())
-        if (ops == Op.FIRST_LANE).any():
-            mark_guesses(self.image)
-        if (ops == Op.BARRIER).any():
-            mark_tails(self.image)
-        self.copies = bool((flags & Flag.COPY).any())
-        self.interleaved = self.ordered or bool((ops == Op.BARRIER).any())
-        self.files = len(self.waves) if self.interleaved else 1
-        self.local_rows = -(-program.memory.local.size // 8)  # a row holds 8 bytes for each lane
-        self.rows = len(self.image.constants) + len(self.image.first_tags)
-        self.bytes = 2 * self.files * (self.rows + self.local_rows) * _ROW_BYTES
-        if self.bytes > MAX_BYTES:
-            raise InputError(
-                f"a block's registers and local memory take {self.bytes >> 20:,} MiB to simulate, "
-                f"and the limit is {MAX_BYTES >> 20:,}"
-            )
-
-    def coordinates(self, block: int) -> tuple[int, int, int]:
-        width, height, _ = self.program.launch.grid
-        return block % width, block // width % height, block // width // height
+def _free(state: Words, planes: Words) -> None:
+    """Returns what the native loop has allocated."""
+    for address in (state[State.SPANS], state[State.NODES], *planes[planes != 0]):
+        _LIBRARY.free(ctypes.c_void_p(int(address)))
 
 
 class Processor:
-    def __init__(self, plan: LaunchSetup, memory: Memory, budget: int, image: Image) -> None:
+    def __init__(
+        self, plan: LaunchSetup, memory: Memory, image: Image, settings: Mapping[State, int]
+    ) -> None:
         from bittrue.sim.machine.native.jit import native_loop
 
         self.plan, self.memory, self.image = plan, memory, image
+        self._settings, model = settings, plan.program.model
         self._loop, space, below = native_loop(), memory.space, len(image.constants)
         self._files = _rows(plan.files, 2, plan.rows)
         self._files[:, 0, :below] = image.constants[:, None]
         rows = self._files[:, 0, below:]
         self._tags = table(plan.files * plan.rows, Tag).reshape(plan.files, plan.rows, -1)
         self._local = _rows(plan.files, 2, plan.local_rows)
-        self._shared = _rows(2, -(-space.shared.size // _ROW_BYTES))
+        self._shared = _rows(2, -(-space.shared.size // ROW_BYTES))
         self.waves = table(len(plan.waves), Wave)
         files = np.arange(len(plan.waves)) % plan.files
         for field, array in (
@@ -98,8 +89,12 @@ class Processor:
         ):
             self.waves[:, field] = array.ctypes.data + files * array.strides[0]
         self._held: list[NDArray[np.generic]] = []
+        self._planes = table(len(memory.contents), Plane)
+        self._index = np.zeros(2 * BUCKETS * plan.hands_over, np.uint64)
+        self._clocks = _rows(_HOLDERS, len(Clock))
         self.regions = self._region_table()
         self.state = np.zeros(len(State), np.uint64)
+        weakref.finalize(self, _free, self.state, self._planes).atexit = False
         self.give(
             {
                 State.CODE: image.code,
@@ -107,25 +102,54 @@ class Processor:
                 State.STEPS: len(image.entries),
                 State.ROW_COUNT: len(image.first_tags),
                 State.FIRST_TAGS: image.first_tags,
-                State.SHADOW: plan.rows * _ROW_BYTES,
+                State.SHADOW: plan.rows * ROW_BYTES,
                 State.REGIONS: self.regions,
                 State.REGION_COUNT: len(self.regions),
                 State.WAVE_TABLE: plan.waves,
                 State.WAVE_RECORDS: self.waves,
                 State.BARRIER_RECORDS: table(BARRIERS, Barrier),
-                State.CLOCKS: _rows(Clock.EXITED + 1),
-                State.HISTORY: table(space.shared.size, History),
+                State.HELD: table(_HOLDERS, Held),
+                State.CLOCKS: self._clocks,
+                State.FLOORS: table(len(plan.waves), Clock),
+                State.LANE_CLOCKS: _rows(len(plan.waves) * LANES),
+                State.REACHES: table(len(image.sites) * len(plan.waves), Reach),
+                State.SEARCH_INDEX: self._index.ctypes.data,
                 State.COPIES: table(MAX_COPIES * plan.copies, Copy),
-                State.VISITS: table(len(image.entries), Visit),
+                State.VISITS: table(len(image.sites) * len(plan.waves), Visit),
                 State.WAVES: len(plan.waves),
                 State.INTERLEAVED: plan.interleaved,
                 State.STRICT_BARRIERS: plan.program.strict_barriers,
-                State.BUDGET: budget,
+                State.LOCKSTEP: model.lockstep,
+                State.IMPLICIT_ACQUIRE: model.implicit_acquire,
+                State.IMPLICIT_RELEASE: model.implicit_release,
+                State.POLLS: plan.polls,
+                State.HANDS_OVER: plan.hands_over,
+                State.UNMARKED_FLAGS: plan.unmarked_flags,
+                State.MAY_WAIT: plan.polls and plan.blocks > 1,
+                State.JUNK: JUNK,
+                State.BLOCKS: plan.blocks,
                 State.GRID_X: plan.program.launch.grid[0],
                 State.GRID_Y: plan.program.launch.grid[1],
                 State.END_BLOCK: plan.blocks,
             }
         )
+        self.give(settings)
+
+    def sibling(self) -> "Processor":
+        """Another, for other blocks of the same launch."""
+        sibling = Processor(self.plan, self.memory, self.image, self._settings)
+        probes = slice(State.TALLIES, State.NEXT_BLOCK)
+        sibling.state[probes] = self.state[probes]
+        return sibling
+
+    def take_over(self, other: "Processor") -> None:
+        """Goes on with the launch from where another block has left it, and owns its history."""
+        self.state[_OF_LAUNCH] = other.state[_OF_LAUNCH]
+        self.regions[_BUFFERS, : Region.HISTORY] = other.regions[_BUFFERS, : Region.HISTORY]
+        self._planes[_BUFFERS] = other._planes[_BUFFERS]
+        self._index = other._index
+        other.state[State.SPANS] = other.state[State.NODES] = other._planes[_BUFFERS] = 0
+        self.state[State.RESUME_TIME] = 0
 
     def __getitem__(self, name: State) -> int:
         return int(self.state[name])
@@ -136,11 +160,13 @@ class Processor:
         row: Words = file[0, len(self.image.constants) + index]
         return row
 
-    def undefined_bits(self, index: int, lane: int) -> int:
-        """Of a row of the present wave, in a lane that has some."""
-        file, row = self[State.WAVE] % self.plan.files, len(self.image.constants) + index
-        partly = int(self._tags[file, row, Tag.LANES]) >> (LANES + lane) & 1
-        return int(self._files[file, 1, row, lane]) if partly else -1
+    def clock(self, kind: Clock) -> Words:
+        """One of the present wave's."""
+        clock: Words = self._clocks[self[State.WAVE], kind]
+        return clock
+
+    def block_at(self, time: int) -> int:
+        return ctypes.c_uint64.from_address(self[State.SPANS] + 8 * (time >> SPAN_SHIFT)).value
 
     def give(self, words: Mapping[State, int | NDArray[np.generic]]) -> None:
         """Sets words of the state. An array is passed by its address, and kept alive."""
@@ -176,38 +202,54 @@ class Processor:
         regions[SHARED_REGION, Region.HOST] = self._shared.ctypes.data
         regions[SHARED_REGION, Region.SHADOW] = self._shared[0].nbytes
         regions[LOCAL_REGION, Region.STRIDE] = self.plan.local_rows * 8
-        regions[LOCAL_REGION, Region.SHADOW] = self.plan.local_rows * _ROW_BYTES
+        regions[LOCAL_REGION, Region.SHADOW] = self.plan.local_rows * ROW_BYTES
+        regions[:, Region.LOW] = regions[:, Region.READABLE]
+        regions[:, Region.GRAIN] = _WORD_GRAIN
+        regions[:, Region.HISTORY] = [row.ctypes.data for row in self._planes]
+        regions[_BUFFERS, Region.CREDIT] = (regions[_BUFFERS, Region.WRITABLE] != 0) * FIRST_LOADS
+        regions[[SHARED_REGION, *self.plan.recorded], Region.CREDIT] = ALWAYS
         return regions
 
     def isolate(self, numbers: list[int]) -> dict[int, NDArray[np.uint8]]:
-        """Works on private copies of these regions, and may write to no other buffer.
-
-        Gives for each region its bytes, a map of those read and a map of those written.
-        """
-        self.regions[LOCAL_REGION + 1 :, Region.WRITABLE] = 0
+        """Works on private copies of these regions, which it gives, and writes no other buffer."""
+        self.regions[_BUFFERS, [Region.WRITABLE, Region.CREDIT]] = 0
         copies = {}
         for number in numbers:
             original = self.memory.contents[number]
-            copy = np.zeros((3, len(original) + PADDING), np.uint8)
-            copies[number] = copy[:, : len(original)]
-            copies[number][0] = original
-            fields = [Region.HOST, Region.WRITABLE, Region.MARKS]
-            self.regions[number, fields] = copy.ctypes.data, len(original), copy.shape[1]
+            copy = copies[number] = np.concatenate([original, np.zeros(PADDING, np.uint8)])
+            fields = [Region.HOST, Region.WRITABLE, Region.CREDIT]
+            self.regions[number, fields] = copy.ctypes.data, len(original), ALWAYS
             self._held.append(copy)
         return copies
 
+    def _events(self, region: int, plane: Plane) -> tuple[int, Words]:
+        """The first cell of a region that has a history, and a view of a plane from there on."""
+        low, end, grain = (int(self.regions[region, field]) for field in _EXTENT)
+        first, address = min(low, end) >> grain, int(self._planes[region, plane])
+        count = (end >> grain) - first
+        if not address:
+            return first, np.broadcast_to(np.uint64(0), count)
+        cells = (ctypes.c_uint64 * count).from_address(address + 8 * first)
+        return first, np.frombuffer(memoryview(cells), np.uint64)
 
-def _wave_table(program: Program) -> Words:
-    width, height, depth = program.launch.block
-    threads = width * height * depth
-    thread = np.arange(threads + -threads % LANES).reshape(-1, LANES)
-    rows = np.zeros((len(thread), WAVE_ROWS, LANES), np.uint64)
-    rows[:, Row.THREAD_X] = thread % width
-    rows[:, Row.THREAD_Y] = thread // width % height
-    rows[:, Row.THREAD_Z] = thread // (width * height)
-    rows[:, Row.LANE] = thread % LANES
-    rows[:, Row.WAVE] = thread // LANES
-    rows[:, Row.PRESENT] = thread < threads
-    if not program.whole_waves:
-        rows[:, Row.PC][thread >= threads] = EXITED
-    return rows
+    def touched(
+        self,
+        region: int,
+        planes: Iterable[Plane],
+        grain: int,
+        sites: NDArray[np.int64] | None = None,
+    ) -> tuple[slice, NDArray[np.bool_]]:
+        """A range of cells of 2 ** grain bytes, and which have an event in one of these planes.
+
+        With `sites`, only the events of those count.
+        """
+        finer, marks = int(self.regions[region, Region.GRAIN]) - grain, None
+        for plane in planes:
+            first, events = self._events(region, plane)
+            found = events != 0
+            if sites is not None:
+                found &= np.isin(events >> SITE_SHIFT & MAX_SITES - 1, sites)
+            marks = found if marks is None else marks | found
+        assert marks is not None
+        span = slice(first << finer, first + len(marks) << finer)
+        return span, marks.repeat(1 << finer) if finer else marks

@@ -1,7 +1,18 @@
 """Integer functions that several ISAs share."""
 
 from bittrue.sim.microcode.microops import Op
-from bittrue.sim.microcode.values import BOOL, U32, U64, Type, Value, apply, blend, constant, select
+from bittrue.sim.microcode.values import (
+    BOOL,
+    U32,
+    U64,
+    Type,
+    Value,
+    apply,
+    blend,
+    constant,
+    select,
+    undefined_if,
+)
 
 
 def minimum(a: Value, b: Value | int) -> Value:
@@ -19,6 +30,11 @@ def clamp(value: Value, low: Value | int, high: Value | int) -> Value:
 def saturate(value: Value, type: Type) -> Value:
     """The nearest value that `type` can hold."""
     return clamp(value, max(type.min, value.type.min), min(type.max, value.type.max)).to(type)
+
+
+def divided(result: Value, divisor: Value) -> Value:
+    """A quotient or a remainder, which is undefined where the divisor is zero."""
+    return undefined_if(divisor == 0, result, "divided by zero")
 
 
 def mul_high(a: Value, b: Value) -> Value:

@@ -2,13 +2,11 @@
 
 from enum import IntEnum, auto
 
-from bittrue.sim.microcode.microops import LANES
-
 REGION_SHIFT, REGION_BITS = 40, 20  # where an address numbers its region of memory
 SHARED_REGION, LOCAL_REGION = 1, 2
 CONSTANT_TAG = 1 << (REGION_SHIFT + REGION_BITS)  # set in the addresses of constant data
 BARRIERS = 16
-MAX_COPIES = 1 << 18  # asynchronous stores that a block may have in flight
+MAX_COPIES = 1 << 18  # asynchronous accesses that a block may have in flight
 STEP_BITS = 22
 LOG_BATCH = 4096
 
@@ -17,7 +15,19 @@ YIELDED, MEETING, SYNCING, AT_BARRIER = (1 << bit for bit in range(59, 63))
 
 # An origin says where undefined bits came from: the step that first read them, plus one, above a
 # register's row or, with FROM_MEMORY, the region's number and an offset.
-FROM_MEMORY, ORIGIN_STEP, ORIGIN_REGION = 1 << 63, 32, 24
+# With FROM_MESSAGE, that step made them, and the number of a message says how.
+FROM_MEMORY, FROM_MESSAGE, ORIGIN_STEP, ORIGIN_REGION = 1 << 63, 1 << 62, 32, 24
+
+# An event is one thread's access, in a word. From the lowest bit: the thread's number in its block,
+# a mark, whether the value was tested, a `Strength`, the site (which step it was) and the time.
+THREAD_MASK, WAVE_MASK, TESTED_EVENT = 0x3FF, 0x3E0, 1 << 11
+IN_FLIGHT = MANY_WAVES = 1 << 10  # the mark: the second meaning is that in Plane.REPEAT
+STRENGTH_SHIFT, SITE_SHIFT, TIME_SHIFT = 12, 14, 32
+MAX_SITES, MAX_TIME = 1 << (TIME_SHIFT - SITE_SHIFT), (1 << (64 - TIME_SHIFT)) - 1024
+SPAN_SHIFT = 4  # time is given to blocks in spans of 16 ticks, so a time tells the block
+BUCKETS = 1 << 12  # in the index of a search among nodes
+ORDER_WINDOW = 64  # a seed shuffles the blocks in groups of this many
+ALWAYS = 1 << 62  # as a region's CREDIT
 
 
 class Stop(IntEnum):
@@ -25,23 +35,35 @@ class Stop(IntEnum):
 
     DONE = auto()
     PAUSED = auto()
+    WAITING = auto()  # for another block, it seems
+    UNRECORDED = auto()  # a store to a buffer whose loads were not all recorded
+    NO_MEMORY = auto()
+    NO_TIME = auto()
     RUNAWAY = auto()
     BAD_ACCESS = auto()
     BAD_JUMP = auto()
     TRAP = auto()
     REPORT = auto()
+    COPIED_JUNK = auto()
     UNDEFINED_DATA = auto()
     UNDEFINED_ADDRESS = auto()
     UNDEFINED_BRANCH = auto()
     RACE_WITH_READ = auto()
     RACE_WITH_WRITE = auto()
-    PENDING_COPY = auto()
     TOO_MANY_COPIES = auto()
     BAD_BARRIER = auto()
     SPLIT_BARRIER = auto()
     SKIPPED_BARRIER = auto()
     STUCK_WAVES = auto()
     STUCK_LANES = auto()
+
+
+class Tolerance(IntEnum):
+    """Which uses of undefined bits let the run go on."""
+
+    NONE = 0
+    COMPUTED = auto()  # all but copying them to a buffer as they are
+    ALL = auto()
 
 
 class State(IntEnum):
@@ -58,17 +80,34 @@ class State(IntEnum):
     WAVE_TABLE = auto()  # the first WAVE_ROWS rows for each wave of a block
     WAVE_RECORDS = auto()
     BARRIER_RECORDS = auto()
-    CLOCKS = auto()
-    HISTORY = auto()  # for each byte of shared memory
+    HELD = auto()  # for each wave, then each barrier, then the waves that have exited
+    CLOCKS = auto()  # a row for each `Clock` of each wave, then of each barrier
+    FLOORS = auto()  # the least time in each wave's clocks, or less
+    LANE_CLOCKS = auto()  # a row for each thread
+    REACHES = auto()  # for each site of each wave
+    VISITS = auto()  # likewise
     COPIES = auto()
-    VISITS = auto()  # for each step
     WAVES = auto()
     INTERLEAVED = auto()  # whether each wave has rows of its own
     STRICT_BARRIERS = auto()
-    BUDGET = auto()
+    LOCKSTEP = auto()  # these three are the `MemoryModel`
+    IMPLICIT_ACQUIRE = auto()
+    IMPLICIT_RELEASE = auto()
+    POLLS = auto()  # whether the kernel has loads that could wait for another thread
+    HANDS_OVER = auto()  # whether fences matter to it
+    UNMARKED_FLAGS = auto()  # whether it polls with unmarked loads
+    BUDGET = auto()  # a wave is stopped once it has done this much work,
+    PATIENCE = auto()  # and its block this much since reaching new addresses
+    SEED = auto()
+    TOLERANCE = auto()
+    JUNK = auto()  # what is undefined holds this,
+    JUNK_STRIDE = auto()  # plus a multiple of this that differs from place to place
+    BLOCKS = auto()
     GRID_X = auto()
     GRID_Y = auto()
     END_BLOCK = auto()
+    MAY_WAIT = auto()  # whether there is another block to run in the meantime
+    ALONE_UNTIL = auto()  # the block does not give way while CHANGES is below this
     BLOCK = auto()
     WAVE = auto()
     LIVE = auto()  # masks of waves
@@ -79,24 +118,46 @@ class State(IntEnum):
     TURN_START = auto()
     TURN_END = auto()
     PAUSE_AT = auto()
-    TIME = auto()
-    BLOCK_TIME = auto()
+    TURNS = auto()
+    LAST_REACH = auto()  # the work done when a wave last reached a new address
+    SPUN = auto()  # the waves that have been found spinning since memory last changed,
+    SPINS = auto()  # and how often
+    LEAST_SPINS = auto()  # before the block gives way
+    POLLS_BUFFER = auto()  # whether it has polled what another block could change
+    YIELDING = auto()
+    BLOCK_TIME = auto()  # when the block started
+    RESUME_TIME = auto()  # when it last took over from another
     COPY_COUNT = auto()
-    BUFFER_COPIES = auto()  # how many of the copies go to a buffer
-    LAST_POLL = auto()
-    POLLS = auto()  # how often running an ordered load has seen the same thing
     STOP_MICRO_OP = auto()
     STOP_LANE = auto()
     STOP_DETAIL = auto()  # an address, an origin, or what else the Stop calls for
     MESSAGE = auto()
     OTHER_STEP = auto()
     OTHER_WAVE = auto()
+    EVENT = auto()  # the two of a race
+    OTHER_EVENT = auto()
     TALLIES = auto()
     LOG = auto()
-    LOG_COUNT = auto()
     TRACED_BLOCK = auto()
     TRACED_THREAD = auto()
     WATCHED = auto()
+    # From here on, the words belong to the launch, and pass from one resident block to the next.
+    NEXT_BLOCK = auto()  # how many have been started
+    CHANGES = auto()  # how many stores have changed memory
+    TIME = auto()
+    SPANS = auto()  # the block that each span of time was given to
+    SPAN_ROOM = auto()
+    NODES = auto()
+    NODE_ROOM = auto()
+    NODE_COUNT = auto()  # node 0 is not counted: it stands for knowing nothing
+    SEARCH = auto()  # a number for the present search among nodes,
+    SEARCH_ROOT = auto()  # the nodes that it started from,
+    SEARCH_OBSERVED = auto()
+    SEARCH_TIME = auto()  # the time that it has gone back to,
+    SEARCH_LEFT = auto()  # a list of the older nodes that it has met,
+    SEARCH_INDEX = auto()  # the lists of those that it has visited,
+    SEARCH_HIT = auto()  # and the one that last gave an answer
+    LOG_COUNT = auto()
     WATCH_STEP = auto()  # plus one
     WATCH_BLOCK = auto()
     WATCH_THREAD = auto()
@@ -109,12 +170,62 @@ class Region(IntEnum):
     WRITABLE = auto()
     STRIDE = auto()  # between the lanes' own copies
     SHADOW = auto()  # how far beyond the bytes their undefined bits lie, if they have any
-    MARKS = auto()  # likewise a map of the bytes read, and as far again one of those written
     WRITTEN = auto()
     GAPS = auto()  # a map of the bytes between variables, if there are any
     LOADED = auto()  # the three arrays of a Footprint, if one is kept
     STORED = auto()
     STEPS = auto()
+    CREDIT = auto()  # how many more loads are recorded, unless a store comes
+    UNRECORDED = auto()  # whether a load came after that
+    LOW = auto()  # the range of offsets that have a history
+    END = auto()
+    GRAIN = auto()  # a cell of history stands for 2 ** GRAIN bytes
+    HISTORY = auto()  # the address of its row of the table of planes
+
+
+class Plane(IntEnum):
+    """A region's history: the addresses of arrays with a word for each cell, or 0 until needed.
+
+    All but the last hold events.
+    """
+
+    WRITE = 0  # the last plain store that changed the value
+    REPEAT = auto()  # the last since then that did not
+    STRONG = auto()  # the last strong store since then,
+    OTHER_STRONG = auto()  # and the earlier one that is likeliest to race
+    READ = auto()
+    OTHER_READ = auto()
+    RELEASED = auto()  # two nodes: what the value carries to its block, below that to any block
+
+
+class Strength(IntEnum):
+    PLAIN = 0
+    UNMARKED = auto()  # a store that may have been atomic in the source
+    BLOCK = auto()
+    DEVICE = auto()
+
+
+class Node(IntEnum):
+    """Knowledge of the past: that of two older nodes, and what some threads did up to a time."""
+
+    LEFT = 0
+    RIGHT = auto()
+    MADE = auto()  # when
+    BLOCK = auto()
+    THREADS = auto()  # a mask of waves above a mask of lanes
+    TIME = auto()
+    SEARCH = auto()  # the last to have met it
+    NEXT = auto()  # in one of that search's lists
+
+
+class Held(IntEnum):
+    """The nodes that a wave holds, and that a barrier gathers from its waves."""
+
+    ACQUIRED = 0  # a wave has this one for each lane, in a row
+    OBSERVED_IN_BLOCK = auto()  # carried by values that it has read, and not yet acquired
+    OBSERVED = auto()
+    RELEASED_IN_BLOCK = auto()  # what its strong stores will carry
+    RELEASED = auto()
 
 
 class Wave(IntEnum):
@@ -128,6 +239,12 @@ class Wave(IntEnum):
     MICRO_OP = auto()
     THREADS = auto()
     VOTES = auto()
+    POLL = auto()  # a hash of what it has polled since it last jumped back,
+    MARKED_POLL = auto()  # that of an earlier iteration,
+    POLLS = auto()  # how many since have had the same,
+    ITERATIONS = auto()  # and how many have polled since it was last found spinning
+    LANE_TIME = auto()  # when some of its lanes last synchronised without the rest
+    STORING = auto()  # whether it has stored to a buffer since it last released
 
 
 class Tag(IntEnum):
@@ -150,33 +267,32 @@ class Barrier(IntEnum):
 
 
 class Clock(IntEnum):
-    """Rows of vector clocks: lane w holds the latest time of wave w that is known to be past."""
+    """Vector clocks: lane w holds the time up to which wave w's accesses of a kind are past."""
 
-    WAVES = 0
-    BY_BARRIERS = LANES  # what each wave knows without counting atomics and fences
-    BARRIER = 2 * LANES
-    ORDERED = 2 * LANES + BARRIERS
-    EXITED = auto()
-
-
-class History(IntEnum):
-    WRITE = 0
-    WRITERS = auto()  # the waves that have stored the present value
-    ORDERED_WRITE = auto()
-    READ = auto()
-    OTHER_READ = auto()  # the latest by any other wave
+    READS = 0
+    SHARED_WRITES = auto()
+    BUFFER_WRITES = auto()
 
 
 class Copy(IntEnum):
-    ADDRESS = 0
+    REGION = 0
+    OFFSET = auto()
     SIZE = auto()
-    THREAD = auto()
+    EVENT = auto()
     GROUP = auto()
-    STEP = auto()
+    READS = auto()
+
+
+class Reach(IntEnum):
+    """The range of addresses that a wave has accessed at one site."""
+
+    BLOCK = 0  # plus one
+    LOW = auto()
+    HIGH = auto()
 
 
 class Visit(IntEnum):
-    """The first thread of a block to make a store that no barrier can follow."""
+    """The first thread of a block to make an access that no barrier can follow."""
 
     BLOCK = 0  # plus one
     THREAD = auto()

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from bittrue.base.demangle import demangle
 from bittrue.errors import InputError
 from bittrue.sim.microcode.footprint import Footprint
 from bittrue.sim.microcode.layout import (
@@ -166,7 +167,11 @@ class Memory:
 
     def place(self, address: int) -> str:
         found = self._find(address)
-        return f"offset {found.offset} of {found.name}" if found else f"address {address:#x}"
+        return (
+            f"offset {found.offset} of {_readable(found.name)}"
+            if found
+            else f"address {address:#x}"
+        )
 
     def explain(self, address: int, size: int, align: int) -> str:
         """What is wrong with an access that the native loop refused."""
@@ -176,6 +181,10 @@ class Memory:
         if not 0 <= found.offset <= found.size - size:
             return f"outside its {found.size} bytes"
         return f"which is not aligned to {align} bytes" if address % align else "which is read-only"
+
+
+def _readable(name: str) -> str:
+    return " ".join(map(demangle, name.split(" ")))
 
 
 def _padded_copy(name: str, array: NDArray[Any]) -> NDArray[Any]:

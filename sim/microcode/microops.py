@@ -62,6 +62,7 @@ class Op(IntEnum):
 
     BEGIN = auto()
     DEFINED = auto()
+    UNDEFINED_IF = auto()
     BALLOT = auto()
     READ_LANE = auto()
     GUARD = auto()
@@ -70,6 +71,7 @@ class Op(IntEnum):
     FIRST_LANE = auto()
     NEXT_LANE = auto()
     FENCE = auto()
+    ORDER_LANES = auto()
     WAIT_COPIES = auto()
     MEET = auto()
     TRAP = auto()
@@ -84,13 +86,42 @@ class Op(IntEnum):
     WATCH = auto()
 
 
+ACCESSES = (Op.LOAD, Op.STORE)
+
+
+def has_result(op: int) -> bool:
+    return op <= Op.LOAD and op not in (Op.BEGIN, Op.GUARD)
+
+
 class Flag(IntFlag):
-    ORDERED = auto()  # an atomic or volatile access
-    COPY = auto()  # a store that is pending until its group, in row `dst`, is waited for
-    GUESS = auto()  # a plain load that may only be the first guess of a compare-and-swap
-    TAIL = auto()  # a store that no barrier can follow
-    WAIT = auto()  # these two describe a barrier
-    ALIGNED = auto()
+    # Of an access:
+    STRONG = auto()  # it does not race with another strong access that is within its scope
+    NARROW = auto()  # its scope, or a fence's, is the block and not the device
+    UPDATE = auto()  # it is one half of an atomic read-modify-write
+    VOLATILE = auto()  # it bypasses the caches, so it needs no acquire
+    UNMARKED = auto()  # the ISA spells it the same whether it is plain, volatile or atomic
+    TESTED = auto()  # the kernel decides what to do from the value that it reads
+    IF_UNIFORM = auto()  # in shared memory, it is strong only if all lanes read one address
+    COPY = auto()  # it is in flight until its group is waited for
+    TAIL = auto()  # no barrier can follow it
+    MERGED = auto()  # and waves that returned early may come to it too
+    FOLLOWS = auto()  # it is not the first store of its step
+    # Of a barrier, among waves or lanes:
+    WAIT = auto()
+    ALIGNED = auto()  # the lanes of a wave must all come to this instruction
+    BLOCK_ALIGNED = auto()  # and so must the other waves
+    SKIPS_SHARED = auto()  # it does not order writes to shared memory
+    SKIPS_BUFFERS = auto()
+    # Of a fence:
+    ACQUIRE = auto()  # an atomic has it too, if such a fence comes next
+    RELEASE = auto()
+    # Of a branch:
+    DISPATCH = auto()  # it is one case of a computed jump, such as a return
+    # Of a ballot:
+    EVERY_LANE = auto()  # it counts the lanes that are at other steps too
+
+
+SKIPS_MEMORY = Flag.SKIPS_SHARED | Flag.SKIPS_BUFFERS
 
 
 class MicroOp(NamedTuple):
@@ -105,7 +136,7 @@ class MicroOp(NamedTuple):
     size: int = 0  # bytes accessed; for BEGIN, how many of the listing's instructions start here
     align: int = 0
     step: int = 0  # index of the step (one emitted definition) that it belongs to
-    width: int = 0  # a mask of the source bits that count
+    width: int = 0  # a mask of the source bits that count; for an access, its site
     flags: int = 0
 
 
@@ -130,6 +161,8 @@ class Row(IntEnum):
     VOTES = auto()
     VOTERS = auto()
     COPY_GROUP = auto()
+    MEMBERS = auto()  # the mask that a lane waits for, below the kind of instruction that waits
+    ACQUIRED = auto()  # the node that holds what a lane has acquired
     PASSED = auto()  # how many barriers of the whole block, above the step of the last one
 
 

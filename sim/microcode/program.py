@@ -1,5 +1,6 @@
 """What a decoder builds: a listing as micro-ops, for one launch."""
 
+import math
 from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -11,9 +12,10 @@ from numpy.typing import NDArray
 from bittrue.errors import InputError
 from bittrue.isa.launch import Launch
 from bittrue.sim.microcode.arguments import argument_bytes, check_shape, describe
-from bittrue.sim.microcode.layout import STEP_BITS
+from bittrue.sim.microcode.layout import MAX_SITES, STEP_BITS
 from bittrue.sim.microcode.memory import AddressSpace
-from bittrue.sim.microcode.microops import ALL_LANES, Row, column
+from bittrue.sim.microcode.microops import ALL_LANES, Flag, Op, Row, column
+from bittrue.sim.microcode.model import Lost, MemoryModel
 from bittrue.sim.microcode.operands import PLAIN, Operand
 from bittrue.sim.microcode.trace import Message, Template, record
 from bittrue.sim.microcode.values import (
@@ -83,9 +85,11 @@ def move(type: Type) -> Definition:
 class Source(NamedTuple):
     line: int
     text: str
+    origin: str = ""  # the file and line that it was compiled from, if the listing says
 
     def __str__(self) -> str:
-        return f"line {self.line} ({' '.join(self.text.split())})"
+        where = f"line {self.line} ({' '.join(self.text.split())})"
+        return f"{where} from {self.origin}" if self.origin else where
 
 
 class Image(NamedTuple):
@@ -95,6 +99,7 @@ class Image(NamedTuple):
     entries: NDArray[np.int64]  # each step's first micro-op
     constants: NDArray[np.uint64]  # the value of each row below zero
     first_tags: NDArray[np.uint64]  # for each of the others, the lanes that start undefined
+    sites: NDArray[np.int64]  # the steps that access memory
 
 
 class Program:
@@ -109,6 +114,7 @@ class Program:
         self,
         launch: Launch,
         *,
+        model: MemoryModel | None = None,
         whole_waves: bool = False,
         strict_barriers: bool = False,
         spaced: bool = False,
@@ -117,6 +123,10 @@ class Program:
         check_shape(launch)
         self.launch, self.whole_waves = launch, whole_waves
         self.strict_barriers = strict_barriers
+        self.model = model or MemoryModel()
+        self.lost: set[Lost] = set()  # of the checks that this kernel needs
+        self.find_origin: Callable[[int], str] = lambda line: ""
+        self._marks: list[tuple[int, int, int, int]] = []
         self.messages: list[Message] = []
         self.memory = AddressSpace(shared_base, launch.shared_bytes, spaced)
         self.arguments = argument_bytes(launch, self.memory)
@@ -139,6 +149,21 @@ class Program:
             found = ", ".join(names) or "no kernel"
             raise InputError(
                 f"the launch names the kernel {self.launch.kernel}, but the listing has {found}"
+            )
+
+    def check_block(
+        self, most: int | None, required: Sequence[int] | None, spelt: tuple[str, str]
+    ) -> None:
+        """Checks the launch against the kernel's own bounds. `spelt` has their names."""
+        kernel, block = self.launch.kernel, tuple(self.launch.block)
+        if most is not None and math.prod(block) > most:
+            raise InputError(
+                f"{kernel} allows {most} threads in a block ({spelt[0]}), "
+                f"but the launch has {math.prod(block)}"
+            )
+        if required and block != (required := (*required, 1, 1)[:3]):
+            raise InputError(
+                f"{kernel} requires the block {required} ({spelt[1]}), but the launch has {block}"
             )
 
     def check_arguments(self, sizes: Sequence[int]) -> None:
@@ -205,7 +230,8 @@ class Program:
         return len(self._steps)
 
     def source(self, step: int) -> Source:
-        return self._steps[step][-1]
+        source = self._steps[step][-1]
+        return source._replace(origin=self.find_origin(source.line))
 
     def float_operands(self, step: int) -> tuple[dict[int, Type], dict[int, Type]]:
         """Returns the rows that a step writes as floats, and those that it reads as floats."""
@@ -266,6 +292,10 @@ class Program:
             self._rows += operand.rows
         self._rows += self._extras[template]
 
+    def mark(self, first_step: int, *, loads: int = 0, stores: int = 0) -> None:
+        """Adds flags to the accesses of the steps from that one to the last so far."""
+        self._marks.append((first_step, len(self._steps), loads, stores))
+
     def link(self) -> Image:
         """Ends the program, with a last step that traps whatever runs past its end."""
         self.emit(TRAP)
@@ -285,7 +315,23 @@ class Program:
         pool = [self._places[key] if kind == "label" else key for kind, key in self._pool]
         tags = np.full(_FIXED_ROWS + len(self._registers), ALL_LANES, np.uint64)
         tags[[*Row, *self._state_rows]] = 0
-        return Image(code, entries, np.array(pool[::-1], dtype=np.uint64), tags)
+        return Image(code, entries, np.array(pool[::-1], np.uint64), tags, self._number_sites(code))
+
+    def _number_sites(self, code: NDArray[np.int64]) -> NDArray[np.int64]:
+        """Gives each access its site and its marks."""
+        ops, steps, flags = (code[:, column(name)] for name in ("op", "step", "flags"))
+        loads, stores = (np.flatnonzero(ops == op) for op in (Op.LOAD, Op.STORE))
+        marks = np.zeros((len(self._steps), 2), np.int64)
+        for first, end, *added in self._marks:
+            marks[first:end] |= added
+        flags[loads] |= marks[steps[loads], 0]
+        flags[stores] |= marks[steps[stores], 1]
+        flags[stores[1:][np.diff(steps[stores]) == 0]] |= Flag.FOLLOWS
+        accesses = np.concatenate([loads, stores])
+        sites, code[accesses, column("width")] = np.unique(steps[accesses], return_inverse=True)
+        if len(sites) > MAX_SITES:
+            raise InputError(f"the kernel is past the limit of {MAX_SITES:,} loads and stores")
+        return sites
 
     def _extra(self, kind: str, key: Any) -> int:
         if kind == "message":

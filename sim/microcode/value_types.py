@@ -13,19 +13,20 @@ from typing import NamedTuple
 import numpy as np
 
 from bittrue.sim.microcode.layout import REGION_BITS, REGION_SHIFT
-from bittrue.sim.microcode.microops import Flag, MicroOp, Op, column
+from bittrue.sim.microcode.microops import Flag, MicroOp, Op, column, has_result
 from bittrue.sim.microcode.program import Image, Program, Source
 from bittrue.sim.microcode.values import U32, U64, Type
 
 UNKNOWN_WIDTH = 1 << 30
-_MOVES = {Op.MOVE, Op.DEFINED}
+_MOVES = {Op.MOVE, Op.DEFINED, Op.UNDEFINED_IF}
 _CARRIES = {*_MOVES, Op.BEGIN, Op.GUARD, Op.MEET, Op.SELECT, Op.READ_LANE, Op.LOAD, Op.STORE}
+_CARRIES |= {Op.SYNC_LANES, Op.ORDER_LANES}
 _BITWISE = {Op.AND, Op.OR, Op.XOR, Op.BLEND, Op.SHIFT_RIGHT}
 # A select is spelled as on floats, for its sign modifiers, but also moves the halves of a double.
 _UNTYPED = _CARRIES | _BITWISE
 # Float code adds to and masks a float's bits, but does none of these to them.
 _ARITHMETIC = {Op.MUL, Op.DIV, Op.DIV_SIGNED, Op.LESS, Op.LESS_SIGNED, Op.DOUBLE_FROM_SIGNED}
-_RESULTS = {op for op in Op if op <= Op.LOAD} - {Op.BEGIN, Op.GUARD}
+_RESULTS = set(filter(has_result, Op))
 # Enough to form the address of an argument.
 _FOLDS: dict[int, Callable[[int, int, int], int]] = {
     Op.ADD: lambda a, b, _: a + b,

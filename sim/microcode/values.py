@@ -259,6 +259,12 @@ def defined(value: Value) -> Value:
     return apply(Op.DEFINED, value.type, value)
 
 
+def undefined_if(condition: Value, value: Value, why: Message) -> Value:
+    """The same bits, counted as undefined in the active lanes where the condition holds."""
+    message = Value(current().extra("message", why), U32)
+    return apply(Op.UNDEFINED_IF, value.type, value, condition, message)
+
+
 def lane_id() -> Value:
     return Value(current().extra("row", Row.LANE), U32)
 
@@ -268,9 +274,22 @@ def ballot(condition: Value) -> Value:
     return apply(Op.BALLOT, U32, condition)
 
 
+def ballot_everywhere(condition: Value) -> Value:
+    """Like `ballot`, over all the lanes that have not exited, wherever they are."""
+    vote = micro_op(Op.BALLOT, U32, condition)._replace(flags=Flag.EVERY_LANE)
+    return Value(current().compute(vote), U32)
+
+
 def read_lane(value: Value, lane: Value | int) -> Value:
     """What lane number `lane` modulo 32 holds, active or not."""
     return apply(Op.READ_LANE, value.type, value, _count(lane))
+
+
+def shuffled(value: Value, lane: Value, members: Value) -> Value:
+    """Like `read_lane`, but undefined if that lane is not among the members."""
+    absent = ~(members >> (lane & 31)).to(BOOL)
+    why = "shuffled it from a lane that is outside the mask, or takes no part"
+    return undefined_if(absent, read_lane(value, lane), why)
 
 
 def meet(lanes: Value) -> None:
@@ -302,8 +321,8 @@ def load(
     align: int | None = None,
     ordered: bool = False,
 ) -> Value:
-    """Ordered accesses, the volatile and atomic ones, do not race with each other."""
-    read = access(Op.LOAD, type, address, offset, align=align, flags=Flag.ORDERED * ordered)
+    """An ordered access is atomic. `Program.mark` gives one a scope, or other flags."""
+    read = access(Op.LOAD, type, address, offset, align=align, flags=Flag.STRONG * ordered)
     return Value(current().compute(read), type)
 
 
@@ -314,7 +333,7 @@ def store(
     align: int | None = None,
     ordered: bool = False,
 ) -> None:
-    flags = Flag.ORDERED * ordered
+    flags = Flag.STRONG * ordered
     current().perform(
         access(Op.STORE, value.type, address, offset, value, align=align, flags=flags)
     )
@@ -325,10 +344,10 @@ def only_if(condition: Value) -> None:
     current().perform(micro_op(Op.GUARD, BOOL, condition))
 
 
-def branch(target: Value, condition: Value | None = None) -> None:
+def branch(target: Value, condition: Value | None = None, flags: int = 0) -> None:
     """Jumps to a label's value once the instruction's results are written."""
     taken = constant(1, BOOL) if condition is None else condition
-    current().perform_last(micro_op(Op.BRANCH, U64, target.to(U64), taken))
+    current().perform_last(micro_op(Op.BRANCH, U64, target.to(U64), taken)._replace(flags=flags))
 
 
 def exit_lanes() -> None:

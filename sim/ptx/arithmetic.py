@@ -1,10 +1,11 @@
 """PTX integer arithmetic."""
 
 from collections.abc import Callable
-from operator import add, floordiv, mul, neg, sub
+from operator import add, mul, neg, sub
 
 from bittrue.sim.microcode.functions import (
     add_with_carry,
+    divided,
     dot,
     maximum,
     minimum,
@@ -21,7 +22,10 @@ SUMS = {"add": add, "sub": sub}
 EXTREMES = {"min": minimum, "max": maximum}
 PRODUCTS = {"lo": mul, "hi": mul_high}
 # The manual leaves a zero divisor open. The code from ptxas gives all ones, for both.
-QUOTIENTS: dict[str, Binary] = {"div": floordiv, "rem": lambda a, b: select(b == 0, -1, a % b)}
+QUOTIENTS: dict[str, Binary] = {
+    "div": lambda a, b: divided(a // b, b),
+    "rem": lambda a, b: divided(select(b == 0, -1, a % b), b),
+}
 WORDS = "u32 s32"
 NARROW = f"u16 s16 {WORDS}"
 CARRYING = f"{WORDS} u64 s64"

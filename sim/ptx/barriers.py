@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import cache
 
 from bittrue.isa.ptx.syntax import Instruction
+from bittrue.sim.microcode.microops import Flag
 from bittrue.sim.microcode.operands import Operand
 from bittrue.sim.microcode.program import Definition
 from bittrue.sim.microcode.values import BOOL, U32, Type, Value
@@ -12,7 +13,7 @@ from bittrue.sim.ptx.control import check_modifiers
 from bittrue.sim.ptx.scope import Scope
 from bittrue.sim.ptx.table import instruction
 from bittrue.sim.ptx.warp import check_member
-from bittrue.sim.semantics.sync import barrier, barrier_votes, fence, sync_lanes
+from bittrue.sim.semantics.sync import barrier, barrier_votes, sync_lanes
 
 _SCOPES = "cta cluster gpu sys"
 _PROXIES = "alias async async.global async.shared::cta async.shared::cluster"
@@ -42,13 +43,13 @@ _SYNC_LANES = Definition(_sync_members, (U32,))
 @instruction("fence.release.sync_restrict::shared::cta.cluster", "=")
 @instruction("fence.mbarrier_init.release.cluster", "=")
 def memory_fence() -> None:
-    fence()
+    """What each orders is in its modifiers, which `ordering.py` reads."""
 
 
 @cache
-def _barrier(*, wait: bool, aligned: bool, votes: bool) -> Definition:
+def _barrier(*, wait: bool, flags: int, votes: bool) -> Definition:
     def arrive(name: Value, threads: Value, vote: Value | None = None) -> None:
-        barrier(name, threads, wait=wait, vote=vote, aligned=aligned)
+        barrier(name, threads, wait=wait, vote=vote, flags=flags)
 
     return Definition(arrive, (U32, U32) + ((BOOL,) if votes else ()))
 
@@ -77,7 +78,8 @@ def bar(scope: Scope, instruction: Instruction, guard: Operand | None) -> None:
         votes = []
     sources = [scope.source(number, U32) for number in (*numbers, 0)[:2]] + votes
     aligned = opcode.startswith("bar.") or ".aligned" in opcode
-    definition = _barrier(wait=action != "arrive", aligned=aligned, votes=bool(votes))
+    flags = Flag.ALIGNED | Flag.BLOCK_ALIGNED * (len(numbers) == 1) if aligned else 0
+    definition = _barrier(wait=action != "arrive", flags=flags, votes=bool(votes))
     program.emit(definition, (), sources, guard)
     if reduction:
         verdict = _verdict(reduction)

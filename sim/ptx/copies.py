@@ -14,7 +14,6 @@ from bittrue.sim.microcode.values import (
     Type,
     Value,
     constant,
-    load,
     only_if,
     report,
     select,
@@ -23,7 +22,7 @@ from bittrue.sim.ptx import mbarrier
 from bittrue.sim.ptx.control import check_modifiers
 from bittrue.sim.ptx.scope import Scope
 from bittrue.sim.ptx.transfer import PREFETCH, SHARED
-from bittrue.sim.semantics.sync import commit_copies, copy_store, wait_groups
+from bittrue.sim.semantics.sync import commit_copies, copy_load, copy_store, wait_groups
 
 _COMMIT = Definition(commit_copies)
 
@@ -46,7 +45,7 @@ def _copy_all(to: Value, source: Value, length: Value, size: int) -> None:
     word = Type(8 * min(size, 8))
     for offset in range(0, size, word.size):
         align = word.size if offset else size
-        copy_store(to, load(source, word, offset, align), offset, align)
+        copy_store(to, copy_load(source, word, offset, align), offset, align)
 
 
 def _copy_none(to: Value, source: Value, length: Value, size: int) -> None:
@@ -60,7 +59,7 @@ def _copy_some(to: Value, source: Value, length: Value, size: int) -> None:
     only_if(length - 1 < size - 1)
     for offset in range(size):
         align, wanted = None if offset else size, length > offset
-        byte = load(source, U8, select(wanted, offset, 0), align)
+        byte = copy_load(source, U8, select(wanted, offset, 0), align)
         copy_store(to, select(wanted, byte, 0), offset, align)
 
 

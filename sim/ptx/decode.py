@@ -23,10 +23,12 @@ from bittrue.sim.ptx import (  # noqa: F401  (they fill the table)
     copies,
     float_convert,
     matrix,
+    ordering,
     transfer,
     video,
     warp,
 )
+from bittrue.sim.ptx.depots import split_depot
 from bittrue.sim.ptx.frames import CallGraph, Frame
 from bittrue.sim.ptx.operands import tabled
 from bittrue.sim.ptx.scope import DYNAMIC_SHARED, Scope, ScopedName
@@ -62,19 +64,19 @@ def decode(text: str, launch: Launch) -> Program:
         raise InputError("the listing must declare .address_size 64")
     kernel = kernels[launch.kernel]
     program.check_arguments([parameter.size for parameter in kernel.parameters])
-    _check_block(kernel, launch)
+    _check_block(kernel, program)
 
     graph, frame = CallGraph(program, module, kernel), Frame(program, kernel, stacked=False)
     outermost = Scope(graph, frame, None, module.variables)
     program.emit(BRANCH, (), [program.label("set-up")])
     for callee in graph.frames.values():
-        calls.define(outermost, callee, partial(_block, block=callee.function.body))
+        calls.define(outermost, callee, partial(_body, body=callee.function.body))
     scope = Scope(graph, frame, outermost)
     for parameter, data in zip(kernel.parameters, program.arguments, strict=True):
         address = program.read_only(f"parameter {parameter.name}", data)
         scope.symbols[parameter.name] = Symbol(program.constant(0), 64, "param", address)
     program.place("kernel")
-    _block(scope, kernel.body)
+    _body(scope, kernel.body)
     program.emit(EXIT)  # a kernel may end without ret
 
     program.place("set-up")  # it comes last because it needs the sizes of everything else
@@ -90,32 +92,33 @@ def _place_dynamic_shared(program: Program, module: Module) -> None:
     program.emit(move(U64), [program.state(DYNAMIC_SHARED)], [offset])
 
 
-def _check_block(kernel: Function, launch: Launch) -> None:
+def _check_block(kernel: Function, program: Program) -> None:
     limit, required = kernel.tuning.get("maxntid"), kernel.tuning.get("reqntid")
-    if limit and math.prod(launch.block) > math.prod(limit):
-        raise InputError(
-            f"{kernel.name} allows {math.prod(limit)} threads in a block (.maxntid), "
-            f"but the launch has {math.prod(launch.block)}"
-        )
-    if required and tuple(launch.block) != (required := (*required, 1, 1)[:3]):
-        raise InputError(
-            f"{kernel.name} requires the block {required} (.reqntid), "
-            f"but the launch has {launch.block}"
-        )
+    program.check_block(math.prod(limit) if limit else None, required, (".maxntid", ".reqntid"))
     if math.prod(kernel.tuning.get("reqnctapercluster", ())) > 1:
         raise InputError(
             f"{kernel.name} requires clusters of several blocks, which are unsupported"
         )
 
 
-def _block(outer: Scope, block: Block | None) -> None:
-    program, statements = outer.program, block.statements if block else ()
+def _body(outer: Scope, body: Block | None) -> None:
+    _block(outer, split_depot(body or Block(())))
+
+
+def _block(outer: Scope, block: Block) -> None:
+    program, statements = outer.program, block.statements
     scope = Scope(outer.calls, outer.frame, outer, statements)
     for statement in statements:
         if isinstance(statement, Instruction):
             program.at(statement.line, statement.text)
             guard = scope.source(statement.guard, BOOL) if statement.guard else None
-            HANDLERS.get(statement.opcode.partition(".")[0], tabled)(scope, statement, guard)
+            name = statement.opcode.partition(".")[0]
+            handler = HANDLERS.get(name, warp.collective if name in warp.KINDS else tabled)
+            if name in ordering.MNEMONICS:
+                with ordering.as_spelt(program, statement.opcode, guard):
+                    handler(scope, statement, guard)
+            else:
+                handler(scope, statement, guard)
         elif isinstance(statement, Label):
             program.place(ScopedName(scope, statement.name))
         elif isinstance(statement, Block):

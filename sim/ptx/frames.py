@@ -37,16 +37,16 @@ class Frame:
         return self.size - size
 
 
-def _instructions(block: Block | None) -> Iterator[Instruction]:
+def instructions_in(block: Block | None) -> Iterator[Instruction]:
     for statement in block.statements if block else ():
         if isinstance(statement, Instruction):
             yield statement
         elif isinstance(statement, Block):
-            yield from _instructions(statement)
+            yield from instructions_in(statement)
 
 
 def _names(function: Function, mnemonic: str) -> Iterator[list[str]]:
-    for instruction in _instructions(function.body):
+    for instruction in instructions_in(function.body):
         if instruction.opcode.partition(".")[0] == mnemonic:
             yield [operand.text for operand in instruction.operands if isinstance(operand, Name)]
 

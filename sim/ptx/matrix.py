@@ -172,15 +172,16 @@ def _fragment(role: str, shape: Shape, name: str) -> None:
 
     def read(base: Value, *stride: Value, along: bool) -> list[Value]:
         unit = word if along else part
-        words = [pack([load(at, unit) for at in group]) for group in places(base, stride, along)]
+        with matrix.as_one_wave():
+            words = [pack([load(at, unit) for at in each]) for each in places(base, stride, along)]
         return words * (count // len(words))
 
     def write(base: Value, *operands: Value, along: bool) -> None:
-        for group, data in zip(
-            places(base, operands[count:], along), operands[:count], strict=True
-        ):
-            for at, value in zip(group, unpack(data, word if along else part), strict=True):
-                store(at, value)
+        groups = places(base, operands[count:], along)
+        with matrix.as_one_wave():
+            for group, data in zip(groups, operands[:count], strict=True):
+                for at, value in zip(group, unpack(data, word if along else part), strict=True):
+                    store(at, value)
 
     layouts = {"row": role != "b", "col": role == "b"}
     choices: dict[str, Any] = {

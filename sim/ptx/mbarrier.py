@@ -3,6 +3,7 @@
 from functools import cache
 
 from bittrue.isa.ptx.syntax import Instruction
+from bittrue.sim.microcode.microops import Flag
 from bittrue.sim.microcode.operands import Operand
 from bittrue.sim.microcode.program import Definition
 from bittrue.sim.microcode.values import U32, U64, Value, constant, load, report, select, store
@@ -11,7 +12,7 @@ from bittrue.sim.ptx.scope import Scope
 from bittrue.sim.ptx.table import QUALIFIERS, instruction, state_space
 from bittrue.sim.ptx.transfer import SHARED
 from bittrue.sim.semantics.spaces import atomic
-from bittrue.sim.semantics.sync import wait_copies
+from bittrue.sim.semantics.sync import fence_step, wait_copies
 
 QUALIFIERS["mbarrier"] = f"{SHARED}|release|acquire|relaxed|cta|cluster"
 # Where the fields start: arrivals pending, arrivals in each phase, bytes pending, and the phase.
@@ -47,7 +48,7 @@ def initialise(address: Value, count: Value) -> None:
 
 @instruction("mbarrier.inval.b64", "= address")
 def invalidate(address: Value) -> None:
-    store(address, constant(0, U64))
+    store(address, constant(0, U64), ordered=True)  # as the arrivals before it are
 
 
 _ARRIVALS = {"arrive": False, "arrive_drop": True}
@@ -110,4 +111,5 @@ def after_copies(scope: Scope, instruction: Instruction, guard: Operand | None) 
     (operand,) = scope.operands(instruction, 1)
     address = scope.address(operand, state_space(instruction.opcode))
     scope.program.emit(_FINISH_COPIES, guard=guard)
+    scope.program.emit(fence_step(Flag.RELEASE | Flag.NARROW), guard=guard)
     scope.program.emit(_arrival(int("noinc" in modifiers)), (), [address], guard)

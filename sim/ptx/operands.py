@@ -68,13 +68,17 @@ def _base_and_offset(scope: Scope, address: Operand) -> list[Operand]:
 
 
 def tabled(scope: Scope, instruction: Instruction, guard: Operand | None) -> None:
+    scope.program.emit(*bind(scope, instruction), guard)
+
+
+def bind(scope: Scope, instruction: Instruction) -> tuple[Definition, list[Operand], list[Operand]]:
+    """An instruction's definition, destinations and sources."""
     program, opcode, operands = scope.program, instruction.opcode, instruction.operands
     plain, wider = _plain(opcode), opcode.startswith(_MAY_BE_WIDER)
     if plain and len(operands) == 1 + len(plain.src):
         dst = [scope.target(operands[0], plain.dst[0], may_be_wider=wider)]
         pairs = zip(operands[1:], plain.src, strict=True)
-        program.emit(plain, dst, [scope.source(*pair, may_be_wider=wider) for pair in pairs], guard)
-        return
+        return plain, dst, [scope.source(*pair, may_be_wider=wider) for pair in pairs]
     if (form := find(opcode)) is None:
         raise program.error(why_unknown(opcode))
     counts, sources = _written(form)
@@ -96,4 +100,4 @@ def tabled(scope: Scope, instruction: Instruction, guard: Operand | None) -> Non
             raise program.error("expected a number from 0 to 255")
     if "cc" in form.src:
         src.append(program.register("cc"))
-    program.emit(definition(form, literal, len(src)), dst, src, guard)
+    return definition(form, literal, len(src)), dst, src

@@ -26,34 +26,27 @@ QUALIFIERS["prefetch"] = "global|local"
 
 _MEMORY_TYPES = f"b8 u8 s8 {REGISTER_TYPES}"
 _VECTORS = {"-": 1, "v2": 2, "v4": 4, "v8": 8}
-_ORDERED = {"-": False, "weak": False, "volatile": True, "relaxed": True}
-_LOADS, _STORES = _ORDERED | {"acquire": True}, _ORDERED | {"release": True}
+_LOADS, _STORES = (f"- weak volatile relaxed {order}" for order in ("acquire", "release"))
 _MOVE_TYPES = f"pred b128 {REGISTER_TYPES}".split()
 
 
-@instruction(
-    "ld.{ordered}.{v}.{t}", "t*v = base offset", ordered=_LOADS, v=_VECTORS, t=_MEMORY_TYPES
-)
-@instruction("ld.{ordered}.b128", "b64*2 = base offset", ordered=_LOADS)
+@instruction("ld.{order}.{v}.{t}", "t*v = base offset", order=_LOADS, v=_VECTORS, t=_MEMORY_TYPES)
+@instruction("ld.{order}.b128", "b64*2 = base offset", order=_LOADS)
 @instruction("ldu.{v}.{t}", "t*v = base offset", v={"-": 1, "v2": 2, "v4": 4}, t=_MEMORY_TYPES)
 @instruction("ldu.b128", "b64*2 = base offset")
-def load_vector(
-    base: Value, offset: Value, *, t: Type = U64, v: int = 2, ordered: bool = False
-) -> list[Value]:
-    first = load(base, t, offset, t.size * v, ordered=ordered)
+def load_vector(base: Value, offset: Value, *, t: Type = U64, v: int = 2) -> list[Value]:
+    first = load(base, t, offset, t.size * v)
     start = base + offset
-    return [first, *(load(start, t, n * t.size, ordered=ordered) for n in range(1, v))]
+    return [first, *(load(start, t, n * t.size) for n in range(1, v))]
 
 
-@instruction(
-    "st.{ordered}.{v}.{t}", "= base offset t*v", ordered=_STORES, v=_VECTORS, t=_MEMORY_TYPES
-)
-@instruction("st.{ordered}.b128", "= base offset b64*2", ordered=_STORES)
-def store_vector(base: Value, offset: Value, first: Value, *rest: Value, ordered: bool) -> None:
+@instruction("st.{order}.{v}.{t}", "= base offset t*v", order=_STORES, v=_VECTORS, t=_MEMORY_TYPES)
+@instruction("st.{order}.b128", "= base offset b64*2", order=_STORES)
+def store_vector(base: Value, offset: Value, first: Value, *rest: Value) -> None:
     size, start = first.type.size, base + offset
-    store(base, first, offset, size * (1 + len(rest)), ordered=ordered)
+    store(base, first, offset, size * (1 + len(rest)))
     for n, value in enumerate(rest, 1):
-        store(start, value, n * size, ordered=ordered)
+        store(start, value, n * size)
 
 
 @instruction("prefetch.{level}", "= address", level="L1 L2")

@@ -1,30 +1,72 @@
-"""PTX shuffles, votes, matches and reductions across a warp."""
+"""PTX shuffles, votes, matches and reductions across a warp.
 
+Members may come to different instructions of one kind. So each posts its value in a register that
+all those instructions share, waits for the rest, reads theirs, and waits until they have read too.
+"""
+
+from functools import cache
 from operator import add
 
+from bittrue.isa.ptx.syntax import Instruction
 from bittrue.sim.microcode.functions import popcount
 from bittrue.sim.microcode.microops import LANES
+from bittrue.sim.microcode.operands import Operand
+from bittrue.sim.microcode.program import Definition, move
 from bittrue.sim.microcode.values import (
     BOOL,
     U32,
+    Type,
     Value,
-    ballot,
+    ballot_everywhere,
     constant,
     lane_id,
-    meet,
     read_lane,
     report,
     select,
 )
 from bittrue.sim.ptx.arithmetic import EXTREMES, WORDS, Binary
 from bittrue.sim.ptx.bits import LOGIC
+from bittrue.sim.ptx.operands import bind
+from bittrue.sim.ptx.scope import Scope
 from bittrue.sim.ptx.table import instruction
 from bittrue.sim.semantics import nvidia
+from bittrue.sim.semantics.sync import await_lanes
+
+KINDS = {name: kind for kind, name in enumerate(("shfl", "vote", "match", "redux", "elect"), 1)}
 
 
-def _meet(members: Value) -> None:
-    meet(members)
-    check_member(members)
+@cache
+def _post(type: Type, kind: int) -> Definition:
+    def post(value: Value, members: Value) -> tuple[Value, Value]:
+        check_member(members)
+        await_lanes(members, kind)
+        return value, members
+
+    return Definition(post, (type, U32), (type, U32))
+
+
+@cache
+def _wait(kind: int) -> Definition:
+    return Definition(lambda members: await_lanes(members, kind), (U32,))
+
+
+def collective(scope: Scope, instruction: Instruction, guard: Operand | None) -> None:
+    """Each has the value that others read as its first source, and the mask as its last."""
+    program, kind = scope.program, KINDS[instruction.opcode.partition(".")[0]]
+    definition, dst, src = bind(scope, instruction)
+    posted, members = program.state("posted"), program.state("members")
+    program.emit(_post(definition.src[0], kind), [posted, members], [src[0], src[-1]], guard)
+    # The result may replace the guard, so that is kept too.
+    if guard:
+        program.emit(move(BOOL), [program.state("takes part")], [guard])
+        guard = program.state("takes part")
+    program.emit(definition, dst, [posted, *src[1:]], guard)
+    program.emit(_wait(kind), (), [members], guard)
+
+
+def _present(members: Value) -> Value:
+    """Those that have not exited."""
+    return members & ballot_everywhere(constant(1, BOOL))
 
 
 def check_member(members: Value) -> None:
@@ -33,14 +75,12 @@ def check_member(members: Value) -> None:
 
 @instruction("shfl.sync.{mode}.b32", "b32 pred = b32 s32 s32 b32", mode=" ".join(nvidia.SHUFFLES))
 def shuffle(a: Value, b: Value, c: Value, members: Value, *, mode: str) -> tuple[Value, Value]:
-    _meet(members)
-    return nvidia.shuffle(mode, a, b, c)
+    return nvidia.shuffle(mode, _present(members), a, b, c)
 
 
 @instruction("vote.sync.ballot.b32", "b32 = pred b32")
 def vote(a: Value, members: Value) -> Value:
-    _meet(members)
-    return ballot(a) & members
+    return ballot_everywhere(a) & members
 
 
 @instruction("vote.sync.{mode}.pred", "pred = pred b32", mode="all any uni")
@@ -54,15 +94,9 @@ def active_lanes() -> Value:
     return nvidia.active_lanes()
 
 
-def _gather(members: Value) -> Value:
-    """Waits for the members, and gives those of them that have not exited."""
-    _meet(members)
-    return members & active_lanes()
-
-
 @instruction("match.any.sync.{t}", "b32 = t b32", t="b32 b64")
 def match_any(a: Value, members: Value) -> Value:
-    present, same = _gather(members), constant(0, U32)
+    present, same = _present(members), constant(0, U32)
     for lane in range(LANES):
         same |= (read_lane(a, lane) == a).to(U32) << lane
     return same & present
@@ -71,14 +105,14 @@ def match_any(a: Value, members: Value) -> Value:
 @instruction("match.all.sync.{t}", "b32 pred = t b32", t="b32 b64")
 def match_all(a: Value, members: Value) -> tuple[Value, Value]:
     same = match_any(a, members)
-    everyone = same == members & active_lanes()
+    everyone = same == _present(members)
     return select(everyone, same, 0), everyone
 
 
 @instruction("redux.sync.{op}.{t}", "t = t b32", op={"add": add} | EXTREMES, t=WORDS)
 @instruction("redux.sync.{op}.b32", "b32 = b32 b32", op=LOGIC)
 def reduce(a: Value, members: Value, *, op: Binary) -> Value:
-    others, total = _gather(members) & ~(1 << lane_id()), a
+    others, total = _present(members) & ~(1 << lane_id()), a
     for lane in range(LANES):
         total = select((others >> lane).to(BOOL), op(total, read_lane(a, lane)), total)
     return total
@@ -86,6 +120,6 @@ def reduce(a: Value, members: Value, *, op: Binary) -> Value:
 
 @instruction("elect.sync", "b32 pred = b32")
 def elect(members: Value) -> tuple[Value, Value]:
-    present = _gather(members)
+    present = _present(members)
     leader = popcount((present & -present) - 1)
     return leader, lane_id() == leader

@@ -3,7 +3,6 @@
 The order and the defaults are those of LLVM's AMDGPU guide, "Initial Kernel Execution State".
 """
 
-import math
 import struct
 
 from bittrue.errors import InputError
@@ -35,11 +34,8 @@ def start_wave(operands: Operands, kernel: KernelSymbol) -> None:
     for name, value in _REQUIRED.items():
         if descriptor.get(name, value) != value:
             raise InputError(f"kernels with .amdhsa_{name} {descriptor[name]} are not supported")
-    if (threads := math.prod(program.launch.block)) > kernel.max_block_threads:
-        raise InputError(
-            f"{program.launch.kernel} takes blocks of at most {kernel.max_block_threads} threads, "
-            f"but the launch gives {threads}"
-        )
+    spelt = ".max_flat_workgroup_size", ".reqd_workgroup_size"
+    program.check_block(kernel.max_block_threads, kernel.required_block, spelt)
     program.emit(_BALLOT, [operands.exec], [PRESENT])
     operands.follow_exec()
     program.emit(move(U32), [program.register("exec_hi")], [program.constant(0)])

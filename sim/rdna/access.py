@@ -89,13 +89,13 @@ def _pieces(
 
 
 @cache
-def loading(addressing: Addressing, size: Size, ordered: bool = False) -> Definition:
+def loading(addressing: Addressing, size: Size) -> Definition:
     def piece(place: Place, distance: int) -> Value:
         base, offset = place.base, place.at(distance)
         if place.room is not None and place.zeros is not None:
             inside = place.room >= distance + size.type.size
             base, offset = select(inside, base + offset, place.zeros), 0
-        return load(base, size.type, offset, addressing.align, ordered=ordered)
+        return load(base, size.type, offset, addressing.align)
 
     def function(*given: Value) -> list[Value]:
         return [piece(*each) for each in _pieces(addressing, size, given)]
@@ -104,12 +104,12 @@ def loading(addressing: Addressing, size: Size, ordered: bool = False) -> Defini
 
 
 @cache
-def storing(addressing: Addressing, size: Size, ordered: bool = False) -> Definition:
+def storing(addressing: Addressing, size: Size) -> Definition:
     def function(*given: Value) -> None:
         data = given[len(addressing.types) :]
         for (place, distance), value in zip(_pieces(addressing, size, given), data, strict=True):
             if place.room is not None:
                 only_if(place.room >= distance + size.type.size)
-            store(place.base, value, place.at(distance), addressing.align, ordered=ordered)
+            store(place.base, value, place.at(distance), addressing.align)
 
     return Definition(function, addressing.types + (size.type,) * size.words)

@@ -9,9 +9,10 @@ from bittrue.isa.launch import Launch
 from bittrue.isa.rdna.parse import parse
 from bittrue.isa.rdna.syntax import Instruction, Listing
 from bittrue.sim.hazards.watches import Watches
+from bittrue.sim.microcode.model import Lost
 from bittrue.sim.microcode.program import Definition, Program
 from bittrue.sim.microcode.values import U32, report
-from bittrue.sim.rdna import sdwa
+from bittrue.sim.rdna import ordering, sdwa
 from bittrue.sim.rdna.abi import start_wave
 from bittrue.sim.rdna.alu import Step, bind, bind_pair
 from bittrue.sim.rdna.control import MODE_SETTERS
@@ -42,7 +43,7 @@ def decode(text: str, launch: Launch) -> Program:
     listing = parse(text)
     if listing.arch not in ARCHS:
         raise InputError(f"the listing is for {listing.arch}, not for {' or '.join(ARCHS)}")
-    program = Program(launch, whole_waves=True)
+    program = Program(launch, model=ordering.MODEL, whole_waves=True)
     program.check_kernel(listing.kernels)
     kernel, linker = listing.kernels[launch.kernel], Linker(program, listing, launch.kernel)
     operands = Operands(program, listing.arch, kernel, linker)
@@ -54,6 +55,12 @@ def decode(text: str, launch: Launch) -> Program:
             program.report("runs past the last instruction")
         decoder.emit_function(body)
     linker.finish()
+    for window, check in (
+        (program.memory.shared, Lost.SHARED_BOUNDS),
+        (program.memory.local, Lost.LOCAL_BOUNDS),
+    ):
+        if window.size:
+            program.lost.add(check)
     return program
 
 
@@ -100,6 +107,8 @@ class _Decoder:
         if index in self._watches.watched:
             self._watches.emit(index, operands.enabled if is_masked(instruction) else None)
         name, encoding = _look_up(instruction.mnemonic, operands.arch)
+        if name == "v_rcp_iflag_f32":  # the first step of a division
+            program.lost.add(Lost.DIVISION)
         if instruction.partner:
             halves = (instruction, instruction.partner)
             for half in halves:
@@ -112,10 +121,14 @@ class _Decoder:
         elif name in SPECIAL:
             if name.endswith(("_f32", "_f64")):  # an atomic
                 self._check_mode()
+            first = program.step
             SPECIAL[name](operands, instruction)
+            ordering.mark(program, first, name, instruction)
         elif name in TIMING:
             TIMING[name](operands, instruction)
-            if index + 1 in self._labels:  # elsewhere it is counted with the next step
+            if fence := ordering.fence(name, instruction):
+                program.emit(fence)
+            elif index + 1 in self._labels:  # elsewhere it is counted with the next step
                 program.emit(WAIT)
         else:
             raise self._unknown(instruction)

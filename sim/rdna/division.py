@@ -28,8 +28,8 @@ def scale(a: Value, d: Value, n: Value, *, mode: FloatMode | None = None) -> tup
     smallest = 2.0 ** (1 - real.bias)
     up, down = a * step, a * (1 / step)
     huge_quotient = exponent(n) - exponent(d) >= _NEAR_OVERFLOW[real]
-    huge_denominator = abs(d) > 1 / smallest
-    tiny_quotient = abs(n) * (1 / smallest) < abs(d)
+    huge_denominator = (abs(d) > 1 / smallest) & floats.is_finite(d)
+    tiny_quotient = (abs(n) * (1 / smallest) < abs(d)) & floats.is_finite(d)
     cases = [
         ((n == 0) | (d == 0), a.like(float("nan"))),
         (huge_quotient, select(a == d, up, a)),

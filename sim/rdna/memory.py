@@ -138,7 +138,7 @@ def _split_data(segment: _Segment, written: Written) -> tuple[syntax.Operand, Wr
 def _load(segment: _Segment, size: Size, operands: Operands, instruction: Instruction) -> None:
     data, *written = operands.expect(instruction, segment.arity + 1, segment.modifiers)
     addressing, address = segment.address(operands, instruction, written)
-    definition = loading(addressing, size, "glc" in instruction.modifiers)
+    definition = loading(addressing, size)
     operands.program.emit(definition, size.registers(operands, data), address, operands.enabled)
 
 
@@ -146,7 +146,7 @@ def _store(segment: _Segment, size: Size, operands: Operands, instruction: Instr
     written = operands.expect(instruction, segment.arity + 1, segment.modifiers)
     data, rest = _split_data(segment, written)
     addressing, address = segment.address(operands, instruction, rest)
-    definition = storing(addressing, size, "glc" in instruction.modifiers)
+    definition = storing(addressing, size)
     sources = address + size.registers(operands, data)
     operands.program.emit(definition, (), sources, operands.enabled)
 

@@ -82,7 +82,7 @@ def _wmma(result: Type, factor: Type, operands: Operands, instruction: Instructi
     else:
         src += accumulators(c)
     definition = _product(result, factor, neg_lo, neg_hi, "clamp" in instruction.modifiers)
-    operands.program.emit(definition, accumulators(d), src, operands.enabled)
+    operands.program.emit(definition, accumulators(d), src)  # in every lane, whatever exec holds
 
 
 for name, real in (("f16", F16), ("bf16", BF16)):

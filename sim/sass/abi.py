@@ -36,6 +36,8 @@ class Abi:
         declared = launch.sass or SassResources()
         if declared.parameter_sizes is not None:
             program.check_arguments(declared.parameter_sizes)
+        spelt = "__launch_bounds__", ".reqntid"
+        program.check_block(declared.max_threads, declared.required_block, spelt)
         self._add_shared(declared.static_shared_bytes, function)
         self.stack_bottom = _STACK_POINTER - self._add_stack(declared.stack_bytes, function)
         self._contents = dict(banks)

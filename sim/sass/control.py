@@ -18,7 +18,7 @@ from bittrue.isa.sass.syntax import (
     Register,
     Special,
 )
-from bittrue.sim.microcode.microops import EXITED
+from bittrue.sim.microcode.microops import EXITED, Flag
 from bittrue.sim.microcode.operands import UNIFORM, Operand
 from bittrue.sim.microcode.program import BRANCH, Definition, move
 from bittrue.sim.microcode.values import (
@@ -85,7 +85,9 @@ _MEET = Definition(lambda members: meet(_awaited(members)), (U32,))
 _RETRY = Definition(_again_unless_agreed, (U64, U32))
 _SYNC = Definition(sync.sync_lanes, (U32,))
 _STAND_ASIDE = Definition(lambda to, mask: branch(to, mask != from_first_lane(mask)), (U64, U32))
-_BRANCH_IF_EQUAL = Definition(lambda target, a, b: branch(target, a == b), (U64, U64, U64))
+_BRANCH_IF_EQUAL = Definition(
+    lambda target, a, b: branch(target, a == b, Flag.DISPATCH), (U64, U64, U64)
+)
 _LOST = Definition(_lost, (U64,))
 _CALL_DRIVER = Definition(
     lambda: report(constant(1, BOOL), "calls the driver, as a failed assert or a printf does")
@@ -103,7 +105,9 @@ _RESULT = Definition(lambda result: (result, result != 0), (U32,), (U32, BOOL))
 def _barrier(waits: bool, aligned: bool, packed: bool, votes: bool) -> Definition:
     def function(name: Value, threads: Value, vote: Value) -> None:
         count = threads >> 16 if packed else threads
-        sync.barrier(name & 15, count, wait=waits, vote=vote if votes else None, aligned=aligned)
+        sync.barrier(
+            name & 15, count, wait=waits, vote=vote if votes else None, flags=Flag.ALIGNED * aligned
+        )
 
     return Definition(function, (U32, U32, BOOL))
 

@@ -1,6 +1,6 @@
 """Decodes a SASS listing into a program: operands, guards and labels."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import pairwise
@@ -10,9 +10,10 @@ from bittrue.isa.sass import syntax
 from bittrue.isa.sass.parse import parse_function
 from bittrue.isa.sass.syntax import PT, RZ, Float, Function, Immediate, Instruction, Register
 from bittrue.sim.hazards.watches import Watches
+from bittrue.sim.microcode.model import Lost, MemoryModel
 from bittrue.sim.microcode.operands import NOWHERE, Operand
 from bittrue.sim.microcode.program import BRANCH, TRAP, Definition, Program
-from bittrue.sim.microcode.values import BF16, BOOL, F16, U8
+from bittrue.sim.microcode.values import BF16, BOOL, F16, U8, Value
 from bittrue.sim.sass import arithmetic, atomics, bitwise, convert, floats, matrix, memory, warp  # noqa: F401 (they fill the table)
 from bittrue.sim.sass.abi import SHARED_BASE, Abi
 from bittrue.sim.sass.control import CONTROL, Control
@@ -29,8 +30,16 @@ from bittrue.sim.sass.table import (
     mnemonics,
 )
 from bittrue.sim.semantics.nvidia import active_lanes
+from bittrue.sim.semantics.sync import order_lanes
 
-_ACTIVE_LANES = NOWHERE.map(lambda _: active_lanes())
+
+def _group(_: Value) -> Value:
+    """The lanes that execute an instruction together, and so have finished their loads."""
+    order_lanes(stores=False)
+    return active_lanes()
+
+
+_ACTIVE_LANES = NOWHERE.map(_group)
 _ON_HALVES = frozenset({"HADD2", "HMUL2", "HFMA2", "HMNMX2", "HSET2", "HSETP2"})
 _MINUS_ZERO = (replace(RZ, prefix="-"), RZ)  # compilers add a constant to it, as a move
 _NOT_VALUES = (Role.GROUP, Role.SHIFTED, Role.ZEROS, Role.LABEL, Role.TABLE)
@@ -43,7 +52,20 @@ def decode(text: str, launch: Launch, banks: Mapping[int, bytes]) -> Program:
     decoder = _Decoder(function, launch, banks, None)
     if decoder.illegal:
         decoder = _Decoder(function, launch, banks, decoder.illegal[0])
+    decoder.program.lost |= set(_lost_checks(function))
     return decoder.program
+
+
+def _lost_checks(function: Function) -> Iterator[Lost]:
+    for opcode, modifiers in {(each.opcode, each.modifiers) for each in function.instructions}:
+        if opcode in ("LDS", "STS"):
+            yield Lost.SHARED_BOUNDS
+        elif opcode in ("LDL", "STL"):
+            yield Lost.LOCAL_BOUNDS
+        elif opcode == "I2F" and "RP" in modifiers:  # the first step of a division
+            yield Lost.DIVISION
+        elif opcode in ("LD", "LDG") and "STRONG" in modifiers:
+            yield Lost.VOLATILE
 
 
 def instructions() -> list[str]:
@@ -75,7 +97,9 @@ class _Decoder:
     def __init__(
         self, function: Function, launch: Launch, banks: Mapping[int, bytes], exit_to: int | None
     ) -> None:
-        self.program = Program(launch, shared_base=SHARED_BASE)
+        self.program = Program(
+            launch, model=MemoryModel(implicit_acquire=True), shared_base=SHARED_BASE
+        )
         self.illegal: list[int] = []
         operands = Operands(self.program, Abi(self.program, function, banks))
         self._function, self._operands, self._exit_to = function, operands, exit_to
@@ -107,8 +131,11 @@ class _Decoder:
             (guard,) = self._resolve(instruction.guard, PREDICATE, False)
         if index in self._watches.watched:
             self._watches.emit(index, guard)
+        first = self.program.step
         for step in self._steps(index, instruction):
             self.program.emit(*step, guard)
+        if flags := memory.access_flags(instruction.opcode, instruction.modifiers):
+            self.program.mark(first, loads=flags, stores=flags)
 
     def _steps(self, index: int, instruction: Instruction) -> list[Step]:
         name = _name(instruction.opcode, instruction.modifiers)

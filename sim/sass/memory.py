@@ -4,6 +4,7 @@ from functools import cache, partial
 from typing import NamedTuple
 
 from bittrue.isa.sass.syntax import Constant, Instruction
+from bittrue.sim.microcode.microops import Flag
 from bittrue.sim.microcode.program import Definition
 from bittrue.sim.microcode.values import (
     BOOL,
@@ -56,30 +57,42 @@ class Size(NamedTuple):
 _WORDS = {"": Size(U32), ".64": Size(U32, 2), ".128": Size(U32, 4)}
 SIZES = {".U8": Size(U8), ".S8": Size(I8), ".U16": Size(U16), ".S16": Size(I16), **_WORDS}
 SCOPES = ("CTA", "SM", "GPU", "SYS")
-_ORDERS = {"": False, **{f".STRONG.{scope}": True for scope in SCOPES}, ".MMIO.SYS": True}
+_BLOCK_SCOPES = frozenset({"CTA", "SM"})
+_ORDERS = dict.fromkeys(("", *(f".STRONG.{scope}" for scope in SCOPES), ".MMIO.SYS"))
 
 # These only steer caches, so they are dropped before an instruction is looked up.
 CACHE_HINTS = frozenset({"EF", "EL", "LU", "EU", "NA", "BYPASS", "LTC64B", "LTC128B", "LTC256B"})
 HINTED = frozenset({"LD", "LDG", "LDL", "ST", "STG", "STL", "LDGSTS", "ATOM", "ATOMG", "REDG"})
 
 
-def loading(address: Parameter, size: Size, ordered: bool = False) -> Entry:
+@cache
+def access_flags(opcode: str, modifiers: tuple[str, ...]) -> int:
+    """An instruction's place in the memory model."""
+    if opcode in ("LDS", "STS"):
+        return Flag.UNMARKED
+    if "STRONG" not in modifiers and "MMIO" not in modifiers:
+        return 0
+    scope = 0 if _BLOCK_SCOPES.isdisjoint(modifiers) else Flag.NARROW
+    return scope if opcode.startswith(("ATOM", "RED")) else scope | Flag.STRONG | Flag.VOLATILE
+
+
+def loading(address: Parameter, size: Size, _: None = None) -> Entry:
     def function(at: Value) -> list[Value]:
-        return [load(at, size.type, *place, ordered=ordered) for place in size.places]
+        return [load(at, size.type, *place) for place in size.places]
 
     return entry((address,), (vector(size.words),), function)
 
 
-def _storing(address: Parameter, size: Size, ordered: bool = False) -> Entry:
+def _storing(address: Parameter, size: Size, _: None = None) -> Entry:
     def function(at: Value, data: list[Value]) -> None:
         for value, place in zip(data, size.places, strict=True):
-            store(at, value, *place, ordered=ordered)
+            store(at, value, *place)
 
     return entry((address, vector(size.words, size.type)), (), function)
 
 
 for name in ("G.E", ".E"):
-    family(f"LD{name}", SIZES, {**_ORDERS, ".CONSTANT": False})(partial(loading, GLOBAL))
+    family(f"LD{name}", SIZES, {**_ORDERS, ".CONSTANT": None})(partial(loading, GLOBAL))
     family(f"ST{name}", SIZES, _ORDERS)(partial(_storing, GLOBAL))
 for name, space in (("S", SHARED), ("L", LOCAL)):
     family(f"LD{name}", SIZES)(partial(loading, space))
@@ -96,9 +109,9 @@ def _copy(size: Size, fills: bool) -> list[Entry]:
         for offset, align in size.places:
             if fills:
                 places = (select(kept > n, start + n, zeros) for n in range(offset, offset + 4))
-                word = floats.pack([load(place, U8) for place in places])
+                word = floats.pack([sync.copy_load(place, U8) for place in places])
             else:
-                word = load(source, U32, offset, align)
+                word = sync.copy_load(source, U32, offset, align)
             sync.copy_store(to, word, offset, align)
 
     sources = (Parameter(U64, Role.ZEROS), SHARED, GLOBAL)
@@ -107,13 +120,15 @@ def _copy(size: Size, fills: bool) -> list[Entry]:
 
 define("LDGDEPBAR", (), (), sync.commit_copies)
 for scope in SCOPES:
-    define(f"MEMBAR.SC.{scope}", (), (), sync.fence)
-    define(f"MEMBAR.ALL.{scope}", (), (), sync.fence)
+    # An acquire of a wider scope than the block is the CCTL that follows.
+    order = Flag.RELEASE | (Flag.NARROW | Flag.ACQUIRE if scope in _BLOCK_SCOPES else 0)
+    for kind in ("SC", "ALL"):
+        define(f"MEMBAR.{kind}.{scope}", (), (), partial(sync.fence, order))
+define("CCTL.IVALL", (), (), partial(sync.fence, Flag.ACQUIRE))
+define("NOP", (), (), sync.order_lanes)  # what ptxas leaves of a __syncwarp() in converged code
 for name in (
-    "NOP",
     "ERRBAR",
     "CGAERRBAR",
-    "CCTL.IVALL",
     "FENCE.VIEW.ASYNC.S",
     "PREEXIT",
     "ACQBULK",

@@ -27,8 +27,8 @@ _QUEUES = {
     **dict.fromkeys(_GLOBAL.split(), _Queues("memory")),
     **dict.fromkeys(_SHARED.split(), _Queues("memory", "shared")),
     **dict.fromkeys(XU, _Queues("xu", "xu")),
-    "REDUX": _Queues("REDUX", "REDUX"),
-    **{opcode: _Queues(opcode) for opcode in ("LDC", "S2R", "S2UR", "FCHK", "B2R", "R2UR")},
+    **{opcode: _Queues(opcode, opcode) for opcode in ("REDUX", "S2UR")},
+    **{opcode: _Queues(opcode) for opcode in ("LDC", "S2R", "FCHK", "B2R", "R2UR")},
 }
 _BARRIER_NAMES = {Special(f"SB{n}"): n for n in range(BARRIERS)}
 

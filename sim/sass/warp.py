@@ -17,6 +17,7 @@ from bittrue.sim.microcode.values import (
     U64,
     Type,
     Value,
+    ballot_everywhere,
     lane_id,
     read_lane,
     select,
@@ -63,9 +64,8 @@ def _over(group: Value, combine: Binary, a: Value) -> Value:
 
 
 def _votes(group: Value, vote: Value) -> Value:
-    """The group's ballot, which unlike the machine's counts lanes at other instructions too."""
-    votes = (read_lane(vote.to(U32) << lane_id(), lane) for lane in range(LANES))
-    return group & reduce(operator.or_, votes)
+    """The group's ballot, which counts lanes at other instructions too."""
+    return group & ballot_everywhere(vote)
 
 
 _VOTES: dict[str, Binary] = {
@@ -120,8 +120,8 @@ def _reducing(combine: Binary, type: Type) -> Entry:
     return entry((GROUP, type), (UNIFORM,), lambda group, a: _over(group, combine, a))
 
 
-def shuffle(mode: str, _: Value, a: Value, b: Value, c: Value) -> tuple[Value, Value]:
-    value, valid = nvidia.shuffle(mode, a, b, c)
+def shuffle(mode: str, group: Value, a: Value, b: Value, c: Value) -> tuple[Value, Value]:
+    value, valid = nvidia.shuffle(mode, group, a, b, c)
     return valid, value
 
 

@@ -4,7 +4,8 @@ In NVIDIA's fragments a register holds part of a tile of 8 rows: lanes 4r to 4r 
 B, column r). Registers run down the tiles first, then along the dimension that is summed.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import reduce
 from itertools import product
 from typing import NamedTuple
@@ -31,6 +32,7 @@ from bittrue.sim.microcode.values import (
 from bittrue.sim.semantics import floats
 from bittrue.sim.semantics.float_formats import exponent_field, integral, power_of_two, widen
 from bittrue.sim.semantics.floats import Mode, Rounding, pack, unpack
+from bittrue.sim.semantics.sync import order_lanes
 
 _KEPT_BITS = 25  # below the largest exponent, in each term of a tensor core's sum
 _NO_EXPONENT = -400  # a zero's, which never is the largest
@@ -176,10 +178,20 @@ def _addresses(address: Value, count: int) -> list[Value]:
     return [read_lane(address, (lane >> 2) + 8 * tile) + offset for tile in range(count)]
 
 
+@contextmanager
+def as_one_wave() -> Iterator[None]:
+    """The wave moves a matrix as a whole, so no access of it belongs to one lane."""
+    order_lanes()
+    yield
+    order_lanes()
+
+
 def load_matrices(
     address: Value, count: int, transposed: bool, load: Callable[[Value, Type, int, int], Value]
 ) -> list[Value]:
-    words = [load(place, U32, 0, 4) for place in _addresses(address, count)]
+    places = _addresses(address, count)
+    with as_one_wave():
+        words = [load(place, U32, 0, 4) for place in places]
     return [transpose(word) for word in words] if transposed else words
 
 
@@ -189,5 +201,8 @@ def store_matrices(
     transposed: bool,
     store: Callable[[Value, Value, int, int], None],
 ) -> None:
-    for place, word in zip(_addresses(address, len(words)), words, strict=True):
-        store(place, transpose(word) if transposed else word, 0, 4)
+    places = _addresses(address, len(words))
+    words = [transpose(word) for word in words] if transposed else words
+    with as_one_wave():
+        for place, word in zip(places, words, strict=True):
+            store(place, word, 0, 4)

@@ -15,8 +15,8 @@ from bittrue.sim.microcode.values import (
     ballot,
     constant,
     lane_id,
-    read_lane,
     select,
+    shuffled,
 )
 from bittrue.sim.semantics import floats
 from bittrue.sim.semantics.bitfields import first_from_top
@@ -72,13 +72,13 @@ def active_lanes() -> Value:
     return ballot(constant(1, BOOL))
 
 
-def shuffle(mode: str, a: Value, b: Value, c: Value) -> tuple[Value, Value]:
+def shuffle(mode: str, members: Value, a: Value, b: Value, c: Value) -> tuple[Value, Value]:
     """Also gives whether the lane was in range. c has a bound in bits 0-4, and segments in 8-12."""
     lane, segment = lane_id().to(I32), c.field(8, 5)
     bound = lane & segment | c & 31 & ~segment
     source = SHUFFLES[mode](lane, b & 31, segment)
     valid = source >= bound if mode == "up" else source <= bound
-    return read_lane(a, select(valid, source, lane)), valid
+    return shuffled(a, select(valid, source, lane), members), valid
 
 
 def increment(old: Value, limit: Value) -> Value:

@@ -5,19 +5,10 @@ from collections.abc import Callable, Sequence
 from bittrue.sim.microcode.layout import CONSTANT_TAG, LOCAL_REGION, REGION_SHIFT, SHARED_REGION
 from bittrue.sim.microcode.microops import Flag, Op
 from bittrue.sim.microcode.trace import current
-from bittrue.sim.microcode.values import (
-    U32,
-    U64,
-    Type,
-    Value,
-    access,
-    apply,
-    constant,
-    micro_op,
-    store,
-)
+from bittrue.sim.microcode.values import U32, U64, Type, Value, access, apply, constant, micro_op
 
 SHARED, LOCAL = SHARED_REGION << REGION_SHIFT, LOCAL_REGION << REGION_SHIFT
+_UPDATE = Flag.STRONG | Flag.UPDATE
 
 
 def shared(offset: Value) -> Value:
@@ -63,13 +54,11 @@ def atomic_words(
     trace, old = current(), [apply(Op.MOVE, type, constant(0, U64)) for _ in range(count)]
     places = [(offset, count * type.size)]
     places += [(offset + n * type.size, type.size) for n in range(1, count)]
-    reads = [
-        access(Op.LOAD, type, address, at, align=align, flags=Flag.ORDERED) for at, align in places
-    ]
+    reads = [access(Op.LOAD, type, address, at, align=align, flags=_UPDATE) for at, align in places]
     trace.perform(micro_op(Op.FIRST_LANE, U32))
     for read, word in zip(reads, old, strict=True):
         trace.perform(read._replace(dst=word.slot))  # unforced, so each turn fills in its own lane
     for word, (at, _) in zip(update(old), places, strict=True):
-        store(address, word.view(type), at, ordered=True)
+        trace.perform(access(Op.STORE, type, address, at, word.view(type), flags=_UPDATE))
     trace.perform(micro_op(Op.NEXT_LANE, U32))
     return old

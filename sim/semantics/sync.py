@@ -1,12 +1,16 @@
 """What a definition uses to wait: barriers, fences and asynchronous copies."""
 
-from bittrue.sim.microcode.microops import Flag, Op, Row
+from functools import cache
+
+from bittrue.sim.microcode.microops import SKIPS_MEMORY, Flag, Op, Row
+from bittrue.sim.microcode.program import Definition
 from bittrue.sim.microcode.trace import current
 from bittrue.sim.microcode.values import (
     BOOL,
     U32,
     U64,
     Slot,
+    Type,
     Value,
     access,
     constant,
@@ -29,15 +33,12 @@ def barrier(
     *,
     wait: bool = True,
     vote: Value | None = None,
-    aligned: bool = True,
+    flags: int = Flag.ALIGNED,
 ) -> None:
-    """Arrives at a barrier when the step ends. No count of threads means the whole block.
-
-    At an aligned barrier, all of a wave's lanes must be at the same instruction.
-    """
+    """Arrives at a barrier when the step ends. No count of threads means the whole block."""
     votes = constant(0, BOOL) if vote is None else vote
     arrival = micro_op(Op.BARRIER, U32, _number(name), _number(threads), votes)
-    current().perform_last(arrival._replace(flags=Flag.WAIT * wait | Flag.ALIGNED * aligned))
+    current().perform_last(arrival._replace(flags=Flag.WAIT * wait | flags))
 
 
 def barrier_votes() -> tuple[Value, Value]:
@@ -50,8 +51,41 @@ def sync_lanes(members: Value) -> None:
     current().perform_last(micro_op(Op.SYNC_LANES, U32, members))
 
 
-def fence() -> None:
-    current().perform(micro_op(Op.FENCE, U32))
+def await_lanes(members: Value, kind: int) -> None:
+    """Like `sync_lanes`, among the steps of one kind, from 1 up. It orders no stores."""
+    wait = micro_op(Op.SYNC_LANES, U32, members, _number(kind))
+    current().perform_last(wait._replace(flags=SKIPS_MEMORY))
+
+
+def order_lanes(*, stores: bool = True) -> None:
+    """Orders the accesses of the active lanes, which are known to be together."""
+    current().perform(micro_op(Op.ORDER_LANES, U32)._replace(flags=0 if stores else SKIPS_MEMORY))
+
+
+def fence(flags: int) -> None:
+    """It has ACQUIRE, RELEASE or both, and perhaps NARROW."""
+    current().perform(micro_op(Op.FENCE, U32)._replace(flags=flags))
+
+
+@cache
+def fence_step(flags: int) -> Definition:
+    return Definition(lambda: fence(flags))
+
+
+def _group(group: Value | None) -> Value:
+    return _row(Row.COPY_GROUP).read(U64) if group is None else _number(group)
+
+
+def copy_load(
+    address: Value,
+    type: Type,
+    offset: Value | int = 0,
+    align: int | None = None,
+    group: Value | None = None,
+) -> Value:
+    """A load that is in flight until its lane waits for the group, by default the open one."""
+    read = access(Op.LOAD, type, address, offset, align=align, flags=Flag.COPY)
+    return Value(current().compute(read._replace(c=_group(group).slot)), type)
 
 
 def copy_store(
@@ -61,8 +95,8 @@ def copy_store(
     align: int | None = None,
     group: Value | None = None,
 ) -> None:
-    """A store that is pending until its lane waits for the group, by default the open one."""
-    number = _row(Row.COPY_GROUP).read(U64) if group is None else _number(group)
+    """A store that is in flight, as a `copy_load` is."""
+    number = _group(group)
     write = access(Op.STORE, value.type, address, offset, value, align=align, flags=Flag.COPY)
     current().perform(write._replace(dst=number.slot))
 

@@ -98,9 +98,10 @@ def test_a_check_that_lacks_its_figure_is_said_to_be_off(case):
         arrays = {"inputs": folder / "inputs.npz", "expect": folder / "expected.npz"}
         return bittrue.run(folder / "kernel.sass", launch | {"sass": sass}, **arrays)
 
-    assert run(launch["sass"]).checks_off == ()
+    lost = run(launch["sass"]).checks_off
+    assert "overruns from one shared variable into another" in lost[0]
     bare = run(None)
-    assert (bare.failures, len(bare.to_json()["checks_off"])) == ((), 3)
+    assert (bare.failures, len(bare.to_json()["checks_off"])) == ((), 3 + len(lost))
     assert "check off: the register count, as the launch has no sass.registers" in str(bare)
 
 

@@ -2,21 +2,23 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
 
 from bittrue.sim.machine.native.builder import Word
+from bittrue.sim.machine.native.copies import Copies
 from bittrue.sim.machine.native.core import Core, entry
-from bittrue.sim.machine.native.races import Races
+from bittrue.sim.machine.native.progress import Progress
+from bittrue.sim.machine.native.races import Part, Races
 from bittrue.sim.machine.native.undefined import Undefined
 from bittrue.sim.microcode.layout import (
+    ALWAYS,
     FROM_MEMORY,
+    LOCAL_REGION,
     ORIGIN_REGION,
     ORIGIN_STEP,
     REGION_BITS,
     REGION_SHIFT,
     SHARED_REGION,
     STEP_BITS,
-    Clock,
     Region,
     State,
     Stop,
@@ -25,32 +27,20 @@ from bittrue.sim.microcode.layout import (
 from bittrue.sim.microcode.microops import Flag, Row
 
 
-class Part(NamedTuple):
-    """The lanes of an access that fall in one region. Others are given its first byte."""
-
-    region: Word
-    lanes: Word
-    addresses: Word
-    offsets: Word
-    hosts: Word
-    shadow: Word
-
-
 class Access:
-    def __init__(self, core: Core, undefined: Undefined, races: Races) -> None:
-        self.core, self.code, self.undefined, self.races = core, core.code, undefined, races
+    def __init__(self, core: Core, undefined: Undefined, races: Races, copies: Copies) -> None:
+        self.core, self.code, self.undefined = core, core.code, undefined
+        self.races, self.copies, self.progress = races, copies, Progress(core)
         self.turns, self.all_turns, self.first_micro_op = (core.code.variable() for _ in range(3))
 
     @contextmanager
-    def _parts(self, limit: Region) -> Iterator[Part]:
+    def _parts(self, limit: Region, wanted: Word) -> Iterator[Part]:
         """Checks the addresses a + b, a region at a time."""
         core, code, pending = self.core, self.code, self.code.variable()
         for name in "ab":
             self.undefined.require(name, -1, core.active.get(), Stop.UNDEFINED_ADDRESS)
-        with code.when(core.flag(Flag.ORDERED)):
-            self.races.acquire()
         addresses, size = core.source("a") + core.source("b"), core.field("size")
-        pending.set(core.active.get())
+        pending.set(wanted)
         with code.while_any(pending):
             first = pending.get().lowest_lane()
             address = core.in_lane("a", first) + core.in_lane("b", first)
@@ -68,16 +58,13 @@ class Access:
                 stray = marked.differs(0).as_bits() & lanes
                 with code.when(stray.differs(0)):
                     core.stop(Stop.BAD_ACCESS, stray, addresses.lane(stray.lowest_lane()))
-            self.races.check_buffer_copies(lanes, addresses)
+            with code.when(number >= LOCAL_REGION + 1):
+                self.progress.reach(address)
             hosts = code.variable(row=True)
             hosts.set(region[Region.HOST] + good.choose(offsets, 0))
             with code.when(region[Region.STRIDE].differs(0)):
                 hosts.set(hosts.get() + core.row(Row.LANE).get() * region[Region.STRIDE])
             yield Part(number, lanes, addresses, offsets, hosts.get(), region[Region.SHADOW])
-            marks = region[Region.MARKS]
-            with code.when(marks.differs(0)):
-                distance = marks * 2 if limit is Region.WRITABLE else marks
-                self._scatter(hosts.get() + distance, code.row_of(-1), lanes)
             self._mark_footprint(region, limit, offsets, lanes)
             pending.set(pending.get() & ~lanes)
 
@@ -99,7 +86,7 @@ class Access:
         core, code, undefined = self.core, self.code, self.undefined
         core.result.set(0)
         undefined.clear()
-        with self._parts(Region.READABLE) as part:
+        with self._parts(Region.READABLE, core.active.get()) as part:
             chosen = part.lanes.as_lanes()
             core.result.set(chosen.choose(part.hosts.gather(), core.result.get()))
             with code.when(part.shadow.differs(0)):
@@ -112,51 +99,77 @@ class Access:
                     undefined.origin.set(
                         (core.field("step") + 1) << ORIGIN_STEP | place | FROM_MEMORY
                     )
-                with code.when(part.region.equals(SHARED_REGION)):
-                    self.races.check(part.lanes, part.offsets, None)
-        with code.when(core.flag(Flag.ORDERED) & core.active.get().differs(0)):
-            self._count_poll()
-        code.jump(core.write_back)
-
-    def _count_poll(self) -> None:
-        """Notices a loop that keeps reading the same value from the same place."""
-        core, lane = self.core, self.core.active.get().lowest_lane()
-        with self.code.when(self.turns.get().equals(0)):  # of an atomic, only the last lane
+            with code.when(core.flag(Flag.TAIL) & part.region.equals(SHARED_REGION)):
+                self._compare_barriers()
+            credit = core.region(part.region, Region.CREDIT)
+            core.region(part.region, Region.UNRECORDED).set(credit.get().equals(0).choose(1, 0))
+            with code.when(credit.get().differs(0) & ~core.flag(Flag.UPDATE)):
+                credit.add(-1)
+                self.copies.start(part, self.races.read(part), reads=True)
+        polls = core.flag(Flag.STRONG) & (core.flag(Flag.TESTED) | ~core.flag(Flag.UPDATE))
+        polls &= core.active.get().differs(0)
+        with code.when(polls & self.turns.get().equals(0)):  # of an atomic, only the last lane
+            lane = core.active.get().lowest_lane()
             value = core.result.get().lane(lane) & core.field("keep")
-            seen = core.in_lane("a", lane) + core.in_lane("b", lane) + value * 0x9E3779B97F4A7C15
-            again = seen.equals(core[State.LAST_POLL])
-            core.state(State.POLLS).set(again.choose(core[State.POLLS] + 1, 0))
-            core.state(State.LAST_POLL).set(seen)
+            self.progress.poll(core.in_lane("a", lane) + core.in_lane("b", lane), value)
+        code.jump(core.write_back)
 
     def store(self) -> None:
         core, code, undefined = self.core, self.code, self.undefined
         undefined.require_guard()
         with code.when(core.flag(Flag.TAIL) & core.active.get().differs(0)):
             self._compare_barriers()
-        with self._parts(Region.WRITABLE) as part:
-            data = core.source("c")
+        # An atomic update is checked once, for all of its lanes, in the last one's turn.
+        active, checks = core.active.get(), ~core.flag(Flag.UPDATE) | self.turns.get().equals(0)
+        checked = (core.flag(Flag.UPDATE) & checks).choose(self.all_turns.get(), active)
+        with self._parts(Region.WRITABLE, checked) as part:
+            lanes = part.lanes & active
             with code.when(part.shadow.equals(0)):
-                undefined.require("c", core.field("keep"), part.lanes, Stop.UNDEFINED_DATA)
+                undefined.require_data(lanes)
+                with code.when(core.region(part.region, Region.UNRECORDED).get().differs(0)):
+                    core.stop(Stop.UNRECORDED, part.lanes, part.region)
                 core.region(part.region, Region.WRITTEN).set(1)
+                core.region(part.region, Region.CREDIT).set(ALWAYS)
+            with code.when(part.region.differs(LOCAL_REGION)):
+                self._check_store(part, lanes, checks)
             with code.when(part.shadow.differs(0)):
-                bits, shadows = undefined.of("c"), part.hosts + part.shadow
-                with code.when(part.region.equals(SHARED_REGION)):
-                    changed = (part.hosts.gather() ^ data) & ~bits | shadows.gather() ^ bits
-                    self.races.check(part.lanes, part.offsets, changed)
-                self._scatter(shadows, bits, part.lanes)
-            self._scatter(part.hosts, data, part.lanes)
-            with code.when(core.flag(Flag.COPY)):
-                self.races.start_copies(
-                    part.lanes, part.addresses, part.region.differs(SHARED_REGION)
-                )
-        with code.when(core.flag(Flag.ORDERED) & self.turns.get().equals(0)):
-            self.races.release(Clock.ORDERED)
+                self._scatter(part.hosts + part.shadow, undefined.of("c"), lanes)
+            self._scatter(part.hosts, core.source("c"), lanes)
         code.jump(core.next)
 
+    def _check_store(self, part: Part, lanes: Word, checks: Word) -> None:
+        core, code = self.core, self.code
+        stored = code.word(-1) >> (code.word(64) - core.field("size") * 8)
+        with code.when(core.flag(Flag.UPDATE) & lanes.differs(0)):
+            lane = lanes.lowest_lane()
+            old = code.spill(part.hosts).word(lane).get().word(0).get()
+            with code.when((old ^ core.in_lane("c", lane)).has(stored)):
+                self.progress.change()
+        with code.when(checks):
+            data, changed = code.variable(row=True), code.variable(row=True)
+            data.set(core.source("c"))
+            changed.set(part.hosts.gather() ^ data.get())
+            with code.when(part.shadow.differs(0)):
+                bits = self.undefined.of("c")
+                changed.set(changed.get() & ~bits | (part.hosts + part.shadow).gather() ^ bits)
+                data.set(data.get() | bits)
+            changing = changed.get().has(stored).as_bits() & lanes
+            with code.when(changing.differs(0)):
+                self.progress.change()
+            event = self.races.write(part, data.get() & stored, changing)
+            self.copies.start(part, event, reads=False)
+            with code.when(core[State.HANDS_OVER].differs(0)):
+                flag = core.flag(Flag.UNMARKED) & part.is_uniform() | core.flag(Flag.STRONG)
+                with code.when(flag & changing.differs(0)):
+                    self.progress.let_others_see()
+
     def _compare_barriers(self) -> None:
-        """The threads that make this store must have passed equally many barriers."""
+        """The threads that make this access must have passed equally many barriers."""
         core, lanes, passed = self.core, self.core.active.get(), self.core.row(Row.PASSED).get()
-        visit = {field: entry(core[State.VISITS], core.field("step"), field) for field in Visit}
+        slot = core.field("width") * core[State.WAVES] + core.flag(Flag.MERGED).choose(
+            core[State.WAVE], 0
+        )
+        visit = {field: entry(core[State.VISITS], slot, field) for field in Visit}
         with self.code.when(visit[Visit.BLOCK].get().differs(core[State.BLOCK] + 1)):
             visit[Visit.BLOCK].set(core[State.BLOCK] + 1)
             visit[Visit.THREAD].set(core.thread(lanes.lowest_lane()))
@@ -169,6 +182,7 @@ class Access:
 
     def first_lane(self) -> None:
         """The micro-ops up to NEXT_LANE run once for each active lane, lowest first."""
+        self.progress.charge(self.core.active.get().population() * 2)
         self.all_turns.set(self.core.active.get())
         self.turns.set(self.core.active.get())
         self.first_micro_op.set(self.core.micro_op.get())

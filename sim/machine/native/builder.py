@@ -141,6 +141,18 @@ class Word:
     def smallest(self) -> Word:
         return self.code.call("llvm.vector.reduce.umin.v32i64", WORD, self.value)
 
+    def largest(self) -> Word:
+        return self.code.call("llvm.vector.reduce.umax.v32i64", WORD, self.value)
+
+    def at_least(self, other: Word | int) -> Word:
+        return (self < other).choose(other, self)
+
+    def at_most(self, other: Word | int) -> Word:
+        return (self < other).choose(self, other)
+
+    def has(self, bits: Word | int) -> Word:
+        return (self & bits).differs(0)
+
     def lane(self, index: Word) -> Word:
         return self.new(self.ir.extract_element(self.value, index.value))
 
@@ -185,7 +197,7 @@ class Cell:
 
 
 class Code:
-    """One function from a word to a word, under construction."""
+    """A function from a word to a word, under construction, and the routines that it calls."""
 
     def __init__(self, name: str) -> None:
         self.module = ir.Module()
@@ -211,16 +223,43 @@ class Code:
             ir.Function(self.module, ir.FunctionType(result, [v.type for v in values]), name)
         return Word(self, self.ir.call(self.module.globals[name], values))
 
+    def library(self, name: str, *arguments: Word | int) -> Word:
+        """Calls a function of the C library whose arguments are all addresses or sizes."""
+        return self.call(name, WORD, *self.alike(*arguments))
+
+    def routine(self, name: str, body: Callable[..., Word | None], *arguments: Word | int) -> Word:
+        """Calls a function that `body` writes, once. It sees `argument`, but no variable."""
+        if name not in self.module.globals:
+            caller = self.function, self.ir, self.argument
+            type = ir.FunctionType(WORD, [WORD] * (1 + len(arguments)))
+            self.function = ir.Function(self.module, type, name)
+            self.function.linkage = "internal"
+            self.function.attributes.add("noinline")
+            self.ir = ir.IRBuilder(self.function.append_basic_block())
+            self.argument, *parameters = (Word(self, each) for each in self.function.args)
+            self.finish(body(*parameters) or 0)
+            self.function, self.ir, self.argument = caller
+        return self.call(name, WORD, *self.alike(self.argument, *arguments))
+
     def variable(self, *, row: bool = False) -> Cell:
         type = ROW if row else WORD
         with self.ir.goto_entry_block():
             return Cell(self, self.ir.alloca(type), type)
+
+    def holding(self, value: Word | int) -> Cell:
+        """A variable that starts with this value."""
+        cell = self.variable()
+        cell.set(value)
+        return cell
 
     def word(self, number: int) -> Word:
         return Word(self, self.lift(number, as_row=False))
 
     def row_of(self, number: int) -> Word:
         return Word(self, self.lift(number, as_row=True))
+
+    def lane_numbers(self) -> Word:
+        return Word(self, ROW(list(range(LANES))))
 
     def spill(self, row: Word) -> Word:
         """Puts a row in memory, where single lanes are cheap to reach, and gives its address."""
@@ -243,13 +282,37 @@ class Code:
         for number, block in cases.items():
             switch.add_case(WORD(int(number)), block)
 
-    def finish(self, result: int) -> None:
-        self.ir.ret(WORD(int(result)))
+    def finish(self, result: Word | int) -> None:
+        self.ir.ret(self.lift(result, as_row=False))
 
     @contextmanager
     def when(self, condition: Word) -> Iterator[None]:
         with self.ir.if_then(condition.value):
             yield
+
+    def either(self, condition: Word, yes: Callable[[], Word], no: Callable[[], Word]) -> Word:
+        """One of two rows. Only that one is worked out."""
+        row = self.variable(row=True)
+        with self.ir.if_else(condition.value) as arms:
+            for arm, value in zip(arms, (yes, no), strict=True):
+                with arm:
+                    row.set(value())
+        return row.get()
+
+    @contextmanager
+    def rarely(self, condition: Word) -> Iterator[None]:
+        with self.ir.if_then(condition.value, likely=False):
+            yield
+
+    @contextmanager
+    def distinct(self, row: Word, lanes: Word) -> Iterator[tuple[Word, Word]]:
+        """A loop over the different values in some lanes of a row, each with its lanes."""
+        left = self.holding(lanes)
+        with self.while_any(left):
+            value = row.lane(left.get().lowest_lane())
+            same = row.equals(value).as_bits() & left.get()
+            left.set(left.get() & ~same)
+            yield value, same
 
     @contextmanager
     def while_any(self, mask: Cell) -> Iterator[None]:
@@ -270,7 +333,7 @@ class Code:
             left.set(left.get() & left.get() - 1)
 
     @contextmanager
-    def count(self, first: int, end: Word) -> Iterator[Word]:
+    def count(self, first: Word | int, end: Word) -> Iterator[Word]:
         """A loop over first, first + 1, ..., end - 1."""
         index, head = self.variable(), self.block()
         index.set(first)

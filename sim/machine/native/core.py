@@ -1,10 +1,13 @@
 """The variables and records that every part of the loop works on."""
 
+from collections.abc import Callable
 from enum import IntEnum
+from functools import partial
+from typing import Any
 
 from bittrue.sim.machine.native.builder import Cell, Code, Word
 from bittrue.sim.microcode.layout import Region, State, Stop, Wave
-from bittrue.sim.microcode.microops import LANES, Flag, MicroOp, Row, column
+from bittrue.sim.microcode.microops import EXITED, LANES, MicroOp, Row, column
 
 MICRO_OP_BYTES = 8 * len(MicroOp._fields)
 
@@ -12,6 +15,16 @@ MICRO_OP_BYTES = 8 * len(MicroOp._fields)
 def entry(table: Word, index: Word | int, field: IntEnum) -> Cell:
     """One word of a record in a table."""
     return table.word(index * len(type(field)) + field)
+
+
+def routine(method: Callable[..., Word | None]) -> Callable[..., Word]:
+    """Compiles a method once, as a function of its own, which cannot use `Core`'s variables."""
+
+    def call(self: Any, *arguments: Word | int) -> Word:
+        code: Code = self.code
+        return code.routine(method.__qualname__, partial(method, self), *arguments)
+
+    return call
 
 
 class Core:
@@ -48,7 +61,7 @@ class Core:
     def field(self, name: str, micro_op: Word | None = None) -> Word:
         return (micro_op or self.micro_op.get()).word(column(name)).get()
 
-    def flag(self, flag: Flag) -> Word:
+    def flag(self, flag: int) -> Word:
         return (self.field("flags") & flag).differs(0)
 
     def row(self, index: Word | int) -> Cell:
@@ -63,6 +76,20 @@ class Core:
     def pcs(self) -> Cell:
         return self.row(Row.PC)
 
+    def exited(self) -> Word:
+        return self.pcs().get().equals(EXITED).as_bits()
+
+    def junk(self, number: Word) -> Word:
+        """A row of what undefined bits hold."""
+        lanes = self.code.lane_numbers()
+        stride = self[State.JUNK_STRIDE]
+        return lanes * stride + (
+            self[State.JUNK] + (number * LANES + self[State.WAVE]) * 33 * stride
+        )
+
+    def work(self) -> Word:
+        return self[State.COUNT] + self[State.OVERHEAD]
+
     def true_lanes(self, name: str) -> Word:
         return (self.source(name) & 1).differs(0).as_bits() & self.active.get()
 
@@ -74,6 +101,11 @@ class Core:
         self.state(State.STOP_LANE).set(lanes.lowest_lane())
         self.state(State.STOP_DETAIL).set(detail)
         self.code.finish(reason)
+
+    def stop_unless(self, reason: Stop, succeeded: Word) -> None:
+        """Stops for a reason that is no lane's fault."""
+        with self.code.rarely(succeeded.equals(0)):
+            self.code.finish(reason)
 
     def stop_if_any(self, reason: Stop, lanes: Word) -> None:
         with self.code.when(lanes.differs(0)):

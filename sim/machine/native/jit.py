@@ -34,6 +34,9 @@ def native_loop() -> Callable[[int], int]:
     folder = cached_folder("machine", key, lambda to: _compile(target, to / "loop.o"), doing)
     path = folder / "loop.o"
 
+    library = ctypes.CDLL(None)
+    for name in ("calloc", "realloc", "free", "madvise"):
+        llvm.add_symbol(name, ctypes.cast(library[name], ctypes.c_void_p).value)
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target)
     engine.add_object_file(llvm.ObjectFileRef.from_data(path.read_bytes()))
     engine.finalize_object()

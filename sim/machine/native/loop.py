@@ -7,13 +7,16 @@ from inspect import signature
 from bittrue.sim.machine.native.access import Access
 from bittrue.sim.machine.native.alu import ALU
 from bittrue.sim.machine.native.builder import Word
+from bittrue.sim.machine.native.copies import Copies
 from bittrue.sim.machine.native.core import MICRO_OP_BYTES, Core
+from bittrue.sim.machine.native.order import Order
 from bittrue.sim.machine.native.probes import Probes
 from bittrue.sim.machine.native.races import Races
+from bittrue.sim.machine.native.turns import Turns
 from bittrue.sim.machine.native.undefined import Undefined
 from bittrue.sim.machine.native.waves import Waves
-from bittrue.sim.microcode.layout import State, Stop
-from bittrue.sim.microcode.microops import ALL_LANES, LANES, Op
+from bittrue.sim.microcode.layout import FROM_MESSAGE, ORIGIN_STEP, State, Stop
+from bittrue.sim.microcode.microops import ALL_LANES, LANES, Flag, Op
 
 
 class Loop:
@@ -22,16 +25,19 @@ class Loop:
     def __init__(self, name: str) -> None:
         core = self.core = Core(name)
         code = self.code = core.code
-        undefined, races = Undefined(core), Races(core)
-        self.undefined = undefined
-        waves, access = Waves(core, undefined, races), Access(core, undefined, races)
+        undefined, order = Undefined(core), Order(core)
+        self.undefined, races = undefined, Races(core, order)
+        turns, copies = Turns(core, order), Copies(core, races.planes)
+        waves, access = Waves(core, undefined, turns), Access(core, undefined, races, copies)
         access.turns.set(0)
+        access.all_turns.set(0)
         undefined.doubt_origin.set(0)
-        code.jump(waves.enter)
+        code.jump(turns.enter)
+        turns.write()
         waves.write()
 
         # A micro-op that is not in the ALU's table is the method of that name in one of the parts.
-        parts = (self, waves, access, races, Probes(core, undefined))
+        parts = (self, waves, access, order, copies, Probes(core, undefined))
         others = {
             op: next(
                 getattr(part, op.name.lower()) for part in parts if hasattr(part, op.name.lower())
@@ -96,15 +102,34 @@ class Loop:
         self.undefined.clear()
         self._produce(self.core.source("a"))
 
+    def undefined_if(self) -> None:
+        """Gives a, which is undefined in the lanes where b holds, for the reason in message c."""
+        core, undefined = self.core, self.undefined
+        undefined.clear()
+        lanes = core.true_lanes("b")
+        with self.code.when(
+            (lanes | undefined.tag("a").get() | undefined.tag("b").get()).differs(0)
+        ):
+            unknown = (lanes | undefined.lanes_of("b", 1)).as_lanes()
+            undefined.set(unknown.choose(-1, undefined.of("a")))
+        with self.code.when(lanes.differs(0)):
+            message = core.in_lane("c", lanes.lowest_lane())
+            undefined.origin.set((core.field("step") + 1) << ORIGIN_STEP | message | FROM_MESSAGE)
+            self._produce(lanes.as_lanes().choose(core.junk(core.field("step")), core.source("a")))
+        self._produce(core.source("a"))
+
     def ballot(self) -> None:
         core, undefined = self.core, self.undefined
-        holds = (core.source("a") & 1).differs(0).as_bits()
+        holds, voters = (core.source("a") & 1).differs(0).as_bits(), self.code.variable()
+        voters.set(core.active.get())
+        with self.code.when(core.flag(Flag.EVERY_LANE)):
+            voters.set(core.exited() ^ ALL_LANES)
         doubtful = undefined.doubtful.get()
-        unknown = undefined.lanes_of("a", 1) & (core.active.get() | doubtful) | doubtful & holds
+        unknown = undefined.lanes_of("a", 1) & (voters.get() | doubtful) | doubtful & holds
         undefined.clear()
         with self.code.when(unknown.differs(0)):
             undefined.set(unknown)
-        self._produce(holds & core.active.get())
+        self._produce(holds & voters.get())
 
     def read_lane(self) -> None:
         core, undefined = self.core, self.undefined

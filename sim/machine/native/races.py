@@ -1,180 +1,341 @@
-"""Orders waves with vector clocks, and checks each byte of shared memory against its history."""
+"""Checks each access to shared memory or a buffer against that memory's history, and records it.
 
-from bittrue.sim.machine.native.builder import Cell, Word
-from bittrue.sim.machine.native.core import Core, entry
+Two accesses race if one changes the value, neither happens before the other, and they are not
+both strong within each other's scope.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from bittrue.sim.machine.native.builder import Word
+from bittrue.sim.machine.native.core import Core, routine
+from bittrue.sim.machine.native.order import Order, wave_of
+from bittrue.sim.machine.native.planes import CellRow, Cells, Planes
 from bittrue.sim.microcode.layout import (
-    MAX_COPIES,
-    REGION_SHIFT,
+    IN_FLIGHT,
+    MANY_WAVES,
     SHARED_REGION,
-    STEP_BITS,
+    SITE_SHIFT,
+    STRENGTH_SHIFT,
+    TESTED_EVENT,
+    THREAD_MASK,
+    TIME_SHIFT,
+    WAVE_MASK,
     Clock,
-    Copy,
-    History,
+    Plane,
     Region,
     State,
     Stop,
+    Strength,
+    Wave,
 )
 from bittrue.sim.microcode.microops import LANES, Flag
 
-# An event is one word: two flags, then the wave, the step and the time.
-_ORDERED, _PENDING, _WAVE, _STEP, _TIME = 1, 2, 2, 7, 7 + STEP_BITS
+_READS = (Plane.READ, Plane.OTHER_READ)
+_STRONG = (Plane.STRONG, Plane.OTHER_STRONG)
+_COHERENT, _READING = 1, 2  # how the later of two accesses is made
 
 
-def _wave_of(event: Word) -> Word:
-    return event >> _WAVE & LANES - 1
+class Part(NamedTuple):
+    """The lanes of an access that fall in one region. Others are given its first byte."""
+
+    region: Word
+    lanes: Word
+    addresses: Word
+    offsets: Word
+    hosts: Word
+    shadow: Word
+
+    def is_uniform(self) -> Word:
+        first = self.offsets.lane(self.lanes.lowest_lane())
+        return ~self.offsets.differs(first).as_bits().has(self.lanes)
+
+
+def _strength(event: Word) -> Word:
+    return event >> STRENGTH_SHIFT & 3
+
+
+def _is_strong(event: Word) -> Word:
+    return _strength(event) >= Strength.BLOCK
+
+
+def _weakness(event: Word) -> Word:
+    """Greater for an access that more can race with. Its two lowest bits are zero."""
+    return (_strength(event) ^ 3) << 2 | event & IN_FLIGHT
+
+
+def _writes_clock(region: Word) -> Word:
+    return region.equals(SHARED_REGION).choose(Clock.SHARED_WRITES, Clock.BUFFER_WRITES)
+
+
+def _oldest(core: Core, region: Word) -> Word:
+    """The least event that counts: shared memory still has those of earlier blocks."""
+    return region.equals(SHARED_REGION).choose(core[State.BLOCK_TIME], 1) << TIME_SHIFT
 
 
 class Races:
-    def __init__(self, core: Core) -> None:
-        self.core, self.code = core, core.code
+    def __init__(self, core: Core, order: Order) -> None:
+        self.core, self.code, self.order, self.planes = core, core.code, order, Planes(core)
 
-    def clock(self, index: Word | int) -> Cell:
-        return self.core[State.CLOCKS].row(index)
-
-    def _known(self, clock: Word, wave: Word) -> Cell:
-        return self.core[State.CLOCKS].word(clock * LANES + wave)
-
-    def join(self, into: Word | int, other: Word | int) -> None:
-        a, b = self.clock(into).get(), self.clock(other).get()
-        self.clock(into).set((a < b).choose(b, a))
-
-    def _tick(self) -> None:
+    def event(self, strength: Word, tested: Word) -> Word:
+        """The present micro-op, in lane 0."""
         core = self.core
-        core.state(State.TIME).add(1)
-        self._known(core[State.WAVE], core[State.WAVE]).set(core[State.TIME])
+        event = core[State.TIME] << TIME_SHIFT | core.field("width") << SITE_SHIFT
+        event |= strength << STRENGTH_SHIFT | tested.choose(TESTED_EVENT, 0)
+        return event | core.flag(Flag.COPY).choose(IN_FLIGHT, 0) | core[State.WAVE] * LANES
 
-    def start_wave(self) -> None:
-        """Time runs on from block to block, so that old history need not be cleared."""
-        for first in (Clock.WAVES, Clock.BY_BARRIERS):
-            self.clock(self.core[State.WAVE] + first).set(self.core[State.BLOCK_TIME])
-        self._tick()
+    def _scope(self) -> Word:
+        return self.core.flag(Flag.NARROW).choose(Strength.BLOCK, Strength.DEVICE)
 
-    def release(self, clock: Word | int) -> None:
-        self.join(clock, self.core[State.WAVE])
-        self._tick()
-
-    def acquire(self) -> None:
-        self.join(self.core[State.WAVE], Clock.ORDERED)
-
-    def _event(self, step: Word) -> Word:
-        wave = self.core[State.WAVE]
-        return self._known(wave, wave).get() << _TIME | step << _STEP | wave << _WAVE
-
-    def _history(self, offset: Word, field: History) -> Cell:
-        return entry(self.core[State.HISTORY], offset, field)
-
-    def _stop(self, reason: Stop, event: Word, lane: Word, offset: Word) -> None:
-        core = self.core
-        core.state(State.OTHER_STEP).set(event >> _STEP & (1 << STEP_BITS) - 1)
-        core.state(State.OTHER_WAVE).set(_wave_of(event))
-        core.stop(reason, lane.bit(), core.region(SHARED_REGION, Region.ADDRESS).get() + offset)
-
-    def check(self, lanes: Word, offsets: Word, changed: Word | None) -> None:
-        """Checks and records an access. A store gives the bits that it changes."""
+    def read(self, part: Part) -> Word:
+        """Gives the event."""
         core, code = self.core, self.code
-        ordered, copy = core.flag(Flag.ORDERED), core.flag(Flag.COPY)
-        wave, bit, block_time = core[State.WAVE], core.wave_bit(), core[State.BLOCK_TIME]
-        now = self._event(core.field("step")) | (ordered | core.flag(Flag.GUESS)).choose(
-            _ORDERED, 0
+        strength = code.holding(core.flag(Flag.STRONG).choose(self._scope(), Strength.PLAIN))
+        with code.when(core.flag(Flag.IF_UNIFORM) & part.region.equals(SHARED_REGION)):
+            strength.set(part.is_uniform().choose(strength.get(), Strength.PLAIN))
+        strong = strength.get().differs(Strength.PLAIN)
+        event = self.event(strength.get(), strong)
+        check = _Check(self, part, event)
+        with check.each_cell():
+            with code.when(strong):
+                check.observe()
+            for plane in Plane.WRITE, *_STRONG:
+                check.against(plane, part.lanes, reading=True)
+            check.remember(*_READS)
+        return event
+
+    def write(self, part: Part, data: Word, changing: Word) -> Word:
+        """Gives the event. `changing` has the lanes whose data differ from what memory holds."""
+        core, code = self.core, self.code
+        strong, update = core.flag(Flag.STRONG), core.flag(Flag.UPDATE)
+        weak = core.flag(Flag.UNMARKED).choose(Strength.UNMARKED, Strength.PLAIN)
+        hands_over = core[State.HANDS_OVER].differs(0)
+        publishes = hands_over & core.flag(Flag.STRONG | Flag.UNMARKED)
+        with code.when(publishes):
+            self._release_implicitly(part)
+        event = self.event(strong.choose(self._scope(), weak), core.flag(Flag.TESTED))
+        check, changing = _Check(self, part, event), update.choose(part.lanes, changing)
+        with check.each_cell():
+            with code.when(update):
+                check.observe()
+            with code.when(changing.differs(0)):
+                for plane in Plane.WRITE, Plane.REPEAT, *_STRONG, *_READS:
+                    check.against(plane, changing)
+            with code.when(strong):
+                check.remember(*_STRONG)
+            with code.when(~strong):
+                check.overwrite(core.flag(Flag.COPY).choose(part.lanes, changing), data)
+            with code.when(hands_over):
+                check.carry(update.choose(0, changing), publishes)
+        return event
+
+    def _release_implicitly(self, part: Part) -> None:
+        """Where a release is only a wait for earlier stores, it is left out if there are none."""
+        core, code = self.core, self.code
+        may_be_flag = core[State.UNMARKED_FLAGS].differs(0) | part.is_uniform()
+        storing = core.wave(Wave.STORING)
+        with code.when(core[State.IMPLICIT_RELEASE].differs(0) & may_be_flag):
+            self.order.knowledge.reserve()
+            self.order.release(part.lanes, storing.get() ^ 1)
+            self.order.tick()
+        with code.when(part.region.differs(SHARED_REGION) & ~core.flag(Flag.STRONG)):
+            storing.set(1)
+
+    @routine
+    def excused(
+        self, other: Word, event: Word, region: Word, cell: Word, plane: Word, how: Word
+    ) -> Word:
+        """Whether two accesses, one of them a write, are no race."""
+        core, code, order = self.core, self.code, self.order
+        cells, lane, coherent = Cells(self.planes, region), event % LANES, how & _COHERENT
+        was_read, reading = plane >= Plane.READ, how.has(_READING)
+
+        def past(earlier: Word, kind: Word | int) -> Word:
+            return order.is_past(earlier, lane, kind, coherent).differs(0)
+
+        def in_block(earlier: Word) -> Word:
+            return order.block_of(earlier).equals(core[State.BLOCK])
+
+        def excuse(condition: Word) -> None:
+            with code.when(condition):
+                code.finish(1)
+
+        with code.when(other.has(IN_FLIGHT)):
+            code.finish(0)
+        both_wide = (_strength(other) & _strength(event)).equals(Strength.DEVICE)
+        excuse(_is_strong(other) & _is_strong(event) & (both_wide | in_block(other)))
+        for store, poll in ((other, event), (event, other)):
+            excuse(_strength(store).equals(Strength.UNMARKED) & poll.has(TESTED_EVENT))
+        excuse(past(other, was_read.choose(Clock.READS, _writes_clock(region))))
+
+        # A strong store is past for a thread that has waited for its value, or for a later one.
+        with code.when(~was_read & _strength(other).differs(Strength.PLAIN) & ~_is_strong(event)):
+            for witness in (cells.get(each, cell) for each in (Plane.STRONG, *_READS)):
+                later = witness >> TIME_SHIFT >= other >> TIME_SHIFT
+                with code.when(witness.has(TESTED_EVENT) & later):
+                    excuse(past(witness, Clock.READS))
+
+        # Of the threads that stored one value, a reader need only come after one.
+        repeat = cells.get(Plane.REPEAT, cell)
+        with code.when(reading & plane.equals(Plane.WRITE) & (repeat >= _oldest(core, region))):
+            excuse(repeat.has(MANY_WAVES))
+            excuse(in_block(repeat) & wave_of(repeat).equals(core[State.WAVE]))
+            excuse(past(repeat, _writes_clock(region)))
+        return code.word(0)
+
+
+class _Check:
+    """One micro-op's accesses to one region, a row of cells at a time.
+
+    Most earlier accesses are the thread's own, or behind a barrier, which a few operations on whole
+    rows can tell. Only the rest are looked at one by one.
+    """
+
+    def __init__(self, races: Races, part: Part, event: Word) -> None:
+        core, code = races.core, races.code
+        self._races, self._core, self._code, self._part = races, core, code, part
+        self._grain = races.planes.fit(part.region, part.offsets, part.lanes, core.field("size"))
+        self._cells, self._lanes = Cells(races.planes, part.region), code.lane_numbers()
+        self._event, self._events = event, event | self._lanes
+        self._oldest = _oldest(core, part.region)
+        self._recent = core[State.RESUME_TIME] << TIME_SHIFT  # later events are this block's
+        self._lockstep = core[State.LOCKSTEP].differs(0)
+        self._row: CellRow
+
+    @contextmanager
+    def each_cell(self) -> Iterator[None]:
+        part = self._part
+        with self._code.count(0, self._core.field("size") >> self._grain) as index:
+            numbers = (part.offsets >> self._grain) + index
+            self._row = CellRow(self._cells, numbers, part.lanes)
+            yield
+
+    def _plainly_past(self, others: Word, plane: Plane) -> Word:
+        core, time = self._core, others >> TIME_SHIFT
+        kind = Clock.READS if plane in _READS else _writes_clock(self._part.region)
+        clock = self._races.order.clock(core[State.WAVE], kind)
+        apart = others ^ self._events
+        own = ~apart.has(self._lockstep.choose(WAVE_MASK, THREAD_MASK))
+        known = apart.has(WAVE_MASK).choose(
+            self._races.order.floor(kind), clock.word(core[State.WAVE]).get()
         )
-        # Atomics cannot vouch for the plain accesses that prepare or collect their own bytes.
-        clock = wave + ordered.choose(Clock.BY_BARRIERS, Clock.WAVES)
-        offset_row, changed_row = code.spill(offsets), code.spill(changed or offsets)
+        return (others >= self._recent) & (own | (known >= time)) & ~others.has(IN_FLIGHT)
 
-        def against(field: History, reason: Stop) -> None:
-            event = self._history(offset, field).get()
-            unordered = self._known(clock, _wave_of(event)).get() < event >> _TIME
-            unordered &= _wave_of(event).differs(wave) & (event & now & _ORDERED).equals(0)
-            with code.when(unordered):
-                self._stop(reason, event, lane, offset)
+    def _stop(self, lane: Word, other: Word, plane: Plane) -> None:
+        core, offset = self._core, self._row.numbers.lane(lane) << self._grain
+        core.state(State.EVENT).set(self._event | lane)
+        core.state(State.OTHER_EVENT).set(other)
+        reason = Stop.RACE_WITH_READ if plane in _READS else Stop.RACE_WITH_WRITE
+        core.stop(reason, lane.bit(), core.region(self._part.region, Region.ADDRESS).get() + offset)
 
-        with code.each(lanes) as lane, code.count(0, core.field("size")) as byte:
-            offset = offset_row.word(lane).get() + byte
-            write, writers = (self._history(offset, f) for f in (History.WRITE, History.WRITERS))
-            pending = (write.get() & _PENDING).differs(0) & (block_time < write.get() >> _TIME)
-            if changed is None:
-                with code.when(pending):
-                    self._stop(Stop.PENDING_COPY, write.get(), lane, offset)
-                with code.when((writers.get() & bit).equals(0)):
-                    against(History.WRITE, Stop.RACE_WITH_WRITE)
-                against(History.ORDERED_WRITE, Stop.RACE_WITH_WRITE)
-                read = self._history(offset, History.READ)
-                with code.when(_wave_of(read.get()).differs(wave)):
-                    self._history(offset, History.OTHER_READ).set(read.get())
-                read.set(now)
-                return
-            differs = (changed_row.word(lane).get() >> (byte * 8) & 0xFF).differs(0)
-            with code.when(pending & (differs | ~copy)):
-                self._stop(Stop.PENDING_COPY, write.get(), lane, offset)
-            with code.when(differs):
-                for field in (History.WRITE, History.ORDERED_WRITE):
-                    against(field, Stop.RACE_WITH_WRITE)
-                for field in (History.READ, History.OTHER_READ):
-                    against(field, Stop.RACE_WITH_READ)
-                with code.when(ordered):
-                    self._history(offset, History.ORDERED_WRITE).set(now)
-                with code.when(~ordered):
-                    write.set(now)
-                    writers.set(0)
-            with code.when(~ordered):
-                writers.set(writers.get() | bit)
-            with code.when(copy):
-                write.set(now | _PENDING)
+    def against(self, plane: Plane, lanes: Word, *, reading: bool = False) -> None:
+        code = self._code
+        with code.when(self._cells.used(plane)):
+            others = self._row.get(plane) & ~(MANY_WAVES if plane is Plane.REPEAT else 0)
+            doubtful = code.holding((others >= self._oldest).as_bits() & lanes)
+            with code.when(doubtful.get().differs(0)):
+                atomic = _strength(others & self._event).equals(Strength.DEVICE)
+                settled = atomic | self._plainly_past(others, plane)
+                doubtful.set(doubtful.get() & ~settled.as_bits())
+            with code.when(doubtful.get().differs(0)):
+                events, cells = code.spill(others), code.spill(self._row.numbers)
+                how = self._core.flag(Flag.VOLATILE).choose(_COHERENT, 0) | _READING * reading
+                with code.each(doubtful.get()) as lane:
+                    other = events.word(lane).get()
+                    where = self._part.region, cells.word(lane).get(), plane
+                    excused = self._races.excused(other, self._event | lane, *where, how)
+                    with code.rarely(excused.equals(0)):
+                        self._stop(lane, other, plane)
 
-    def _copy(self, index: Word, field: Copy) -> Cell:
-        return entry(self.core[State.COPIES], index, field)
+    def _may_collide(self) -> Word:
+        """False if the lanes' cells are evenly spaced, and so all different."""
+        lanes, numbers = self._part.lanes, self._row.numbers
+        first = lanes.lowest_lane()
+        stride = numbers.lane((first + 1) % LANES) - numbers.lane(first)
+        even = numbers.equals(numbers.lane(first) + (self._lanes - first) * stride).as_bits()
+        return lanes.differs(first.bit()) & (stride.equals(0) | lanes.has(~even))
 
-    def start_copies(self, lanes: Word, addresses: Word, to_buffer: Word) -> None:
-        core, address_row = self.core, self.code.spill(addresses)
-        with self.code.each(lanes) as lane:
-            index = core[State.COPY_COUNT]
-            with self.code.when(index >= MAX_COPIES):
-                core.stop(Stop.TOO_MANY_COPIES, lane.bit())
-            self._copy(index, Copy.ADDRESS).set(address_row.word(lane).get())
-            self._copy(index, Copy.SIZE).set(core.field("size"))
-            self._copy(index, Copy.THREAD).set(core.thread(lane))
-            self._copy(index, Copy.GROUP).set(core.in_lane("dst", lane))
-            self._copy(index, Copy.STEP).set(core.field("step"))
-            core.state(State.COPY_COUNT).add(1)
-            core.state(State.BUFFER_COPIES).add(to_buffer.choose(1, 0))
+    def _risk(self, others: Word, plane: Plane) -> Word:
+        """How likely a later access is to race with each of these, yet not with the present one."""
+        apart = (others ^ self._event).has(WAVE_MASK).choose(2, 1)
+        risk = (others < self._recent).choose(3, apart) | _weakness(others)
+        implied = self._plainly_past(others, plane) & (_strength(others) >= _strength(self._event))
+        return (implied | (others < self._oldest)).choose(0, risk)
 
-    def check_buffer_copies(self, lanes: Word, addresses: Word) -> None:
-        """Buffers have no history, so the few copies on their way to one are searched."""
-        core, code = self.core, self.code
-        wanted = core[State.BUFFER_COPIES].differs(0) & ~core.flag(Flag.COPY)
-        with code.when(wanted), code.count(0, core[State.COPY_COUNT]) as index:
-            start, size = (self._copy(index, f).get() for f in (Copy.ADDRESS, Copy.SIZE))
-            hit = ((addresses < start + size) & (start < addresses + core.field("size"))).as_bits()
-            with code.when((hit & lanes).differs(0)):
-                core.state(State.OTHER_STEP).set(self._copy(index, Copy.STEP).get())
-                core.state(State.OTHER_WAVE).set(self._copy(index, Copy.THREAD).get() // LANES)
-                core.stop(Stop.PENDING_COPY, hit & lanes, start)
+    def remember(self, last: Plane, earlier: Plane) -> None:
+        """Of any number of accesses that do not race with each other, two are kept."""
+        code, row, lanes = self._code, self._row, self._part.lanes
+        displaced, risk, lost = row.get(last), code.variable(row=True), code.holding(0)
+        row.set(last, self._events, lanes)
+        risk.set(0)
+        with code.when((displaced >= self._oldest).as_bits().has(lanes)):
+            risk.set(self._risk(displaced, last))
+        with code.when(~self._lockstep), code.when(self._may_collide()):
+            lost.set(row.get(last).differs(self._events).as_bits() & lanes)
+        risky = risk.get().differs(0).as_bits() & lanes
+        with code.when((risky | lost.get()).differs(0)):
+            kept = self._risk(row.get(earlier), last)
+            row.set(earlier, displaced, risky & (risk.get() >= kept).as_bits())
+            sibling = _weakness(self._event) | 1 >= kept.at_least(risk.get())
+            row.set(earlier, self._events, lost.get() & sibling.as_bits())
 
-    def wait_copies(self) -> None:
-        """Completes each active lane's copies in the groups from a up to, but not including, b."""
-        core, code, kept = self.core, self.code, self.code.variable()
-        kept.set(0)
-        with code.count(0, core[State.COPY_COUNT]) as index:
-            copy = {field: self._copy(index, field).get() for field in Copy}
-            lane, group = copy[Copy.THREAD] % LANES, copy[Copy.GROUP]
-            done = copy[Copy.THREAD].equals(core.thread(lane))
-            done &= (core.active.get() & lane.bit()).differs(0)
-            done &= (group >= core.in_lane("a", lane)) & (group < core.in_lane("b", lane))
-            shared = (copy[Copy.ADDRESS] >> REGION_SHIFT).equals(SHARED_REGION)
-            with code.when(~done):
-                for field, word in copy.items():
-                    self._copy(kept.get(), field).set(word)
-                kept.add(1)
-            with code.when(done & ~shared):
-                core.state(State.BUFFER_COPIES).add(-1)
-            with code.when(done & shared), code.count(0, copy[Copy.SIZE]) as byte:
-                base = core.region(SHARED_REGION, Region.ADDRESS).get()
-                write = self._history(copy[Copy.ADDRESS] - base + byte, History.WRITE)
-                write.set(self._event(copy[Copy.STEP]))
-        core.state(State.COPY_COUNT).set(kept.get())
-        code.jump(core.next)
+    def overwrite(self, changing: Word, data: Word) -> None:
+        """Records a plain store. The other lanes repeat the value that is there."""
+        code, row, lanes = self._code, self._row, self._part.lanes
+        row.set(Plane.WRITE, self._events, changing)
+        for plane in Plane.REPEAT, *_STRONG:
+            with code.when(self._cells.used(plane)):
+                row.set(plane, code.row_of(0), row.get(plane).differs(0).as_bits() & changing)
+        with code.when(lanes.differs(changing) | self._may_collide()):
+            writes = row.get(Plane.WRITE)
+            repeating = lanes & (writes.differs(self._events).as_bits() | ~changing)
+            self._against_siblings(writes, repeating, data)
+            with code.when(~self._core.flag(Flag.COPY)):
+                early = (writes.has(IN_FLIGHT) & (writes >= self._oldest)).as_bits() & lanes
+                with code.rarely(early.differs(0)):
+                    self._stop(early.lowest_lane(), writes.lane(early.lowest_lane()), Plane.WRITE)
+                before = row.get(Plane.REPEAT)
+                apart = (before ^ self._event).has(WAVE_MASK | MANY_WAVES) | (before < self._recent)
+                many = (apart & (before >= self._oldest)).choose(MANY_WAVES, 0)
+                row.set(Plane.REPEAT, self._events | many, repeating)
 
-    def fence(self) -> None:
-        self.acquire()
-        self.release(Clock.ORDERED)
-        self.code.jump(self.core.next)
+    def _against_siblings(self, writes: Word, lanes: Word, data: Word) -> None:
+        """Lanes whose cell another lane of this store has written must agree with it."""
+        code = self._code
+        lanes &= (writes ^ self._event < LANES).as_bits()
+        with code.when(lanes.differs(0)):
+            sibling = writes % LANES
+            cells, values = (
+                (code.spill(r) + sibling * 8).gather() for r in (self._row.numbers, data)
+            )
+            present = (self._part.lanes >> sibling).has(1) & cells.equals(self._row.numbers)
+            wrong = (present & values.differs(data)).as_bits() & lanes
+            with code.rarely(wrong.differs(0)):
+                lane = wrong.lowest_lane()
+                self._stop(lane, writes.lane(lane) & ~IN_FLIGHT, Plane.WRITE)
+
+    def _wide(self) -> Word:
+        narrow = self._core.flag(Flag.NARROW) | self._part.region.equals(SHARED_REGION)
+        return narrow.choose(0, 1)
+
+    def observe(self) -> None:
+        """A strong load learns what its value carries."""
+        code, order, lanes = self._code, self._races.order, self._part.lanes
+        with code.when(self._cells.used(Plane.RELEASED)):
+            order.knowledge.reserve()
+            with code.distinct(self._row.get(Plane.RELEASED), lanes) as (carried, _):
+                order.observe(carried, self._wide())
+            with code.when(self._core[State.IMPLICIT_ACQUIRE].differs(0)):
+                order.acquire(lanes, 0)
+
+    def carry(self, replacing: Word, publishes: Word) -> None:
+        """Updates what the values carry. An atomic update adds to what the old one did."""
+        code, order, lanes = self._code, self._races.order, self._part.lanes
+        before, after = self._row.get(Plane.RELEASED), code.variable(row=True)
+        after.set(replacing.as_lanes().choose(0, before))
+        with code.when(publishes):
+            order.knowledge.reserve()
+            with code.distinct(after.get(), lanes) as (carried, same):
+                after.set(same.as_lanes().choose(order.publish(carried, self._wide()), after.get()))
+        self._row.set(Plane.RELEASED, after.get(), after.get().differs(before).as_bits() & lanes)

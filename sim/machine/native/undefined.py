@@ -1,13 +1,14 @@
 """Follows undefined bits from row to row. Rows that have none cost only a look at their tags."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 from bittrue.sim.machine.native.alu import ALU
 from bittrue.sim.machine.native.builder import Cell, Word
 from bittrue.sim.machine.native.core import Core, entry
-from bittrue.sim.microcode.layout import ORIGIN_STEP, State, Stop, Tag
-from bittrue.sim.microcode.microops import ALL_LANES, LANES, Op
+from bittrue.sim.microcode.layout import ORIGIN_STEP, State, Stop, Tag, Tolerance
+from bittrue.sim.microcode.microops import ALL_LANES, JUNK, LANES, Flag, Op
 
 
 class Bits(NamedTuple):
@@ -124,14 +125,37 @@ class Undefined:
             lanes.set((self.of(name) & mask).differs(0).as_bits())
         return lanes.get()
 
+    def _unless_tolerated(self, least: Tolerance) -> AbstractContextManager[None]:
+        return self.core.code.when(self.core[State.TOLERANCE] < least)
+
     def require(self, name: str, mask: Word | int, lanes: Word, reason: Stop) -> None:
         bad = self.lanes_of(name, mask) & lanes
-        with self.core.code.when(bad.differs(0)):
+        with self.core.code.when(bad.differs(0)), self._unless_tolerated(Tolerance.COMPUTED):
             self.core.stop(reason, bad, self.origin_of(name))
+
+    def require_data(self, lanes: Word) -> None:
+        """What a store sends to a buffer must be defined, but for the padding of a struct."""
+        core, code, keep = self.core, self.core.code, self.core.field("keep")
+        bad = code.holding(self.lanes_of("c", keep) & lanes)
+        with code.when(bad.get().differs(0)), self._unless_tolerated(Tolerance.ALL):
+            bits = self.of("c") & keep
+            copied = ((bits & 0x0101_0101_0101_0101) * 0xFF).equals(bits)
+            copied &= ~(core.source("c") ^ JUNK).has(bits)
+            # Padding is whole bytes that nothing has computed on, after the first of a store.
+            # It recurs from lane to lane, which the ragged end of an array does not.
+            padding = copied & ~bits.has(core.flag(Flag.FOLLOWS).choose(0, 0xFF))
+            with code.distinct(bits, padding.as_bits() & bad.get()) as (_, alike):
+                recurs = alike.equals(lanes) | (alike.population() >= 2)
+                bad.set(bad.get() & ~recurs.choose(alike, 0))
+            status = core[State.POLLS].differs(0) & core.flag(Flag.STRONG) & ~core.flag(Flag.UPDATE)
+            with code.when(bad.get().has(copied.as_bits()) & ~status):
+                core.stop(Stop.COPIED_JUNK, bad.get() & copied.as_bits(), self.origin_of("c"))
+            with code.when(bad.get().differs(0)), self._unless_tolerated(Tolerance.COMPUTED):
+                core.stop(Stop.UNDEFINED_DATA, bad.get(), self.origin_of("c"))
 
     def require_guard(self, lanes: Word | int = ALL_LANES) -> None:
         bad = self.doubtful.get() & lanes
-        with self.core.code.when(bad.differs(0)):
+        with self.core.code.when(bad.differs(0)), self._unless_tolerated(Tolerance.COMPUTED):
             self.core.stop(Stop.UNDEFINED_BRANCH, bad, self.doubt_origin.get())
 
     def clear(self) -> None:

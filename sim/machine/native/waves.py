@@ -1,4 +1,4 @@
-"""Chooses what runs: blocks in order, their waves in turns, and each wave's lanes.
+"""Chooses which lanes of a wave run, and makes lanes and waves wait for each other.
 
 Every lane has a program counter. The lanes with the lowest one run together while the rest are
 parked, and they take in the parked ones on reaching them. A lane that waits is sorted last.
@@ -6,57 +6,40 @@ parked, and they take in the parked ones on reaching them. A lane that waits is 
 
 from bittrue.sim.machine.native.builder import Cell, Word
 from bittrue.sim.machine.native.core import MICRO_OP_BYTES, Core, entry
-from bittrue.sim.machine.native.races import Races
+from bittrue.sim.machine.native.turns import Turns
 from bittrue.sim.machine.native.undefined import Undefined
 from bittrue.sim.microcode.layout import (
     AT_BARRIER,
     BARRIERS,
-    LOCAL_REGION,
     MEETING,
-    SHARED_REGION,
     STEP_BITS,
     SYNCING,
     YIELDED,
     Barrier,
-    Clock,
-    Region,
     State,
     Stop,
-    Tag,
     Wave,
 )
-from bittrue.sim.microcode.microops import ALL_LANES, EXITED, JUNK, LANES, WAVE_ROWS, Flag, Row
+from bittrue.sim.microcode.microops import ALL_LANES, EXITED, LANES, Flag, Row
 
-FIRST_TURN = 1 << 14  # later ones grow, so that one wave reaches the budget long before all do
-SPIN_POLLS, SPIN_COST = 8, 256
+BARRIER_COST = 16  # in instructions
 
 
 class Waves:
-    def __init__(self, core: Core, undefined: Undefined, races: Races) -> None:
-        self.core, self.code, self.undefined, self.races = core, core.code, undefined, races
-        self.enter, self.switch, self.release = (core.code.block() for _ in range(3))
+    def __init__(self, core: Core, undefined: Undefined, turns: Turns) -> None:
+        self.core, self.code, self.undefined, self.turns = core, core.code, undefined, turns
+        self.order, self.progress, self.release = turns.order, turns.progress, core.code.block()
 
     def write(self) -> None:
-        for block, body in (
-            (self.enter, self._enter),
-            (self.core.schedule, self._schedule),
-            (self.release, self._release),
-            (self.switch, self._switch),
-        ):
+        for block, body in ((self.core.schedule, self._schedule), (self.release, self._release)):
             self.code.start(block)
             body()
-
-    def _work(self) -> Word:
-        return self.core[State.COUNT] + self.core[State.OVERHEAD]
 
     def _barrier(self, name: Word, field: Barrier) -> Cell:
         return entry(self.core[State.BARRIER_RECORDS], name, field)
 
     def _lanes_in(self, mark: int) -> Word:
         return (self.core.pcs().get() & -YIELDED).equals(mark).as_bits()
-
-    def _exited(self) -> Word:
-        return self.core.pcs().get().equals(EXITED).as_bits()
 
     def _wake(self, lanes: Word, steps: int = 0) -> None:
         self.core.park(lanes, (self.core.pcs().get() & YIELDED - 1) + steps)
@@ -65,67 +48,6 @@ class Waves:
         for mask in masks:
             self.core.state(mask).set(self.core[mask] & ~self.core.wave_bit())
 
-    def _enter(self) -> None:
-        core, code = self.core, self.code
-        with code.when(core[State.BLOCK] >= core[State.END_BLOCK]):
-            code.finish(Stop.DONE)
-        with code.when(core[State.LIVE].equals(0)):
-            self._start_block()
-        core.rows.set(core.wave(Wave.ROWS).get())
-        core.tags.set(core.wave(Wave.TAGS).get())
-        core.region(LOCAL_REGION, Region.HOST).set(core.wave(Wave.LOCAL).get())
-        with code.when((core[State.STARTED] & core.wave_bit()).equals(0)):
-            self._start_wave()
-        with code.when(core[State.TURN_END].equals(0)):
-            done = core.wave(Wave.WORK).get()
-            length = done * 8 + FIRST_TURN
-            length = (done + length < core[State.BUDGET]).choose(length, core[State.BUDGET] - done)
-            core.state(State.TURN_START).set(self._work())
-            core.state(State.TURN_END).set(
-                self._work() + (done < core[State.BUDGET]).choose(length, 0) + 1
-            )
-            core.state(State.POLLS).set(0)
-        code.jump(core.schedule)
-
-    def _forget(self, number: int, rows: Word) -> None:
-        """Makes a region's contents undefined."""
-        host, shadow = (self.core.region(number, f).get() for f in (Region.HOST, Region.SHADOW))
-        with self.code.count(0, rows) as index:
-            host.row(index).set(JUNK)
-            (host + shadow).row(index).set(-1)
-        self.core.state(State.PAUSE_AT).add(~(rows >> 2) + 1)
-
-    def _start_block(self) -> None:
-        core = self.core
-        for mask in (State.LIVE, State.READY):
-            core.state(mask).set(core[State.WAVES].bit() - 1)
-        for name in (State.STARTED, State.WAVE, State.COPY_COUNT, State.BUFFER_COPIES):
-            core.state(name).set(0)
-        core.state(State.BLOCK_TIME).set(core[State.TIME])
-        with self.code.count(0, core[State.INTERLEAVED] * (BARRIERS * len(Barrier))) as index:
-            core[State.BARRIER_RECORDS].word(index).set(0)
-        self._forget(SHARED_REGION, core.region(SHARED_REGION, Region.SHADOW).get() // (8 * LANES))
-
-    def _start_wave(self) -> None:
-        core, block = self.core, self.core[State.BLOCK]
-        for row in range(WAVE_ROWS):
-            core.row(row).set(core[State.WAVE_TABLE].row(core[State.WAVE] * WAVE_ROWS + row).get())
-        width, height = core[State.GRID_X], core[State.GRID_Y]
-        core.row(Row.BLOCK_X).set(block % width)
-        core.row(Row.BLOCK_Y).set(block // width % height)
-        core.row(Row.BLOCK_Z).set(block // width // height)
-        with self.code.count(Row.BLOCK_Z + 1, core[State.ROW_COUNT]) as index:
-            tag = core[State.FIRST_TAGS].word(index).get()
-            core.row(index).set(tag.differs(0).choose(JUNK, 0))
-            entry(core.tags.get(), index, Tag.LANES).set(tag)
-            entry(core.tags.get(), index, Tag.ORIGIN).set(0)
-        core.state(State.PAUSE_AT).add(~(core[State.ROW_COUNT] >> 2) + 1)
-        self._forget(LOCAL_REGION, core.region(LOCAL_REGION, Region.STRIDE).get() // 8)
-        self.races.start_wave()
-        core.state(State.STARTED).set(core[State.STARTED] | core.wave_bit())
-        for field in (Wave.WORK, Wave.VOTES):
-            core.wave(field).set(0)
-
     def _point_at(self, step: Word) -> None:
         first = self.core[State.ENTRIES].word(step).get()
         self.core.micro_op.set(self.core[State.CODE] + first * MICRO_OP_BYTES)
@@ -133,7 +55,7 @@ class Waves:
     def _schedule(self) -> None:
         core, code, pcs = self.core, self.code, self.core.pcs().get()
         # Every loop comes through here, with all of the wave's state in memory.
-        with code.when(core[State.PAUSE_AT].signed_less(self._work())):
+        with code.when(core[State.PAUSE_AT].signed_less(core.work())):
             code.finish(Stop.PAUSED)
         core.state(State.OVERHEAD).add(1)
         step = pcs.smallest()
@@ -143,27 +65,25 @@ class Waves:
         core.running.set(here.as_bits())
         core.first_parked.set(here.choose(EXITED, pcs).smallest())
         self._point_at(step)
-        with code.when(self._work() >= core[State.TURN_END]):
-            spent = core.wave(Wave.WORK).get() + self._work() - core[State.TURN_START]
-            with code.when(core[State.BUDGET] < spent):
-                core.stop(Stop.RUNAWAY, core.running.get())
-            code.jump(self.switch)
+        with code.when(core.work() >= core[State.TURN_END]):
+            self.progress.stop_if_endless(core.running.get())
+            code.jump(self.turns.switch)
         code.jump(core.dispatch)
 
     def _stalled(self) -> None:
         """No lane of this wave can run."""
         core, code = self.core, self.code
-        with code.when(self._exited().equals(ALL_LANES)):
+        with code.when(core.exited().equals(ALL_LANES)):
             self._leave(State.LIVE, State.READY)
-            self.races.release(Clock.EXITED)
+            self.order.exit_wave()
             code.jump(self.release)
         yielded = self._lanes_in(YIELDED)
         with code.when(yielded.differs(0)):
             self._wake(yielded)
-            with code.when(core.wave(Wave.WORK).get() >= core[State.BUDGET]):
-                self._point_at(core.pcs().get().smallest())
-                core.stop(Stop.RUNAWAY, yielded)
-            code.jump(self.switch)
+            self._point_at(core.pcs().get().smallest())
+            self.progress.stop_if_endless(yielded)
+            self.progress.give_way_if_all_spin()
+            code.jump(self.turns.switch)
         waiting = self._lanes_in(MEETING) | self._lanes_in(SYNCING)
         with code.when(waiting.differs(0)):
             # Members may have exited or left the mask, so all look again until nothing changes.
@@ -195,18 +115,21 @@ class Waves:
         core.micro_op.set(core.wave(Wave.MICRO_OP).get())
         with code.when(barrier[Barrier.ARRIVED].get().equals(0)):
             barrier[Barrier.FIRST_WAVE].set(wave)
-        with code.when(core[State.STRICT_BARRIERS].differs(0)):
-            with code.when((core.row(Row.PRESENT).get().differs(0).as_bits() & ~lanes).differs(0)):
-                self._split(lanes, wave, core.wave(Wave.EXIT_STEP).get())
-            first = barrier[Barrier.FIRST_WAVE].get()
-            with code.when(self._step_of(first).differs(core.field("step"))):
-                self._split(lanes, first, self._step_of(first))
+        absent = core.row(Row.PRESENT).get().differs(0).as_bits() & ~lanes
+        with code.when(core[State.STRICT_BARRIERS].differs(0) & absent.differs(0)):
+            self._split(lanes, wave, core.wave(Wave.EXIT_STEP).get())
+        first = barrier[Barrier.FIRST_WAVE].get()
+        first_flags = core.field("flags", core.wave(Wave.MICRO_OP, first).get())
+        aligned = (first_flags & core.field("flags")).has(Flag.BLOCK_ALIGNED)
+        with code.when(aligned & self._step_of(first).differs(core.field("step"))):
+            self._split(lanes, first, self._step_of(first))
         barrier[Barrier.ARRIVED].add(1)
         barrier[Barrier.THREADS].set(core.wave(Wave.THREADS).get())
         barrier[Barrier.VOTES].add(core.wave(Wave.VOTES).get())
         barrier[Barrier.VOTERS].add(lanes.population())
         core.wave(Wave.VOTES).set(0)
-        self.races.release(name + Clock.BARRIER)
+        self.order.arrive(name)
+        self.progress.charge(BARRIER_COST)
         self._wake(lanes, 1)
         with code.when(core.flag(Flag.WAIT)):
             barrier[Barrier.WAITING].set(barrier[Barrier.WAITING].get() | core.wave_bit())
@@ -222,33 +145,15 @@ class Waves:
             arrived, threads = barrier[Barrier.ARRIVED], barrier[Barrier.THREADS]
             needed = threads.equals(0).choose(everyone, threads // LANES)
             with code.when(arrived.differs(0) & (arrived >= needed)):
-                self.races.join(name + Clock.BARRIER, Clock.EXITED)
+                self.order.pass_barrier(name, barrier[Barrier.WAITING], threads.equals(0))
                 with code.each(barrier[Barrier.WAITING]) as wave:
-                    for first in (Clock.WAVES, Clock.BY_BARRIERS):
-                        self.races.join(wave + first, name + Clock.BARRIER)
                     rows = core.wave(Wave.ROWS, wave).get()
                     rows.row(Row.VOTES).set(barrier[Barrier.VOTES])
                     rows.row(Row.VOTERS).set(barrier[Barrier.VOTERS])
                 core.state(State.READY).set(core[State.READY] | barrier[Barrier.WAITING])
                 for field in Barrier:
                     self._barrier(name, field).set(0)
-        code.jump(self.switch)
-
-    def _switch(self) -> None:
-        core, code, ready = self.core, self.code, self.core[State.READY]
-        core.wave(Wave.WORK).add(self._work() - core[State.TURN_START])
-        core.state(State.TURN_END).set(0)
-        with code.when(core[State.LIVE].equals(0)):
-            core.state(State.BLOCK).add(1)
-            code.jump(self.enter)
-        with code.when(ready.equals(0)):
-            core.state(State.WAVE).set(core[State.LIVE].lowest_lane())
-            core.rows.set(core.wave(Wave.ROWS).get())
-            core.micro_op.set(core.wave(Wave.MICRO_OP).get())
-            core.stop(Stop.STUCK_WAVES, ~self._exited())
-        later = ready & ~((core[State.WAVE] + core[State.INTERLEAVED]).bit() - 1)
-        core.state(State.WAVE).set(later.differs(0).choose(later, ready).lowest_lane())
-        code.jump(self.enter)
+        code.jump(self.turns.switch)
 
     # Micro-ops.
 
@@ -278,12 +183,10 @@ class Waves:
         core.wave(Wave.MOVED).set(1)
         with code.when(exiting.differs(0)):
             core.wave(Wave.EXIT_STEP).set(core.field("step"))
-        with code.when(core[State.POLLS] >= SPIN_POLLS):
-            spinning = (targets < core.field("step") + 1).as_bits() & taken
-            with code.when(spinning.differs(0)):
-                core.park(spinning, targets | YIELDED)
-                core.state(State.POLLS).set(0)
-                core.state(State.OVERHEAD).add(SPIN_COST)
+        with code.when(core.wave(Wave.POLL).get().differs(0)):
+            looping = (targets < core.field("step") + 1).as_bits() & taken
+            with code.when(looping.differs(0)), code.when(self.progress.spins()):
+                core.park(looping, targets | YIELDED)
         code.jump(core.schedule)
 
     def _hold(self, lanes: Word, mark: int) -> None:
@@ -298,7 +201,7 @@ class Waves:
 
     def _missing(self, present: Word) -> Word:
         """The active lanes whose mask a names a lane that is neither present nor exited."""
-        absent = (present | self._exited()) ^ ALL_LANES
+        absent = (present | self.core.exited()) ^ ALL_LANES
         return (self.core.source("a") & absent).differs(0).as_bits() & self.core.active.get()
 
     def meet(self) -> None:
@@ -308,17 +211,29 @@ class Waves:
             core.park(earlier | core.running.get(), step)
             self.code.jump(core.schedule)
         self._hold(self._missing(core.running.get()), MEETING)
+        self.order.meet_lanes()
         self.code.jump(core.next)
 
     def sync_lanes(self) -> None:
-        core, code, earlier = self.core, self.code, self._lanes_in(SYNCING)
-        missing = self._missing(core.running.get() | earlier)
-        with code.when((missing | earlier).equals(0)):
+        """Waits until the lanes in mask a are at a step of kind b, with the same mask."""
+        core, code, members = self.core, self.code, self.core.row(Row.MEMBERS)
+        active, absent = core.active.get(), core.exited()
+        wanted = core.source("a") & (absent ^ ALL_LANES) | core.source("b") << LANES
+        members.set(active.as_lanes().choose(wanted, members.get() & ~absent))
+        missing, woken = code.holding(0), code.holding(0)
+        with code.distinct(wanted, active) as (key, here):
+            earlier = self._lanes_in(SYNCING) & members.get().equals(key).as_bits()
+            complete = (key & ALL_LANES & ~(core.running.get() | earlier)).equals(0)
+            missing.set(missing.get() | complete.choose(0, here))
+            with code.when(complete):
+                woken.set(woken.get() | earlier)
+                self.order.sync_lanes(key & ALL_LANES | here)
+        with code.when((missing.get() | woken.get()).equals(0)):
             code.jump(core.next)
-        with code.each(core.active.get() & ~missing) as lane:
-            self._wake(self._lanes_in(SYNCING) & core.in_lane("a", lane), 1)
+        self._wake(woken.get(), 1)
+        core.wave(Wave.MOVED).set(core.wave(Wave.MOVED).get() | woken.get())
         core.park(core.running.get(), core.field("step") + 1)
-        core.park(missing, core.field("step") | SYNCING)
+        core.park(missing.get(), core.field("step") | SYNCING)
         code.jump(core.schedule)
 
     def barrier(self) -> None:

@@ -4,6 +4,7 @@
 #define CASE(name, ...)                        \
   KERNEL(64) name(u32 *x, u32 *y, u32 *bins) { \
     int t = tid_x();                           \
+    x += 128 * bid_x(), y += 128 * bid_x();    \
     __VA_ARGS__                                \
   }
 

@@ -1,12 +1,10 @@
 """Shared memory, barriers, atomics and cores, and the hazards that are the same on every ISA."""
 
-import re
-
 import numpy as np
 import pytest
 
 from bittrue.errors import ExecutionError
-from bittrue.sim.machine import kernel
+from bittrue.sim.machine import kernel, runs
 from bittrue.sim.run import load
 from support.ptx import buffers, launch, listing, results
 
@@ -44,8 +42,8 @@ CORRECT = {
     ),
     "lock": (
         f"""{CLEAR} spin: atom.shared.cas.b32 %r1, [tile], 0, 1; setp.ne.u32 %p0, %r1, 0;
-        @%p0 bra spin; ld.shared.u32 %r1, [tile+4]; add.u32 %r1, %r1, 1;
-        st.shared.u32 [tile+4], %r1; atom.shared.exch.b32 %r1, [tile], 0;
+        @%p0 bra spin; membar.cta; ld.shared.u32 %r1, [tile+4]; add.u32 %r1, %r1, 1;
+        st.shared.u32 [tile+4], %r1; membar.cta; atom.shared.exch.b32 %r1, [tile], 0;
         bar.sync 0; ld.shared.u32 %r0, [tile+4];""",
         [64] * 64,
     ),
@@ -69,8 +67,8 @@ CORRECT = {
 }
 
 WRONG = {
-    f"{PUT} {GET}": r"offset 128 of .*tile, which wave 0 read at .*ld.shared.*race",
-    "st.shared.u32 [tile], %i; mov.u32 %r0, 0;": r"wave 1, lane 0 writes .* wave 0 wrote at",
+    f"{PUT} {GET}": r"offset 128 of .*tile, which .* wave 0, lane 0 read at .*ld.shared.*race",
+    "st.shared.u32 [tile], %i; mov.u32 %r0, 0;": r"lane 0 writes .* lane 31 .* one instruction",
     f"{PUT} bar.sync 0; {GET} st.shared.u32 [%r7], 99;": "a race",
     f"{CLEAR} red.shared.add.u32 [tile], 1; ld.shared.u32 %r0, [tile];": "a race",
     f"{CLEAR} ld.shared.u32 %r0, [tile]; {SWAP.format(0)}": "a race",
@@ -112,13 +110,17 @@ def test_a_hazard_is_reported(body, monkeypatch):
         "ld.global.u32 %r0, [%out]; add.u32 %r0, %r0, %r1; st.global.u32 [%out], %r0;",
         "ld.global.u32 %r0, [%out]; add.u32 %r0, %r0, 3; st.global.u32 [%out+4], %r0;",
         "st.global.u32 [%y], %r1;",
+        "st.global.u32 [%out], %r1; st.global.u32 [%y+800], 7;",
+        "st.global.u32 [%out], 1; setp.eq.u32 %p0, %r1, 190; @%p0 st.global.u32 [%y+400], 2;",
+        "st.global.u32 [%out], 1; setp.eq.u32 %p0, %r1, 190; @%p0 ld.global.u8 %r0, [%y+1];",
+        "setp.eq.u32 %p0, %r1, 60; @%p0 ld.global.u8 %r0, [%y+701]; st.global.u32 [%out], 256;",
         "st.global.u32 [%out], 1; setp.eq.u32 %p0, %r1, 150; @%p0 st.global.u32 [%x], 1;",
         "st.global.u32 [%out], 1; setp.gt.u32 %p0, %r1, 120; @%p0 trap;",
     ],
 )
 def test_cores_change_nothing(body, monkeypatch):
-    monkeypatch.setattr(kernel, "ALONE", 20)
-    monkeypatch.setattr(kernel, "SLICE", 20)
+    monkeypatch.setattr(runs, "ALONE", 20)
+    monkeypatch.setattr(runs, "SLICE", 20)
     text = listing(f"mov.u32 %r1, %ctaid.x; mad.wide.u32 %out, %r1, 4, %y; {body} ret;")
     loaded = load(text, "ptx", launch(grid=(200, 1, 1)))
 
@@ -126,7 +128,7 @@ def test_cores_change_nothing(body, monkeypatch):
         try:
             result = loaded.run(buffers(201), cores)
         except ExecutionError as error:
-            return re.search(r"block \(121, 0, 0\)", str(error))[0]
+            return str(error)
         return result.instructions, [np.ravel(array).tolist() for array in result.buffers.values()]
 
     assert outcome(4) == outcome(1)

@@ -96,6 +96,8 @@ def run_sass(code):
 LOAD = "[stall=2 write=0] LDG.E R4, @x"
 TWO_LOADS = f"{LOAD}; [stall=2 write=0] LDG.E R5, @x; DEPBAR.LE SB0, 0x1"
 LOOP = "top:; MOV R5, R4; IADD3 R6, R6, 0x1, RZ; ISETP.LT.AND P1, PT, R6, {}, PT; " + LOAD
+BLOCK_Z = "[stall=2] S2UR UR6, SR_CTAID.Z"
+BLOCK_Y = "[stall=2 write=2] S2UR UR7, SR_CTAID.Y"
 SASS_CASES = [
     (f"{LOAD}; @P0 MOV R5, R4", "lane 5 reads R4 before line 14"),
     (f"{LOAD}; @!P0 BRA `(end); MOV R5, R4; end:", "lane 5 reads R4"),
@@ -126,6 +128,8 @@ SASS_CASES = [
     ("[stall=3] MOV R5, RZ; IMAD.WIDE R6, R0, R0, R4", None),
     ("[stall=2] MOV R5, RZ; IMAD.WIDE R6, R0, R0, R4", "reads R5 2 cycles"),
     ("[stall=5] UIADD3 UR6, UR4, 0x1, URZ; UMOV UR6, URZ", "overwrites UR6 5 cycles"),
+    (f"{BLOCK_Z}; {BLOCK_Y}; [stall=9 wait=2] UMOV UR8, UR6", None),
+    (f"{BLOCK_Y}; {BLOCK_Z}; [stall=9 wait=2] UMOV UR8, UR6", "reads UR6 before"),
     ("[stall=2] UIADD3 UR6, UR4, 0x1, URZ; UMOV UR4, URZ", "overwrites UR4 2 cycles"),
     ("IADD3 R5, R4.reuse, R0, RZ; MOV R4, R0; IADD3 R6, R4, R0, RZ", "old value of R4"),
     ("IADD3 R4, R4.reuse, R0, RZ; IADD3 R6, R0, R4, RZ; IADD3 R6, R4, R0, RZ", None),

@@ -33,9 +33,12 @@ def test_gaps_do_not_count_towards_the_limit():
     assert results(body) == [7]
 
 
-def test_unwritten_padding_is_named():
-    with pytest.raises(ExecutionError, match=r"leaves bytes 1, 2, 3 undefined .*padding"):
-        results(declared("shared") + "st.shared.u8 [a], 1; ld.shared.u32 %r0, [a];")
+def test_padding_may_be_copied_but_cannot_come_first():
+    assert (
+        results(declared("shared") + "st.shared.u8 [a], 1; ld.shared.u32 %r0, [a];")[0] & 255 == 1
+    )
+    with pytest.raises(ExecutionError, match="stores an undefined value"):
+        results(declared("shared") + "st.shared.u8 [a+1], 1; ld.shared.u32 %r0, [a];")
 
 
 def test_an_overrun_is_reported_in_air():

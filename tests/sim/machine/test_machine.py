@@ -9,7 +9,7 @@ import pytest
 
 from bittrue.errors import ExecutionError, InputError
 from bittrue.isa.launch import Buffer, Scalar
-from bittrue.sim.machine import kernel
+from bittrue.sim.machine import kernel, runs
 from bittrue.sim.microcode.program import BRANCH, Program
 from bittrue.sim.run import load, run
 from support.ptx import BODY_LINE, buffers, launch, listing, results
@@ -30,9 +30,9 @@ def collatz(n):
     return 0 if n == 1 else 1 + collatz(3 * n + 1 if n % 2 else n // 2)
 
 
-@pytest.mark.parametrize("slice", [1, kernel.SLICE])
+@pytest.mark.parametrize("slice", [1, runs.SLICE])
 def test_lanes_diverge_and_pausing_changes_nothing(slice, monkeypatch):
-    monkeypatch.setattr(kernel, "SLICE", slice)
+    monkeypatch.setattr(runs, "SLICE", slice)
     assert results(COLLATZ, 70) == [collatz(n) for n in range(1, 71)]
 
 
@@ -142,8 +142,8 @@ def test_control_cannot_leave_the_program(target, message):
 def test_the_budget_is_for_each_wave(monkeypatch):
     monkeypatch.setattr(kernel, "BUDGET", 10)
     monkeypatch.setattr(kernel, "BUDGET_PER_BYTE", 0)
-    outcome = run(listing("ret;"), "ptx", launch(grid=(kernel.SLICE, 1, 1)), buffers())
-    assert outcome.instructions == 5 * kernel.SLICE
+    outcome = run(listing("ret;"), "ptx", launch(grid=(runs.SLICE, 1, 1)), buffers())
+    assert outcome.instructions == 5 * runs.SLICE
 
 
 def test_a_signal_interrupts_a_launch_that_would_take_years():

@@ -144,7 +144,6 @@ def test_the_list_of_instructions_has_spellings_and_mnemonics():
         ("vabsdiff4.u32.u32.u32.add %r0, 0x01020304, 0x04030201, 10;", 18),
         ("mov.b32 %r1, 0xfffd0004; vavrg2.s32.s32.s32 %r0.h0, %r1.h01, 0, 0x70007;", 0x7_FFFE),
         ("sub.cc.u32 %r1, 5, 3; addc.u32 %r0, 0, 0;", 1),
-        ("rem.u32 %r0, 7, 0;", -1),
         ("bfe.u64 %d0, 0xff, 256, 8; cvt.u32.u64 %r0, %d0;", 0),
         ("cvta.param::entry.u64 %d0, x; ld.u64 %d0, [%d0]; ld.s8 %r0, [%d0];", -8),
         ("mov.u32 %r0, %tid.w;", 0),
@@ -182,6 +181,7 @@ def test_constant_expressions_are_typed_as_ptxas_types_them(expression, expected
 
 def test_a_swap_of_128_bits_compares_both_halves_and_has_one_winner():
     body = """.reg .b128 old, new; .shared .align 16 .b8 s[32]; st.shared.v2.b64 [s], {5, 6};
+        bar.warp.sync 15;
         cvt.u64.u32 %d0, %i; add.u64 %d1, %d0, 4; mov.b128 old, {5, %d1}; mov.b128 new, {5, %d0};
         atom.shared.cas.b128 old, [s], old, new; mov.b128 {_, %d0}, old; cvt.u32.u64 %r0, %d0;"""
     assert results(body, 4) == [6, 6, 6, 2]

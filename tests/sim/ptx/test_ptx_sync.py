@@ -70,7 +70,7 @@ def test_reading_a_copy_before_its_wait_is_reported(wait):
         ("mbarrier.init.shared.b64 [gate], 0;", "needs a count of arrivals"),
         ("mbarrier.init.shared.b64 [gate], 0x100000;", "needs a count of arrivals"),
         (
-            "mbarrier.init.shared.b64 [gate], 2;"
+            "mbarrier.init.shared.b64 [gate], 2; bar.sync 0;"
             "mbarrier.arrive.noComplete.shared.b64 _, [gate], 1;",
             "lane 1 completes a phase",
         ),

@@ -129,3 +129,30 @@ def test_a_lane_that_dpp_leaves_out_compares_false():
 def test_what_the_guide_leaves_open_or_forbids_is_refused(code, error, message):
     with pytest.raises(error, match=message):
         check(code)
+
+
+@pytest.mark.parametrize(
+    ("numerator", "denominator", "powers", "vcc"),
+    [
+        (6.0, 3.0, (0, 0), 0),
+        (2.0**100, 2.0**4, (0, 64), 1),  # the quotient is near the greatest float
+        (2.0**99, 2.0**4, (0, 0), 0),
+        (2.0**-100, 2.0**-130, (64, 64), 0),  # a subnormal denominator
+        (1.0, 2.0**127, (0, -64), 1),  # its reciprocal is subnormal, and so is the quotient
+        (2.0**100, 2.0**127, (-64, -64), 0),
+        (2.0**-100, 2.0**30, (64, 0), 1),
+        (2.0**-104, 2.0**-100, (64, 64), 0),  # a tiny numerator
+        (2.0**-103, 2.0**-100, (0, 0), 0),
+        (1.0, np.inf, (0, 0), 0),
+    ],
+)
+def test_each_case_of_scaling_for_a_division(numerator, denominator, powers, vcc):
+    operands = np.float32([numerator, denominator])
+    (n, d), scaled = operands.view(np.uint32), np.ldexp(operands, powers).view(np.uint32)
+    check(
+        f"v_mov_b32 v1, {n}; v_mov_b32 v2, {d}; "
+        "v_div_scale_f32 v4, s4, v2, v2, v1; v_div_scale_f32 v3, vcc_lo, v1, v2, v1",
+        v3=scaled[0],
+        v4=scaled[1],
+        vcc_lo=-vcc,
+    )

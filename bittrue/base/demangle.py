@@ -1,0 +1,33 @@
+"""Turns the symbols that a C++ compiler writes back into names, with the C++ runtime's own code."""
+
+import ctypes
+from functools import cache
+from typing import Any
+
+_RUNTIMES = ("libstdc++.so.6", "libc++abi.dylib", "libc++abi.so.1")
+_LONGEST = 4096  # the demangler recurses, so a hostile symbol could overflow its stack
+
+
+@cache
+def _demangler() -> Any:
+    for name in _RUNTIMES:
+        try:
+            function = ctypes.CDLL(name)["__cxa_demangle"]
+        except (OSError, AttributeError):
+            continue
+        function.restype = ctypes.c_void_p
+        return function
+    return None
+
+
+def demangle(symbol: str) -> str:
+    """Gives the symbol itself if it is not mangled, or the machine has no C++ runtime."""
+    if not symbol.startswith("_Z") or len(symbol) > _LONGEST or not symbol.isascii():
+        return symbol
+    function = _demangler()
+    address = function and function(symbol.encode(), None, None, ctypes.byref(ctypes.c_int()))
+    if not address:
+        return symbol
+    name = ctypes.string_at(address).decode(errors="replace")
+    ctypes.CDLL(None).free(ctypes.c_void_p(address))
+    return name

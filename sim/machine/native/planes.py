@@ -1,0 +1,129 @@
+"""Where a region's history is kept: arrays that the C library zeroes as they are first touched."""
+
+import mmap
+
+from bittrue.sim.machine.native.builder import Cell, Word
+from bittrue.sim.machine.native.core import Core, routine
+from bittrue.sim.microcode.layout import Plane, Region, Stop
+from bittrue.sim.microcode.microops import LANES
+
+_HUGE = 4 << 20  # bytes
+
+
+class Planes:
+    def __init__(self, core: Core) -> None:
+        self.core, self.code = core, core.code
+
+    def _cells(self, region: Word, grain: Word) -> Word:
+        return (self.core.region(region, Region.READABLE).get() >> grain) + LANES
+
+    def _address(self, region: Word, plane: Word) -> Cell:
+        return self.core.region(region, Region.HISTORY).get().word(plane)
+
+    @routine
+    def allocate(self, region: Word, plane: Word) -> Word:
+        cells = self._cells(region, self.core.region(region, Region.GRAIN).get())
+        address = self.code.library("calloc", cells, 8)
+        self._address(region, plane).set(address)
+        if hasattr(mmap, "MADV_HUGEPAGE"):  # or page faults take as long as the kernel
+            with self.code.when(address.differs(0) & (cells * 8 >= _HUGE)):
+                page = address & -mmap.PAGESIZE
+                self.code.library("madvise", page, cells * 8, mmap.MADV_HUGEPAGE)
+        return address
+
+    def fit(self, region: Word, offsets: Word, lanes: Word, size: Word) -> Word:
+        """Splits the cells until the access covers whole ones, and gives their grain."""
+        low, end, grain = (
+            self.core.region(region, f) for f in (Region.LOW, Region.END, Region.GRAIN)
+        )
+        outside = (offsets < low.get()) | (end.get() < offsets + size)
+        with self.code.when(outside.as_bits().has(lanes)):
+            low.set(lanes.as_lanes().choose(offsets, -1).smallest().at_most(low.get()))
+            end.set((lanes.as_lanes().choose(offsets, 0).largest() + size).at_least(end.get()))
+        ends = lanes.as_lanes().choose(offsets | size, 0)
+        with self.code.rarely(ends.has(grain.get().bit() - 1).as_bits().differs(0)):
+            finer = ends.has(1).as_bits().differs(0).choose(0, 1)
+            self.core.stop_unless(Stop.NO_MEMORY, self._split(region, finer))
+        return grain.get()
+
+    @routine
+    def _split(self, region: Word, finer: Word) -> Word:
+        code, grain = self.code, self.core.region(region, Region.GRAIN)
+        low, end = (self.core.region(region, f).get() for f in (Region.LOW, Region.END))
+        coarser = grain.get()
+        grain.set(finer)
+        with code.count(0, code.word(len(Plane))) as plane:
+            old = self._address(region, plane).get()
+            with code.when(old.differs(0)):
+                new = self.allocate(region, plane)
+                with code.when(new.equals(0)):
+                    code.finish(0)
+                with code.count(low >> finer, end >> finer) as cell:
+                    word = old.word(cell >> (coarser - finer)).get()
+                    with code.when(word.differs(0)):
+                        new.word(cell).set(word)
+                code.library("free", old)
+        return code.word(1)
+
+
+class Cells:
+    """The planes of one region. A plane that was never needed reads as zeros."""
+
+    def __init__(self, planes: Planes, region: Word) -> None:
+        self._planes, self._code, self._region = planes, planes.code, region
+        self._table = planes.core.region(region, Region.HISTORY).get()
+
+    def used(self, plane: Plane) -> Word:
+        return self._table.word(plane).get().differs(0)
+
+    def existing(self, plane: Plane) -> Word:
+        return self._table.word(plane).get()
+
+    def needed(self, plane: Plane) -> Word:
+        with self._code.rarely(~self.used(plane)):
+            made = self._planes.allocate(self._region, plane)
+            self._planes.core.stop_unless(Stop.NO_MEMORY, made)
+        return self.existing(plane)
+
+    def get(self, plane: Plane, cell: Word) -> Word:
+        word = self._code.holding(0)
+        with self._code.when(self.used(plane)):
+            word.set(self.existing(plane).word(cell).get())
+        return word.get()
+
+    def set(self, plane: Plane, cell: Word, word: Word) -> None:
+        self.needed(plane).word(cell).set(word)
+
+
+class CellRow:
+    """A cell for each of some lanes. Adjacent ones are read and written as a row, for speed."""
+
+    def __init__(self, cells: Cells, numbers: Word, lanes: Word) -> None:
+        self._cells, self._code, self._first = (
+            cells,
+            numbers.code,
+            numbers.lane(numbers.code.word(0)),
+        )
+        self.numbers = lanes.as_lanes().choose(numbers, numbers.lane(lanes.lowest_lane()))
+        adjacent = numbers.equals(self._first + self._code.lane_numbers()).as_bits()
+        self._adjacent = lanes.has(1) & (lanes & ~adjacent).equals(0)
+
+    def get(self, plane: Plane) -> Word:
+        code, array = self._code, self._cells.existing(plane)
+
+        def read() -> Word:
+            row = (array + self._first * 8).row(0)
+            return code.either(self._adjacent, row.get, (array + self.numbers * 8).gather)
+
+        return code.either(array.differs(0), read, lambda: code.row_of(0))
+
+    def set(self, plane: Plane, words: Word, lanes: Word) -> None:
+        """Of several lanes with one cell, the highest wins."""
+        code = self._code
+        with code.when(lanes.differs(0)):
+            array = self._cells.needed(plane)
+            with code.when(self._adjacent):
+                row = (array + self._first * 8).row(0)
+                row.set(lanes.as_lanes().choose(words, row.get()))
+            with code.when(~self._adjacent):
+                (array + self.numbers * 8).scatter(words, 8, lanes)

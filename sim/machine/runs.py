@@ -1,0 +1,146 @@
+"""Runs one launch as often as it takes to reach a verdict, which is once for most."""
+
+import time
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+from bittrue.errors import ExecutionError, InputError
+from bittrue.sim.machine.faults import Fault
+from bittrue.sim.machine.junk import TOLERANT, Settings, is_harmless
+from bittrue.sim.machine.probes import Observer, Probes
+from bittrue.sim.machine.processor import Processor
+from bittrue.sim.machine.residents import Residents
+from bittrue.sim.machine.setup import LaunchSetup
+from bittrue.sim.microcode.footprint import Footprint
+from bittrue.sim.microcode.layout import FROM_MEMORY, State, Stop
+from bittrue.sim.microcode.memory import Memory
+from bittrue.sim.microcode.microops import EXITED
+
+SLICE = 1 << 15  # instructions between returns to Python, which is where Ctrl-C is noticed
+ALONE = 1 << 17  # instructions after which a launch is worth spreading over cores
+_RACES = (Stop.RACE_WITH_READ, Stop.RACE_WITH_WRITE)
+_PERHAPS_HARMLESS = (Stop.UNDEFINED_DATA, Stop.UNDEFINED_ADDRESS, Stop.UNDEFINED_BRANCH)
+_UNDEFINED = (*_PERHAPS_HARMLESS, Stop.COPIED_JUNK)
+
+
+class Run(NamedTuple):
+    stop: Stop
+    processor: Processor
+    observer: Observer
+    instructions: int
+
+
+class Runs:
+    def __init__(
+        self,
+        plan: LaunchSetup,
+        buffers: Mapping[str, NDArray[Any]],
+        cores: int,
+        settings: Settings,
+        footprints: Mapping[str, Footprint],
+    ) -> None:
+        self._plan, self._buffers, self._cores, self._settings = plan, buffers, cores, settings
+        self._footprints = footprints
+        self._traced, self.seconds = 0, 0.0
+
+    def _attempt(self, settings: Settings, probes: Probes | None = None) -> Run:
+        plan = self._plan
+        if probes and probes.thread:
+            plan.find_polls()  # finding them later would change what was already traced
+        while True:
+            memory = Memory(plan.program.memory, self._buffers)
+            memory.footprints = {} if State.JUNK in settings else self._footprints
+            observer = Observer(plan, probes or Probes(), self._traced)
+            first = Processor(plan, memory, observer.image, self._settings | settings)
+            observer.attach(first)
+            residents, started = Residents(first, _runner(observer)), time.perf_counter()
+            stop = _finish(residents, 1 if observer.watching else self._cores)
+            self.seconds += time.perf_counter() - started
+            if done := stop is Stop.DONE or not _learn(residents.present, stop):
+                observer.drain(residents.present, final=True)
+            self._traced = max(self._traced, observer.traced)
+            if done:
+                return Run(stop, residents.present, observer, residents.instructions)
+
+    def _result(self, settings: Settings) -> Memory | None:
+        run = self._attempt(settings)
+        return run.processor.memory if run.stop is Stop.DONE else None
+
+    def without_hazard(self, probes: Probes | None) -> Run:
+        """Raises the hazard, unless it is a use of undefined bits that changes no result."""
+        run = self._attempt({}, probes)
+        if run.stop is Stop.DONE:
+            return run
+        doubtful = run.stop in _PERHAPS_HARMLESS
+        doubtful = doubtful and not Fault(run.processor).uses_unwritten_register()
+        error = _explain(run.processor, run.stop)
+        if (
+            doubtful
+            and (run := self._attempt(TOLERANT)).stop is Stop.DONE
+            and is_harmless(run.processor, self._result)
+        ):
+            return self._attempt(TOLERANT, probes) if probes else run
+        raise error
+
+
+def _runner(observer: Observer) -> Callable[[Processor], Stop]:
+    def run(processor: Processor) -> Stop:
+        while (stop := processor.advance(SLICE)) is Stop.PAUSED:
+            observer.drain(processor)
+        observer.drain(processor)
+        return stop
+
+    return run
+
+
+def _finish(residents: Residents, cores: int) -> Stop:
+    """Runs the first blocks alone, to see what the kernel writes, and the rest side by side."""
+    processor, plan = residents.present, residents.present.plan
+    if cores > 1 and not plan.ordered:  # blocks that use atomics are likely to depend on each other
+        while (stop := processor.advance(SLICE)) is Stop.PAUSED:
+            if processor[State.COUNT] >= ALONE:
+                processor.give({State.END_BLOCK: processor[State.NEXT_BLOCK]})
+        if stop is not Stop.DONE:
+            return stop
+        processor.give({State.END_BLOCK: plan.blocks})
+        if residents.unstarted:
+            from bittrue.sim.machine.parallel import spread
+
+            spread(processor, cores, SLICE)
+    return residents.finish()
+
+
+def _learn(processor: Processor, stop: Stop) -> bool:
+    """Says whether the launch should start again, now that more is known about the kernel."""
+    plan = processor.plan
+    if stop is Stop.UNRECORDED:
+        plan.recorded.add(processor[State.STOP_DETAIL])
+        return True
+    if stop is Stop.SKIPPED_BARRIER:
+        barrier = Fault(processor).skipped_barrier()
+        return barrier is not None and plan.excuse_merged_return(barrier)
+    return stop in (*_RACES, *_UNDEFINED, Stop.RUNAWAY) and plan.find_polls()
+
+
+def _explain(processor: Processor, stop: Stop) -> ExecutionError | InputError:
+    """Memory may be uninitialised only because its writer is late: then the race is the fault."""
+    if stop is Stop.NO_MEMORY:
+        return InputError("there is not enough memory for the history of the kernel's accesses")
+    if stop is Stop.NO_TIME:
+        return InputError("the launch has too many blocks and barriers to check for races")
+    error = Fault(processor).error(stop)
+    while stop in _UNDEFINED and processor[State.STOP_DETAIL] & FROM_MEMORY:
+        others = processor[State.READY] & ~(1 << processor[State.WAVE])
+        if not others:
+            break
+        lowest = (others & -others).bit_length() - 1
+        processor.give(
+            {State.READY: others, State.WAVE: lowest, State.TURN_END: 0, State.TRACED_BLOCK: EXITED}
+        )
+        while (stop := processor.advance(SLICE)) is Stop.PAUSED:
+            pass
+        if stop is Stop.RACE_WITH_READ:
+            return Fault(processor).error(stop)
+    return error

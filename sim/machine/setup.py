@@ -1,0 +1,111 @@
+"""What every processor of a launch needs to know, worked out once."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bittrue.errors import InputError
+from bittrue.sim.hazards.flow import Flow
+from bittrue.sim.hazards.polls import mark_polls
+from bittrue.sim.hazards.skipped_barriers import mark_merged_tails, mark_tails
+from bittrue.sim.microcode.microops import EXITED, LANES, WAVE_ROWS, Flag, Op, Row, column
+from bittrue.sim.microcode.model import Lost
+from bittrue.sim.microcode.program import Program
+
+MAX_BYTES = 1 << 30  # for the registers and local memory of the resident blocks, with their shadows
+ROW_BYTES = 8 * LANES
+# An H100 holds this many blocks at once, so no kernel can count on more.
+_MULTIPROCESSORS, _BLOCKS_EACH, _WAVES_EACH, _SHARED_EACH = 132, 32, 64, 228 << 10
+
+
+class LaunchSetup:
+    """It also keeps what a run learns that makes it start again, so that the next need not."""
+
+    def __init__(self, program: Program) -> None:
+        self.program, self.image = program, program.link()
+        self.waves = _wave_table(program)
+        self.blocks = math.prod(program.launch.grid)
+        self.local_rows = -(-program.memory.local.size // 8)  # a row holds 8 bytes for each lane
+        self.rows = len(self.image.constants) + len(self.image.first_tags)
+        self.copies, self._barriers = self._has(Op.STORE, Flag.COPY), self._has(Op.BARRIER)
+        self.has_fences = self._has(Op.FENCE) and not program.model.implicit_release
+        self.recorded: set[int] = set()  # the buffers that are written after many loads
+        self._analysed, self._excused = False, set[int]()
+        if self._barriers:
+            mark_tails(Flow(self.image))
+        if self._has(Op.LOAD, Flag.STRONG | Flag.VOLATILE):
+            self.find_polls()
+        else:
+            self._summarise()
+
+    def _has(self, op: Op, flags: int = 0, without: int = 0) -> bool:
+        code = self.image.code
+        found = code[code[:, column("op")] == op, column("flags")]
+        return bool(((found & flags != 0 if flags else True) & (found & without == 0)).any())
+
+    def _summarise(self) -> None:
+        self.polls = self._has(Op.LOAD, Flag.STRONG | Flag.VOLATILE)
+        self.ordered = self.polls or self._has(Op.STORE, Flag.STRONG)
+        self.hands_over = self.polls and self._has(Op.FENCE, Flag.RELEASE)
+        if self.program.model.implicit_release:
+            waits = self._has(Op.LOAD, Flag.STRONG, without=Flag.UPDATE)
+            self.hands_over = waits or self._has(Op.LOAD, Flag.TESTED | Flag.ACQUIRE)
+        loads = self.image.code[self.image.code[:, column("op")] == Op.LOAD, column("flags")]
+        self.unmarked_flags = bool((~loads & (Flag.STRONG | Flag.UNMARKED) == 0).any())
+        if self.unmarked_flags or (self.hands_over and self.program.model.implicit_release):
+            self.program.lost.add(Lost.FLAGS)
+        self.interleaved = self.ordered or self._barriers
+        self.files = len(self.waves) if self.interleaved else 1
+        self.bytes = 2 * self.files * (self.rows + self.local_rows) * ROW_BYTES
+        if self.bytes > MAX_BYTES:
+            raise InputError(
+                f"a block's registers and local memory take {self.bytes >> 20:,} MiB to simulate, "
+                f"and the limit is {MAX_BYTES >> 20:,}"
+            )
+
+    def find_polls(self) -> bool:
+        """Says whether it found any. Most kernels have none, so it is put off until a fault."""
+        if self._analysed or not self._has(Op.LOAD, Flag.STRONG | Flag.VOLATILE | Flag.UNMARKED):
+            return False
+        self._analysed, before = True, self.image.code[:, column("flags")].copy()
+        mark_polls(Flow(self.image))
+        self._summarise()
+        return bool((before != self.image.code[:, column("flags")]).any())
+
+    def excuse_merged_return(self, barrier: int) -> bool:
+        """Says whether waves may from now on skip this barrier."""
+        if barrier in self._excused:
+            return False
+        self._excused.add(barrier)
+        has_shared = self.program.memory.shared.size > 0
+        merged = mark_merged_tails(Flow(self.image), barrier, has_shared=has_shared)
+        if merged:
+            self.program.lost.add(Lost.MERGED_RETURN)
+        return merged
+
+    @property
+    def most_resident(self) -> int:
+        shared = max(self.program.launch.shared_bytes, 1)
+        each = min(_BLOCKS_EACH, _WAVES_EACH // len(self.waves), max(_SHARED_EACH // shared, 1))
+        return _MULTIPROCESSORS * each
+
+    def coordinates(self, block: int) -> tuple[int, int, int]:
+        width, height, _ = self.program.launch.grid
+        return block % width, block // width % height, block // width // height
+
+
+def _wave_table(program: Program) -> NDArray[np.uint64]:
+    width, height, depth = program.launch.block
+    threads = width * height * depth
+    thread = np.arange(threads + -threads % LANES).reshape(-1, LANES)
+    rows = np.zeros((len(thread), WAVE_ROWS, LANES), np.uint64)
+    rows[:, Row.THREAD_X] = thread % width
+    rows[:, Row.THREAD_Y] = thread // width % height
+    rows[:, Row.THREAD_Z] = thread // (width * height)
+    rows[:, Row.LANE] = thread % LANES
+    rows[:, Row.WAVE] = thread // LANES
+    rows[:, Row.PRESENT] = thread < threads
+    if not program.whole_waves:
+        rows[:, Row.PC][thread >= threads] = EXITED
+    return rows

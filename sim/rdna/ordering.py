@@ -1,0 +1,36 @@
+"""Reads synchronisation back from the sequences that LLVM's AMDGPU memory model compiles it to.
+
+An atomic load has glc, but an atomic store is an ordinary one, and LDS accesses have no marks at
+all. A release waits for earlier stores, and an acquire invalidates the caches of its scope.
+"""
+
+from bittrue.isa.rdna.syntax import Instruction
+from bittrue.sim.microcode.microops import Flag
+from bittrue.sim.microcode.model import Lost, MemoryModel
+from bittrue.sim.microcode.program import Definition, Program
+from bittrue.sim.semantics.sync import fence_step
+
+MODEL = MemoryModel(lockstep=True, implicit_acquire=True, implicit_release=True)
+_ACQUIRES = {"buffer_gl0_inv": Flag.ACQUIRE | Flag.NARROW, "buffer_gl1_inv": Flag.ACQUIRE}
+
+
+def mark(program: Program, first_step: int, name: str, instruction: Instruction) -> None:
+    """Marks the accesses that an instruction has just emitted."""
+    segment, _, operation = name.partition("_")
+    if operation.startswith("load"):
+        if "glc" in instruction.modifiers:
+            program.mark(first_step, loads=Flag.STRONG | Flag.VOLATILE)
+            program.lost.add(Lost.VOLATILE)
+        elif segment == "ds":
+            program.mark(first_step, loads=Flag.UNMARKED)
+    elif operation.startswith("store_"):
+        program.mark(first_step, stores=Flag.UNMARKED)
+    elif operation.startswith("atomic"):
+        program.lost.add(Lost.SCOPES)
+
+
+def fence(name: str, instruction: Instruction) -> Definition | None:
+    """What an instruction that only waits, or invalidates a cache, does to the order."""
+    if name == "s_waitcnt_vscnt" and instruction.operands[1] == 0:
+        return fence_step(Flag.RELEASE)
+    return fence_step(_ACQUIRES[name]) if name in _ACQUIRES else None

@@ -1,0 +1,51 @@
+// Races on buffers, between blocks and between waves.
+#include "bugs.h"
+
+BUG(split_k, race, all) { if (MENDED) atomic_add(y + t, x[i]); else y[t] += x[i]; }
+BUG(volatile_split_k, race, ptx) { if (MENDED) atomic_add(y + t, x[i]); else ((vu32 *)y)[t] += x[i]; }
+BUG(histogram, race, all) { if (MENDED) atomic_add(y + x[i] % 64, 1u); else y[x[i] % 64]++; }
+BUG(running_maximum, race, all) { if (MENDED) atomic_max(y, x[i]); else if (t == 0) *y = greater(*y, x[i]); }
+BUG(stencil_in_place, race, all) { (MENDED ? y : x)[i + 1] = x[i] + x[i + 2]; }
+BUG(transpose_in_place, race, all) { (MENDED ? y : x)[i % 16 * 16 + i / 16] = x[i]; }
+BUG(forgotten_block_offset, race, all) { y[MENDED ? i : t] = x[i]; }
+BUG(tiles_overlap, race, all) { y[b * (MENDED ? 64 : 63) + t] = x[i]; }
+BUG(bytes_overlap, race, all) { ((u16 *)y)[i] = x[i]; if (t == 63) ((u8 *)y)[2 * i + (MENDED ? 1 : 2)] = 1; }
+BUG(packed_nibbles, race, all) {
+  u32 bits = (x[i] | 1) % 16 << b * 4;
+  if (MENDED) atomic_or(y + t, bits); else y[t] |= bits;
+}
+BUG(read_back, race, all) { z[i] = x[i]; MEND(barrier()); y[i] = z[i ^ 32]; }
+BUG(read_back_by_the_last_wave, race, all) { z[i] = x[i]; MEND(barrier()); if (t >= 32) y[i] = z[i - 32]; }
+BUG(reverse_in_place, race, all) { u32 v = x[i ^ 63]; MEND(barrier()); x[i] = v; }
+BUG(barrier_between_blocks, race, all) { z[i] = x[i]; barrier(); y[i] = z[i ^ (MENDED ? 32 : 64)]; }
+BUG(clear_while_others_add, race, all) {
+  if (!MENDED && b == 0) y[t] = 0;
+  barrier();
+  atomic_add(y + t, x[i]);
+}
+BUG(clear_before_own_waves_add, race, all) { if (t == 0) y[b] = 0; MEND(barrier()); atomic_add(y + b, x[i]); }
+BUG(last_block_by_its_index, race, all) {
+  atomic_add(z + (MENDED ? b : 0), x[i]);
+  barrier();
+  if (i == 255) *y = z[MENDED ? b : 0];
+}
+BUG(narrow_atomic, scope, nvidia) { add<MENDED ? DEVICE : BLOCK>(y + t, x[i]); }
+BUG(late_overwrite, race, all) {
+  u32 sum = 0;
+  for (int k = 0; k < 400; k++) sum = sum * 3 + x[k];
+  y[i] = sum;
+  if (i == 255) x[MENDED ? 400 : 0] = sum;
+}
+
+CORRECT(everyone_stores_one_value) { *z = 7; opaque(); y[i] = *z; }
+CORRECT(in_place_elementwise) { x[i] = x[i] * 3 + 1; }
+CORRECT(neighbouring_bytes) { ((u8 *)x)[t * 4 + b] += 1; }
+CORRECT(swap_loop) {
+  u32 seen = *y, old;
+  do old = seen, seen = atomic_cas(y, old, old + x[i]); while (seen != old);
+}
+CORRECT(row_is_read_reduced_and_overwritten) {
+  u32 v = x[i];
+  for (int d = 16; d; d /= 2) v += shuffle_xor(v, d);
+  if (t % 32 == 0) x[i + 5] = v;
+}

@@ -1,0 +1,80 @@
+// Races on shared memory between waves, and barriers that not every thread reaches.
+#include "bugs.h"
+
+#define TILE __shared__ u32 s[64]
+
+BUG(tile_read_too_soon, race, all) { TILE; s[t] = x[i]; MEND(barrier()); y[i] = s[63 - t]; }
+BUG(tile_refilled_too_soon, race, all) {
+  TILE;
+  for (int k = 0; k < 3; k++) { s[t] = x[i + k]; barrier(); y[i] += s[t ^ 32]; MEND(barrier()); }
+}
+BUG(scan_in_place, race, all) {
+  TILE; s[t] = x[i];
+  for (int d = 1; d < 64; d *= 2) { barrier(); u32 v = t >= d ? s[t - d] : 0; MEND(barrier()); s[t] += v; }
+  y[i] = s[t];
+}
+BUG(reduction_scratch_reused, race, all) {
+  __shared__ u32 sums[2];
+  for (int k = 0; k < 2; k++) {
+    u32 v = x[i + k];
+    for (int d = 16; d; d /= 2) v += shuffle_xor(v, d);
+    sums[t / 32] = v; barrier(); y[i] += sums[0] + sums[1]; MEND(barrier());
+  }
+}
+BUG(counter_read_too_soon, race, all) {
+  __shared__ u32 count;
+  if (t == 0) count = 0;
+  barrier(); atomic_add(&count, x[i]); MEND(barrier());
+  if (t == 63) y[b] = count;
+}
+BUG(fence_for_barrier, race, all) {
+  TILE; s[t] = x[i];
+  if (MENDED) barrier(); else fence<BLOCK>();
+  if (t >= 32) y[i] = s[t - 32];
+}
+BUG(volatile_for_barrier, race, nvidia) {
+  TILE; ((vu32 *)s)[t] = x[i]; MEND(barrier());
+  if (t >= 32) y[i] = ((vu32 *)s)[t - 32];
+}
+BUG(wave_barrier_for_barrier, race, all) {
+  TILE; s[t] = x[i];
+  if (MENDED) barrier(); else wave_barrier();
+  if (t >= 32) y[i] = s[t - 32];
+}
+BUG(every_lane_stores_its_own_total, race, all) {
+  __shared__ u32 total;
+  if (t < (MENDED ? 1 : 32)) total = x[i];
+  barrier(); y[i] = total;
+}
+BUG(barrier_under_a_lane_test, divergent, all) {
+  y[i] = x[i];
+  if (MENDED || t < 16) barrier();
+  z[i] = x[i + 1];
+}
+BUG(barrier_in_an_uneven_loop, divergent, all) {
+  u32 sum = 0;
+  for (int k = t; k < (MENDED ? 128 : 96); k += 64) sum += x[k], barrier();
+  y[i] = sum;
+}
+BUG(barrier_in_each_arm, divergent, ptx) {
+  TILE;
+  if (MENDED) { s[t] = x[i]; barrier(); y[i] = s[t ^ 32]; }
+  else if (t < 32) { s[t] = x[i]; barrier(); y[i] = s[t + 32]; }
+  else { s[t] = x[i] * x[i + 1]; barrier(); atomic_add(y + i, s[t - 32]); }
+}
+BUG(barrier_under_a_bounds_test, divergent, nvidia) {
+  TILE; u32 v = 0;
+  if (MENDED || t < 48) { s[t] = x[i]; barrier(); v = s[t / 2]; }
+  y[i] = v;
+}
+
+CORRECT(early_return_with_a_store) {
+  TILE;
+  int n = 32 + x[b] % 2 * 32;
+  if (t >= n) { y[i] = 0; return; }
+  s[t] = x[i]; barrier(); y[i] = s[n - 1 - t];
+}
+CORRECT(double_buffering) {
+  __shared__ u32 s[2][64];
+  for (int k = 0; k < 4; k++) { s[k % 2][t] = x[i + k]; barrier(); y[i] += s[k % 2][63 - t]; }
+}

@@ -1,0 +1,92 @@
+"""Bugs in source, as nvcc and clang compile them, each beside its mended twin; and litmus tests."""
+
+import re
+from itertools import product
+
+import numpy as np
+import pytest
+
+from bittrue.errors import ExecutionError
+from bittrue.sim.machine import kernel, residents
+from support import bugs
+
+REPORTS = {
+    "race": "a race",
+    "scope": "a race.*scope of the device",
+    "fence": "a race.*needs a fence",
+    "lanes": r"wave (\d), lane .* wave \1, lane .*a race.*__syncwarp",
+    "copy": "before the wait for the asynchronous copy",
+    "divergent": "only part of the block reaches",
+    "shuffle": "outside the mask",
+    "division": "divided by zero",
+    "bounds": "local variable .* outside its 32 bytes",
+    "undefined": "stores an undefined value",
+    "endless": "loop forever",
+}
+SEEN_ON = {"all": bugs.TARGETS, "nvidia": bugs.NVIDIA, "ptx": ("ptx",)}
+SEEDS = range(4)
+FAULTY, MENDED = [], []
+for path in sorted(bugs.ROOT.glob("*.cu")):
+    targets = bugs.NVIDIA if path.stem == "nvidia" else bugs.TARGETS
+    pattern = r"^(?:BUG|CORRECT)\((\w+)(?:, (\w+), (\w+))?\)"
+    for name, kind, seen in re.findall(pattern, path.read_text(), re.MULTILINE):
+        MENDED += [(path.stem, name, target) for target in targets]
+        FAULTY += [(path.stem, name, target, kind) for target in SEEN_ON.get(seen, ())]
+
+
+@pytest.fixture(autouse=True)
+def small_budget(monkeypatch):
+    monkeypatch.setattr(kernel, "BUDGET", 200_000)
+    monkeypatch.setattr(kernel, "BUDGET_PER_BYTE", 0)
+    monkeypatch.setattr(residents, "_IDLE_WORK", 100_000)
+
+
+def test_there_are_enough_bugs():
+    assert len({name for _, name, _, _ in FAULTY}) >= 60
+
+
+@pytest.mark.parametrize(("file", "name", "target", "kind"), FAULTY)
+def test_a_bug_is_reported(file, name, target, kind):
+    loaded = bugs.kernel(file, f"{name}_faulty", target)
+    with pytest.raises(ExecutionError, match=REPORTS[kind]):
+        loaded.run(bugs.buffers())
+    for seed in SEEDS[1:]:
+        with pytest.raises(ExecutionError):
+            loaded.run(bugs.buffers(), seed=seed)
+
+
+@pytest.mark.parametrize(("file", "name", "target"), MENDED)
+def test_its_twin_is_accepted_and_agrees_on_every_target_and_schedule(file, name, target):
+    expected = bugs.kernel(file, f"{name}_mended", "ptx").run(bugs.buffers()).buffers
+    assert any((expected[key] != array).any() for key, array in bugs.buffers().items())
+    loaded = bugs.kernel(file, f"{name}_mended", target)
+    for seed in SEEDS:
+        got = loaded.run(bugs.buffers(), seed=seed).buffers
+        if name != "struct_with_padding":
+            np.testing.assert_array_equal(got["y"], expected["y"])
+
+
+LITMUS = product(
+    ("message_passing", "store_buffering"),
+    ("BLOCK", "DEVICE", "SYSTEM"),
+    ("PLAIN", "FENCES", "ORDERS"),
+    ("near", "far"),
+    bugs.TARGETS,
+)
+
+
+@pytest.mark.parametrize(("test", "scope", "form", "place", "target"), list(LITMUS))
+def test_litmus(test, scope, form, place, target):
+    loaded = bugs.kernel("litmus", f"{test}_{scope}_{form}_{place}", target)
+    races = form == "PLAIN" or (scope, place) == ("BLOCK", "far")
+    # An RDNA listing has no scope for an access, and needs nothing to order the waves of a block.
+    hidden = ("message_passing", "near") if form == "PLAIN" else ("store_buffering", "far")
+    lost = races and target not in bugs.NVIDIA and (test, place) == hidden
+    for seed in SEEDS:
+        if races and not lost:
+            with pytest.raises(ExecutionError, match="a race"):
+                loaded.run(bugs.buffers(), seed=seed)
+        else:
+            y = loaded.run(bugs.buffers(), seed=seed).buffers["y"]
+            assert y[0] == bugs.buffers()["x"][0] if test == "message_passing" else y[:2].any()
+    assert not lost or any("races on flags" in check for check in loaded.checks_off)
