@@ -111,7 +111,7 @@ def run(
         if failures:
             break
     preloaded = [n for n in expected if not difference(buffers[n], expected[n], tolerances.get(n))]
-    covered = coverage(expected, footprints, preloaded)
+    covered = coverage(expected, footprints, preloaded, buffers)
     failures = failures or covered.failures
     if card:
         loaded = load_on_card(card, origin, isa, source)

@@ -124,7 +124,7 @@ def _rows(path: Path) -> Iterator[tuple[int, NDArray[np.float64]]]:
             if not cells or (cells[0].startswith("#") and not cells[0].isupper()):  # not #REF!
                 continue
             wrong = [cell for cell in cells if not _is_number(cell)]
-            if len(wrong) == len(cells) and not width:
+            if len(wrong) == len(cells) and not (width or cells[0].lower().startswith("0x")):
                 continue
             if wrong:
                 raise InputError(f"{path}, line {number}: {wrong[0]!r} is not a number")

@@ -88,10 +88,11 @@ def read_array(path: Path, key: str) -> NDArray[Any]:
     return content[key]
 
 
-def npz(arrays: Arrays) -> bytes:
+def npz(arrays: Arrays, comment: bytes = b"") -> bytes:
     """As numpy.savez, which cannot store an array named "file". bfloat16 is stored as its bits."""
     stream = io.BytesIO()
     with zipfile.ZipFile(stream, "w") as archive:
+        archive.comment = comment
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 plain = array.view(np.uint16) if array.dtype.name == "bfloat16" else array

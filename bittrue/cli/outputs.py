@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from bittrue.cli.common import complain
+from bittrue.cli.stale import OUTPUT_MARK
 
 
 def add_html_option(parser: ArgumentParser) -> None:
@@ -22,7 +23,7 @@ def deliver(arguments: Namespace, report: Any, arrays: Any = None) -> None:
         "html": lambda: report.to_html().encode(),
         "junit": lambda: report.to_junit().encode(),
         "json": lambda: json.dumps(report.to_json(), indent=2).encode() + b"\n",
-        **({"output": lambda: files.npz(arrays)} if arrays else {}),
+        **({"output": lambda: files.npz(arrays, OUTPUT_MARK)} if arrays else {}),
     }
 
     def write(option: str) -> None:

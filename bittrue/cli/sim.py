@@ -32,7 +32,8 @@ def execute(arguments: Namespace) -> int:
     own = ("backend", "expect", "waves", "against_runtime", "netlist", "part", "rtl", "device")
     report = bittrue.simulate(
         arguments.target,
-        out=arguments.out or Path("build", Path(arguments.target).stem + layer),
+        out=arguments.out
+        or Path("build", (Path(arguments.target).stem.strip(".") or "model") + layer),
         **common.given(arguments, *own, "force", *common.MODEL_OPTIONS, *common.DUT_OPTIONS),
         progress=True,
     )

@@ -1,28 +1,26 @@
 """Withdraw an earlier run's results, so that none is taken for this run's, however it ends."""
 
-import json
 import os
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from bittrue.base import overwrite_guard
+from bittrue.cli.common import complain
 from bittrue.errors import InputError
 
+OUTPUT_MARK = b"bittrue --output"  # the comment of its zip archive
 
-def _is_json_result(content: bytes) -> bool:
-    """A launch, a baseline, a saved case or a manifest is an input, whatever option names it."""
-    return bool({"passed", "macs", "tools", "mutants"} & set(json.loads(content)))
-
-
-_IS_RESULT: dict[str, Callable[[bytes], bool]] = {
-    "--json": _is_json_result,
-    "--junit": lambda content: b"<testsuite" in content,
-    "--html": lambda content: b"<html" in content,
-    "--output": lambda content: content.startswith(b"PK"),
-    "--out": lambda content: content.startswith(b"\x7fELF"),  # of asm; the others are folders
+# What tells bittrue's own result from any other file. A launch, a baseline or a manifest is none.
+_RESULTS = {
+    "--json": rb'\A\{\n  "format": \d+,\n(.*\n)*?  "(passed|macs|lut|tools|mutants)": ',
+    "--junit": rb'\A<\?xml [^>]*>\n<testsuites name="[^"]*" tests="\d+" failures="\d+" errors=',
+    "--html": rb"<title>.* - bittrue \w+</title>",
+    "--output": OUTPUT_MARK + rb"\Z",
+    "--out": rb"(?s)\A\x7fELF.*\0bittrue\0",  # of asm; the others are folders
 }
-_SNIFFED = 2**26  # bytes
+_SNIFFED = 2**20  # bytes at each end
 
 
 @contextmanager
@@ -46,6 +44,7 @@ def withdrawn_results(words: Sequence[str]) -> Iterator[None]:
             with suppress(OSError):
                 if not path.stat().st_size:
                     path.resolve().unlink()
+                    complain(f"removed {path}, which an earlier run wrote")
 
 
 def _earlier_results(words: Sequence[str]) -> Iterator[Path]:
@@ -53,13 +52,15 @@ def _earlier_results(words: Sequence[str]) -> Iterator[Path]:
         part for word in words for part in (word.split("=", 1) if word[:2] == "--" else [word])
     ]
     pairs = list(zip(["", *split], split, strict=False))
-    others = [word for flag, word in pairs if flag not in _IS_RESULT]
+    others = [word for flag, word in pairs if flag not in _RESULTS]
     for flag, word in pairs:
-        with suppress(OSError, ValueError, TypeError):
+        with suppress(OSError, ValueError):
             path = Path(word)
-            if flag in _IS_RESULT and path.is_file() and not overwrite_guard.is_stream(path):
+            if flag in _RESULTS and path.is_file() and not overwrite_guard.is_stream(path):
                 with path.open("rb") as stream:
-                    is_result = _IS_RESULT[flag](stream.read(_SNIFFED))
+                    ends = stream.read(_SNIFFED)
+                    stream.seek(max(path.stat().st_size - _SNIFFED, len(ends)))
+                    is_result = re.search(_RESULTS[flag], ends + stream.read())
                 if is_result and not any(_leads_to(other, path) for other in others):
                     yield path
 

@@ -103,6 +103,11 @@ def _contradiction(array: NDArray[Any], footprint: Footprint, kernel: LoadedKern
             f"the kernel takes it as elements of {counted(width, 'byte')} "
             f"at {kernel.source(steps[0])}"
         )
+    # Loads that fill a shared tile show no type, but they stop where narrower floats would end.
+    floats, stops_early = kernel.value_types.floats, extent in (array.size * 2, array.size * 4)
+    if array.dtype == np.float64 and floats and F64 not in floats and stops_early:
+        each = extent // array.size
+        return f"the kernel has no float64 arithmetic, and takes {each} bytes for each element"
     return None
 
 

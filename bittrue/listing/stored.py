@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from bittrue.base.files import Arrays
 from bittrue.base.text import counted
+from bittrue.golden.ops.floats import is_float
 from bittrue.sim.microcode.footprint import Footprint
 
 
@@ -47,6 +48,16 @@ class _Expected:
         stored, filler = self.values[self.stored], self.values[self.skipped][:1]
         return bool(stored.size and (not filler.size or (stored != filler).any()))
 
+    def differs_from(self, initial: NDArray[Any]) -> NDArray[np.bool_]:
+        """Marks the elements that began as other values. A match there rests on a tolerance."""
+        if initial.size != self.values.size or not (
+            is_float(initial.dtype) and is_float(self.values.dtype)
+        ):
+            return np.zeros(self.values.size, bool)
+        with np.errstate(all="ignore"):
+            began, wanted = initial.ravel(), self.values.astype(initial.dtype)
+            return np.asarray((began != wanted) & (began == began))
+
     def never_stored(self, which: NDArray[np.bool_]) -> str:
         if which.all():
             return "never stored by any thread"
@@ -55,7 +66,10 @@ class _Expected:
 
 
 def coverage(
-    expected: Arrays, footprints: Mapping[str, Footprint], preloaded: Collection[str]
+    expected: Arrays,
+    footprints: Mapping[str, Footprint],
+    preloaded: Collection[str],
+    initial: Arrays,
 ) -> Coverage:
     """Judges buffers that match. The `preloaded` ones matched before the kernel ran, too."""
     buffers = {name: _Expected(array, footprints[name]) for name, array in expected.items()}
@@ -66,10 +80,17 @@ def coverage(
     found = Coverage(sum(int(each.stored.sum()) for each in buffers.values()))
     for name, each in buffers.items():
         answers = name in preloaded and not (shown and each.skips_only_filler())
-        if answers and each.skipped.any():
+        missed = each.skipped & each.differs_from(initial[name])
+        if not answers and missed.any():
+            found.failures.append(
+                f"{name}: {each.never_stored(missed)}; "
+                "they are expected to change, and match only within the tolerance"
+            )
+        elif answers and each.skipped.any():
             found.failures.append(
                 f"{name}: {each.never_stored(each.skipped)}; "
                 "it matches only because the inputs already hold the expected values"
+                + (" (if it is an unread input, do not expect it)" if each.skipped.all() else "")
             )
         elif not each.stored.all():
             found.unchecked.append(

@@ -38,7 +38,7 @@ def to_xml(suite: str, results: Sequence[Result], ending: Check | None) -> str:
                 SubElement(case, tag, message=lines[0]).text = "\n".join(lines)
             elif check.detail:
                 SubElement(case, "system-out").text = "\n".join(lines)
-        if remarks := list(result.remarks.lines()):
+        if remarks := [*result.notes, *result.remarks.lines()]:
             SubElement(group, "system-out").text = "\n".join(map(printable, remarks))
     ElementTree.indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, "unicode")}\n'

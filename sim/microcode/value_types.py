@@ -63,6 +63,7 @@ _Value = int | _Loaded | _Computed
 class ValueTypes:
     def __init__(self, program: Program, image: Image) -> None:
         self._program, self._image = program, image
+        self.floats: set[Type] = set()  # all that it computes in
         self._accesses: dict[int, Uses] = defaultdict(dict)
         self._constants: dict[int, Uses] = defaultdict(dict)
         self._widths: dict[tuple[Source, int], int] = defaultdict(int)
@@ -113,6 +114,7 @@ class ValueTypes:
         results, sources = self._program.float_operands(step)
         kinds = {op.op for op in ops}
         typed = not kinds <= _UNTYPED
+        self.floats.update((*results.values(), *sources.values()) if typed else ())
         floats = {rows[row]: type for row, type in sources.items() if typed and row in rows}
         for op in ops:
             if op.op == Op.LOAD:

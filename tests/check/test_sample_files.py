@@ -111,6 +111,7 @@ def test_a_table_is_read(identity, text):
     [
         ("x.csv", b"1,2\n3,x\n", "line 2: 'x' is not a number"),
         ("x.csv", b"#DIV/0!,2\n3,4\n", "line 1: '#DIV/0!' is not a number"),
+        ("x.csv", b"0x10,0x20\n3,4\n", "line 1: '0x10' is not a number"),
         ("x.csv", b"1,2\n,4\n", "line 2: '' is not a number"),
         ("x.csv", b"1,2\n3\n4\n", "line 2: it has 1 values, not 2"),
         ("x.csv", b"0,1,2\n", "it has 3 values, and a sample has 2"),

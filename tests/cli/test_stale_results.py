@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 
 SIM = "sim linear --backend ptx --json r.json --html=r.html --output r.npz"
+MUTATE = "mutate --backend ptx --mutants 1 --examples 20 --json r.json"
 REGRESS = "regress suite.toml --json r.json --junit r.xml --html r.html"
 
 
-@pytest.mark.parametrize("first", [SIM, REGRESS, "info linear --json r.json"])
+@pytest.mark.parametrize("first", [SIM, REGRESS, "info linear --json r.json", MUTATE])
 @pytest.mark.parametrize("fault", ["--lanes 999", "--no-such-flag", "--layer 7"])
 def test_a_refused_run_leaves_no_earlier_result(cli, first, fault):
     Path("suite.toml").write_text('[[test]]\ntarget = "linear"\nbackends = "ptx"\nrandom = 1')
@@ -49,16 +50,26 @@ def test_a_refused_assembly_leaves_no_earlier_cubin(cli):
         "sim gone.toml --input x.npz --output ./x.npz",
         "sim layer.toml --lanes 999 --output x.npz",
         "run gone.ptx --launch other.json --inputs x.npz --json launch.json",
+        "run gone.ptx --launch launch.json --output x.npz",
+        "regress gone.toml --html mine.html --junit pytest.xml",
         "sim gone.toml --html layer.toml --json layer.toml",
     ],
 )
-def test_a_refused_run_removes_no_input(cli, line):
+def test_a_refused_run_removes_no_input_and_no_file_of_the_users(cli, line):
     np.savez("x.npz", weights=[[1]])
     Path("layer.toml").write_text('weights = "x.npz"')
     Path("launch.json").write_text('{"kernel": "k"}')
+    Path("mine.html").write_text("<html><title>Mine</title></html>")
+    Path("pytest.xml").write_text('<?xml version="1.0"?><testsuites name="pytest"></testsuites>')
     before = {path: path.read_bytes() for path in Path().iterdir()}
     assert cli(line)[0] == 2
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_an_earlier_output_may_be_the_input_of_a_refused_run(cli):
+    assert cli(SIM)[0] == 0
+    assert cli("sim gone.toml --expect r.npz --output ./r.npz")[0] == 2
+    assert "ptx" in np.load("r.npz")
 
 
 def test_run_prints_its_verdict_though_the_report_cannot_be_written(cli):

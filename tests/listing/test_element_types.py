@@ -189,3 +189,12 @@ def test_a_stated_type_is_believed():
     with pytest.raises(InputError, match='"x": TYPE'):
         scale.run(inputs, **copy(32))
     assert scale.run(inputs, **copy(32), dtypes=dict.fromkeys("xy", "int64"))
+
+
+def test_float64_is_refused_where_loads_only_fill_a_tile(tmp_path):
+    bittrue.generate("linear_f16", "ptx", tmp_path)
+    launch = json.loads((tmp_path / "launch.json").read_text()) | {"dtypes": {}}
+    inputs = dict(np.load(tmp_path / "inputs.npz"))
+    assert bittrue.run(tmp_path / "kernel.ptx", launch, inputs)
+    with pytest.raises(bittrue.InputError, match="'x' is float64, but the kernel has no float64"):
+        bittrue.run(tmp_path / "kernel.ptx", launch, inputs | {"x": inputs["x"].astype(float)})

@@ -84,3 +84,10 @@ def test_stores_are_seen_on_every_core(suffix):
     listing, launch = folder / f"kernel.{suffix}", folder / "launch.json"
     report = bittrue.run(listing, launch, inputs, expect=expected, jobs=4)
     assert (report.passed, report.compared, report.unchecked) == (True, expected["y"].size, [])
+
+
+def test_a_tolerance_does_not_stand_in_for_a_store():
+    x = np.float32([100, *[0.001] * 7])
+    report = run({"x": x, "y": ZEROS}, {"y": 3 * x}, block=1, tolerance={"y": {"atol": 0.01}})
+    assert "7 of 8 elements never stored, first at [1]; they are expected to" in report.failures[0]
+    assert run({"x": x, "y": ZEROS}, {"y": 3 * x}, tolerance={"y": {"atol": 0.01}})

@@ -36,6 +36,7 @@ def rewrite(model: onnx.ModelProto) -> frozenset[str]:
     for sweep in itertools.count():
         merges = sum(node.op_type == QUANTIZE and _merge_pairs(graph, node) for node in quantizers)
         if not sweep:
+            _share_twins(graph, quantizers)
             _cancel_transposes(graph, model)
         elif not merges:
             break
@@ -105,6 +106,16 @@ class _Graph:
                     found.append(reader)
         return found
 
+    def is_transposed(self, name: str) -> bool:
+        return name in self._writers and self._writers[name].op_type == "Transpose"
+
+    def make_copy(self, node: NodeProto, name: str) -> None:
+        """Turn a node into an Identity of an earlier value."""
+        self._readers[node.input[0]] = [n for n in self._readers[node.input[0]] if n is not node]
+        self._readers[name].append(node)
+        node.op_type, node.domain, node.input[:] = "Identity", "", [name]
+        del node.attribute[:]
+
     def sole_reader(self, node: NodeProto, *op_types: str) -> NodeProto | None:
         reader, *others = self.readers(node) or [None]
         return reader if reader and reader.op_type in op_types and not others else None
@@ -138,6 +149,17 @@ class _Graph:
 def _literal(attribute: onnx.AttributeProto) -> TensorProto:
     is_float = attribute.name == "value_float"
     return numpy_helper.from_array(np.array(attribute.f, np.float32)) if is_float else attribute.t
+
+
+def _share_twins(graph: _Graph, quantizers: list[NodeProto]) -> None:
+    """Compute equal conversions of a Transpose's result once, so that it has a sole reader."""
+    firsts: dict[tuple[str, _Grid], NodeProto] = {}
+    for node in quantizers:
+        grid = graph.grid(node) if node.op_type == QUANTIZE else None
+        if grid and graph.is_transposed(source := graph.source(node.input[0])):
+            first = firsts.setdefault((source, grid), node)
+            if first is not node:
+                graph.make_copy(node, first.output[0])
 
 
 def _cancel_transposes(graph: _Graph, model: onnx.ModelProto) -> None:

@@ -76,7 +76,8 @@ def _check_16_bits(operator: Operator, layer: ScaledBinary) -> None:
         sums = ranges.extreme_sums(layer)
         if sums is not None and np.abs(rescale(sums, layer.requant)).max() >= 2**15 - 255:
             operator.add_caveat(
-                "LiteRT's kernel wraps a result that leaves 16 bits; here it saturates"
+                "LiteRT's kernel wraps a result that leaves 16 bits, which here saturates; "
+                "such a result is past any bound"
             )
 
 

@@ -1,5 +1,7 @@
 """What a default onnxruntime session rewrites, against the real one."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from onnx import helper, numpy_helper
@@ -139,3 +141,15 @@ def test_a_cycle_of_identities_is_refused(tmp_path):
     w.nodes.insert(0, helper.make_node("Identity", ["loop"], ["loop"]))
     with pytest.raises(InputError, match="nothing before it writes 'loop'"):
         read_model(w.save(tmp_path))
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+def test_equal_pairs_after_transposes_that_cancel_merge_with_the_pair_before(tmp_path, dtype):
+    w = Writer(dtype=dtype)
+    x = requantized(w, w.between("Tanh", [w.input(SHAPE)], w.value(SHAPE, 0.008)), 0.009)
+    there = w.node("Transpose", [w.real(x)], perm=[0, 1, 3, 2])
+    middle = w.quantize(there, w.value(SHAPE, 0.011))
+    back = w.node("Transpose", [w.real(middle)], perm=[0, 1, 3, 2])
+    twins = [w.quantize(back, replace(middle, name=f"twin{n}")) for n in range(2)]
+    w.outputs.append(described(w.real(add(w, *twins)), np.float32))
+    assert_agrees(w.save(tmp_path))
