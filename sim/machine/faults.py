@@ -26,13 +26,14 @@ class Fault:
     def __init__(self, processor: Processor) -> None:
         self._cpu, self._memory, self._program = processor, processor.memory, processor.plan.program
         self._op = self._micro_op(processor[State.STOP_MICRO_OP])
-        self._detail = processor[State.STOP_DETAIL]
+        self._detail, lanes = processor[State.STOP_DETAIL], processor[State.STOP_LANES]
+        self._lane = (lanes & -lanes).bit_length() - 1
 
     def error(self, stop: Stop) -> ExecutionError:
         cpu = self._cpu
         return ExecutionError(
             f"{self._source(self._op.step)}: block {cpu.plan.coordinates(cpu[State.BLOCK])}, "
-            f"wave {cpu[State.WAVE]}, lane {cpu[State.STOP_LANE]} {self._what(stop)}"
+            f"wave {cpu[State.WAVE]}, lane {self._lane} {self._what(stop)}"
         )
 
     def _micro_op(self, host: int) -> MicroOp:
@@ -100,9 +101,7 @@ class Fault:
         return values
 
     def _target(self) -> str:
-        address = sum(
-            self._row(row)[self._cpu[State.STOP_LANE]] for row in (self._op.a, self._op.b)
-        )
+        address = sum(self._row(row)[self._lane] for row in (self._op.a, self._op.b))
         return self._memory.place(address % (1 << 64))
 
     def _other_blocks(self) -> str:
@@ -130,7 +129,7 @@ class Fault:
         return self._detail >> ORIGIN_STEP == self._op.step + 1
 
     def _passed(self) -> tuple[int, int]:
-        return self._row(Row.PASSED)[self._cpu[State.STOP_LANE]], self._detail
+        return self._row(Row.PASSED)[self._lane], self._detail
 
     def skipped_barrier(self) -> int | None:
         """The step of a barrier that one of two threads never came to, if it is not in a loop."""

@@ -9,12 +9,10 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from bittrue.sim.machine.processor import Processor
+from bittrue.sim.machine.processor import Processor, Settings
 from bittrue.sim.microcode.layout import Plane, State, Tolerance
 from bittrue.sim.microcode.memory import Memory
 from bittrue.sim.microcode.microops import JUNK, Flag, Op, column
-
-Settings = dict[State, int]
 
 TOLERANT: Settings = {State.TOLERANCE: Tolerance.COMPUTED}
 # As integers and as floats: zero, -1 and NaN, nearly the greatest, and a different one everywhere.

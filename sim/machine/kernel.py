@@ -9,6 +9,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from bittrue.sim.machine.probes import Counts, LastStore, Probes
+from bittrue.sim.machine.processor import Settings
 from bittrue.sim.machine.runs import Runs
 from bittrue.sim.machine.setup import LaunchSetup
 from bittrue.sim.microcode.footprint import Footprint
@@ -75,7 +76,7 @@ class LoadedKernel:
             for_bytes = BUDGET_PER_BYTE * sum(array.nbytes for array in buffers.values())
             budget, patience = BUDGET, BUDGET + min(for_bytes, MOST_FOR_BYTES)
         budget = min(max(budget, 0), 1 << 56)
-        settings = {State.BUDGET: budget, State.PATIENCE: patience, State.SEED: seed}
+        settings: Settings = {State.BUDGET: budget, State.PATIENCE: patience, State.SEED: seed}
         runs = Runs(self._plan, buffers, cores or os.cpu_count() or 1, settings, footprints or {})
         _, processor, observer, count = runs.without_hazard(probes)
         stats, store = observer.stats(), observer.last_store(processor)

@@ -45,6 +45,7 @@ _OF_LAUNCH = slice(State.NEXT_BLOCK, None)
 _EXTENT = (Region.LOW, Region.END, Region.GRAIN)
 _BUFFERS = slice(LOCAL_REGION + 1, None)
 Words = NDArray[np.uint64]
+Settings = dict[State, int | NDArray[np.generic]]
 
 
 def table(count: int, record: type[IntEnum]) -> Words:
@@ -66,9 +67,7 @@ def _free(state: Words, planes: Words) -> None:
 
 
 class Processor:
-    def __init__(
-        self, plan: LaunchSetup, memory: Memory, image: Image, settings: Mapping[State, int]
-    ) -> None:
+    def __init__(self, plan: LaunchSetup, memory: Memory, image: Image, settings: Settings) -> None:
         from bittrue.sim.machine.native.jit import native_loop
 
         self.plan, self.memory, self.image = plan, memory, image

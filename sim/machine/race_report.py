@@ -8,7 +8,7 @@ from bittrue.sim.microcode.layout import Clock, State, Stop, Strength
 from bittrue.sim.microcode.microops import LANES, Flag, Op, column
 
 
-class _Access(NamedTuple):
+class Access(NamedTuple):
     block: int
     wave: int
     lane: int
@@ -17,14 +17,15 @@ class _Access(NamedTuple):
     strength: Strength
     in_flight: bool
     flags: int
+    stores: bool
 
 
-def _unpack(cpu: Processor, event: int) -> _Access:
+def _unpack(cpu: Processor, event: int) -> Access:
     time, code = event >> layout.TIME_SHIFT, cpu.image.code
     step = int(cpu.image.sites[event >> layout.SITE_SHIFT & layout.MAX_SITES - 1])
     ops = code[code[:, column("step")] == step]
     accesses = ops[(ops[:, column("op")] == Op.LOAD) | (ops[:, column("op")] == Op.STORE)]
-    return _Access(
+    return Access(
         cpu.block_at(time),
         *divmod(event & layout.THREAD_MASK, LANES),
         step,
@@ -32,12 +33,29 @@ def _unpack(cpu: Processor, event: int) -> _Access:
         Strength(event >> layout.STRENGTH_SHIFT & 3),
         bool(event & layout.IN_FLIGHT),
         int(accesses[0, column("flags")]),
+        bool((accesses[:, column("op")] == Op.STORE).any()),
     )
+
+
+def _both(cpu: Processor) -> tuple[Access, Access]:
+    return _unpack(cpu, cpu[State.EVENT]), _unpack(cpu, cpu[State.OTHER_EVENT])
+
+
+def is_within_one_store(cpu: Processor) -> bool:
+    own, other = _both(cpu)
+    return own._replace(lane=0) == other._replace(lane=0)
+
+
+def racing_load(cpu: Processor, stop: Stop) -> Access | None:
+    """The access that only loads, if one of the two does."""
+    own, other = _both(cpu)
+    load = other if stop is Stop.RACE_WITH_READ else own
+    return None if load.stores else load
 
 
 def describe_race(cpu: Processor, stop: Stop, *, in_shared: bool) -> str:
     """What follows "the thread reads this address"."""
-    own, other = (_unpack(cpu, cpu[name]) for name in (State.EVENT, State.OTHER_EVENT))
+    own, other = _both(cpu)
     who = f"block {cpu.plan.coordinates(other.block)}, wave {other.wave}, lane {other.lane}"
     where, was_read = cpu.plan.program.source(other.step), stop is Stop.RACE_WITH_READ
     if other.in_flight:
@@ -49,12 +67,12 @@ def describe_race(cpu: Processor, stop: Stop, *, in_shared: bool) -> str:
     return f", which {who} {'read' if was_read else 'wrote'} at {where}: a race. {advice}"
 
 
-def _advice(cpu: Processor, own: _Access, other: _Access, *, in_shared: bool) -> str:
+def _advice(cpu: Processor, own: Access, other: Access, *, in_shared: bool) -> str:
     words, together = cpu.plan.program.model.words, own.block == other.block
     in_wave, scope = together and own.wave == other.wave, "block" if together else "device"
     if min(own.strength, other.strength) >= Strength.BLOCK:
         return "Both are atomic, but one only within its block: give it the scope of the device"
-    if in_wave and (own.step, own.time) == (other.step, other.time):
+    if is_within_one_store(cpu):
         return "Lanes of one instruction store different values: let one store, or use an atomic"
     if together and cpu.clock(Clock.READS)[other.wave] >= other.time:
         if words.shared_flag:

@@ -7,22 +7,28 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from bittrue.errors import ExecutionError, InputError
+from bittrue.sim.machine.dead_loads import MOST_RUNS, DeadLoads
 from bittrue.sim.machine.faults import Fault
-from bittrue.sim.machine.junk import TOLERANT, Settings, is_harmless
+from bittrue.sim.machine.junk import TOLERANT, is_harmless
 from bittrue.sim.machine.probes import Observer, Probes
-from bittrue.sim.machine.processor import Processor
+from bittrue.sim.machine.processor import Processor, Settings
+from bittrue.sim.machine.race_report import is_within_one_store, racing_load
 from bittrue.sim.machine.residents import Residents
 from bittrue.sim.machine.setup import LaunchSetup
 from bittrue.sim.microcode.footprint import Footprint
-from bittrue.sim.microcode.layout import FROM_MEMORY, State, Stop
+from bittrue.sim.microcode.layout import (
+    FROM_MEMORY,
+    PERHAPS_HARMLESS,
+    RACES,
+    UNDEFINED,
+    State,
+    Stop,
+)
 from bittrue.sim.microcode.memory import Memory
 from bittrue.sim.microcode.microops import EXITED
 
 SLICE = 1 << 15  # instructions between returns to Python, which is where Ctrl-C is noticed
 ALONE = 1 << 17  # instructions after which a launch is worth spreading over cores
-_RACES = (Stop.RACE_WITH_READ, Stop.RACE_WITH_WRITE)
-_PERHAPS_HARMLESS = (Stop.UNDEFINED_DATA, Stop.UNDEFINED_ADDRESS, Stop.UNDEFINED_BRANCH)
-_UNDEFINED = (*_PERHAPS_HARMLESS, Stop.COPIED_JUNK)
 
 
 class Run(NamedTuple):
@@ -69,20 +75,38 @@ class Runs:
         return run.processor.memory if run.stop is Stop.DONE else None
 
     def without_hazard(self, probes: Probes | None) -> Run:
-        """Raises the hazard, unless it is a use of undefined bits that changes no result."""
+        """Raises the hazard, unless running again shows that it changes no result."""
         run = self._attempt({}, probes)
         if run.stop is Stop.DONE:
             return run
-        doubtful = run.stop in _PERHAPS_HARMLESS
-        doubtful = doubtful and not Fault(run.processor).uses_unwritten_register()
-        error = _explain(run.processor, run.stop)
-        if (
-            doubtful
-            and (run := self._attempt(TOLERANT)).stop is Stop.DONE
-            and is_harmless(run.processor, self._result)
-        ):
-            return self._attempt(TOLERANT, probes) if probes else run
-        raise error
+        excuse = None
+        if run.stop in RACES:
+            excuse = self._find_dead_loads(run)
+        elif run.stop in PERHAPS_HARMLESS and not Fault(run.processor).uses_unwritten_register():
+            excuse = self._tolerate_junk()
+        if excuse is None:
+            raise _explain(run.processor, run.stop)
+        settings, run = excuse
+        return self._attempt(settings, probes) if probes else run
+
+    def _find_dead_loads(self, run: Run) -> tuple[Settings, Run] | None:
+        if (load := racing_load(run.processor, run.stop)) is None:
+            return None
+        dead = DeadLoads(self._plan)
+        settings: Settings = {State.DEAD_LOADS: dead.lanes}
+        dead.suspect_one(load)
+        if self._attempt(settings).stop in UNDEFINED:
+            return None
+        for _ in range(MOST_RUNS):
+            if not dead.learn(run.processor, run.stop):
+                break
+            run = self._attempt(settings)
+        return (settings, run) if run.stop is Stop.DONE and dead.each_has_a_user() else None
+
+    def _tolerate_junk(self) -> tuple[Settings, Run] | None:
+        run = self._attempt(TOLERANT)
+        harmless = run.stop is Stop.DONE and is_harmless(run.processor, self._result)
+        return (TOLERANT, run) if harmless else None
 
 
 def _runner(observer: Observer) -> Callable[[Processor], Stop]:
@@ -121,7 +145,9 @@ def _learn(processor: Processor, stop: Stop) -> bool:
     if stop is Stop.SKIPPED_BARRIER:
         barrier = Fault(processor).skipped_barrier()
         return barrier is not None and plan.excuse_merged_return(barrier)
-    return stop in (*_RACES, *_UNDEFINED, Stop.RUNAWAY) and plan.find_polls()
+    if stop is Stop.RACE_WITH_WRITE and is_within_one_store(processor) and plan.find_wave_sums():
+        return True
+    return stop in (*RACES, *UNDEFINED, Stop.RUNAWAY) and plan.find_polls()
 
 
 def _explain(processor: Processor, stop: Stop) -> ExecutionError | InputError:
@@ -131,7 +157,7 @@ def _explain(processor: Processor, stop: Stop) -> ExecutionError | InputError:
     if stop is Stop.NO_TIME:
         return InputError("the launch has too many blocks and barriers to check for races")
     error = Fault(processor).error(stop)
-    while stop in _UNDEFINED and processor[State.STOP_DETAIL] & FROM_MEMORY:
+    while stop in UNDEFINED and processor[State.STOP_DETAIL] & FROM_MEMORY:
         others = processor[State.READY] & ~(1 << processor[State.WAVE])
         if not others:
             break

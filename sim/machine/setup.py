@@ -9,6 +9,7 @@ from bittrue.errors import InputError
 from bittrue.sim.hazards.flow import Flow
 from bittrue.sim.hazards.polls import mark_polls
 from bittrue.sim.hazards.skipped_barriers import mark_merged_tails, mark_tails
+from bittrue.sim.hazards.wave_sums import mark_wave_sums
 from bittrue.sim.microcode.microops import EXITED, LANES, WAVE_ROWS, Flag, Op, Row, column
 from bittrue.sim.microcode.model import Lost
 from bittrue.sim.microcode.program import Program
@@ -34,7 +35,7 @@ class LaunchSetup:
         self._analysed, self._excused = False, set[int]()
         if self._barriers:
             mark_tails(Flow(self.image))
-        if self._has(Op.LOAD, Flag.STRONG | Flag.VOLATILE):
+        if self._may_poll():
             self.find_polls()
         else:
             self._summarise()
@@ -43,6 +44,15 @@ class LaunchSetup:
         code = self.image.code
         found = code[code[:, column("op")] == op, column("flags")]
         return bool(((found & flags != 0 if flags else True) & (found & without == 0)).any())
+
+    def _may_poll(self) -> bool:
+        """Whether a strong or volatile load gives its value to a register, as a `red` does not."""
+        ops, flags, steps, rows = (
+            self.image.code[:, column(name)] for name in ("op", "flags", "step", "dst")
+        )
+        loads = steps[(ops == Op.LOAD) & (flags & (Flag.STRONG | Flag.VOLATILE) != 0)]
+        results = (rows > 0) & (ops <= Op.LOAD) & (ops != Op.BEGIN) & (ops != Op.GUARD)
+        return bool(loads.size and np.isin(loads, steps[results]).any())
 
     def _summarise(self) -> None:
         self.polls = self._has(Op.LOAD, Flag.STRONG | Flag.VOLATILE)
@@ -72,6 +82,13 @@ class LaunchSetup:
         mark_polls(Flow(self.image))
         self._summarise()
         return bool((before != self.image.code[:, column("flags")]).any())
+
+    def find_wave_sums(self) -> bool:
+        """Says whether it found any, the first time."""
+        if self._has(Op.STORE, Flag.WAVE_SUM) or not self._has(Op.READ_LANE):
+            return False
+        mark_wave_sums(self.image)
+        return self._has(Op.STORE, Flag.WAVE_SUM)
 
     def excuse_merged_return(self, barrier: int) -> bool:
         """Says whether waves may from now on skip this barrier."""

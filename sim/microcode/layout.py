@@ -58,6 +58,11 @@ class Stop(IntEnum):
     STUCK_LANES = auto()
 
 
+RACES = (Stop.RACE_WITH_READ, Stop.RACE_WITH_WRITE)
+PERHAPS_HARMLESS = (Stop.UNDEFINED_DATA, Stop.UNDEFINED_ADDRESS, Stop.UNDEFINED_BRANCH)
+UNDEFINED = (*PERHAPS_HARMLESS, Stop.COPIED_JUNK)
+
+
 class Tolerance(IntEnum):
     """Which uses of undefined bits let the run go on."""
 
@@ -99,6 +104,7 @@ class State(IntEnum):
     BUDGET = auto()  # a wave is stopped once it has done this much work,
     PATIENCE = auto()  # and its block this much since reaching new addresses
     SEED = auto()
+    DEAD_LOADS = auto()  # if any: for each site and wave, the lanes taken not to use their value
     TOLERANCE = auto()
     JUNK = auto()  # what is undefined holds this,
     JUNK_STRIDE = auto()  # plus a multiple of this that differs from place to place
@@ -129,7 +135,7 @@ class State(IntEnum):
     RESUME_TIME = auto()  # when it last took over from another
     COPY_COUNT = auto()
     STOP_MICRO_OP = auto()
-    STOP_LANE = auto()
+    STOP_LANES = auto()
     STOP_DETAIL = auto()  # an address, an origin, or what else the Stop calls for
     MESSAGE = auto()
     OTHER_STEP = auto()

@@ -105,6 +105,7 @@ class Flag(IntFlag):
     COPY = auto()  # it is in flight until its group is waited for
     TAIL = auto()  # no barrier can follow it
     MERGED = auto()  # and waves that returned early may come to it too
+    WAVE_SUM = auto()  # it stores a sum that half of the lanes may have rounded differently
     FOLLOWS = auto()  # it is not the first store of its step
     # Of a barrier, among waves or lanes:
     WAIT = auto()

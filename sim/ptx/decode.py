@@ -114,7 +114,7 @@ def _block(outer: Scope, block: Block) -> None:
             guard = scope.source(statement.guard, BOOL) if statement.guard else None
             name = statement.opcode.partition(".")[0]
             handler = HANDLERS.get(name, warp.collective if name in warp.KINDS else tabled)
-            if name in ordering.MNEMONICS:
+            if name in ordering.MNEMONICS and ordering.applies(statement.opcode):
                 with ordering.as_spelt(program, statement.opcode, guard):
                     handler(scope, statement, guard)
             else:

@@ -47,6 +47,10 @@ def _ordering(opcode: str) -> _Ordering:
     return _Ordering(before, access, access, after)
 
 
+def applies(opcode: str) -> bool:
+    return any(_ordering(opcode))
+
+
 @contextmanager
 def as_spelt(program: Program, opcode: str, guard: Operand | None) -> Iterator[None]:
     """Marks the accesses that are emitted within. A release or an acquire adds a fence."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from bittrue.sim.machine.native.builder import Word
+from bittrue.sim.machine.native.builder import Cell, Word
 from bittrue.sim.machine.native.copies import Copies
 from bittrue.sim.machine.native.core import Core, entry
 from bittrue.sim.machine.native.progress import Progress
@@ -24,7 +24,9 @@ from bittrue.sim.microcode.layout import (
     Stop,
     Visit,
 )
-from bittrue.sim.microcode.microops import Flag, Row
+from bittrue.sim.microcode.microops import ALL_LANES, Flag, Row
+
+_FOOTPRINT = 0x0101_0101_0101_0101
 
 
 class Access:
@@ -64,48 +66,63 @@ class Access:
             hosts.set(region[Region.HOST] + good.choose(offsets, 0))
             with code.when(region[Region.STRIDE].differs(0)):
                 hosts.set(hosts.get() + core.row(Row.LANE).get() * region[Region.STRIDE])
-            yield Part(number, lanes, addresses, offsets, hosts.get(), region[Region.SHADOW])
-            self._mark_footprint(region, limit, offsets, lanes)
+            in_order = offsets.equals(offsets.lane(first) + code.lane_numbers() * size).as_bits()
+            run = (in_order & lanes).equals(ALL_LANES) & region[Region.STRIDE].equals(0)
+            part = Part(number, lanes, addresses, offsets, hosts.get(), region[Region.SHADOW], run)
+            yield part
+            marks = region[Region.STORED if limit is Region.WRITABLE else Region.LOADED]
+            with code.when(marks.differs(0)):
+                self._write(part, marks - region[Region.HOST], code.row_of(_FOOTPRINT), lanes)
+                region[Region.STEPS].word(core.field("step")).set(1)
             pending.set(pending.get() & ~lanes)
 
-    def _mark_footprint(
-        self, region: dict[Region, Word], limit: Region, offsets: Word, lanes: Word
-    ) -> None:
-        marks = region[Region.STORED if limit is Region.WRITABLE else Region.LOADED]
-        with self.code.when(marks.differs(0)):
-            self._scatter(marks + offsets, self.code.row_of(0x0101_0101_0101_0101), lanes)
-            region[Region.STEPS].word(self.core.field("step")).set(1)
-
-    def _scatter(self, hosts: Word, data: Word, lanes: Word) -> None:
+    def _sizes(self) -> Iterator[int]:
+        """The body is written for each size, and runs for the present micro-op's."""
         for size in (1, 2, 4, 8):
             with self.code.when(self.core.field("size").equals(size)):
+                yield size
+
+    def _read(self, part: Part, distance: Word | int = 0) -> Word:
+        """What lies this far from each lane's data. Bytes past the size are arbitrary."""
+        hosts, row = part.hosts + distance, self.code.variable(row=True)
+
+        def read_run() -> Word:
+            for size in self._sizes():
+                row.set(hosts.lane(self.code.word(0)).read_run(size))
+            return row.get()
+
+        return self.code.either(part.run, read_run, hosts.gather)
+
+    def _write(self, part: Part, distance: Word | int, data: Word, lanes: Word) -> None:
+        hosts, run = part.hosts + distance, part.run & lanes.equals(ALL_LANES)
+        for size in self._sizes():
+            with self.code.when(run):
+                hosts.lane(self.code.word(0)).write_run(data, size)
+            with self.code.when(~run):
                 hosts.scatter(data, size, lanes)
 
     def load(self) -> None:
-        """Reads eight bytes, for which regions are padded; write-back cuts them to size."""
+        """May read eight bytes, for which regions are padded; write-back cuts them to size."""
         core, code, undefined = self.core, self.code, self.undefined
         core.result.set(0)
         undefined.clear()
         with self._parts(Region.READABLE, core.active.get()) as part:
             chosen = part.lanes.as_lanes()
-            core.result.set(chosen.choose(part.hosts.gather(), core.result.get()))
-            with code.when(part.shadow.differs(0)):
-                bits = (part.hosts + part.shadow).gather() & core.field("keep")
-                lanes = bits.differs(0).as_bits() & part.lanes
-                with code.when(lanes.differs(0)):
-                    earlier = undefined.exact.get().differs(0).choose(undefined.bits.get(), 0)
-                    undefined.set(chosen.choose(bits, earlier))
-                    place = part.region << ORIGIN_REGION | part.offsets.lane(lanes.lowest_lane())
-                    undefined.origin.set(
-                        (core.field("step") + 1) << ORIGIN_STEP | place | FROM_MEMORY
-                    )
+            core.result.set(chosen.choose(self._read(part), core.result.get()))
+            dead = code.holding(0)
+            with code.when(core[State.DEAD_LOADS].differs(0)):
+                dead.set(core[State.DEAD_LOADS].word(core.site_of_wave()).get() & part.lanes)
+            with code.when((part.shadow | dead.get()).differs(0)):
+                self._load_undefined_bits(part, dead.get())
             with code.when(core.flag(Flag.TAIL) & part.region.equals(SHARED_REGION)):
                 self._compare_barriers()
             credit = core.region(part.region, Region.CREDIT)
             core.region(part.region, Region.UNRECORDED).set(credit.get().equals(0).choose(1, 0))
-            with code.when(credit.get().differs(0) & ~core.flag(Flag.UPDATE)):
+            live = part._replace(lanes=part.lanes & ~dead.get())
+            recorded = credit.get().differs(0) & live.lanes.differs(0)
+            with code.when(recorded & ~core.flag(Flag.UPDATE)):
                 credit.add(-1)
-                self.copies.start(part, self.races.read(part), reads=True)
+                self.copies.start(live, self.races.read(live), reads=True)
         polls = core.flag(Flag.STRONG) & (core.flag(Flag.TESTED) | ~core.flag(Flag.UPDATE))
         polls &= core.active.get().differs(0)
         with code.when(polls & self.turns.get().equals(0)):  # of an atomic, only the last lane
@@ -113,6 +130,28 @@ class Access:
             value = core.result.get().lane(lane) & core.field("keep")
             self.progress.poll(core.in_lane("a", lane) + core.in_lane("b", lane), value)
         code.jump(core.write_back)
+
+    def _load_undefined_bits(self, part: Part, dead: Word) -> None:
+        core, code, undefined = self.core, self.code, self.undefined
+        kept = part.shadow.differs(0).choose(self._read(part, part.shadow), 0)
+        bits = dead.as_lanes().choose(-1, kept) & core.field("keep")
+        lanes = bits.differs(0).as_bits() & part.lanes
+        with code.when(lanes.differs(0)):
+            earlier = undefined.exact.get().differs(0).choose(undefined.bits.get(), 0)
+            undefined.set(part.lanes.as_lanes().choose(bits, earlier))
+            place = part.region << ORIGIN_REGION | part.offsets.lane(lanes.lowest_lane())
+            place = dead.differs(0).choose(0, place)  # an offset in a buffer would not fit
+            undefined.origin.set((core.field("step") + 1) << ORIGIN_STEP | place | FROM_MEMORY)
+
+    def _agree_on_sums(self, part: Part, data: Cell, stored: Word) -> None:
+        """Where lanes store just two values to one place, both count as the one that is kept."""
+        with self.code.distinct(part.offsets, part.lanes) as (_, lanes):
+            values = data.get() & stored
+            kept = values.lane(lanes.as_lanes().choose(self.code.lane_numbers(), 0).largest())
+            others = values.differs(kept).as_bits() & lanes
+            with self.code.when(others.differs(0)):
+                agree = ~values.differs(values.lane(others.lowest_lane())).as_bits().has(others)
+                data.set(agree.choose(others, 0).as_lanes().choose(kept, values))
 
     def store(self) -> None:
         core, code, undefined = self.core, self.code, self.undefined
@@ -133,8 +172,8 @@ class Access:
             with code.when(part.region.differs(LOCAL_REGION)):
                 self._check_store(part, lanes, checks)
             with code.when(part.shadow.differs(0)):
-                self._scatter(part.hosts + part.shadow, undefined.of("c"), lanes)
-            self._scatter(part.hosts, core.source("c"), lanes)
+                self._write(part, part.shadow, undefined.of("c"), lanes)
+            self._write(part, 0, core.source("c"), lanes)
         code.jump(core.next)
 
     def _check_store(self, part: Part, lanes: Word, checks: Word) -> None:
@@ -148,10 +187,12 @@ class Access:
         with code.when(checks):
             data, changed = code.variable(row=True), code.variable(row=True)
             data.set(core.source("c"))
-            changed.set(part.hosts.gather() ^ data.get())
+            with code.when(core.flag(Flag.WAVE_SUM)):
+                self._agree_on_sums(part, data, stored)
+            changed.set(self._read(part) ^ data.get())
             with code.when(part.shadow.differs(0)):
                 bits = self.undefined.of("c")
-                changed.set(changed.get() & ~bits | (part.hosts + part.shadow).gather() ^ bits)
+                changed.set(changed.get() & ~bits | self._read(part, part.shadow) ^ bits)
                 data.set(data.get() | bits)
             changing = changed.get().has(stored).as_bits() & lanes
             with code.when(changing.differs(0)):

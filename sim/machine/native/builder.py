@@ -176,6 +176,15 @@ class Word:
         mask = lanes.as_lanes().value
         self.code.call(name, ir.VoidType(), narrow, self._pointers(), ir.IntType(32)(1), mask)
 
+    def read_run(self, size: int) -> Word:
+        """A row from the 32 numbers of this size that start at one address."""
+        pointer = self.ir.inttoptr(self.value, POINTER)
+        return self.new(self.ir.zext(self.ir.load(pointer, typ=_lanes_of(8 * size), align=1), ROW))
+
+    def write_run(self, data: Word, size: int) -> None:
+        narrow = self.ir.trunc(data.value, _lanes_of(8 * size))
+        self.ir.store(narrow, self.ir.inttoptr(self.value, POINTER), align=1)
+
     def _pointers(self) -> Any:
         return self.ir.inttoptr(self.value, ir.VectorType(POINTER, LANES))
 

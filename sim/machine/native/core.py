@@ -79,16 +79,18 @@ class Core:
     def exited(self) -> Word:
         return self.pcs().get().equals(EXITED).as_bits()
 
-    def junk(self, number: Word) -> Word:
-        """A row of what undefined bits hold."""
-        lanes = self.code.lane_numbers()
+    def junk(self) -> Callable[[Word], Word]:
+        """Gives the function from any number to a row of what undefined bits hold."""
         stride = self[State.JUNK_STRIDE]
-        return lanes * stride + (
-            self[State.JUNK] + (number * LANES + self[State.WAVE]) * 33 * stride
-        )
+        first = (self.code.lane_numbers() + self[State.WAVE] * LANES) * stride + self[State.JUNK]
+        return lambda number: first + number * stride * (LANES * LANES + 1)
 
     def work(self) -> Word:
         return self[State.COUNT] + self[State.OVERHEAD]
+
+    def site_of_wave(self) -> Word:
+        """The present access's index in a table with an entry for each site and wave."""
+        return self.field("width") * self[State.WAVES] + self[State.WAVE]
 
     def true_lanes(self, name: str) -> Word:
         return (self.source(name) & 1).differs(0).as_bits() & self.active.get()
@@ -98,7 +100,7 @@ class Core:
 
     def stop(self, reason: Stop, lanes: Word, detail: Word | int = 0) -> None:
         self.state(State.STOP_MICRO_OP).set(self.micro_op.get())
-        self.state(State.STOP_LANE).set(lanes.lowest_lane())
+        self.state(State.STOP_LANES).set(lanes)
         self.state(State.STOP_DETAIL).set(detail)
         self.code.finish(reason)
 

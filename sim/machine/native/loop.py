@@ -115,7 +115,9 @@ class Loop:
         with self.code.when(lanes.differs(0)):
             message = core.in_lane("c", lanes.lowest_lane())
             undefined.origin.set((core.field("step") + 1) << ORIGIN_STEP | message | FROM_MESSAGE)
-            self._produce(lanes.as_lanes().choose(core.junk(core.field("step")), core.source("a")))
+            self._produce(
+                lanes.as_lanes().choose(core.junk()(core.field("step")), core.source("a"))
+            )
         self._produce(core.source("a"))
 
     def ballot(self) -> None:

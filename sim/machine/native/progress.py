@@ -17,7 +17,7 @@ class Progress:
     def reach(self, address: Word) -> None:
         """An access beyond any that the wave has made at this site is progress."""
         core, code = self.core, self.code
-        index = core.field("width") * core[State.WAVES] + core[State.WAVE]
+        index = core.site_of_wave()
         block, low, high = (entry(core[State.REACHES], index, field) for field in Reach)
         first = block.get().differs(core[State.BLOCK] + 1)
         with code.when(first | (address < low.get()) | (high.get() < address)):

@@ -46,6 +46,7 @@ class Part(NamedTuple):
     offsets: Word
     hosts: Word
     shadow: Word
+    run: Word  # whether all the lanes access one run of bytes, in order
 
     def is_uniform(self) -> Word:
         first = self.offsets.lane(self.lanes.lowest_lane())
@@ -271,7 +272,7 @@ class _Check:
         risk.set(0)
         with code.when((displaced >= self._oldest).as_bits().has(lanes)):
             risk.set(self._risk(displaced, last))
-        with code.when(~self._lockstep), code.when(self._may_collide()):
+        with code.when(~self._lockstep & ~self._part.run), code.when(self._may_collide()):
             lost.set(row.get(last).differs(self._events).as_bits() & lanes)
         risky = risk.get().differs(0).as_bits() & lanes
         with code.when((risky | lost.get()).differs(0)):

@@ -112,8 +112,9 @@ class Turns:
     def _forget(self, number: int, rows: Word) -> None:
         """Makes a region's contents undefined."""
         host, shadow = (self.core.region(number, f).get() for f in (Region.HOST, Region.SHADOW))
+        junk = self.core.junk()
         with self.code.count(0, rows) as index:
-            host.row(index).set(self.core.junk(index))
+            host.row(index).set(junk(index))
             (host + shadow).row(index).set(-1)
         self.core.state(State.PAUSE_AT).add(~(rows >> 2) + 1)
 
@@ -146,9 +147,10 @@ class Turns:
         core.row(Row.BLOCK_X).set(block % width)
         core.row(Row.BLOCK_Y).set(block // width % height)
         core.row(Row.BLOCK_Z).set(block // width // height)
+        junk = core.junk()
         with self.code.count(Row.BLOCK_Z + 1, core[State.ROW_COUNT]) as index:
             tag = core[State.FIRST_TAGS].word(index).get()
-            core.row(index).set(tag.differs(0).choose(core.junk(index), 0))
+            core.row(index).set(tag.differs(0).choose(junk(index), 0))
             entry(core.tags.get(), index, Tag.LANES).set(tag)
             entry(core.tags.get(), index, Tag.ORIGIN).set(0)
         core.state(State.PAUSE_AT).add(~(core[State.ROW_COUNT] >> 2) + 1)

@@ -58,6 +58,12 @@ CORRECT(quotient_that_is_dropped) {
   asm volatile("div.u32 %0, %1, %2;" : "=r"(mean) : "r"(x[i + 1]), "r"(count));
   y[i] = count ? mean : 0;
 }
+// As Triton compiles a tile of 16 that is updated in place.
+CORRECT(spare_threads_load_copies) {
+  u32 *place = x + b * 16 + t % 16, v;
+  asm volatile("ld.global.u32 %0, [%1];" : "=r"(v) : "l"(place));
+  asm volatile("{ .reg .pred p; setp.lt.u32 p, %2, 16; @p st.global.u32 [%0], %1; }" :: "l"(place), "r"(v * 3), "r"(t));
+}
 CORRECT(lock_among_lanes) {
   while (atomicCAS(z, 0, 1)) {}
   __threadfence(); *y += x[i]; __threadfence();

@@ -46,6 +46,19 @@ BUG(every_lane_stores_its_own_total, race, all) {
   if (t < (MENDED ? 1 : 32)) total = x[i];
   barrier(); y[i] = total;
 }
+// The mended sum is not the same in all lanes either, for its first round is fused.
+BUG(every_lane_stores_a_partial_sum, race, all) {
+  __shared__ float sums[2];
+  float a = x[i], v = __builtin_fmaf(a, a, as_float(shuffle_xor(bits(a * a), 16)));
+  for (int d = 8; d >= (MENDED ? 1 : 4); d /= 2) v += as_float(shuffle_xor(bits(v), d));
+  sums[t / 32] = v; barrier(); y[i] = bits(sums[0] + sums[1]);
+}
+BUG(counter_read_by_all_and_advanced_by_one, race, all) {
+  u32 start = x[b] % 512;
+  MEND(barrier());
+  if (t == 0) x[b] = start + 64;
+  y[i] = x[start + t + 4];
+}
 BUG(barrier_under_a_lane_test, divergent, all) {
   y[i] = x[i];
   if (MENDED || t < 16) barrier();
