@@ -45,6 +45,10 @@ class Flow:
         return [MicroOp(*fields) for fields in self.image.code[span.start : span.stop].tolist()]
 
     @cached_property
+    def all_ops(self) -> list[list[MicroOp]]:
+        return [self.ops(step) for step in range(self.size)]
+
+    @cached_property
     def _returns(self) -> list[int]:
         """Where a computed jump may lead: to the steps that nothing else does."""
         return sorted({step + 1 for step in self.dead_ends} - set(self.targets.values()))

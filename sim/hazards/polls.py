@@ -20,10 +20,12 @@ Sources = dict[int, int]  # for each row, a bit set of the steps whose loads its
 class _Uses:
     """Follows each candidate's value along every path, and notes what it decides."""
 
-    def __init__(self, flow: Flow, steps: list[list[MicroOp]]) -> None:
-        self._flow, self._steps = flow, steps
-        self.bits = {s: 1 << n for n, s in enumerate(flow.steps_with(Op.LOAD, _CANDIDATES))}
-        self._updates = sum(self.bits[step] for step in flow.steps_with(Op.LOAD, Flag.UPDATE))
+    def __init__(self, flow: Flow, loads: list[int], kept: list[int]) -> None:
+        """Of these steps' values, only the `kept` ones are followed through unmarked stores."""
+        self._flow, self._steps = flow, flow.all_ops
+        self.bits = {step: 1 << n for n, step in enumerate(loads)}
+        self._kept = sum(self.bits[step] for step in kept)
+        self.expected: dict[int, int] = defaultdict(int)  # by step: what its atomic compares with
         self.steers: dict[int, int] = defaultdict(int)  # by step: the loads in its guard or branch
         self.compared = 0  # for equality
         self._follow()
@@ -58,13 +60,15 @@ class _Uses:
                 guarded = True
             elif op.op in (Op.FIRST_LANE, Op.NEXT_LANE):
                 in_atomic = op.op == Op.FIRST_LANE
+            elif op.op == Op.EQUAL and in_atomic:
+                self.expected[step] |= bits
             elif op.op in (Op.EQUAL, Op.UNEQUAL) and not in_atomic:
                 self.compared |= bits
             elif op.op == Op.LOAD:
                 bits = 0 if op.flags & (Flag.STRONG | Flag.VOLATILE) else sources.get(_MEMORY, 0)
-                bits |= self.bits[step] if op.flags & _CANDIDATES else 0
+                bits |= self.bits.get(step, 0)
             elif op.op == Op.STORE and not op.flags & Flag.STRONG:
-                kept = self._updates if op.flags & Flag.UNMARKED else -1
+                kept = self._kept if op.flags & Flag.UNMARKED else -1
                 if stored := sources.get(op.c, 0) & kept:
                     sources[_MEMORY] = sources.get(_MEMORY, 0) | stored
             if has_result(op.op):
@@ -81,8 +85,8 @@ class _Uses:
 def mark_polls(flow: Flow) -> None:
     """Makes the loads that wait for other threads strong, and marks them as tested."""
     code, walk = flow.image.code, Walk(flow)
-    steps = [flow.ops(step) for step in range(flow.size)]
-    uses = _Uses(flow, steps)
+    steps = flow.all_ops
+    uses = _Uses(flow, flow.steps_with(Op.LOAD, _CANDIDATES), flow.steps_with(Op.LOAD, Flag.UPDATE))
     steering = ending_loops = 0
     for bits in uses.steers.values():
         steering |= bits
@@ -119,6 +123,17 @@ def mark_polls(flow: Flow) -> None:
                     added = Flag.STRONG | Flag.IF_UNIFORM
             code[index, column("flags")] |= added
     code[walk.guesses(), column("flags")] |= Flag.STRONG
+
+
+def mark_seed_of_swap(flow: Flow, load: int, swap: int) -> bool:
+    """Makes a load strong if a repeated compare-and-swap, seen at its address, expects its value.
+
+    This serves unoptimised code, in which `Walk` cannot tell that the two addresses are one.
+    """
+    repeats = swap in flow.reached_from(flow.after(swap))
+    if found := repeats and bool(_Uses(flow, [load], [load]).expected[swap]):
+        flow.image.code[flow.span(load), column("flags")] |= Flag.STRONG
+    return found
 
 
 def _fixed_loads(flow: Flow, steps: list[list[MicroOp]], loop: list[int]) -> list[tuple[int, int]]:

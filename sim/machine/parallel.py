@@ -11,6 +11,7 @@ from threading import Event
 
 import numpy as np
 
+from bittrue.sim.machine.cycles import Cycles
 from bittrue.sim.machine.processor import Processor
 from bittrue.sim.machine.setup import MAX_BYTES
 from bittrue.sim.microcode.layout import Plane, Region, State, Stop
@@ -34,9 +35,10 @@ def spread(main: Processor, cores: int, work: int) -> None:
     cancelled = Event()
 
     def finish(worker: Processor) -> Stop:
-        stop = Stop.PAUSED
+        stop, cycles = Stop.PAUSED, Cycles()
         while stop is Stop.PAUSED and not cancelled.is_set():
             stop = worker.advance(work)
+            cycles.watch(worker)
         if stop is not Stop.DONE:
             cancelled.set()
         return stop

@@ -159,6 +159,21 @@ class Processor:
         row: Words = file[0, len(self.image.constants) + index]
         return row
 
+    def local_memory(self) -> bytes:
+        """That of the present wave."""
+        return bytes(self._local[self[State.WAVE] % self.plan.files, 0].tobytes())
+
+    @property
+    def effort(self) -> int:
+        """The work so far, with slow instructions counting as several."""
+        return self[State.COUNT] + self[State.OVERHEAD] + self[State.SLOWNESS]
+
+    @property
+    def waits_for_others(self) -> bool:
+        """Whether it would give way to other blocks, if it were found spinning."""
+        alone = self[State.CHANGES] < self[State.ALONE_UNTIL]
+        return bool(self[State.MAY_WAIT] and self[State.POLLS_BUFFER]) and not alone
+
     def clock(self, kind: Clock) -> Words:
         """One of the present wave's."""
         clock: Words = self._clocks[self[State.WAVE], kind]

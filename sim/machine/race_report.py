@@ -53,6 +53,11 @@ def racing_load(cpu: Processor, stop: Stop) -> Access | None:
     return None if load.stores else load
 
 
+def racing_store(cpu: Processor, stop: Stop) -> Access:
+    own, other = _both(cpu)
+    return own if stop is Stop.RACE_WITH_READ else other
+
+
 def describe_race(cpu: Processor, stop: Stop, *, in_shared: bool) -> str:
     """What follows "the thread reads this address"."""
     own, other = _both(cpu)

@@ -17,47 +17,51 @@ class Residents:
         """`run` advances a processor until it does more than pause."""
         self.present, self._run = first, run
         self.waiting: list[Processor] = []
-        self._counted: dict[Processor, int] = {}  # their instructions so far
-        self.instructions = 0
+        self.instructions = self._effort = 0
+        self._stuck = True  # whether the last round finished no block
 
     def finish(self) -> Stop:
         """Gives DONE, or why `present` cannot go on."""
         idle_since, stop = 0, self._turn(self.present)
         while self.waiting and stop in (Stop.DONE, Stop.WAITING):
             changes = self.present[State.CHANGES]
-            if self.instructions - idle_since > _IDLE_WORK:
+            if self._effort - idle_since > _IDLE_WORK:
                 self._refuse_if_too_large()
                 # One runs on alone, until it gets somewhere or is found to loop forever.
                 self.waiting[0].give({State.ALONE_UNTIL: changes + 1})
             stop = self._round()
             if self.present[State.CHANGES] != changes:
-                idle_since = self.instructions
+                idle_since = self._effort
         return stop
 
     def _round(self) -> Stop:
-        """Lets in as many new blocks as are waiting, then gives those that were another turn."""
-        earlier, self.waiting, stop = self.waiting, [], Stop.WAITING
-        for _ in earlier:
+        """Gives each waiting block a turn, the first first. If none finished, more are let in."""
+        earlier = sorted(self.waiting, key=lambda processor: processor[State.BLOCK])
+        self.waiting, stop = [], Stop.WAITING
+        for _ in earlier if self._stuck else ():
             if not (self.unstarted and len(earlier) + len(self.waiting) < self._room()):
                 break
             if (stop := self._turn(self.present.sibling())) not in (Stop.DONE, Stop.WAITING):
                 return stop
+        self._stuck = True
         for index, processor in enumerate(earlier):
-            others = self.waiting or index + 1 < len(earlier) or self.unstarted
-            processor.give({State.MAY_WAIT: bool(others)})
+            others, block = self.waiting or index + 1 < len(earlier), processor[State.BLOCK]
+            processor.give({State.MAY_WAIT: bool(others or self.unstarted)})
             if (stop := self._turn(processor)) not in (Stop.DONE, Stop.WAITING):
                 break
+            self._stuck &= stop is Stop.WAITING and processor[State.BLOCK] == block
         return stop
 
     def _turn(self, processor: Processor) -> Stop:
         if processor is not self.present:
             processor.take_over(self.present)
             self.present = processor
-        stop = self._run(processor)
-        self.instructions += processor[State.COUNT] - self._counted.pop(processor, 0)
+        effort, stop = processor.effort, self._run(processor)
+        self._effort += processor.effort - effort
         if stop is Stop.WAITING:
             self.waiting.append(processor)
-            self._counted[processor] = processor[State.COUNT]
+        elif stop is Stop.DONE:
+            self.instructions += processor[State.COUNT]
         return stop
 
     @property

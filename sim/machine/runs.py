@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from bittrue.errors import ExecutionError, InputError
+from bittrue.sim.machine.cycles import Cycles
 from bittrue.sim.machine.dead_loads import MOST_RUNS, DeadLoads
 from bittrue.sim.machine.faults import Fault
 from bittrue.sim.machine.junk import TOLERANT, is_harmless
 from bittrue.sim.machine.probes import Observer, Probes
 from bittrue.sim.machine.processor import Processor, Settings
-from bittrue.sim.machine.race_report import is_within_one_store, racing_load
+from bittrue.sim.machine.race_report import is_within_one_store, racing_load, racing_store
 from bittrue.sim.machine.residents import Residents
 from bittrue.sim.machine.setup import LaunchSetup
 from bittrue.sim.microcode.footprint import Footprint
@@ -25,7 +26,7 @@ from bittrue.sim.microcode.layout import (
     Stop,
 )
 from bittrue.sim.microcode.memory import Memory
-from bittrue.sim.microcode.microops import EXITED
+from bittrue.sim.microcode.microops import EXITED, Flag
 
 SLICE = 1 << 15  # instructions between returns to Python, which is where Ctrl-C is noticed
 ALONE = 1 << 17  # instructions after which a launch is worth spreading over cores
@@ -111,8 +112,10 @@ class Runs:
 
 def _runner(observer: Observer) -> Callable[[Processor], Stop]:
     def run(processor: Processor) -> Stop:
+        cycles = Cycles()
         while (stop := processor.advance(SLICE)) is Stop.PAUSED:
             observer.drain(processor)
+            cycles.watch(processor)
         observer.drain(processor)
         return stop
 
@@ -123,7 +126,9 @@ def _finish(residents: Residents, cores: int) -> Stop:
     """Runs the first blocks alone, to see what the kernel writes, and the rest side by side."""
     processor, plan = residents.present, residents.present.plan
     if cores > 1 and not plan.ordered:  # blocks that use atomics are likely to depend on each other
+        cycles = Cycles()
         while (stop := processor.advance(SLICE)) is Stop.PAUSED:
+            cycles.watch(processor)
             if processor[State.COUNT] >= ALONE:
                 processor.give({State.END_BLOCK: processor[State.NEXT_BLOCK]})
         if stop is not Stop.DONE:
@@ -147,7 +152,12 @@ def _learn(processor: Processor, stop: Stop) -> bool:
         return barrier is not None and plan.excuse_merged_return(barrier)
     if stop is Stop.RACE_WITH_WRITE and is_within_one_store(processor) and plan.find_wave_sums():
         return True
-    return stop in (*RACES, *UNDEFINED, Stop.RUNAWAY) and plan.find_polls()
+    if stop in (*RACES, *UNDEFINED, Stop.RUNAWAY) and plan.find_polls():
+        return True
+    load = racing_load(processor, stop) if stop in RACES else None
+    if load is None or load.flags & Flag.STRONG:
+        return False
+    return plan.excuse_seed_of_swap(load.step, racing_store(processor, stop).step)
 
 
 def _explain(processor: Processor, stop: Stop) -> ExecutionError | InputError:

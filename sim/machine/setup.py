@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from bittrue.errors import InputError
 from bittrue.sim.hazards.flow import Flow
-from bittrue.sim.hazards.polls import mark_polls
+from bittrue.sim.hazards.polls import mark_polls, mark_seed_of_swap
 from bittrue.sim.hazards.skipped_barriers import mark_merged_tails, mark_tails
 from bittrue.sim.hazards.wave_sums import mark_wave_sums
 from bittrue.sim.microcode.microops import EXITED, LANES, WAVE_ROWS, Flag, Op, Row, column
@@ -33,6 +33,7 @@ class LaunchSetup:
         self.has_fences = self._has(Op.FENCE) and not program.model.implicit_release
         self.recorded: set[int] = set()  # the buffers that are written after many loads
         self._analysed, self._excused = False, set[int]()
+        self._tried_seeds: set[tuple[int, int]] = set()
         if self._barriers:
             mark_tails(Flow(self.image))
         if self._may_poll():
@@ -89,6 +90,13 @@ class LaunchSetup:
             return False
         mark_wave_sums(self.image)
         return self._has(Op.STORE, Flag.WAVE_SUM)
+
+    def excuse_seed_of_swap(self, load: int, store: int) -> bool:
+        """Says whether a load that races with a store is now known to start a loop that swaps."""
+        if (load, store) in self._tried_seeds or not self._has(Op.STORE, Flag.UPDATE):
+            return False
+        self._tried_seeds.add((load, store))
+        return mark_seed_of_swap(Flow(self.image), load, store)
 
     def excuse_merged_return(self, barrier: int) -> bool:
         """Says whether waves may from now on skip this barrier."""

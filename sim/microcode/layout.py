@@ -125,7 +125,8 @@ class State(IntEnum):
     TURN_END = auto()
     PAUSE_AT = auto()
     TURNS = auto()
-    LAST_REACH = auto()  # the work done when a wave last reached a new address
+    SLOWNESS = auto()  # what atomics and barriers take beyond the work that they count as
+    LAST_REACH = auto()  # the sum of the two when a wave last reached a new address
     SPUN = auto()  # the waves that have been found spinning since memory last changed,
     SPINS = auto()  # and how often
     LEAST_SPINS = auto()  # before the block gives way

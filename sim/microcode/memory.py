@@ -97,6 +97,7 @@ class AddressSpace:
         self.data_bytes = 0
         self._dynamic_bytes = dynamic_bytes
         self._dynamic_offset: int | None = None
+        self._workspace: int | None = None
 
     def address(self, region: int) -> int:
         if region in self.windows:
@@ -115,6 +116,12 @@ class AddressSpace:
         self.areas.append(Area(name, data, writable))
         self.data_bytes += len(data)
         return self.address(len(self.areas) - 1)
+
+    def grid_workspace(self) -> int:
+        """The address of the two words that CUDA's driver provides for a grid-wide barrier."""
+        if self._workspace is None:
+            self._workspace = self.add_data("the grid's barrier", bytes(8), writable=True)
+        return self._workspace
 
     def add_shared(self, name: str, size: int, align: int = 1) -> int:
         return self.shared.add(name, size, align)

@@ -29,6 +29,7 @@ from bittrue.sim.ptx.symbols import WINDOWS, Sum, Symbol, special_registers
 MAX_VARIABLE_BYTES = 1 << 28
 MAX_POINTER_CHAIN = 64  # variables, each of which is initialised with the next one's address
 DYNAMIC_SHARED = "dynamic shared memory"  # the state that holds its offset
+WORKSPACE_WORDS = {"%envreg1": 32, "%envreg2": 0}  # cooperative groups find its address there
 _COMPONENTS = dict(zip("xyzwrgba", "xyzwxyzw", strict=True))
 
 
@@ -69,6 +70,9 @@ class Scope:
                 symbol = self.symbol(stem) if component else self._allocate(variable, name)
         elif self._outer:
             symbol = self._outer.symbol(name)
+        elif name in WORKSPACE_WORDS:
+            word = self.program.memory.grid_workspace() >> WORKSPACE_WORDS[name] & 0xFFFF_FFFF
+            symbol = Symbol(self.program.constant(word), 32, "sreg")
         elif function := self.calls.functions.get(name):
             address = self.calls.addresses[function.name]
             symbol = Symbol(self.program.constant(0), 64, "func", address)

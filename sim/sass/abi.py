@@ -11,6 +11,7 @@ from bittrue.sim.semantics.spaces import LOCAL, SHARED
 SHARED_BASE = 0x400  # the bytes below belong to the driver
 _STACK_POINTER = 0xFFFDC0
 _DESCRIPTOR_AT, _ARGUMENTS_AT = 0x208, 0x210
+_WORKSPACE_WORDS = {0x44: 32, 0x48: 0}  # where ptxas reads %envreg1 and %envreg2
 _VARIABLE_BANK = 4
 _MOST_STATIC_SHARED, _MOST_SHARED = 48 << 10, 227 << 10
 _ROOM_FOR_RECURSION = 4096
@@ -104,6 +105,8 @@ class Abi:
 
     def read(self, bank: int, offset: int, size: int) -> int:
         """A constant at a fixed place, which is known before the kernel runs."""
+        if bank == 0 and size == 4 and offset in _WORKSPACE_WORDS:
+            return self._program.memory.grid_workspace() >> _WORKSPACE_WORDS[offset] & 0xFFFF_FFFF
         data, place, error = self.bank(bank), f"c[{bank:#x}][{offset:#x}]", self._program.error
         if bank == 0 and offset + size > len(data):
             given = len(data) - _ARGUMENTS_AT

@@ -24,11 +24,14 @@ class Progress:
             block.set(core[State.BLOCK] + 1)
             low.set((first | (address < low.get())).choose(address, low.get()))
             high.set(first.choose(address, high.get().at_least(address)))
-            core.state(State.LAST_REACH).set(core.work())
+            core.state(State.LAST_REACH).set(self.effort())
+
+    def effort(self) -> Word:
+        return self.core.work() + self.core[State.SLOWNESS]
 
     def charge(self, instructions: Word | int) -> None:
         """Slow work uses up the block's patience sooner, so that an endless loop ends in time."""
-        self.core.state(State.LAST_REACH).set(self.core[State.LAST_REACH] - instructions)
+        self.core.state(State.SLOWNESS).add(instructions)
 
     def change(self) -> None:
         """Memory has changed, so a spinning wave may now get further."""
@@ -100,6 +103,6 @@ class Progress:
 
     def stop_if_endless(self, lanes: Word) -> None:
         core = self.core
-        idle = core.work() - core[State.LAST_REACH] >= core[State.PATIENCE]
+        idle = self.effort() - core[State.LAST_REACH] >= core[State.PATIENCE]
         with self.code.when(idle & (core[State.BUDGET] < self.spent())):
             core.stop(Stop.RUNAWAY, lanes, self.spent())

@@ -130,7 +130,7 @@ class Turns:
             State.YIELDING,
         ):
             core.state(name).set(0)
-        core.state(State.LAST_REACH).set(core.work())
+        core.state(State.LAST_REACH).set(self.progress.effort())
         self.progress.forget_spins()
         self._choose_block()
         self._choose_wave(0)

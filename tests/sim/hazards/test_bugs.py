@@ -8,7 +8,8 @@ import pytest
 
 from bittrue.errors import ExecutionError
 from bittrue.sim.machine import kernel, residents
-from support import bugs
+from bittrue.sim.run import load
+from support import bugs, fresh, hip
 
 REPORTS = {
     "race": "a race",
@@ -64,6 +65,16 @@ def test_its_twin_is_accepted_and_agrees_on_every_target_and_schedule(file, name
         got = loaded.run(bugs.buffers(), seed=seed).buffers
         if name != "struct_with_padding":
             np.testing.assert_array_equal(got["y"], expected["y"])
+
+
+def test_unoptimised_code_may_seed_a_swap_loop_too():
+    path, launch = bugs.ROOT / "buffers.cu", bugs.launch("swap_loop_mended")
+    for text, isa in (
+        (fresh.nvcc(path, "-G"), "ptx"),
+        (hip.listing(path, "gfx1100", "-O0"), "rdna"),
+    ):
+        got = load(text, isa, launch).run(bugs.buffers()).buffers
+        assert got["y"][0] == got["x"][:256].sum(dtype=np.uint32)
 
 
 LITMUS = product(

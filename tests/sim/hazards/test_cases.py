@@ -81,4 +81,4 @@ def test_an_endless_loop_is_soon_reported_however_large_the_buffers():
     inputs = {"x": np.ones(2**23, np.int32), "y": np.zeros(2**23, np.int32)}
     hazard = run("limit-endless-loop-large-buffer/k.ptx", None, inputs).hazard
     count = hazard.partition("still running after ")[2].partition(" ")[0]
-    assert int(count.replace(",", "")) < 2**28
+    assert int(count.replace(",", "")) < 2**25

@@ -10,6 +10,7 @@ import pytest
 from bittrue.errors import ExecutionError
 from bittrue.sim.machine import kernel, residents, runs, setup
 from bittrue.sim.machine.probes import Probes
+from bittrue.sim.machine.processor import Processor
 from bittrue.sim.run import load
 from support.air import air_module, run_air
 from support.ptx import buffers, launch, listing, results
@@ -154,6 +155,36 @@ def test_a_loop_that_reaches_new_addresses_is_not_endless(monkeypatch):
     assert load(listing(body.format(-1)), "ptx", launch()).run(given).buffers["y"].all()
     with pytest.raises(ExecutionError, match="loop forever"):
         load(listing(body.format(255)), "ptx", launch()).run(given)
+
+
+@pytest.mark.parametrize(
+    ("count", "reread"),
+    [
+        ("add.u32 %r2, %r2, 1;", ""),
+        ("ld.local.u32 %r2, [n]; add.u32 %r2, %r2, 1; st.local.u32 [n], %r2;", "mov.u32 %r2, 0;"),
+    ],
+)
+def test_a_loop_is_cut_short_only_if_its_tests_go_round(count, reread, monkeypatch):
+    monkeypatch.setattr(kernel, "BUDGET", 1 << 16)
+    body = f""".local .u32 n; st.local.u32 [n], 0; mov.u32 %r2, 0; mov.u32 %r0, 0;
+        outer: mov.u32 %r1, 0; {reread}
+        inner: add.u32 %r0, %r0, 1; add.u32 %r1, %r1, 1; setp.lt.u32 %p0, %r1, 20; @%p0 bra inner;
+        {count} setp.lt.u32 %p0, %r2, 100000; @%p0 bra outer; st.global.u32 [%y], %r0;"""
+    given = buffers(1 << 18)
+    assert load(listing(body), "ptx", launch()).run(given).buffers["y"][0] == 2_000_000
+    with pytest.raises(ExecutionError, match=r"after \d,\d{3},\d{3} instructions"):
+        load(listing(body.replace("%r2, %r2, 1", "%r2, %r2, 0")), "ptx", launch()).run(given)
+
+
+def test_a_chain_of_waiting_blocks_keeps_few_resident(monkeypatch):
+    made, sibling = [], Processor.sibling
+    monkeypatch.setattr(Processor, "sibling", lambda self: made.append(1) or sibling(self))
+    body = """mov.u32 %r1, %ctaid.x; mad.wide.u32 %d0, %r1, 4, %y; setp.eq.u32 %p1, %r1, 0;
+        wait: ld.acquire.gpu.global.u32 %r0, [%d0]; setp.eq.and.u32 %p0, %r0, 0, !%p1;
+        @%p0 bra wait; add.u32 %r0, %r0, 1; st.release.gpu.global.u32 [%d0+4], %r0;"""
+    outcome = load(listing(body), "ptx", launch(1, (2000, 1, 1))).run(buffers(2001), seed=1)
+    assert outcome.buffers["y"].tolist() == list(range(2001))
+    assert 0 < len(made) < 256
 
 
 @pytest.mark.parametrize("seed", range(1, 6))

@@ -64,6 +64,15 @@ CORRECT(spare_threads_load_copies) {
   asm volatile("ld.global.u32 %0, [%1];" : "=r"(v) : "l"(place));
   asm volatile("{ .reg .pred p; setp.lt.u32 p, %2, 16; @p st.global.u32 [%0], %1; }" :: "l"(place), "r"(v * 3), "r"(t));
 }
+// The driver provides a word for the barrier of cooperative groups.
+CORRECT(barrier_in_the_drivers_workspace) {
+  u64 workspace;
+  asm("{ .reg .u32 lo, hi; mov.u32 lo, %%envreg2; mov.u32 hi, %%envreg1; mov.b64 %0, {lo, hi}; }" : "=l"(workspace));
+  u32 *count = (u32 *)workspace + 1;
+  x[i] += 1; barrier();
+  if (t == 0) { fence<DEVICE>(); atomicAdd(count, 1); while (load<ACQUIRE, DEVICE>(count) < 4) {} }
+  barrier(); y[i] = x[255 - i];
+}
 CORRECT(lock_among_lanes) {
   while (atomicCAS(z, 0, 1)) {}
   __threadfence(); *y += x[i]; __threadfence();
