@@ -17,7 +17,6 @@ class Job:
     interface: str
     input_packets: tuple[int, ...]
     output_packets: tuple[int, ...]
-    own: bool  # a user's design, held to its protocol alone
 
 
 @dataclass(frozen=True)
@@ -52,4 +51,9 @@ class Alive:
     sample_cycles: int = 0  # of its first sample, once that is done
 
 
-Reply = list[Run] | Fault | Alive
+class DesignError(Exception):
+    """Ends a job, inside the bench. The message follows the design's name in a sentence."""
+
+
+class FailedAssertionError(Exception):
+    """An assertion of the design or the monitor failed; the simulator has logged which."""

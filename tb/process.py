@@ -11,75 +11,75 @@ import sys
 import sysconfig
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import find_libpython
 
 from bittrue.errors import BittrueError, ExecutionError, ToolError
-from bittrue.tb.dut.design import link_files, working_folder
-from bittrue.tb.messages import Alive, Fault, Job, Reply, Run, TakeCoverage
-from bittrue.tb.sources import HARNESS_TOP, write_files
+from bittrue.tb.working_folder import link_files, working_folder
+from bittrue.tb.messages import Alive, TakeCoverage
+from bittrue.tb.sources import write_files
 from bittrue.tb.verilator.build import cocotb_folder
-from bittrue.tb.verilator.toolchain import random_start
 
 PATIENCE = 60.0  # seconds of silence; a working bench speaks every second
 
 
+@dataclass(frozen=True)
+class Launch:
+    """How to start a simulator. Its standard input is the socket to the host."""
+
+    command: Sequence[str]
+    environment: Mapping[str, str]
+    writes_waves: bool = False  # so it needs time to end
+
+
 class SimulatorProcess:
     def __init__(
-        self,
-        executable: Path,
-        images: Mapping[str, str],
-        seed: int,
-        waves: Path | None,
-        folders: Sequence[Path] = (),
+        self, launch: Launch, images: Mapping[str, str], folders: Sequence[Path] = ()
     ) -> None:
-        environment = _cocotb_environment()
         self._folder = Path(tempfile.mkdtemp(prefix="bittrue-"))
-        environment["COCOTB_RESULTS_FILE"] = str(self._folder / "results.xml")
+        environment = {**launch.environment, "COCOTB_RESULTS_FILE": str(self._folder / "results.xml")}
         working = working_folder(self._folder, folders)
         working.mkdir(parents=True, exist_ok=True)
         write_files(working, images)
         link_files(working, folders)
+        self.last_output = ""  # what `new_output` last gave
         self._log = self._folder / "simulator.log"
         self._log_position = 0
-        self._waves = waves
+        self._waves = launch.writes_waves
         self._has_answered = False
         self._socket, theirs = socket.socketpair()
         self._socket.settimeout(PATIENCE)
         self._reader = self._socket.makefile("rb")
         with theirs, self._log.open("wb") as log:
-            command: list[str | Path] = [executable, f"+host={theirs.fileno()}"]
-            command += random_start(seed)
-            command += ["--trace", "--trace-file", waves] if waves else []
             try:
                 self._process = subprocess.Popen(
-                    command,
+                    launch.command,
                     cwd=working,
                     env=environment,
-                    stdin=subprocess.DEVNULL,
+                    stdin=theirs.fileno(),
                     stdout=log,
                     stderr=log,
-                    pass_fds=[theirs.fileno()],
                     start_new_session=True,  # Ctrl-C is for the host to handle
                 )
             except OSError as error:
                 self._hang_up()
                 shutil.rmtree(self._folder)
-                raise ToolError(f"Cannot run {executable}: {error.strerror}.") from error
+                raise ToolError(f"Cannot run {launch.command[0]}: {error.strerror}.") from error
 
     @property
     def running(self) -> bool:
         return self._process.returncode is None
 
-    def ask(
-        self, job: Job | TakeCoverage, alive: Callable[[Alive], None] | None = None
-    ) -> list[Run] | Fault:
+    def ask(self, job: object, alive: Callable[[Alive], None] | None = None) -> Any:
         """The bench's answer. If this raises, the process has ended."""
         try:
             self._socket.sendall(pickle.dumps(job))
             while True:
-                reply: Reply = pickle.load(self._reader)
+                reply = pickle.load(self._reader)
                 self._has_answered = True
                 if not isinstance(reply, Alive):
                     return reply
@@ -107,7 +107,15 @@ class SimulatorProcess:
             log.seek(self._log_position)
             output = log.read()
         self._log_position += len(output)
-        return output.decode(errors="replace")
+        self.last_output = output.decode(errors="replace")
+        return self.last_output
+
+    def finish(self) -> str:
+        """Let the simulation end of itself, and return what it printed since the last call."""
+        self._end(PATIENCE)
+        output = self.new_output()
+        shutil.rmtree(self._folder)
+        return output
 
     def close(self, grace: float = PATIENCE) -> None:
         """Ends the process, with time to finish its waves. The log of one that died is kept."""
@@ -126,7 +134,8 @@ class SimulatorProcess:
         except subprocess.TimeoutExpired:
             pass
         finally:
-            self._process.kill()
+            with suppress(OSError):  # a runner has the simulator as its child
+                os.killpg(self._process.pid, signal.SIGKILL)
             self._process.wait()
 
     def _death(self) -> BittrueError:
@@ -139,25 +148,33 @@ class SimulatorProcess:
         return ToolError(f"The simulator did not start: {cause}.")
 
 
-def _cocotb_environment() -> dict[str, str]:
+def python_environment() -> dict[str, str]:
     """Ours, less whatever the user has set for benches of their own."""
+    theirs = ("COCOTB_", "GPI_", "PYGPI_", "PYTEST_")
+    return {
+        **{name: value for name, value in os.environ.items() if not name.startswith(theirs)},
+        "BITTRUE_HOST": str(os.getpid()),
+        "OPENBLAS_NUM_THREADS": "1",  # a bench multiplies no matrices, and starts sooner
+        "PYTHONPATH": os.pathsep.join(str(Path(path).absolute()) for path in sys.path),
+        "PYTHONWARNINGS": "ignore",  # cocotbext-axi calls what cocotb 2 deprecates
+        "COCOTB_RANDOM_SEED": "0",
+        "COCOTB_USER_COVERAGE": "0",
+        "COCOTB_REWRITE_ASSERTION_FILES": "",  # saves a second
+    }
+
+
+def cocotb_environment(top: str, module: str) -> dict[str, str]:
+    """For a Verilated program with cocotb's main, which is to run the test in `module`."""
     libpython = os.environ.get("LIBPYTHON_LOC") or find_libpython.find_libpython()
     if not libpython:
         raise ToolError(
             "cocotb needs Python's shared library: install libpython, or name it in LIBPYTHON_LOC."
         )
     entry = cocotb_folder() / f"simulator{sysconfig.get_config_var('EXT_SUFFIX')}"
-    theirs = ("COCOTB_", "GPI_", "PYGPI_")
-    return {
-        **{name: value for name, value in os.environ.items() if not name.startswith(theirs)},
+    return python_environment() | {
         "GPI_USERS": f"{libpython};{entry},initialize",
         "PYGPI_PYTHON_BIN": sys.executable,
-        "PYTHONPATH": os.pathsep.join(str(Path(path).absolute()) for path in sys.path),
-        "PYTHONWARNINGS": "ignore",  # cocotbext-axi calls what cocotb 2 deprecates
-        "COCOTB_TOPLEVEL": HARNESS_TOP,
-        "COCOTB_TEST_MODULES": "bittrue.tb.bench.server",
-        "COCOTB_RANDOM_SEED": "0",
-        "COCOTB_USER_COVERAGE": "0",
+        "COCOTB_TOPLEVEL": top,
+        "COCOTB_TEST_MODULES": module,
         "COCOTB_TRUST_INERTIAL_WRITES": "1",
-        "COCOTB_REWRITE_ASSERTION_FILES": "",  # saves a second
     }

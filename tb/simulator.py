@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 from bittrue.base import files, progress
 from bittrue.errors import ExecutionError, InputError
 from bittrue.rtlgen.emit.design import Design
-from bittrue.tb.dut.design import DutDesign
 from bittrue.tb.messages import Alive, Fault, Job
-from bittrue.tb.process import SimulatorProcess
+from bittrue.tb.process import Launch, SimulatorProcess, cocotb_environment
+from bittrue.tb.sources import HARNESS_TOP
+from bittrue.tb.verilator.toolchain import random_start
 from bittrue.tb.verilator.build import build
 from bittrue.tb.verilator.coverage import Hits, read
 
@@ -93,7 +94,6 @@ class Simulator:
             interface=design.interface,
             input_packets=design.input_packets,
             output_packets=design.output_packets,
-            own=isinstance(design, DutDesign),
         )
         self._done += len(samples) if self._chunked else 0
         runs = len(samples) + (_STRESS_RUNS if job.stress else 0)
@@ -105,7 +105,7 @@ class Simulator:
 
             reply = process.ask(job, alive)
         log = process.new_output()
-        name = design.module if isinstance(design, DutDesign) else design.top
+        name = design.top
         if image := _BAD_IMAGE.search(log):
             process.close()  # so that the next run is refused too
             raise ExecutionError(f"{name} could not load a memory image: {image[1]}.")
@@ -124,10 +124,11 @@ class Simulator:
     def _live_process(self) -> SimulatorProcess:
         if not (self._process and self._process.running):
             executable = build(self._design, waves=self._draft is not None, coverage=self._coverage)
-            folders = self._design.folders if isinstance(self._design, DutDesign) else ()
-            self._process = SimulatorProcess(
-                executable, self._design.images, self._seed, self._draft, folders
-            )
+            command = [str(executable), *random_start(self._seed)]
+            command += ["--trace", "--trace-file", str(self._draft)] if self._draft else []
+            environment = cocotb_environment(HARNESS_TOP, "bittrue.tb.bench.server")
+            launch = Launch(command, environment, writes_waves=self._draft is not None)
+            self._process = SimulatorProcess(launch, self._design.images)
         return self._process
 
     def _check(self, samples: NDArray[np.int8], design: Design) -> None:
@@ -163,6 +164,6 @@ def _assertion(log: str) -> str:
     if not (found := _ASSERTION.search(log)):
         return "called $stop"
     place, scope, message = found.groups()
-    if not re.search(r"\.dut\b", scope) or place.startswith("adapter.sv:"):
+    if not re.search(r"\.dut\b", scope):
         return message
     return f"failed an assertion at {place} ({scope.partition('.')[2]}): {message.rstrip('.')}"

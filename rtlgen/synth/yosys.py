@@ -2,6 +2,7 @@
 
 import itertools
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +18,15 @@ LOG = "yosys.log"
 
 
 @dataclass(frozen=True)
+class Sources:
+    """All that Yosys needs of a design that was not generated."""
+
+    top: str
+    sources: Mapping[str, str]
+    images: Mapping[str, str]
+
+
+@dataclass(frozen=True)
 class Mapped:
     top: str
     cells: dict[str, int]  # by type
@@ -24,7 +34,7 @@ class Mapped:
 
 
 def map_design(
-    design: Design, script: str, status: Status = silent, library: str | None = None
+    design: Design | Sources, script: str, status: Status = silent, library: str | None = None
 ) -> Mapped:
     """`library` declares the vendor's cells that the design instantiates."""
     steps = [script, "tee -q -o cells.json stat -json", f"write_json {NETLIST}"]
@@ -34,7 +44,7 @@ def map_design(
     return Mapped(design.top, cells, folder)
 
 
-def netlist_sources(design: Design, how: Simulation, status: Status = silent) -> dict[str, str]:
+def netlist_sources(design: Design | Sources, how: Simulation, status: Status = silent) -> dict[str, str]:
     """The design as Yosys understood it, in Verilog, after the models of its cells."""
     # A simulator takes a vector whose bits feed each other for a loop, so vectors are split.
     steps = [how.script, "splitnets", "opt_clean -purge", "write_verilog -noattr netlist.v"]
@@ -43,7 +53,7 @@ def netlist_sources(design: Design, how: Simulation, status: Status = silent) ->
     return {path.name: files.read_text(path) for path in paths}
 
 
-def _run(design: Design, steps: list[str], status: Status, library: str | None = None) -> Path:
+def _run(design: Design | Sources, steps: list[str], status: Status, library: str | None = None) -> Path:
     read = f"read_slang -j 1 -D SYNTHESIS --top {design.top} {' '.join(design.sources)}"
     read += f" -v /share/{library}" if library else ""  # where YoWASP mounts Yosys's files
     inputs = {**design.sources, **design.images, "synth.ys": "\n".join([read, *steps, ""])}

@@ -11,10 +11,10 @@ from typing import Any
 from bittrue.tb.bench import native
 from bittrue.tb.bench.axis_driver import AxisDriver
 from bittrue.tb.bench.clock import Clock
-from bittrue.tb.bench.faults import DesignError, hang
+from bittrue.tb.bench.faults import hang
 from bittrue.tb.bench.jobs import JobRunner
 from bittrue.tb.bench.scoreboard import check_repeat
-from bittrue.tb.messages import Job, Run
+from bittrue.tb.messages import DesignError, Job, Run
 
 Frame = list[bytes]
 
@@ -55,7 +55,7 @@ class AxisBench(JobRunner):
         for again in runs[1::2]:
             check_repeat(first, again, timed=False)
 
-        if affordable and not self._job.own:  # AXI4-Stream does not say what a bad packet does
+        if affordable:
             n = max(range(len(frame)), key=lambda n: len(frame[n]))
             cut = rng.randrange(len(frame[n]))
             for packet in filter(None, (frame[n][: cut or -1], frame[n] + other[n][: cut + 1])):

@@ -9,7 +9,7 @@ from cocotb.simtime import get_sim_time
 from cocotb.triggers import First, Timer
 
 from bittrue.tb.bench import native
-from bittrue.tb.bench.faults import FailedAssertionError
+from bittrue.tb.messages import FailedAssertionError
 
 _PERIOD = 10  # simulator steps
 

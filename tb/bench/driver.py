@@ -55,8 +55,7 @@ class Driver:
 
     async def drop_start(self) -> None:
         self._harness.start.value = Immediate(0)
-        limit = self._job.cycle_limit if self._job.own else _DONE_FALLS_WITHIN
-        cycles = await self._clock.run(limit, self._harness.done, level=0)
+        cycles = await self._clock.run(_DONE_FALLS_WITHIN, self._harness.done, level=0)
         if self._harness.done.value:
             raise hang(
                 self._harness, self._job, f"done still high {cycles} cycles after start fell"

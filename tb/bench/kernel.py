@@ -17,7 +17,7 @@ class KernelBench(JobRunner):
     def __init__(self, harness: Any, clock: Clock, job: Job) -> None:
         self._job, self._clock = job, clock
         self._driver = Driver(harness, clock, job)
-        self._scoreboard = OutputMemory(harness.y, job.output_bytes, rewrites=job.own)
+        self._scoreboard = OutputMemory(harness.y, job.output_bytes)
         super().__init__(self._driver.reset, "before its first start")
 
     async def _run_job(self) -> list[Run]:
@@ -48,13 +48,13 @@ class KernelBench(JobRunner):
         self._stage = f"after a reset {cycle} cycles into a run"
         await self._driver.reset()
         await self._driver.wait(_LINGER)
-        check_repeat(first, await self._run_sample(sample), timed=not self._job.own)
+        check_repeat(first, await self._run_sample(sample))
 
         self._stage = "in a run on random data, started straight after a reset"
         await self._driver.reset()
         await self._run_sample(other, hold=0)
         self._stage = "in the second of two runs back to back"
-        check_repeat(first, await self._run_sample(sample), timed=not self._job.own)
+        check_repeat(first, await self._run_sample(sample))
         await self._driver.wait(_LINGER)
 
     async def _run_sample(self, sample: bytes, hold: int = _LINGER) -> Run:

@@ -3,15 +3,14 @@
 from typing import Any
 
 from bittrue.tb.bench import native
-from bittrue.tb.bench.faults import DesignError
+from bittrue.tb.messages import DesignError
 from bittrue.tb.messages import Run
 
 
 class OutputMemory:
-    def __init__(self, memory: Any, size: int, rewrites: bool) -> None:
+    def __init__(self, memory: Any, size: int) -> None:
         self._memory = memory
         self._size = size
-        self._rewrites = rewrites  # an element may be written again, and its last value counts
 
     def clear(self) -> None:
         native.write(self._memory.writes, bytes(self._size))
@@ -20,8 +19,6 @@ class OutputMemory:
     def output(self) -> bytes:
         """The tensor, provided that each element was written exactly once since `clear`."""
         writes = native.read(self._memory.writes, self._size)
-        if self._rewrites:
-            writes = bytes(map(bool, writes))
         if wrong := self._size - writes.count(1):
             index, count = next((i, count) for i, count in enumerate(writes) if count != 1)
             what = f"wrote y[{index}] more than once" if count else f"never wrote y[{index}]"

@@ -1,152 +1,88 @@
-"""A user's own RTL, read as a design that the bench can drive."""
+"""A user's own RTL, read from its sources and bound to a target's tensors."""
 
-import contextlib
-import re
-import subprocess
-import tempfile
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
-from bittrue.base import files, overwrite_guard
-from bittrue.errors import InputError, ToolError
-from bittrue.golden.importers.toml.ports import Ports, identifier
-from bittrue.rtlgen.emit.design import Design
-from bittrue.tb.dut.adapter import ADAPTER, Port, adapt
-from bittrue.tb.verilator.tools import find_verilator
+from msgspec.structs import replace
 
-SOURCE_SUFFIXES = (".sv", ".v", ".svh", ".vh")
-_LEVELS_UP = 3  # how many "../" a path in the design may start with
-_PORT = re.compile(r"VL_(IN|OUT|INOUT)(?:8|16|64|W)?\(&(?:__SYM__)?(\w+),(\d+),(\d+)")
-
-
-@dataclass(frozen=True, kw_only=True)
-class DutDesign(Design):
-    """It is held to its protocol, and to nothing that only generated designs promise."""
-
-    module: str  # the user's top; `top` is the adapter around it
-    folders: tuple[Path, ...]  # where the files that it opens are looked for, in order
+from bittrue.base import files
+from bittrue.errors import InputError
+from bittrue.golden.importers.toml.ports import Ports
+from bittrue.rtlgen.synth.parts import Part
+from bittrue.tb.dut import design_file, verilog, vhdl, wrapper
+from bittrue.tb.dut.binding import Binding
+from bittrue.tb.dut.design_file import DesignFile
+from bittrue.tb.dut.ports import Elaborated
+from bittrue.tb.dut.ports_table import with_interfaces
+from bittrue.tb.dut_bench.job import Harness
+from bittrue.tb.interfaces.packing import TensorSpec
 
 
 @dataclass(frozen=True)
 class Dut:
-    """A user's design, as Verilator read it."""
+    """A user's design, and how to simulate it."""
 
-    top: str
-    interface: str
-    ports: Mapping[str, Port]
-    sources: Mapping[str, str]
-    folders: tuple[Path, ...]
-    warnings: Sequence[str]
+    file: DesignFile
+    found: Elaborated
+    origin: Path | None  # the design file, if there is one
+    folders: tuple[Path, ...]  # where the files that it opens are looked for, in order
+    simulator: str = "verilator"
     max_cycles: int | None = None  # for one sample, if the user gave a limit
+    coverage: str | None = None
+    netlist: Part | None = None  # simulate what Yosys makes of it for this part
 
-    def design(
-        self, inputs: Sequence[int], outputs: Sequence[int], images: Mapping[str, str], limit: int
-    ) -> DutDesign:
-        """For tensors of these sizes. A file of the user's goes before the image of its name."""
-        for key, size in (("x_addr", sum(inputs)), ("y_addr", sum(outputs))):
-            if key in self.ports and size > 2 ** self.ports[key].bits:
-                raise InputError(
-                    f"{self.top}'s {key} has {self.ports[key].bits} bits, too few for {size} bytes"
-                )
+    @property
+    def top(self) -> str:
+        return str(self.file.top)
+
+    def blamed(self) -> AbstractContextManager[None]:
+        return files.blaming(self.origin) if self.origin else nullcontext()
+
+    def bind(self, tensors: Mapping[str, TensorSpec], images: Mapping[str, str]) -> "DutDesign":
+        """A file of the user's goes before the image of its name."""
+        with self.blamed():
+            binding = Binding(self.file, self.found.ports, tensors)
+        wrap = vhdl.wrapper if self.file.is_vhdl else wrapper.wrapper
         theirs = {name for name in images for folder in self.folders if (folder / name).exists()}
         return DutDesign(
-            top=ADAPTER,
-            module=self.top,
-            folders=self.folders,
-            sources=self.sources,
-            images={name: text for name, text in images.items() if name not in theirs},
-            x_address_bits=sum(inputs).bit_length(),
-            y_address_bits=sum(outputs).bit_length(),
-            input_bytes=sum(inputs),
-            output_bytes=sum(outputs),
-            cycle_limit=limit,
-            state_signal=None,
-            state_names=(),
-            interface=self.interface,
-            input_packets=tuple(inputs),
-            output_packets=tuple(outputs),
+            self,
+            binding.harness,
+            wrap(self.file, self.found, binding.connections),
+            {name: text for name, text in images.items() if name not in theirs},
         )
 
 
-def read_rtl(paths: Sequence[Path], top: str, ports: Ports) -> Dut:
-    """The sources become one preprocessed text, so that an edit to an included file rebuilds."""
-    identifier("the top", top)
-    for path in paths:
-        if path.suffix not in SOURCE_SUFFIXES:
-            raise InputError(f"{path} is not a Verilog source ({', '.join(SOURCE_SUFFIXES)})")
-        files.read_bytes(path)
-    parents = list(dict.fromkeys([Path(), *(path.parent for path in paths)]))
-    named = [f"./{path}" if str(path)[0] in "+-" else str(path) for path in paths]
-    text, _ = _verilate(["-E", *(f"-I{parent}" for parent in parents), *named])
-    for name in set(re.findall(r'^`line \d+ "(.*)" 1$', text, re.MULTILINE)):  # each file entered
-        overwrite_guard.check(Path(name), reading=True)
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "own.sv").write_text(text, encoding="utf-8")
-        flags = ["--cc", "--assert", "-Wall", "-Wno-DECLFILENAME", "--timescale", "1ns/1ns"]
-        flags += ["--prefix", "Vtop", "--Mdir", ".", "--top-module", top]
-        _, log = _verilate([*flags, "own.sv"], folder)
-        header = Path(folder, "Vtop.h").read_text(encoding="utf-8")
-    found = {
-        _decoded(name): Port(way.lower().replace("inout", "in/out") + "put", int(hi) - int(lo) + 1)
-        for way, name, hi, lo in _PORT.findall(header)
-    }
-    interface, matched, adapter = adapt(top, found, ports)
-    warned = re.findall(r"^%Warning-(\w+): (.+?:\d+):\d+: (.*)", log, re.MULTILINE)
-    return Dut(
-        top,
-        interface,
-        matched,
-        {"own.sv": text, "adapter.sv": adapter},
-        tuple(parent.resolve() for parent in parents),
-        [f"{place}: {what} [{code}]" for code, place, what in warned],
-    )
+@dataclass(frozen=True)
+class DutDesign:
+    dut: Dut
+    harness: Harness
+    wrapper: str
+    images: Mapping[str, str]
+
+    @property
+    def sources(self) -> dict[str, str]:
+        """For Verilator."""
+        return {verilog.SOURCE: self.dut.found.text, f"{wrapper.TOP}.sv": self.wrapper}
 
 
-def working_folder(root: Path, folders: Sequence[Path]) -> Path:
-    """Where under `root` to run, with room above it for what lies above `folders`."""
-    return root.joinpath(*[".bittrue"] * (_LEVELS_UP + 1)) if folders else root
+def read_file(paths: Sequence[Path], top: str | None) -> tuple[DesignFile, Path | None]:
+    """`paths` are sources and file lists, or one design file."""
+    origin = next((path for path in paths if path.suffix.lower() == ".toml"), None)
+    if origin and paths[1:]:
+        raise InputError(f"{origin} lists the design's sources, so give it alone")
+    design = design_file.read(origin) if origin else DesignFile(sources=tuple(map(str, paths)))
+    return design_file.expanded(design if top is None else replace(design, top=top)), origin
 
 
-def link_files(working: Path, folders: Sequence[Path]) -> None:
-    """Lets relative paths from `working` reach what they would from any of `folders`."""
-    for folder in folders:
-        levels = zip(
-            [working, *working.parents[:_LEVELS_UP]], [folder, *folder.parents], strict=False
-        )
-        for here, there in levels:
-            _link(here, there)
+def elaborated(design: DesignFile, origin: Path | None) -> Dut:
+    found = (vhdl if design.is_vhdl else verilog).elaborate(design)
+    folders = [*verilog.search_path(design), *([origin.parent] if origin else [])]
+    simulator = "ghdl" if design.is_vhdl else Dut.simulator
+    return Dut(design, found, origin, tuple(each.resolve() for each in folders), simulator)
 
 
-def _link(here: Path, there: Path) -> None:
-    with contextlib.suppress(OSError):  # the simulator names a file that it then cannot open
-        for entry in there.iterdir():
-            place = here / entry.name
-            if place.is_symlink():
-                continue
-            if place.is_dir():
-                _link(place, entry)
-            elif not place.exists():
-                place.symlink_to(entry)
-
-
-def _verilate(arguments: Sequence[str], folder: str | None = None) -> tuple[str, str]:
-    verilator = find_verilator()
-    result = subprocess.run(
-        [verilator.program, "--quiet", "--no-timing", "-Wno-fatal", *arguments],
-        cwd=folder,
-        env=verilator.environment,
-        capture_output=True,
-        encoding="utf-8",
-        errors="replace",
-    )
-    if error := re.search(r"^%Error[\w-]*: (.*)", result.stderr, re.MULTILINE):
-        raise InputError(re.sub(r"(:\d+):\d+:", r"\1:", error[1], count=1))
-    if result.returncode:
-        raise ToolError(f"Verilator ended with status {result.returncode}.")
-    return result.stdout, result.stderr
-
-
-def _decoded(name: str) -> str:
-    """Verilator writes "$" and a second underscore by their codes."""
-    return re.sub(r"__0([0-9A-Fa-f]{2})", lambda code: chr(int(code[1], 16)), name)
+def with_ports_table(dut: Dut, ports: Ports) -> DesignFile:
+    """Its design file, with the interfaces that its ports' names imply if that lists none."""
+    return dut.file if dut.file.interface else with_interfaces(dut.file, dut.found.ports, ports)

@@ -7,7 +7,7 @@ from pathlib import Path
 from bittrue.base import files
 from bittrue.errors import InputError
 from bittrue.rtlgen.emit.design import Design
-from bittrue.tb.dut.design import SOURCE_SUFFIXES
+from bittrue.tb.dut.design_file import VERILOG
 from bittrue.tb.verilator.lint import first_error
 
 _SLOWDOWN = 8  # how much more patience an edited design gets before it has hung
@@ -38,7 +38,7 @@ def _sources(folder: Path) -> dict[str, Path]:
     for number, line in enumerate(files.read_text(listing).splitlines(), 1):
         if not (entry := re.sub(r"(^|\s)(//|#).*", "", line).strip().strip('"')):
             continue
-        if entry[0] in "+-" or not entry.endswith(SOURCE_SUFFIXES):
+        if entry[0] in "+-" or not entry.endswith(VERILOG):
             raise InputError(f"{listing}:{number}: expected one source file's path, not {entry!r}")
         path = Path(entry)
         outside = path.is_absolute() or ".." in path.parts

@@ -27,20 +27,20 @@ def build(design: Design, *, waves: bool = False, coverage: str | None = None) -
         arguments += FLAGS[coverage]
         files["main.cpp"] += (_HERE / "coverage.cpp").read_text(encoding="utf-8")
     level = "-O1" if design.upload is None else "-O2"  # a writable one runs many models
-    cocotb_main = cocotb_folder() / "share" / "lib" / "verilator" / "verilator.cpp"
+    main = cocotb_main()
 
     def fill(folder: Path) -> None:
         write_files(folder, files)
         tools.verilate(folder, design.top, arguments)
-        flags = ["-Imodel", f"-I{cocotb_main.parent}"]
+        flags = ["-Imodel", f"-I{main.parent}"]
         flags += ["-DVM_TRACE=1", "-DVM_TRACE_FST=1"] if waves else []
-        tools.link(folder, tools.compile_model(folder, flags, level), *_libraries(tools, waves))
+        tools.link(folder, tools.compile_model(folder, flags, level), *libraries(tools, waves))
 
     key = digest(
         tools.identity,
         level,
-        str(cocotb_main),
-        cocotb_main.read_bytes(),
+        str(main),
+        main.read_bytes(),
         *arguments,
         *itertools.chain(*files.items()),
     )
@@ -55,11 +55,15 @@ def cocotb_folder() -> Path:
     return Path(spec.origin).parent
 
 
-def _libraries(tools: Toolchain, waves: bool) -> tuple[list[str], list[Path]]:
+def cocotb_main() -> Path:
+    return cocotb_folder() / "share" / "lib" / "verilator" / "verilator.cpp"
+
+
+def libraries(tools: Toolchain, waves: bool, cocotb: bool = True) -> tuple[list[str], list[Path]]:
     """And the folders that hold them."""
-    libraries, paths = ["-lcocotbvpi_verilator"], [cocotb_folder() / "libs"]
+    named, paths = (["-lcocotbvpi_verilator"], [cocotb_folder() / "libs"]) if cocotb else ([], [])
     if waves:
         # Verilator's FST writer has not always used lz4.
-        libraries += ["-llz4", "-lz"] if (tools.include / "fstcpp").exists() else ["-lz"]
+        named += ["-llz4", "-lz"] if (tools.include / "fstcpp").exists() else ["-lz"]
         paths += [tools.verilator.prefix / "lib"] if tools.verilator.prefix else []
-    return libraries, paths
+    return named, paths

@@ -15,11 +15,13 @@ from bittrue.errors import ToolError
 from bittrue.tb.sources import write_files
 from bittrue.tb.verilator.tools import find_compiler, find_verilator, run_tool
 
-VERILATOR_FLAGS = (
-    *("--cc", "--vpi", "--assert", "--no-timing", "-Wno-fatal"),
-    *("--prefix", "Vtop", "--Mdir", "model", "--timescale", "1ns/1ns"),
+MODEL_FLAGS = (
+    *("--cc", "--assert", "-Wno-fatal", "--prefix", "Vtop", "--Mdir", "model"),
     *("--x-initial", "unique", "--x-assign", "unique"),
 )
+VERILATOR_FLAGS = (*MODEL_FLAGS, "--vpi", "--no-timing", "--timescale", "1ns/1ns")
+# Delays need coroutines. A model with them is a library, whose calls to itself stay direct.
+_TIMING_FLAGS = ("-std=gnu++20", "-fPIC", "-fno-semantic-interposition")
 _COMPILER_FLAGS = (
     *("-std=gnu++17", "-O1", "-w", "-pthread", "-DVERILATOR=1", "-DVM_VPI=1"),
     "-DVL_USER_STOP",  # main.cpp handles failed assertions
@@ -37,11 +39,11 @@ def random_start(seed: int) -> list[str]:
 
 
 class Toolchain:
-    def __init__(self) -> None:
+    def __init__(self, timing: bool = False) -> None:
         self.compiler = find_compiler()  # first, so that nothing is fetched in vain
         self.verilator = find_verilator()
         self.include = self.verilator.root / "include"
-        self.command = [*self.compiler.command, *_COMPILER_FLAGS]
+        self.command = [*self.compiler.command, *_COMPILER_FLAGS, *(_TIMING_FLAGS if timing else ())]
         self.command += [f"-I{self.include}", f"-I{self.include / 'vltstd'}"]
         if self.verilator.prefix:
             self.command += ["-idirafter", str(self.verilator.prefix / "include")]
@@ -80,6 +82,19 @@ class Toolchain:
             header = pool.submit(self._precompiled_header, level)
             shared = pool.map(self._runtime_object, runtime)
             return [*pool.map(compile_unit, units), *shared]
+
+    def compile_foreign(self, folder: Path, sources: Sequence[Path], flags: list[str]) -> list[Path]:
+        """A design's DPI sources. A .c file is compiled as C, so that its names stay plain."""
+        for n, source in enumerate(sources):
+            command = self.command
+            if source.suffix == ".c":
+                command = [*(word for word in command if not word.startswith("-std=")), "-x", "c"]
+            run_tool(
+                f"Compiling {source.name}",
+                [*command, *flags, "-c", source, "-o", f"dpi{n}.o"],
+                folder / f"dpi{n}.log",
+            )
+        return [folder / f"dpi{n}.o" for n in range(len(sources))]
 
     def link(
         self,

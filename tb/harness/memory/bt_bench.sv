@@ -4,8 +4,7 @@
 // Macros: BT_DESIGN is the design's module, BT_STATE and BT_PASS (if defined) the paths of its
 // state register and pass counter, and BT_WRITABLE is defined if it has the upload port.
 // BT_PROBE and BT_PROBE_LANES, if defined, are
-// the path and the width of the instance that its results pass through. BT_OWN is defined for a
-// user's design, whose addresses come in full, and which gets noise for a read outside the input.
+// the path and the width of the instance that its results pass through.
 module bt_bench #(
   parameter int unsigned XAddressBits = 1,
   parameter int unsigned YAddressBits = 1
@@ -19,12 +18,8 @@ module bt_bench #(
   int unsigned state        /*verilator public_flat_rd*/;
   int unsigned passes       /*verilator public_flat_rd*/;
 
-`ifdef BT_OWN
-  logic [31:0] x_addr, y_addr;
-`else
   logic [XAddressBits-1:0] x_addr;
   logic [YAddressBits-1:0] y_addr;
-`endif
   logic signed [7:0] x_dout, y_din;
   logic              y_we;
 

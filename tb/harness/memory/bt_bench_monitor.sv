@@ -21,13 +21,11 @@ module bt_bench_monitor (
   end
 
   always_ff @(posedge clk_i) begin
-`ifndef BT_OWN
     if (!rst_i && start_i && !done_i) begin
       reads_inside : assert (x_addr_i < input_bytes_i)
       else $error("read x[%0d], outside the %0d input bytes, %0d cycles after start",
                   x_addr_i, input_bytes_i, cycle_q);
     end
-`endif
     if (!rst_i && y_we_i) begin
       quiet_when_done : assert (!done_i) else $error("wrote y[%0d] after done", y_addr_i);
       quiet_when_idle : assert (start_i) else $error("wrote y[%0d] while idle", y_addr_i);

@@ -1,0 +1,132 @@
+"""Runs samples through a DUT, in whichever simulator was chosen."""
+
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+from bittrue.base import files
+from bittrue.errors import BittrueError, ExecutionError
+from bittrue.tb.dut.design import DutDesign
+from bittrue.tb.dut.launch import launcher
+from bittrue.tb.dut_bench.job import AFTER_FAULT, END, FIRST_RESET, MARK, POWER_UP, DutJob, Result
+from bittrue.tb.interfaces.base import Sample
+from bittrue.tb.messages import Fault
+from bittrue.tb.process import SimulatorProcess
+
+# A failed assertion's place and message, as Verilator, Icarus and GHDL print them.
+_FAILURE = re.compile(
+    r"^(?:(?:\[\d+\] )?%(?:Error|Fatal): (?P<place>.+?:\d+): Assertion failed in (?P<scope>\S+?):? "
+    r"|(?:ERROR|FATAL): (?P<icarus>.+?:\d+): ?"
+    r"|(?P<ghdl>.+?:\d+):\d+:@\w+:\((?:assertion|report) (?:error|failure)\): )(?P<what>.*)",
+    re.MULTILINE,
+)
+_BAD_IMAGE = re.compile(r"^(?:%Warning|ERROR): (.*\$readmem.*)", re.MULTILINE)
+_CASE_CHECK = re.compile(r"(?i)unique|priority|synthesis \w+_case")
+
+
+class DutSimulator(ExitStack):
+    """Builds on first use. `waves` gets those of the first job, or of the first that failed."""
+
+    def __init__(self, design: DutDesign, cycle_limit: int, waves: Path | None = None) -> None:
+        super().__init__()
+        self.design, self._cycle_limit, self._waves = design, cycle_limit, waves
+        self.coverage: dict[str, bool] = {}
+        self._process: SimulatorProcess | None = None
+        self._folder: Path | None = None
+        self._has_waves = self._has_failed = False
+
+    def run(
+        self, samples: Sequence[Sample], seed: str, first_sample: int, plain: Result | None = None
+    ) -> Result:
+        """Run from power-up. Given the `plain` result of these samples, stress the design."""
+        process = self._live_process()
+        job = DutJob(self.design.harness, samples, first_sample, seed, self._cycle_limit, None, plain)
+        try:
+            result = self._ask(process, replace(job, waves=self._draft and str(self._draft)))
+        except ExecutionError:
+            self.keep_waves()
+            raise
+        if not self._has_waves:
+            self.keep_waves(failed=False)
+        for point, hit in result.coverage.items():
+            self.coverage[point] = hit or self.coverage.get(point, False)
+        return result
+
+    def keep_waves(self, failed: bool = True) -> None:
+        """Keep the last job's, unless an earlier failure has its own kept."""
+        if self._waves and self._draft and self._draft.exists() and not self._has_failed:
+            files.write(self._waves, self._draft.read_bytes())
+            self._has_waves, self._has_failed = True, failed
+
+    @property
+    def _draft(self) -> Path | None:
+        return self._folder / "waves.fst" if self._waves and self._folder else None
+
+    def _live_process(self) -> SimulatorProcess:
+        if not self._folder:
+            self._folder = Path(tempfile.mkdtemp(prefix="bittrue-"))
+            self.callback(self._end)
+            self._launch, self._lasts = launcher(self.design, self._folder, self._draft)
+        if not (self._process and self._process.running):
+            design = self.design
+            self._process = SimulatorProcess(self._launch, design.images, design.dut.folders)
+        return self._process
+
+    def _end(self) -> None:
+        if self._process:
+            self._process.close()
+        if self._folder:
+            shutil.rmtree(self._folder)
+        self._folder = None
+
+    def _ask(self, process: SimulatorProcess, job: DutJob) -> Result:
+        name = self.design.dut.top
+        try:
+            reply = process.ask(job)
+            log = process.new_output() if self._lasts else process.finish()
+        except BittrueError as error:  # some simulators end at a fatal assertion
+            reply, log = error, process.last_output
+        if image := _BAD_IMAGE.search(log):
+            raise ExecutionError(f"{name} could not load a memory image: {image[1]}.")
+        # A simulator that ends with the job runs final blocks after stress too.
+        ignored = END if job.plain and not self._lasts else None
+        for stage, failure in _failures(log):
+            if stage not in (ignored, AFTER_FAULT):
+                raise ExecutionError(f"{name} {_worded(failure)}, {stage}.")
+        if isinstance(reply, Fault):
+            raise ExecutionError(f"{name} {reply.what or 'called $stop'}, {reply.stage}.")
+        if isinstance(reply, BittrueError):
+            raise reply
+        assert isinstance(reply, Result)
+        return reply
+
+
+def _failures(log: str) -> Iterator[tuple[str, re.Match[str]]]:
+    """Until the first reset ends, registers hold anything, and checks of them mean nothing.
+
+    So a failure at time 0 counts only if every power-up has it, as one of a parameter would.
+    """
+    before, *marked = re.split(rf"(?m)^{MARK}(.*)\n", log)
+    sections = list(zip(marked[::2], marked[1::2], strict=True))
+    starts = [text for stage, text in sections if stage == POWER_UP] or [""]
+    starts[0] = before + starts[0]
+    for found in _FAILURE.finditer(starts[0]):
+        if all(_place(found) in text for text in starts) and not _CASE_CHECK.search(found["what"]):
+            yield POWER_UP, found
+    for stage, text in sections:
+        is_last = text is sections[-1][1]  # the simulator may have ended there
+        if stage not in (POWER_UP, FIRST_RESET) or (is_last and stage == FIRST_RESET):
+            yield from ((stage, found) for found in _FAILURE.finditer(text))
+
+
+def _place(found: re.Match[str]) -> str:
+    return str(found["place"] or found["icarus"] or found["ghdl"])
+
+
+def _worded(found: re.Match[str]) -> str:
+    scope = f" ({found['scope'].partition('.')[2]})" if found["scope"] else ""
+    return f"failed an assertion at {_place(found)}{scope}: {found['what'].rstrip('.')}"

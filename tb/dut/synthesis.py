@@ -1,0 +1,31 @@
+"""A DUT as Yosys takes it: inside its wrapper, which gives it its parameters and tied inputs."""
+
+import re
+from pathlib import Path
+
+from bittrue.base import files
+from bittrue.errors import InputError
+from bittrue.rtlgen.synth.yosys import Sources, netlist_sources
+from bittrue.tb.dut import verilog
+from bittrue.tb.dut.design import DutDesign
+from bittrue.tb.dut.wrapper import TOP
+
+
+def for_yosys(design: DutDesign) -> Sources:
+    dut = design.dut
+    if dut.file.is_vhdl or design.harness.handles:
+        raise InputError("synthesis takes Verilog designs, with no cocotb coroutine")
+    text = verilog.preprocess(dut.file, dut.found.sources, "-DSYNTHESIS", "-UVERILATOR")
+    text = re.sub(r"(?m)^`line .*\n", "", text)
+    images = dict(design.images)
+    for name in set(re.findall(r'"([^"\n]+)"', text)):  # Yosys sees only the files that it is given
+        inside = not (Path(name).is_absolute() or ".." in Path(name).parts) and len(name) < 256
+        if inside and (found := [f / name for f in dut.folders if (f / name).is_file()]):
+            images[name] = files.read_text(found[0])
+    return Sources(TOP, {**design.sources, verilog.SOURCE: text}, dict(sorted(images.items())))
+
+
+def netlist(design: DutDesign) -> dict[str, str]:
+    how = design.dut.netlist and design.dut.netlist.family.simulation
+    assert how
+    return netlist_sources(for_yosys(design), how)

@@ -1,0 +1,192 @@
+"""Read a Verilog or SystemVerilog design with Verilator: its text, its ports and its lint."""
+
+import json
+import re
+import subprocess
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from bittrue.base import overwrite_guard
+from bittrue.errors import InputError, ToolError
+from bittrue.tb.dut.design_file import DesignFile, Setting, verilog_settings
+from bittrue.tb.dut.ports import Elaborated, Port
+from bittrue.tb.verilator.tools import find_verilator
+
+SOURCE = "own.sv"
+_PROBE = "bt_probe"
+_MISSING = re.compile(r"Cannot find file containing (?:module|interface): '(.*?)'")
+
+Json = dict[str, Any]
+
+
+def search_path(design: DesignFile) -> list[Path]:
+    """Where includes, and the files that the design opens, are looked for."""
+    parents = (Path(name).parent for name in design.sources)
+    return list(dict.fromkeys([Path(), *map(Path, design.include), *parents]))
+
+
+def preprocess(design: DesignFile, sources: Sequence[str], *flags: str) -> str:
+    """The sources become one text, so that an edit to an included file rebuilds."""
+    defines = (f"-D{name}={value}" for name, value in verilog_settings(design.defines).items())
+    named = [f"./{name}" if name[0] in "+-" else name for name in sources]
+    includes = (f"-I{folder}" for folder in search_path(design))
+    text, _ = _verilate(["-E", *includes, *flags, *defines, *named])
+    for name in set(re.findall(r'^`line \d+ "(.*)" 1$', text, re.MULTILINE)):  # each file entered
+        overwrite_guard.check(Path(name), reading=True)
+    return text
+
+
+def elaborate(design: DesignFile) -> Elaborated:
+    sources = design.sources
+    while True:
+        try:
+            return _elaborate(design, sources)
+        except InputError as error:
+            if not (missing := _MISSING.search(str(error))):
+                raise
+            place, module = str(error).partition(": ")[0], missing[1]
+            if module == design.top:
+                raise InputError(f"the top module {module!r} was not found in the sources") from None
+            paths = (Path(f, module + end) for f in design.libraries for end in (".sv", ".v"))
+            if not (new := [str(p) for p in paths if p.is_file() and str(p) not in sources]):
+                raise InputError(
+                    f"{place}: the module {module} is missing: add its source, or for a vendor's "
+                    "primitive its simulation model, to the sources or the libraries"
+                ) from None
+            sources = (*sources, new[0])
+
+
+def overrides(settings: Mapping[str, Setting]) -> str:
+    listed = ", ".join(f".{name}({value})" for name, value in verilog_settings(settings).items())
+    return f" #({listed})" if listed else ""
+
+
+def global_modules(text: str) -> list[str]:
+    """Xilinx's models refer to a second top module."""
+    return ["glbl glbl ();"] if re.search(r"\bmodule\s+glbl\b", text) else []
+
+
+def _elaborate(design: DesignFile, sources: tuple[str, ...]) -> Elaborated:
+    text = preprocess(design, sources)
+    kinds = _interface_ports(text, str(design.top))
+    if stray := design.interface_parameters.keys() - kinds.keys():
+        raise InputError(f"{design.top} has no interface port {min(stray)}")
+    instances = {
+        name: kind + overrides(design.interface_parameters.get(name, {}))
+        for name, kind in kinds.items()
+    }
+    connections = ", ".join(f".{name}({name})" for name in instances)
+    lines = [f"{kind} {name} ();" for name, kind in instances.items()] + global_modules(text)
+    lines.append(f"{design.top}{overrides(design.parameters)} bt_dut ({connections});")
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, SOURCE).write_text(text, encoding="utf-8")
+        Path(folder, f"{_PROBE}.sv").write_text(f"module {_PROBE}; {' '.join(lines)} endmodule\n")
+        flags = ["--timing", "--assert", "--timescale", "1ns/1ps", "--Mdir", "."]
+        flags += ["--top-module", _PROBE, SOURCE, f"{_PROBE}.sv"]
+        _, log = _verilate(["--lint-only", "-Wall", "-Wno-DECLFILENAME", *flags], folder)
+        _verilate(["--json-only", "--json-only-output", "tree.json", *flags], folder)
+        tree = json.loads(Path(folder, "tree.json").read_text("utf-8", "replace"), strict=False)
+    warned = re.findall(r"^%Warning-(\w+): (.+?:\d+):\d+: (.*)", log, re.MULTILINE)
+    warnings = [f"{at}: {what} [{code}]" for code, at, what in warned if _PROBE not in at]
+    return Elaborated(dict(_Tree(tree).ports()), text, sources, tuple(warnings), instances)
+
+
+def _interface_ports(text: str, top: str) -> dict[str, str]:
+    """Verilator elaborates a module only once these are connected, so they come from its text."""
+    text = re.sub(r"(?m)^`line .*", "", text)
+    names = "|".join(re.findall(r"\binterface\s+(?:automatic\s+)?(\w+)\s*[#(;i]", text))
+    header = re.search(rf"\bmodule\s+{re.escape(top)}\b(?:\s*import[^;]*;)*([^;]*);", text)
+    if not (names and header):
+        return {}
+    found = re.findall(rf"[(,]\s*({names})\b(?:\s*\.\s*\w+)?\s+(\w+)\s*(?=[,)])", header[1])
+    return {name: kind for kind, name in found}
+
+
+class _Tree:
+    """Verilator's JSON, in which nodes refer to each other by address."""
+
+    def __init__(self, root: Json) -> None:
+        self._nodes: dict[str, Json] = {}
+        pending = [root]
+        for node in pending:
+            self._nodes[node["addr"]] = node
+            pending += [each for part in node.values() if isinstance(part, list) for each in part]
+        self._probe = next(each for each in root["modulesp"] if each["name"] == _PROBE)
+
+    def ports(self) -> Iterator[tuple[str, Port]]:
+        cells = {each["name"]: self._nodes[each["modp"]] for each in _of(self._probe, "CELL")}
+        for variable in _of(cells["bt_dut"], "VAR"):
+            if (name := variable["name"]) in cells and variable["varType"] == "IFACEREF":
+                yield from self._members(name, self._nodes[variable["dtypep"]], cells[name])
+            elif (direction := variable.get("direction", "NONE")) != "NONE":
+                yield name, self._port(direction, variable)
+
+    def _members(self, name: str, kind: Json, interface: Json) -> Iterator[tuple[str, Port]]:
+        modports = [m for m in _of(interface, "MODPORT") if m["name"] == kind.get("modportName")]
+        ways = {each["name"]: each.get("direction") for m in modports for each in m["varsp"]}
+        for variable in _of(interface, "VAR"):
+            member = f"{name}.{variable['name']}"
+            if variable.get("direction") == "INPUT":
+                yield member, replace(self._port("input", variable), declared="port")
+            elif way := ways.get(variable["name"]):
+                yield member, self._port(way, variable)
+            elif not (modports or variable.get("isParam")):
+                yield member, self._port("either", variable)
+
+    def _port(self, direction: str, variable: Json) -> Port:
+        kind, indices = self._plain(variable["dtypep"]), []
+        while kind["type"] == "UNPACKARRAYDTYPE":
+            indices.append(_span(kind["declRange"]))
+            kind = self._plain(kind["refDTypep"])
+        inner = kind
+        while inner["type"] == "PACKARRAYDTYPE":
+            inner = self._plain(inner["refDTypep"])
+        element = self._bits(inner) if indices or inner is not kind else 0
+        signed = bool(kind.get("signed"))
+        return Port(direction.lower(), self._bits(kind), element, tuple(indices), signed)
+
+    def _plain(self, address: str) -> Json:
+        kind = self._nodes[address]
+        is_alias = kind["type"] in ("REFDTYPE", "ENUMDTYPE", "MEMBERDTYPE", "PARAMTYPEDTYPE")
+        return self._plain(kind.get("refDTypep") or kind["dtypep"]) if is_alias else kind
+
+    def _bits(self, kind: Json) -> int:
+        if kind["type"] == "BASICDTYPE" and kind["keyword"] not in ("real", "string", "chandle"):
+            return len(_span(kind.get("range", "0:0")))
+        if kind["type"] == "PACKARRAYDTYPE":
+            return len(_span(kind["declRange"])) * self._bits(self._plain(kind["refDTypep"]))
+        if kind["type"] in ("STRUCTDTYPE", "UNIONDTYPE") and kind.get("packed"):
+            sizes = [self._bits(self._plain(member["addr"])) for member in kind["membersp"]]
+            return sum(sizes) if kind["type"] == "STRUCTDTYPE" else max(sizes)
+        return 0
+
+
+def _of(module: Json, kind: str) -> list[Json]:
+    return [each for each in module.get("stmtsp", []) if each["type"] == kind]
+
+
+def _span(text: str) -> range:
+    """From left to right, which is how arrays connect."""
+    left, right = map(int, text.strip("[]").split(":"))
+    return range(left, right + 1) if left <= right else range(left, right - 1, -1)
+
+
+def _verilate(arguments: Sequence[str], folder: str | None = None) -> tuple[str, str]:
+    verilator = find_verilator()
+    result = subprocess.run(
+        [verilator.program, "--quiet", "-Wno-fatal", *arguments],
+        cwd=folder,
+        env=verilator.environment,
+        capture_output=True,
+        encoding="utf-8",
+        errors="replace",
+    )
+    if error := re.search(r"^%Error[\w-]*: (.*)", result.stderr, re.MULTILINE):
+        message = re.sub(r"(:\d+):\d+:", r"\1:", error[1], count=1)
+        raise InputError(message.replace(f"{_PROBE}.sv:1:", "in the top's parameters or ports:"))
+    if result.returncode:
+        raise ToolError(f"Verilator ended with status {result.returncode}.")
+    return result.stdout, result.stderr

@@ -1,0 +1,47 @@
+"""What the host asks of a DUT's bench, and what it gets back."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from bittrue.tb.interfaces.base import Interface, Sample
+from bittrue.tb.interfaces.wires import Pin, Wires
+
+MARK = "bittrue: "  # starts each line that the bench writes in the simulator's log
+POWER_UP, FIRST_RESET, END = "at power-up", "in the first reset", "at the end of the simulation"
+AFTER_FAULT = "after a fault"
+
+
+@dataclass(frozen=True)
+class Harness:
+    """A design's ports, bound to interfaces."""
+
+    wires: Wires
+    interfaces: Sequence[Interface]
+    resets: Sequence[tuple[Pin, int]]  # each with its active level
+    reset_cycles: int
+    reset_wait: int
+    period_ns: float
+    overlap: bool
+    handles: dict[str, str] = field(default_factory=dict)  # the wrapper's name for each port
+    free_inputs: Sequence[str] = ()  # those that a coroutine drives
+
+
+@dataclass(frozen=True)
+class Result:
+    outputs: list[Sample]
+    cycles: int  # of one sample
+    cost: float  # of simulating one, in native cycles; unlike a time, it is repeatable
+    coverage: dict[str, bool]  # by Verilator's description of each point
+
+
+@dataclass(frozen=True)
+class DutJob:
+    """A job starts from power-up, so it can be repeated alone."""
+
+    harness: Harness
+    samples: Sequence[Sample]
+    first_sample: int  # its number in reports
+    seed: str
+    cycle_limit: int  # for one sample
+    waves: str | None
+    plain: Result | None = None  # if given, stress the design, which must give these outputs again

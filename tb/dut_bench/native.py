@@ -1,0 +1,79 @@
+"""Verilator with no cocotb: the model is a library, clocked by verilator/dut.cpp."""
+
+import ctypes
+import os
+import re
+import sys
+from pathlib import Path
+
+from bittrue.tb.dut_bench.engine import Engine
+from bittrue.tb.dut_bench.job import Harness
+from bittrue.tb.dut_bench.server import serve
+from bittrue.tb.interfaces.wires import WORD, ReadPort
+from bittrue.tb.messages import DesignError
+
+_COVERAGE = Path("bittrue-coverage.dat")
+
+
+class NativeEngine(Engine):
+    two_state, cycle_cost = True, 1
+
+    def __init__(self, library: str) -> None:
+        super().__init__()
+        self._model = model = ctypes.CDLL(library)
+        data, number = ctypes.c_char_p, ctypes.c_uint64
+        model.bt_power_up.argtypes = (ctypes.c_int, ctypes.c_int, ctypes.c_double, data, data)
+        model.bt_contents.argtypes = (ctypes.c_int, ctypes.c_void_p, number, number)
+        model.bt_run.argtypes = (data, data, data, ctypes.c_int)
+
+    def power_up(self, harness: Harness, state: int, seed: int, waves: str | None) -> None:
+        self._wires = wires = harness.wires
+        self._sampled = ctypes.create_string_buffer(wires.output_bits // 8)
+        self._loaded = [False] * len(wires.read_ports)
+        inputs = wires.inputs.to_bytes(wires.input_bits // 8, "little")
+        file = os.fsencode(waves) if waves else None
+        self._model.bt_power_up(state, seed, harness.period_ns, inputs, file)
+        for port in wires.read_ports:
+            address, enable, data = port.address, port.enable, port.data
+            self._model.bt_add_read_port(
+                *(address.offset // WORD, address.bits, port.shift),
+                enable.offset // WORD if enable else -1,
+                *(data.offset // WORD, port.stride // 4, port.latency),
+            )
+
+    async def run(self, limit: int) -> int:
+        wires = self._wires
+        for n, port in enumerate(wires.read_ports):
+            if port.loaded or self._loaded[n]:
+                self._show(n, port)
+        cycles: int = self._model.bt_run(
+            wires.inputs.to_bytes(wires.input_bits // 8, "little"),
+            wires.watched.to_bytes(wires.output_bits // 8, "little"),
+            self._sampled,
+            limit,
+        )
+        if cycles < 0:
+            raise DesignError("called $finish")
+        wires.outputs = int.from_bytes(self._sampled.raw, "little")
+        return cycles
+
+    def _show(self, number: int, port: ReadPort) -> None:
+        """The loop reads the bench's own buffer, which stays where it is once it is filled."""
+        if port.loaded != self._loaded[number]:
+            self._loaded[number] = port.loaded
+            start = ctypes.addressof(ctypes.c_char.from_buffer(port.contents))
+            self._model.bt_contents(number, start, port.base, port.words if port.loaded else 0)
+
+    def failures(self) -> int:
+        return int(self._model.bt_take_failures())
+
+    def power_down(self, final: bool) -> None:
+        if self._model.bt_power_down(final, bytes(_COVERAGE)):
+            text = _COVERAGE.read_text(encoding="utf-8", errors="replace")
+            for point, count in re.findall(r"^C '(.*)' (\d+)$", text, re.MULTILINE):
+                self.coverage[point] = count != "0" or self.coverage.get(point, False)
+
+
+if __name__ == "__main__":
+    next(serve(NativeEngine(sys.argv[1])).__await__(), None)  # nothing in it ever has to wait
+    os._exit(0)

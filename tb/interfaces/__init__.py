@@ -1,0 +1,1 @@
+"""The protocols that a DUT can speak: for each, its signals, its driver and its monitor."""

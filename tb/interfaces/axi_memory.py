@@ -1,0 +1,158 @@
+"""A memory behind the design's AXI4 master. It answers in order, after random delays."""
+
+from collections import deque
+from collections.abc import Mapping, Sequence
+from typing import ClassVar, NamedTuple
+
+from bittrue.errors import InputError
+from bittrue.tb.interfaces.address_map import Written, byte_mask, place
+from bittrue.tb.interfaces.base import Binder, Interface, Keys, Sample, Signal
+from bittrue.tb.interfaces.handshake import Receiver, Sender, beat
+from bittrue.tb.interfaces.wires import Pin
+from bittrue.tb.messages import DesignError
+
+_FIXED, _INCREMENTING, _WRAPPING = range(3)
+_PAGE = 4096
+_BURST = ("id", "len", "size", "burst")
+
+
+class AxiMemoryKeys(Keys, frozen=True, kw_only=True):
+    carries: dict[str, int]  # byte addresses
+
+
+class _Burst(NamedTuple):
+    tag: int
+    words: list[int]
+
+
+def _side(required: Mapping[str, Signal], optional: Mapping[str, str]) -> dict[str, Signal]:
+    return {**required, **{name: Signal(way, name, 0, True) for name, way in optional.items()}}
+
+
+_READS = _side(
+    {n: Signal("output", n) for n in ("arvalid", "rready")}
+    | {n: Signal("input", n) for n in ("arready", "rvalid")}
+    | {"araddr": Signal("output", "araddr", 0), "rdata": Signal("input", "rdata", 0)},
+    {f"ar{n}": "output" for n in _BURST} | dict.fromkeys(("rid", "rlast", "rresp"), "input"),
+)
+_WRITES = _side(
+    {n: Signal("output", n) for n in ("awvalid", "wvalid", "bready")}
+    | {n: Signal("input", n) for n in ("awready", "wready", "bvalid")}
+    | {n: Signal("output", n, 0) for n in ("awaddr", "wdata")},
+    {f"aw{n}": "output" for n in _BURST}
+    | {"wstrb": "output", "wlast": "output", "bid": "input", "bresp": "input"},
+)
+
+
+class AxiMemory(Interface):
+    title = "an AXI4 master"
+    keys = AxiMemoryKeys
+    signals: ClassVar[Mapping[str, Signal]] = _READS | _WRITES
+
+    def __init__(self, keys: AxiMemoryKeys, binder: Binder) -> None:
+        used = {r for name in keys.carries for r in (_WRITES if binder.is_output(name) else _READS)}
+        self._pins = p = binder.pins(
+            {k: s if k in used else s._replace(optional=True) for k, s in self.signals.items()}
+        )
+        self._bytes = max(p["rdata"].bits, p["wdata"].bits) // 8
+        if self._bytes.bit_count() != 1 or {p["rdata"].bits, p["wdata"].bits} - {0, 8 * self._bytes}:
+            raise InputError("AXI4 data must be 8 bits times a power of two, the same both ways")
+        ports = {False: (p["araddr"], p["rdata"]), True: (p["awaddr"], p["wdata"])}
+        self._placed = place(keys.carries, binder, ports, self._bytes)
+        self._written = Written(self._placed, "memory", self._bytes)
+        self._ar, self._aw = (
+            Receiver(p[f"{c}valid"], p[f"{c}ready"], [p[c + n] for n in ("addr", *_BURST)])
+            for c in ("ar", "aw")
+        )
+        self._w = Receiver(p["wvalid"], p["wready"], [p["wdata"], p["wstrb"], p["wlast"]])
+        self._r = Sender(p["rvalid"], p["rready"], [p[n] for n in ("rid", "rdata", "rlast", "rresp")])
+        self._b = Sender(p["bvalid"], p["bready"], [p["bid"], p["bresp"]])
+
+    def reset(self) -> None:
+        self._memory: dict[int, int] = {}
+        self._bursts: deque[_Burst] = deque()
+        self._data: deque[tuple[int, int, int, int]] = deque()  # value, unknown, strobes and last
+        self._written.clear()
+        takers = (self._ar, self._read), (self._aw, self._address), (self._w, self._take_data)
+        for receiver, take in takers:
+            receiver.reset(self.bench, take, lambda: self.bench.phase == "running")
+        self._r.reset(self.bench)
+        self._b.reset(self.bench)
+
+    def edge(self) -> int:
+        # The senders go last, and so answer from the cycle after a request.
+        return min([end.edge() for end in (self._ar, self._aw, self._w, self._r, self._b)])
+
+    def _burst(self, channel: str) -> _Burst:
+        pins: dict[str, Pin] = {n: self._pins[channel + n] for n in ("addr", *_BURST)}
+        address, count = pins["addr"].read(), pins["len"].read() + 1
+        size = 1 << pins["size"].read() if pins["size"] else self._bytes
+        kind = pins["burst"].read() if pins["burst"] else _INCREMENTING
+        first, span = address - address % size, size * count
+        bad_wrap = kind == _WRAPPING and (count not in (2, 4, 8, 16) or first != address)
+        if size > self._bytes or kind > _WRAPPING or bad_wrap:
+            raise DesignError(f"asked for an illegal burst at {address:#x}, on {pins['addr'].name}")
+        if kind == _INCREMENTING and first // _PAGE != (first + span - 1) // _PAGE:
+            raise DesignError(f"crossed a 4 KB boundary in a burst from {address:#x}")
+        places = [first + (0 if kind == _FIXED else n * size) for n in range(count)]
+        if kind == _WRAPPING:
+            places = [first - first % span + each % span for each in places]
+        return _Burst(pins["id"].read(), [each // self._bytes for each in places])
+
+    def _read(self) -> None:
+        p, (tag, words) = self._pins, self._burst("ar")
+        if not self._r.queue:
+            self._r.hold_back()
+        for n, word in enumerate(words, 1):
+            value = self._memory.get(word, self.bench.rng.getrandbits(8 * self._bytes))
+            answer = beat((p["rid"], tag), (p["rdata"], value), (p["rlast"], n == len(words)))
+            self._r.queue.append((answer, True))
+
+    def _address(self) -> None:
+        self._bursts.append(self._burst("aw"))
+        self._commit()
+
+    def _take_data(self) -> None:
+        data, strobes = self._pins["wdata"], self._pins["wstrb"]
+        mask = byte_mask(strobes.read(), self._bytes) if strobes else data.ones
+        value, unknown = (v >> data.offset & mask for v in (data.wires.outputs, data.wires.unknown))
+        self._data.append((value, unknown, mask, self._pins["wlast"].read()))
+        self._commit()
+
+    def _commit(self) -> None:
+        while self._bursts and len(self._data) >= len(self._bursts[0].words):
+            tag, words = self._bursts.popleft()
+            for n, word in enumerate(words, 1):
+                value, unknown, mask, last = self._data.popleft()
+                if self._pins["wlast"] and last != (n == len(words)):
+                    raise DesignError(f"had WLAST {last} on beat {n} of a burst of {len(words)}")
+                if mask and self._written.check(self.bench, word) & unknown:
+                    raise DesignError(f"drove X or Z on {self._pins['wdata'].name}")
+                self._written.store(word, value, mask)
+                self._memory[word] = self._memory.get(word, 0) & ~mask | value
+            if not self._b.queue:
+                self._b.hold_back()
+            self._b.queue.append((beat((self._pins["bid"], tag)), True))
+
+    async def load(self, samples: Sequence[Sample]) -> None:
+        self._written.clear()
+        self._memory = {
+            word: value
+            for at, field in self._placed
+            if not field.is_output
+            for word, value in enumerate(field.pack(samples[0][field.name]), at)
+        }
+        for receiver in (self._ar, self._aw, self._w):
+            receiver.begin(may_stop=receiver is self._w)
+
+    def on_done(self) -> None:
+        # The last response may be taken in this very cycle.
+        if self._bursts or self._data or len(self._b.queue) > self._b.is_moving():
+            raise DesignError("said done before its writes were answered")
+
+    async def finish(self) -> None:
+        if not self.bench.controlled:
+            await self.bench.until(lambda: not self._written.missing, self._written.owed)
+
+    async def collect(self) -> Sequence[Sample]:
+        return [self._written.sample()]
