@@ -7,10 +7,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from bittrue.backends.dut import Sources, read_dut, weight_images
+from bittrue.backends.dut import weight_images
+from bittrue.backends.dut_target import Sources, graph_for, read_dut, read_target
 from bittrue.base import files, output_folder
 from bittrue.check import expectation, stimulus
-from bittrue.check.dut import DutCheck
+from bittrue.check.dut import DutCheck, given_stimulus
 from bittrue.check.result import BackendResult
 from bittrue.check.run import over_chunks
 from bittrue.check.stimulus import Stimulus
@@ -20,6 +21,8 @@ from bittrue.golden.graph import Tensors
 from bittrue.golden.importers.load import Target, load
 
 __all__ = ["Bench", "Scoreboard", "drive", "write_images"]
+
+_LATER_EFFORT = 0.01  # of the whole stress, for each check after the first
 
 
 class Scoreboard:
@@ -54,8 +57,14 @@ class Bench:
         *,
         seed: int = 0,
         max_cycles: int | None = None,
+        simulator: str | None = None,
     ) -> None:
-        self._check = DutCheck(load(target), read_dut(target, dut, top, max_cycles), seed)
+        model, design = (
+            read_target(target, None, None),
+            read_dut(target, dut, top, max_cycles, simulator),
+        )
+        self._check = DutCheck(graph_for(model, design), design, seed)
+        self._effort = 1.0
 
     def __enter__(self) -> Self:
         self._check.__enter__()
@@ -66,8 +75,12 @@ class Bench:
 
     def check(self, input: Samples) -> BackendResult:
         """Raises AssertionError for a wrong value, and ExecutionError for a broken protocol."""
-        with stimulus.opened(self._check.graph, input, 0) as samples:
-            return _passed(samples, lambda golden, _: self._check.run(golden))
+        with given_stimulus(self._check.graph, input, 0) as samples:
+            return _passed(samples, self._run)
+
+    def _run(self, golden: Tensors, _: int) -> BackendResult:
+        effort, self._effort = self._effort, _LATER_EFFORT
+        return self._check.run(golden, effort)
 
 
 def _passed(samples: Stimulus, check: Callable[[Tensors, int], BackendResult]) -> BackendResult:

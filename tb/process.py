@@ -19,10 +19,10 @@ from typing import Any
 import find_libpython
 
 from bittrue.errors import BittrueError, ExecutionError, ToolError
-from bittrue.tb.working_folder import link_files, working_folder
 from bittrue.tb.messages import Alive, TakeCoverage
 from bittrue.tb.sources import write_files
 from bittrue.tb.verilator.build import cocotb_folder
+from bittrue.tb.working_folder import link_files, working_folder
 
 PATIENCE = 60.0  # seconds of silence; a working bench speaks every second
 
@@ -41,7 +41,10 @@ class SimulatorProcess:
         self, launch: Launch, images: Mapping[str, str], folders: Sequence[Path] = ()
     ) -> None:
         self._folder = Path(tempfile.mkdtemp(prefix="bittrue-"))
-        environment = {**launch.environment, "COCOTB_RESULTS_FILE": str(self._folder / "results.xml")}
+        environment = {
+            **launch.environment,
+            "COCOTB_RESULTS_FILE": str(self._folder / "results.xml"),
+        }
         working = working_folder(self._folder, folders)
         working.mkdir(parents=True, exist_ok=True)
         write_files(working, images)

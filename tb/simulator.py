@@ -15,9 +15,9 @@ from bittrue.rtlgen.emit.design import Design
 from bittrue.tb.messages import Alive, Fault, Job
 from bittrue.tb.process import Launch, SimulatorProcess, cocotb_environment
 from bittrue.tb.sources import HARNESS_TOP
-from bittrue.tb.verilator.toolchain import random_start
 from bittrue.tb.verilator.build import build
 from bittrue.tb.verilator.coverage import Hits, read
+from bittrue.tb.verilator.toolchain import random_start
 
 _STRESS_RUNS = 3.5  # on average
 _ASSERTION = re.compile(r"%(?:Error|Fatal): (.+?:\d+): Assertion failed in (\S+?):? (.*)")

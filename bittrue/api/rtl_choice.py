@@ -1,13 +1,17 @@
 """Turn the arguments that say where the RTL comes from into one source."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bittrue.backends.base import Folder, Generated, Netlist, RtlSource, Settings
 from bittrue.base.files import PathLike
+from bittrue.check.stimulus import Stimulus, opened
 from bittrue.errors import InputError
-from bittrue.golden.importers.load import Target
+from bittrue.golden.arrays import Samples
+from bittrue.golden.graph import Graph
+from bittrue.golden.importers.load import Target, load
 from bittrue.rtlgen.synth.parts import netlist_part
 
 
@@ -19,6 +23,43 @@ class RtlChoice:
     dut: PathLike | Sequence[PathLike] | None
     top: str | None
     max_cycles: int | None
+    simulator: str | None
+
+    @property
+    def is_dut(self) -> bool:
+        return (self.dut, self.top, self.max_cycles) != (None, None, None)
+
+    def graph(
+        self,
+        target: Target,
+        layer: int | None,
+        match: str | None,
+        source: RtlSource,
+        backends: Sequence[str],
+    ) -> Graph:
+        """Return the target, as a DUT sees it if there is one."""
+        if isinstance(source, Generated | Folder | Netlist):
+            return load(target, layer, match)
+        from bittrue.backends.dut_target import block_of, graph_for, read_target
+
+        graph = graph_for(read_target(target, layer, match), source)
+        if block_of(graph) and backends[1:]:
+            raise InputError(f"{backends[1]} takes no operands at run time, and gives no raw sums")
+        return graph
+
+    @contextmanager
+    def stimulus(
+        self, graph: Graph, given: Samples | None, seed: int, may_direct: bool
+    ) -> Iterator[tuple[Stimulus, list[str]]]:
+        """Open the samples. A DUT that is given none gets directed ones, each with a label."""
+        if self.is_dut:
+            from bittrue.check.dut import directed_stimulus, given_stimulus
+
+            if given is None and may_direct:
+                yield directed_stimulus(graph, seed)
+                return
+        with (given_stimulus if self.is_dut else opened)(graph, given, seed) as samples:
+            yield samples, []
 
     def resolve(
         self, target: Target, backends: Sequence[str], settings: Settings, has_options: bool
@@ -28,14 +69,16 @@ class RtlChoice:
             what = "a netlist" if self.netlist else "an RTL folder"
             raise InputError(f"{what} needs the rtl backend")
         part, source = netlist_part(self.netlist, self.part), settings.source
-        if (self.dut, self.top, self.max_cycles) != (None, None, None):
-            from bittrue.backends.dut import read_dut, source_paths
+        flags: dict[str, object] = {"netlist": self.netlist, "part": self.part, "rtl": self.rtl}
+        flags["simulator"] = self.simulator
+        if self.is_dut:
+            from bittrue.backends.dut_target import read_dut, source_paths
 
-            if has_options or self.netlist or self.rtl is not None:
-                raise InputError("--lanes, --option, --netlist and --rtl do not apply to --dut")
-            dut = read_dut(target, self.dut, self.top, self.max_cycles)
-            paths = source_paths(self.dut)
-            return dut, {"dut": paths, "top": dut.top, "max-cycles": self.max_cycles}
+            if has_options or self.rtl is not None:
+                raise InputError("--lanes, --option and --rtl do not apply to --dut")
+            dut = read_dut(target, self.dut, self.top, self.max_cycles, self.simulator)
+            own = {"dut": source_paths(self.dut), "top": dut.top, "max-cycles": self.max_cycles}
+            return replace(dut, netlist=part), own | flags
         if self.rtl is not None:
             if has_options:
                 raise InputError(
@@ -45,5 +88,4 @@ class RtlChoice:
                 raise InputError(f"{Path(self.rtl)} is not a folder")
             source = Folder(Path(self.rtl))
         assert isinstance(source, Generated | Folder)
-        flags = {"netlist": self.netlist, "part": self.part, "rtl": self.rtl}
-        return Netlist(source, part) if part else source, {**flags}
+        return Netlist(source, part) if part else source, flags

@@ -14,16 +14,15 @@ from bittrue.backends.base import Settings
 from bittrue.base import files
 from bittrue.base.progress import showing
 from bittrue.check import against_runtime as runtime_check
-from bittrue.check import case, expectation, replay, stimulus
+from bittrue.check import case, expectation, replay
 from bittrue.check.layers import layer_rows
 from bittrue.check.run import gathered
-from bittrue.check.vectors import refuse_constant, refuse_saturated
 from bittrue.check.verdict import Remarks
 from bittrue.errors import InputError
 from bittrue.golden import arrays
 from bittrue.golden.arrays import Samples
 from bittrue.golden.graph import Graph
-from bittrue.golden.importers.load import Target, load
+from bittrue.golden.importers.load import Target
 from bittrue.listing.device import card as cards
 from bittrue.rtlgen.options import read_options
 
@@ -49,6 +48,7 @@ def simulate(
     dut: files.PathLike | Sequence[files.PathLike] | None = None,
     top: str | None = None,
     max_cycles: int | None = None,
+    simulator: str | None = None,
     device: bool = False,
     force: bool = False,
     progress: bool = False,
@@ -61,8 +61,8 @@ def simulate(
     own design, which then is the rtl backend, and the only one unless `backend` names more.
     `force` overwrites files in `out` that were edited, or that bittrue did not write.
     """
-    is_dut = (dut, top, max_cycles) != (None, None, None)
-    if is_dut:
+    choice = RtlChoice(netlist, part, rtl, dut, top, max_cycles, simulator)
+    if is_dut := choice.is_dut:
         backend = ["rtl", *selection.named("rtl" if backend is None else backend)]
     backend = "all" if backend is None else backend
     names = selection.select(backend)
@@ -74,7 +74,6 @@ def simulate(
         if input is not None or lanes is not None or options:
             raise InputError(f"{target} holds its own input, lanes and options")
         settings = saved.settings
-    choice = RtlChoice(netlist, part, rtl, dut, top, max_cycles)
     source, rtl_flags = choice.resolve(target, names, settings, lanes is not None or bool(options))
     if rtl is not None and out is not None:
         _check_apart(Path(rtl), [Path(out, name) for name in names if waves or name != "rtl"])
@@ -83,18 +82,14 @@ def simulate(
     flags |= {"option": replay.option_flag(options), "arch": arch != Settings.arch and arch}
 
     with showing(progress) as status, ExitStack() as stack:
-        graph = load(saved.graph if saved else target, layer, match)
+        graph = choice.graph(saved.graph if saved else target, layer, match, source, names)
         inapplicable = selection.inapplicable(backend, graph)
         names = [name for name in names if name not in inapplicable]
         if "rtl" in inapplicable and (waves or netlist or rtl is not None):
             raise InputError(inapplicable["rtl"])
         status("golden: running the model")
-        samples = stack.enter_context(
-            stimulus.opened(graph, _inputs_of(saved, graph) if saved else input, seed)
-        )
-        if is_dut and input is None and (core := selection.split("rtl", graph).core):
-            refuse_constant(core)
-            refuse_saturated(core, samples.joined())
+        given = _inputs_of(saved, graph) if saved else input
+        samples, labels = stack.enter_context(choice.stimulus(graph, given, seed, expect is None))
         run = SimRun(samples, replace(settings, source=source, status=status), force)
         if expect is not None:
             recorded = stack.enter_context(expectation.opened(graph, expect, samples.count))
@@ -118,6 +113,9 @@ def simulate(
     for row, result in results.items():
         name = "golden" if row in run.references else row.removesuffix("-device")
         again = {"backend": name, **flags, **more.get(row, {}), "device": result.card is not None}
+        if labels and (wrong := result.mismatch):
+            note = f"sample {wrong.sample} is {labels[wrong.sample]}"
+            result = replace(result, notes=(*result.notes, note))
         results[row] = replace(result, replay=replay.command("sim", target, again))
     remarks = gathered(samples.remarks, results)
     remarks |= Remarks(unchecked=tuple(f"{name}: {why}" for name, why in inapplicable.items()))

@@ -70,6 +70,10 @@ class Settings:
         source = self.source.of if isinstance(self.source, Netlist) else self.source
         return source.path if isinstance(source, Folder) else None
 
+    @property
+    def has_dut(self) -> bool:
+        return not isinstance(self.source, Generated | Folder | Netlist)
+
     def simulator(self, design: Design) -> "AbstractContextManager[Simulator]":
         from bittrue.tb.simulator import Simulator  # generating does not need cocotb
 

@@ -1,50 +1,32 @@
 """A user's own RTL in the place of the generated design."""
 
 import math
-import os
 import re
 from collections.abc import Sequence
-from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
 from bittrue.backends.base import Execution, Settings
-from bittrue.base.files import PathLike
-from bittrue.errors import InputError
+from bittrue.backends.dut_target import block_of, tensor_names, tensor_specs, value_range
+from bittrue.base.cache import digest
+from bittrue.errors import ExecutionError
 from bittrue.golden.graph import Graph, Tensor, Tensors
-from bittrue.golden.importers.load import Target
-from bittrue.golden.importers.toml import layer_file
-from bittrue.golden.importers.toml.ports import Ports
 from bittrue.golden.ops.weighted import WeightedLayer
-from bittrue.golden.quant import packing, validate
-from bittrue.tb.dut.design import Dut, read_rtl
-
-Sources = PathLike | Sequence[PathLike]
+from bittrue.golden.quant import packing, seeded
+from bittrue.tb.dut.design import Dut
+from bittrue.tb.dut.simulator import DutSimulator
+from bittrue.tb.interfaces.base import Sample
 
 _CYCLES_A_STEP = 32  # for each MAC and each byte moved: enough for a bit-serial multiplier
 _SPARE_CYCLES = 100_000
-
-
-def source_paths(dut: Sources | None) -> list[Path]:
-    return [Path(dut)] if isinstance(dut, str | os.PathLike) else list(map(Path, dut or ()))
-
-
-def read_dut(target: Target, dut: Sources | None, top: str | None, max_cycles: int | None) -> Dut:
-    if not (paths := source_paths(dut)):
-        raise InputError("your own design needs its sources: add --dut")
-    top = paths[0].stem if top is None else top
-    if max_cycles is not None:
-        validate.integer("max cycles", max_cycles, (1, 2**62))
-    ports = Ports()
-    if isinstance(target, str | os.PathLike) and Path(target).suffix.lower() == ".toml":
-        ports = getattr(layer_file.parse(Path(target)), "ports", ports)
-    return replace(read_rtl(paths, top, ports), max_cycles=max_cycles)
+_LEAST_STRESSED = 3  # samples; what one run leaves behind shows only in a run on other data
 
 
 def weight_images(graph: Graph) -> dict[str, str]:
     """The constants of a model's one weighted layer, a hex word a line."""
     layers = [node.layer for node in graph.nodes if isinstance(node.layer, WeightedLayer)]
+    if (block := block_of(graph)) and block.kind == block.layer.kind:
+        layers = [block.layer]
     if len(layers) != 1:
         return {}
     layer, name = layers[0], re.sub(r"\W", "_", graph.name, flags=re.ASCII)
@@ -61,40 +43,95 @@ def weight_images(graph: Graph) -> dict[str, str]:
 
 
 class DutBackend:
+    """Its runs count as chunks of one, of which the first is stressed, until `restart`."""
+
     def __init__(self, graph: Graph, dut: Dut, settings: Settings) -> None:
-        self.graph, self._dut, self._settings = graph, dut, settings
-        inputs, outputs = (
-            [math.prod(graph.shapes[t]) * graph.dtype(t).itemsize for t in tensors]
-            for tensors in (graph.inputs, graph.outputs)
-        )
-        generous = _CYCLES_A_STEP * (graph.macs + sum(inputs) + sum(outputs)) + _SPARE_CYCLES
-        self._images = weight_images(graph)
-        self.design = dut.design(inputs, outputs, self._images, dut.max_cycles or generous)
+        self.graph, self._dut, self._seed = graph, dut, settings.seed
+        self._names, self._images = tensor_names(graph), weight_images(graph)
+        self.design = dut.bind(tensor_specs(graph), self._images)
+        moved = sum(math.prod(graph.shapes[tensor]) for tensor in self._names.values())
+        generous = _CYCLES_A_STEP * (graph.macs + moved) + _SPARE_CYCLES
+        self.simulator = DutSimulator(self.design, dut.max_cycles or generous, settings.waves)
+        self.restart(float(settings.stress))
+
+    def restart(self, effort: float) -> None:
+        """Number samples from 0 again. `effort` is a share of the whole stress."""
+        self._done, self._effort = 0, effort
 
     def files(self, golden: Tensors) -> dict[str, bytes]:
         return {name: text.encode() for name, text in self._images.items()}
 
     def run(self, golden: Tensors) -> Execution:
-        graph, design = self.graph, self.design
-        given = [
-            np.ascontiguousarray(golden[t]).reshape(len(golden[t]), -1).view(np.int8)
-            ^ self._flip(t)
-            for t in graph.inputs
-        ]
-        with self._settings.simulator(design) as simulator:
-            run = simulator.run(np.concatenate(given, axis=1), stress=self._settings.stress)
-        parts = np.split(run.outputs, np.cumsum(design.output_packets)[:-1], axis=1)
-        tensors = {
-            t: (part ^ self._flip(t)).view(graph.dtype(t)).reshape(-1, *graph.shapes[t])
-            for t, part in zip(graph.outputs, parts, strict=True)
+        graph, count = self.graph, len(golden[self.graph.inputs[0]])
+        first, effort = self._done, self._effort
+        self._done, self._effort = first + count, 0
+        samples = self._samples(golden, count)
+        # Seeded by the data too: a campaign meets many timings, and each failure replays alone.
+        seed = digest(str(self._seed), *(golden[tensor].tobytes() for tensor in graph.inputs))
+        if effort and count < _LEAST_STRESSED:
+            samples += self._fillers(_LEAST_STRESSED - count)
+        numbers = range(first, first + count)
+        plain = self.simulator.run(samples, numbers, seed)
+        tensors = self._outputs(plain.outputs[:count])
+        # Wrong values say more than whatever stress would make of the same bug.
+        if not all(np.array_equal(values, golden[t]) for t, values in tensors.items()):
+            self.simulator.keep_waves()
+        elif effort:
+            self.simulator.run(samples, numbers, seed, plain, effort)
+        lint = self._dut.found.warnings
+        return Execution(
+            tensors, plain.cycles, notes=self._notes(), warnings=lint, outputs_only=True
+        )
+
+    def aside(self, golden: Tensors) -> Tensors:
+        """Return the outputs for some other samples, which are no part of the run."""
+        count = len(golden[self.graph.inputs[0]])
+        return self._outputs(self.simulator.run(self._samples(golden, count), range(0), "").outputs)
+
+    def _outputs(self, samples: Sequence[Sample]) -> Tensors:
+        return {
+            t: self._tensor(n, samples) for n, t in self._names.items() if t in self.graph.outputs
         }
-        protocol = "AXI4-Stream" if design.interface == "axis" else "the memory ports"
-        notes = [f"this is {design.module}, on {protocol}"]
+
+    def _notes(self) -> list[str]:
+        dut, design = self._dut, self.design
+        titles = list(dict.fromkeys(each.title for each in design.harness.interfaces))
+        what = f"Yosys's netlist of {dut.top}" if dut.netlist else dut.top
+        where = "" if dut.simulator == Dut.simulator else f", in {dut.simulator}"
+        notes = [f"this is {what}, on {' and '.join(titles)}{where}"]
         if kept := [name for name in self._images if name not in design.images]:
             notes.append(f"your own files stood for the target's {', '.join(kept)}")
-        lint = self._dut.warnings
-        return Execution(tensors, max(run.cycles), notes=notes, warnings=lint, outputs_only=True)
+        return notes
 
-    def _flip(self, tensor: int) -> np.int8:
+    def _samples(self, golden: Tensors, count: int) -> list[Sample]:
+        rows = {
+            name: golden[tensor].reshape(count, -1).astype(np.int64) + self._offset(tensor)
+            for name, tensor in self._names.items()
+            if tensor in self.graph.inputs
+        }
+        return [{name: values[n] for name, values in rows.items()} for n in range(count)]
+
+    def _fillers(self, count: int) -> list[Sample]:
+        graph = self.graph
+        inputs = {
+            t: seeded.integers(
+                f"filler {t}", self._seed, (count, *graph.shapes[t]), value_range(graph, t)
+            )
+            for t in graph.inputs
+        }
+        return self._samples(inputs, count)
+
+    def _tensor(self, name: str, outputs: Sequence[Sample]) -> Tensor:
+        tensor = self._names[name]
+        wide = np.stack([sample[name] for sample in outputs]) - self._offset(tensor)
+        values = wide.astype(self.graph.dtype(tensor))
+        if (outside := wide[wide != values]).size:
+            raise ExecutionError(
+                f"{self._dut.top} gave {outside[0] + self._offset(tensor)} in {name}, "
+                f"which is {self.graph.stored_dtype(tensor)}."
+            )
+        return values.reshape(-1, *self.graph.shapes[tensor])
+
+    def _offset(self, tensor: int) -> int:
         """The ports carry a uint8 tensor as it is."""
-        return np.int8(-128 if self.graph.as_stored(tensor).unsigned else 0)
+        return 128 * self.graph.as_stored(tensor).unsigned

@@ -64,7 +64,7 @@ class Mismatch:
         if self.explained_by is None:
             return ""
         if not self.explained_by:
-            return "\n  none of the usual faults explains every wrong value"
+            return "\n  cause unknown: none of the usual faults explains every wrong value"
         return "\n  every wrong value is explained by " + "\n    or by ".join(self.explained_by)
 
 

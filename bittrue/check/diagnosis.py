@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -11,15 +11,16 @@ from numpy.typing import NDArray
 
 from bittrue.golden.analysis.ranges import Sums
 from bittrue.golden.graph import Node, Tensor, Tensors
+from bittrue.golden.ops.blocks import Block
 from bittrue.golden.ops.weighted import Conv2d, Linear
 from bittrue.golden.quant.rounding import FRACTION_BITS, SHIFTS, Requant, rescale, shift_away
-from bittrue.golden.reference import accumulators
+from bittrue.golden.reference import exact_sums
 
 Array = NDArray[Any]
 Weighted = Conv2d | Linear
 Operands = tuple[Weighted, Array]
 
-_ANY = 256  # no code: an output that a suspect says nothing about
+_ANY = 2**62  # no value: an output that a suspect says nothing about
 
 
 def _saturate(values: Sums, layer: Weighted) -> Array:
@@ -32,46 +33,100 @@ class Suspect:
 
     name: str
     read: Callable[[Weighted, Array], Operands] | None = None
+    add: Callable[[Sums, Weighted], Sums] | None = None
     scale: Callable[[Sums, Requant], Sums] = rescale
     limit: Callable[[Sums, Weighted], Array] = _saturate
     write: Callable[[Array], Array] = np.asarray
 
-    def output(self, layer: Weighted, sums: Sums) -> Array:
-        scaled = self.scale(sums, layer.requant) + layer.output_zero_point
-        return self.write(self.limit(scaled, layer))
+    @property
+    def family(self) -> str:
+        """Faults of one family are alike enough to be taken for each other."""
+        if self.scale is not rescale:
+            return "rounding"
+        return "sums" if self.add or self.name == _NO_BIAS else self.name
+
+    @property
+    def requantizes(self) -> bool:
+        return self.scale is not rescale or self.limit is not _saturate or self.name == _NO_ZERO
+
+    def output(self, layer: Weighted, sums: Sums, raw: bool) -> Array:
+        sums = self.add(sums, layer) if self.add else sums
+        if raw:
+            return self.write(sums)
+        scaled = self.scale(sums.astype(np.int32).astype(np.int64), layer.requant)
+        return self.write(self.limit(scaled + layer.output_zero_point, layer))
+
+
+class Evidence:
+    """What a design gave for one sample."""
+
+    def __init__(self, node: Node, golden: Tensors, got: Tensor, sample: int) -> None:
+        layer = node.layer
+        shaped = zip(node.inputs, layer.input_shapes, strict=True)
+        operands = [golden[tensor][sample].reshape(shape) for tensor, shape in shaped]
+        assert isinstance(layer, Weighted | Block)
+        self._layer, self._x = (
+            layer.bound(operands) if isinstance(layer, Block) else (layer, *operands)
+        )
+        self._raw = isinstance(layer, Block) and layer.raw
+        self._got = got[sample].reshape(layer.output_shape)
+        self._wrong = self._got != golden[node.output][sample].reshape(layer.output_shape)
+        self.is_wrong = bool(self._wrong.any())
+
+    @cached_property
+    def _sums(self) -> Sums:
+        return exact_sums(self._layer, self._x)
+
+    def judge(self, suspect: Suspect) -> bool | None:
+        """True if it explains a wrong value, False if it gives other values, and otherwise None."""
+        layer, got = self._layer, self._got
+        if suspect.read:
+            layer, x = suspect.read(layer, self._x)
+            if self.is_wrong and not np.ndim(layer.output_zero_point):
+                # One channel rules out most, for a small part of the multiplications.
+                channel = int(self._wrong.argmax()) % got.shape[-1]
+                alone, part = _one_channel(layer, x, channel)
+                y = suspect.output(alone, exact_sums(alone, part), self._raw)
+                if (y[..., 0] != got[..., channel]).any():
+                    return False
+        y = suspect.output(layer, exact_sums(layer, x) if suspect.read else self._sums, self._raw)
+        stated = y != _ANY
+        if (stated & (y != got)).any():
+            return False
+        return bool((stated & self._wrong).any()) or None
+
+
+def suspects(node: Node) -> list[Suspect]:
+    """None at all for a kind of layer that has no known bug patterns."""
+    block = node.layer if isinstance(node.layer, Block) else None
+    if not isinstance(layer := block.layer if block else node.layer, Weighted):
+        return []
+    found = [*_ARITHMETIC, *_NARROW, *_layouts(layer), *_shifts(layer)]
+    if block and "input" not in block.roles:
+        return [each for each in found if each.requantizes]
+    return [each for each in found if not (block and block.raw and each.requantizes)]
 
 
 def diagnose(node: Node, golden: Tensors, got: Tensor) -> tuple[str, ...] | None:
     """The faults that give `got` in every sample, or None if this kind of layer has no suspects."""
-    layer = node.layer
-    if not isinstance(layer, Weighted):
+    if not (tried := suspects(node)):
         return None
-    x = golden[node.inputs[0]].reshape(-1, *layer.input_shape)
-    got = got.reshape(-1, *layer.output_shape)
-    wrong = got != golden[node.output].reshape(got.shape)
-    first, *_, channel = map(int, np.unravel_index(wrong.argmax(), wrong.shape))
-    samples = [first, *(n for n in range(len(x)) if n != first)]
-    first_sums = cache(lambda: accumulators(layer, x[first]))
+    got = got.reshape(-1, *node.layer.output_shape)
+    first = int((got != golden[node.output].reshape(got.shape)).argmax()) // got[0].size
+    order = [first, *(n for n in range(len(got)) if n != first)]
+    worst = Evidence(node, golden, got, first)
 
     def fits(suspect: Suspect) -> bool:
-        if suspect.read:  # one channel rules out most, for a small part of the multiplications
-            alone, inputs = _one_channel(*suspect.read(layer, x[first]), channel)
-            y = suspect.output(alone, accumulators(alone, inputs))
-            if (y[..., 0] != got[first, ..., channel]).any():
-                return False
         explains_some = False
-        for n in samples:
-            faulty, inputs = suspect.read(layer, x[n]) if suspect.read else (layer, x[n])
-            shared = n == first and not suspect.read
-            y = suspect.output(faulty, first_sums() if shared else accumulators(faulty, inputs))
-            stated = y != _ANY
-            if (stated & (y != got[n])).any():
+        for n in order:
+            found = (worst if n == first else Evidence(node, golden, got, n)).judge(suspect)
+            if found is False:
                 return False
-            explains_some |= bool((stated & wrong[n]).any())
+            explains_some |= bool(found)
         return explains_some
 
     names: list[str] = []
-    for suspect in (*_ARITHMETIC, *_layouts(layer), *_shifts(layer)):
+    for suspect in tried:
         if suspect.name not in names and fits(suspect):
             names.append(suspect.name)
     return tuple(names)
@@ -169,6 +224,30 @@ def _activated_then_wrapped(values: Sums, layer: Weighted) -> Array:
     return kept.astype(np.int8)
 
 
+def _cut(values: Sums, bits: int, signed: bool = True) -> Sums:
+    half = signed << bits - 1
+    return np.asarray((values + half) % (1 << bits) - half)
+
+
+def _narrow_sum(bits: int, with_bias: bool, sums: Sums, layer: Weighted) -> Sums:
+    later = 0 if with_bias else layer.bias
+    return _cut(sums - later, bits) + later
+
+
+def _narrow_bias(bits: int, signed: bool, sums: Sums, layer: Weighted) -> Sums:
+    return np.asarray(sums - layer.bias + _cut(layer.bias, bits, signed))
+
+
+_NARROW = tuple(
+    Suspect(name, add=partial(narrow, bits, form))
+    for bits in range(8, 32)
+    for name, narrow in (
+        (f"an accumulator of only {bits} bits", _narrow_sum),
+        (f"a bias cut to {bits} bits", _narrow_bias),
+    )
+    for form in (True, False)
+)
+_NO_BIAS, _NO_ZERO = "a missing bias", "a missing output zero point"
 _WRAP = "wrap-around in place of saturation"
 _ARITHMETIC = (
     *(Suspect(f"rounding by rule {rule}", scale=partial(_by_rule, rule)) for rule in FRACTION_BITS),
@@ -181,10 +260,10 @@ _ARITHMETIC = (
     Suspect("padding with 0 in place of the input zero point", _padded_with_zero),
     Suspect("a missing ReLU", limit=lambda y, layer: np.clip(y, -128, layer.clamp[1])),
     Suspect("a missing ReLU", limit=lambda y, layer: np.clip(y, -128, 127)),
-    Suspect("a missing bias", _zeroed("bias")),
+    Suspect(_NO_BIAS, _zeroed("bias")),
     Suspect("a missing input zero point", _zeroed("input_zero_point")),
     Suspect("a missing weight zero point", _zeroed("weight_zero_point")),
-    Suspect("a missing output zero point", _zeroed("output_zero_point")),
+    Suspect(_NO_ZERO, _zeroed("output_zero_point")),
     Suspect("the input read as unsigned", _input(lambda x: x.astype(np.uint8))),
     Suspect("the weights read as unsigned", _constant("weights", _unsigned_weights)),
     Suspect(_WRAP, limit=_activated_then_wrapped),

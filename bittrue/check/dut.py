@@ -1,44 +1,97 @@
 """Check a user's design on input after input, in one live simulation."""
 
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Self
+
+import numpy as np
 
 from bittrue.backends.base import Settings
 from bittrue.backends.dut import DutBackend
+from bittrue.backends.dut_target import block_of
+from bittrue.base import files
+from bittrue.check import stimulus
+from bittrue.check.dut_inputs import Inputs
 from bittrue.check.result import BackendResult
 from bittrue.check.run import BackendCheck
+from bittrue.check.stimulus import Stimulus
+from bittrue.check.vectors import VACUOUS
 from bittrue.check.verdict import NO_REMARKS, Verdict
+from bittrue.errors import InputError
+from bittrue.golden import arrays
+from bittrue.golden.arrays import Samples
 from bittrue.golden.graph import Graph, Tensors
+from bittrue.golden.quant import validate
 from bittrue.tb.dut.design import Dut
-from bittrue.tb.simulator import Simulator
 
 
 class DutCheck:
     """A context manager, which holds the simulator."""
 
     def __init__(self, graph: Graph, dut: Dut, seed: int) -> None:
-        settings = Settings(seed=seed, source=dut, live=lambda _: self._simulator)
-        self._checks = {
-            stress: BackendCheck("rtl", graph, replace(settings, stress=stress))
-            for stress in (True, False)
-        }
+        self._check = BackendCheck("rtl", graph, Settings(seed=seed, source=dut))
         self.graph, self.dut, self.seed = graph, dut, seed
         self.remarks = NO_REMARKS  # of the runs so far
-        self.hosted = self._checks[True].hosted
+        self.hosted = self._check.hosted
         assert isinstance(self.hosted.backend, DutBackend)
-        self._simulator = Simulator(self.hosted.backend.design, seed=seed)
+        self.backend = self.hosted.backend
 
     def __enter__(self) -> Self:
-        self._simulator.__enter__()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._simulator.__exit__()
+        self._check.close()
 
-    def run(self, golden: Tensors, stress: bool = True) -> BackendResult:
-        """Raise whatever keeps the design from being tried."""
-        result = self._checks[stress].run(golden)
+    def run(self, golden: Tensors, effort: float = 1, confirm: bool = True) -> BackendResult:
+        """Raise whatever keeps the design from being tried. `effort` is a share of the stress."""
+        self.backend.restart(effort)
+        result = self._check.run(golden, confirm)
         if result.error and result.verdict is Verdict.ERROR:
             raise result.error
         self.remarks |= result.remarks
         return result
+
+
+def directed_stimulus(graph: Graph, seed: int) -> tuple[Stimulus, list[str]]:
+    """What `sim --dut` runs if it is given no samples, and a label for each."""
+    inputs = Inputs(graph)
+    inputs.refuse_constant()
+    labels, samples = zip(*inputs.directed(seed), strict=True)
+    outputs = (inputs.golden([codes]) for codes in samples)
+    first = next(outputs)
+    if all(np.array_equal(first[t], each[t]) for each in outputs for t in inputs.core.outputs):
+        raise InputError(
+            f"every directed sample has the same output, {VACUOUS}: "
+            "give --input or another --seed, or use `bittrue fuzz`"
+        )
+    return Stimulus(graph, inputs.named(samples), seed), list(labels)
+
+
+@contextmanager
+def given_stimulus(graph: Graph, given: Samples | None, seed: int) -> Iterator[Stimulus]:
+    if block_of(graph) and given is None:
+        raise InputError("expected outputs need the inputs that gave them: add --input")
+    named = operands(graph, given) if block_of(graph) and given is not None else given
+    with stimulus.opened(graph, named, seed) as samples:
+        yield samples
+
+
+def operands(graph: Graph, given: Samples) -> arrays.Named:
+    """A block's operands come by name. One that is left out keeps the target's own value."""
+    block = block_of(graph)
+    assert block
+    keys = dict(zip(block.operands, arrays.keys("input", graph.inputs), strict=True))
+    first = graph.inputs[0]
+    with arrays.opened(graph, given, "input") as named, arrays.blaming(given):
+        named = {next(iter(keys)): named["input"]} if list(named) == ["input"] else named
+        found, count = {}, 0
+        for (name, operand), tensor in zip(block.operands.items(), graph.inputs, strict=True):
+            if name in named or operand.constant is None:
+                series = arrays.take(graph, named, {name: tensor})[tensor]
+                count = series.count if tensor == first else count
+                with files.blaming(name):
+                    values = validate.integers("it", series.read(0, series.count), operand.range)
+            else:
+                values = np.broadcast_to(operand.constant, (count, *operand.shape))
+            found[keys[name]] = values.astype(np.int64)
+    return found

@@ -7,20 +7,20 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
-from bittrue.backends.base import Folder, Generated, Netlist, Settings
+from bittrue.backends.base import Settings
 from bittrue.backends.hosted import Hosted
 from bittrue.base.text import counted
 from bittrue.check.compare import first_mismatch
 from bittrue.check.layers import Timing, layer_statuses
 from bittrue.check.result import BackendResult, Totals
 from bittrue.check.stimulus import Stimulus, as_computed_by
-from bittrue.check.vectors import refuse_constant
 from bittrue.check.verdict import Remarks
 from bittrue.errors import BittrueError
 from bittrue.golden.graph import Graph, Tensors
 from bittrue.rtlgen.emit.design import Design
 
 if TYPE_CHECKING:
+    from bittrue.check.confirmation import DutConfirmation
     from bittrue.tb.simulator import Simulator
 
 
@@ -34,6 +34,7 @@ class BackendCheck(ExitStack):
         super().__init__()
         self.name, self.graph, self.settings = name, graph, settings
         self._simulator: Simulator | None = None
+        self._confirmation: DutConfirmation | None = None
 
     def __enter__(self) -> Self:
         self.settings = replace(self.settings, live=self._held_simulator)
@@ -54,17 +55,20 @@ class BackendCheck(ExitStack):
     def hosted(self) -> Hosted:
         self.settings.status(f"{self.name}: generating")
         hosted = Hosted(self.name, self.graph, self.settings)
-        if self.name == "rtl" and not isinstance(
-            self.settings.source, Generated | Folder | Netlist
-        ):
-            refuse_constant(hosted.core)
+        if self.name == "rtl" and self.settings.has_dut:
+            from bittrue.check.confirmation import DutConfirmation
+
+            self._confirmation = self.enter_context(DutConfirmation(self.graph, hosted))
         return hosted
 
     def files(self, golden: Tensors) -> Mapping[str, bytes]:
         return self.hosted.files(as_computed_by(self.name, self.graph, golden))
 
-    def run(self, golden: Tensors) -> BackendResult:
-        """Whatever goes wrong in the backend is in the result."""
+    def run(self, golden: Tensors, confirm: bool = True) -> BackendResult:
+        """Whatever goes wrong in the backend is in the result.
+
+        With `confirm`, a DUT's diagnosis names only what holds on fresh inputs too.
+        """
         started, graph = time.perf_counter(), self.graph
         golden = as_computed_by(self.name, graph, golden)
         try:
@@ -72,6 +76,8 @@ class BackendCheck(ExitStack):
             self.settings.status(f"{self.name}: building and running")
             execution = hosted.run(golden)
             mismatch = first_mismatch(hosted.core, golden, execution)
+            if mismatch and confirm and self._confirmation:
+                mismatch = self._confirmation.confirmed(mismatch, golden)
         except BittrueError as error:
             return BackendResult(time.perf_counter() - started, error=error)
         statuses = tuple(layer_statuses(graph, hosted, execution, mismatch))

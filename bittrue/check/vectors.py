@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +20,7 @@ from bittrue.golden.quant.validate import INT8
 
 LOW, HIGH = INT8
 VACUOUS = "so a design that computes nothing would pass"
-_PROBES = 200  # random inputs that must all give one output for it to count as constant
+PROBES = 200  # random inputs that must all give one output for it to count as constant
 
 
 class Vector(NamedTuple):
@@ -39,7 +38,7 @@ def directed(core: Graph) -> Iterator[Vector]:
         return np.resize(codes, size(tensor))
 
     def quiet(tensor: int) -> Tensor:
-        return np.full(size(tensor), _zero_point(core, tensor))
+        return np.full(size(tensor), zero_point(core, tensor))
 
     def impulse(along: float, tensor: int) -> Tensor:
         codes, at = quiet(tensor), round(along * (size(tensor) - 1))
@@ -59,7 +58,7 @@ def directed(core: Graph) -> Iterator[Vector]:
     for label, make in makers.items():
         yield _vector(core, label, {tensor: make(tensor) for tensor in core.inputs})
     for tensor in core.inputs:
-        node, _ = _first_reader(core, tensor)
+        node, _ = first_reader(core, tensor)
         if node and isinstance(node.layer, Conv2d | Linear):
             for word, sign in (("largest", 1), ("smallest", -1)):
                 inputs = {other: quiet(other) for other in core.inputs}
@@ -84,26 +83,16 @@ def given(core: Graph, recorded: Iterable[tuple[str, Stimulus]]) -> Iterator[Vec
                 yield Vector(name, {tensor: golden[tensor][n : n + 1] for tensor in core.shapes})
 
 
-def refuse_constant(core: Graph) -> None:
+def refuse_constant(core: Graph, vectors: Iterable[Vector]) -> None:
     """Refuse a model on which a design that computes nothing would pass."""
     first: bytes | None = None
-    for vector in chain(directed(core), random(core, _PROBES, seed=0)):
+    for vector in vectors:
         if (outputs := output_bytes(core, vector.golden)) != (first := first or outputs):
             return
     raise InputError(
         "the target's output is constant on extreme and random inputs alike, as when it is all "
         f"saturated, {VACUOUS}: check its scales and bias"
     )
-
-
-def refuse_saturated(core: Graph, golden: Tensors) -> None:
-    """Likewise refuse a seeded sample whose every output is at a clamp."""
-    lasts = [node for node in core.nodes if node.output in core.outputs]
-    if all(np.isin(golden[n.output], getattr(n.layer, "clamp", INT8)).all() for n in lasts):
-        raise InputError(
-            f"every output of the seeded input is saturated, {VACUOUS}: "
-            "give --input or another --seed, or use `bittrue fuzz`"
-        )
 
 
 def output_bytes(core: Graph, golden: Tensors) -> bytes:
@@ -115,7 +104,7 @@ def _vector(core: Graph, label: str, codes: Tensors) -> Vector:
     return Vector(label, core.propagate(inputs, partial(reference.evaluate_node, samples=1)))
 
 
-def _first_reader(core: Graph, tensor: int) -> tuple[Node | None, int]:
+def first_reader(core: Graph, tensor: int) -> tuple[Node | None, int]:
     """Past any reshapes, with the place of the tensor among its operands."""
     for node in core.nodes:
         if tensor in node.inputs:
@@ -125,9 +114,9 @@ def _first_reader(core: Graph, tensor: int) -> tuple[Node | None, int]:
     return None, 0
 
 
-def _zero_point(core: Graph, tensor: int) -> int:
+def zero_point(core: Graph, tensor: int) -> int:
     """0 where the layer keeps none, as a pool or a table does not."""
-    node, operand = _first_reader(core, tensor)
+    node, operand = first_reader(core, tensor)
     if node and isinstance(node.layer, Mul):
         return node.layer.zero_points[operand]
     return int(getattr(node and node.layer, "input_zero_point", 0))

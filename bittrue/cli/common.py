@@ -11,7 +11,7 @@ from typing import Any
 from bittrue.backends.table import BACKENDS
 
 MODEL_OPTIONS = ("input", "seed", "layer", "match", "lanes", "options", "arch")
-DUT_OPTIONS = ("dut", "top", "max_cycles")
+DUT_OPTIONS = ("dut", "top", "max_cycles", "simulator")
 
 
 def given(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
@@ -92,9 +92,10 @@ def add_result_options(parser: argparse.ArgumentParser, arrays: str) -> None:
 
 def add_dut_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--dut", nargs="+", action="extend", metavar="FILE", help="check your own RTL's sources")
+    add("--dut", nargs="+", action="extend", metavar="FILE", help="your RTL, or its design file")
     add("--top", metavar="NAME", help="its top module")
     add("--max-cycles", type=int, metavar="N", help="for one sample, after which it has hung")
+    add("--simulator", metavar="NAME", help="verilator (default), icarus, or ghdl for VHDL")
 
 
 def add_device_option(parser: argparse.ArgumentParser) -> None:

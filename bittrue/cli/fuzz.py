@@ -46,8 +46,8 @@ def execute(arguments: Namespace) -> int:
 def _fuzz_design(arguments: Namespace) -> "bittrue.FuzzReport":
     if None in (arguments.target, arguments.dut):
         raise InputError("fuzzing your own design needs a TARGET and --dut")
-    for name in ("backend", "jobs", "scheduler", "coverage", "device"):
+    for name in ("backend", "scheduler", "device"):
         if getattr(arguments, name) not in (None, False):
             raise InputError(f"--{name} does not apply to --dut")
     names = ("target", "layer", "match", "examples", "seconds", "seed", "out", *common.DUT_OPTIONS)
-    return bittrue.fuzz_design(**common.given(arguments, *names), progress=True)
+    return bittrue.fuzz_design(**common.given(arguments, *names, "jobs", "coverage"), progress=True)

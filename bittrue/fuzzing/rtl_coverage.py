@@ -3,11 +3,12 @@
 import re
 import textwrap
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from bittrue.tb.verilator.coverage import Hits, Point, modules, scopes
+from bittrue.tb.dut.wrapper import TOP
+from bittrue.tb.verilator.coverage import Hits, Point, gather, modules, scopes
 
 # What no legal run can reach, as patterns for "file: the source line", whether it was hit or not.
 _UNREACHABLE = {
@@ -31,11 +32,26 @@ class RtlCoverage:
 
     @classmethod
     def of(cls, hits: Hits, level: str) -> Self:
+        return cls._counted(hits, dict.fromkeys(scopes().values(), False), _unreachable, level)
+
+    @classmethod
+    def of_dut(cls, points: Mapping[str, bool], level: str) -> Self:
+        hits = gather(points.items(), lambda file: file != f"{TOP}.sv", {})
+        return cls._counted(hits, {}, lambda _: None, level)
+
+    @classmethod
+    def _counted(
+        cls,
+        hits: Hits,
+        known: dict[Point, bool],
+        unreachable: Callable[[Point], str | None],
+        level: str,
+    ) -> Self:
         """A line is hit if every block and arm on it is."""
         lines: defaultdict[str, list[str]] = defaultdict(list)
         excluded = {}
-        for point, hit in sorted((dict.fromkeys(scopes().values(), False) | hits.points).items()):
-            if reason := _unreachable(point):
+        for point, hit in sorted((known | hits.points).items()):
+            if reason := unreachable(point):
                 excluded[f"{point.file}:{point.line}"] = reason
                 continue
             for line in sorted(hits.lines.get(point, {point.line})):
@@ -72,4 +88,6 @@ def _unreachable(point: Point) -> str | None:
 
 
 def _share(hit: int, total: int) -> str:
-    return f"{hit:,} of {total:,} ({1000 * hit // total / 10}%)"  # rounded down: 100% is all
+    return (
+        f"{hit:,} of {total:,} ({1000 * hit // max(total, 1) / 10}%)"  # rounded down: 100% is all
+    )

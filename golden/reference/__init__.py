@@ -8,6 +8,7 @@ from bittrue.golden.graph import Graph, Node, Tensor, Tensors
 from bittrue.golden.ops.base import Layer
 from bittrue.golden.ops.floats import FloatLayer
 from bittrue.golden.reference import (  # noqa: F401 - each registers its operators
+    blocks,
     conversions,
     elementwise,
     floats,

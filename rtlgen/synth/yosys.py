@@ -44,7 +44,9 @@ def map_design(
     return Mapped(design.top, cells, folder)
 
 
-def netlist_sources(design: Design | Sources, how: Simulation, status: Status = silent) -> dict[str, str]:
+def netlist_sources(
+    design: Design | Sources, how: Simulation, status: Status = silent
+) -> dict[str, str]:
     """The design as Yosys understood it, in Verilog, after the models of its cells."""
     # A simulator takes a vector whose bits feed each other for a loop, so vectors are split.
     steps = [how.script, "splitnets", "opt_clean -purge", "write_verilog -noattr netlist.v"]
@@ -53,7 +55,9 @@ def netlist_sources(design: Design | Sources, how: Simulation, status: Status = 
     return {path.name: files.read_text(path) for path in paths}
 
 
-def _run(design: Design | Sources, steps: list[str], status: Status, library: str | None = None) -> Path:
+def _run(
+    design: Design | Sources, steps: list[str], status: Status, library: str | None = None
+) -> Path:
     read = f"read_slang -j 1 -D SYNTHESIS --top {design.top} {' '.join(design.sources)}"
     read += f" -v /share/{library}" if library else ""  # where YoWASP mounts Yosys's files
     inputs = {**design.sources, **design.images, "synth.ys": "\n".join([read, *steps, ""])}

@@ -4,8 +4,7 @@ import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 
-from bittrue.tb.messages import DesignError, FailedAssertionError
-from bittrue.tb.messages import Fault, Run
+from bittrue.tb.messages import DesignError, FailedAssertionError, Fault, Run
 
 
 class JobRunner(ABC):

@@ -3,8 +3,7 @@
 from typing import Any
 
 from bittrue.tb.bench import native
-from bittrue.tb.messages import DesignError
-from bittrue.tb.messages import Run
+from bittrue.tb.messages import DesignError, Run
 
 
 class OutputMemory:

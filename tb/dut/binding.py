@@ -79,7 +79,9 @@ class Binding:
         ]
         interfaces = [self._interface(n, table) for n, table in enumerate(design.interface)]
         self._check_whole(interfaces)
-        free = [n for n, p in self._ports.items() if p.direction == "input" and n not in self._roles]
+        free = [
+            n for n, p in self._ports.items() if p.direction == "input" and n not in self._roles
+        ]
         if self._leaves_rest:
             wired.handled = [name for name, port in self._ports.items() if port.bits]
             wired.driven.update(free)
@@ -111,7 +113,9 @@ class Binding:
         self._claim(name, "tied", Signal("input", "", 0))
         self.connections.tied[name] = value
 
-    def _named(self, given: str | list[str] | None, pattern: re.Pattern[str], key: str) -> list[str]:
+    def _named(
+        self, given: str | list[str] | None, pattern: re.Pattern[str], key: str
+    ) -> list[str]:
         if given is not None:
             return listed(given)
         inputs = (n for n, port in self._ports.items() if port.direction == "input")
@@ -179,7 +183,9 @@ class Binding:
 
     def pins(self, signals: Mapping[str, Signal]) -> dict[str, Pin]:
         if stray := self._keys.ports.keys() - signals.keys():
-            raise InputError(f"it has no signal {min(stray)!r}, only {', '.join(signals) or 'none'}")
+            raise InputError(
+                f"it has no signal {min(stray)!r}, only {', '.join(signals) or 'none'}"
+            )
         return dict(self._matched(signals))
 
     def _matched(self, signals: Mapping[str, Signal]) -> Iterator[tuple[str, Pin]]:
@@ -204,7 +210,9 @@ class Binding:
 
     def is_output(self, tensor: str) -> bool:
         if tensor not in self._tensors:
-            raise InputError(f"the target has no tensor {tensor!r}, only {', '.join(self._tensors)}")
+            raise InputError(
+                f"the target has no tensor {tensor!r}, only {', '.join(self._tensors)}"
+            )
         return self._tensors[tensor].is_output
 
     def field(self, tensor: str, pin: Pin) -> Field:

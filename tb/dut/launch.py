@@ -85,7 +85,9 @@ def _verilated(
         tools.link(folder, objects, named if with_cocotb else ["-shared", *named], paths)
 
     contents = map(files.read_bytes, [*foreign, *headers])
-    key = digest(tools.identity, main, *arguments, *flags, *contents, *itertools.chain(*sources.items()))
+    key = digest(
+        tools.identity, main, *arguments, *flags, *contents, *itertools.chain(*sources.items())
+    )
     return cached_folder("rtl", key, fill) / "simulator"
 
 
@@ -95,7 +97,9 @@ def _by_runner(design: DutDesign, folder: Path, waves: Path | None) -> Launch:
         raise InputError(f"coverage and DPI sources need Verilator, not {name}")
     if waves and name not in ("icarus", "ghdl"):
         raise InputError(f"bittrue cannot ask {name} for waves")
-    written = netlist(design) if dut.netlist else {TOP + (".vhd" if is_vhdl else ".sv"): design.wrapper}
+    written = (
+        netlist(design) if dut.netlist else {TOP + (".vhd" if is_vhdl else ".sv"): design.wrapper}
+    )
     write_files(folder, written)
     theirs = [] if dut.netlist else [Path(each).absolute() for each in dut.found.sources]
     shared = {"hdl_toplevel": TOP, "build_dir": folder / "build"}

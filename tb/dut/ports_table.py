@@ -15,19 +15,26 @@ _PROTOCOLS: dict[str, list[dict[str, Any]]] = {
     "memory": [
         {"protocol": "held", "ports": {"start": "start", "done": "done"}},
         {
-            **{"protocol": "memory", "prefix": "x", "carries": "input", "preloaded": False},
+            "protocol": "memory",
+            "prefix": "x",
+            "carries": "input",
+            "preloaded": False,
             "ports": {"address": "x_addr", "read_data": "x_dout"}
             | dict.fromkeys(("enable", "write", "write_data"), ""),
         },
         {
-            **{"protocol": "memory", "prefix": "y", "carries": "output"},
+            "protocol": "memory",
+            "prefix": "y",
+            "carries": "output",
             "ports": {"address": "y_addr", "write": "y_we", "write_data": "y_din"}
             | dict.fromkeys(("enable", "read_data"), ""),
         },
     ],
     "axis": [
         {
-            **{"protocol": "stream", "prefix": prefix, "carries": tensor},
+            "protocol": "stream",
+            "prefix": prefix,
+            "carries": tensor,
             "ports": {role: f"{prefix}t{role}" for role in ("valid", "ready", "data", "last")},
         }
         for prefix, tensor in (("s_axis_", "input"), ("m_axis_", "output"))

@@ -5,7 +5,6 @@ import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
 
 from bittrue.base import files
@@ -40,13 +39,19 @@ class DutSimulator(ExitStack):
         self._has_waves = self._has_failed = False
 
     def run(
-        self, samples: Sequence[Sample], seed: str, first_sample: int, plain: Result | None = None
+        self,
+        samples: Sequence[Sample],
+        numbers: range,
+        seed: str,
+        plain: Result | None = None,
+        effort: float = 1,
     ) -> Result:
         """Run from power-up. Given the `plain` result of these samples, stress the design."""
-        process = self._live_process()
-        job = DutJob(self.design.harness, samples, first_sample, seed, self._cycle_limit, None, plain)
+        process, harness = self._live_process(), self.design.harness
+        waves = str(self._draft) if self._draft else None
+        job = DutJob(harness, samples, numbers, seed, self._cycle_limit, waves, plain, effort)
         try:
-            result = self._ask(process, replace(job, waves=self._draft and str(self._draft)))
+            result = self._ask(process, job)
         except ExecutionError:
             self.keep_waves()
             raise

@@ -49,7 +49,9 @@ def elaborate(design: DesignFile) -> Elaborated:
                 raise
             place, module = str(error).partition(": ")[0], missing[1]
             if module == design.top:
-                raise InputError(f"the top module {module!r} was not found in the sources") from None
+                raise InputError(
+                    f"the top module {module!r} was not found in the sources"
+                ) from None
             paths = (Path(f, module + end) for f in design.libraries for end in (".sv", ".v"))
             if not (new := [str(p) for p in paths if p.is_file() and str(p) not in sources]):
                 raise InputError(

@@ -27,8 +27,13 @@ def find_ghdl() -> str:
 
 def elaborate(design: DesignFile) -> Elaborated:
     """The entity's text gives the ports' subtypes, and a probe that GHDL runs gives their sizes."""
-    texts = [re.sub(r"--.*", "", files.read_bytes(Path(n)).decode("latin-1")) for n in design.sources]
-    whole, opening = "\n".join(texts), re.compile(rf"(?is)\bentity\s+{design.top}\s+is\b(.*?)\bend\b")
+    texts = [
+        re.sub(r"--.*", "", files.read_bytes(Path(n)).decode("latin-1")) for n in design.sources
+    ]
+    whole, opening = (
+        "\n".join(texts),
+        re.compile(rf"(?is)\bentity\s+{design.top}\s+is\b(.*?)\bend\b"),
+    )
     if not (entity := next(filter(None, map(opening.search, texts)), None)):
         raise InputError(f"the top entity {design.top!r} was not found in the sources")
     context = _STANDARD + "\n".join(
@@ -99,10 +104,16 @@ def _depth(subtype: str, sources: str) -> int | None:
     mark = re.split(r"[\s(]", subtype)[0].rpartition(".")[2].lower()
     if mark in _DEPTHS:
         return _DEPTHS[mark]
-    pattern = rf"(?is)\b(?:sub)?type\s+{re.escape(mark)}\s+is\s+(array\s*\([^;,]*?\)\s*of\s+)?([^;]*);"
+    pattern = (
+        rf"(?is)\b(?:sub)?type\s+{re.escape(mark)}\s+is\s+(array\s*\([^;,]*?\)\s*of\s+)?([^;]*);"
+    )
     found = re.search(pattern, sources)
     depth = _depth(found[2], sources.replace(found[0], "")) if found else None
-    return depth + bool(found[1]) if found and depth is not None and depth + bool(found[1]) < 3 else None
+    return (
+        depth + bool(found[1])
+        if found and depth is not None and depth + bool(found[1]) < 3
+        else None
+    )
 
 
 def _run_probe(design: DesignFile, probe: str) -> str:
@@ -135,7 +146,9 @@ def wrapper(design: DesignFile, found: Elaborated, wired: Connections) -> str:
         signals.append(f"signal {own} : {port.declared or 'std_logic'};")
         if name in wired.tied:
             value = f'"{wired.tied[name]:0{port.width}b}"'
-            signals.append(f"constant {own}_tie : std_logic_vector({port.width - 1} downto 0) := {value};")
+            signals.append(
+                f"constant {own}_tie : std_logic_vector({port.width - 1} downto 0) := {value};"
+            )
             body += _copies(own, port, f"{own}_tie", 0, True)
         elif name in wired.inputs:
             body += _copies(own, port, "bt_in", wired.inputs[name], True)

@@ -40,8 +40,12 @@ class DutJob:
 
     harness: Harness
     samples: Sequence[Sample]
-    first_sample: int  # its number in reports
+    numbers: range  # theirs in reports; any further samples are random ones
     seed: str
     cycle_limit: int  # for one sample
     waves: str | None
     plain: Result | None = None  # if given, stress the design, which must give these outputs again
+    effort: float = 1  # the share of the whole stress
+
+    def name(self, place: int) -> str:
+        return f"sample {self.numbers[place]}" if self.numbers[place:] else "a random sample"

@@ -40,13 +40,13 @@ async def _plain(bench: DutBench, job: DutJob) -> Result:
             bench.power_up(state)
             bench.power_down()
     bench.power_up(RANDOM, job.waves)
-    await bench.reset(f"on sample {job.first_sample}")
+    await bench.reset(f"on {job.name(0)}")
     outputs, cycles = await bench.run(job.samples[:1], EAGER), bench.cycles
     if bench.overlaps and job.samples[1:]:
         bench.enter("on the samples after the first, sent back to back")
         outputs += await bench.run(job.samples[1:], EAGER)
     for n in range(len(outputs), len(job.samples)):
-        bench.enter(f"on sample {job.first_sample + n}")
+        bench.enter(f"on {job.name(n)}")
         outputs += await bench.run([job.samples[n]], EAGER)
         cycles = max(cycles, bench.cycles)
     cost = bench.cost / len(outputs)
@@ -65,7 +65,7 @@ class _Stress:
     def __init__(self, bench: DutBench, job: DutJob) -> None:
         assert job.plain
         self._bench, self._job, self._plain = bench, job, job.plain
-        self._affordable = int(_BUDGET / job.plain.cost)
+        self._affordable = int(job.effort * _BUDGET / job.plain.cost)
         self._span = 1  # cycles that a sample takes, with its loading and reading back
 
     def _runs(self, least: int, most: int) -> int:
@@ -139,5 +139,5 @@ class _Stress:
                     at = wrong[0]
                     raise DesignError(
                         f"gave {name}[{at}] = {again[name][at]} for a sample that first gave "
-                        f"{first[at]} (sample {self._job.first_sample + n})"
+                        f"{first[at]} ({self._job.name(n)})"
                     )

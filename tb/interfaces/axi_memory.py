@@ -55,7 +55,10 @@ class AxiMemory(Interface):
             {k: s if k in used else s._replace(optional=True) for k, s in self.signals.items()}
         )
         self._bytes = max(p["rdata"].bits, p["wdata"].bits) // 8
-        if self._bytes.bit_count() != 1 or {p["rdata"].bits, p["wdata"].bits} - {0, 8 * self._bytes}:
+        if self._bytes.bit_count() != 1 or {p["rdata"].bits, p["wdata"].bits} - {
+            0,
+            8 * self._bytes,
+        }:
             raise InputError("AXI4 data must be 8 bits times a power of two, the same both ways")
         ports = {False: (p["araddr"], p["rdata"]), True: (p["awaddr"], p["wdata"])}
         self._placed = place(keys.carries, binder, ports, self._bytes)
@@ -65,7 +68,9 @@ class AxiMemory(Interface):
             for c in ("ar", "aw")
         )
         self._w = Receiver(p["wvalid"], p["wready"], [p["wdata"], p["wstrb"], p["wlast"]])
-        self._r = Sender(p["rvalid"], p["rready"], [p[n] for n in ("rid", "rdata", "rlast", "rresp")])
+        self._r = Sender(
+            p["rvalid"], p["rready"], [p[n] for n in ("rid", "rdata", "rlast", "rresp")]
+        )
         self._b = Sender(p["bvalid"], p["bready"], [p["bid"], p["bresp"]])
 
     def reset(self) -> None:

@@ -68,7 +68,9 @@ class Coroutine(Interface):
         sample = {}
         for name in self._outputs:
             try:
-                values = np.asarray(result[name] if isinstance(result, Mapping) else result, np.int64)
+                values = np.asarray(
+                    result[name] if isinstance(result, Mapping) else result, np.int64
+                )
                 sample[name] = values.reshape(self._shapes[name]).ravel()
             except (KeyError, TypeError, ValueError):
                 raise InputError(

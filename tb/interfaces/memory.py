@@ -20,7 +20,7 @@ class MemoryKeys(Keys, frozen=True, kw_only=True):
 
 
 class Memory(Interface):
-    title = "a memory port"
+    title = "memory ports"
     keys = MemoryKeys
     signals: ClassVar[Mapping[str, Signal]] = {
         "address": Signal("output", "addr address address0 adr raddr rd_addr waddr wr_addr", 0),
@@ -61,7 +61,14 @@ class Memory(Interface):
             base = min(at for at, _ in self._placed)
             words = max(at + field.words for at, field in self._placed) - base
             self._port = port = ReadPort(
-                self._address, self._enable, read, keys.latency, self._shift, base, words, bytearray()
+                self._address,
+                self._enable,
+                read,
+                keys.latency,
+                self._shift,
+                base,
+                words,
+                bytearray(),
             )
             if words * port.stride > _MAX_SPAN:
                 raise InputError(f"the tensors of {self._address.name} lie too far apart")

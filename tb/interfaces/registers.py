@@ -74,7 +74,9 @@ class Registers(Interface):
         sample = {}
         for at, field in (each for each in self._placed if each[1].is_output):
             masks = enumerate(field.masks, at)
-            sample[field.name] = field.unpack([await self._read(n * self._step, m) for n, m in masks])
+            sample[field.name] = field.unpack(
+                [await self._read(n * self._step, m) for n, m in masks]
+            )
         return [sample]
 
 

@@ -39,7 +39,7 @@ class _Beat(NamedTuple):
 
 
 class Stream(Interface):
-    title = "a stream"
+    title = "streams"
     keys = StreamKeys
     signals = stream_signals("input", "output")
     overlaps = True

@@ -1,7 +1,7 @@
 """Verilator's line and toggle coverage of the RTL modules: asking for it, and reading it."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple
@@ -96,16 +96,26 @@ def instrumented(sources: Mapping[str, str]) -> dict[str, str]:
 
 def read(data: str) -> Hits:
     """From the text of a coverage.dat."""
+    found = re.findall(r"^C '(.*)' (\d+)$", data, re.MULTILINE)
+    return gather(((keys, count != "0") for keys, count in found), modules().__contains__, scopes())
+
+
+def gather(
+    points: Iterable[tuple[str, bool]],
+    is_measured: Callable[[str], bool],
+    marks: Mapping[tuple[str, int], Point],
+) -> Hits:
+    """From Verilator's description of each point, and whether it was hit."""
     hits = Hits()
-    for keys, count in re.findall(r"^C '(.*)' (\d+)$", data, re.MULTILINE):
+    for keys, hit in points:
         fields = dict(re.findall("\x01([^\x02]*)\x02([^\x01]*)", keys))
-        file, line, what, hit = fields["f"], int(fields["l"]), fields["o"], count != "0"
-        if file not in modules():
+        file, line, what = fields["f"], int(fields["l"]), fields["o"]
+        if not is_measured(file):
             continue
         if fields["page"].startswith("v_toggle"):
             signal = re.sub(r"\[-?\d+\]|:.*", "", what)
             hits.add_toggle(Toggle(file, signal, what), hit)
-        elif scope := scopes().get((file, line)):
+        elif scope := marks.get((file, line)):
             hits.add_point(scope, True, set())
         else:
             # Verilator also lists the earlier line that declares a genvar which the block reads.

@@ -43,7 +43,11 @@ class Toolchain:
         self.compiler = find_compiler()  # first, so that nothing is fetched in vain
         self.verilator = find_verilator()
         self.include = self.verilator.root / "include"
-        self.command = [*self.compiler.command, *_COMPILER_FLAGS, *(_TIMING_FLAGS if timing else ())]
+        self.command = [
+            *self.compiler.command,
+            *_COMPILER_FLAGS,
+            *(_TIMING_FLAGS if timing else ()),
+        ]
         self.command += [f"-I{self.include}", f"-I{self.include / 'vltstd'}"]
         if self.verilator.prefix:
             self.command += ["-idirafter", str(self.verilator.prefix / "include")]
@@ -83,7 +87,9 @@ class Toolchain:
             shared = pool.map(self._runtime_object, runtime)
             return [*pool.map(compile_unit, units), *shared]
 
-    def compile_foreign(self, folder: Path, sources: Sequence[Path], flags: list[str]) -> list[Path]:
+    def compile_foreign(
+        self, folder: Path, sources: Sequence[Path], flags: list[str]
+    ) -> list[Path]:
         """A design's DPI sources. A .c file is compiled as C, so that its names stay plain."""
         for n, source in enumerate(sources):
             command = self.command

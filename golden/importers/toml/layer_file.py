@@ -12,7 +12,7 @@ from bittrue.base import files, schema
 from bittrue.errors import InputError
 from bittrue.golden import reference
 from bittrue.golden.graph import Graph
-from bittrue.golden.importers.toml import float_file
+from bittrue.golden.importers.toml import block_file, float_file
 from bittrue.golden.importers.toml.file_keys import (
     FORMAT,
     SIZES,
@@ -219,6 +219,8 @@ def parse(path: Path) -> LayerFile | float_file.FloatFile:
     with files.blaming(path):
         # With no kind, any schema says so, or points at the key that misspells it.
         kind = str(table.get("kind", "conv2d"))
+        if kind in block_file.KINDS:
+            raise InputError(f"a {kind} target is only for your own design: add --dut")
         if schema.choose("dtype", str(table.get("dtype", "int8")), DTYPES) != "int8":
             return schema.convert(
                 table, float_file.KINDS[schema.choose("kind", kind, float_file.KINDS)]

@@ -9,6 +9,7 @@ import pytest
 from bittrue.check import case
 from bittrue.golden import ops, reference
 from bittrue.golden.ops.base import Layer
+from bittrue.golden.ops.blocks import Block
 from bittrue.golden.ops.conversions import Conversion, HostSoftmax
 from bittrue.golden.ops.float_softmax import FloatSoftmax, ReciprocalSoftmax
 from bittrue.golden.ops.floats import FloatLayer, HalfLinear
@@ -32,6 +33,7 @@ def kinds():
     for kind in found:
         found += [child for child in kind.__subclasses__() if child not in found]
     ours = [kind for kind in found if kind.__module__.startswith("bittrue.")]
+    ours.remove(Block)  # only a DUT is one, so no backend has it
     return [kind for kind in ours if "kind" in vars(kind) or not kind.__subclasses__()]
 
 

@@ -1,0 +1,90 @@
+"""Try a diagnosis on fresh inputs before naming it: a few outputs fit some fault by chance."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Self
+
+from bittrue.backends.dut import DutBackend
+from bittrue.backends.hosted import Hosted
+from bittrue.check.compare import Mismatch
+from bittrue.check.diagnosis import Evidence, Suspect, suspects
+from bittrue.check.dut_inputs import Codes, Inputs
+from bittrue.check.stimulus import chunk_size
+from bittrue.errors import ExecutionError
+from bittrue.golden.graph import Graph, Node, Tensors
+
+_FRESH_SEED = 2**63  # beyond those that a user can give
+_LEAST_EXPLAINED = 2  # fresh samples that a fault must spoil just as the design does
+
+
+class DutConfirmation:
+    """A context manager, which ends the DUT's simulation."""
+
+    def __init__(self, graph: Graph, hosted: Hosted) -> None:
+        assert isinstance(hosted.backend, DutBackend)
+        self._backend, self._graph, self._inputs = hosted.backend, graph, Inputs(graph)
+        self._inputs.refuse_constant()
+        self._fresh: dict[int, list[Evidence] | None] = {}  # by tensor
+        self._scores: dict[tuple[int, str], int | None] = {}  # on those
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._backend.simulator.close()
+
+    def confirmed(self, mismatch: Mismatch, golden: Tensors) -> Mismatch:
+        node = next(each for each in self._graph.nodes if each.output == mismatch.tensor)
+        nearby = None
+        names = []
+        for name in mismatch.explained_by or ():
+            score = self._fresh_score(node, name)
+            if score is not None and score < _LEAST_EXPLAINED:  # a fault that few inputs meet
+                codes = self._inputs.codes(golden, mismatch.sample)
+                nearby = nearby or self._evidence(node, list(self._inputs.nearby(codes)))
+                more = _score(node, name, nearby)
+                score = None if more is None else score + more
+            names += [name] if (score or 0) >= _LEAST_EXPLAINED else []
+        return replace(mismatch, explained_by=mismatch.explained_by and tuple(names))
+
+    def _fresh_score(self, node: Node, name: str) -> int | None:
+        if node.output not in self._fresh:
+            samples = [codes for _, codes in self._inputs.directed(_FRESH_SEED)]
+            self._fresh[node.output] = self._evidence(node, samples)
+        if (key := (node.output, name)) not in self._scores:
+            self._scores[key] = _score(node, name, self._fresh[node.output])
+        return self._scores[key]
+
+    def _evidence(self, node: Node, samples: Sequence[Codes]) -> list[Evidence] | None:
+        """None if the design does not finish."""
+        found, size = [], chunk_size(self._graph)
+        for start in range(0, len(samples), size):
+            golden = self._inputs.golden(samples[start : start + size])
+            try:
+                got = self._backend.aside(golden)[node.output]
+            except ExecutionError:
+                return None
+            found += [Evidence(node, golden, got, n) for n in range(len(got))]
+        return found
+
+
+def _score(node: Node, name: str, samples: Sequence[Evidence] | None) -> int | None:
+    """How many wrong samples a fault explains, or None if a sample refutes it.
+
+    A sample that some quite different fault explains may have met a second bug, and is let pass.
+    """
+    if samples is None:
+        return None
+    everyone = suspects(node)
+
+    def score(form: Suspect) -> int | None:
+        others, explained = [each for each in everyone if each.family != form.family], 0
+        for sample in samples:
+            found = sample.judge(form)
+            if found is False and not (sample.is_wrong and any(map(sample.judge, others))):
+                return None
+            explained += bool(found)
+        return explained
+
+    scores = (score(each) for each in everyone if each.name == name)
+    return max((each for each in scores if each is not None), default=None)

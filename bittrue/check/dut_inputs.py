@@ -1,0 +1,223 @@
+"""The inputs that a DUT is given: directed, aimed and random."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bittrue.backends import selection
+from bittrue.backends.dut_target import block_of, tensor_names, value_range
+from bittrue.base import files
+from bittrue.check import aim, vectors
+from bittrue.errors import InputError
+from bittrue.golden import arrays, reference
+from bittrue.golden.graph import Graph, Node, Tensor, Tensors
+from bittrue.golden.ops.conversions import Quantize
+from bittrue.golden.ops.weighted import Conv2d, Linear
+
+Codes = NDArray[np.int64]  # one sample of all the design's inputs, in one row
+Rng = np.random.Generator
+
+WORST, STEP, TIE, CLAMP = "a worst-case sum", "a rounding step", "a rounding tie", "a clamp's edge"
+_NEARBY = (2, 4, 8, 16, 32, 64) * 3  # how far the inputs that test a suspect may stray
+_EDGES = (-130, -1, 0, 1)  # outputs before the clamp, from the lower one; mirrored for the upper
+
+
+class _Part(NamedTuple):
+    """One input tensor."""
+
+    role: str
+    size: int
+    low: int
+    high: int
+    rest: Codes  # its zero point, or the target's own constants
+
+
+def _near_rest(rng: Rng, part: _Part) -> Codes:
+    reach = 2 ** rng.integers((part.high - part.low).bit_length() or 1)
+    return part.rest + rng.integers(-reach, reach + 1, part.size)
+
+
+def _uniform(rng: Rng, part: _Part) -> Codes:
+    return rng.integers(part.low, part.high + 1, part.size)
+
+
+DISTRIBUTIONS: dict[str, Callable[[Rng, _Part], Codes]] = {
+    "uniform": _uniform,
+    "near the zero point": _near_rest,
+    "sparse": lambda rng, p: np.where(rng.random(p.size) < 0.1, _uniform(rng, p), p.rest),
+    "only extremes": lambda rng, p: rng.choice([p.low, p.high], p.size),
+    "one value everywhere": lambda rng, p: np.full(
+        p.size, rng.choice([p.low, p.high, 0, _uniform(rng, p)[0]])
+    ),
+}
+
+
+def _scale_operand(rng: Rng, part: _Part) -> Codes:
+    """Multipliers with few bits set, and short shifts, make exact ties common."""
+    values = _uniform(rng, part)
+    if part.role == "shift":
+        return np.where(rng.random(part.size) < 0.3, part.low + values % 3, values)
+    dropped = (part.high.bit_length() - rng.integers(1, 6, part.size)).clip(0)
+    return np.where(rng.random(part.size) < 0.5, values >> dropped << dropped, values)
+
+
+class Inputs:
+    def __init__(self, graph: Graph) -> None:
+        parts = selection.split("rtl", graph)
+        self._graph, self._before, self.core = graph, parts.before, selection.core_of(parts)
+        core, self._block = self.core, block_of(graph)
+        if not self._block and any(core.dtype(tensor) != np.int8 for tensor in core.inputs):
+            raise InputError("a design's inputs must have 8 bits: choose a layer with --layer")
+        self.shapes = [core.shapes[tensor] for tensor in core.inputs]
+        self._parts = [self._part(n) for n in range(len(self.shapes))]
+        self.zeros: Codes = np.concatenate([part.rest for part in self._parts])
+        reader = self._block or vectors.first_reader(core, core.inputs[0])[0]
+        layer = reader and reader.layer
+        self._layer = layer if isinstance(layer, Conv2d | Linear) else None
+        aimed = (WORST,) if self._block and self._block.raw else (WORST, STEP, TIE, CLAMP)
+        self.kinds = (*DISTRIBUTIONS, *(aimed if self._layer else ()))
+
+    def _part(self, place: int) -> _Part:
+        tensor, size = self.core.inputs[place], math.prod(self.shapes[place])
+        low, high = value_range(self.core, tensor)
+        if not self._block:
+            return _Part(
+                "input", size, low, high, np.full(size, vectors.zero_point(self.core, tensor))
+            )
+        operand = [*self._block.operands.values()][place]
+        zero = self._block.layer.input_zero_point if operand.role == "input" else 0
+        rest = np.full(size, zero) if operand.constant is None else operand.constant.ravel()
+        return _Part(operand.role, size, low, high, rest.astype(np.int64).clip(low, high))
+
+    def draw(self, kind: str, seed: int, number: int) -> Codes:
+        rng = np.random.default_rng([seed, number])
+        if kind in DISTRIBUTIONS:
+            return self._joined([DISTRIBUTIONS[kind](rng, part) for part in self._parts])
+        edge = int(rng.choice(_EDGES))
+        return self._aimed(kind, int(rng.choice([-1, 1])), edge if kind == CLAMP else edge % 2, rng)
+
+    def directed(self, seed: int) -> Iterator[tuple[str, Codes]]:
+        """Random samples, the extremes, the widest sums, and each side of clamps, steps and ties."""
+        for n, kind in enumerate(("uniform", "near the zero point") * 4):
+            yield f"random ({kind})", self.draw(kind, seed, n)
+        if self._block:
+            yield "the zero point", self.zeros
+            for data, weights, rest in itertools.product(("low", "high"), repeat=3):
+                ends = [{"input": data, "weights": weights}.get(p.role, rest) for p in self._parts]
+                values = [
+                    np.full(p.size, getattr(p, e)) for p, e in zip(self._parts, ends, strict=True)
+                ]
+                yield "every operand at an extreme", self._joined(values)
+        else:
+            for label, golden in vectors.directed(self.core):
+                yield label, self.codes(golden, 0)
+        rng = np.random.default_rng([seed, 0, 0])
+        sides = {WORST: (0, 0), CLAMP: _EDGES, STEP: (0, 1) * 3, TIE: (0, 1) * 2}
+        for kind in (kind for kind in sides if kind in self.kinds):
+            for sign, side in itertools.product((-1, 1), sides[kind]):
+                yield kind, self._aimed(kind, sign, side, rng)
+
+    def _aimed(self, kind: str, sign: int, side: int, rng: Rng) -> Codes:
+        """`side` is an edge of a clamp, or else how far below a step to aim."""
+        parts, values = self._parts, []
+        for part in parts:
+            scales = part.role in ("multiplier", "shift")
+            make = _scale_operand if scales else _near_rest if part.role == "bias" else _uniform
+            make = (
+                DISTRIBUTIONS["only extremes"] if (kind, part.role) == (WORST, "weights") else make
+            )
+            values.append(make(rng, part).clip(part.low, part.high))
+        layer, roles = self._layer, [part.role for part in parts]
+        if self._block:
+            layer, _ = self._block.bound(
+                [v.reshape(s) for v, s in zip(values, self.shapes, strict=True)]
+            )
+        assert layer
+        span = (parts[0].low, parts[0].high)
+        low, high = aim.reach(layer, span) if roles[0] == "input" else span
+        if kind == WORST:
+            targets = np.full(len(layer.bias), high if sign > 0 else low)
+        elif kind == CLAMP:
+            targets = aim.first_sums(layer, np.array(layer.clamp[sign > 0] - sign * side))
+        else:
+            targets = (
+                aim.steps(layer, (np.array(low), np.array(high)), sign, kind == TIE, rng) - side
+            )
+        if roles[0] == "input":
+            missed = np.maximum(np.maximum(low - targets, targets - high), 0)
+            channel = int((missed + rng.random(len(missed))).argmin())
+            aim.hit(layer, values[0], span, channel, int(targets[channel]), rng)
+        else:  # a requantizer is given its sums
+            values[0] = targets[: parts[0].size]
+        return self._joined(values)
+
+    def _joined(self, values: Sequence[Codes]) -> Codes:
+        clipped = (v.clip(p.low, p.high) for v, p in zip(values, self._parts, strict=True))
+        return np.concatenate(list(clipped)).astype(np.int64)
+
+    def codes(self, golden: Tensors, sample: int) -> Codes:
+        return self._joined([golden[t][sample].ravel().astype(np.int64) for t in self.core.inputs])
+
+    def nearby(self, codes: Codes) -> Iterator[Codes]:
+        rng = np.random.default_rng(0)
+        for reach in _NEARBY:
+            values = self._split(codes[None])
+            values[0] = values[0] + rng.integers(-reach, reach + 1, values[0].shape)
+            yield self._joined([each[0] for each in values])
+
+    def golden(self, samples: Sequence[Codes]) -> Tensors:
+        return reference.evaluate_graph(self._graph, self._tensors(samples))
+
+    def named(self, samples: Sequence[Codes]) -> files.Arrays:
+        """As a user would give them, by the keys of the graph's inputs."""
+        graph, tensors = self._graph, self._tensors(samples)
+        keys = arrays.keys("input", graph.inputs).items()
+        return {key: graph.as_stored(tensor).outward(tensors[tensor]) for key, tensor in keys}
+
+    def npz(self, samples: Sequence[Codes]) -> bytes:
+        named = self.named(samples)
+        names = tensor_names(self._graph) if self._block else named
+        return files.npz(dict(zip(names, named.values(), strict=False)))
+
+    def describe(self, samples: Sequence[Codes]) -> str:
+        if samples[1:]:
+            return f"it takes these {len(samples)} samples in a row: none of them fails alone"
+        left = np.count_nonzero(samples[0] != self.zeros)
+        rest = "the zero point and the target's constants" if self._block else "the zero point"
+        return f"input values away from {rest}: {left:,} of {self.zeros.size:,}"
+
+    def refuse_constant(self) -> None:
+        def probes() -> Iterator[Codes]:
+            yield from (codes for _, codes in self.directed(0))
+            yield from (self.draw("uniform", 1, n) for n in range(vectors.PROBES))
+
+        vectors.refuse_constant(self.core, (vectors.Vector("", self.golden([p])) for p in probes()))
+
+    def _split(self, rows: Codes) -> list[Codes]:
+        return np.split(rows, np.cumsum([part.size for part in self._parts])[:-1], axis=1)
+
+    def _tensors(self, samples: Sequence[Codes]) -> Tensors:
+        core, graph = self.core, self._graph
+        parts = zip(core.inputs, self._split(np.stack(samples)), strict=True)
+        tensors = {t: x.astype(core.dtype(t)).reshape(-1, *core.shapes[t]) for t, x in parts}
+        for node in (node for node in reversed(self._before) if node.output in tensors):
+            tensors[node.inputs[0]] = _undone(node, tensors[node.output])
+        return {
+            t: tensors.get(t, np.zeros((len(samples), *graph.shapes[t]), graph.dtype(t))).reshape(
+                -1, *graph.shapes[t]
+            )
+            for t in graph.inputs
+        }
+
+
+def _undone(node: Node, y: Tensor) -> Tensor:
+    """The floats that the host turns into `y`. Beside quantizing, it only moves them."""
+    if isinstance(layer := node.layer, Quantize):
+        return np.asarray((y.astype(np.float32) - layer.zero_point) * layer.scale, np.float32)
+    places = np.arange(y[0].size, dtype=np.float32)[None]
+    order = reference.evaluate_node(node, [places], 1).ravel().argsort()
+    return y.reshape(len(y), -1)[:, order]
