@@ -29,6 +29,16 @@ class RtlChoice:
     def is_dut(self) -> bool:
         return (self.dut, self.top, self.max_cycles) != (None, None, None)
 
+    @property
+    def other_simulator(self) -> str | None:
+        """The one for generated RTL, if it is not Verilator."""
+        if self.simulator is None or self.is_dut:
+            return None
+        from bittrue.tb.dut.launch import checked_simulator
+
+        name = checked_simulator(self.simulator, is_vhdl=False)
+        return None if name == "verilator" else name
+
     def graph(
         self,
         target: Target,
@@ -68,6 +78,8 @@ class RtlChoice:
         if "rtl" not in backends and (self.netlist or self.rtl is not None):
             what = "a netlist" if self.netlist else "an RTL folder"
             raise InputError(f"{what} needs the rtl backend")
+        if "rtl" not in backends and self.simulator is not None:
+            raise InputError("--simulator needs the rtl backend")
         part, source = netlist_part(self.netlist, self.part), settings.source
         flags: dict[str, object] = {"netlist": self.netlist, "part": self.part, "rtl": self.rtl}
         flags["simulator"] = self.simulator

@@ -20,6 +20,7 @@ from bittrue.rtlgen.synth.parts import Part
 if TYPE_CHECKING:
     from bittrue.sim.run import LoadedKernel
     from bittrue.tb.dut.design import Dut
+    from bittrue.tb.portable import Portable
     from bittrue.tb.simulator import Simulator
 
 
@@ -52,12 +53,13 @@ class Settings:
     arch: str = "gfx1100"
     seed: int = 0
     source: RtlSource = field(default_factory=Generated)
+    simulator_name: str | None = None  # for generated RTL, if not Verilator
     waves: Path | None = None
     stress: bool = True  # repeat the RTL's first sample under resets and stalls
     status: Status = silent
     card: Card | None = None  # runs the kernels in place of the interpreter
     path: str | None = None  # the GPU kernel to take wherever it suits, however small the layer
-    live: "Callable[[Design], Simulator] | None" = None  # gives a simulator that outlasts the run
+    live: "Callable[[Design], Simulator | Portable] | None" = None  # one that outlasts the run
     kernel: "LoadedKernel | None" = None  # runs in place of a one-layer model's
 
     def __post_init__(self) -> None:
@@ -74,12 +76,16 @@ class Settings:
     def has_dut(self) -> bool:
         return not isinstance(self.source, Generated | Folder | Netlist)
 
-    def simulator(self, design: Design) -> "AbstractContextManager[Simulator]":
-        from bittrue.tb.simulator import Simulator  # generating does not need cocotb
+    def simulator(self, design: Design) -> "AbstractContextManager[Simulator | Portable]":
+        return nullcontext(self.live(design)) if self.live else self.new_simulator(design)
 
-        if self.live:
-            return nullcontext(self.live(design))
-        return Simulator(design, seed=self.seed, waves=self.waves)
+    def new_simulator(self, design: Design, chunked: bool = False) -> "Simulator | Portable":
+        from bittrue.tb.portable import Portable  # generating does not need cocotb
+        from bittrue.tb.simulator import Simulator
+
+        if self.simulator_name:
+            return Portable(design, self.simulator_name, self.seed, self.waves)
+        return Simulator(design, seed=self.seed, waves=self.waves, chunked=chunked)
 
 
 @dataclass(frozen=True)

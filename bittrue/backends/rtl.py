@@ -71,6 +71,8 @@ class RtlBackend:
         given = streams.input(golden, self._samples(golden))
         with settings.simulator(design) as simulator:
             run = simulator.run(given, design, settings.stress)
+        if settings.simulator_name:
+            blind = f"this ran in {settings.simulator_name}, through its ports"
         computed = sum(each.nest.outputs for each in streams.passes)
         if settings.folder and not blind and set(map(len, run.probed)) != {computed}:
             blind = f"the probe did not see the {computed:,} bytes that the layers compute"
@@ -81,6 +83,8 @@ class RtlBackend:
             if not settings.folder:
                 _check_cycles(design, run.cycles)
             return Execution(tensors, cycles, plan=plan, features=design.features)
+        if settings.simulator_name and not settings.folder and design.interface == "memory":
+            _check_cycles(design, run.cycles)
         note = f"{blind}; only the outputs were compared"
         outputs = streams.outputs(run.outputs)
         return Execution(outputs, cycles, notes=[note], plan=plan, outputs_only=True)

@@ -21,6 +21,7 @@ from bittrue.rtlgen.emit.design import Design
 
 if TYPE_CHECKING:
     from bittrue.check.confirmation import DutConfirmation
+    from bittrue.tb.portable import Portable
     from bittrue.tb.simulator import Simulator
 
 
@@ -33,7 +34,7 @@ class BackendCheck(ExitStack):
     def __init__(self, name: str, graph: Graph, settings: Settings) -> None:
         super().__init__()
         self.name, self.graph, self.settings = name, graph, settings
-        self._simulator: Simulator | None = None
+        self._simulator: Simulator | Portable | None = None
         self._confirmation: DutConfirmation | None = None
 
     def __enter__(self) -> Self:
@@ -41,14 +42,10 @@ class BackendCheck(ExitStack):
         self.callback(vars(self).pop, "hosted", None)  # which frees the generated code
         return self
 
-    def _held_simulator(self, design: Design) -> "Simulator":
-        from bittrue.tb.simulator import Simulator  # generating does not need cocotb
-
-        if not self._simulator:
-            seed, waves = self.settings.seed, self.settings.waves
-            self._simulator = self.enter_context(
-                Simulator(design, seed=seed, waves=waves, chunked=True)
-            )
+    def _held_simulator(self, design: Design) -> "Simulator | Portable":
+        if self._simulator is None:
+            self._simulator = self.enter_context(self.settings.new_simulator(design, chunked=True))
+        assert self._simulator is not None
         return self._simulator
 
     @cached_property

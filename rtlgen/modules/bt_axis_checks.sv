@@ -10,11 +10,17 @@ module bt_axis_checks #(
   input logic       last_i
 );
 `ifndef SYNTHESIS
-  default clocking @(posedge clk_i); endclocking
+  logic       stalled_q;
+  logic [8:0] beat_q;
 
-  valid_holds: assert property (disable iff (rst_i) valid_i && !ready_i |=> valid_i)
-    else $error("dropped %0s_tvalid before %0s_tready", Name, Name);
-  data_holds: assert property (disable iff (rst_i) valid_i && !ready_i |=> $stable({data_i, last_i}))
-    else $error("changed %0s_tdata or %0s_tlast during a stall", Name, Name);
+  always @(posedge clk_i) begin
+    stalled_q <= !rst_i && valid_i && !ready_i;
+    beat_q    <= {data_i, last_i};
+    if (!rst_i && stalled_q) begin
+      valid_holds: assert (valid_i) else $error("dropped %0s_tvalid before %0s_tready", Name, Name);
+      data_holds: assert ({data_i, last_i} === beat_q)
+        else $error("changed %0s_tdata or %0s_tlast during a stall", Name, Name);
+    end
+  end
 `endif
 endmodule

@@ -1,9 +1,15 @@
   function automatic logic ends_input(int count);
-    return count % InputBytes + 1 inside {${input_ends}};
+    case (count % InputBytes + 1)
+      ${input_ends}: return 1'b1;
+      default: return 1'b0;
+    endcase
   endfunction
 
   function automatic logic ends_output(int count);
-    return count % OutputBytes + 1 inside {${output_ends}};
+    case (count % OutputBytes + 1)
+      ${output_ends}: return 1'b1;
+      default: return 1'b0;
+    endcase
   endfunction
 
   logic aresetn = 1'b0, frame_error;
