@@ -1,6 +1,7 @@
 from .api.cache import cache_info as cache_info
 from .api.cache import clear_cache as clear_cache
 from .api.doctor import doctor as doctor
+from .api.draft import draft as draft
 from .api.generate import generate as generate
 from .api.info import ModelInfo as ModelInfo
 from .api.info import info as info
@@ -33,6 +34,7 @@ from .golden.ops.floats import HalfLinear as HalfLinear
 from .golden.ops.weighted import Conv2d as Conv2d
 from .golden.ops.weighted import Linear as Linear
 from .golden.quant.rounding import Requant as Requant
+from .mutation.dut import mutate_design as mutate_design
 from .mutation.report import MutationReport as MutationReport
 from .mutation.run import mutate as mutate
 from .regression.report import RegressReport as RegressReport

@@ -34,10 +34,9 @@ class RtlChoice:
         """The one for generated RTL, if it is not Verilator."""
         if self.simulator is None or self.is_dut:
             return None
-        from bittrue.tb.dut.launch import checked_simulator
+        from bittrue.tb.dut.launch import other_simulator
 
-        name = checked_simulator(self.simulator, is_vhdl=False)
-        return None if name == "verilator" else name
+        return other_simulator(self.simulator)
 
     def graph(
         self,

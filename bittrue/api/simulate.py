@@ -90,7 +90,11 @@ def simulate(
         status("golden: running the model")
         given = _inputs_of(saved, graph) if saved else input
         samples, labels = stack.enter_context(choice.stimulus(graph, given, seed, expect is None))
-        run = SimRun(samples, replace(settings, source=source, simulator_name=choice.other_simulator, status=status), force)
+        run = SimRun(
+            samples,
+            replace(settings, source=source, simulator_name=choice.other_simulator, status=status),
+            force,
+        )
         if expect is not None:
             recorded = stack.enter_context(expectation.opened(graph, expect, samples.count))
             run.references["expect"] = recorded.check

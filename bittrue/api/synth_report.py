@@ -42,13 +42,13 @@ class SynthReport:
 
     target: str
     part: str
-    lanes: int
+    lanes: int | None  # None for a DUT
     lut: int
     ff: int
     dsp: int
     bram: int
     cells: Mapping[str, int]  # Yosys's, by type
-    cycles: int  # of one inference, by the cycle model
+    cycles: int  # of one inference, by the cycle model; for a DUT, as simulated
     fmax_mhz: float | None
     goal_mhz: float | None
     critical_path: CriticalPath | None
@@ -76,9 +76,10 @@ class SynthReport:
 
     def __str__(self) -> str:
         stage = "placed and routed" if self.fmax_mhz else "Yosys's cell counts, not routed"
+        what = "your own design" if self.lanes is None else counted(self.lanes, "lane")
         place = f"{self.board.name} ({self.part})" if self.board else self.part
         lines = [
-            f"{self.target} on {place}: {counted(self.lanes, 'lane')}, {stage}",
+            f"{self.target} on {place}: {what}, {stage}",
             *table(list(self._resources()), "<>+>"),
             *self._timing(),
             *([f"on the host, not counted: {', '.join(self.host)}"] if self.host else []),

@@ -11,11 +11,15 @@ import msgspec
 
 from bittrue.api.synth_report import OnBoard, SynthReport
 from bittrue.backends import selection
+from bittrue.backends.dut import weight_images
+from bittrue.backends.dut_target import Sources, graph_for, read_dut, read_target, tensor_specs
 from bittrue.base import files, output_folder
 from bittrue.base.progress import Status, showing
 from bittrue.base.text import counted
+from bittrue.check.dut import DutCheck
+from bittrue.check.dut_inputs import Inputs
 from bittrue.check.warnings import caveats
-from bittrue.errors import InputError
+from bittrue.errors import ExecutionError, InputError
 from bittrue.golden.graph import Graph
 from bittrue.golden.importers.load import Target, load, match_notes
 from bittrue.golden.quant import validate
@@ -30,14 +34,16 @@ from bittrue.rtlgen.generate import generate
 from bittrue.rtlgen.options import Options, read_options
 from bittrue.rtlgen.synth import nextpnr, yosys, yowasp
 from bittrue.rtlgen.synth.parts import DEFAULT_PART, Part, find_part, usage
+from bittrue.tb.dut.design import Dut
+from bittrue.tb.dut.synthesis import for_yosys
 
 MHZ_RANGE = (1, 1000)
 
 
 @dataclass(frozen=True)
 class _Built:
-    design: Design
-    options: Options
+    cycles: int | None
+    lanes: int | None
     mapped: yosys.Mapped
     routed: nextpnr.Routed | None
     board: OnBoard | None = None
@@ -84,6 +90,9 @@ def synthesize(
     match: str | None = None,
     lanes: int | None = None,
     options: Mapping[str, object] | None = None,
+    dut: Sources | None = None,
+    top: str | None = None,
+    max_cycles: int | None = None,
     mhz: float | None = None,
     route: bool = True,
     out: files.PathLike | None = None,
@@ -97,6 +106,9 @@ def synthesize(
     `route` it stops at Yosys's counts, whether they fit or not. `out` gets the design, Yosys's
     script and netlist, the logs and the bitstream; `force` lets them overwrite your own files.
     """
+    is_dut = (dut, top, max_cycles) != (None, None, None)
+    if is_dut and (board is not None or lanes is not None or options):
+        raise InputError("--board, --lanes and --option do not apply to --dut")
     if board is None:
         if baud is not None:
             raise InputError("a baud rate needs a board, as only a board's design has a UART")
@@ -111,27 +123,32 @@ def synthesize(
     router = chosen.family.router if goal else None
     tools = {tool: yowasp.version(tool) for tool in ("yosys", router) if tool}
     with showing(progress) as status:
-        graph = load(target, layer, match)
+        own = read_dut(target, dut, top, max_cycles) if is_dut else None
+        graph = (
+            graph_for(read_target(target, layer, match), own) if own else load(target, layer, match)
+        )
         pieces = selection.split("rtl", graph)
         core = selection.core_of(pieces)
         status("generating")
         kept.remove("nextpnr", "bitstream")  # an earlier run's must not pass for this one's
         if job:
             built = _for_board(core, asked, job, route, kept, status)
+        elif own:
+            built = _for_dut(graph, own, chosen, goal, status)
         else:
             built = _for_part(core, asked, chosen, goal, status)
         mapped, routed = built.mapped, built.routed
         logs = [kept.copy("yosys", mapped.folder) / yosys.LOG]
         if routed:
             logs.append(kept.copy("nextpnr", routed.folder) / nextpnr.LOG)
-    assert built.design.cycles is not None
+    assert built.cycles is not None
     return SynthReport(
         target=graph.name if layer is None else f"{graph.name}, layer {layer}",
         part=chosen.name,
-        lanes=built.options.multipliers,
+        lanes=built.lanes,
         **(routed.used if routed else usage(mapped.cells, chosen.family.mapped)),
         cells=mapped.cells,
-        cycles=built.design.cycles,
+        cycles=built.cycles,
         fmax_mhz=routed.fmax_mhz if routed else None,
         goal_mhz=goal,
         critical_path=routed.critical_path if routed else None,
@@ -148,9 +165,28 @@ def _for_part(
     core: Graph, options: Options, part: Part, mhz: float | None, status: Status
 ) -> _Built:
     design = generate(core, options)
+    return _Built(design.cycles, options.multipliers, *_implemented(design, part, mhz, status))
+
+
+def _for_dut(graph: Graph, dut: Dut, part: Part, mhz: float | None, status: Status) -> _Built:
+    """A DUT has no cycle model, so one sample is simulated."""
+    inputs = Inputs(graph)
+    with DutCheck(graph, dut, seed=0) as check:
+        design = for_yosys(
+            dut.bind(tensor_specs(inputs.core), weight_images(inputs.core), packed=True)
+        )
+        result = check.run(inputs.golden([inputs.draw("uniform", 0, 0)]), effort=0)
+    if not result.passed:
+        raise result.error or ExecutionError(f"{dut.top} is wrong: {result.mismatch}")
+    return _Built(result.cycles, None, *_implemented(design, part, mhz, status))
+
+
+def _implemented(
+    design: Design | yosys.Sources, part: Part, mhz: float | None, status: Status
+) -> tuple[yosys.Mapped, nextpnr.Routed | None]:
     mapped = yosys.map_design(design, part.family.script + part.family.without_pins, status)
     routed = nextpnr.place_and_route(mapped, part, ["--freq", str(mhz)], status) if mhz else None
-    return _Built(design, options, mapped, routed)
+    return mapped, routed
 
 
 def _for_board(
@@ -169,7 +205,7 @@ def _for_board(
     notes = list(_notes(job, asked, options))
     summary = OnBoard(job.name, baud, notes)
     if not route:
-        return _Built(built.design, options, mapped, None, summary)
+        return _Built(built.design.cycles, options.multipliers, mapped, None, summary)
     result = bitstream.build(board, built, mapped, status)
     summary = replace(summary, placements=result.placements)
     if result.folder is None:
@@ -184,7 +220,7 @@ def _for_board(
             overwrites_flash=bool(board.loader) and board.loader_writes_flash,
             regress_command=shlex.join([*regress, "--port", board.port]) if job.selection else None,
         )
-    return _Built(built.design, options, mapped, result.routed, summary)
+    return _Built(built.design.cycles, options.multipliers, mapped, result.routed, summary)
 
 
 def _board_job(

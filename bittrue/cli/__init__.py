@@ -23,7 +23,7 @@ from bittrue.cli.stale import withdrawn_results
 from bittrue.errors import BittrueError, InputError, ToolError
 
 COMMANDS = (
-    *("sim", "gen", "info", "synth", "regress", "fuzz", "mutate"),
+    *("sim", "gen", "info", "synth", "regress", "fuzz", "mutate", "draft"),
     *("run", "lower", "lift", "asm", "list", "doctor", "cache"),
 )
 _OUTPUT_FILES = ("output", "json", "junit", "html")

@@ -90,12 +90,13 @@ def add_result_options(parser: argparse.ArgumentParser, arrays: str) -> None:
     add_json_option(parser)
 
 
-def add_dut_options(parser: argparse.ArgumentParser) -> None:
+def add_dut_options(parser: argparse.ArgumentParser, simulator: bool = True) -> None:
     add = parser.add_argument
     add("--dut", nargs="+", action="extend", metavar="FILE", help="your RTL, or its design file")
     add("--top", metavar="NAME", help="its top module")
     add("--max-cycles", type=int, metavar="N", help="for one sample, after which it has hung")
-    add("--simulator", metavar="NAME", help="verilator (default), icarus, or ghdl for VHDL")
+    if simulator:
+        add("--simulator", metavar="NAME", help="verilator (default), icarus, or ghdl for VHDL")
 
 
 def add_device_option(parser: argparse.ArgumentParser) -> None:

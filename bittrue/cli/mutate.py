@@ -2,6 +2,7 @@ from argparse import ArgumentParser, Namespace
 
 import bittrue
 from bittrue.cli import common, outputs
+from bittrue.errors import InputError
 
 SUMMARY = "plant faults, and count those that fuzzing catches"
 EXAMPLE = "--backend ptx --mutants 10 --examples 50"
@@ -20,12 +21,20 @@ def configure(parser: ArgumentParser) -> None:
     )
     add("--seed", type=int, metavar="N", help="chooses the faults and the examples (default 0)")
     add("--jobs", type=int, metavar="N", help="processes on this machine (default 1)")
+    common.add_target_options(parser, optional=True)
+    common.add_dut_options(parser, simulator=False)
     common.add_json_option(parser)
 
 
 def execute(arguments: Namespace) -> int:
     names = ("backend", "mutants", "examples", "seed", "jobs")
-    report = bittrue.mutate(**common.given(arguments, *names), progress=True)
+    options = common.given(arguments, *names)
+    if own := common.given(arguments, "target", "layer", "match", "dut", "top", "max_cycles"):
+        if not own.keys() >= {"target", "dut"} or "backend" in options:
+            raise InputError("mutating your own design needs a TARGET and --dut, and no --backend")
+        report = bittrue.mutate_design(**own, **options, progress=True)
+    else:
+        report = bittrue.mutate(**options, progress=True)
     outputs.deliver(arguments, report)
     if report.interrupted:
         raise KeyboardInterrupt

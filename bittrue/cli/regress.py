@@ -9,7 +9,7 @@ EXAMPLE = "--virtual --junit results.xml"
 
 _PASSED_ON = (
     "suite port virtual board baud netlist part layer match lanes options "
-    "only failed baseline jobs scheduler out"
+    "only failed baseline jobs scheduler out dut top max_cycles simulator"
 )
 
 
@@ -35,6 +35,7 @@ def configure(parser: ArgumentParser) -> None:
     add("--layer", type=int, metavar="N", help="of a TARGET: only the operator with this index")
     add("--match", metavar="RUNTIME", help="round a TARGET as this runtime does")
     common.add_rtl_options(parser)
+    common.add_dut_options(parser)
 
 
 def execute(arguments: Namespace) -> int:

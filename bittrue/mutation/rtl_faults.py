@@ -19,7 +19,7 @@ _NOT_HARDWARE = "|".join(
         r'".*?"',
     ]
 )
-_RULES: Rules = {
+RULES: Rules = {
     "operator": swaps("+ -", "<< >>", "& |", "^ |", "* +", around="(?<= ){}(?= )"),
     "signedness": [(r"\bsigned'", "unsigned'"), (r"\blogic signed\b", "logic"), (">>>", ">>")],
     "width": [
@@ -60,4 +60,4 @@ def mechanical(files: Iterable[str]) -> Iterator[Edit]:
     for file in sorted(files):
         name = file.removesuffix(".sv")
         if name.startswith("bt_") and name not in _CHECKERS:
-            yield from find(file, hdl.module(name), _NOT_HARDWARE, _RULES)
+            yield from find(file, hdl.module(name), _NOT_HARDWARE, RULES)

@@ -54,7 +54,7 @@ def mutate(
             else:
                 trials += (partial(streams.judge, stimulus, name, n) for n in range(count))
         try:
-            for mutant in _results(trials, jobs):
+            for mutant in results(trials, jobs):
                 judged.append(explained(mutant))
                 survivors += judged[-1].verdict == "survived"
                 status(f"{len(judged):,} of {len(trials):,} mutants, {survivors:,} survived")
@@ -63,7 +63,7 @@ def mutate(
     return MutationReport(stimulus.seed, time.monotonic() - started, judged, interrupted)
 
 
-def _results(trials: Sequence[Callable[[], Mutant]], jobs: int) -> Iterator[Mutant]:
+def results(trials: Sequence[Callable[[], Mutant]], jobs: int) -> Iterator[Mutant]:
     if jobs == 1:
         yield from map(call, trials)
         return

@@ -2,6 +2,7 @@
 
 import time
 
+from bittrue.backends.dut_target import block_of
 from bittrue.base import files, interrupts
 from bittrue.base.progress import Status, silent
 from bittrue.check import expectation
@@ -36,7 +37,10 @@ def run_test(test: Test, place: Place, show: Status | None) -> Result:
                 expected.append((f"expect {each.expect_label}", result))
         run = on_board.run if place.is_board else simulated.run
         found = run(test, place, given, status)
-        for _, samples in given or [("", Stimulus(test.graph, None, test.settings.seed))]:
+        seeded = (
+            [] if block_of(test.graph) else [("", Stimulus(test.graph, None, test.settings.seed))]
+        )
+        for _, samples in given or seeded:
             found = found.having(remarks=samples.whole_remarks() | found.remarks)
     except Exception as error:
         known = (

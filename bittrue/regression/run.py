@@ -8,6 +8,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import contextmanager
 from pathlib import Path
 
+from bittrue.backends.dut_target import Sources, source_paths
 from bittrue.base import files, interrupts
 from bittrue.base.progress import Status, showing
 from bittrue.base.workers import MAX_JOBS, workers
@@ -39,6 +40,10 @@ def regress(
     match: str | None = None,
     lanes: int | None = None,
     options: Mapping[str, object] | None = None,
+    dut: Sources | None = None,
+    top: str | None = None,
+    max_cycles: int | None = None,
+    simulator: str | None = None,
     only: str | Sequence[str] = (),
     failed: bool = False,
     baseline: files.PathLike | None = None,
@@ -63,6 +68,8 @@ def regress(
         raise InputError("rerunning what failed needs the folder of results, `out`")
     counts = None if baseline is None else baselines.read(Path(baseline))
     flags: dict[str, object] = {"layer": layer, "match": match, "lanes": lanes}
+    sources = source_paths(dut) or None
+    flags |= {"dut": sources, "top": top, "max-cycles": max_cycles, "simulator": simulator}
     flags["option"] = replay.option_flag(options)
     flags |= {"port": place.port, "virtual": virtual, "board": board, "baud": baud}
     flags |= {"netlist": netlist, "part": part, "baseline": baseline}
@@ -70,7 +77,16 @@ def regress(
     started = time.monotonic()
     with showing(progress) as status, interrupts.raised():
         status("reading the suite")
-        bare = Entry(layer=layer, match=match, lanes=lanes, options=dict(options or {}) or None)
+        bare = Entry(
+            layer=layer,
+            match=match,
+            lanes=lanes,
+            options=dict(options or {}) or None,
+            dut=sources and list(map(str, sources)),
+            top=top,
+            max_cycles=max_cycles,
+            simulator=simulator,
+        )
         names = [only] if isinstance(only, str) else only
         tests = read_suite(suite, bare, names, chosen)
         _check_has_rtl(tests, place, baseline, counts)
@@ -98,6 +114,8 @@ def _check_has_rtl(
 ) -> None:
     """A board, a netlist or a baseline that applies to no test would pass unseen."""
     names = {test.name for test in tests if "rtl" in test.backends}
+    if place.is_board and any(t.settings.has_dut or t.settings.simulator_name for t in tests):
+        raise InputError("a board holds generated RTL, so --dut and --simulator do not apply")
     if not names and (place.is_board or place.netlist_part):
         raise InputError("no test has the rtl backend, which a board and a netlist need")
     if counts is not None and not names & counts.keys():

@@ -12,6 +12,7 @@ from bittrue.base.progress import Status
 from bittrue.base.text import counted
 from bittrue.check import stimulus
 from bittrue.check import vectors as make
+from bittrue.check.dut_inputs import Inputs
 from bittrue.check.layers import layer_rows
 from bittrue.check.result import Totals
 from bittrue.check.run import BackendCheck, gathered
@@ -23,14 +24,18 @@ from bittrue.regression.place import Place
 from bittrue.regression.results import Result, as_check
 from bittrue.regression.suite import Test
 from bittrue.rtlgen.synth.parts import find_part
+from bittrue.tb.dut.design import Dut
 
 
 def run(test: Test, place: Place, given: Sequence[tuple[str, Stimulus]], status: Status) -> Result:
     settings = replace(test.settings, status=status)
     rows = [(name, name, settings) for name in test.backends]
     if place.netlist_part and "rtl" in test.backends:
-        assert isinstance(settings.source, Generated)
-        netlist = Netlist(settings.source, find_part(place.netlist_part))
+        source, part = settings.source, find_part(place.netlist_part)
+        assert isinstance(source, Generated | Dut)
+        netlist = (
+            replace(source, netlist=part) if isinstance(source, Dut) else Netlist(source, part)
+        )
         rows.insert(1, ("netlist", "rtl", replace(settings, source=netlist)))
 
     vectors, labels, results = _vectors(test, given), [], Totals()
@@ -74,6 +79,14 @@ def run(test: Test, place: Place, given: Sequence[tuple[str, Stimulus]], status:
 def _vectors(test: Test, given: Sequence[tuple[str, Stimulus]]) -> Iterator[make.Vector]:
     """A board's vectors are quantized, so they enter past the host's conversion of the input."""
     graph, seed = test.graph, test.settings.seed
+    if test.settings.has_dut:
+        inputs = Inputs(graph)
+        drawn = (
+            (f"random vector {n}", inputs.draw("uniform", seed + 1, n)) for n in range(test.random)
+        )
+        labelled = chain(inputs.directed(seed), drawn)
+        made = (make.Vector(label, inputs.golden([codes])) for label, codes in labelled)
+        return chain(made, make.given(graph, given))
     if not graph.float_nodes and (core := split_at_edges(graph, host_softmax=False).core):
         return chain(
             make.directed(core), make.given(core, given), make.random(core, test.random, seed)

@@ -12,8 +12,11 @@ import msgspec
 
 from bittrue.backends import selection
 from bittrue.backends.base import Settings
+from bittrue.backends.dut_target import block_of, graph_for, read_dut, read_target
+from bittrue.backends.hosted import Hosted
 from bittrue.base import files, schema
 from bittrue.check.case import read as read_case
+from bittrue.check.dut import operands
 from bittrue.check.stimulus import Stimulus
 from bittrue.errors import InputError
 from bittrue.golden import arrays
@@ -23,6 +26,8 @@ from bittrue.golden.quant import validate
 from bittrue.rtlgen.board.boards import Board
 from bittrue.rtlgen.board.sizing import options_for
 from bittrue.rtlgen.options import read_options
+from bittrue.tb.dut.launch import other_simulator
+from bittrue.tb.interfaces.base import listed
 
 FORMAT = 1
 DEFAULT = Path(__file__).with_name("default.toml")
@@ -43,6 +48,10 @@ class Entry(schema.Table, frozen=True):
     match: str | None = None
     lanes: int | None = None
     options: dict[str, Any] | None = None
+    dut: str | list[str] | None = None
+    top: str | None = None
+    max_cycles: int | None = None
+    simulator: str | None = None
     backends: str | list[str] = "all"
     vectors: tuple[VectorFiles, ...] = ()
     random: int = 8
@@ -84,7 +93,7 @@ def read_suite(
         _chosen([name := _name(bare)], only)
         return [_target(name, bare, Path(), board)]
     if flags != Entry():
-        raise InputError("a suite's tests give their own lanes, options, match and layer")
+        raise InputError("a suite's tests give their own lanes, options, match, layer and design")
     with files.blaming(path):
         found = list(_expanded(entries, path.parent))
         names = [name for name, _, _ in found]
@@ -125,7 +134,7 @@ def _expanded(entries: Sequence[Entry], folder: Path) -> Iterator[tuple[str, Ent
             if entry.cases is None:
                 yield name, entry, None
                 continue
-            for key in ("layer", "match", "lanes", "options", "vectors"):
+            for key in ("layer", "match", "lanes", "options", "vectors", "dut", "simulator"):
                 if getattr(entry, key) not in (None, ()):
                     raise InputError(f"saved cases hold their own {key}")
             patterns = [entry.cases] if isinstance(entry.cases, str) else entry.cases
@@ -171,15 +180,31 @@ def _target(name: str, entry: Entry, folder: Path, board: Board | None) -> Test:
     options = read_options(entry.lanes, entry.options)
     target = schema.beside(Path(), entry.target)
     is_file = target.suffix or len(target.parts) > 1
-    graph = load(folder / target if is_file else target, entry.layer, entry.match)
+    located = folder / target if is_file else target
+    if (entry.dut, entry.top, entry.max_cycles) != (None, None, None):
+        return _dut_test(name, entry, located, folder)
+    graph = load(located, entry.layer, entry.match)
     if board and not graph.float_nodes and (core := selection.split("rtl", graph).core):
         options = options_for(board, core, options)
     recorded = [_recorded(graph, each, folder) for each in entry.vectors]
-    return _test(name, entry, graph, Settings(options), recorded)
+    settings = Settings(options, simulator_name=other_simulator(entry.simulator))
+    return _test(name, entry, graph, settings, recorded)
+
+
+def _dut_test(name: str, entry: Entry, target: Path, folder: Path) -> Test:
+    if entry.lanes is not None or entry.options or entry.backends != Entry().backends:
+        raise InputError("lanes, options and backends do not apply to your own design")
+    sources = [schema.beside(folder, each) for each in listed(entry.dut or ())]
+    dut = read_dut(target, sources, entry.top, entry.max_cycles, entry.simulator)
+    graph = graph_for(read_target(target, entry.layer, entry.match), dut)
+    Hosted("rtl", graph, settings := Settings(source=dut))  # to fail before any run
+    recorded = [_recorded(graph, each, folder) for each in entry.vectors]
+    return _test(name, msgspec.structs.replace(entry, backends="rtl"), graph, settings, recorded)
 
 
 def _recorded(graph: Graph, named: VectorFiles, folder: Path) -> Recorded:
-    given = arrays.loaded(graph, path := schema.beside(folder, named.input), "input")
+    path = schema.beside(folder, named.input)
+    given = operands(graph, path) if block_of(graph) else arrays.loaded(graph, path, "input")
     with files.blaming(path):
         Stimulus(graph, given, 0)  # to fail before any run
     if named.expect is None:

@@ -26,6 +26,7 @@ class Connections:
     """What a wrapper must join each port to."""
 
     signals: dict[str, str]  # the wrapper's own name for it
+    packed: bool  # the vectors have no spare bits, as each would take a pin of an FPGA
     clocks: list[str] = field(default_factory=list)
     tied: dict[str, int] = field(default_factory=dict)
     inputs: dict[str, int] = field(default_factory=dict)  # offsets in the two vectors
@@ -34,6 +35,9 @@ class Connections:
     driven: set[str] = field(default_factory=set)
     input_bits: int = 0
     output_bits: int = 0
+
+    def room(self, port: Port) -> int:
+        return port.width if self.packed else whole_words(port.width)
 
 
 def carried(design: DesignFile) -> list[str]:
@@ -54,11 +58,17 @@ def candidates(ports: Mapping[str, Port], prefix: str, signal: Signal) -> list[s
 
 class Binding:
     def __init__(
-        self, design: DesignFile, ports: Mapping[str, Port], tensors: Mapping[str, TensorSpec]
+        self,
+        design: DesignFile,
+        ports: Mapping[str, Port],
+        tensors: Mapping[str, TensorSpec],
+        packed: bool = False,
     ) -> None:
         self._design, self._ports, self._tensors = design, ports, tensors
         self.wires, self._roles = Wires(), dict[str, str]()
-        self.connections = Connections({name: f"bt_port{n}" for n, name in enumerate(ports)})
+        self.connections = Connections(
+            {name: f"bt_port{n}" for n, name in enumerate(ports)}, packed
+        )
         self._keys, self._carried, self._leaves_rest = Keys(protocol=""), list[str](), False
         try:
             self.harness = self._bind()
@@ -90,8 +100,9 @@ class Binding:
                 f"nothing drives {design.top}'s input {free[0]}: give it to an interface, or its "
                 "value under `tied`"
             )
-        wired.input_bits = wires.input_bits = max(wires.input_bits, _LEAST_BITS)
-        wired.output_bits = wires.output_bits = max(wires.output_bits, _LEAST_BITS)
+        least = 1 if wired.packed else _LEAST_BITS
+        wired.input_bits = wires.input_bits = max(wires.input_bits, least)
+        wired.output_bits = wires.output_bits = max(wires.output_bits, least)
         return Harness(
             wires,
             interfaces,
@@ -175,10 +186,10 @@ class Binding:
         port, wires = self._claim(name, role, signal), self.wires
         if signal.direction == "input":
             offset = self.connections.inputs[name] = wires.input_bits
-            wires.input_bits += whole_words(port.width)
+            wires.input_bits += self.connections.room(port)
         else:
             offset = self.connections.outputs[name] = wires.output_bits
-            wires.output_bits += whole_words(port.width)
+            wires.output_bits += self.connections.room(port)
         return Pin(wires, name, offset, port.width, port.element_bits)
 
     def pins(self, signals: Mapping[str, Signal]) -> dict[str, Pin]:

@@ -1,6 +1,8 @@
 """A user's own RTL, read from its sources and bound to a target's tensors."""
 
-from collections.abc import Mapping, Sequence
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,6 +30,7 @@ class Dut:
     found: Elaborated
     origin: Path | None  # the design file, if there is one
     folders: tuple[Path, ...]  # where the files that it opens are looked for, in order
+    opened: Mapping[str, bytes]  # those that its text names, its DPI sources and its coroutine
     simulator: str = "verilator"
     max_cycles: int | None = None  # for one sample, if the user gave a limit
     coverage: str | None = None
@@ -40,10 +43,12 @@ class Dut:
     def blamed(self) -> AbstractContextManager[None]:
         return files.blaming(self.origin) if self.origin else nullcontext()
 
-    def bind(self, tensors: Mapping[str, TensorSpec], images: Mapping[str, str]) -> "DutDesign":
-        """A file of the user's goes before the image of its name."""
+    def bind(
+        self, tensors: Mapping[str, TensorSpec], images: Mapping[str, str], packed: bool = False
+    ) -> "DutDesign":
+        """A file of the user's goes before the image of its name. `packed` is for synthesis."""
         with self.blamed():
-            binding = Binding(self.file, self.found.ports, tensors)
+            binding = Binding(self.file, self.found.ports, tensors, packed)
         wrap = vhdl.wrapper if self.file.is_vhdl else wrapper.wrapper
         theirs = {name for name in images for folder in self.folders if (folder / name).exists()}
         return DutDesign(
@@ -80,7 +85,17 @@ def elaborated(design: DesignFile, origin: Path | None) -> Dut:
     found = (vhdl if design.is_vhdl else verilog).elaborate(design)
     folders = [*verilog.search_path(design), *([origin.parent] if origin else [])]
     simulator = "ghdl" if design.is_vhdl else Dut.simulator
-    return Dut(design, found, origin, tuple(each.resolve() for each in folders), simulator)
+    resolved = tuple(each.resolve() for each in folders)
+    opened = {name: files.read_bytes(path) for name, path in _named_files(found.text, resolved)}
+    others = [*design.dpi, *(table["file"] for table in design.interface if "file" in table)]
+    opened |= {str(Path(name).absolute()): files.read_bytes(Path(name)) for name in others}
+    return Dut(design, found, origin, resolved, opened, simulator)
+
+
+def _named_files(text: str, folders: Sequence[Path]) -> Iterator[tuple[str, Path]]:
+    for name in sorted(set(re.findall(r'"([^"\n\0]{1,255})"', re.sub(r"(?m)^`line .*", "", text)))):
+        if found := [folder / name for folder in folders if os.path.isfile(folder / name)]:  # noqa: PTH113 - it never raises
+            yield name, found[0]
 
 
 def with_ports_table(dut: Dut, ports: Ports) -> DesignFile:

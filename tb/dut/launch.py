@@ -42,6 +42,12 @@ def checked_simulator(name: str, is_vhdl: bool) -> str:
     return name
 
 
+def other_simulator(name: str | None) -> str | None:
+    """The simulator that generated RTL is to run in, if that is not Verilator."""
+    chosen = checked_simulator(name or Dut.simulator, is_vhdl=False)
+    return None if chosen == Dut.simulator else chosen
+
+
 def launcher(design: DutDesign, folder: Path, waves: Path | None) -> tuple[Launch, bool]:
     """Also say whether one process can serve many jobs. `folder` is there for a build."""
     dut = design.dut

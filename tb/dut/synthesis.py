@@ -3,7 +3,6 @@
 import re
 from pathlib import Path
 
-from bittrue.base import files
 from bittrue.errors import InputError
 from bittrue.rtlgen.synth.yosys import Sources, netlist_sources
 from bittrue.tb.dut import verilog
@@ -18,10 +17,9 @@ def for_yosys(design: DutDesign) -> Sources:
     text = verilog.preprocess(dut.file, dut.found.sources, "-DSYNTHESIS", "-UVERILATOR")
     text = re.sub(r"(?m)^`line .*\n", "", text)
     images = dict(design.images)
-    for name in set(re.findall(r'"([^"\n]+)"', text)):  # Yosys sees only the files that it is given
-        inside = not (Path(name).is_absolute() or ".." in Path(name).parts) and len(name) < 256
-        if inside and (found := [f / name for f in dut.folders if (f / name).is_file()]):
-            images[name] = files.read_text(found[0])
+    for name, contents in dut.opened.items():  # Yosys sees only the files that it is given
+        if not (Path(name).is_absolute() or ".." in Path(name).parts):
+            images[name] = contents.decode(errors="replace")
     return Sources(TOP, {**design.sources, verilog.SOURCE: text}, dict(sorted(images.items())))
 
 

@@ -8,7 +8,6 @@ from bittrue.tb.dut.binding import Connections
 from bittrue.tb.dut.design_file import DesignFile
 from bittrue.tb.dut.ports import Elaborated, Port
 from bittrue.tb.dut.verilog import global_modules, overrides
-from bittrue.tb.interfaces.wires import whole_words
 
 TOP = "bt_top"
 
@@ -39,8 +38,8 @@ def wrapper(design: DesignFile, found: Elaborated, wired: Connections) -> str:
                 sides = [f"bt_{instance}_bus.{member}{index}", own + index]
                 body.append(f"assign {' = '.join(sides[:: 1 if name in wired.driven else -1])};")
         if name in wired.outputs:
-            used += whole_words(port.width)
-            if spare := whole_words(port.width) - port.width:
+            used += wired.room(port)
+            if spare := wired.room(port) - port.width:
                 body.append(f"assign bt_out[{wired.outputs[name] + port.width}+:{spare}] = '0;")
     if used < wired.output_bits:
         body.append(f"assign bt_out[{wired.output_bits - 1}:{used}] = '0;")

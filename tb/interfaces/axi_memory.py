@@ -29,13 +29,13 @@ def _side(required: Mapping[str, Signal], optional: Mapping[str, str]) -> dict[s
     return {**required, **{name: Signal(way, name, 0, True) for name, way in optional.items()}}
 
 
-_READS = _side(
+READS = _side(
     {n: Signal("output", n) for n in ("arvalid", "rready")}
     | {n: Signal("input", n) for n in ("arready", "rvalid")}
     | {"araddr": Signal("output", "araddr", 0), "rdata": Signal("input", "rdata", 0)},
     {f"ar{n}": "output" for n in _BURST} | dict.fromkeys(("rid", "rlast", "rresp"), "input"),
 )
-_WRITES = _side(
+WRITES = _side(
     {n: Signal("output", n) for n in ("awvalid", "wvalid", "bready")}
     | {n: Signal("input", n) for n in ("awready", "wready", "bvalid")}
     | {n: Signal("output", n, 0) for n in ("awaddr", "wdata")},
@@ -47,10 +47,10 @@ _WRITES = _side(
 class AxiMemory(Interface):
     title = "an AXI4 master"
     keys = AxiMemoryKeys
-    signals: ClassVar[Mapping[str, Signal]] = _READS | _WRITES
+    signals: ClassVar[Mapping[str, Signal]] = READS | WRITES
 
     def __init__(self, keys: AxiMemoryKeys, binder: Binder) -> None:
-        used = {r for name in keys.carries for r in (_WRITES if binder.is_output(name) else _READS)}
+        used = {r for name in keys.carries for r in (WRITES if binder.is_output(name) else READS)}
         self._pins = p = binder.pins(
             {k: s if k in used else s._replace(optional=True) for k, s in self.signals.items()}
         )
