@@ -65,9 +65,10 @@ class Evidence:
         shaped = zip(node.inputs, layer.input_shapes, strict=True)
         operands = [golden[tensor][sample].reshape(shape) for tensor, shape in shaped]
         assert isinstance(layer, Weighted | Block)
-        self._layer, self._x = (
-            layer.bound(operands) if isinstance(layer, Block) else (layer, *operands)
+        bound: Operands = (
+            layer.bound(operands) if isinstance(layer, Block) else (layer, operands[0])
         )
+        self._layer, self._x = bound
         self._raw = isinstance(layer, Block) and layer.raw
         self._got = got[sample].reshape(layer.output_shape)
         self._wrong = self._got != golden[node.output][sample].reshape(layer.output_shape)

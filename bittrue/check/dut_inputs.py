@@ -101,7 +101,7 @@ class Inputs:
         return self._aimed(kind, int(rng.choice([-1, 1])), edge if kind == CLAMP else edge % 2, rng)
 
     def directed(self, seed: int) -> Iterator[tuple[str, Codes]]:
-        """Random samples, the extremes, the widest sums, and each side of clamps, steps and ties."""
+        """Random samples, extremes, the widest sums, and each side of clamps, steps and ties."""
         for n, kind in enumerate(("uniform", "near the zero point") * 4):
             yield f"random ({kind})", self.draw(kind, seed, n)
         if self._block:
@@ -126,7 +126,8 @@ class Inputs:
         parts, values = self._parts, []
         for part in parts:
             scales = part.role in ("multiplier", "shift")
-            make = _scale_operand if scales else _near_rest if part.role == "bias" else _uniform
+            make = DISTRIBUTIONS["near the zero point" if part.role == "bias" else "uniform"]
+            make = _scale_operand if scales else make
             make = (
                 DISTRIBUTIONS["only extremes"] if (kind, part.role) == (WORST, "weights") else make
             )

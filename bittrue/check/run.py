@@ -44,8 +44,9 @@ class BackendCheck(ExitStack):
 
     def _held_simulator(self, design: Design) -> "Simulator | Portable":
         if self._simulator is None:
-            self._simulator = self.enter_context(self.settings.new_simulator(design, chunked=True))
-        assert self._simulator is not None
+            simulator = self.settings.new_simulator(design, chunked=True)
+            self.enter_context(simulator)
+            self._simulator = simulator
         return self._simulator
 
     @cached_property

@@ -211,7 +211,7 @@ class Binding:
             if not (name or signal.optional):
                 raise InputError(
                     f"{self._design.top} has no port {keys.prefix}{signal.names.split()[0]} for "
-                    f"the protocol {keys.protocol}: correct the prefix, or name {role} under `ports`"
+                    f"the protocol {keys.protocol}: mend the prefix, or name {role} under `ports`"
                 )
             yield role, self._pin(name, role, signal) if name else Pin(self.wires)
 

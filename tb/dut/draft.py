@@ -105,7 +105,7 @@ class Draft:
         return f"carries = {_toml(tensor or direction)}{remark}"
 
     def _loose(self, direction: str) -> dict[str, str]:
-        """Match tensors to ports that belong to no protocol: by their names, then by their widths."""
+        """Match tensors to the ports that belong to no protocol: by name, then by width."""
         found = {}
         for by_name_only in (True, False):
             ports = [n for n, p in self._free.items() if p.direction == direction and p.width > 1]

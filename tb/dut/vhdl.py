@@ -61,9 +61,9 @@ def elaborate(design: DesignFile) -> Elaborated:
     )
     measured = {n: [*map(int, rest.split())] for n, rest in re.findall(r"bt_port (\w+) (.*)", log)}
     ports = {}
-    for name, (mode, kind) in declared.items():
+    for name, (way, kind) in declared.items():
         bits, *array = measured.get(name, [int(depths[name] == 0)])
-        direction = {"in": "input", "inout": "inout"}.get(mode, "output")
+        direction = {"in": "input", "inout": "inout"}.get(way, "output")
         indices = (range(array[0], array[0] + array[1]),) if array else ()
         element = bits if array else 0
         ports[name] = Port(direction, bits, element, indices, declared=kind if depths[name] else "")
@@ -137,7 +137,7 @@ def _run_probe(design: DesignFile, probe: str) -> str:
 
 def wrapper(design: DesignFile, found: Elaborated, wired: Connections) -> str:
     context, constants = found.preamble
-    signals, body, actuals = [], [], []
+    signals, actuals, body = [], [], list[str]()
     for name, port in found.ports.items():
         own = wired.signals[name]
         actuals.append(f"{name} => {own if port.bits else 'open'}")

@@ -56,7 +56,10 @@ class Bench(Protocol):
     pace: Pace
     rng: random.Random
     controlled: bool  # some interface says when a run is done
-    top: Any  # under cocotb, the design's ports by name
+
+    @property
+    def top(self) -> Any:
+        """Under cocotb, the design's ports by name."""
 
     async def wait(self, cycles: int, allowed: bool = True) -> None:
         """Run some cycles, which count towards the hang limit only if not `allowed`."""

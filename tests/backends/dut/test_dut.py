@@ -6,9 +6,12 @@ import numpy as np
 import pytest
 
 import bittrue
+from bittrue.check.dut_inputs import CLAMP, STEP, TIE, WORST, Inputs
 from bittrue.cli import main
-from bittrue.fuzzing.dut.stimuli import TEXTURES, shrink
+from bittrue.fuzzing.dut.shrink import shrink
 from bittrue.golden import reference
+from bittrue.golden.analysis.ranges import sum_range
+from bittrue.golden.quant.rounding import rescale
 from bittrue.testing import write_images
 
 COPY = f"""kind = "linear"
@@ -41,7 +44,7 @@ def target(mode=0, ports=""):
 def test_a_design_is_held_to_the_protocol_alone_and_its_warnings_are_shown():
     report = bittrue.simulate(target(), dut=SOURCE, top="by_memory")
     assert report, report
-    assert (list(report.backends), report.backends["rtl"].compared) == (["rtl"], 4)
+    assert (list(report.backends), report.backends["rtl"].compared) == (["rtl"], 4 * report.samples)
     assert any(w.startswith(f"{SOURCE}:8: ") and "spare" in w for w in report.warnings)
     assert list(bittrue.simulate(target(), "ptx", dut=SOURCE, top="by_memory").rows) == [
         "rtl",
@@ -55,14 +58,14 @@ def test_the_users_own_image_is_read_and_left_in_place():
     Path("data/mask.mem").unlink()
     assert "could not load" in str(bittrue.simulate(target(), dut=SOURCE, top="by_memory"))
     report = bittrue.fuzz_design(target(), SOURCE, "by_memory")
-    assert (report.passed, report.examples) == (False, {"rtl": 1})
+    assert (report.passed, report.examples) == (False, {"rtl": 10})
 
 
 @pytest.mark.parametrize(
     ("mode", "message"),
     [
         (1, "by_memory hung: no done 500 cycles after start"),
-        (2, "by_memory wrote y[2147483648], outside the 4 output bytes"),
+        (2, "by_memory wrote y[2147483648], outside the 4 output words"),
         (3, "by_memory never wrote y[3]"),
     ],
 )
@@ -117,7 +120,7 @@ def test_a_folder_that_cannot_be_written_loses_no_report():
         ('start = "a); b"', "ports.start must be a Verilog identifier"),
         ('strat = "go"', "did you mean 'start'"),
         ('start = "done"', "done is an output of 1 bit, but start must be an input of 1 bit"),
-        ('start = "clk"', "cannot be both clk and start"),
+        ('start = "clk"', "cannot be both the clock and start"),
         ('rst = "a"\nrst_n = "b"', "not both"),
         ('done = "a"\nm_axis_tlast = "b"', "mixes the two protocols"),
         ("", "nothing drives by_memory's input mode"),
@@ -137,14 +140,14 @@ def test_bad_ports_are_named(ports, message):
     [
         ("sim linear --dut bad.sv --top bad", "bad.sv:3: syntax error"),
         ("sim linear --dut gone.sv --top bad", "cannot read gone.sv"),
-        ("sim linear --dut bad.vhd --top bad", "not a Verilog source"),
+        ("sim linear --dut bad.txt --top bad", "is not a source"),
         (f"sim linear --dut '{SOURCE}' --top other", "'other' was not found"),
         ("sim linear --dut bad.sv --top 'a b'", "must be a Verilog identifier"),
         ("sim linear --top bad", "add --dut"),
-        (f"sim linear --dut '{SOURCE}'", "--top-module 'copy' was not found"),
+        (f"sim linear --dut '{SOURCE}'", "'copy' was not found"),
         ("sim linear --dut bad.sv --top bad --lanes 4", "do not apply to --dut"),
         ("fuzz linear", "needs a TARGET"),
-        ("fuzz linear --dut bad.sv --top bad --jobs 2", "--jobs does not apply"),
+        ("fuzz linear --dut bad.sv --top bad --backend ptx", "--backend does not apply"),
     ],
 )
 def test_bad_arguments_exit_with_2(line, message, capsys):
@@ -195,12 +198,20 @@ def test_shrinking_keeps_only_the_values_that_matter():
     assert {n: best[n] for n in np.flatnonzero(best != 127)} == {7: -21, 211: -1}
 
 
-def test_a_worst_case_input_reaches_a_channels_extreme_sum():
+def test_aimed_inputs_reach_the_sums_that_they_aim_at():
     weights = np.random.default_rng(0).integers(-128, 128, (1, 2, 3, 2))
-    conv = bittrue.Conv2d((1, 7, 9, 2), weights, bittrue.Requant(1, 0), dilation=2, padding=1)
-    x = TEXTURES["a worst-case sum"](np.random.default_rng(0), 126, 0, conv)
-    sums = reference.exact_sums(conv, x.astype(np.int8).reshape(conv.input_shape))
-    assert np.abs(sums).max() >= 127 * np.abs(weights).sum()
+    requant = bittrue.Requant(3 << 29, 7)
+    conv = bittrue.Conv2d((1, 7, 9, 2), weights, requant, dilation=2, padding=1, bias=77)
+    inputs, sums = Inputs(bittrue.load(conv)), {}
+    for kind, codes in inputs.directed(0):
+        image = reference.exact_sums(conv, codes.reshape(conv.input_shape))
+        sums.setdefault(kind, []).append(image[0, image.shape[1] // 2, image.shape[2] // 2])
+    assert {each.item() for each in sums[WORST]} == {end.item() for end in sum_range(conv)}
+    assert {rescale(each, requant).item() for each in sums[CLAMP]} >= {-129, -128, 127, 128}
+    for each in sums[STEP] + sums[TIE]:
+        assert rescale(each - 1, requant) < rescale(each + 1, requant)
+    ties = [each.item() for each in sums[TIE] if each * 3 % 4 == 2]
+    assert min(ties) < 0 < max(ties)
 
 
 def test_images_are_plain_hex():

@@ -1,0 +1,228 @@
+"""Designs with real interfaces get in through a design file, and a wrong file is explained."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import bittrue
+from support.pages import blocks
+
+HERE = Path(__file__).parent
+# Each design's twin: the text to replace, and its bug.
+TWINS = {
+    "axi_lite": ("{busy, done, step} <= {2'b10,", "{busy, step} <= {1'b1,"),
+    "hls_block": ("x_ce0      = state == Read", "x_ce0 = state == Read && (i != 0 || o == 0)"),
+    "requant_unit": ("+ 64'sd1073741824", "+ (product < 0 ? 64'sd1073741823 : 64'sd1073741824)"),
+    "valid_only_conv": ("if (in_valid) line", "if (in_valid || column == 7) line"),
+    "weight_stream_int32": ("signed [31:0] sum", "signed [17:0] sum"),
+    "wide_axis": ("if (s_axis_tkeep[k])", "if (s_axis_tkeep[0])"),
+}
+STREAMS = """
+interface = [
+  { protocol = "stream", prefix = "%s", carries = "input" },
+  { protocol = "stream", prefix = "%s", carries = "output" },
+]"""
+PARALLEL = (
+    'interface = [{ protocol = "parallel", carries = { input = "x", output = "y" }, latency = %d }]'
+)
+
+
+@pytest.fixture
+def enter(tmp_path, monkeypatch):
+    return lambda name: monkeypatch.chdir(shutil.copytree(HERE / name, tmp_path / "design"))
+
+
+def edit(path, old, new):
+    text = Path(path).read_text()
+    assert old in text
+    Path(path).write_text(text.replace(old, new))
+
+
+def negating(text, **options):
+    Path("design.toml").write_text(text)
+    return bittrue.simulate("negate.toml", dut="design.toml", **options)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", TWINS)
+def test_a_real_design_passes_and_its_twin_fails(name, enter):
+    enter(f"real/{name}")
+    assert len(Path("design.toml").read_text().splitlines()) <= 25
+    assert (report := bittrue.simulate("layer.toml", dut="design.toml")), report
+    vectors = dict(np.load("vectors.npz"))  # computed with Python's integers
+    if name == "requant_unit":
+        vectors |= {"accumulator": vectors["acc"], "output": vectors["q"]}
+        vectors = {key: x[: len(x) // 16 * 16].reshape(-1, 16) for key, x in vectors.items()}
+    report = bittrue.simulate("layer.toml", dut="design.toml", input=vectors)
+    assert report.outputs["rtl"].ravel().tolist() == vectors["output"].ravel().tolist()
+    edit(f"{name}.sv", *TWINS[name])
+    assert bittrue.simulate("layer.toml", dut="design.toml").exit_code == 1
+
+
+@pytest.mark.parametrize("name", ["hls_block", "requant_unit", "valid_only_conv", "wide_axis"])
+def test_a_draft_needs_no_edit_where_the_ports_tell_all(name, enter, capsys):
+    enter(f"real/{name}")
+    bittrue.draft("layer.toml", f"{name}.sv", out="below/drafted.toml")
+    assert (report := bittrue.simulate("layer.toml", dut="below/drafted.toml")), report
+    with pytest.raises(bittrue.InputError, match="add --force"):
+        bittrue.draft("layer.toml", f"{name}.sv", out="below/drafted.toml")
+
+
+@pytest.mark.parametrize(
+    ("source", "top", "protocols"),
+    [
+        ("registers.sv", "axi_lite", ["axi4-lite"]),
+        ("registers.sv", "apb", ["apb"]),
+        ("registers.sv", "wishbone", ["wishbone"]),
+        ("dma.sv", "dma", ["axi4-master", "ap_ctrl_hs"]),
+        ("ram.sv", "ram", ["pulsed", "memory", "memory"]),
+        ("matmul.sv", "matmul", ["pulsed", "parallel"]),
+    ],
+)
+def test_a_draft_finds_each_protocol(source, top, protocols, cli):
+    target = HERE / "bugs" / ("product.toml" if top == "matmul" else "layer.toml")
+    code, out, _ = cli(f"draft {target} --dut {HERE / 'bugs' / source} --top {top}")
+    found = [line.split('"')[1] for line in out.splitlines() if line.startswith("protocol")]
+    assert (code, found, "tied" in out) == (0, protocols, False)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"s_axis_"', '"s_axi_"', r"interface\[0\]: wide_axis has no port s_axi_tvalid"),
+        ('"s_axis_"', '"s_axis_"\nports = { last = "tlast" }', "has no port tlast"),
+        ('"s_axis_"', '"s_axis_"\nports = { lats = "x" }', "no signal 'lats', only valid, "),
+        ('"s_axis_"', '"s_axis_"\nports = { last = "s_axis_tkeep" }', "is an input of 4 bits, but"),
+        (
+            '"s_axis_"',
+            '"m_axis_"',
+            "m_axis_tvalid is an output of 1 bit, but valid must be an input",
+        ),
+        ('"stream"', '"straem"', "unknown protocol 'straem'; did you mean 'stream'"),
+        ('"stream"', '"memory"', "no port s_axis_addr for the protocol memory"),
+        ('"input"\n', '"input"\nlatency = 2\n', "unknown key 'latency'"),
+        ("format = 1", "tensors.input.lanes = 5", "gives each element of input 6 bits"),
+        ("format = 1", "tensors.input.bits = 40", "s_axis_tdata has 32 bits, which is not"),
+        ("format = 1", "tensors.input.reshape = [4, 4]", r"tensors.input, of shape \(1, 18\)"),
+        ("format = 1", 'clock = "clk"', "has no port clk"),
+        ("format = 1", "reset = []", "nothing drives wide_axis's input aresetn"),
+        ('"output"', '"input"', "must be an input"),
+    ],
+)
+def test_a_wrong_interface_is_named_with_the_designs_ports(old, new, message, enter):
+    enter("real/wide_axis")
+    edit("design.toml", old, new)
+    with pytest.raises(bittrue.InputError, match=message) as error:
+        bittrue.simulate("layer.toml", dut="design.toml")
+    assert str(error.value).startswith("design.toml: ")
+    assert "Its ports are: aclk, aresetn, s_axis_tvalid, s_axis_tready, s_axis_tdata[32]" in str(
+        error.value
+    )
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("format = 1", "format = 2", "reads format 1, not 2"),
+        ("format = 1", "reset_cycles = 0", "reset_cycles"),
+        ("format = 1", "parameters.Depth = 2", "Depth"),
+        ("format = 1", "tensors.input.range = [0, 200]", "the range of input"),
+        ('"input"', '"wieghts"', "no tensor 'wieghts', only input, weights, bias"),
+        ('["wide_axis.sv"]', "[]", "no sources"),
+    ],
+)
+def test_a_wrong_key_is_named(old, new, message, enter):
+    enter("real/wide_axis")
+    edit("design.toml", old, new)
+    with pytest.raises(bittrue.InputError, match=message):
+        bittrue.simulate("layer.toml", dut="design.toml")
+
+
+def test_systemverilog_interfaces_are_ports(enter):
+    enter("features")
+    design = 'sources = ["negate.sv"]\ntop = "by_interfaces"\n' + STREAMS % ("s.", "m.")
+    widths = "interface_parameters = { s.Width = 8, m.Width = 8 }\n"
+    assert (report := negating(widths + design)), report
+    with pytest.raises(bittrue.InputError, match=r"s\.data gives each element of input 4 bits"):
+        negating(design)
+
+
+def test_a_missing_module_is_named_and_a_file_list_can_supply_it(enter):
+    enter("features")
+    design = 'sources = ["files.f"]\ntop = "by_primitive"\nclock = []\nreset = []\n' + PARALLEL % 0
+    Path("files.f").write_text("negate.sv // the designs\n")
+    with pytest.raises(
+        bittrue.InputError, match=r"negate\.sv:\d+: the module VENDOR_NEGATE is missing"
+    ):
+        negating(design)
+    Path("vendor").mkdir()
+    Path("vendor/limit.vh").write_text("`define LOWEST 8'h80\n")
+    Path("vendor/VENDOR_NEGATE.v").write_text(
+        '`include "limit.vh"\nmodule VENDOR_NEGATE (input [7:0] I, output [7:0] O);\n'
+        "  assign #1 O = I == `LOWEST ? `HIGHEST : -I;\nendmodule\n"
+    )
+    Path("files.f").write_text("+incdir+vendor +define+HIGHEST=127\n-y vendor\nnegate.sv\n")
+    assert (report := negating(design)), report
+    assert negating("defines.HIGHEST = 126\n" + design).exit_code == 1
+
+
+def test_dpi_sources_are_built_and_an_edit_to_them_is_seen(enter):
+    enter("features")
+    design = (
+        'sources = ["negate.sv"]\ntop = "by_dpi"\ndpi = ["negate.c"]\nreset = []\n' + PARALLEL % 1
+    )
+    Path("negate.c").write_text(
+        "signed char negate(signed char x) { return x == -128 ? 127 : -x; }"
+    )
+    assert (report := negating(design)), report
+    edit("negate.c", "127", "x")
+    assert negating(design).exit_code == 1
+
+
+@pytest.mark.parametrize("simulator", ["verilator", "icarus"])
+def test_a_memory_with_no_latency_is_read_and_written_in_place(simulator, enter):
+    enter("features")
+    design = """sources = ["plain.sv"]\ntop = "in_place"\ninterface = [{ protocol = "pulsed" },
+      { protocol = "memory", latency = %d, carries = { input = 1, output = 3 } }]"""
+    assert (report := negating(design % 0, simulator=simulator)), report
+    assert negating(design % 1, simulator=simulator).exit_code == 1
+
+
+@pytest.mark.parametrize("simulator", [pytest.param("verilator", marks=pytest.mark.long), "icarus"])
+def test_the_manuals_coroutine_drives_a_protocol_of_its_own(simulator, enter):
+    enter("features")
+    Path("serial.py").write_text(dict(blocks("docs/design-file.md"))["python"])
+    design = """sources = ["plain.sv"]\ntop = "by_serial"
+    interface = [{ protocol = "cocotb", file = "serial.py", carries = ["input", "output"] }]"""
+    assert (report := negating(design, simulator=simulator)), report
+    edit("serial.py", "    return", "    assert dut.result.value != 127, 'too high'\n    return")
+    report = negating(design, simulator=simulator)
+    assert (report.exit_code, "too high" in str(report)) == (1, True)
+    edit("serial.py", "dut.mosi", "dut.miso")
+    report = negating(design, simulator=simulator)
+    assert (report.exit_code, "miso" in str(report)) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("bug", "message"),
+    [(0, "PASS"), (1, "wrap-around"), (2, "drove X or Z on out_valid"), (3, "no beats, please")],
+)
+def test_vhdl_runs_in_ghdl(bug, message, enter):
+    enter("features")
+    design = f'sources = ["negate.vhd"]\nparameters.Bug = {bug}\ntied.enable = 2'
+    report = negating(design + STREAMS % ("in_", "out_"), waves=True, out="out")
+    assert (report.exit_code, message in str(report)) == (min(bug, 1), True), report
+    assert Path("out/dut/waves.fst").stat().st_size
+
+
+def test_a_block_is_only_for_a_design(enter):
+    enter("bugs")
+    with pytest.raises(bittrue.InputError, match="only for your own design"):
+        bittrue.simulate("product.toml")
+    with pytest.raises(bittrue.InputError, match="ptx takes no operands at run time"):
+        bittrue.simulate("product.toml", "ptx", dut="matmul.toml")
+    given = {"a": np.full((2, 3), 128), "b": np.zeros((3, 2), int)}
+    with pytest.raises(bittrue.InputError, match=r"a: .*128"):
+        bittrue.simulate("product.toml", dut="matmul.toml", input=given)
