@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from bittrue.backends import selection
 from bittrue.base.files import PathLike
 from bittrue.errors import InputError
 from bittrue.golden import arrays
@@ -77,6 +78,13 @@ def as_block(model: Graph | Block, raw: bool) -> Block | None:
 
 
 def graph_for(model: Graph | Block, dut: Dut) -> Graph:
+    """Return the target as the design sees it, or raise if the design's ports do not fit it."""
+    graph = _seen_by(dut, model)
+    dut.bind(tensor_specs(selection.core_of(selection.split("rtl", graph))), {})
+    return graph
+
+
+def _seen_by(dut: Dut, model: Graph | Block) -> Graph:
     """The model itself, unless the design gives sums or takes constants at run time."""
     names, layouts = carried(dut.file), dut.file.tensors
     special = [name for name in names if name.split("_")[0] not in ("input", "output")]

@@ -1,6 +1,7 @@
 """Aim a layer's sums at the places where requantization can go wrong: steps, ties and clamps."""
 
 import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,10 @@ from bittrue.golden.quant.rounding import rescale
 
 Weighted = Conv2d | Linear
 Span = tuple[int, int]
+Reach = tuple[Sums, Sums]  # each channel's lowest and highest sum
 
 _PAIRS = 24  # of inputs that are tried together for the last few units of a sum
+_TRIED = 2**16  # sums that are searched for a disagreement
 _LEVELS = 2**14  # channels times output values that are searched for a tie
 
 
@@ -27,24 +30,42 @@ def first_sums(layer: Weighted, levels: Sums) -> Sums:
 
 
 def steps(
-    layer: Weighted, reach: tuple[Sums, Sums], sign: int, tie: bool, rng: np.random.Generator
+    layer: Weighted, reach: Reach, sign: int, tie: int | None, rng: np.random.Generator
 ) -> Sums:
-    """For each channel, a sum at which the output goes up by one; with `tie`, next to a tie."""
+    """For each channel, a sum at which the output goes up by one; next to a tie if it can be.
+
+    `tie` is 0 for the first of two roundings, 1 for the last, and None for neither.
+    """
     levels = rng.permutation(
         np.arange(layer.clamp[0] + 1, max(layer.clamp[1], layer.clamp[0] + 1) + 1)
     )
     sums = first_sums(layer, levels[: max(_LEVELS // len(layer.bias), 8), None])
     score = 4 * ((reach[0] < sums) & (sums <= reach[1])) + 2 * (sign * sums > 0)
     requant = layer.requant
-    for point in (np.minimum(requant.shift, 0), requant.shift) if tie else ():
-        whole = 1 << np.minimum(requant.fraction_bits + point, 62)
+    if tie is not None:
+        point = requant.fraction_bits + (requant.shift if tie else np.minimum(requant.shift, 0))
+        whole = 1 << np.minimum(point, 62)
         for side in (sums, sums - 1):
             score |= side * requant.multiplier % whole == whole // 2
     return np.asarray(sums[score.argmax(axis=0), np.arange(sums.shape[1])])
 
 
-def reach(layer: Weighted, span: Span) -> tuple[Sums, Sums]:
-    """Each channel's lowest and highest sum, for inputs in `span`."""
+def telling(
+    outputs: Sequence[Callable[[Weighted, Sums], Sums]],
+    rng: np.random.Generator,
+    layer: Weighted,
+    reach: Reach,
+) -> Sums:
+    """For each channel, a sum on which these ways to requantize disagree, if one is found."""
+    ends = first_sums(layer, np.array(layer.clamp)[:, None])
+    low, high = (end.clip(*reach) for end in ends)
+    sums = rng.integers(low, high + 1, (max(_TRIED // len(low), 8), len(low)))
+    one, other = (outputs[n](layer, sums) for n in rng.choice(len(outputs), 2, replace=False))
+    return np.asarray(sums[(one != other).argmax(axis=0), np.arange(len(low))])
+
+
+def reach(layer: Weighted, span: Span) -> Reach:
+    """For inputs in `span`."""
     weights = layer.weights.reshape(len(layer.bias), -1) - layer.weight_zero_point[:, None]
     ends = [weights * (end - layer.input_zero_point) for end in span]
     return np.minimum(*ends).sum(axis=1) + layer.bias, np.maximum(*ends).sum(axis=1) + layer.bias

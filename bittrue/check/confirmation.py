@@ -2,18 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Self
+
+import numpy as np
 
 from bittrue.backends.dut import DutBackend
 from bittrue.backends.hosted import Hosted
+from bittrue.check import aim
 from bittrue.check.compare import Mismatch
-from bittrue.check.diagnosis import Evidence, Suspect, suspects
-from bittrue.check.dut_inputs import Codes, Inputs
+from bittrue.check.diagnosis import ROUNDING, Evidence, Suspect, suspects
+from bittrue.check.dut_inputs import STEP, Codes, Inputs
 from bittrue.check.stimulus import chunk_size
 from bittrue.errors import ExecutionError
 from bittrue.golden.graph import Graph, Node, Tensors
 
 _FRESH_SEED = 2**63  # beyond those that a user can give
+_TELLING = 4  # samples for each of several roundings that fit
 _LEAST_EXPLAINED = 2  # fresh samples that a fault must spoil just as the design does
 
 
@@ -26,6 +31,7 @@ class DutConfirmation:
         self._inputs.refuse_constant()
         self._fresh: dict[int, list[Evidence] | None] = {}  # by tensor
         self._scores: dict[tuple[int, str], int | None] = {}  # on those
+        self._told: dict[tuple[str, ...], tuple[str, ...]] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -45,7 +51,23 @@ class DutConfirmation:
                 more = _score(node, name, nearby)
                 score = None if more is None else score + more
             names += [name] if (score or 0) >= _LEAST_EXPLAINED else []
-        return replace(mismatch, explained_by=mismatch.explained_by and tuple(names))
+        kept = self._told_apart(node, tuple(names))
+        return replace(mismatch, explained_by=mismatch.explained_by and kept)
+
+    def _told_apart(self, node: Node, names: tuple[str, ...]) -> tuple[str, ...]:
+        """Roundings differ on few sums, so those are looked for. Any that remain are alike here."""
+        rivals = [each for each in suspects(node) if each.name in names and each.family == ROUNDING]
+        if not rivals[1:] or STEP not in self._inputs.kinds:
+            return names
+        if names not in self._told:
+            rng = np.random.default_rng(0)
+            targets = partial(
+                aim.telling, [partial(each.output, raw=False) for each in rivals], rng
+            )
+            samples = [self._inputs.reaching(targets, rng) for _ in range(_TELLING * len(rivals))]
+            evidence = self._evidence(node, samples)
+            self._told[names] = tuple(n for n in names if _score(node, n, evidence) is not None)
+        return self._told[names]
 
     def _fresh_score(self, node: Node, name: str) -> int | None:
         if node.output not in self._fresh:

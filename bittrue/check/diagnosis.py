@@ -20,6 +20,7 @@ Array = NDArray[Any]
 Weighted = Conv2d | Linear
 Operands = tuple[Weighted, Array]
 
+ROUNDING = "rounding"  # a family
 _ANY = 2**62  # no value: an output that a suspect says nothing about
 
 
@@ -42,7 +43,7 @@ class Suspect:
     def family(self) -> str:
         """Faults of one family are alike enough to be taken for each other."""
         if self.scale is not rescale:
-            return "rounding"
+            return ROUNDING
         return "sums" if self.add or self.name == _NO_BIAS else self.name
 
     @property

@@ -23,7 +23,8 @@ Rng = np.random.Generator
 
 WORST, STEP, TIE, CLAMP = "a worst-case sum", "a rounding step", "a rounding tie", "a clamp's edge"
 _NEARBY = (2, 4, 8, 16, 32, 64) * 3  # how far the inputs that test a suspect may stray
-_EDGES = (-130, -1, 0, 1)  # outputs before the clamp, from the lower one; mirrored for the upper
+# How far inside a clamp to aim. At a step, bit 0 is the side, and bit 1 the rounding that ties.
+_SIDES = {WORST: (0, 0), CLAMP: (-130, -1, 0, 1), STEP: (0, 1) * 3, TIE: (0, 1, 2, 3)}
 
 
 class _Part(NamedTuple):
@@ -45,13 +46,17 @@ def _uniform(rng: Rng, part: _Part) -> Codes:
     return rng.integers(part.low, part.high + 1, part.size)
 
 
+def _extremes(rng: Rng, part: _Part) -> Codes:
+    return rng.choice([part.low, part.high], part.size)
+
+
 DISTRIBUTIONS: dict[str, Callable[[Rng, _Part], Codes]] = {
     "uniform": _uniform,
     "near the zero point": _near_rest,
     "sparse": lambda rng, p: np.where(rng.random(p.size) < 0.1, _uniform(rng, p), p.rest),
-    "only extremes": lambda rng, p: rng.choice([p.low, p.high], p.size),
+    "only extremes": _extremes,
     "one value everywhere": lambda rng, p: np.full(
-        p.size, rng.choice([p.low, p.high, 0, _uniform(rng, p)[0]])
+        p.size, rng.choice([p.low, p.high, 0, -1, _uniform(rng, p)[0]])
     ),
 }
 
@@ -97,8 +102,7 @@ class Inputs:
         rng = np.random.default_rng([seed, number])
         if kind in DISTRIBUTIONS:
             return self._joined([DISTRIBUTIONS[kind](rng, part) for part in self._parts])
-        edge = int(rng.choice(_EDGES))
-        return self._aimed(kind, int(rng.choice([-1, 1])), edge if kind == CLAMP else edge % 2, rng)
+        return self._aimed(kind, int(rng.choice([-1, 1])), int(rng.choice(_SIDES[kind])), rng)
 
     def directed(self, seed: int) -> Iterator[tuple[str, Codes]]:
         """Random samples, extremes, the widest sums, and each side of clamps, steps and ties."""
@@ -115,45 +119,48 @@ class Inputs:
         else:
             for label, golden in vectors.directed(self.core):
                 yield label, self.codes(golden, 0)
+        yield "every bit set", self._joined([np.full(part.size, -1) for part in self._parts])
         rng = np.random.default_rng([seed, 0, 0])
-        sides = {WORST: (0, 0), CLAMP: _EDGES, STEP: (0, 1) * 3, TIE: (0, 1) * 2}
-        for kind in (kind for kind in sides if kind in self.kinds):
-            for sign, side in itertools.product((-1, 1), sides[kind]):
+        for kind in (kind for kind in _SIDES if kind in self.kinds):
+            for sign, side in itertools.product((-1, 1), _SIDES[kind]):
                 yield kind, self._aimed(kind, sign, side, rng)
 
     def _aimed(self, kind: str, sign: int, side: int, rng: Rng) -> Codes:
-        """`side` is an edge of a clamp, or else how far below a step to aim."""
+        def targets(layer: aim.Weighted, reach: aim.Reach) -> Codes:
+            if kind == WORST:
+                return reach[sign > 0]
+            if kind == CLAMP:
+                return aim.first_sums(layer, np.array(layer.clamp[sign > 0] - sign * side))
+            return aim.steps(layer, reach, sign, side // 2 if kind == TIE else None, rng) - side % 2
+
+        return self.reaching(targets, rng, extreme_weights=kind == WORST)
+
+    def reaching(
+        self,
+        targets: Callable[[aim.Weighted, aim.Reach], Codes],
+        rng: Rng,
+        extreme_weights: bool = False,
+    ) -> Codes:
+        """Draw a sample in which a channel of the first layer has the sum that is wanted of it."""
         parts, values = self._parts, []
+        makers = {"bias": _near_rest, "multiplier": _scale_operand, "shift": _scale_operand}
         for part in parts:
-            scales = part.role in ("multiplier", "shift")
-            make = DISTRIBUTIONS["near the zero point" if part.role == "bias" else "uniform"]
-            make = _scale_operand if scales else make
-            make = (
-                DISTRIBUTIONS["only extremes"] if (kind, part.role) == (WORST, "weights") else make
-            )
+            extreme = extreme_weights and part.role == "weights"
+            make = _extremes if extreme else makers.get(part.role, _uniform)
             values.append(make(rng, part).clip(part.low, part.high))
-        layer, roles = self._layer, [part.role for part in parts]
+        layer, span = self._layer, (parts[0].low, parts[0].high)
         if self._block:
-            layer, _ = self._block.bound(
-                [v.reshape(s) for v, s in zip(values, self.shapes, strict=True)]
-            )
+            shaped = zip(values, self.shapes, strict=True)
+            layer, _ = self._block.bound([each.reshape(shape) for each, shape in shaped])
         assert layer
-        span = (parts[0].low, parts[0].high)
-        low, high = aim.reach(layer, span) if roles[0] == "input" else span
-        if kind == WORST:
-            targets = np.full(len(layer.bias), high if sign > 0 else low)
-        elif kind == CLAMP:
-            targets = aim.first_sums(layer, np.array(layer.clamp[sign > 0] - sign * side))
-        else:
-            targets = (
-                aim.steps(layer, (np.array(low), np.array(high)), sign, kind == TIE, rng) - side
-            )
-        if roles[0] == "input":
-            missed = np.maximum(np.maximum(low - targets, targets - high), 0)
-            channel = int((missed + rng.random(len(missed))).argmin())
-            aim.hit(layer, values[0], span, channel, int(targets[channel]), rng)
-        else:  # a requantizer is given its sums
-            values[0] = targets[: parts[0].size]
+        if parts[0].role != "input":  # a requantizer is given its sums
+            ends = np.full(len(layer.bias), span[0]), np.full(len(layer.bias), span[1])
+            return self._joined([targets(layer, ends)[: parts[0].size], *values[1:]])
+        low, high = aim.reach(layer, span)
+        wanted = targets(layer, (low, high))
+        missed = np.maximum(np.maximum(low - wanted, wanted - high), 0)
+        channel = int((missed + rng.random(len(missed))).argmin())
+        aim.hit(layer, values[0], span, channel, int(wanted[channel]), rng)
         return self._joined(values)
 
     def _joined(self, values: Sequence[Codes]) -> Codes:

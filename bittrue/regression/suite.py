@@ -13,7 +13,6 @@ import msgspec
 from bittrue.backends import selection
 from bittrue.backends.base import Settings
 from bittrue.backends.dut_target import block_of, graph_for, read_dut, read_target
-from bittrue.backends.hosted import Hosted
 from bittrue.base import files, schema
 from bittrue.check.case import read as read_case
 from bittrue.check.dut import operands
@@ -197,7 +196,7 @@ def _dut_test(name: str, entry: Entry, target: Path, folder: Path) -> Test:
     sources = [schema.beside(folder, each) for each in listed(entry.dut or ())]
     dut = read_dut(target, sources, entry.top, entry.max_cycles, entry.simulator)
     graph = graph_for(read_target(target, entry.layer, entry.match), dut)
-    Hosted("rtl", graph, settings := Settings(source=dut))  # to fail before any run
+    settings = Settings(source=dut)
     recorded = [_recorded(graph, each, folder) for each in entry.vectors]
     return _test(name, msgspec.structs.replace(entry, backends="rtl"), graph, settings, recorded)
 

@@ -21,11 +21,17 @@ DESIGNS = {
     "requantizer": ("scaling", [1, 2, 3, 4, 102, 103, 105, 111]),
 }
 BUGS = [(design, bug) for design, (_, bugs) in DESIGNS.items() for bug in bugs]
+# The layer's multiplier makes no exact ties, so these are one function of its sums.
+ALIKE = (
+    "rounding by rule single or rounding by rule float32 or rounding by rule float64 or "
+    "rounding once, with ties to even or rounding once, with ties away from zero"
+)
 # The bugs that are among the usual faults. No cause may be named for any other.
 CAUSES = {
     103: "rounding twice, with ties upward",
     104: "truncation in the final shift",
     105: "rounding by rule single",
+    ("dma", 105): ALIKE,
     106: "a missing output zero point",
     107: "wrap-around in place of saturation",
     121: "the input read as unsigned",
@@ -85,7 +91,7 @@ def test_sim_finds_the_bug_and_names_no_wrong_cause(design, bug):
     assert report.exit_code == 1, report
     assert MESSAGES.get((design, bug), "") in str(report)
     mismatch, cause = report.backends["rtl"].mismatch, named(design, bug)
-    assert (mismatch.explained_by if mismatch else ()) == ((cause,) if cause else ())
+    assert " or ".join(mismatch.explained_by if mismatch else ()) == (cause or "")
 
 
 @pytest.mark.parametrize(("design", "bug"), BUGS)

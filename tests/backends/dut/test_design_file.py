@@ -202,7 +202,7 @@ def test_the_manuals_coroutine_drives_a_protocol_of_its_own(simulator, enter):
     assert (report.exit_code, "too high" in str(report)) == (1, True)
     edit("serial.py", "dut.mosi", "dut.miso")
     report = negating(design, simulator=simulator)
-    assert (report.exit_code, "miso" in str(report)) == (2, True)
+    assert (report.exit_code, "miso" in str(report.backends["rtl"].error)) == (2, True)
 
 
 @pytest.mark.parametrize(

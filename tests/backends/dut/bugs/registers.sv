@@ -74,9 +74,9 @@ module apb (
   logic [31:0] read;
   logic        waited;
   register_file file (
-    PCLK, !PRESETn, (PSEL || bug == 1) && PENABLE && (PWRITE || bug == 2), PADDR, PADDR, PWDATA, read, bug
+    PCLK, !PRESETn, (PSEL || bug == 1) && PENABLE && PWRITE, PADDR, PADDR, PWDATA, read, bug
   );
-  assign PREADY  = waited || bug == 3;
+  assign PREADY  = (waited || bug == 3) && !(bug == 2 && PADDR == 'h144);
   assign PSLVERR = bug == 4 && PADDR == 'h204;
   always @(posedge PCLK) {waited, PRDATA} <= {PSEL && PENABLE && !waited, PENABLE ? read : 32'd0};
 endmodule
