@@ -72,7 +72,10 @@ class DutConfirmation:
     def _fresh_score(self, node: Node, name: str) -> int | None:
         if node.output not in self._fresh:
             samples = [codes for _, codes in self._inputs.directed(_FRESH_SEED)]
-            self._fresh[node.output] = self._evidence(node, samples)
+            found = self._evidence(node, samples) or []
+            # An output that is stuck fits any fault that saturates the layer.
+            is_stuck = all(np.array_equal(each.got, found[0].got) for each in found)
+            self._fresh[node.output] = None if is_stuck else found
         if (key := (node.output, name)) not in self._scores:
             self._scores[key] = _score(node, name, self._fresh[node.output])
         return self._scores[key]

@@ -71,8 +71,8 @@ class Evidence:
         )
         self._layer, self._x = bound
         self._raw = isinstance(layer, Block) and layer.raw
-        self._got = got[sample].reshape(layer.output_shape)
-        self._wrong = self._got != golden[node.output][sample].reshape(layer.output_shape)
+        self.got = got[sample].reshape(layer.output_shape)
+        self._wrong = self.got != golden[node.output][sample].reshape(layer.output_shape)
         self.is_wrong = bool(self._wrong.any())
 
     @cached_property
@@ -81,7 +81,7 @@ class Evidence:
 
     def judge(self, suspect: Suspect) -> bool | None:
         """True if it explains a wrong value, False if it gives other values, and otherwise None."""
-        layer, got = self._layer, self._got
+        layer, got = self._layer, self.got
         if suspect.read:
             layer, x = suspect.read(layer, self._x)
             if self.is_wrong and not np.ndim(layer.output_zero_point):

@@ -41,6 +41,7 @@ _PROTOCOLS: dict[str, list[dict[str, Any]]] = {
     ],
 }
 _OPTIONAL = "s_axis_tlast"  # a design may count its input
+_QUALIFIERS = ("s_axis_tkeep", "s_axis_tstrb")
 _AMBA_NAMES = {"clk": "aclk", "rst_n": "aresetn"}
 
 
@@ -73,11 +74,13 @@ def with_interfaces(design: DesignFile, found: Mapping[str, Port], ports: Ports)
         {**table, "ports": {role: names.get(key, "") for role, key in table["ports"].items()}}
         for table in _PROTOCOLS[protocol]
     ]
+    # On a stream of single bytes, every byte is data.
+    qualifiers = {name: 1 for name in _QUALIFIERS if name in found and found[name].width == 1}
     return replace(
         design,
         clock=names["clk"],
         reset=names[reset],
         reset_active="low" if reset == "rst_n" else "high",
-        tied=ports.tied or {},
+        tied=qualifiers | (ports.tied or {}) | design.tied,
         interface=tuple(tables),
     )

@@ -204,17 +204,19 @@ def test_the_text_and_the_json():
         "rounding by rule float32",
         "rounding once, with ties to even",
     ]
-    assert str(check(~design())).endswith("\n  none of the usual faults explains every wrong value")
+    assert str(check(~design())).endswith(
+        "unknown: none of the usual faults explains every wrong value"
+    )
 
 
 def test_a_pass_tries_nothing_and_a_failure_multiplies_out_only_its_wrong_sample(monkeypatch):
-    channels, accumulators = [], diagnosis.accumulators
+    channels, exact_sums = [], diagnosis.exact_sums
 
     def counted(layer, x):
         channels.append(len(layer.weights))
-        return accumulators(layer, x)
+        return exact_sums(layer, x)
 
-    monkeypatch.setattr(diagnosis, "accumulators", counted)
+    monkeypatch.setattr(diagnosis, "exact_sums", counted)
     y = design()
     assert check(y).passed
     assert not channels

@@ -46,12 +46,10 @@ def test_a_layer_that_is_mostly_saturated_is_still_checked(cli):
     code, out, err = cli("fuzz layer.toml --dut stuck.sv --examples 100 --match litert")
     assert "reference kernels" in out
     assert (code, "are saturated" in err) == (1, True)
-    for few, why in (
-        ("sim", "seeded input is saturated"),
-        ("fuzz --examples 2 --out b", "same output"),
-    ):
-        code, _, err = cli(f"{few} layer.toml --dut stuck.sv")
-        assert (code, why in err) == (2, True)
+    assert "explained by" not in out  # whatever saturates every output would fit
+    assert cli("sim layer.toml --dut stuck.sv")[0] == 1
+    code, _, err = cli("fuzz --examples 2 --out b layer.toml --dut stuck.sv")
+    assert (code, "same output" in err) == (2, True)
 
 
 @pytest.mark.parametrize("command", ["gen layer.toml --backend rtl --out o", "regress layer.toml"])

@@ -38,7 +38,7 @@ from bittrue.fuzzing.dut.causes import Causes
 from bittrue.fuzzing.report import FailureGroup, FuzzReport
 from bittrue.fuzzing.rtl_coverage import RtlCoverage
 from bittrue.golden.graph import Graph, Tensors
-from bittrue.golden.importers.load import Target
+from bittrue.golden.importers.load import Target, match_notes
 from bittrue.golden.quant import validate
 from bittrue.tb.verilator import coverage as coverage_data
 
@@ -140,6 +140,7 @@ def fuzz_design(
         error=campaign.unsaved,
         replay=replay.command("fuzz", target, flags | {"examples": examples, "time": seconds}),
         remarks=remarks,
+        notes=match_notes(model) if isinstance(model, Graph) else (),
         top=design.top,
     )
 

@@ -88,7 +88,7 @@ def test_icarus_fails_an_unknown_output_and_a_final_assertion():
     design = changed('final if (N > 1) $error("unbalanced");')
     assert "unbalanced" in str(bittrue.simulate(**design, input=x, simulator="icarus"))
     changed("", "if (N > 1)", "if (N < 1)")
-    design = changed("logic [7:0] never_set;", "+ biases[o],", "+ biases[o] + never_set,")
+    design = changed("logic [7:0] never_set;", "y_din  = ", "y_din = never_set ^ ")
     assert "drove X or Z on y_din" in str(bittrue.simulate(**design, input=x, simulator="icarus"))
 
 
