@@ -77,6 +77,8 @@ def _tools() -> Iterator[Tool]:
     package = f"libpython3.{sys.version_info.minor}"
     yield Tool("libpython", python, _RTL, _system(package, "brew install python"))
     yield Tool("cocotb", _installed("cocotb"), _RTL, pip_install("cocotb"))
+    ghdl = _system("ghdl-mcode", "brew install ghdl")
+    yield Tool("GHDL", _program("ghdl", "--version"), "your own designs in VHDL", ghdl)
     for name, extra, enables in _PACKAGES:
         yield Tool(name, _installed(name), enables, pip_install(f"bittrue[{extra}]"))
     driver = _system("nvidia-driver", "there is none for macOS")

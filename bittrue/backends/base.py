@@ -80,10 +80,11 @@ class Settings:
         return nullcontext(self.live(design)) if self.live else self.new_simulator(design)
 
     def new_simulator(self, design: Design, chunked: bool = False) -> "Simulator | Portable":
-        from bittrue.tb.portable import Portable  # generating does not need cocotb
-        from bittrue.tb.simulator import Simulator
+        from bittrue.tb.simulator import Simulator  # generating does not need cocotb
 
         if self.simulator_name:
+            from bittrue.tb.portable import Portable
+
             return Portable(design, self.simulator_name, self.seed, self.waves)
         return Simulator(design, seed=self.seed, waves=self.waves, chunked=chunked)
 

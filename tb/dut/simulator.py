@@ -24,7 +24,7 @@ _FAILURE = re.compile(
     re.MULTILINE,
 )
 _BAD_IMAGE = re.compile(r"^(?:%Warning|ERROR): (.*\$readmem.*)", re.MULTILINE)
-_CASE_CHECK = re.compile(r"(?i)unique|priority|synthesis \w+_case")
+_CASE = re.compile(r"(?i)unique|priority|synthesis \w+_case")
 
 
 class DutSimulator(ExitStack):
@@ -113,18 +113,22 @@ class DutSimulator(ExitStack):
 def _failures(log: str) -> Iterator[tuple[str, re.Match[str]]]:
     """Until the first reset ends, registers hold anything, and checks of them mean nothing.
 
-    So a failure at time 0 counts only if every power-up has it, as one of a parameter would.
+    So a failure there counts only if every power-up has it, as one of a parameter would.
     """
     before, *marked = re.split(rf"(?m)^{MARK}(.*)\n", log)
     sections = list(zip(marked[::2], marked[1::2], strict=True))
     starts = [text for stage, text in sections if stage == POWER_UP] or [""]
-    starts[0] = before + starts[0]
-    for found in _FAILURE.finditer(starts[0]):
-        if all(_place(found) in text for text in starts) and not _CASE_CHECK.search(found["what"]):
-            yield POWER_UP, found
+    resets = [text for stage, text in sections if stage == FIRST_RESET]
+    ended_in_reset = bool(sections) and sections[-1][0] == FIRST_RESET
+    early = {POWER_UP: [before + starts[0], *starts[1:]]}
+    early |= {FIRST_RESET: resets} if len(resets) > 2 or ended_in_reset else {}
+    for stage, texts in early.items():
+        places = [{_place(found) for found in _FAILURE.finditer(text)} for text in texts]
+        for found in _FAILURE.finditer(texts[0]):
+            if all(_place(found) in each for each in places) and not _CASE.search(found["what"]):
+                yield stage, found
     for stage, text in sections:
-        is_last = text is sections[-1][1]  # the simulator may have ended there
-        if stage not in (POWER_UP, FIRST_RESET) or (is_last and stage == FIRST_RESET):
+        if stage not in (POWER_UP, FIRST_RESET):
             yield from ((stage, found) for found in _FAILURE.finditer(text))
 
 

@@ -31,7 +31,7 @@ def test_the_users_file_goes_before_an_offered_image():
     Path("weights/layer_b.mem").write_text("0\n0\n0\n")
     result = bittrue.simulate("layer.toml", dut="my_conv.sv", top="my_conv").backends["rtl"]
     assert result.mismatch
-    assert "weights/layer_b.mem" in result.notes[-1]
+    assert "weights/layer_b.mem" in result.notes[1]
     assert [path.name for path in Path("weights").iterdir()] == ["layer_b.mem"]
 
 

@@ -40,6 +40,7 @@ UNRESET = (
         (UNRESET, "after a power-up with random values"),
         (['final assert (o == 1) else $error("unbalanced");'], "unbalanced, at the end"),
         (['initial assert (N == 1) else $error("bad size");'], "bad size, at power-up"),
+        (['initial #20 $error("bad attribute");'], "bad attribute, in the first reset"),
         (['initial #3000 $fatal(1, "watchdog");'], "watchdog, on sample 0"),
         (["always @(posedge done) $finish;"], "called $finish"),
         (["", "assign y_din ", "assign #12 y_din "], "differ from the golden model"),
