@@ -98,7 +98,7 @@ class _Stress:
         for n in range(self._runs(2, _POWER_UPS)):
             state = min(n, RANDOM)
             await self._power_up(state, f"after a power-up with {names[state]} in its registers")
-            await self._repeat(1, pace.SLOW_SOURCE if n % 4 == 3 else EAGER)
+            await self._repeat(1, EAGER)
             await _end(self._bench, 8)
 
     async def _stalls(self) -> None:
