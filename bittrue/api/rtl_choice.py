@@ -11,7 +11,7 @@ from bittrue.check.stimulus import Stimulus, opened
 from bittrue.errors import InputError
 from bittrue.golden.arrays import Samples
 from bittrue.golden.graph import Graph
-from bittrue.golden.importers.load import Target, load
+from bittrue.golden.importers.load import Target
 from bittrue.rtlgen.synth.parts import netlist_part
 
 
@@ -38,7 +38,7 @@ class RtlChoice:
 
         return other_simulator(self.simulator)
 
-    def graph(
+    def dut_graph(
         self,
         target: Target,
         layer: int | None,
@@ -46,11 +46,10 @@ class RtlChoice:
         source: RtlSource,
         backends: Sequence[str],
     ) -> Graph:
-        """Return the target, as a DUT sees it if there is one."""
-        if isinstance(source, Generated | Folder | Netlist):
-            return load(target, layer, match)
+        """Return the target, as the DUT sees it."""
         from bittrue.backends.dut_target import block_of, graph_for, read_target
 
+        assert not isinstance(source, Generated | Folder | Netlist)
         graph = graph_for(read_target(target, layer, match), source)
         if block_of(graph) and backends[1:]:
             raise InputError(f"{backends[1]} takes no operands at run time, and gives no raw sums")

@@ -22,7 +22,7 @@ from bittrue.errors import InputError
 from bittrue.golden import arrays
 from bittrue.golden.arrays import Samples
 from bittrue.golden.graph import Graph
-from bittrue.golden.importers.load import Target
+from bittrue.golden.importers.load import Target, load
 from bittrue.listing.device import card as cards
 from bittrue.rtlgen.options import read_options
 
@@ -82,7 +82,8 @@ def simulate(
     flags |= {"option": replay.option_flag(options), "arch": arch != Settings.arch and arch}
 
     with showing(progress) as status, ExitStack() as stack:
-        graph = choice.graph(saved.graph if saved else target, layer, match, source, names)
+        model = (saved.graph if saved else target), layer, match
+        graph = choice.dut_graph(*model, source, names) if is_dut else load(*model)
         inapplicable = selection.inapplicable(backend, graph)
         names = [name for name in names if name not in inapplicable]
         if "rtl" in inapplicable and (waves or netlist or rtl is not None):
