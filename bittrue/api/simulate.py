@@ -107,6 +107,11 @@ def simulate(
             folder = None if out is None else Path(out, "dut" if is_dut and name == "rtl" else name)
             run.add_backend(name, folder, waves and name == "rtl", card)
         results, outputs = run.complete()
+        if is_dut:
+            from bittrue.check.dut import judged_by_outputs  # most runs need no bench
+
+            golden = (outputs[key] for key in arrays.keys("golden", graph.outputs))
+            results["rtl"] = judged_by_outputs(results["rtl"], golden)
         if expect is not None:
             results["expect"] = recorded.explained(results["expect"], samples)
 

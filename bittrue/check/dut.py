@@ -1,7 +1,8 @@
 """Check a user's design on input after input, in one live simulation."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -16,11 +17,11 @@ from bittrue.check.result import BackendResult
 from bittrue.check.run import BackendCheck
 from bittrue.check.stimulus import Stimulus
 from bittrue.check.vectors import VACUOUS
-from bittrue.check.verdict import NO_REMARKS, Verdict
+from bittrue.check.verdict import NO_REMARKS, Remarks, Verdict
 from bittrue.errors import InputError
 from bittrue.golden import arrays
 from bittrue.golden.arrays import Samples
-from bittrue.golden.graph import Graph, Tensors
+from bittrue.golden.graph import Graph, Tensor, Tensors
 from bittrue.golden.quant import validate
 from bittrue.tb.dut.design import Dut
 
@@ -95,3 +96,12 @@ def operands(graph: Graph, given: Samples) -> arrays.Named:
                 values = np.broadcast_to(operand.constant, (count, *operand.shape))
             found[keys[name]] = values.astype(np.int64)
     return found
+
+
+def judged_by_outputs(result: BackendResult, golden: Iterable[Tensor]) -> BackendResult:
+    """A match is no pass if all the golden outputs of the user's samples are one value."""
+    ends = {end.item() for y in golden for end in (y.min(), y.max())}
+    if not result.passed or len(ends) > 1 or result.compared < 2:
+        return result
+    why = f"every output of these samples is {ends.pop()}, {VACUOUS}: run it without --input too"
+    return replace(result, is_vacuous=True, remarks=result.remarks | Remarks(unchecked=(why,)))

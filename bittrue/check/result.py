@@ -79,6 +79,7 @@ class BackendResult(Outcome):
     by_layer: Sequence[LayerStatus] = field(default=(), repr=False)  # empty if it did not finish
     timing: Timing | None = field(default=None, repr=False)
     remarks: Remarks = NO_REMARKS
+    is_vacuous: bool = False  # a design that computes nothing would match too
     execution: Execution | None = field(default=None, repr=False)
 
     @property
@@ -93,6 +94,8 @@ class BackendResult(Outcome):
             return Verdict.FAIL
         if self.error:
             return Verdict.of(self.error)
+        if self.is_vacuous:
+            return Verdict.RAN
         if self.default_gap and self.default_gap.is_fault:
             return Verdict.CAVEAT
         return Verdict.CAVEAT if any(each.differing for each in self.differences) else Verdict.PASS

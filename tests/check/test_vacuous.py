@@ -48,6 +48,9 @@ def test_a_layer_that_is_mostly_saturated_is_still_checked(cli):
     assert (code, "are saturated" in err) == (1, True)
     assert "explained by" not in out  # whatever saturates every output would fit
     assert cli("sim layer.toml --dut stuck.sv")[0] == 1
+    np.save("zeros.npy", np.zeros((3, 8), np.int8))
+    code, out, _ = cli("sim layer.toml --dut stuck.sv --input zeros.npy")
+    assert (code, "PASS" in out, "RAN" in out, "samples is 127" in out) == (0, False, True, True)
     code, _, err = cli("fuzz --examples 2 --out b layer.toml --dut stuck.sv")
     assert (code, "same output" in err) == (2, True)
 
