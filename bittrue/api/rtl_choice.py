@@ -44,15 +44,15 @@ class RtlChoice:
         layer: int | None,
         match: str | None,
         source: RtlSource,
-        backends: Sequence[str],
+        others: Sequence[str],
     ) -> Graph:
-        """Return the target, as the DUT sees it."""
+        """Return the target, as the DUT sees it. `others` are to run it too."""
         from bittrue.backends.dut_target import block_of, graph_for, read_target
 
         assert not isinstance(source, Generated | Folder | Netlist)
         graph = graph_for(read_target(target, layer, match), source)
-        if block_of(graph) and backends[1:]:
-            raise InputError(f"{backends[1]} takes no operands at run time, and gives no raw sums")
+        if block_of(graph) and others:
+            raise InputError(f"{others[0]} takes no operands at run time, and gives no raw sums")
         return graph
 
     @contextmanager

@@ -83,7 +83,8 @@ def simulate(
 
     with showing(progress) as status, ExitStack() as stack:
         model = (saved.graph if saved else target), layer, match
-        graph = choice.dut_graph(*model, source, names) if is_dut else load(*model)
+        others = [*names[1:], *(["the runtime"] if against_runtime else [])]
+        graph = choice.dut_graph(*model, source, others) if is_dut else load(*model)
         inapplicable = selection.inapplicable(backend, graph)
         names = [name for name in names if name not in inapplicable]
         if "rtl" in inapplicable and (waves or netlist or rtl is not None):

@@ -1,12 +1,15 @@
 """The two ends of a valid/ready channel. Streams and AXI's five channels are made of them."""
 
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 
 from bittrue.tb.interfaces.base import FOREVER, Bench
 from bittrue.tb.interfaces.pace import Pauses
 from bittrue.tb.interfaces.wires import Pin
 from bittrue.tb.messages import DesignError
+
+_AHEAD = 256  # beats
 
 
 def beat(*values: tuple[Pin, int]) -> int:
@@ -26,13 +29,15 @@ class Sender:
     def reset(self, bench: Bench) -> None:
         self._bench, self._pauses = bench, Pauses(bench.rng)
         self.queue.clear()
-        self._resumes = 0
+        self._coming: Iterator[tuple[int, bool]] = iter(())
+        self.sent = self._resumes = 0
         self._offering = False
         self._drive()
 
     def send(self, beats: Iterable[tuple[int, bool]]) -> None:
-        """Queue beats from outside `edge`."""
-        self.queue.extend(beats)
+        """Send beats from outside `edge`. They are made as they go, since there may be millions."""
+        self._coming, self.sent = iter(beats), 0
+        self.queue.extend(islice(self._coming, _AHEAD))
         if not self._offering:
             self._drive()
 
@@ -49,6 +54,9 @@ class Sender:
             if self.ready.bits and not self.ready.read():
                 return FOREVER
             may_pause = self.queue.popleft()[1]
+            self.sent += 1
+            if not self.queue:
+                self.queue.extend(islice(self._coming, _AHEAD))
             pause = self._pauses.next(self._bench.pace.source) if may_pause else 0
             if pause or self._gap:
                 self._pause(pause + self._gap)

@@ -156,7 +156,7 @@ class Stream(Interface):
     def _owed(self) -> str:
         end, name = self._end, self._end.valid.name
         if isinstance(end, Sender):
-            return f"{self._due - len(end.queue)} of {self._due} input beats taken on {name}"
+            return f"{end.sent} of {self._due} input beats taken on {name}"
         return f"{self._moved} of {self._due} output beats sent on {name}"
 
     def excuse(self) -> str:

@@ -226,3 +226,63 @@ def test_a_block_is_only_for_a_design(enter):
     given = {"a": np.full((2, 3), 128), "b": np.zeros((3, 2), int)}
     with pytest.raises(bittrue.InputError, match=r"a: .*128"):
         bittrue.simulate("product.toml", dut="matmul.toml", input=given)
+
+
+def copying(top, keys, interfaces, **options):
+    Path("copy.toml").write_text(
+        f'kind = "linear"\ninput_shape = [4]\nweights = {np.eye(4, dtype=int).tolist()}\n'
+        f"multiplier = {2**30}\nshift = -1"
+    )
+    tables = ", ".join(f"{{ {each} }}" for each in interfaces)
+    Path("design.toml").write_text(
+        f'sources = ["fussy.sv"]\ntop = "{top}"\n{keys}\ninterface = [{tables}]'
+    )
+    return bittrue.simulate("copy.toml", dut="design.toml", **options)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("needs", "top_key", "stream_key"),
+    [("gap", "", ", gap = 1"), ("run", "", ", gapless = true"), ("one", "overlap = false", "")],
+)
+def test_a_design_may_limit_the_pace(needs, top_key, stream_key, enter):
+    enter("features")
+    keys, source = (
+        f"parameters.Needs = '\"{needs}\"'\n",
+        'protocol = "stream", prefix = "in_", carries = "input"',
+    )
+    sink = 'protocol = "stream", prefix = "out_", carries = "output"'
+    report = copying("paced", keys + top_key, [source + stream_key, f"{sink}, packet = 2"])
+    assert report, report
+    assert copying("paced", keys, [source, f"{sink}, packet = 2"]).exit_code == 1
+    assert "raised TLAST on beat 2" in str(
+        copying("paced", keys + top_key, [source + stream_key, sink])
+    )
+
+
+@pytest.mark.long
+def test_run_time_operands_may_be_shared_narrow_and_captured(enter):
+    enter("features")
+    keys = "tensors.bias = { shared = true, range = [-32, 31] }\n"
+    carries = 'carries = { input = "x", bias = "bias", output_zero_point = "zero", output = "y" }'
+    held = ['protocol = "pulsed"', f'protocol = "parallel", {carries}']
+    captured = [held[0], f"{held[1]}, captured = true"]
+    assert (report := copying("offset", keys, captured)), report
+    assert copying("offset", f"{keys}parameters.Late = true", held)
+    report = copying("offset", f"{keys}parameters.Late = true", captured)
+    assert (report.exit_code, "FAIL" in report.to_html()) == (1, True)
+    given = {"input": [[1, 2, 3, 127]], "bias": [[5]]}  # the zero point keeps the target's 0
+    assert copying("offset", keys, held, input=given).outputs["rtl"].tolist() == [[6, 7, 8, 127]]
+    with pytest.raises(
+        bittrue.InputError, match="gives each element of bias 6 bits, and it needs 16"
+    ):
+        copying("offset", "tensors.bias.shared = true", held)
+
+
+@pytest.mark.long
+def test_wishbone_is_pipelined_if_it_can_stall(enter):
+    enter("features")
+    bus = 'protocol = "wishbone", carries = { input = 0, output = 0 }, done = [4, 1]'
+    assert (report := copying("pipelined", "", [bus])), report
+    classic = f'{bus}, ports = {{ stall = "" }}'
+    assert copying("pipelined", "", [classic]).exit_code == 1
