@@ -7,9 +7,8 @@ from bittrue.sim.machine.processor import Processor
 from bittrue.sim.machine.setup import MAX_BYTES
 from bittrue.sim.microcode.layout import State, Stop
 
-_IDLE_WORK = (
-    1 << 26
-)  # instructions without a change to memory, after which blocks may be deadlocked
+# Blocks may be deadlocked once they have done this much work without changing memory.
+_IDLE_WORK = 1 << 26
 
 
 class Residents:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from bittrue.sim.machine.native.alu import ALU
 from bittrue.sim.machine.native.builder import Cell, Word
 from bittrue.sim.machine.native.core import Core, entry
-from bittrue.sim.microcode.layout import ORIGIN_STEP, State, Stop, Tag, Tolerance
+from bittrue.sim.microcode.layout import FROM_MESSAGE, ORIGIN_STEP, State, Stop, Tag, Tolerance
 from bittrue.sim.microcode.microops import ALL_LANES, JUNK, LANES, Flag, Op
 
 
@@ -144,7 +144,8 @@ class Undefined:
             # Padding is whole bytes that nothing has computed on, after the first of a store.
             # It recurs from lane to lane, which the ragged end of an array does not.
             padding = copied & ~bits.has(core.flag(Flag.FOLLOWS).choose(0, 0xFF))
-            with code.distinct(bits, padding.as_bits() & bad.get()) as (_, alike):
+            made = self.origin_of("c").has(FROM_MESSAGE)  # by a shuffle or a division
+            with code.distinct(bits, padding.as_bits() & made.choose(0, bad.get())) as (_, alike):
                 recurs = alike.equals(lanes) | (alike.population() >= 2)
                 bad.set(bad.get() & ~recurs.choose(alike, 0))
             status = core[State.POLLS].differs(0) & core.flag(Flag.STRONG) & ~core.flag(Flag.UPDATE)

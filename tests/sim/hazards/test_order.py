@@ -228,6 +228,12 @@ def test_undefined_bits_that_can_change_a_result_are_reported(body):
         results(PARTIAL + body, 8)
 
 
+def test_a_quotient_by_zero_does_not_pass_for_padding():
+    body = "mad.wide.u32 %d0, %i, 8, %y; div.u32 %r1, %i, 0; st.global.v2.u32 [%d0], {%i, %r1};"
+    with pytest.raises(ExecutionError, match="divided by zero"):
+        load(listing(body), "ptx", launch(4)).run(buffers(8))
+
+
 MEASURE = """
 import resource, sys
 import numpy as np
