@@ -126,7 +126,7 @@ class _StoreOnce(argparse.Action):
 
     def __call__(self, parser: Any, namespace: Any, value: Any, flag: str | None = None) -> None:
         given = vars(namespace).setdefault("_given", {})
-        if given.setdefault(self.dest, value) != value:
+        if repr(given.setdefault(self.dest, value)) != repr(value):  # NaN differs from itself
             parser.error(f"{flag} takes one value, and was given {given[self.dest]} and {value}")
         setattr(namespace, self.dest, value)
 

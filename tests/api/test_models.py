@@ -30,7 +30,10 @@ def test_every_backend_gives_what_the_runtime_did(request, name, match, key):
     assert report.macs == MACS.get(name, 192_064)
     if match and name in MACS:  # the recordings hold every tensor of the first sample
         one = report.backends["ptx"].compared // report.samples
-        assert (report.expect.compared, report.expect.notes) == (one + recorded[key][1:].size, [])
+        assert (report.expect.compared, report.expect.unchecked) == (
+            one + recorded[key][1:].size,
+            [],
+        )
 
 
 def test_recorded_tensors_show_the_wrong_runtime_where_it_starts(models):

@@ -133,7 +133,7 @@ def test_gen_rtl_writes_every_file_that_it_counts(cli):
 )
 def test_bad_input_gets_one_sentence_and_exit_code_2(cli, examples, line, message):
     shutil.copy(examples / "tinyconv.tflite", ".")
-    np.save("floats.npy", np.zeros((1, 16, 16, 8)))
+    np.save("floats.npy", np.zeros((1, 10, 10, 6)))
     np.save("two.npy", np.zeros((2, 37), np.int8))
     np.savez("other.npz", x=[1])
     code, out, err = cli(line)

@@ -72,7 +72,7 @@ def test_a_simulator_that_dies_is_a_finding_and_is_restarted(monkeypatch):
         if len(calls) == 3:
             process = simulator._live_process()
             ask = process.ask
-            process.ask = lambda job: (process._process.kill(), ask(job))[1]
+            process.ask = lambda *job: (process._process.kill(), ask(*job))[1]
         return simulator
 
     monkeypatch.setattr(check, "_live_simulator", dying)
@@ -223,8 +223,9 @@ def test_workers_end_when_the_campaign_is_killed():
 def test_a_path_that_cannot_be_written_loses_no_report(flag, code, faulty, tmp_path, capsys):
     faulty.setattr(shard, "SHRINK_SECONDS", 0)
     (tmp_path / "file").touch()
-    arguments = ["fuzz", "--backend=ptx", "--examples=12", f"--out={tmp_path}"]
-    assert main([*arguments, f"{flag}={tmp_path}/file/below"]) == code
+    paths = {"--out": tmp_path, flag: tmp_path / "file/below"}
+    arguments = [f"{option}={path}" for option, path in paths.items()]
+    assert main(["fuzz", "--backend=ptx", "--examples=12", *arguments]) == code
     printed = capsys.readouterr()
     assert "ptx: linear wrong" in printed.out
     assert "cannot write" in printed.err
