@@ -79,6 +79,7 @@ def test_no_compiler(monkeypatch, tmp_path):
 
 @pytest.mark.parametrize(("version", "used"), [("5.006", False), ("5.036", True), ("6.002", True)])
 def test_verilator_on_path_is_used_if_new_enough(version, used, monkeypatch, tmp_path):
+    monkeypatch.setattr(tools, "_PINNED", None)  # as CI sets it
     program = script(tmp_path / "verilator", f"echo Verilator {version} 2025-01-01")
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setattr(conda, "install", lambda *_, **__: tmp_path / "conda")
@@ -86,6 +87,7 @@ def test_verilator_on_path_is_used_if_new_enough(version, used, monkeypatch, tmp
 
 
 def test_a_conda_verilator_on_path_brings_its_libraries(monkeypatch, tmp_path):
+    monkeypatch.setattr(tools, "_PINNED", None)  # as CI sets it
     for name in ("bin", "conda-meta"):
         (tmp_path / name).mkdir()
     script(tmp_path / "bin" / "verilator", "echo Verilator 5.052")
@@ -100,3 +102,12 @@ def test_a_failed_fetch_is_one_line_and_is_not_cached(monkeypatch, tmp_path, cap
         with pytest.raises(ToolError, match=r"^Could not fetch verilator from [^\n]*\.$"):
             conda.install(["verilator"])
         assert "Fetching verilator from" in capsys.readouterr().err
+
+
+def test_a_pinned_version_is_used_whatever_is_on_path(monkeypatch):
+    monkeypatch.setattr(tools.shutil, "which", lambda _: "/usr/bin/verilator")
+    monkeypatch.setattr(tools, "ask", lambda *_: "Verilator 6.002")
+    monkeypatch.setattr(tools, "_PINNED", None)
+    assert tools._verilator_on_path()
+    monkeypatch.setattr(tools, "_PINNED", "5.052")
+    assert tools._verilator_on_path() is None
