@@ -1,5 +1,6 @@
 """Check the golden model against arrays that the user recorded."""
 
+import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,6 +20,7 @@ from bittrue.golden.arrays import Samples, Series
 from bittrue.golden.graph import Graph, Tensors
 
 _RECORDED = "tensor_"  # and then what the runtime calls it
+_EXPECTED = re.compile(rf"(?s){_RECORDED}.*|output(_\d+)?")
 
 
 class Expectation:
@@ -43,7 +45,7 @@ class Expectation:
             _check_values(graph, series, tensor)
 
         wanted = {*known, *(() if optional else arrays.keys("output", graph.outputs))}
-        strays = [k for k in named if k.startswith((_RECORDED, "output")) and k not in wanted]
+        strays = [k for k in named if _EXPECTED.fullmatch(k) and k not in wanted]
         how_many = counted(len(strays), "array")
         unchecked = [
             f"not checked, as no layer writes them: {how_many}, such as {k!r}" for k in strays[:1]
