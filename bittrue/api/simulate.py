@@ -13,8 +13,7 @@ from bittrue.backends import selection
 from bittrue.backends.base import Settings
 from bittrue.base import files
 from bittrue.base.progress import showing
-from bittrue.check import against_runtime as runtime_check
-from bittrue.check import case, expectation, replay
+from bittrue.check import case, replay
 from bittrue.check.layers import layer_rows
 from bittrue.check.run import gathered
 from bittrue.check.verdict import Remarks
@@ -77,7 +76,11 @@ def simulate(
     source, rtl_flags = choice.resolve(target, names, settings, lanes is not None or bool(options))
     if rtl is not None and out is not None:
         _check_apart(Path(rtl), [Path(out, name) for name in names if waves or name != "rtl"])
-    model_file = runtime_check.model_file(target, layer) if against_runtime else None
+    model_file = None
+    if against_runtime:
+        from bittrue.check import against_runtime as runtime_check  # most runs do without
+
+        model_file = runtime_check.model_file(target, layer)
     flags = {"input": input, "layer": layer, "match": match, "seed": seed, "lanes": lanes}
     flags |= {"option": replay.option_flag(options), "arch": arch != Settings.arch and arch}
 
@@ -98,6 +101,8 @@ def simulate(
             force,
         )
         if expect is not None:
+            from bittrue.check import expectation  # likewise
+
             recorded = stack.enter_context(expectation.opened(graph, expect, samples.count))
             run.references["expect"] = recorded.check
         if model_file:

@@ -77,23 +77,24 @@ class _Display(threading.Thread):
     def run(self) -> None:
         if self._finished.wait(QUIET_SECONDS):
             return
+        with suppress(OSError):  # nobody is listening, which is no reason to stop the run
+            if sys.stderr.isatty():
+                self._redraw()
+            while not self._finished.is_set():
+                print(self._line(), file=sys.stderr, flush=True)
+                self._finished.wait(PIPE_SECONDS)
+
+    def _redraw(self) -> None:
         from rich.console import Console  # most runs have ended by now
         from rich.live import Live
 
         console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
-        with suppress(OSError):  # nobody is listening, which is no reason to stop the run
-            if console.is_interactive:
-                shared = sys.stdout.isatty()  # rich then keeps the line below other output
-                with Live(
-                    console=console,
-                    get_renderable=self._line,
-                    transient=True,
-                    redirect_stdout=shared,
-                ):
-                    self._finished.wait()
-            while not self._finished.is_set():
-                print(self._line(), file=sys.stderr, flush=True)
-                self._finished.wait(PIPE_SECONDS)
+        if console.is_interactive:
+            shared = sys.stdout.isatty()  # rich then keeps the line below other output
+            with Live(
+                console=console, get_renderable=self._line, transient=True, redirect_stdout=shared
+            ):
+                self._finished.wait()
 
     def _line(self) -> str:
         text = printable(": ".join([self._latest, *_steps[-1:]]))
