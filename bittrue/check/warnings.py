@@ -93,24 +93,12 @@ def exact_sums(node: Node, golden: Tensors, sample: int) -> ranges.Sums | None:
     return reference.exact_sums(node.layer, *shaped)
 
 
-def saturated_share(y: Tensor, clamp: tuple[int, int], zero_point: int) -> float:
-    """The share of outputs at a limit, leaving out a ReLU's zeros unless they are all there is."""
-    live = _without_relu_zeros(y, clamp, zero_point)
-    return float(np.isin(live, clamp).mean()) if live.size else 1.0
-
-
-def _without_relu_zeros(y: Tensor, clamp: tuple[int, int], zero_point: int) -> Tensor:
-    return y[y != clamp[0]] if clamp[0] == zero_point else y
-
-
 def _counted(node: Node, golden: Tensors) -> Iterator[tuple[str, int]]:
     layer, y = node.layer, golden[node.output]
     if isinstance(layer, _Scaling):
         yield "saturated", int(np.isin(y, layer.clamp).sum())
-        yield (
-            "relu zeros",
-            y.size - _without_relu_zeros(y, layer.clamp, layer.output_zero_point).size,
-        )
+        is_relu = layer.clamp[0] == layer.output_zero_point
+        yield "relu zeros", int((y == layer.clamp[0]).sum()) if is_relu else 0
     if isinstance(layer, FloatLayer):
         yield "not finite", int((~np.isfinite(y)).sum())
     if isinstance(layer, Quantize):

@@ -5,11 +5,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bittrue.check.warnings import saturated_share
 from bittrue.golden import reference
 from bittrue.isa.compile import compile_layer
 from bittrue.strategies import cases
 from bittrue.strategies.weighted import tuned_cases
+
+
+def saturated_share(y, clamp, zero_point):
+    """The share of outputs at a limit, leaving out a ReLU's zeros unless they are all there is."""
+    live = y[y != clamp[0]] if clamp[0] == zero_point else y
+    return np.isin(live, clamp).mean() if live.size else 1.0
 
 
 def features(case):
