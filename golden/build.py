@@ -28,12 +28,10 @@ def build_graph(
     nodes = []
     for tensor in _sorted(layers):
         layer, *reads = layers[tensor]
-        for read, shape in zip(reads, layer.input_shapes, strict=True):
+        for read, shape, dtype in zip(reads, layer.input_shapes, layer.input_dtypes, strict=True):
             shapes.setdefault(numbers[read], shape)
-            if dtypes.setdefault(read, layer.input_dtype) != layer.input_dtype:
-                raise InputError(
-                    f"{tensor!r} reads {layer.input_dtype}, but {read!r} is {dtypes[read]}"
-                )
+            if dtypes.setdefault(read, dtype) != dtype:
+                raise InputError(f"{tensor!r} reads {dtype}, but {read!r} is {dtypes[read]}")
         number = numbers[tensor]
         nodes.append(Node(number - len(inputs), layer, tuple(numbers[t] for t in reads), number))
     if unread := [tensor for tensor in inputs if tensor not in dtypes]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -54,9 +55,21 @@ class Node:
         return f"layer {self.index} ({self.layer.kind})"
 
 
+@dataclass(frozen=True, eq=False)
+class State:
+    """A tensor that no layer writes. It holds what `update` was at the end of the frame before."""
+
+    tensor: int
+    update: int
+    initial: NDArray[Any]  # its value after a reset, which also gives its type
+
+
 @dataclass(frozen=True)
 class Graph:
-    """Tensors are named by number. A layer may read or write a tensor's bytes in another shape."""
+    """Tensors are named by number. A layer may read or write a tensor's bytes in another shape.
+
+    If it has `state`, its samples are frames: they run in order, from one reset.
+    """
 
     name: str  # the user's own text: never paste it into generated code
     shapes: Mapping[int, tuple[int, ...]]
@@ -71,11 +84,12 @@ class Graph:
     # The scale and the signed zero point of each 8-bit tensor whose file gives them.
     scales: Mapping[int, tuple[float, int]] = field(default_factory=dict)
     origin: tuple[Path, int | None] | None = None  # the file and the layer that `load` was given
+    state: tuple[State, ...] = ()
 
     def __post_init__(self) -> None:
         if not self.nodes:
             raise InputError("the model has no layers")
-        written = set(self.inputs)
+        written = set(self.sources)
         for node in self.nodes:
             if early := set(node.inputs) - written:
                 raise InputError(
@@ -89,6 +103,8 @@ class Graph:
             self._check_size(node, "writes", node.output, node.layer.output_shape)
         if unwritten := set(self.outputs) - {node.output for node in self.nodes}:
             raise InputError(f"no layer writes tensor {min(unwritten)}, the model's output")
+        if unwritten := {each.update for each in self.state} - written:
+            raise InputError(f"no layer writes tensor {min(unwritten)}, the model's next state")
 
     @classmethod
     def chain(cls, first: Layer, *rest: Layer) -> Self:
@@ -110,13 +126,23 @@ class Graph:
     def float_nodes(self) -> list[Node]:
         return [node for node in self.nodes if isinstance(node.layer, FloatLayer)]
 
+    @property
+    def sources(self) -> tuple[int, ...]:
+        """The tensors that a frame starts with: the inputs, then the state."""
+        return *self.inputs, *(each.tensor for each in self.state)
+
     def dtype(self, tensor: int) -> np.dtype[Any]:
+        unread = np.dtype(np.float32 if tensor in self.float_inputs else np.int8)
+        return self._dtypes.get(tensor, unread)
+
+    @cached_property
+    def _dtypes(self) -> dict[int, np.dtype[Any]]:
+        dtypes = {each.tensor: each.initial.dtype for each in self.state}
         for node in self.nodes:
-            if tensor == node.output:
-                return node.layer.output_dtype
-            if tensor in node.inputs:
-                return node.layer.input_dtype
-        return np.dtype(np.float32 if tensor in self.float_inputs else np.int8)
+            for tensor, dtype in zip(node.inputs, node.layer.input_dtypes, strict=True):
+                dtypes.setdefault(tensor, dtype)
+            dtypes[node.output] = node.layer.output_dtype
+        return dtypes
 
     def as_stored(self, tensor: int) -> Stored:
         """How users see a tensor. One that no file holds is as it is inside."""
@@ -134,23 +160,40 @@ class Graph:
 
     def part(self, nodes: Sequence[Node], outputs: tuple[int, ...]) -> Self:
         """Some of the nodes, whose inputs are whatever they read and do not write."""
-        written = [node.output for node in nodes]
+        written = {node.output: None for node in nodes}
         read = dict.fromkeys(tensor for node in nodes for tensor in node.inputs)
-        inputs = [t for t in dict.fromkeys([*self.inputs, *read]) if t in read and t not in written]
-        shapes = {tensor: self.shapes[tensor] for tensor in (*inputs, *written)}
+        state = tuple(s for s in self.state if s.update in written and s.tensor in read)
+        inside = {*written, *(each.tensor for each in state)}
+        inputs = tuple(
+            t for t in dict.fromkeys([*self.inputs, *read]) if t in read and t not in inside
+        )
+        shapes = {t: self.shapes[t] for t in (*inputs, *(s.tensor for s in state), *written)}
         return replace(
-            self, shapes=shapes, nodes=tuple(nodes), inputs=tuple(inputs), outputs=outputs
+            self, shapes=shapes, nodes=tuple(nodes), inputs=inputs, outputs=outputs, state=state
         )
 
     def propagate(
-        self, inputs: Tensors, step: Callable[[Node, Sequence[Tensor]], Tensor]
+        self, sources: Tensors, step: Callable[[Node, Sequence[Tensor]], Tensor]
     ) -> dict[int, Tensor]:
         """Every tensor, where `step` computes each layer from its own earlier results."""
-        tensors = {tensor: inputs[tensor] for tensor in self.inputs}
+        tensors = {tensor: sources[tensor] for tensor in self.sources}
         for node in self.nodes:
             result = step(node, [tensors[tensor] for tensor in node.inputs])
             tensors[node.output] = result.reshape(-1, *self.shapes[node.output])
         return tensors
+
+    def over_frames(self, inputs: Tensors, run: Callable[[Tensors], Tensors]) -> Tensors:
+        """Gives `run` the sources of all samples at once, or with state, of one frame at a time."""
+        if not self.state:
+            return run(inputs)
+        frames = []
+        state = {each.tensor: each.initial[None] for each in self.state}
+        for n in range(len(inputs[self.inputs[0]])):
+            frames.append(run({t: inputs[t][n : n + 1] for t in self.inputs} | state))
+            state = {
+                s.tensor: frames[-1][s.update].reshape(1, *s.initial.shape) for s in self.state
+            }
+        return {tensor: np.concatenate([frame[tensor] for frame in frames]) for tensor in frames[0]}
 
     def _check_size(self, node: Node, verb: str, tensor: int, shape: tuple[int, ...]) -> None:
         if math.prod(shape) != math.prod(self.shapes[tensor]):

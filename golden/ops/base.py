@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from bittrue.errors import InputError
 from bittrue.golden.quant import validate
@@ -24,6 +25,7 @@ class Layer:
     other_shapes: tuple[tuple[int, ...], ...] = ()  # of the operands after the first
     output_shape: tuple[int, ...]
     input_dtype: np.dtype[Any] = np.dtype(np.int8)
+    other_dtypes: tuple[np.dtype[Any], ...] = ()  # if any differs from the first operand's
     output_dtype: np.dtype[Any] = np.dtype(np.int8)
     requant: Requant | None = None
 
@@ -35,6 +37,12 @@ class Layer:
     @property
     def input_shapes(self) -> tuple[tuple[int, ...], ...]:
         return self.input_shape, *self.other_shapes
+
+    @property
+    def input_dtypes(self) -> tuple[np.dtype[Any], ...]:
+        if self.other_dtypes:
+            return self.input_dtype, *self.other_dtypes
+        return (self.input_dtype,) * len(self.input_shapes)
 
     @property
     def macs(self) -> int:
@@ -52,6 +60,12 @@ def checked_shape(what: str, shape: Sequence[int], axes: Sequence[str] = ()) -> 
     if math.prod(sizes) > MAX_ELEMENTS:
         raise InputError(f"{what} {sizes} is over the limit of {MAX_ELEMENTS:,} elements")
     return sizes
+
+
+def checked_integer_type(dtype: DTypeLike) -> np.dtype[Any]:
+    if np.dtype(dtype).kind != "i":
+        raise InputError(f"the type must be int8, int16, int32 or int64, not {np.dtype(dtype)}")
+    return np.dtype(dtype)
 
 
 def checked_macs(macs: int) -> None:

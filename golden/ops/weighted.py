@@ -192,6 +192,20 @@ class Linear(WeightedLayer, Dense):
         )
 
 
+class RawSums(Layer):
+    """A weighted layer's sums with their bias, as int32. Its scale and clamp take no part."""
+
+    output_dtype = np.dtype(np.int32)
+
+    def __init__(self, layer: Conv2d | Linear) -> None:
+        self.layer, self.kind, self.given_name = layer, layer.kind, layer.given_name
+        self.input_shape, self.output_shape = layer.input_shape, layer.output_shape
+
+    @property
+    def macs(self) -> int:
+        return self.layer.macs
+
+
 def checked_weight_bits(bits: int) -> int:
     if np.ndim(bits) or bits not in WEIGHT_BITS:
         raise InputError(f"weight_bits must be 8, 4 or 2, not {bits!r}")

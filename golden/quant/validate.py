@@ -8,11 +8,16 @@ from numpy.typing import NDArray
 from bittrue.errors import InputError
 
 INT8 = (-128, 127)
+INT16 = (-(2**15), 2**15 - 1)
 INT32 = (-(2**31), 2**31 - 1)
 
 
 def signed_range(bits: int) -> tuple[int, int]:
     return -(1 << (bits - 1)), (1 << (bits - 1)) - 1
+
+
+def type_range(dtype: np.dtype[Any]) -> tuple[int, int]:
+    return signed_range(8 * dtype.itemsize)
 
 
 def signed_bits(values: NDArray[np.integer[Any]]) -> int:

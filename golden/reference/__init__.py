@@ -12,6 +12,7 @@ from bittrue.golden.reference import (  # noqa: F401 - each registers its operat
     conversions,
     elementwise,
     floats,
+    formula,
     movement,
     reductions,
     softmax,
@@ -25,8 +26,12 @@ from bittrue.golden.reference.dispatch import exact_sums as exact_sums
 
 def evaluate_graph(graph: Graph, inputs: Tensors, flush: bool = False) -> Tensors:
     """Every tensor of the model. With `flush`, float layers take denormals as zeros."""
-    samples = len(inputs[graph.inputs[0]])
-    return graph.propagate(inputs, lambda node, xs: evaluate_node(node, xs, samples, flush))
+
+    def run(given: Tensors) -> Tensors:
+        samples = len(given[graph.inputs[0]])
+        return graph.propagate(given, lambda node, xs: evaluate_node(node, xs, samples, flush))
+
+    return graph.over_frames(inputs, run)
 
 
 def evaluate_node(

@@ -8,12 +8,14 @@ from numpy.typing import NDArray
 
 from bittrue.golden.ops.base import Layer
 from bittrue.golden.ops.elementwise import ScaledBinary
+from bittrue.golden.ops.matmul import MatMul
 from bittrue.golden.ops.reductions import Mean
 from bittrue.golden.ops.weighted import WeightedLayer
 from bittrue.golden.quant.rounding import rescale
 
 Codes = NDArray[np.int8]
 Sums = NDArray[np.int64]
+Scaled = WeightedLayer | ScaledBinary | Mean | MatMul
 
 
 @singledispatch
@@ -23,7 +25,7 @@ def evaluate(layer: Layer, *operands: Any) -> NDArray[Any]:
 
 
 @evaluate.register
-def _scaled(layer: WeightedLayer | ScaledBinary | Mean, *operands: Codes) -> Codes:
+def _scaled(layer: Scaled, *operands: Codes) -> Codes:
     scaled = rescale(accumulators(layer, *operands), layer.requant)
     return clamped(scaled + layer.output_zero_point, layer.clamp)
 
@@ -36,7 +38,7 @@ def clamped(values: NDArray[Any], clamp: tuple[int, int]) -> Codes:
     return np.asarray(np.clip(values, *clamp), np.int8)
 
 
-def accumulators(layer: WeightedLayer | ScaledBinary | Mean, *operands: Codes) -> Sums:
+def accumulators(layer: Scaled, *operands: Codes) -> Sums:
     """The sums that are requantised. They wrap at 32 bits, as every backend's do."""
     return exact_sums(layer, *operands).astype(np.int32).astype(np.int64)
 

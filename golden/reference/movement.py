@@ -3,9 +3,10 @@
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
-from bittrue.golden.ops.movement import Concat, Constant, Pad, Reshape, Transpose
+from bittrue.golden.ops.movement import Concat, Constant, Pad, Reshape, View
 from bittrue.golden.reference.dispatch import Codes, evaluate, table_index
 
 
@@ -20,8 +21,9 @@ def _reshape(layer: Reshape, x: NDArray[Any]) -> NDArray[Any]:
 
 
 @evaluate.register
-def _transpose(layer: Transpose, x: NDArray[Any]) -> NDArray[Any]:
-    return x.transpose(layer.axes)
+def _view(layer: View, x: NDArray[Any]) -> NDArray[Any]:
+    flat, strides = x.ravel(), [stride * x.itemsize for stride in layer.strides]
+    return as_strided(flat[layer.offset :], layer.output_shape, strides).copy()
 
 
 @evaluate.register

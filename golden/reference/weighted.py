@@ -1,4 +1,4 @@
-"""The accumulators of convolutions and fully connected layers."""
+"""The accumulators of convolutions, fully connected layers and matrix products."""
 
 from functools import singledispatch
 
@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bittrue.golden.ops.base import Layer
-from bittrue.golden.ops.weighted import Conv2d, Linear, WeightedLayer
+from bittrue.golden.ops.matmul import MatMul
+from bittrue.golden.ops.weighted import Conv2d, Linear, RawSums, WeightedLayer
 from bittrue.golden.ops.window import taps
-from bittrue.golden.reference.dispatch import Codes, Sums, exact_sums
+from bittrue.golden.reference.dispatch import Codes, Sums, evaluate, exact_sums
 
 
 @exact_sums.register
@@ -18,6 +19,17 @@ def _weighted(layer: WeightedLayer, x: Codes) -> Sums:
     weights = (layer.weights.T - layer.weight_zero_point).T.astype(np.float64)
     sums: NDArray[np.int64] = _products(layer, inputs, weights).astype(np.int64) + layer.bias
     return sums
+
+
+@evaluate.register
+def _raw_sums(layer: RawSums, x: Codes) -> NDArray[np.int32]:
+    return exact_sums(layer.layer, x).astype(np.int32)
+
+
+@exact_sums.register
+def _matmul(layer: MatMul, *operands: Codes) -> Sums:
+    a, b = (x.astype(np.float64) - z for x, z in zip(operands, layer.zero_points, strict=True))
+    return np.asarray(a @ (b.swapaxes(-1, -2) if layer.transposed else b), np.int64)
 
 
 @singledispatch

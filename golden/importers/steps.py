@@ -1,0 +1,31 @@
+"""Building the nodes that one operator becomes."""
+
+from collections.abc import Iterator
+
+from numpy.typing import DTypeLike
+
+from bittrue.golden.graph import Node
+from bittrue.golden.ops.base import Layer
+from bittrue.golden.ops.expression import Expression, operand
+from bittrue.golden.ops.formula import Formula
+
+
+class Steps:
+    """Integer tensors go in and come out as operands, so that a formula can read them."""
+
+    def __init__(self, index: int, spare: Iterator[int]) -> None:
+        """`spare` gives tensor numbers that are not in use."""
+        self.index, self.spare = index, spare
+        self.nodes: list[Node] = []
+
+    def add(self, layer: Layer, *reads: Expression) -> Expression:
+        """A formula knows what it reads."""
+        inputs = layer.tensors if isinstance(layer, Formula) else tuple(x.value for x in reads)
+        self.nodes.append(Node(self.index, layer, inputs, next(self.spare)))
+        return operand(self.nodes[-1].output, layer.output_shape, layer.output_dtype)
+
+    def compute(
+        self, expression: Expression, kind: str, dtype: DTypeLike | None = None
+    ) -> Expression:
+        """Stores an expression, by default in the narrowest type that holds it."""
+        return self.add(Formula(expression, expression.dtype if dtype is None else dtype, kind))
