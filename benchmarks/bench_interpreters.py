@@ -14,10 +14,11 @@ from figure import BITTRUE, ROOT, Figure, seconds
 
 import bittrue
 from bittrue.base.files import read_arrays
-from bittrue.isa.compile import ISAS, CompiledKernel, compile_plan
+from bittrue.isa.compile import CompiledKernel, compile_plan
 from bittrue.isa.ir import Element
 from bittrue.isa.kernels.plan import LayerBuilder
 from bittrue.isa.launch import Buffer
+from bittrue.isa.targets import ISAS
 from bittrue.listing.launch_file import read_launch
 from bittrue.listing.source import ISA_BY_SUFFIX
 from bittrue.sim.run import load, run

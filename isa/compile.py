@@ -30,10 +30,9 @@ from bittrue.isa.kernels.plan import Constants, KernelPlan
 from bittrue.isa.launch import Buffer, Launch
 from bittrue.isa.listing import Listing
 from bittrue.isa.regalloc import OutOfRegistersError, budget
+from bittrue.isa.targets import DEFAULT_ARCH, Feature, GpuTarget, architectures, target_for
 
-ISAS = ("ptx", "sass", "rdna", "air")  # each is a package whose `select` module has `emit`
-# Metal has 31 buffer bindings. The others take 4,096 bytes of arguments.
-MAX_BUFFERS = dict.fromkeys(ISAS, 512) | {"air": 31}
+_UNSELECTED = {"sass": Feature.HALF_MMA | Feature.ASYNC_COPY}  # its generator does not write these
 
 _KERNELS: dict[type[Layer], Callable[[Any], KernelPlan]] = {
     Conv2d: weighted,
@@ -63,7 +62,7 @@ _KERNELS: dict[type[Layer], Callable[[Any], KernelPlan]] = {
 }
 
 
-def _plain(layer: Layer, isa: str) -> Iterator[KernelPlan]:
+def _plain(layer: Layer, target: GpuTarget) -> Iterator[KernelPlan]:
     if type(layer) not in _KERNELS:
         raise InputError(f"there is no plain GPU kernel for a {layer.kind} layer")
     yield _KERNELS[type(layer)](layer)
@@ -73,9 +72,8 @@ def _plain(layer: Layer, isa: str) -> Iterator[KernelPlan]:
 class Variant:
     """One way to compute a layer."""
 
-    plans: Callable[
-        [Layer, str], Iterable[KernelPlan]
-    ]  # largest tile first; none if it does not suit
+    # The largest tile comes first. There are none if the variant does not suit.
+    plans: Callable[[Layer, GpuTarget], Iterable[KernelPlan]]
     least_macs: int = 0  # a smaller layer takes this path only when it is asked for by name
 
 
@@ -113,27 +111,39 @@ class CompiledKernel:
         return {self.listing.filename: self.text.encode(), **self.listing.binaries}
 
 
+def generated_target(isa: str, arch: str = DEFAULT_ARCH) -> GpuTarget:
+    """Return the architecture to generate for, with only the features that the generator uses."""
+    target = target_for(isa, arch)
+    if isa == "sass" and not target.has(Feature.MEASURED_LATENCIES):
+        able = [n for n, t in architectures(isa).items() if t.has(Feature.MEASURED_LATENCIES)]
+        raise InputError(
+            f"SASS is generated only for {' and '.join(able)}, "
+            f"whose stall counts were measured, not for {target.name}"
+        )
+    return replace(target, features=target.features & ~_UNSELECTED.get(isa, Feature.NONE))
+
+
 def compile_layer(
     layer: Layer,
     isa: str,
-    arch: str = "gfx1100",
+    arch: str = DEFAULT_ARCH,
     path: str | None = None,
     registers: int | None = None,
     prefer: str | None = None,
 ) -> CompiledKernel:
     """The first kernel that suits the layer and fits the registers.
 
-    `arch` matters to RDNA alone. `path` forces one of PATHS, and `prefer` tries one first,
-    however small the layer. `registers` limits a thread's vector registers in SASS and RDNA;
-    those of PTX and AIR are virtual.
+    `path` forces one of PATHS, and `prefer` tries one first, however small the layer. `registers`
+    limits a thread's vector registers in SASS and RDNA; those of PTX and AIR are virtual.
     """
+    target = generated_target(isa, arch)
     if (named := path or prefer) is not None and named not in PATHS:
         raise InputError(f"the path must be one of {', '.join(PATHS)}, not {named!r}")
     by_size = [name for name in PATHS if layer.macs >= PATHS[name].least_macs]
     names = [path] if path else [prefer, *by_size] if prefer else by_size
     failure = InputError(f"the {path} path does not suit this {layer.kind} layer in {isa}")
     for name in names:
-        for plan in PATHS[name].plans(layer, isa):
+        for plan in PATHS[name].plans(layer, target):
             try:
                 return replace(compile_plan(plan, isa, arch, registers), path=name)
             except OutOfRegistersError as error:
@@ -142,11 +152,11 @@ def compile_layer(
 
 
 def compile_plan(
-    plan: KernelPlan, isa: str, arch: str = "gfx1100", registers: int | None = None
+    plan: KernelPlan, isa: str, arch: str = DEFAULT_ARCH, registers: int | None = None
 ) -> CompiledKernel:
     kernel = plan.kernel
     with budget(registers):
-        listing = _emit(kernel, isa, arch)
+        listing = _emit(kernel, generated_target(isa, arch))
     launch = Launch(
         kernel.name,
         grid=(kernel.blocks, 1, 1),
@@ -159,13 +169,11 @@ def compile_plan(
     return CompiledKernel(listing, launch, plan.constants, inputs, output)
 
 
-def _emit(kernel: Kernel, isa: str, arch: str) -> Listing:
-    if isa not in ISAS:
-        raise InputError(f"the ISA must be one of {', '.join(ISAS)}, not {isa!r}")
-    if len(kernel.arrays) > MAX_BUFFERS[isa]:
+def _emit(kernel: Kernel, target: GpuTarget) -> Listing:
+    if len(kernel.arrays) > target.max_buffers:
         raise InputError(
             f"the {kernel.name} kernel needs {len(kernel.arrays)} buffers, "
-            f"over the limit of {MAX_BUFFERS[isa]} in {isa}"
+            f"over the limit of {target.max_buffers} in {target.isa}"
         )
-    emit: Callable[..., Listing] = import_module(f"bittrue.isa.{isa}.select").emit
-    return emit(kernel, arch) if isa == "rdna" else emit(kernel)
+    listing: Listing = import_module(f"bittrue.isa.{target.isa}.select").emit(kernel, target)
+    return listing

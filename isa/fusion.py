@@ -9,9 +9,10 @@ from bittrue.base.progress import Status, silent
 from bittrue.golden.graph import Node
 from bittrue.golden.importers.load import Target, load
 from bittrue.golden.ops.floats import FloatElementwise
-from bittrue.isa.compile import MAX_BUFFERS, CompiledKernel, compile_layer, compile_plan
+from bittrue.isa.compile import CompiledKernel, compile_layer, compile_plan
 from bittrue.isa.kernels.floats import fused
 from bittrue.isa.regalloc import OutOfRegistersError
+from bittrue.isa.targets import DEFAULT_ARCH, target_for
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Stage:
 def compile(
     target: Target,
     isa: str,
-    arch: str = "gfx1100",
+    arch: str = DEFAULT_ARCH,
     registers: int | None = None,
     status: Status = silent,
     prefer: str | None = None,
@@ -91,7 +92,7 @@ def _fitted(
 def _fused(group: tuple[Node, ...], isa: str, arch: str, registers: int | None) -> Stage | None:
     written = {node.output for node in group}
     inputs = tuple(dict.fromkeys(t for node in group for t in node.inputs if t not in written))
-    if isa in MAX_BUFFERS and len(inputs) + 1 > MAX_BUFFERS[isa]:
+    if len(inputs) + 1 > target_for(isa, arch).max_buffers:
         return None
     try:
         return Stage(group, inputs, compile_plan(fused(group, inputs), isa, arch, registers))

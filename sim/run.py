@@ -10,12 +10,11 @@ from numpy.typing import NDArray
 
 from bittrue.errors import InputError
 from bittrue.isa.launch import Launch
+from bittrue.isa.targets import ISAS
 from bittrue.sim.machine.kernel import LoadedKernel, Outcome
 from bittrue.sim.microcode.origins import Origins
 
 __all__ = ["ISAS", "LoadedKernel", "Outcome", "load", "run"]
-
-ISAS = ("ptx", "sass", "rdna", "air")
 
 
 @contextmanager

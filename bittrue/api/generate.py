@@ -47,6 +47,7 @@ def generate(
     if len(names) != 1:
         raise InputError(f"name one backend of {', '.join(BACKENDS)}, not {backend!r}")
     graph = load(target, layer, match)
+    selection.inapplicable(names, graph, settings.arch)
     check = BackendCheck(names[0], graph, settings)
     with stimulus.opened(graph, input, seed) as samples:
         golden = _test_vectors(check, samples)

@@ -88,7 +88,7 @@ def simulate(
         model = (saved.graph if saved else target), layer, match
         others = [*names[1:], *(["the runtime"] if against_runtime else [])]
         graph = choice.dut_graph(*model, source, others) if is_dut else load(*model)
-        inapplicable = selection.inapplicable(backend, graph)
+        inapplicable = selection.inapplicable(backend, graph, settings.arch)
         names = [name for name in names if name not in inapplicable]
         if "rtl" in inapplicable and (waves or netlist or rtl is not None):
             raise InputError(inapplicable["rtl"])

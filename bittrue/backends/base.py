@@ -6,11 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, TypeAlias
 
-from bittrue.base import schema
 from bittrue.base.progress import Status, silent
 from bittrue.golden.graph import Node, Tensors
 from bittrue.golden.quant import validate
-from bittrue.isa.rdna.target import TARGETS
+from bittrue.isa.targets import DEFAULT_ARCH, named_targets
 from bittrue.listing.device.card import Card
 from bittrue.rtlgen.configure.plan import Plan
 from bittrue.rtlgen.emit.design import Design
@@ -50,7 +49,7 @@ RtlSource: TypeAlias = "Generated | Folder | Netlist | Dut"
 @dataclass(frozen=True)
 class Settings:
     rtl: Options = field(default_factory=Options)
-    arch: str = "gfx1100"
+    arch: str = DEFAULT_ARCH
     seed: int = 0
     source: RtlSource = field(default_factory=Generated)
     simulator_name: str | None = None  # for generated RTL, if not Verilator
@@ -64,7 +63,7 @@ class Settings:
 
     def __post_init__(self) -> None:
         validate.integer("seed", self.seed, (0, 2**63 - 1))
-        object.__setattr__(self, "arch", schema.choose("arch", self.arch, TARGETS))
+        object.__setattr__(self, "arch", ",".join(each.name for each in named_targets(self.arch)))
 
     @property
     def folder(self) -> Path | None:

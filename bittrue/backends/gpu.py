@@ -15,7 +15,7 @@ from bittrue.golden.graph import Graph, Node, Tensor, Tensors
 from bittrue.golden.ops.floats import HalfLinear
 from bittrue.isa.compile import CompiledKernel
 from bittrue.isa.fusion import Stage, compile
-from bittrue.isa.rdna.target import TARGETS
+from bittrue.isa.targets import architectures, target_for
 from bittrue.listing.buffers import first_wrong_byte
 from bittrue.listing.launch_file import Tolerance, launch_json
 
@@ -30,7 +30,7 @@ def create(name: str, graph: Graph, settings: Settings) -> Backend:
 
 
 def bins(name: str) -> list[str]:
-    archs = TARGETS if name == "rdna" else ()
+    archs = architectures(name) if name == "rdna" else ()
     return [*(f"path {path}" for path in BACKENDS[name].paths), *archs]
 
 
@@ -116,7 +116,10 @@ class GpuBackend:
         paths = Counter(stage.program.path for stage in self._stages.values())
         taken = ", ".join(f"{count} {path}" for path, count in paths.most_common())
         notes = [f"kernels by path: {taken}"] if paths.keys() - {"plain"} else []
-        features = [self.settings.arch, *(f"path {path}" for path in paths)]
+        features = [
+            target_for(self.isa, self.settings.arch).name,
+            *(f"path {path}" for path in paths),
+        ]
         return Execution(
             tensors, instructions=instructions, features=features, notes=notes, stored_by=stored_by
         )

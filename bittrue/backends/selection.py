@@ -11,6 +11,7 @@ from bittrue.errors import InputError
 from bittrue.golden.graph import Graph
 from bittrue.golden.ops.floats import HalfLinear
 from bittrue.golden.partition import Parts, split_at_edges
+from bittrue.isa.targets import DEFAULT_ARCH, ISAS, Feature
 
 
 class _Module(Protocol):
@@ -24,7 +25,7 @@ def module(name: str) -> _Module:
     return import_module(f"{__package__}.{BACKENDS[name].module}")
 
 
-def refusal(name: str, graph: Graph) -> str | None:
+def refusal(name: str, graph: Graph, arch: str = DEFAULT_ARCH) -> str | None:
     """Why a backend does not apply to the model, if it does not."""
     traits = BACKENDS[name]
     for node in graph.float_nodes:
@@ -33,6 +34,19 @@ def refusal(name: str, graph: Graph) -> str | None:
         if isinstance(node.layer, HalfLinear) and not traits.half_products:
             able = " or ".join(each for each, its in BACKENDS.items() if its.half_products)
             return f"only {able} has a tensor-core kernel for {node}, not {name}"
+    return _architecture_refusal(name, graph, arch) if name in ISAS else None
+
+
+def _architecture_refusal(isa: str, graph: Graph, arch: str) -> str | None:
+    from bittrue.isa.compile import generated_target  # the RTL does without the kernels
+
+    try:
+        target = generated_target(isa, arch)
+    except InputError as error:
+        return str(error)
+    for node in graph.float_nodes:
+        if isinstance(node.layer, HalfLinear) and not target.has(Feature.HALF_MMA):
+            return f"{target.name} lacks the tensor-core instruction for {node}"
     return None
 
 
@@ -64,9 +78,11 @@ def select(names: str | Sequence[str]) -> list[str]:
     return [name for name in BACKENDS if chosen & {name, "all"}]
 
 
-def inapplicable(names: str | Sequence[str], graph: Graph) -> dict[str, str]:
+def inapplicable(
+    names: str | Sequence[str], graph: Graph, arch: str = DEFAULT_ARCH
+) -> dict[str, str]:
     """Why some of "all" cannot run the model. To ask for one of them by name is an error."""
-    reasons = {name: why for name in select(names) if (why := refusal(name, graph))}
+    reasons = {name: why for name in select(names) if (why := refusal(name, graph, arch))}
     for name, reason in reasons.items():
         if name in named(names):
             raise InputError(reason)

@@ -40,7 +40,7 @@ class Example:
     inputs: Sequence[NDArray[Any]]
     options: Mapping[str, object] = field(default_factory=dict)  # the RTL's
     writable: bool = False  # whether the RTL is the general design, with the model uploaded
-    arch: str = "gfx1100"
+    arch: str = Settings.arch
     path: str | None = None  # the GPU kernel to take wherever it suits, however small the layer
     seed: int = 0  # of the RTL's random start
     unsigned: bool = False  # 8-bit inputs and outputs cross the ports as uint8

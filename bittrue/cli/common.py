@@ -46,7 +46,7 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     add("--input", metavar="FILE", help="the samples: .npy, .npz with 'input', .csv or .bin")
     add("--seed", type=int, metavar="N", help="for the input, if none is given (default 0)")
     add_rtl_options(parser)
-    add("--arch", help="for RDNA: gfx1100 (default) or gfx1030")
+    add("--arch", help="GPU architectures, one of each vendor, such as sm_80,gfx1030")
 
 
 class _RtlOptions(argparse.Action):

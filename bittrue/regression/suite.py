@@ -225,7 +225,7 @@ def _test(
     random = validate.integer("random", entry.random, (0, MAX_RANDOM))
     if graph.float_nodes and not (random or recorded):
         raise InputError("a float model has no directed vectors, so it needs random or its own")
-    refused = selection.inapplicable(entry.backends, graph)
+    refused = selection.inapplicable(entry.backends, graph, settings.arch)
     applicable = [name for name in selection.select(entry.backends) if name not in refused]
     if not applicable:
         raise InputError("a test needs a backend to hold to the golden model")

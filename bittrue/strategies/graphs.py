@@ -17,7 +17,7 @@ from bittrue.golden.ops.reductions import MaxPool
 from bittrue.golden.ops.softmax import Softmax
 from bittrue.golden.ops.weighted import Linear
 from bittrue.golden.quant.rounding import FLOAT_RULES, Requant
-from bittrue.isa.rdna.target import TARGETS
+from bittrue.isa.targets import architectures
 from bittrue.rtlgen.options import PRESETS
 from bittrue.strategies.operators import KINDS, RANDOMS, codes
 from bittrue.strategies.weighted import tuned_cases
@@ -67,7 +67,7 @@ def examples(draw: st.DrawFn) -> Example:
             follow(growing)
         if ending := draw(st.sampled_from(_ENDINGS)):
             ending(growing)
-    arch, seed = draw(st.sampled_from(list(TARGETS))), draw(st.integers(0, 3))
+    arch, seed = draw(st.sampled_from(list(architectures("rdna")))), draw(st.integers(0, 3))
     return Example(growing.steps, operands, draw(_OPTIONS), False, arch, path, seed, seed == 3)
 
 

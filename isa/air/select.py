@@ -16,6 +16,7 @@ from bittrue.isa import ir
 from bittrue.isa.air.module import BUILTINS, ELEMENTS, EVENT, module, pointer_type, shared_type
 from bittrue.isa.ir import Element, Op, Operand, Type, Var
 from bittrue.isa.listing import Listing
+from bittrue.isa.targets import GpuTarget
 
 TYPES = {Type.WORD: "i32", Type.PREDICATE: "i1", Type.FLOAT: "float"}
 BINARY = {
@@ -47,7 +48,7 @@ INTRINSICS = {
 PURE, CONVERGENT = "nounwind readnone", "convergent nounwind"
 
 
-def emit(kernel: ir.Kernel) -> Listing:
+def emit(kernel: ir.Kernel, target: GpuTarget) -> Listing:
     for array in kernel.arrays + kernel.shared:
         if array.element not in ELEMENTS:
             raise InputError(f"AIR kernels have no {array.element.name.lower()} buffers")

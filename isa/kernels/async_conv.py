@@ -28,6 +28,7 @@ from bittrue.isa.kernels.quads import (
 )
 from bittrue.isa.kernels.requant import requantise
 from bittrue.isa.kernels.window import ravel, unravel, window_corner
+from bittrue.isa.targets import Feature, GpuTarget
 
 SHARED_WORDS = 8192  # Metal's 32 KiB
 
@@ -75,9 +76,9 @@ class _Tile:
         return rows, columns * self.conv.input_shape[-1] // QUAD
 
 
-def plans(layer: Layer, isa: str) -> Iterator[KernelPlan]:
+def plans(layer: Layer, target: GpuTarget) -> Iterator[KernelPlan]:
     """Suits an ungrouped layer whose pixels are whole words and whose window fits a tile."""
-    if isa != "air" or not isinstance(layer, Conv2d | Linear):
+    if not target.has(Feature.GROUP_COPY) or not isinstance(layer, Conv2d | Linear):
         return
     conv = layer.as_conv()
     if conv.groups > 1 or conv.input_shape[-1] % QUAD:

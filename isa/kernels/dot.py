@@ -9,19 +9,20 @@ from bittrue.isa.ir import Element
 from bittrue.isa.kernels.plan import KernelPlan
 from bittrue.isa.kernels.quads import QUAD
 from bittrue.isa.kernels.register_tile import Tile, TileBuilder, pixel_count
+from bittrue.isa.targets import GpuTarget
 
 DIRECT_TILES = (Tile(2, 4, 4), Tile(1, 4, 2), Tile(1, 2, 1))
 STAGED_TILES = (Tile(4, 4, 4), Tile(2, 4, 4), Tile(2, 2, 1))
 
 
-def direct(layer: Layer, isa: str) -> Iterator[KernelPlan]:
+def direct(layer: Layer, target: GpuTarget) -> Iterator[KernelPlan]:
     if conv := _in_whole_words(layer):
         for tile in dict.fromkeys(tile.fitted(conv) for tile in DIRECT_TILES):
             if tile.pixels <= pixel_count(conv):
                 yield _direct(layer.kind, conv, tile)
 
 
-def staged(layer: Layer, isa: str) -> Iterator[KernelPlan]:
+def staged(layer: Layer, target: GpuTarget) -> Iterator[KernelPlan]:
     conv = _in_whole_words(layer)
     if conv and pixel_count(conv) >= BLOCK_SIZE:
         for tile in STAGED_TILES:

@@ -18,15 +18,15 @@ from bittrue.isa.kernels.quads import folded_bias
 from bittrue.isa.kernels.requant import requantise
 from bittrue.isa.kernels.tensor_product import ProductBuilder, Sums, tiles
 from bittrue.isa.kernels.tensor_tiles import DEPTH, Product, Tile
+from bittrue.isa.targets import Feature, GpuTarget
 
-ISAS = ("ptx", "sass")
 # Rows, columns and depth. Narrower or shallower products leave half the smallest tile empty.
 _SMALLEST = 16, 17, 33
 _HALVES = {"float16": ("f16", Element.FLOAT16), "bfloat16": ("bf16", Element.BFLOAT16)}
 
 
-def plans(layer: Layer, isa: str) -> Iterator[KernelPlan]:
-    if isa not in ISAS or not isinstance(layer, Conv2d | Linear):
+def plans(layer: Layer, target: GpuTarget) -> Iterator[KernelPlan]:
+    if not target.has(Feature.INT8_MMA) or not isinstance(layer, Conv2d | Linear):
         return
     conv = layer.as_conv()
     if conv.groups > 1 or conv.weight_bits < 8:
@@ -37,11 +37,11 @@ def plans(layer: Layer, isa: str) -> Iterator[KernelPlan]:
     if np.less((product.rows, product.columns, product.depth), _SMALLEST).any():
         return
     for tile in tiles(product):
-        yield _int8(layer.kind, conv, product, tile, isa)
+        yield _int8(layer.kind, conv, product, tile, target)
 
 
-def half_plans(layer: Layer, isa: str) -> Iterator[KernelPlan]:
-    if isa != "ptx" or not isinstance(layer, HalfLinear):
+def half_plans(layer: Layer, target: GpuTarget) -> Iterator[KernelPlan]:
+    if not target.has(Feature.HALF_MMA) or not isinstance(layer, HalfLinear):
         return
     kind, element = _HALVES[layer.input_dtype.name]
     weights = layer.weights.view(np.int8)
@@ -62,15 +62,14 @@ def half_plans(layer: Layer, isa: str) -> Iterator[KernelPlan]:
     yield k.plan()
 
 
-def _int8(name: str, conv: Conv2d, product: Product, tile: Tile, isa: str) -> KernelPlan:
+def _int8(name: str, conv: Conv2d, product: Product, tile: Tile, target: GpuTarget) -> KernelPlan:
     """Summed as in quads.py, to the end of the last step."""
     k = ProductBuilder(name, product, tile)
     x = k.array("x", Element.INT8)
     y = k.array("y", Element.INT8, writable=True)
     w_zero_points = conv.weight_zero_point.astype(np.int64)
-    sums = Sums(
-        k, x, product, tile, "s8", asynchronous=isa == "ptx", row_sums=bool(w_zero_points.any())
-    )
+    asynchronous, row_sums = target.has(Feature.ASYNC_COPY), bool(w_zero_points.any())
+    sums = Sums(k, x, product, tile, "s8", asynchronous=asynchronous, row_sums=row_sums)
     bias = folded_bias(conv, spare_terms=-product.depth % DEPTH)
     offset = k.per_channel("offset", bias, sums.channel)
     w_zero_point = k.per_channel("w_zero_point", w_zero_points, sums.channel)

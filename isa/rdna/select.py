@@ -22,6 +22,7 @@ from bittrue.isa.rdna.finish import (
 )
 from bittrue.isa.rdna.target import POINTER_BYTES, TARGETS, Architecture, code_object, shared_layout
 from bittrue.isa.regalloc import Part, Register
+from bittrue.isa.targets import GpuTarget
 
 Value = Held | int
 
@@ -74,9 +75,8 @@ VECTOR = {
 CONSTANT_BUS_SLOTS = 2  # for the SGPRs and the one literal that a vector instruction reads
 
 
-def emit(kernel: ir.Kernel, arch: str) -> Listing:
-    if arch not in TARGETS:
-        raise InputError(f"the RDNA architecture must be {' or '.join(TARGETS)}, not {arch!r}")
+def emit(kernel: ir.Kernel, target: GpuTarget) -> Listing:
+    arch = target.name
     selector = _Selector(TARGETS[arch])
     selector.select_kernel(kernel)
     code, registers = finish(selector.code)

@@ -48,6 +48,7 @@ from bittrue.isa.sass.virtual import (
     Virtual,
     assign_registers,
 )
+from bittrue.isa.targets import GpuTarget
 
 MEMORY_DESCRIPTOR = Constant(0, 0x208)
 FETCH_LINE = 8  # instructions
@@ -94,7 +95,7 @@ _PRINTED_UNSIGNED = ("MOV", "SEL", "LOP3.LUT")  # as cuobjdump prints their imme
 _SIZES = {1: ".U8", 2: ".U16", 4: "", 8: ".64", 16: ".128"}  # by bytes
 
 
-def emit(kernel: ir.Kernel) -> Listing:
+def emit(kernel: ir.Kernel, target: GpuTarget) -> Listing:
     args = tuple(Buffer(array.name) for array in kernel.arrays)
     selector = _Selector(kernel, args)
     function = _with_trailer(schedule(assign_registers(kernel.name, selector.code)))

@@ -119,7 +119,7 @@ def test_gen_rtl_writes_every_file_that_it_counts(cli):
         ("sim conv2d --lanes 0", "lanes is 0, outside 1 to"),
         ("sim conv2d --lanes many", "argument --lanes: invalid int value"),
         ("sim conv2d --seed -1", "seed is -1"),
-        ("sim conv2d --arch sm_90", "unknown arch 'sm_90'"),
+        ("sim conv2d --arch sm_35", "unknown arch 'sm_35'"),
         ("sim conv2d --layer 1", "there is no layer 1, only layer 0"),
         ("sim conv2d --backend ptx --waves", "waves need the rtl backend"),
         ("sim q15 --input floats.npy", "gives no scale"),

@@ -18,8 +18,8 @@ from bittrue import (
 from bittrue.backends.base import Execution
 from bittrue.check import stimulus
 from bittrue.check.compare import first_mismatch
-from bittrue.isa.compile import ISAS
 from bittrue.isa.fusion import compile
+from bittrue.isa.targets import ISAS
 from support.programs import every_text_target, judge
 from support.sass_tools import inspect
 

@@ -118,7 +118,7 @@ def test_a_layers_name_reaches_no_file(target):
     ("target", "message"),
     [
         (("spirv",), "the ISA must be one of ptx, sass, rdna, air, not 'spirv'"),
-        (("rdna", "gfx900"), "the RDNA architecture must be gfx1100 or gfx1030, not 'gfx900'"),
+        (("rdna", "gfx900"), "unknown arch 'gfx900'"),
     ],
 )
 def test_an_unknown_target_is_refused(target, message):

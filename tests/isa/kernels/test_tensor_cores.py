@@ -18,6 +18,7 @@ from bittrue.isa.kernels import tensor
 from bittrue.isa.kernels.tensor_product import TILES
 from bittrue.isa.kernels.tensor_tiles import CHUNK, swizzled
 from bittrue.isa.ptx.select import emit
+from bittrue.isa.targets import target_for
 from bittrue.sim.run import run
 from support import silicon
 from support.judges import run_tool
@@ -175,4 +176,4 @@ def test_an_unknown_intrinsic_is_named():
     k = Builder("odd", 32)
     k.intrinsic("teleport")
     with pytest.raises(InputError, match="PTX has no instruction for the intrinsic teleport"):
-        emit(k.finish())
+        emit(k.finish(), target_for("ptx"))
