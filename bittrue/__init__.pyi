@@ -23,6 +23,7 @@ from .fuzzing.campaign import fuzz as fuzz
 from .fuzzing.dut.campaign import fuzz_design as fuzz_design
 from .fuzzing.report import FuzzReport as FuzzReport
 from .golden.build import build_graph as build_graph
+from .golden.importers.load import Cut as Cut
 from .golden.importers.load import list_targets as list_targets
 from .golden.importers.load import load as load
 from .golden.ops.floats import FloatAdd as FloatAdd

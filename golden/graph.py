@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
+from os import PathLike
 from typing import Any, Self
 
 import numpy as np
@@ -83,7 +83,7 @@ class Graph:
     across_batch: Mapping[int, str] = field(default_factory=dict)
     # The scale and the signed zero point of each 8-bit tensor whose file gives them.
     scales: Mapping[int, tuple[float, int]] = field(default_factory=dict)
-    origin: tuple[Path, int | None] | None = None  # the file and the layer that `load` was given
+    origin: tuple[PathLike[str], int | None] | None = None  # the file and layer given to `load`
     state: tuple[State, ...] = ()
 
     def __post_init__(self) -> None:

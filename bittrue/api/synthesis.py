@@ -21,7 +21,7 @@ from bittrue.check.dut_inputs import Inputs
 from bittrue.check.warnings import caveats
 from bittrue.errors import ExecutionError, InputError
 from bittrue.golden.graph import Graph
-from bittrue.golden.importers.load import Target, load, match_notes
+from bittrue.golden.importers.load import Target, cut_at, load, match_notes
 from bittrue.golden.quant import validate
 from bittrue.rtlgen.board import bitstream
 from bittrue.rtlgen.board.boards import Board, load_board
@@ -247,8 +247,8 @@ def _notes(job: _BoardJob, asked: Options, options: Options) -> Iterator[str]:
 def _selection(target: Target, layer: int | None, match: str | None) -> list[str] | None:
     if not isinstance(target, str | os.PathLike):
         return None
-    given = {"--layer": layer, "--match": match}
-    flags = ((flag, str(value)) for flag, value in given.items() if value is not None)
+    given = [("--layer", layer), ("--match", match), *(("--until", t) for t in cut_at(target))]
+    flags = ((flag, str(value)) for flag, value in given if value is not None)
     return [os.fspath(target), *(word for pair in flags for word in pair)]
 
 

@@ -7,11 +7,13 @@ import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from bittrue.golden.importers.load import cut_at
+
 
 def command(name: str, target: object, flags: Mapping[str, object]) -> str | None:
     """None if the run used objects that no file holds. A flag of None or False is left out."""
     words = [_program(), name, *([] if target is None else [_not_a_flag(target)])]
-    for flag, value in flags.items():
+    for flag, value in [*(("until", tensor) for tensor in cut_at(target)), *flags.items()]:
         words += _words(f"--{flag}", value)
     if not all(map(_is_text, words)):
         return None

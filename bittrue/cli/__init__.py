@@ -18,6 +18,7 @@ import bittrue
 from bittrue.base import overwrite_guard, progress
 from bittrue.base.text import suggestion
 from bittrue.check.verdict import INTERRUPTED
+from bittrue.cli import common
 from bittrue.cli.common import complain
 from bittrue.cli.stale import withdrawn_results
 from bittrue.errors import BittrueError, InputError, ToolError
@@ -90,7 +91,7 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
         hint = suggestion(words[0], commands) or choices
         raise InputError(f"unknown command {words[0]!r}{hint}")
     try:
-        return parser.parse_args(words)
+        return common.with_cut(parser.parse_args(words))
     except InputError:  # argparse would sooner say that the flag which was meant is missing
         if words[0] in commands:
             commands[words[0]].check_flags(words[1:])

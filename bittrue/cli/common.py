@@ -8,7 +8,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import bittrue
 from bittrue.backends.table import BACKENDS
+from bittrue.errors import InputError
 
 MODEL_OPTIONS = ("input", "seed", "layer", "match", "lanes", "options", "arch")
 DUT_OPTIONS = ("dut", "top", "max_cycles", "simulator")
@@ -33,11 +35,31 @@ def add_target_options(parser: argparse.ArgumentParser, optional: bool = False) 
         help="a built-in (see 'bittrue list'), a .toml, .tflite or .onnx",
     )
     add("--layer", type=int, metavar="N", help="only the operator with this index in the file")
+    add_until_option(parser)
     add(
         "--match",
         metavar="RUNTIME",
         help="tflite-micro, xnnpack (default LiteRT), litert (reference kernels) or onnxruntime",
     )
+
+
+def add_until_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--until",
+        action="append",
+        metavar="TENSOR",
+        help="end the model at this tensor: a .tflite's index, or an .onnx's name; repeatable",
+    )
+
+
+def with_cut(arguments: argparse.Namespace) -> argparse.Namespace:
+    """--until becomes part of the target."""
+    if until := getattr(arguments, "until", None):
+        name = "target" if hasattr(arguments, "target") else "suite"
+        if getattr(arguments, name) is None:
+            raise InputError("--until needs a TARGET")
+        setattr(arguments, name, bittrue.Cut(getattr(arguments, name), *until))
+    return arguments
 
 
 def add_model_options(parser: argparse.ArgumentParser) -> None:

@@ -33,6 +33,7 @@ def configure(parser: ArgumentParser) -> None:
     common.add_json_option(parser)
     outputs.add_html_option(parser)
     add("--layer", type=int, metavar="N", help="of a TARGET: only the operator with this index")
+    common.add_until_option(parser)
     add("--match", metavar="RUNTIME", help="round a TARGET as this runtime does")
     common.add_rtl_options(parser)
     common.add_dut_options(parser)

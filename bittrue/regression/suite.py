@@ -20,7 +20,7 @@ from bittrue.check.stimulus import Stimulus
 from bittrue.errors import InputError
 from bittrue.golden import arrays
 from bittrue.golden.graph import Graph
-from bittrue.golden.importers.load import load
+from bittrue.golden.importers.load import Cut, cut_at, load
 from bittrue.golden.quant import validate
 from bittrue.rtlgen.board.boards import Board
 from bittrue.rtlgen.board.sizing import options_for
@@ -44,6 +44,7 @@ class Entry(schema.Table, frozen=True):
     name: str | None = None
     target: str | None = None
     layer: int | None = None
+    until: tuple[int | str, ...] = ()
     match: str | None = None
     lanes: int | None = None
     options: dict[str, Any] | None = None
@@ -88,10 +89,10 @@ def read_suite(
     """A bare target is a suite of one test, which `flags` describe."""
     path = DEFAULT if given is None else Path(given)
     if (entries := _entries(path)) is None:
-        bare = msgspec.structs.replace(flags, target=os.fspath(path))
+        bare = msgspec.structs.replace(flags, target=os.fspath(path), until=cut_at(given))
         _chosen([name := _name(bare)], only)
         return [_target(name, bare, Path(), board)]
-    if flags != Entry():
+    if flags != Entry() or cut_at(given):
         raise InputError("a suite's tests give their own lanes, options, match, layer and design")
     with files.blaming(path):
         found = list(_expanded(entries, path.parent))
@@ -182,7 +183,7 @@ def _target(name: str, entry: Entry, folder: Path, board: Board | None) -> Test:
     located = folder / target if is_file else target
     if (entry.dut, entry.top, entry.max_cycles) != (None, None, None):
         return _dut_test(name, entry, located, folder)
-    graph = load(located, entry.layer, entry.match)
+    graph = load(Cut(located, *entry.until), entry.layer, entry.match)
     if board and not graph.float_nodes and (core := selection.split("rtl", graph).core):
         options = options_for(board, core, options)
     recorded = [_recorded(graph, each, folder) for each in entry.vectors]
@@ -195,7 +196,7 @@ def _dut_test(name: str, entry: Entry, target: Path, folder: Path) -> Test:
         raise InputError("lanes, options and backends do not apply to your own design")
     sources = [schema.beside(folder, each) for each in listed(entry.dut or ())]
     dut = read_dut(target, sources, entry.top, entry.max_cycles, entry.simulator)
-    graph = graph_for(read_target(target, entry.layer, entry.match), dut)
+    graph = graph_for(read_target(Cut(target, *entry.until), entry.layer, entry.match), dut)
     settings = Settings(source=dut)
     recorded = [_recorded(graph, each, folder) for each in entry.vectors]
     return _test(name, msgspec.structs.replace(entry, backends="rtl"), graph, settings, recorded)

@@ -1,6 +1,7 @@
 """Finding the model that a target names, as one runtime would compute it."""
 
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -11,6 +12,22 @@ from bittrue.errors import InputError
 from bittrue.golden.graph import Graph
 from bittrue.golden.importers.toml import layer_file
 from bittrue.golden.ops.base import Layer
+
+
+class Cut(os.PathLike[str]):
+    """A target: the model in a file, up to these tensors, which become its outputs.
+
+    A tensor is its index in a .tflite file, and its name in an .onnx file.
+    """
+
+    def __init__(self, path: PathLike, *until: int | str) -> None:
+        self.path, self.until = Path(path), tuple(map(str, until))
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    __str__ = __fspath__
+
 
 Target = PathLike | Layer | Graph
 
@@ -34,6 +51,11 @@ def load(target: Target, layer: int | None = None, match: str | None = None) -> 
     match = None if match is None else schema.choose("runtime", match, MATCHES)
     if isinstance(target, str | os.PathLike):
         path = _path(Path(target))
+        if until := cut_at(target):
+            if layer is not None or path.suffix.lower() not in RUNTIMES:
+                raise InputError("--until cuts a whole .tflite or .onnx model")
+            graph = _read_model(path, None, match, until)
+            return replace(graph, origin=(Cut(path.resolve(), *until), None))
         read = _read_model if path.suffix.lower() in RUNTIMES else _read_layer_file
         return replace(read(path, layer, match), origin=(path.resolve(), layer))
     graph = Graph.chain(target) if isinstance(target, Layer) else target
@@ -44,13 +66,17 @@ def load(target: Target, layer: int | None = None, match: str | None = None) -> 
     return graph if layer is None else replace(graph.only(layer), origin=None)
 
 
+def cut_at(target: object) -> tuple[str, ...]:
+    return target.until if isinstance(target, Cut) else ()
+
+
 def other_matches(graph: Graph) -> dict[str, Graph]:
     """The same file under each other runtime that can take it."""
     if graph.origin is None:
         return {}
     path, layer = graph.origin
     found: dict[str, Graph] = {}
-    for match in RUNTIMES.get(path.suffix.lower(), MATCHES):
+    for match in RUNTIMES.get(Path(path).suffix.lower(), MATCHES):
         with suppress(InputError):
             found |= {match: load(path, layer, match)} if match != graph.match else {}
     return found
@@ -75,7 +101,9 @@ def _read_layer_file(path: Path, layer: int | None, match: str | None) -> Graph:
     return load(layer_file.read_graph(path, match), layer)
 
 
-def _read_model(path: Path, layer: int | None, match: str | None) -> Graph:
+def _read_model(
+    path: Path, layer: int | None, match: str | None, until: Sequence[str] = ()
+) -> Graph:
     suffix = path.suffix.lower()
     match = match or RUNTIMES[suffix][0]
     if match not in RUNTIMES[suffix]:
@@ -84,10 +112,10 @@ def _read_model(path: Path, layer: int | None, match: str | None) -> Graph:
     if suffix == ".tflite":
         from bittrue.golden.importers import tflite
 
-        return replace(tflite.read_model(path, layer, match), match=match)
+        return replace(tflite.read_model(path, layer, match, until), match=match)
     from bittrue.golden.importers.onnx import read_model
 
-    return replace(read_model(path, layer), match=match)
+    return replace(read_model(path, layer, until), match=match)
 
 
 def _path(target: Path) -> Path:

@@ -1,5 +1,6 @@
 """Importing a quantized ONNX model, in QDQ or QOperator form, as onnxruntime computes it."""
 
+from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from bittrue.errors import ToolError
 from bittrue.golden.graph import Graph
 
 
-def read_model(path: Path, layer: int | None = None) -> Graph:
+def read_model(path: Path, layer: int | None = None, until: Sequence[str] = ()) -> Graph:
     """The whole model, or with `layer` the operator at that place in the file."""
     if not find_spec("onnx"):
         raise ToolError(

@@ -4,7 +4,7 @@ import itertools
 import math
 import struct
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -64,7 +64,9 @@ READERS: dict[str, Callable[[Operator], Layer]] = {
 _DAMAGED = (struct.error, AttributeError, IndexError, OverflowError, TypeError, ValueError)
 
 
-def read_model(path: Path, layer: int | None = None, match: str = "tflite-micro") -> Graph:
+def read_model(
+    path: Path, layer: int | None = None, match: str = "tflite-micro", until: Sequence[str] = ()
+) -> Graph:
     """The whole model, or operator number `layer` alone, whatever the others are."""
     if match not in MATCHES:
         raise InputError(f"a .tflite model can match {', '.join(MATCHES)}, not {match!r}")
