@@ -16,6 +16,8 @@ from bittrue.listing.source import Source
 
 
 def load_on_card(card: Card, origin: Path | str, isa: str, source: Source) -> CardKernel:
+    if source.launch.variables or source.launch.variable_buffers:
+        raise InputError("values for variables are not supported on a device")
     if isa == "ptx":
         return card.load(source.text, source.launch)
     if isinstance(origin, Path) and origin.suffix.lower() == ".cubin":

@@ -15,7 +15,7 @@ from bittrue.base import files
 from bittrue.base.files import Arrays, PathLike
 from bittrue.check.verdict import Remarks
 from bittrue.errors import ExecutionError, InputError
-from bittrue.isa.launch import Buffer, SassResources
+from bittrue.isa.launch import SassResources
 from bittrue.listing.buffers import difference, like, read_buffers, read_expected
 from bittrue.listing.device.card import open_card
 from bittrue.listing.launch_file import read_launch
@@ -23,6 +23,7 @@ from bittrue.listing.source import choose_isa, identify, read_source
 from bittrue.listing.stats import Stats
 from bittrue.listing.stored import coverage
 from bittrue.listing.threads import TraceStep, choose_thread, last_store
+from bittrue.listing.variables import with_variables
 from bittrue.sim.machine.probes import Probes
 
 MAX_JOBS, MAX_STEPS, MAX_SEED, MAX_SCHEDULES = 1024, 2**62, 2**62, 10_000
@@ -65,7 +66,9 @@ def run(
     source = read_source(origin, isa, started)
     buffers = read_buffers(inputs, dtypes)
     expected = {} if expect is None else read_expected(expect, dtypes)
-    needed = dict.fromkeys(arg.name for arg in started.args if isinstance(arg, Buffer))
+    with nullcontext() if isinstance(origin, str) else files.blaming(origin):
+        source = with_variables(source, isa, buffers)
+    needed = [*source.launch.buffers, *source.launch.variable_buffers.values()]
     for name in [*needed, *expected, *tolerances, *dtypes]:
         if name not in buffers:
             raise InputError(f"the inputs have no buffer named {name!r}, only {list(buffers)}")
@@ -73,7 +76,7 @@ def run(
         if name not in needed:
             raise InputError(
                 f"the buffer {name!r} is expected, but the kernel is never given it: "
-                f"the launch's buffers are {list(needed)}"
+                f"the launch's buffers are {needed}"
             )
     expected = {n: like(n, buffers[n], array, tolerances.get(n)) for n, array in expected.items()}
     off = tuple(_checks_off(source.launch.sass or SassResources())) if isa == "sass" else ()
@@ -94,11 +97,12 @@ def run(
         try:
             outcome = kernel.run(buffers, jobs, watched, budget, footprints, seed)
         except ExecutionError as error:
-            check_buffers(
-                unstated, footprints, kernel
-            )  # data of the wrong type is a likelier cause
+            check_buffers(unstated, footprints, kernel)  # a wrong type is a likelier cause
             return report(
-                failures=(str(error),), hazard=str(error), checks_off=off + kernel.checks_off
+                failures=(str(error),),
+                hazard=str(error),
+                checks_off=off + kernel.checks_off,
+                printed=kernel.printed,
             )
         if tried == 1:
             check_buffers(unstated, footprints, kernel)
@@ -124,6 +128,7 @@ def run(
         remarks=Remarks(unchecked=tuple(covered.unchecked)),
         failures=tuple(failures),
         checks_off=off + kernel.checks_off,
+        printed=kernel.printed,
         stats=Stats.of(counts) if stats else None,
         card=card.name if card else None,
     )

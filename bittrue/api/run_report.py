@@ -28,6 +28,7 @@ class RunReport(BaseReport):
     remarks: Remarks = NO_REMARKS
     seed: int = 0  # of the last schedule that was run, which the other fields describe
     schedules: int = 1  # how many were
+    printed: str = field(default="", repr=False)  # by the kernel, with printf
 
     @property
     def exit_code(self) -> int:
@@ -54,6 +55,7 @@ class RunReport(BaseReport):
             "checks_off": list(self.checks_off),
             "stats": self.stats and asdict(self.stats),
             "card": self.card,
+            "printed": self.printed,
         }
 
     def _summary(self) -> list[str]:
@@ -66,7 +68,11 @@ class RunReport(BaseReport):
             *self._schedule(),
             *off,
         ]
-        return ["\n  ".join(map(printable, lines)), *([f"\n{self.stats}"] if self.stats else [])]
+        return [
+            *("\t".join(map(printable, line.split("\t"))) for line in self.printed.splitlines()),
+            "\n  ".join(map(printable, lines)),
+            *([f"\n{self.stats}"] if self.stats else []),
+        ]
 
     def _schedule(self) -> list[str]:
         if self.failures:

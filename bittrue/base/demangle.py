@@ -31,3 +31,25 @@ def demangle(symbol: str) -> str:
     name = ctypes.string_at(address).decode(errors="replace")
     ctypes.CDLL(None).free(ctypes.c_void_p(address))
     return name
+
+
+def split_signature(symbol: str) -> tuple[str, list[str] | None]:
+    """Returns a function's name with its template arguments, and its parameters' types if known."""
+    text = demangle(symbol).replace("(anonymous namespace)::", "")
+    if text == symbol or not text.endswith(")"):
+        return text, None
+    depth, end, types = 0, len(text) - 1, []
+    for at in range(len(text) - 1, -1, -1):
+        depth += (text[at] in ")>]}") - (text[at] in "(<[{")
+        if depth == 0 or (depth == 1 and text[at] == ","):
+            types.append(text[at + 1 : end].strip())
+            end = at
+        if depth == 0:
+            return text[:at].removeprefix("void "), [each for each in types[::-1] if each]
+    return text, None
+
+
+def parameter_types(symbol: str, count: int) -> list[str] | None:
+    """Returns the C++ types of a function that has so many parameters, if its symbol says."""
+    _, types = split_signature(symbol)
+    return types if types is not None and len(types) == count else None

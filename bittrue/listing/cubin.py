@@ -18,7 +18,7 @@ from elftools.elf.elffile import ELFFile
 from bittrue.base import files
 from bittrue.base.text import pip_install
 from bittrue.errors import InputError, ToolError
-from bittrue.isa.launch import DeviceVariable, SassResources
+from bittrue.isa.launch import ConstantVariable, DeviceVariable, SassResources
 
 _RESERVED_SHARED_BYTES = 0x400  # counted by cuobjdump, but the driver's
 _MAX_DATA_BYTES = 2**28
@@ -41,6 +41,7 @@ def read_cubin(path: Path, kernel: str) -> tuple[str, SassResources, dict[int, b
         try:
             elf = ELFFile(io.BytesIO(content))
             banks, variables = dict(_banks(elf, kernel)), tuple(_variables(elf))
+            constants, imports = tuple(_constants(elf)), tuple(_imports(elf))
             has_lines = elf.get_section_by_name(".debug_line") is not None
         except (ELFError, struct.error, ValueError, OverflowError, AttributeError):
             raise InputError("the cubin's sections are damaged") from None
@@ -52,7 +53,10 @@ def read_cubin(path: Path, kernel: str) -> tuple[str, SassResources, dict[int, b
             registers=sizes.get("REG"),
             static_shared_bytes=max(sizes.get("SHARED", 0) - _RESERVED_SHARED_BYTES, 0),
             stack_bytes=sizes.get("STACK"),
-            parameter_sizes=_parameter_sizes(info),
+            parameter_sizes=tuple(size for _, size in _parameters(info)),
+            parameter_offsets=tuple(offset for offset, _ in _parameters(info)),
+            constants=constants,
+            imports=imports,
             variables=variables,
             max_threads=math.prod(most) if most else None,
             required_block=_attribute(info, "REQNTID"),
@@ -70,16 +74,38 @@ def _banks(elf: Any, kernel: str) -> Iterator[tuple[int, bytes]]:
             yield int(named[1]), _data(section)
 
 
+def _addressed(elf: Any) -> Iterator[tuple[int, Any]]:
+    """Each symbol whose address the driver writes into the bank of addresses, after its offset."""
+    for kind in ("rel", "rela"):
+        if relocations := elf.get_section_by_name(f".{kind}.nv.constant{_ADDRESS_BANK}"):
+            symbols = elf.get_section(relocations["sh_link"])
+            for relocation in relocations.iter_relocations():
+                yield relocation["r_offset"], symbols.get_symbol(relocation["r_info_sym"])
+
+
+def _is_variable(symbol: Any) -> bool:
+    return symbol["st_info"]["type"] == "STT_OBJECT" and isinstance(symbol["st_shndx"], int)
+
+
 def _variables(elf: Any) -> Iterator[DeviceVariable]:
-    relocations = elf.get_section_by_name(f".rela.nv.constant{_ADDRESS_BANK}")
-    if relocations is None:
-        return
-    symbols = elf.get_section(relocations["sh_link"])
-    for relocation in relocations.iter_relocations():
-        symbol = symbols.get_symbol(relocation["r_info_sym"])
-        if symbol["st_info"]["type"] == "STT_OBJECT" and isinstance(symbol["st_shndx"], int):
+    for offset, symbol in _addressed(elf):
+        if _is_variable(symbol):
             data = _data(elf.get_section(symbol["st_shndx"]))[symbol["st_value"] :]
-            yield DeviceVariable(symbol.name, data[: symbol["st_size"]], relocation["r_offset"])
+            yield DeviceVariable(symbol.name, data[: symbol["st_size"]], offset)
+
+
+def _imports(elf: Any) -> Iterator[tuple[int, str]]:
+    return ((at, each.name) for at, each in _addressed(elf) if each["st_shndx"] == "SHN_UNDEF")
+
+
+def _constants(elf: Any) -> Iterator[ConstantVariable]:
+    for table in elf.iter_sections("SHT_SYMTAB"):
+        for symbol in filter(_is_variable, table.iter_symbols()):
+            section = elf.get_section(symbol["st_shndx"])
+            start, size = symbol["st_value"], symbol["st_size"]
+            bank = re.fullmatch(r"\.nv\.constant(\d+)", section.name)
+            if bank and start + size <= section.data_size:
+                yield ConstantVariable(symbol.name, int(bank[1]), start, size)
 
 
 def _data(section: Any) -> bytes:
@@ -112,9 +138,11 @@ def _attribute(info: str, name: str) -> tuple[int, ...] | None:
     return tuple(int(word, 16) for word in found[1].split()) if found else None
 
 
-def _parameter_sizes(info: str) -> tuple[int, ...]:
-    found = re.findall(r"Ordinal\s*: 0x([\da-f]+)\s+Offset\s*: \w+\s+Size\s*: 0x([\da-f]+)", info)
-    return tuple(size for _, size in sorted((int(n, 16), int(size, 16)) for n, size in found))
+def _parameters(info: str) -> list[tuple[int, int]]:
+    """Each one's offset and size."""
+    number = r"\s*: 0x([\da-f]+)"
+    found = re.findall(rf"Ordinal{number}\s+Offset{number}\s+Size{number}", info)
+    return sorted((int(offset, 16), int(size, 16)) for _, offset, size in found)
 
 
 def _cuobjdump(option: str, path: Path) -> str:

@@ -1,17 +1,19 @@
 """Refuses buffers and scalar arguments whose types contradict what the kernel does with them."""
 
-from collections.abc import Callable, Mapping
+import itertools
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
 
+from bittrue.base.demangle import parameter_types
 from bittrue.base.files import Arrays
 from bittrue.base.text import counted
 from bittrue.errors import InputError
 from bittrue.golden.ops.floats import is_float
-from bittrue.isa.launch import Buffer, Launch, Scalar
+from bittrue.isa.launch import Argument, Buffer, Launch, Scalar, Struct, leaves
 from bittrue.sim.machine.kernel import LoadedKernel
 from bittrue.sim.microcode.arguments import describe
 from bittrue.sim.microcode.footprint import Footprint
@@ -31,25 +33,48 @@ def check_scalars(
     An argument cannot be told from a literal of the same value. So if any constant of that value
     has the wrong use, the listing is decoded again with a unique value in each argument.
     """
-    scalars = {n: arg for n, arg in enumerate(launch.args) if isinstance(arg, Scalar)}
-    if not any(
-        _misuse(arg, kernel.value_types.of_constant(_bits(arg))) for arg in scalars.values()
-    ):
-        return
-    marked = (
-        arg if isinstance(arg, Buffer) else Scalar(f"u{arg.type[1:]}", _MARK + n)
+    _check_pointers(launch, kernel)
+    scalars = [
+        (f"{'' if arg is each else 'a member of '}argument {n}", each)
         for n, arg in enumerate(launch.args)
-    )
-    types = load(replace(launch, args=tuple(marked))).value_types
-    for n, arg in scalars.items():
-        uses = types.of_constant(_MARK + n)
+        for each in leaves([arg])
+        if _is_wide(each)
+    ]
+    if not any(_misuse(arg, kernel.value_types.of_constant(_bits(arg))) for _, arg in scalars):
+        return
+    marks = itertools.count(_MARK)
+    types = load(replace(launch, args=tuple(_marked(a, marks) for a in launch.args))).value_types
+    for mark, (what, arg) in enumerate(scalars, _MARK):
+        uses = types.of_constant(mark)
         unanimous = len(uses) == 1 or all(isinstance(use, Untyped) for use in uses)
         if unanimous and (found := _misuse(arg, uses)):
             wanted, source = found
             raise InputError(
-                f"argument {n} is {describe(arg)}, but {launch.kernel} takes it as {wanted} "
-                f"at {source}"
+                f"{what} is {describe(arg)}, but {launch.kernel} takes it as {wanted} "
+                f"at {source}; its signature is {kernel.signature}"
             )
+
+
+def _check_pointers(launch: Launch, kernel: LoadedKernel) -> None:
+    """Refuses a float for a pointer, and a pointer for a float, where the name gives the types."""
+    types = parameter_types(launch.kernel, len(launch.args))
+    for n, (arg, type) in enumerate(zip(launch.args, types or (), strict=False)):
+        is_float = isinstance(arg, Scalar) and arg.type.startswith("f")
+        if (is_float and type.endswith("*")) or (isinstance(arg, Buffer) and type == "double"):
+            raise InputError(
+                f"argument {n} is {describe(arg)}, but {launch.kernel} takes a {type}; "
+                f"its signature is {kernel.signature}"
+            )
+
+
+def _is_wide(argument: Argument) -> TypeGuard[Scalar]:
+    return isinstance(argument, Scalar) and argument.size >= 4
+
+
+def _marked(argument: Argument, marks: Iterator[int]) -> Argument:
+    if isinstance(argument, Struct):
+        return replace(argument, members=tuple(_marked(m, marks) for m in argument.members))
+    return Scalar(f"u{argument.type[1:]}", next(marks)) if _is_wide(argument) else argument
 
 
 def _bits(scalar: Scalar) -> int:
@@ -71,7 +96,7 @@ def _misuse(scalar: Scalar, uses: Uses) -> tuple[str, Source] | None:
 
 
 def check_buffers(
-    buffers: Arrays, footprints: Mapping[str, Footprint], kernel: LoadedKernel
+    buffers: Arrays, footprints: Mapping[str, Footprint], kernel: LoadedKernel, advice: str = ""
 ) -> None:
     """Names every buffer that the run shows to hold the wrong type."""
     complaints = {
@@ -80,10 +105,11 @@ def check_buffers(
         if (found := _contradiction(array, footprints[name], kernel))
     }
     if complaints:
-        raise InputError(
-            f"{'; '.join(complaints.values())}. Convert the data, or give the type that you mean "
-            f'in the launch, as in "dtypes": {{"{next(iter(complaints))}": TYPE}}'
+        advice = advice or (
+            "give the type that you mean in the launch, "
+            f'as in "dtypes": {{"{next(iter(complaints))}": TYPE}}'
         )
+        raise InputError(f"{'; '.join(complaints.values())}. Convert the data, or {advice}")
 
 
 def _contradiction(array: NDArray[Any], footprint: Footprint, kernel: LoadedKernel) -> str | None:

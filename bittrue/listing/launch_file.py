@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
@@ -11,10 +12,12 @@ from msgspec import Meta
 
 from bittrue.base import files, schema
 from bittrue.errors import InputError
-from bittrue.isa.launch import Buffer, Launch, SassResources, Scalar
+from bittrue.isa.launch import Argument, Buffer, Bytes, Launch, SassResources, Scalar, Struct
 
 FORMAT = 1
 MAX_LAUNCH_THREADS = 2**32  # a card's own limit is a grid that no interpreter would finish
+MAX_STRUCT_DEPTH = 32
+_OPTIONS = {"offset": ("buffer",), "align": ("bytes", "struct")}  # the kinds that each goes with
 DTYPES = (
     *(f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)),
     *("float16", "bfloat16", "float32", "float64"),
@@ -40,12 +43,25 @@ class BufferRules(NamedTuple):
 
 class _Argument(schema.Table, frozen=True):
     buffer: str | None = None
+    offset: Annotated[int, Meta(ge=0, lt=2**39)] | None = None
+    i8: int | None = None
+    u8: int | None = None
+    i16: int | None = None
+    u16: int | None = None
     i32: int | None = None
     u32: int | None = None
     i64: int | None = None
     u64: int | None = None
+    f16: float | None = None
     f32: float | None = None
     f64: float | None = None
+    boolean: bool | None = msgspec.field(default=None, name="bool")
+    bytes: str | None = None
+    struct: "list[_Argument] | None" = None
+    align: Literal[1, 2, 4, 8, 16, 32, 64, 128] | None = None
+
+
+_ARGUMENT_FIELDS = msgspec.structs.fields(_Argument)
 
 
 class _Sass(schema.Table, frozen=True):
@@ -64,6 +80,7 @@ class _Document(schema.Table, frozen=True):
     tolerance: dict[str, Tolerance] = msgspec.field(default_factory=dict)
     dtypes: dict[str, str] = msgspec.field(default_factory=dict)
     function_constants: dict[str, Number | list[Number]] = msgspec.field(default_factory=dict)
+    variables: dict[str, _Argument] = msgspec.field(default_factory=dict)
     format: int = FORMAT
 
 
@@ -86,10 +103,7 @@ def launch_json(
         "grid": launch.grid,
         "block": launch.block,
         "shared_bytes": launch.shared_bytes,
-        "args": [
-            {"buffer": arg.name} if isinstance(arg, Buffer) else {arg.type: arg.value}
-            for arg in launch.args
-        ],
+        "args": [_written(argument) for argument in launch.args],
     }
     if launch.sass:
         document["sass"] = _Sass(*(getattr(launch.sass, key) for key in _Sass.__struct_fields__))
@@ -99,6 +113,8 @@ def launch_json(
         document["dtypes"] = {name: array.dtype.name for name, array in buffers.items()}
     if launch.function_constants:
         document["function_constants"] = launch.function_constants
+    if launch.variables:
+        document["variables"] = {name: _written(each) for name, each in launch.variables.items()}
     return msgspec.json.format(msgspec.json.encode(document)) + b"\n"
 
 
@@ -131,12 +147,17 @@ def _launch(table: dict[str, Any]) -> tuple[Launch, BufferRules]:
         document.shared_bytes,
         SassResources(**msgspec.structs.asdict(document.sass)) if document.sass else None,
         document.function_constants,
+        {name: _argument(f"variables.{name}", each) for name, each in document.variables.items()},
     )
+    check_threads(launch)
+    return launch, BufferRules(document.tolerance, dtypes)
+
+
+def check_threads(launch: Launch) -> None:
     if (threads := math.prod((*launch.grid, *launch.block))) > MAX_LAUNCH_THREADS:
         raise InputError(
             f"grid and block make {threads:,} threads, over the limit of {MAX_LAUNCH_THREADS:,}"
         )
-    return launch, BufferRules(document.tolerance, dtypes)
 
 
 def _plain(value: object) -> object:
@@ -153,9 +174,42 @@ def _three(extents: int | list[int]) -> tuple[int, int, int]:
     return x, y, z
 
 
-def _argument(place: str, argument: _Argument) -> Buffer | Scalar:
-    given = msgspec.to_builtins(argument)
+def _argument(place: str, argument: _Argument, depth: int = 0) -> Argument:
+    fields = {each.encode_name: getattr(argument, each.name) for each in _ARGUMENT_FIELDS}
+    kinds = [key for key in fields if key not in _OPTIONS]
+    given = [key for key in kinds if fields[key] is not None]
     if len(given) != 1:
-        raise InputError(f"{place} needs exactly one of {', '.join(argument.__struct_fields__)}")
-    ((kind, value),) = given.items()
-    return Buffer(value) if kind == "buffer" else Scalar(kind, value)
+        raise InputError(f"{place} needs exactly one of {', '.join(kinds)}")
+    kind, value = given[0], fields[given[0]]
+    for option, allowed in _OPTIONS.items():
+        if fields[option] is not None and kind not in allowed:
+            raise InputError(f"{place}: {option} goes with {' or '.join(allowed)}, not with {kind}")
+    if kind == "buffer":
+        return Buffer(value, argument.offset or 0)
+    if kind == "bytes":
+        return Bytes(_from_hex(place, value), argument.align)
+    if kind != "struct":
+        return Scalar(kind, value)
+    if depth == MAX_STRUCT_DEPTH:
+        raise InputError(f"structs nest more than {MAX_STRUCT_DEPTH} deep")
+    members = (_argument(f"{place}.struct[{n}]", each, depth + 1) for n, each in enumerate(value))
+    return Struct(tuple(members), argument.align)
+
+
+def _from_hex(place: str, digits: str) -> bytes:
+    with suppress(ValueError):
+        if data := bytes.fromhex(digits):
+            return data
+    raise InputError(f"{place}: bytes takes pairs of hex digits, the lowest address first")
+
+
+def _written(argument: Argument) -> dict[str, Any]:
+    """The inverse of `_argument`."""
+    if isinstance(argument, Scalar):
+        return {argument.type: argument.value}
+    if isinstance(argument, Buffer):
+        return {"buffer": argument.name} | ({"offset": argument.offset} if argument.offset else {})
+    align = {"align": argument.stated_align} if argument.stated_align else {}
+    if isinstance(argument, Bytes):
+        return {"bytes": argument.data.hex()} | align
+    return {"struct": [_written(member) for member in argument.members]} | align

@@ -64,9 +64,9 @@ def last_store(
     seed: int = 0,
 ) -> str:
     """Runs the kernel again to see who wrote a byte, so that a passing run pays nothing."""
-    store = kernel.run(
-        buffers, budget=budget, probes=Probes(watch=(name, byte)), seed=seed
-    ).last_store
+    probes, store = Probes(watch=(name, byte)), None
+    if kernel.address(name) is not None:  # or it is a variable that this kernel does not use
+        store = kernel.run(buffers, budget=budget, probes=probes, seed=seed).last_store
     if store is None:
         return "never stored by any thread"
     x, y, z = store.block

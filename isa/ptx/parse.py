@@ -12,6 +12,7 @@ from bittrue.isa.ptx.syntax import (
     TYPE_BITS,
     Address,
     Block,
+    Element,
     Float,
     Function,
     Group,
@@ -205,11 +206,14 @@ class _Parser(ConstantReader):
 
     def operand(self) -> Operand:
         if match := self.accept(_OPERAND_NAME):
+            if not match[1] and self.skip("["):
+                element = Element(match[2], self.address())
+                self.require("]")
+                return element
             name = Name(match[2], match[1] == "!", self.offset(), match[1] == "-")
             return Group("|", (name, Name(self.name()))) if self.skip("|") else name
         if self.skip("["):
-            base = self.accept(_NAME)
-            address = Address(base[1], self.offset()) if base else Address(None, self.expression())
+            address = self.address()
             if self.skip(","):
                 with self.nested():
                     return Group("[", (address, *self.listed(self.operand, "]")))
@@ -223,6 +227,10 @@ class _Parser(ConstantReader):
             with self.nested():
                 return Group("{", self.listed(self.operand, "}"))
         return self.expression("an operand")
+
+    def address(self) -> Address:
+        base = self.accept(_NAME)
+        return Address(base[1], self.offset()) if base else Address(None, self.expression())
 
     def call_operand(self) -> Operand:
         return Group("(", self.listed(self.operand, ")")) if self.skip("(") else self.operand()

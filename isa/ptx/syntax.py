@@ -29,6 +29,13 @@ class Address(NamedTuple):
     offset: int
 
 
+class Element(NamedTuple):
+    """`array[index]`, which is an address. The index counts elements, not bytes."""
+
+    array: str
+    place: Address
+
+
 class Group(NamedTuple):
     kind: str  # "{" a vector, "(" a call's list, "|" two destinations, "[" a texture's place
     items: tuple[Operand, ...]
@@ -42,7 +49,7 @@ class Pointer(NamedTuple):
     mask: int | None
 
 
-Operand = Name | int | Float | Address | Group
+Operand = Name | int | Float | Address | Element | Group
 
 
 class Instruction(NamedTuple):
@@ -72,6 +79,10 @@ class Variable(NamedTuple):
     @property
     def size(self) -> int:
         return self.elements * TYPE_BITS[self.type] // 8
+
+    @property
+    def spelt_type(self) -> str:
+        return self.type if self.elements == 1 else f"{self.type}[{self.elements}]"
 
 
 class Block(NamedTuple):

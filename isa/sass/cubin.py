@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 from bittrue.errors import InputError
-from bittrue.isa.launch import Buffer, Launch, SassResources, Scalar
+from bittrue.isa.launch import Argument, Launch, SassResources, layout
 from bittrue.isa.sass.encode import encode_function
 from bittrue.isa.sass.match import match
 from bittrue.isa.sass.syntax import INSTRUCTION_BYTES, Function, Immediate
@@ -73,15 +73,9 @@ def register_count(function: Function) -> int:
     return highest + REGISTER_MARGIN
 
 
-def parameter_layout(args: Sequence[Buffer | Scalar]) -> list[tuple[int, int]]:
+def parameter_layout(args: Sequence[Argument]) -> list[tuple[int, int]]:
     """Each argument's offset from PARAMETER_BASE, and its size."""
-    layout, end = [], 0
-    for argument in args:
-        size = 4 if isinstance(argument, Scalar) and argument.type.endswith("32") else 8
-        offset = end + -end % size
-        layout.append((offset, size))
-        end = offset + size
-    return layout
+    return [(offset, each.size) for offset, each in zip(layout(args), args, strict=True)]
 
 
 def write_cubin(function: Function, launch: Launch) -> bytes:

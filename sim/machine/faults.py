@@ -1,6 +1,7 @@
 """Puts into words why the native loop stopped."""
 
 from bittrue.errors import ExecutionError
+from bittrue.sim.machine.printing import explain_call
 from bittrue.sim.machine.processor import Processor
 from bittrue.sim.machine.race_report import describe_race
 from bittrue.sim.microcode.layout import (
@@ -74,6 +75,8 @@ class Fault:
                 )
             case Stop.STUCK_LANES:
                 return f"waits for lanes that never come, a deadlock{self._absent_lane()}"
+            case Stop.REPORT if call := self._program.host_calls.get(op.step):
+                return explain_call(call, self._lane, cpu.row, cpu.regions, self._memory)
             case Stop.REPORT:
                 message = self._program.messages[cpu[State.MESSAGE] & 0xFFFF_FFFF]
                 return message if isinstance(message, str) else message(self._detail)

@@ -30,6 +30,7 @@ class Outcome:
     seconds: float  # executing only
     stats: list[Counts] = field(default_factory=list)
     last_store: LastStore | None = None
+    variables: dict[str, NDArray[Any]] = field(default_factory=dict)  # the writable ones, as bytes
 
 
 class LoadedKernel:
@@ -37,6 +38,13 @@ class LoadedKernel:
 
     def __init__(self, program: Program) -> None:
         self._plan = LaunchSetup(program)
+        self.signature = program.signature
+        self.printed = ""  # by the last run, even if it ended in a hazard
+
+    def address(self, buffer: str) -> int | None:
+        """Returns where the kernel sees a buffer, or nothing if it cannot reach it."""
+        space = self._plan.program.memory
+        return space.add_buffer(buffer) if buffer in space.buffer_regions else None
 
     def source(self, step: int) -> Source:
         return self._plan.program.source(step)
@@ -48,7 +56,8 @@ class LoadedKernel:
     def empty_footprints(self, buffers: Mapping[str, NDArray[Any]]) -> dict[str, Footprint]:
         """Makes records for `run` to fill in. They outlast a run that ends in a hazard."""
         steps = len(self._plan.image.entries)
-        return {name: Footprint.empty(array.nbytes, steps) for name, array in buffers.items()}
+        room = {area.buffer: len(area.data or b"") for area in self._plan.program.memory.areas}
+        return {n: Footprint.empty(a.nbytes, steps, room.get(n, 0)) for n, a in buffers.items()}
 
     @property
     def checks_off(self) -> tuple[str, ...]:
@@ -78,6 +87,10 @@ class LoadedKernel:
         budget = min(max(budget, 0), 1 << 56)
         settings: Settings = {State.BUDGET: budget, State.PATIENCE: patience, State.SEED: seed}
         runs = Runs(self._plan, buffers, cores or os.cpu_count() or 1, settings, footprints or {})
-        _, processor, observer, count = runs.without_hazard(probes)
+        try:
+            _, processor, observer, count = runs.without_hazard(probes)
+        finally:
+            self.printed = runs.printed.decode(errors="replace")
         stats, store = observer.stats(), observer.last_store(processor)
-        return Outcome(processor.memory.buffers, count, runs.seconds, stats, store)
+        memory = processor.memory
+        return Outcome(memory.buffers, count, runs.seconds, stats, store, memory.variables())

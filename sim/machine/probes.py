@@ -11,7 +11,6 @@ from bittrue.errors import InputError
 from bittrue.sim.machine.processor import Processor, table
 from bittrue.sim.machine.setup import LaunchSetup
 from bittrue.sim.microcode.layout import LOG_BATCH, Logged, State, Tally
-from bittrue.sim.microcode.memory import Area
 from bittrue.sim.microcode.microops import LANES, MicroOp, Op, column, has_result
 from bittrue.sim.microcode.program import Image, Source
 
@@ -138,7 +137,7 @@ class Observer:
             processor.give({State.TRACED_BLOCK: block, State.TRACED_THREAD: thread})
         if self._probes.watch:
             name, offset = self._probes.watch
-            if Area(name, None, writable=True) not in space.areas:
+            if name not in space.buffer_regions:
                 raise InputError(f"the launch has no buffer {name} to watch")
             processor.give({State.WATCHED: (space.add_buffer(name) + offset) % (1 << 64)})
 

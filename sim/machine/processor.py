@@ -9,6 +9,7 @@ from enum import IntEnum
 import numpy as np
 from numpy.typing import NDArray
 
+from bittrue.sim.machine.printing import BadPointerError, print_lanes
 from bittrue.sim.machine.setup import ROW_BYTES, LaunchSetup
 from bittrue.sim.microcode.layout import (
     ALWAYS,
@@ -34,12 +35,13 @@ from bittrue.sim.microcode.layout import (
     Wave,
 )
 from bittrue.sim.microcode.memory import PADDING, Memory
-from bittrue.sim.microcode.microops import JUNK, LANES
+from bittrue.sim.microcode.microops import JUNK, LANES, Row, column
 from bittrue.sim.microcode.program import Image
 
 FIRST_LOADS = 256  # of a buffer, that are recorded in case the kernel turns out to write it
 _LIBRARY = ctypes.CDLL(None)
 _WORD_GRAIN = 2
+_PRINT_COST = 256  # in instructions, so that an endless loop that prints ends in good time
 _HOLDERS = LANES + BARRIERS + 1  # of clocks and nodes
 _OF_LAUNCH = slice(State.NEXT_BLOCK, None)
 _EXTENT = (Region.LOW, Region.END, Region.GRAIN)
@@ -191,7 +193,31 @@ class Processor:
 
     def advance(self, work: int) -> Stop:
         self.state[State.PAUSE_AT] = self[State.COUNT] + self[State.OVERHEAD] + work
-        return Stop(self._loop(self.state.ctypes.data))
+        while (stop := Stop(self._loop(self.state.ctypes.data))) is Stop.REPORT and self._print():
+            pass
+        return stop
+
+    @property
+    def prints(self) -> bool:
+        return any(not call.fatal for call in self.plan.program.host_calls.values())
+
+    def _print(self) -> bool:
+        """Serves the printf that the loop stopped at, and says whether the loop can go on."""
+        code = self.image.code
+        at = (self[State.STOP_MICRO_OP] - code.ctypes.data) // code.strides[0]
+        step = int(code[at, column("step")])
+        call = self.plan.program.host_calls.get(step)
+        if call is None or call.fatal:
+            return False
+        try:
+            print_lanes(call, self[State.STOP_LANES], self.row, self.regions, self.memory)
+        except BadPointerError as error:
+            self.give({State.STOP_LANES: 1 << error.lane})
+            return False
+        pcs = self.row(Row.PC)
+        pcs[[lane for lane in range(len(pcs)) if self[State.STOP_LANES] >> lane & 1]] = step + 1
+        self.state[State.OVERHEAD] += _PRINT_COST
+        return True
 
     def _region_table(self) -> Words:
         space, contents = self.memory.space, self.memory.contents
@@ -205,7 +231,7 @@ class Processor:
             a.writable for a in space.areas
         ]
         for number, area in enumerate(space.areas):
-            if area.data is None and (footprint := self.memory.footprints.get(area.name)):
+            if area.buffer is not None and (footprint := self.memory.footprints.get(area.buffer)):
                 fields = [Region.LOADED, Region.STORED, Region.STEPS]
                 regions[number, fields] = [array.ctypes.data for array in footprint]
         for number, window in space.windows.items():

@@ -50,7 +50,7 @@ class Runs:
     ) -> None:
         self._plan, self._buffers, self._cores, self._settings = plan, buffers, cores, settings
         self._footprints = footprints
-        self._traced, self.seconds = 0, 0.0
+        self._traced, self.seconds, self.printed = 0, 0.0, b""
 
     def _attempt(self, settings: Settings, probes: Probes | None = None) -> Run:
         plan = self._plan
@@ -78,6 +78,7 @@ class Runs:
     def without_hazard(self, probes: Probes | None) -> Run:
         """Raises the hazard, unless running again shows that it changes no result."""
         run = self._attempt({}, probes)
+        self.printed = bytes(run.processor.memory.printed)
         if run.stop is Stop.DONE:
             return run
         excuse = None
@@ -88,6 +89,7 @@ class Runs:
         if excuse is None:
             raise _explain(run.processor, run.stop)
         settings, run = excuse
+        self.printed = bytes(run.processor.memory.printed)
         return self._attempt(settings, probes) if probes else run
 
     def _find_dead_loads(self, run: Run) -> tuple[Settings, Run] | None:
@@ -125,7 +127,8 @@ def _runner(observer: Observer) -> Callable[[Processor], Stop]:
 def _finish(residents: Residents, cores: int) -> Stop:
     """Runs the first blocks alone, to see what the kernel writes, and the rest side by side."""
     processor, plan = residents.present, residents.present.plan
-    if cores > 1 and not plan.ordered:  # blocks that use atomics are likely to depend on each other
+    # Blocks that use atomics are likely to depend on each other, and what they print is in order.
+    if cores > 1 and not plan.ordered and not processor.prints:
         cycles = Cycles()
         while (stop := processor.advance(SLICE)) is Stop.PAUSED:
             cycles.watch(processor)

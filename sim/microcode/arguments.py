@@ -1,15 +1,13 @@
 """Checks a launch on its own, and turns its arguments into bytes."""
 
 import math
-import struct
 
 from bittrue.errors import InputError
-from bittrue.isa.launch import Buffer, Launch, Scalar
+from bittrue.isa.launch import Argument, Buffer, Bytes, Launch, Scalar
 from bittrue.sim.microcode.memory import AddressSpace
 
 MAX_THREADS = 1024
 MAX_GRID = (2**31 - 1, 65535, 65535)
-_FORMATS = {"i32": "<i", "u32": "<I", "i64": "<q", "u64": "<Q", "f32": "<f", "f64": "<d"}
 
 
 def check_shape(launch: Launch) -> None:
@@ -27,29 +25,24 @@ def check_shape(launch: Launch) -> None:
         raise InputError(f"the grid {launch.grid} is past the limit of {MAX_GRID}")
 
 
-def describe(argument: Buffer | Scalar) -> str:
+def describe(argument: Argument) -> str:
     if isinstance(argument, Buffer):
         return f"the address of buffer {argument.name}"
-    return f"the {argument.type} {argument.value}"
+    if isinstance(argument, Scalar):
+        return f"the {argument.type} {argument.value}"
+    return "a string of bytes" if isinstance(argument, Bytes) else "a struct"
 
 
 def argument_bytes(launch: Launch, memory: AddressSpace) -> tuple[bytes, ...]:
-    return tuple(
-        struct.pack("<Q", memory.add_buffer(argument.name))
-        if isinstance(argument, Buffer)
-        else _scalar_bytes(index, argument)
-        for index, argument in enumerate(launch.args)
-    )
+    """Packs the arguments, and gives every buffer of the launch its address."""
+    for name in launch.buffers:
+        memory.add_buffer(name)
+    return tuple(pack(f"argument {n}", each, memory) for n, each in enumerate(launch.args))
 
 
-def _scalar_bytes(index: int, scalar: Scalar) -> bytes:
-    if scalar.type not in _FORMATS:
-        raise InputError(
-            f"argument {index} has the type {scalar.type}, not one of {', '.join(_FORMATS)}"
-        )
+def pack(what: str, argument: Argument, memory: AddressSpace) -> bytes:
     try:
-        return struct.pack(_FORMATS[scalar.type], scalar.value)
-    except (struct.error, OverflowError):
-        raise InputError(
-            f"argument {index} is {scalar.value!r}, which {scalar.type} cannot hold"
-        ) from None
+        return argument.pack(memory.add_buffer)
+    except InputError as error:
+        member = "" if isinstance(argument, Scalar) else "a member of "
+        raise InputError(f"{member}{what} {error}") from None

@@ -14,5 +14,7 @@ class Footprint(NamedTuple):
     steps: NDArray[np.uint64]  # for each step, whether it accessed the buffer
 
     @classmethod
-    def empty(cls, size: int, steps: int) -> "Footprint":
-        return cls(np.zeros(size, bool), np.zeros(size, bool), np.zeros(steps, np.uint64))
+    def empty(cls, size: int, steps: int, room: int = 0) -> "Footprint":
+        """`room` is the size of the variable that the buffer is the start of, if there is one."""
+        loaded, stored = (np.zeros(max(size, room), bool)[:size] for _ in range(2))
+        return cls(loaded, stored, np.zeros(steps, np.uint64))

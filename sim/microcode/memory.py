@@ -27,8 +27,11 @@ _START = (1 << (REGION_SHIFT - 1)) - 256
 
 class Area(NamedTuple):
     name: str
-    data: bytes | None  # None for a buffer, whose contents come with each run
+    data: bytes | bytearray | None  # None for a buffer, whose contents come with each run
     writable: bool
+    buffer: str | None = None  # the one that holds its first bytes, or all of them
+    symbol: str | None = None  # if it is a variable
+    first: bytes = b""  # what the launch puts in place of the start of `data`
 
 
 class Variable(NamedTuple):
@@ -98,6 +101,7 @@ class AddressSpace:
         self._dynamic_bytes = dynamic_bytes
         self._dynamic_offset: int | None = None
         self._workspace: int | None = None
+        self.buffer_regions: dict[str, int] = {}
 
     def address(self, region: int) -> int:
         if region in self.windows:
@@ -105,16 +109,20 @@ class AddressSpace:
         return (region << REGION_SHIFT) + _START + CONSTANT_TAG * (not self.areas[region].writable)
 
     def add_buffer(self, name: str) -> int:
-        area = Area(name, None, writable=True)
-        if area not in self.areas:
-            self.areas.append(area)
-        return self.address(self.areas.index(area))
+        if name in self.buffer_regions:
+            return self.address(self.buffer_regions[name])
+        return self.add_area(Area(name, None, writable=True, buffer=name))
 
     def add_data(self, name: str, data: bytes, *, writable: bool) -> int:
+        return self.add_area(Area(name, data, writable))
+
+    def add_area(self, area: Area) -> int:
         if len(self.areas) >> REGION_BITS:
-            raise InputError(f"{name} is past the limit of {1 << REGION_BITS:,} variables")
-        self.areas.append(Area(name, data, writable))
-        self.data_bytes += len(data)
+            raise InputError(f"{area.name} is past the limit of {1 << REGION_BITS:,} variables")
+        if area.buffer is not None:
+            self.buffer_regions[area.buffer] = len(self.areas)
+        self.areas.append(area)
+        self.data_bytes += len(area.data or b"")
         return self.address(len(self.areas) - 1)
 
     def grid_workspace(self) -> int:
@@ -145,16 +153,28 @@ class Memory:
     def __init__(self, space: AddressSpace, buffers: Mapping[str, NDArray[Any]]) -> None:
         self.space = space
         self.footprints: Mapping[str, Footprint] = {}  # for the run to fill in
+        self.printed = bytearray()
         self.buffers = {name: _padded_copy(name, array) for name, array in buffers.items()}
         self.contents = [self._array(area).reshape(-1).view(np.uint8) for area in space.areas]
 
     def _array(self, area: Area) -> NDArray[Any]:
         if area.data is not None:
-            return _padded_copy(area.name, np.frombuffer(area.data, np.uint8))
+            whole = _padded_copy(area.name, np.frombuffer(area.data, np.uint8))
+            whole[: len(area.first)] = np.frombuffer(area.first, np.uint8)
+            if area.buffer is not None:
+                held = self.buffers[area.buffer]
+                self.buffers[area.buffer] = np.ndarray(held.shape, held.dtype, whole)
+                self.buffers[area.buffer][...] = held
+            return whole
         if area.name not in self.buffers:
             given = ", ".join(self.buffers) or "none"
             raise InputError(f"the launch needs the buffer {area.name}, but was given {given}")
         return self.buffers[area.name]
+
+    def variables(self) -> dict[str, NDArray[np.uint8]]:
+        """Returns the bytes of each writable variable that the kernel can reach, by its symbol."""
+        areas = zip(self.space.areas, self.contents, strict=True)
+        return {area.symbol: data for area, data in areas if area.symbol and area.writable}
 
     def _find(self, address: int) -> Variable | None:
         """What an address is in or near, with the address's offset from its start."""

@@ -9,11 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from bittrue.base.demangle import demangle
+from bittrue.base.text import counted
 from bittrue.errors import InputError
-from bittrue.isa.launch import Launch
-from bittrue.sim.microcode.arguments import argument_bytes, check_shape, describe
+from bittrue.isa.launch import Launch, join, layout
+from bittrue.sim.microcode.arguments import argument_bytes, check_shape, describe, pack
+from bittrue.sim.microcode.host_calls import HostCall
 from bittrue.sim.microcode.layout import MAX_SITES, STEP_BITS
-from bittrue.sim.microcode.memory import AddressSpace
+from bittrue.sim.microcode.memory import AddressSpace, Area
 from bittrue.sim.microcode.microops import ALL_LANES, Flag, Op, Row, column
 from bittrue.sim.microcode.model import Lost, MemoryModel
 from bittrue.sim.microcode.operands import PLAIN, Operand
@@ -128,6 +131,8 @@ class Program:
         self.find_origin: Callable[[int], str] = lambda line: ""
         self._marks: list[tuple[int, int, int, int]] = []
         self.messages: list[Message] = []
+        self.host_calls: dict[int, HostCall] = {}  # by their steps
+        self.signature = demangle(launch.kernel)
         self.memory = AddressSpace(shared_base, launch.shared_bytes, spaced)
         self.arguments = argument_bytes(launch, self.memory)
         self._registers: dict[Hashable, Operand] = {}
@@ -166,26 +171,47 @@ class Program:
                 f"{kernel} requires the block {required} ({spelt[1]}), but the launch has {block}"
             )
 
-    def check_arguments(self, sizes: Sequence[int]) -> None:
-        """Holds the launch to the kernel's parameter sizes, in bytes."""
+    def check_arguments(self, sizes: Sequence[int], types: Sequence[str] = ()) -> None:
+        """Checks the launch against the kernel's parameter sizes, in bytes.
+
+        `types` are as the listing spells them, for a kernel whose name does not hold its signature.
+        """
         kernel, args = self.launch.kernel, self.launch.args
+        if self.signature == kernel:
+            self.signature += f"({', '.join(types or [counted(size, 'byte') for size in sizes])})"
         if len(sizes) != len(args):
             raise InputError(
-                f"{kernel} takes {len(sizes)} arguments, but the launch gives {len(args)}"
+                f"{kernel} takes {len(sizes)} arguments, but the launch gives {len(args)}; "
+                f"its signature is {self.signature}"
             )
         for index, (size, data) in enumerate(zip(sizes, self.arguments, strict=True)):
             if size != len(data):
                 raise InputError(
                     f"argument {index} of {kernel} has {size} bytes, "
-                    f"but the launch gives {describe(args[index])}, which has {len(data)}"
+                    f"but the launch gives {describe(args[index])}, which has {len(data)}; "
+                    f"its signature is {self.signature}"
                 )
 
-    def packed_arguments(self) -> bytes:
-        """All the arguments, each aligned to its size."""
-        packed = b""
-        for data in self.arguments:
-            packed += bytes(-len(packed) % len(data)) + data
-        return packed
+    def packed_arguments(self, offsets: Sequence[int] | None = None) -> bytes:
+        """All the arguments, at these offsets or else each at its own alignment."""
+        return join(offsets or layout(self.launch.args), self.arguments)
+
+    def initial_value(self, symbol: str, size: int) -> bytes:
+        """Returns the first bytes of a variable, as far as the launch gives them."""
+        if symbol not in self.launch.variables:
+            return b""
+        what = f"the variable {demangle(symbol)}"
+        data = pack(what, self.launch.variables[symbol], self.memory)
+        if len(data) > size:
+            raise InputError(f"{what} has {size:,} bytes, but the launch gives it {len(data):,}")
+        return data
+
+    def add_variable(self, symbol: str, data: bytes | bytearray, *, writable: bool) -> int:
+        """Maps a variable of the listing's, and gives its address. `data` is read at each run."""
+        first, buffer = self.initial_value(symbol, len(data)), self.launch.variable_buffers
+        return self.memory.add_area(
+            Area(f"variable {symbol}", data, writable, buffer.get(symbol), symbol, first)
+        )
 
     def read_only(self, name: str, data: bytes) -> int:
         """Maps constant data, and gives its address."""

@@ -5,6 +5,7 @@ of the caller's variable. A function on the stack saves all its registers there 
 """
 
 from collections.abc import Callable, Sequence
+from functools import cache
 
 from bittrue.isa.ptx import syntax
 from bittrue.isa.ptx.syntax import TYPE_BITS, Function, Group, Instruction, Name, Variable
@@ -15,6 +16,7 @@ from bittrue.sim.ptx.control import CASE, check_modifiers
 from bittrue.sim.ptx.frames import FRAME_ALIGN, Frame, aligned
 from bittrue.sim.ptx.scope import Scope
 from bittrue.sim.ptx.symbols import Sum, Symbol
+from bittrue.sim.semantics.device_library import LIBRARY
 from bittrue.sim.semantics.spaces import local
 
 STACK_BYTES = 1 << 14
@@ -23,7 +25,13 @@ _MOVE = move(U64)
 _ADD = Definition(lambda a, b: a + b, (U64, U64), (U64,))
 _SAVE = Definition(lambda base, offset, a: store(local(base + offset), a), (U64,) * 3)
 _RESTORE = Definition(lambda base, offset: load(local(base + offset), U64), (U64, U64), (U64,))
+_RETURN_WORD = Definition(lambda address, word: store(local(address), word), (U64, U32))
 _SKIP = Definition(lambda guard, label: branch(label, ~guard), (BOOL, U64))
+
+
+@cache
+def _fetch(type: Type) -> Definition:
+    return Definition(lambda address: load(local(address), type).to(U64), (U64,), (U64,))
 
 
 def _check_stack(pointer: Value, end: Value) -> None:
@@ -174,6 +182,23 @@ def _pass(
     return fetches
 
 
+def _call_library(scope: Scope, callee: Function, actuals: Sequence[syntax.Operand]) -> None:
+    """Calls one of the driver's functions, which takes its arguments as any other does."""
+    program, formals = scope.program, _formals(callee)
+    fetches, values = _pass(scope, callee, actuals), []
+    for index, formal in list(enumerate(formals))[len(callee.results) :]:
+        values.append(passed := _passed(program, index))
+        if formal.space != "reg":
+            program.emit(_fetch(U64 if formal.size == 8 else U32), [passed], [passed])
+    result = LIBRARY[callee.name, len(values)](program, values, None)
+    if callee.results and formals[0].space == "reg":
+        program.emit(_MOVE, [_passed(program, 0)], [result])
+    elif callee.results:
+        program.emit(_RETURN_WORD, (), [_passed(program, 0), result])
+    for definition, dst, src in fetches:
+        program.emit(definition, dst, src)
+
+
 def call(scope: Scope, instruction: Instruction, guard: Operand | None) -> None:
     program, calls = scope.program, scope.calls
     check_modifiers(scope, instruction, "uni")
@@ -183,7 +208,6 @@ def call(scope: Scope, instruction: Instruction, guard: Operand | None) -> None:
             raise program.error(fault)
         callees = [direct]
         failure = f"calls {direct.name}, which the listing does not define"
-        failure = "fails an assertion" if direct.name == "__assertfail" else failure
     else:
         scope.source(target, U64)
         callees = [f for f in calls.pointed_at if not _mismatch(scope, f, results, arguments)]
@@ -197,7 +221,9 @@ def call(scope: Scope, instruction: Instruction, guard: Operand | None) -> None:
         for frame, case in cases:
             address = program.constant(calls.addresses[frame.function.name])
             program.emit(CASE, (), [scope.source(target, U64), address, program.label(case)])
-    if not (direct and cases):
+    if direct and not cases and (direct.name, len(arguments)) in LIBRARY:
+        _call_library(scope, direct, (*results, *arguments))
+    elif not (direct and cases):
         program.report(failure)
     for frame, case in cases:
         program.place(case)

@@ -63,7 +63,8 @@ def decode(text: str, launch: Launch) -> Program:
     if module.address_size != 64:
         raise InputError("the listing must declare .address_size 64")
     kernel = kernels[launch.kernel]
-    program.check_arguments([parameter.size for parameter in kernel.parameters])
+    sizes = [parameter.size for parameter in kernel.parameters]
+    program.check_arguments(sizes, [parameter.spelt_type for parameter in kernel.parameters])
     _check_block(kernel, program)
 
     graph, frame = CallGraph(program, module, kernel), Frame(program, kernel, stacked=False)

@@ -13,6 +13,7 @@ from bittrue.isa.ptx import syntax
 from bittrue.isa.ptx.syntax import (
     TYPE_BITS,
     Address,
+    Element,
     Float,
     Group,
     Instruction,
@@ -24,7 +25,7 @@ from bittrue.isa.ptx.syntax import (
 from bittrue.sim.microcode.operands import NOWHERE, Operand
 from bittrue.sim.microcode.values import Type
 from bittrue.sim.ptx.frames import CallGraph, Frame
-from bittrue.sim.ptx.symbols import WINDOWS, Sum, Symbol, special_registers
+from bittrue.sim.ptx.symbols import WINDOWS, Indexed, Sum, Symbol, special_registers
 
 MAX_VARIABLE_BYTES = 1 << 28
 MAX_POINTER_CHAIN = 64  # variables, each of which is initialised with the next one's address
@@ -106,6 +107,8 @@ class Scope:
         if not isinstance(operand, Name):
             if isinstance(operand, int | Float):
                 return self.program.constant(self._literal(operand, type.bits, type.floating))
+            if isinstance(operand, Element):
+                return self._element(operand, self.source(Name(operand.array), type))
             raise self.program.error("expected a register or a number as the operand")
         text, negated, offset, minus = operand
         symbol = self.symbols.get(text) or self.symbol(text)
@@ -139,6 +142,8 @@ class Scope:
     def address(self, operand: syntax.Operand, space: str) -> Operand:
         """The generic address that square brackets give, in a state space or in none."""
         program = self.program
+        if isinstance(operand, Element):
+            return self._element(operand, self.address(Address(operand.array, 0), space))
         if not isinstance(operand, Address):
             raise program.error("expected an address in square brackets")
         base = self.symbol(operand.base) if operand.base else Symbol(program.constant(0), 64)
@@ -154,6 +159,24 @@ class Scope:
         else:
             window = base.window
         return self._sum(base, operand.offset, Sum(base.bits, window))
+
+    def _element(self, element: Element, start: Operand) -> Operand:
+        """Moves the address of an array on to one of its elements."""
+        scope: Scope | None = self
+        while scope and not scope._declaration(element.array):
+            scope = scope._outer
+        array = scope._declaration(element.array) if scope else None
+        if array is None or array.space == "reg" or not isinstance(view := start.view, Sum):
+            raise self.program.error(f"{element.array} is not an array in memory")
+        stride, (register, count) = max(TYPE_BITS[array.type] // 8, 1), element.place
+        fixed = self._sum(self.symbol(element.array), count * stride, view)
+        if register is None:
+            return fixed
+        index = self.symbol(register)
+        if index.space != "reg":
+            raise self.program.error(f"the index {register} is not a register")
+        indexed = Indexed(view.bits, view.window, index.bits, stride)
+        return Operand(fixed.rows + index.operand.rows, indexed)
 
     def _sum(self, symbol: Symbol, offset: int, view: Sum) -> Operand:
         displacement = self.program.constant(symbol.offset + offset)
@@ -204,9 +227,7 @@ class Scope:
         self._initialising -= 1
         if program.memory.data_bytes + size > MAX_VARIABLE_BYTES:
             raise program.error(f"{name} takes the variables past {MAX_VARIABLE_BYTES:,} bytes")
-        address = program.memory.add_data(
-            f"variable {name}", data.ljust(size, b"\0"), writable=space == "global"
-        )
+        address = program.add_variable(name, data.ljust(size, b"\0"), writable=space == "global")
         return Symbol(program.constant(0), 64, space, address)
 
     def _initial(self, value: syntax.Operand | Pointer, type: str) -> bytes:

@@ -49,6 +49,19 @@ class Sum(View):
 
 
 @dataclass(frozen=True)
+class Indexed(Sum):
+    """A Sum, plus an index of so many bits times the size of an element."""
+
+    index_bits: int = 32
+    stride: int = 1
+
+    def read(self, type: Type, *slots: Slot) -> Value:
+        index = slots[2].read(Type(self.index_bits)).to(U64)
+        total = Sum(self.bits).read(U64, *slots) + index * self.stride
+        return (WINDOWS[self.window](total) if self.window else total).view(type)
+
+
+@dataclass(frozen=True)
 class _Clock(View):
     shift: int
 

@@ -47,7 +47,9 @@ class Linker:
             if variable := listing.variables.get(symbol):
                 # Compilers widen a load as far as the alignment allows.
                 data = variable.data + bytes(-len(variable.data) % variable.alignment)
-                self._addresses[symbol] = self._map(f"variable {symbol}", data, variable.writable)
+                self._addresses[symbol] = self._program.add_variable(
+                    symbol, data, writable=variable.writable
+                )
                 self._pointers += [(data, at, *to) for at, to in variable.pointers.items()]
                 found = [name for name, _ in variable.pointers.values()]
             elif (entry := listing.labels.get(symbol)) in self._ends:

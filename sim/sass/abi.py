@@ -13,6 +13,7 @@ _STACK_POINTER = 0xFFFDC0
 _DESCRIPTOR_AT, _ARGUMENTS_AT = 0x208, 0x210
 _WORKSPACE_WORDS = {0x44: 32, 0x48: 0}  # where ptxas reads %envreg1 and %envreg2
 _VARIABLE_BANK = 4
+_IMPORTS = 1 << 32  # where the driver's functions are taken to lie
 _MOST_STATIC_SHARED, _MOST_SHARED = 48 << 10, 227 << 10
 _ROOM_FOR_RECURSION = 4096
 _USE_SHARED = frozenset({"LDS", "STS", "ATOMS", "LDSM", "STSM", "LDGSTS", "LD", "ST", "ATOM"})
@@ -51,13 +52,20 @@ class Abi:
         fields = {
             0x0: struct.pack("<6I2Q", *launch.block, *launch.grid, SHARED, self.local_window),
             0x28: struct.pack("<2I", _STACK_POINTER, launch.shared_bytes & 0xFFFF_FFFF),
-            _DESCRIPTOR_AT: bytes(8) + program.packed_arguments(),
+            _DESCRIPTOR_AT: bytes(8) + program.packed_arguments(declared.parameter_offsets),
         }
         self._fill(0, fields)
         addresses = {
-            each.offset: program.memory.add_data(f"variable {each.name}", each.data, writable=True)
+            each.offset: program.add_variable(each.name, each.data, writable=True)
             for each in declared.variables
         }
+        self.imports = {name: _IMPORTS + offset for offset, name in declared.imports}
+        addresses |= {offset: self.imports[name] for offset, name in declared.imports}
+        for constant in declared.constants:
+            if first := program.initial_value(constant.name, constant.size):
+                bank = bytearray(self.bank(constant.bank))
+                bank[constant.offset : constant.offset + len(first)] = first
+                self._contents[constant.bank] = bytes(bank)
         if addresses:
             self._fill(_VARIABLE_BANK, {at: struct.pack("<Q", to) for at, to in addresses.items()})
 

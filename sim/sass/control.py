@@ -40,6 +40,7 @@ from bittrue.sim.sass.operands import Operands, Step
 from bittrue.sim.sass.table import LABEL, PREDICATE, Parameter, define, invertible
 from bittrue.sim.sass.warp import from_first_lane, has_lane, matching
 from bittrue.sim.semantics import sync
+from bittrue.sim.semantics.device_library import LIBRARY
 from bittrue.sim.semantics.nvidia import active_lanes
 
 _MASK = invertible(U32)
@@ -89,9 +90,15 @@ _BRANCH_IF_EQUAL = Definition(
     lambda target, a, b: branch(target, a == b, Flag.DISPATCH), (U64, U64, U64)
 )
 _LOST = Definition(_lost, (U64,))
-_CALL_DRIVER = Definition(
-    lambda: report(constant(1, BOOL), "calls the driver, as a failed assert or a printf does")
+_UNKNOWN_CALL = (
+    "calls the driver, as a failed assert, a printf or a malloc does; "
+    "the first two are understood in a .cubin"
 )
+_CALL_DRIVER = Definition(lambda calls: report(calls, _UNKNOWN_CALL), (BOOL,))
+_CHOOSE = Definition(
+    lambda left, a, b: (left & (a == b), left & (a != b)), (BOOL, U64, U64), (BOOL, BOOL)
+)
+_ARGUMENT_REGISTERS = ((4, U64), (6, U64), (8, U32), (10, U64), (12, U64))
 _BOTH = Definition(lambda a, b: a & b, (U32, U32), (U32,))
 _REDUCTIONS: dict[str, Callable[[Value, Value], Value]] = {
     "POPC": lambda ayes, _: ayes,
@@ -294,9 +301,40 @@ class Control:
     def call_pointer(self, instruction: Instruction) -> list[Step]:
         return self._after(instruction, "RET", "EXIT", "BRA", "NOP", "BPT")
 
-    def call_driver(self, _: Instruction) -> list[Step]:
+    def own_address(self, instruction: Instruction) -> list[Step]:
         """Only compilers' calls into the driver take the return address from LEPC."""
-        return [Step(_CALL_DRIVER, [], [])]
+        if not instruction.operands:
+            self._operands.expect(instruction, 1)
+        words = self._operands.words(instruction.operands[0], 2)
+        return [
+            Step(move(U32), [word], [self._program.constant(value)])
+            for word, value in zip(words, (instruction.address, 0), strict=True)
+        ]
+
+    def call_driver(self, instruction: Instruction) -> list[Step]:
+        """The function's address is in a register pair, and its arguments are from R4 on."""
+        program, imports = self._program, self._operands.abi.imports
+        known = [(name, count) for name, count in LIBRARY if name in imports]
+        if not known:
+            return [Step(_CALL_DRIVER, [], [program.constant(1)])]
+        target = self._source(self._operands.expect(instruction, 1)[0], Parameter(U64))
+        guard = self._source(instruction.guard or PT, PREDICATE)
+        others, chosen = program.state("calls another"), program.state("calls this")
+        program.emit(move(BOOL), [others], [guard])
+        for name, count in known:
+            address = program.constant(imports[name])
+            program.emit(_CHOOSE, [chosen, others], [others, target, address])
+            arguments = [
+                self._source(Register("R", number), Parameter(type))
+                for number, type in _ARGUMENT_REGISTERS[:count]
+            ]
+            result = LIBRARY[name, count](program, arguments, chosen)
+            program.emit(move(U32), [program.state("result")], [result], chosen)
+        (returned,) = self._operands.words(Register("R", 4), 1)
+        return [
+            Step(_CALL_DRIVER, [], [others]),
+            Step(move(U32), [returned], [program.state("result")]),
+        ]
 
     def switch(self, instruction: Instruction) -> list[Step]:
         register, offset = self._operands.expect(instruction, 2)
@@ -328,7 +366,7 @@ CONTROL: dict[str, Callable[[Control, Instruction], list[Step]]] = {
     "B2R.RESULT": Control.barrier_result,
     "DEPBAR.LE": Control.wait,
     "RET.REL.NODEC": Control.back,
-    "LEPC": Control.call_driver,
+    "LEPC": Control.own_address,
     "CALL.ABS.NOINC": Control.call_driver,
     "BRX": Control.switch,
     "BRXU": Control.switch,

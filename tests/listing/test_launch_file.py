@@ -4,7 +4,7 @@ import re
 import pytest
 
 from bittrue import InputError
-from bittrue.isa.launch import Buffer, Launch, SassResources, Scalar
+from bittrue.isa.launch import Buffer, Bytes, Launch, SassResources, Scalar, Struct
 from bittrue.listing.launch_file import launch_json, read_banks, read_launch
 
 CLEAN = {"kernel": "k", "grid": [2, 1, 1], "block": [32, 1, 1], "args": [{"i32": 3}]}
@@ -22,7 +22,8 @@ def read(tmp_path):
 @pytest.mark.parametrize("sass", [None, SassResources(), SassResources(31, 0, None)])
 def test_round_trip(read, sass):
     args = (Buffer('é"x'), Scalar("u64", 2**64 - 1), Scalar("i32", 0), Scalar("f32", -0.0))
-    launch = Launch("k", (2, 3, 4), (8, 4, 1), args, 16, sass)
+    args += (Struct((Buffer("y", 4), Struct((), 16), Bytes(b"abc", 4), Scalar("bool", False))),)
+    launch = Launch("k", (2, 3, 4), (8, 4, 1), args, 16, sass, variables={"v": Bytes(b"a")})
     assert repr(read(launch_json(launch).decode())) == repr(launch)
 
 
@@ -39,6 +40,10 @@ def test_other_spellings_give_the_same_launch(read):
         ({"args": [{"int32": 1}]}, "args[0]: unknown key 'int32'; did you mean 'i32'?"),
         ({"args": [{"i32": 1.5}]}, "args[0].i32: expected `int`, got `float`"),
         ({"args": [{"i32": 1, "u32": 1}]}, "args[0] needs exactly one of"),
+        ({"args": [{"struct": [{"bytes": "f"}]}]}, "args[0].struct[0]: bytes takes pairs of hex"),
+        ({"args": [{"bytes": ""}]}, "args[0]: bytes takes pairs of hex"),
+        ({"args": [{"i32": 1, "offset": 4}]}, "args[0]: offset goes with buffer, not with i32"),
+        ({"variables": {"v": {}}}, "variables.v needs exactly one of"),
         ({"format": 2}, "this release reads format 1, not 2"),
     ],
 )

@@ -10,13 +10,12 @@ import numpy as np
 
 from bittrue.base.files import Arrays
 from bittrue.errors import ExecutionError, InputError, ToolError
-from bittrue.isa.launch import Buffer, Launch
+from bittrue.isa.launch import Launch
 from bittrue.listing.device.driver import Driver
 
 ISAS = ("ptx", "sass")
 GUARD_BYTES = 4096  # a multiple of 256, so a buffer is aligned as the driver's own are
 _GUARD = (np.arange(GUARD_BYTES) * 167 + 91).astype(np.uint8)  # no run of one value matches it
-_SCALARS = {"i32": "<i4", "u32": "<u4", "i64": "<i8", "u64": "<u8", "f32": "<f4", "f64": "<f8"}
 
 
 class Card:
@@ -68,14 +67,12 @@ class CardKernel:
     def staged(self, buffers: Arrays) -> Iterator[Staged]:
         """The kernel and copies of its buffers, held on the card."""
         call, launch = self.driver.call, self.launch
-        names = dict.fromkeys(arg.name for arg in launch.args if isinstance(arg, Buffer))
+        names = launch.buffers
         with ExitStack() as held:
             function = self._function(held)
             bases = {name: self._upload(held, buffers[name].tobytes()) for name in names}
             values = [
-                np.array([bases[arg.name] + GUARD_BYTES], "<u8")
-                if isinstance(arg, Buffer)
-                else np.array([arg.value], _SCALARS[arg.type])
+                np.frombuffer(arg.pack(lambda name: bases[name] + GUARD_BYTES), np.uint8)
                 for arg in launch.args
             ]
             pointers = np.array([value.ctypes.data for value in values], np.uintp)

@@ -17,8 +17,7 @@ MODULE = """
 .func (.param .b32 r) doubled(.param .b32 n);
 .alias doubled, twice;
 .func unused() { frob; }
-.extern .func vprintf();
-.extern .func __assertfail();
+.extern .func malloc();
 """
 
 
@@ -29,7 +28,7 @@ MODULE = """
         ("call (%r0), doubled, (%i);", [0, 2, 4, 6]),
         ("mov.b32 %r0, 9; @%p0 call (%r0), twice, (21);", [9, 9, 42, 42]),
         ("@%p0 bra on; call (%r1), triangle, (%i); on: activemask.b32 %r0;", [15] * 4),
-        ("mov.b32 %r0, 1; bra on; call vprintf; on:", [1] * 4),
+        ("mov.b32 %r0, 1; bra on; call malloc; on:", [1] * 4),
     ],
 )
 def test_calls(body, expected):
@@ -40,8 +39,7 @@ def test_calls(body, expected):
     ("body", "error", "message"),
     [
         ("call (%r0), triangle, (-1);", ExecutionError, "overflows its stack"),
-        ("call vprintf;", ExecutionError, "calls vprintf, which the listing does not define"),
-        ("call __assertfail;", ExecutionError, "lane 0 fails an assertion"),
+        ("call malloc;", ExecutionError, "calls malloc, which the listing does not define"),
         ("mov.u64 %d0, twice; call %d0, shape;", ExecutionError, "no function with these"),
         ("call (%r0), twice;", InputError, "1 parameters and 1 results, but the call has 0 and 1"),
         (".param .b64 p; call (%r0), twice, (p);", InputError, "n has 4 bytes, but is given 8"),
