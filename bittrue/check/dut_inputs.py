@@ -17,6 +17,7 @@ from bittrue.golden import arrays, reference
 from bittrue.golden.graph import Graph, Node, Tensor, Tensors
 from bittrue.golden.ops.conversions import Quantize
 from bittrue.golden.ops.weighted import Conv2d, Linear
+from bittrue.golden.reference import conversions
 
 Codes = NDArray[np.int64]  # one sample of all the design's inputs, in one row
 Rng = np.random.Generator
@@ -225,7 +226,7 @@ class Inputs:
 def _undone(node: Node, y: Tensor) -> Tensor:
     """The floats that the host turns into `y`. Beside quantizing, it only moves them."""
     if isinstance(layer := node.layer, Quantize):
-        return np.asarray((y.astype(np.float32) - layer.zero_point) * layer.scale, np.float32)
+        return conversions.unquantized(layer, y.reshape(-1, *layer.output_shape))
     places = np.arange(y[0].size, dtype=np.float32)[None]
     order = reference.evaluate_node(node, [places], 1).ravel().argsort()
     return y.reshape(len(y), -1)[:, order]

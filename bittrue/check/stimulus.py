@@ -17,6 +17,7 @@ from bittrue.golden.graph import Graph, Tensor, Tensors
 from bittrue.golden.ops.conversions import Quantize
 from bittrue.golden.ops.floats import is_float
 from bittrue.golden.quant import seeded
+from bittrue.golden.reference import conversions
 
 MAX_SAMPLE_ELEMENTS = 2**28  # of all tensors
 _CHUNK_SAMPLES, _CHUNK_ELEMENTS = 100, 2**22
@@ -125,17 +126,20 @@ def _seeded(graph: Graph, tensor: int, key: str, seed: int) -> Tensor:
     if dtype.kind != "f":
         low = 0 if dtype.kind == "u" else -128
         return seeded.integers(key, seed, shape, (low, low + 255)).astype(dtype)
-    scale, zero_point = _quantization(graph, tensor)
     codes = seeded.integers(key, seed, shape, (-128 * _STEPS, 127 * _STEPS)) / _STEPS
-    return (codes - zero_point) * scale
+    if not (layer := _first_quantize(graph, tensor)):
+        return codes / 128
+    stored, inner = graph.as_stored(tensor), graph.shapes[tensor]
+    codes = stored.inward(codes, inner).reshape(1, *layer.input_shape) * (layer.bounds[0] / -128)
+    return stored.outward(conversions.unquantized(layer, codes).reshape(1, *inner))
 
 
-def _quantization(graph: Graph, tensor: int) -> tuple[float, int]:
-    """The scale and the zero point that a float input first meets."""
+def _first_quantize(graph: Graph, tensor: int) -> Quantize | None:
+    """Find the conversion that a float input first meets."""
     reached = {tensor}
     for node in graph.nodes:
         if reached.intersection(node.inputs):
             if isinstance(node.layer, Quantize):
-                return float(node.layer.scale), node.layer.zero_point
+                return node.layer
             reached.add(node.output)
-    return 1 / 128, 0
+    return None

@@ -19,6 +19,7 @@ from bittrue.golden.ops.movement import Constant, Reshape, Transpose
 from bittrue.golden.ops.reductions import Mean, ScaledPool
 from bittrue.golden.ops.weighted import WeightedLayer
 from bittrue.golden.quant import validate
+from bittrue.golden.reference import conversions
 
 _Scaling = WeightedLayer | ScaledBinary | Mean | ScaledPool
 _UNPORTABLE = {
@@ -102,9 +103,9 @@ def _counted(node: Node, golden: Tensors) -> Iterator[tuple[str, int]]:
     if isinstance(layer, FloatLayer):
         yield "not finite", int((~np.isfinite(y)).sum())
     if isinstance(layer, Quantize):
-        with np.errstate(over="ignore"):
-            steps = golden[node.inputs[0]] / layer.scale
-        yield "clipped", _clipped(steps + layer.zero_point)
+        reals = golden[node.inputs[0]].reshape(-1, *layer.input_shape)
+        steps = conversions.unrounded(layer, reals)
+        yield "clipped", _clipped(steps + layer.zero_point, layer.bounds)
         if layer.ties == "away":  # onnxruntime and XNNPACK saturate
             yield "uncastable", int(np.count_nonzero(np.abs(steps) >= 2.0**31))
     if layer.requant and ranges.risks(layer):
@@ -117,14 +118,16 @@ def _counted(node: Node, golden: Tensors) -> Iterator[tuple[str, int]]:
         yield from (("wrapped", wrapped), ("outside", outside))
 
 
-def _clipped(steps: Tensor) -> int:
+def _clipped(steps: Tensor, bounds: tuple[int, int] = validate.INT8) -> int:
     """More than a step out: the top of a range such as 0 to 1 often lies just past the last one."""
-    return int(np.count_nonzero((steps < -129.5) | (steps > 128.5)))
+    return int(np.count_nonzero((steps < bounds[0] - 1.5) | (steps > bounds[1] + 1.5)))
 
 
-def _clipping(counts: Counter[str], scale: float, zero_point: int) -> Iterator[str]:
+def _clipping(
+    counts: Counter[str], scale: float, zero_point: int, bounds: tuple[int, int] = validate.INT8
+) -> Iterator[str]:
     if (share := counts["clipped"] / counts["size"]) > _CLIPPED:
-        low, high = ((end - zero_point) * scale for end in validate.INT8)
+        low, high = ((end - zero_point) * scale for end in bounds)
         yield (
             f"{share:.0%} of the real values are clipped to the model's range, {low:.4g} to "
             f"{high:.4g}: were they normalized as in training?"
@@ -134,7 +137,7 @@ def _clipping(counts: Counter[str], scale: float, zero_point: int) -> Iterator[s
 def _weak(layer: Layer, counts: Counter[str], first: object) -> Iterator[str]:
     size, zeros = counts["size"], counts["relu zeros"]
     if isinstance(layer, Quantize):
-        yield from _clipping(counts, float(layer.scale), layer.zero_point)
+        yield from _clipping(counts, float(layer.scale), layer.zero_point, layer.bounds)
     if isinstance(layer, _Scaling) and (
         zeros == size or counts["saturated"] - zeros > (size - zeros) / 2
     ):

@@ -4,22 +4,29 @@ from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
-from bittrue.golden.ops.base import Layer, checked_shape
+from bittrue.golden.ops.base import Layer, checked_integer_type, checked_shape
 from bittrue.golden.quant import scales, validate
+
+Adjustment = tuple[Literal["add", "multiply", "divide"], NDArray[np.float32]]
 
 
 class Conversion(Layer):
-    def __init__(self, shape: Sequence[int], scale: float, zero_point: int) -> None:
+    def __init__(
+        self, shape: Sequence[int], scale: float, zero_point: int, dtype: DTypeLike
+    ) -> None:
         self.input_shape = self.output_shape = checked_shape("the input's shape", shape)
         self.scale = np.float32(scales.as_stored("the scale", scale))
-        self.zero_point = validate.code("the zero point", zero_point)
+        self.bounds = validate.type_range(checked_integer_type(dtype))
+        self.zero_point = validate.integer("the zero point", zero_point, self.bounds)
 
 
 class Quantize(Conversion):
     """y = round(x / scale) + zero_point in float32, with ties away or to even.
 
-    With `by_reciprocal`, x is multiplied by the rounded 1 / scale instead.
+    With `by_reciprocal`, x is multiplied by the rounded 1 / scale instead. `adjustments` normalize
+    x first: each is one float32 operation with a constant that broadcasts.
     """
 
     kind = "quantize"
@@ -32,9 +39,14 @@ class Quantize(Conversion):
         zero_point: int,
         ties: Literal["away", "even"],
         by_reciprocal: bool = False,
+        dtype: DTypeLike = np.int8,
+        adjustments: Sequence[Adjustment] = (),
     ) -> None:
-        super().__init__(shape, scale, zero_point)
-        self.ties, self.by_reciprocal = ties, by_reciprocal
+        super().__init__(shape, scale, zero_point, dtype)
+        self.ties, self.by_reciprocal, self.output_dtype = ties, by_reciprocal, np.dtype(dtype)
+        self.adjustments = tuple(adjustments)
+        if adjustments:
+            self.kind = "normalize_and_quantize"
 
 
 class Dequantize(Conversion):
@@ -42,6 +54,12 @@ class Dequantize(Conversion):
 
     kind = "dequantize"
     output_dtype = np.dtype(np.float32)
+
+    def __init__(
+        self, shape: Sequence[int], scale: float, zero_point: int, dtype: DTypeLike = np.int8
+    ) -> None:
+        super().__init__(shape, scale, zero_point, dtype)
+        self.input_dtype = np.dtype(dtype)
 
 
 class HostSoftmax(Layer):
