@@ -20,6 +20,7 @@ COMPILED = {
     ("sass",): "kernel.sass",
     ("rdna", "gfx1100"): "kernel.gfx1100.s",
     ("rdna", "gfx1030"): "kernel.gfx1030.s",
+    ("rdna", "gfx1201"): None,
     ("air",): None,
 }
 
@@ -53,7 +54,7 @@ def measure() -> Iterator[Figure]:
             ours = per_mac(program.text, isa, program.launch, buffers, expected)
             at_most = None if path == "plain" else goal
             yield Figure(f"{name}, {path}", ours, "per MAC", at_most=at_most)
-            goal = goal or round(ours / 2, 3)  # AIR is measured against the plain loop
+            goal = goal or round(ours / 2, 3)  # the rest are measured against the plain loop
             if program.launch.sass:
                 yield Figure("  registers", program.launch.sass.registers, "")
             elif vgprs := re.search(r"\.vgpr_count: +(\d+)", program.text):

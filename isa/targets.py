@@ -19,7 +19,26 @@ class Feature(Flag):
     WARPGROUP_MMA = auto()
     MEASURED_LATENCIES = auto()  # the stall counts were measured on this architecture
     PACKED_THREAD_IDS = auto()  # x, y and z arrive in one register
-    DUAL_ISSUE = auto()
+    IDS_IN_TRAP_REGISTERS = auto()  # a block's coordinates and a wave's number arrive in ttmp7-9
+    WMMA = auto()  # 16x16x16
+    REPLICATED_WMMA = auto()  # each 16 lanes hold all of both factors
+    MIXED_SIGN_DOT = auto()  # v_dot4_i32_iu8 in place of v_dot4_i32_i8
+    SDWA = auto()
+    SHARED_VGPRS = auto()
+    SCRATCH_OFFSET_SGPR = auto()  # a wave's offset in scratch memory arrives in an SGPR
+    SIXTEEN_INITIAL_SGPRS = auto()  # in wave32, some of its chips need that many initialised
+    HALF_REGISTERS = auto()  # v0.l and v0.h
+    TWIN_CONSTANTS = auto()  # some dot products put an inline constant in both halves
+    BOUND_CTRL_BY_PRESENCE = auto()  # the assembler takes bound_ctrl:0 for bound_ctrl:1
+    SCATTERED_VMCNT = auto()  # s_waitcnt encodes vmcnt in two fields
+    SCALAR_OFFSET_IN_RANGE = auto()  # it counts against a raw buffer's range
+    IEEE_MODE = auto()  # the mode has the bits ieee_mode and dx10_clamp
+    SPLIT_COUNTERS = auto()  # loadcnt, storecnt, dscnt and kmcnt
+    SPLIT_BARRIER = auto()
+    MEMORY_SCOPES = auto()
+    UNORDERED_LOAD_WRITES = auto()  # two loads may write a VGPR in either order
+    WHOLE_WAVE_PERMUTE = auto()  # ds_bpermute crosses between the halves of a wave of 64
+    SGPR_WAITS = auto()  # s_wait_alu must come between some writes and reads of an SGPR
 
 
 @dataclass(frozen=True)
@@ -27,6 +46,16 @@ class SassAbi:
     parameter_base: int  # in constant bank 0
     memory_descriptor: int | None  # its offset there
     shared_base: int  # the address at which a block's own shared memory starts
+
+
+@dataclass(frozen=True)
+class RdnaGeneration:
+    name: str  # as in isa/rdna/mnemonics.py
+    features: Feature
+    global_offsets: range  # the immediate offsets of each kind of access
+    flat_offsets: range
+    buffer_offsets: range
+    scalar_offsets: range
 
 
 @dataclass(frozen=True)
@@ -40,6 +69,13 @@ class GpuTarget:
     sm: int = 0  # NVIDIA's compute capability, times ten
     ptx_version: str = ""  # the first that knows the architecture
     sass_abi: SassAbi | None = None  # None if its machine code is not interpreted
+    rdna: RdnaGeneration | None = None
+    elf_flags: int = 0  # what names an AMD architecture in a code object
+
+    @property
+    def generation(self) -> RdnaGeneration:
+        assert self.rdna is not None
+        return self.rdna
 
     def has(self, feature: Feature) -> bool:
         return feature in self.features
@@ -74,10 +110,60 @@ _NVIDIA = (
     _nvidia("sm_121", "8.8", _BLACKWELL, 99),
 )
 
-_AMD = (
-    GpuTarget("gfx1100", "rdna", Feature.PACKED_THREAD_IDS | Feature.DUAL_ISSUE, 64 * KIB),
-    GpuTarget("gfx1030", "rdna", Feature.NONE, 64 * KIB),
+
+def _signed(bits: int) -> range:
+    return range(-(1 << (bits - 1)), 1 << (bits - 1))
+
+
+_SINCE_RDNA3 = (
+    Feature.PACKED_THREAD_IDS
+    | Feature.WMMA
+    | Feature.MIXED_SIGN_DOT
+    | Feature.HALF_REGISTERS
+    | Feature.TWIN_CONSTANTS
+    | Feature.SCALAR_OFFSET_IN_RANGE
 )
+_RDNA2 = RdnaGeneration(
+    "2",
+    Feature.SDWA
+    | Feature.SHARED_VGPRS
+    | Feature.SCRATCH_OFFSET_SGPR
+    | Feature.BOUND_CTRL_BY_PRESENCE
+    | Feature.SCATTERED_VMCNT
+    | Feature.IEEE_MODE,
+    *(_signed(12), range(1 << 11), range(1 << 12), _signed(21)),
+)
+_RDNA35 = RdnaGeneration(
+    "3.5",
+    _SINCE_RDNA3 | Feature.REPLICATED_WMMA | Feature.IEEE_MODE | Feature.SHARED_VGPRS,
+    *(_signed(13), range(1 << 12), range(1 << 12), _signed(21)),
+)
+_RDNA3 = replace(_RDNA35, name="3", features=_RDNA35.features | Feature.SIXTEEN_INITIAL_SGPRS)
+_RDNA4 = RdnaGeneration(
+    "4",
+    _SINCE_RDNA3
+    | Feature.IDS_IN_TRAP_REGISTERS
+    | Feature.SPLIT_COUNTERS
+    | Feature.SPLIT_BARRIER
+    | Feature.MEMORY_SCOPES
+    | Feature.UNORDERED_LOAD_WRITES
+    | Feature.WHOLE_WAVE_PERMUTE
+    | Feature.SGPR_WAITS,
+    *(_signed(24), _signed(24), range(1 << 23), _signed(24)),
+)
+_GENERIC = 1 << 24  # code for a whole generation, in the first version of its rules
+_AMD_CHIPS = {
+    _RDNA2: {"1030": 0x36, "1031": 0x37, "1032": 0x38, "1033": 0x39, "1034": 0x3E, "1035": 0x3D}
+    | {"1036": 0x45, "10-3-generic": 0x53 | _GENERIC},
+    _RDNA3: {"1100": 0x41, "1101": 0x46, "1102": 0x47, "1103": 0x44, "11-generic": 0x54 | _GENERIC},
+    _RDNA35: {"1150": 0x43, "1151": 0x4A, "1152": 0x55, "1153": 0x58},
+    _RDNA4: {"1200": 0x48, "1201": 0x4E, "12-generic": 0x59 | _GENERIC},
+}
+_AMD = [
+    GpuTarget(f"gfx{chip}", "rdna", each.features, 64 * KIB, rdna=each, elf_flags=flags)
+    for each, chips in _AMD_CHIPS.items()
+    for chip, flags in chips.items()
+]
 
 TARGETS = {target.name: target for target in (*_NVIDIA, *_AMD)}
 DEFAULT_ARCH = "gfx1100"

@@ -32,12 +32,13 @@ class LineStats:
 @dataclass(frozen=True)
 class Stats:
     mix: dict[str, int]  # executions by mnemonic, most first
-    active_lanes: float  # on average, of 32
+    active_lanes: float  # on average
     divergent: int
     transactions: int
     shared_accesses: int
     bank_conflicts: int
     lines: list[LineStats]
+    wave_size: int
 
     @classmethod
     def of(cls, counts: Sequence[Counts]) -> "Stats":
@@ -65,6 +66,7 @@ class Stats:
             sum(line.shared_accesses for line in lines),
             sum(line.bank_conflicts for line in lines),
             lines,
+            counts[0].wave_size if counts else 0,
         )
 
     def __str__(self) -> str:
@@ -74,7 +76,7 @@ class Stats:
             [
                 *table([["instruction", "executions", "share"], *mix], "<>>"),
                 "",
-                f"active lanes: {self.active_lanes:.1f} of 32",
+                f"active lanes: {self.active_lanes:.1f} of {self.wave_size}",
                 *self._cost("divergent branches", "divergent"),
                 *self._cost("32-byte global memory transactions", "transactions"),
                 f"shared memory accesses: {self.shared_accesses:,}",

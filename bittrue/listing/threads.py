@@ -14,7 +14,6 @@ from bittrue.sim.machine.probes import Probes, Traced
 if TYPE_CHECKING:
     from bittrue.sim.machine.kernel import LoadedKernel
 
-_LANES = 32
 _PLACE = r"\d{1,20}(?:,\d{1,20}){0,2}"
 Triple = tuple[int, int, int]
 
@@ -72,7 +71,7 @@ def last_store(
     x, y, z = store.block
     return (
         f"stored by {store.source}: block ({x}, {y}, {z}), wave {store.wave}, lane {store.lane}; "
-        f"follow it with bittrue run --trace {x},{y},{z}:{store.wave * _LANES + store.lane}"
+        f"follow it with bittrue run --trace {x},{y},{z}:{store.thread}"
         + (f" --seed {seed}" if seed else "")
     )
 

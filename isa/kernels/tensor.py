@@ -18,15 +18,21 @@ from bittrue.isa.kernels.quads import folded_bias
 from bittrue.isa.kernels.requant import requantise
 from bittrue.isa.kernels.tensor_product import ProductBuilder, Sums, tiles
 from bittrue.isa.kernels.tensor_tiles import DEPTH, Product, Tile
+from bittrue.isa.kernels.wave_product import ReplicatedWaveSums, WaveSums
 from bittrue.isa.targets import Feature, GpuTarget
 
 # Rows, columns and depth. Narrower or shallower products leave half the smallest tile empty.
 _SMALLEST = 16, 17, 33
+_SUMS = {  # the first that an architecture has
+    Feature.INT8_MMA: Sums,
+    Feature.REPLICATED_WMMA: ReplicatedWaveSums,
+    Feature.WMMA: WaveSums,
+}
 _HALVES = {"float16": ("f16", Element.FLOAT16), "bfloat16": ("bf16", Element.BFLOAT16)}
 
 
 def plans(layer: Layer, target: GpuTarget) -> Iterator[KernelPlan]:
-    if not target.has(Feature.INT8_MMA) or not isinstance(layer, Conv2d | Linear):
+    if not any(map(target.has, _SUMS)) or not isinstance(layer, Conv2d | Linear):
         return
     conv = layer.as_conv()
     if conv.groups > 1 or conv.weight_bits < 8:
@@ -69,7 +75,8 @@ def _int8(name: str, conv: Conv2d, product: Product, tile: Tile, target: GpuTarg
     y = k.array("y", Element.INT8, writable=True)
     w_zero_points = conv.weight_zero_point.astype(np.int64)
     asynchronous, row_sums = target.has(Feature.ASYNC_COPY), bool(w_zero_points.any())
-    sums = Sums(k, x, product, tile, "s8", asynchronous=asynchronous, row_sums=row_sums)
+    multiply = next(each for feature, each in _SUMS.items() if target.has(feature))
+    sums = multiply(k, x, product, tile, "s8", asynchronous=asynchronous, row_sums=row_sums)
     bias = folded_bias(conv, spare_terms=-product.depth % DEPTH)
     offset = k.per_channel("offset", bias, sums.channel)
     w_zero_point = k.per_channel("w_zero_point", w_zero_points, sums.channel)

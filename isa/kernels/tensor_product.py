@@ -47,6 +47,8 @@ class ProductBuilder(LayerBuilder):
 class Sums:
     """Multiplies, and holds the result. `kind` is s8, f16 or bf16."""
 
+    _COLUMNS, _SUMS, _FACTOR_WORDS = 8, 4, 2  # of one fragment: in all, and in each lane
+
     def __init__(
         self,
         k: ProductBuilder,
@@ -64,7 +66,8 @@ class Sums:
         # The warps take turns at 16 rows, so that all have a part in each band.
         self._top, self._left = down * 16, across * tile.warp_columns
         rows = range(0, tile.rows, 16 * tile.warps_down)
-        self._sums = {row: [self._zeros() for _ in range(tile.warp_columns // 8)] for row in rows}
+        fragments = range(tile.warp_columns // self._COLUMNS)
+        self._sums = {row: [self._zeros() for _ in fragments] for row in rows}
         self._row_sums = {row: self._zeros() for row in rows if row_sums}
         self._multiply()
         self._band_row, self._column = divmod(stages.thread, tile.columns)
@@ -77,25 +80,19 @@ class Sums:
         repeated for every register, and neighbouring threads store neighbouring outputs.
         """
         k, stages, product, tile = self._k, self._stages, self._product, self._tile
-        pitch = (tile.columns + 8) * 4  # the spare columns spread the banks, and hold row sums
-        line, pair = divmod(stages.thread & 31, 4)
-        corner = (self._top + line) * pitch + pair * 8
-
-        def put(place: Word, offset: int, fragment: Fragment) -> None:
-            words = [Word(k, total.operand) for total in fragment]
-            k.store_words(stages.memory, place, words[:2], offset)
-            k.store_words(stages.memory, place, words[2:], offset + 8 * pitch)
-
+        # The spare columns spread the banks, and hold row sums.
+        pitch = (tile.columns + self._COLUMNS) * 4
+        corner = self._corner(pitch)
         for band in range(0, tile.rows, _BAND):
             stages.wait(0)
             for row in range(band, band + _BAND, 16 * tile.warps_down):
                 place = corner + (row - band) * pitch
                 own = place + self._left * 4
                 for n, fragment in enumerate(self._sums[row]):
-                    put(own, n * 32, fragment)
+                    self._put(own, n * self._COLUMNS * 4, fragment, pitch)
                 if self._row_sums:
                     with k.when(self._left.equals(0)):
-                        put(place, tile.columns * 4, self._row_sums[row])
+                        self._put(place, tile.columns * 4, self._row_sums[row], pitch)
             k.barrier()
             first = stages.first_row + band + self._band_row
             in_use = stages.first_column + self._column < product.columns
@@ -111,17 +108,31 @@ class Sums:
                     (row_sum,) = k.load_words(stages.memory, start, 1, tile.columns * 4)
                 store((first + above) * product.columns + self.channel, total, row_sum)
 
+    def _corner(self, pitch: int) -> Word:
+        """Where this lane's first sum goes, in a band whose rows are `pitch` bytes apart."""
+        line, pair = divmod(self._stages.thread & 31, 4)
+        return (self._top + line) * pitch + pair * 8
+
+    def _put(self, place: Word, offset: int, fragment: Fragment, pitch: int) -> None:
+        k, memory = self._k, self._stages.memory
+        words = [Word(k, total.operand) for total in fragment]
+        k.store_words(memory, place, words[:2], offset)
+        k.store_words(memory, place, words[2:], offset + 8 * pitch)
+
+    def _lane_place(self, first_row: Word, *, rows_first: bool) -> Word:
+        return self._stages.lane_place(first_row, rows_first=rows_first)
+
     def _zeros(self) -> Fragment:
         k = self._k
         if self._kind == "s8":
-            return [k.variable("sum", 0) for _ in range(4)]
-        return [k.float_variable("sum", k.float_constant(0)) for _ in range(4)]
+            return [k.variable("sum", 0) for _ in range(self._SUMS)]
+        return [k.float_variable("sum", k.float_constant(0)) for _ in range(self._SUMS)]
 
     def _multiply(self) -> None:
         k, stages, tile = self._k, self._stages, self._tile
-        x_place = stages.lane_place(self._top, rows_first=True)
-        w_place = stages.lane_place(self._left + tile.rows, rows_first=False)
-        ones = [k.variable("ones", EACH_BYTE) for _ in range(2) if self._row_sums]
+        x_place = self._lane_place(self._top, rows_first=True)
+        w_place = self._lane_place(self._left + tile.rows, rows_first=False)
+        ones = [k.variable("ones", EACH_BYTE) for _ in range(self._FACTOR_WORDS) if self._row_sums]
         with k.loop(STAGES - 1) as step:
             stages.fetch(step, step * tile.stage_bytes)
         last = (STAGES - 1) * tile.stage_bytes

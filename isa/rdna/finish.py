@@ -1,20 +1,32 @@
 """From selected RDNA instructions to text: registers are allocated, then waits are counted.
 
-Waits are the only hazards that this code can meet. The others, on gfx1030 and gfx1100, need
-wave64, transcendentals, v_cmpx or lane permutes; s_delay_alu affects speed alone.
+Waits for memory, and on RDNA 4 for SGPRs, are the only hazards that this code can meet. The others
+need wave64, transcendentals, v_cmpx, lane permutes or a WMMA whose result is a factor of the next.
+s_delay_alu affects speed alone. Opcodes have their RDNA 3 names until they are printed.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
+from bittrue.isa.rdna.mnemonics import spellings
 from bittrue.isa.regalloc import Allocation, Part, Pool, Register, Step, allocate
+from bittrue.isa.targets import Feature, GpuTarget
 
 VGPRS = Pool("vector", 256)
 SGPRS = Pool("scalar", 106)
 PREFIXES = {VGPRS.name: "v", SGPRS.name: "s"}
 INLINE_CONSTANTS = range(-16, 65)
 MAX_COUNT = 63
-COUNTERS = {"vmcnt": "global_load", "lgkmcnt": "ds_"}  # and how the opcodes that each counts start
+# How the opcodes of each queue start, with its joint counter and its own.
+COUNTERS = {
+    "global_load": ("vmcnt", "loadcnt"),
+    "ds_": ("lgkmcnt", "dscnt"),
+    "s_load": ("lgkmcnt", "kmcnt"),
+}
+IN_ORDER = ("global_load", "ds_")
+# The field of s_wait_alu that is cleared to wait for each unit's writes to SGPRs.
+SGPR_WRITES = {"s": 0x0001, "v": 0x0E00}
 
 Held = Register | Part
 Source = Held | int | str
@@ -47,10 +59,21 @@ class Label:
 Code = Sequence[Instruction | Label]
 
 
-def finish(code: Code) -> tuple[str, Allocation]:
+def finish(code: Code, target: GpuTarget) -> tuple[str, Allocation]:
     registers = allocate([_step(item) for item in code])
     code = [item for item in code if not _copies_to_itself(item, registers)]
-    return "\n".join(_line(item, registers) for item in _with_waits(code, registers)), registers
+    if target.has(Feature.SGPR_WAITS):
+        code = list(_with_sgpr_waits(code, registers))
+    lines = (_line(item, registers, target) for item in _with_waits(code, registers, target))
+    return "\n".join(lines), registers
+
+
+def waits(counts: dict[str, int], target: GpuTarget) -> list[Instruction]:
+    """Return what waits until each of these queues has at most so many in flight."""
+    if target.has(Feature.SPLIT_COUNTERS):
+        return [Instruction(f"s_wait_{COUNTERS[q][1]}", None, [n]) for q, n in counts.items()]
+    fields = " ".join(f"{COUNTERS[queue][0]}({n})" for queue, n in counts.items())
+    return [Instruction("s_waitcnt", modifier=fields)] if counts else []
 
 
 def pool_of(held: Held) -> Pool:
@@ -59,6 +82,10 @@ def pool_of(held: Held) -> Pool:
 
 def _numbers(held: Held, registers: Allocation) -> range:
     return range(registers[held], registers[held] + (1 if isinstance(held, Part) else held.width))
+
+
+def _numbers_in(pool: Pool, registers: Allocation, operands: list[Held]) -> set[int]:
+    return {n for held in operands if pool_of(held) == pool for n in _numbers(held, registers)}
 
 
 def _copies_to_itself(item: Instruction | Label, registers: Allocation) -> bool:
@@ -74,43 +101,68 @@ def _step(item: Instruction | Label) -> Step:
     return Step(item.opcode, item.writes, item.reads, target=item.target)
 
 
-def _with_waits(code: Code, registers: Allocation) -> Iterator[Instruction | Label]:
+def _with_sgpr_waits(code: Code, registers: Allocation) -> Iterator[Instruction | Label]:
+    """Once the vector unit has read a pair of SGPRs, a later write to it is not interlocked.
+
+    A scalar write must then be waited for before any read, and a vector one before a vector read.
+    """
+    sgprs = partial(_numbers_in, SGPRS, registers)
+    vector = (each for each in code if isinstance(each, Instruction) and each.opcode[0] == "v")
+    exposed = {n ^ other for each in vector for n in sgprs(each.reads) for other in (0, 1)}
+    written: dict[str, set[int]] = {unit: set() for unit in SGPR_WRITES}
+    for item in code:
+        if isinstance(item, Label) or item.target:
+            units = [unit for unit in written if written[unit]]
+        else:
+            units = [u for u in written if u in ("s", item.opcode[0])]
+            units = [unit for unit in units if written[unit] & sgprs(item.reads)]
+        if units:
+            yield Instruction(
+                "s_wait_alu", None, [0xFFFF - sum(map(SGPR_WRITES.__getitem__, units))]
+            )
+            written |= {unit: set() for unit in units}
+        if isinstance(item, Instruction) and not item.opcode.startswith(tuple(COUNTERS)):
+            written.get(item.opcode[0], set()).update(sgprs(item.writes) & exposed)
+        yield item
+
+
+def _with_waits(
+    code: Code, registers: Allocation, target: GpuTarget
+) -> Iterator[Instruction | Label]:
     """Each counter's accesses finish in order, so a wait may leave all the later ones in flight.
 
     None is left in flight across a branch or a label, and no LDS access across a barrier.
     """
-
-    def vgprs(operands: list[Held]) -> set[int]:
-        return {n for held in operands if pool_of(held) == VGPRS for n in _numbers(held, registers)}
-
-    in_flight: dict[str, list[set[int]]] = {name: [] for name in COUNTERS}  # what each will write
+    vgprs = partial(_numbers_in, VGPRS, registers)
+    in_flight: dict[str, list[set[int]]] = {name: [] for name in IN_ORDER}  # what each will write
     for item in code:
         touched = vgprs(item.writes + item.reads) if isinstance(item, Instruction) else set()
-        counts = []
+        counts = {}
         for name, queue in in_flight.items():
             if (
                 isinstance(item, Label)
                 or item.target
-                or (item.opcode, name) == ("s_barrier", "lgkmcnt")
+                or (item.opcode.startswith("s_barrier") and name == "ds_")
             ):
                 needed = len(queue)
             else:
                 needed = max((n + 1 for n, words in enumerate(queue) if words & touched), default=0)
             if needed:
                 queue[:] = queue[needed:][-MAX_COUNT:]
-                counts.append(f"{name}({len(queue)})")
-            if isinstance(item, Instruction) and item.opcode.startswith(COUNTERS[name]):
+                counts[name] = len(queue)
+            if isinstance(item, Instruction) and item.opcode.startswith(name):
                 queue.append(vgprs(item.writes))
-        if counts:
-            yield Instruction("s_waitcnt", modifier=" ".join(counts))
+        yield from waits(counts, target)
         yield item
 
 
-def _line(item: Instruction | Label, registers: Allocation) -> str:
+def _line(item: Instruction | Label, registers: Allocation, target: GpuTarget) -> str:
     if isinstance(item, Label):
         return f"{item.name}:"
     operands = ", ".join(_operand(source, registers) for source in [*item.writes, *item.sources])
-    return "\t" + " ".join(filter(None, [item.opcode, operands, item.modifier, item.target]))
+    stem, *encoding = item.opcode.partition("_e32" if item.opcode.endswith("_e32") else "_e64")
+    opcode = spellings(stem)[target.generation.name] + "".join(encoding)
+    return "\t" + " ".join(filter(None, [opcode, operands, item.modifier, item.target]))
 
 
 def _operand(source: Source, registers: Allocation) -> str:

@@ -18,7 +18,7 @@ from bittrue.isa.rdna.syntax import Argument, Instruction, KernelSymbol, Listing
 _STRING_OR_COMMENT = re.compile(r'"(?:[^"\\\n]|\\.)*"|;.*|//.*|\#.*|/\*[\s\S]*?(?:\*/|\Z)')
 _LABEL = re.compile(rf"({WORD})\s*:(?!:)")
 _FIELD = re.compile(r"\s*\.amdhsa_(\w+)\s+(0|[1-9][0-9]{0,18})\s*")
-_TARGET = re.compile(r'"amdgcn-amd-amdhsa-[^-"]*-(gfx\w+)[^"]*"')
+_TARGET = re.compile(r'"amd(?:gcn|gpu[\d.]*)-amd-amdhsa-[^-"]*-(gfx[\w-]+)[^"]*"')
 _FUNCTION = re.compile(rf"({WORD})\s*,\s*@function")
 _SECTION = re.compile(r'"?([^\s",]+)')
 _CODE_END_PADDING = re.compile(r"\d+\s*,\s*4\s*,\s*(3214868480|0xbf9f0000)\s*$")  # s_code_end
@@ -173,6 +173,7 @@ class _Reader:
         descriptor = {
             field: value if isinstance(value, int) else self._symbols.evaluate(value)
             for field, value in self._descriptors[name].items()
+            if field != "inst_pref_size"  # a hint, computed from the size of the encoded code
         }
         entry = self._metadata[name]
         arguments = tuple(Argument(a.offset, a.size, a.value_kind) for a in entry.args)

@@ -19,10 +19,11 @@ from bittrue.isa.rdna.finish import (
     Label,
     finish,
     pool_of,
+    waits,
 )
-from bittrue.isa.rdna.target import POINTER_BYTES, TARGETS, Architecture, code_object, shared_layout
+from bittrue.isa.rdna.wrapper import POINTER_BYTES, shared_layout, user_sgprs, wrap
 from bittrue.isa.regalloc import Part, Register
-from bittrue.isa.targets import GpuTarget
+from bittrue.isa.targets import Feature, GpuTarget
 
 Value = Held | int
 
@@ -64,6 +65,7 @@ VECTOR = {
     Op.MUL_HIGH: "v_mul_hi_i32",
     Op.MUL_HIGH_UNSIGNED: "v_mul_hi_u32",
     Op.MAC: "v_mad_i32_i24",
+    Op.DOT4: "v_dot4_i32_i8",
     Op.FLOAT_FMA: "v_fma_f32",
     Op.FUNNEL: "v_alignbit_b32",
     Op.EQUAL: "v_cmp_eq_u32_e64",
@@ -72,23 +74,26 @@ VECTOR = {
     Op.LESS_EQUAL: "v_cmp_le_i32_e64",
     Op.LESS_UNSIGNED: "v_cmp_lt_u32_e64",
 }
+# By the bytes moved. A byte is loaded with its sign extended.
+LOADS, STORES = ({1: byte, 4: "b32", 8: "b64", 16: "b128"} for byte in ("i8", "b8"))
+BOTH_SIGNED = "neg_lo:[1,1,0]"
+MATRIX_PRODUCT = "wmma.s8"
 CONSTANT_BUS_SLOTS = 2  # for the SGPRs and the one literal that a vector instruction reads
 
 
 def emit(kernel: ir.Kernel, target: GpuTarget) -> Listing:
-    arch = target.name
-    selector = _Selector(TARGETS[arch])
+    selector = _Selector(target)
     selector.select_kernel(kernel)
-    code, registers = finish(selector.code)
-    text = code_object(kernel, TARGETS[arch], code, registers.used(VGPRS), registers.used(SGPRS))
-    return Listing("kernel.s", text)
+    code, registers = finish(selector.code, target)
+    return wrap(kernel, target, code, registers.used(VGPRS), registers.used(SGPRS))
 
 
 class _Selector:
-    def __init__(self, target: Architecture) -> None:
+    def __init__(self, target: GpuTarget) -> None:
         self.code: list[Instruction | Label] = []
         self._target = target
         self._registers: dict[Var, Held] = {}
+        self._sums: dict[tuple[Var, ...], Register] = {}  # each WMMA keeps its own in one tuple
         self._shared: dict[ir.Array, int] = {}
         self._pointers: dict[ir.Array, Register] = {}
         self._positions: dict[ir.Array, int] = {}
@@ -96,12 +101,18 @@ class _Selector:
         self._labels = count()
         self._builtins = {
             Op.THREAD: Register(VGPRS, "thread", fixed=0),
-            Op.BLOCK: Register(SGPRS, "block", fixed=target.user_sgprs),
+            Op.BLOCK: Register(SGPRS, "block", fixed=user_sgprs(target)),
         }
 
     def select_kernel(self, kernel: ir.Kernel) -> None:
         self._positions = {array: position for position, array in enumerate(kernel.arrays)}
-        self._shared, _ = shared_layout(kernel)
+        self._shared, _ = shared_layout(kernel, self._target)
+        for each in ir.walk(kernel.body):
+            if isinstance(each, ir.Intrinsic) and each.results not in self._sums:
+                sums = self._sums[each.results] = Register(VGPRS, "sums", width=len(each.results))
+                self._registers |= {var: sums[n] for n, var in enumerate(each.results)}
+        if self._target.has(Feature.IDS_IN_TRAP_REGISTERS):
+            self._add("s_mov_b32", self._builtins[Op.BLOCK], "ttmp9")
         accesses = ir.Load | ir.Store | ir.LoadWords | ir.StoreWords
         used = {s.array for s in ir.walk(kernel.body) if isinstance(s, accesses)}
         resident = [array for array in kernel.arrays[: ir.RESIDENT_POINTERS] if array in used]
@@ -113,8 +124,8 @@ class _Selector:
         pointers = {array: Register(SGPRS, array.name, width=2, align=2) for array in arrays}
         for array, pointer in pointers.items():
             offset = hex(self._positions[array] * POINTER_BYTES)
-            self._add(self._target.load_pointer, pointer, self._arguments, offset)
-        self.code.append(Instruction("s_waitcnt", modifier="lgkmcnt(0)"))
+            self._add("s_load_b64", pointer, self._arguments, offset)
+        self.code += waits({"s_load": 0}, self._target)
         return pointers
 
     def _pointer(self, array: ir.Array) -> Register:
@@ -139,14 +150,26 @@ class _Selector:
                     self._store([value], array, self._address(array, index), 0, array.element.size)
                 case ir.StoreWords(array, index, offset, values):
                     self._store(values, array, self._address(array, index), offset, 4 * len(values))
+                case ir.Barrier() if self._target.has(Feature.SPLIT_BARRIER):
+                    self._add("s_barrier_signal", None, -1)
+                    self._add("s_barrier_wait", None, -1)
                 case ir.Barrier():
                     self._add("s_barrier", None)
-                case ir.Intrinsic(name):
-                    raise InputError(f"RDNA has no {name}")
+                case ir.Intrinsic():
+                    self._matrix_product(statement)
                 case ir.When():
                     self._when(statement)
                 case ir.Loop():
                     self._loop(statement)
+
+    def _matrix_product(self, product: ir.Intrinsic) -> None:
+        """Its sources are the two factors, and then its own results."""
+        if product.name != MATRIX_PRODUCT or not self._target.has(Feature.WMMA):
+            raise InputError(f"RDNA {self._target.generation.name} has no {product.name}")
+        words = [self._value(each) for each in product.sources[: -len(product.results)]]
+        half, sums = len(words) // 2, self._sums[product.results]
+        sources = self._in_tuple(words[:half]), self._in_tuple(words[half:]), sums
+        self.code.append(Instruction("v_wmma_i32_16x16x16_iu8", sums, sources, BOTH_SIGNED))
 
     def _compute(self, var: Var, op: Op, sources: list[Value]) -> None:
         scalar = var.uniform and op in SCALAR and not any(map(_is_vgpr, sources))
@@ -163,9 +186,8 @@ class _Selector:
         sources = self._within_constant_bus(sources)
         if op is Op.SELECT:
             self._add("v_cndmask_b32_e64", result, *reversed(sources))
-        elif op is Op.DOT4:
-            opcode, signed = self._target.dot4
-            self.code.append(Instruction(opcode, result, sources, signed))
+        elif op is Op.DOT4 and self._target.has(Feature.MIXED_SIGN_DOT):
+            self.code.append(Instruction("v_dot4_i32_iu8", result, sources, BOTH_SIGNED))
         elif op is Op.FLOAT_FMA and sources[2] == result and _is_vgpr(sources[1]):
             self.code.append(Instruction("v_fmac_f32_e32", result, sources[:2], accumulates=True))
         elif op in TWO_SOURCE:
@@ -197,20 +219,19 @@ class _Selector:
     ) -> None:
         loaded = Register(VGPRS, results[0].name, width=len(results))
         self._registers |= {var: loaded[n] for n, var in enumerate(results)}
-        opcodes = self._target.shared_loads if array.shared_bytes else self._target.loads
-        self._access(opcodes[size], loaded, [address], array, offset)
+        self._access(f"load_{LOADS[size]}", loaded, [address], array, offset)
 
     def _store(
         self, values: Sequence[Operand], array: ir.Array, address: Held, offset: int, size: int
     ) -> None:
-        opcodes = self._target.shared_stores if array.shared_bytes else self._target.stores
         data = self._in_tuple([self._value(value) for value in values])
-        self._access(opcodes[size], None, [address, data], array, offset)
+        self._access(f"store_{STORES[size]}", None, [address, data], array, offset)
 
     def _access(
         self, opcode: str, result: Held | None, sources: list[Held], array: ir.Array, offset: int
     ) -> None:
         offset = offset * array.element.size + self._shared.get(array, 0)
+        opcode = ("ds_" if array.shared_bytes else "global_") + opcode
         pointer = [] if array.shared_bytes else [self._pointer(array)]
         modifier = f"offset:{offset}" if offset else ""
         self.code.append(Instruction(opcode, result, [*sources, *pointer], modifier))

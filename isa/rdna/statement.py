@@ -26,9 +26,9 @@ _FLOAT = re.compile(r"-?\d+\.\d*(?:[eE][-+]?\d+)?(?![\w.])")
 _REGISTER = re.compile(rf"([vs])(?:(\d{{1,4}})(?:\.([lh]))?(?![\w.$])|\[{_INDEX}(?::{_INDEX})?\])")
 _RELOCATION = re.compile(rf"({WORD})@([\w@]+)([-+]\d{{1,10}})?")
 _LONG_BRANCH = re.compile(rf"\(({WORD})-({WORD})\)(&4294967295|>>32)")
-_WRAPPER = re.compile(r"(neg|abs|sext)\(")
+_WRAPPER = re.compile(r"(neg|abs|sext|lit)\(")
 _CALL = re.compile(r"(hwreg|sendmsg|swizzle)\(")
-_MODIFIER_WITH_VALUE = re.compile(r"(?!(?:neg|abs|sext|hwreg)\()\w+(?:\(|:(?!:))")
+_MODIFIER_WITH_VALUE = re.compile(r"(?!(?:neg|abs|sext|lit|hwreg)\()\w+(?:\(|:(?!:))")
 _PLAIN = re.compile(r"([a-z]\w*) ((?:[^ ,(]+, )*[^ ,(]+)(?: (.*))?")
 
 
@@ -98,7 +98,7 @@ def _operand(line: Line, depth: int = 0) -> Operand:
         return integer(match[0])
     if match := line.take(_FLOAT):
         return float(match[0])
-    if depth < 2:  # -|v1| is as deep as modifiers go
+    if depth < 3:  # -|lit(1)| is as deep as modifiers go
         if line.skip("-"):
             return Modified("neg", _operand(line, depth + 1))
         if (match := line.take(_WRAPPER)) or line.skip("|"):

@@ -44,9 +44,9 @@ class Relocation:
 
 @dataclass(frozen=True, slots=True)
 class Modified:
-    """`-v1`, `|v1|` or `sext(v1)`."""
+    """`-v1`, `|v1|`, `sext(v1)`, or `lit(1)` for a number that is not to be encoded inline."""
 
-    modifier: str  # "neg", "abs" or "sext"
+    modifier: str  # "neg", "abs", "sext" or "lit"
     operand: "Operand"
 
     def __str__(self) -> str:
@@ -98,6 +98,10 @@ class KernelSymbol:
     arguments: tuple[Argument, ...]
     max_block_threads: int
     required_block: tuple[int, int, int] | None = None
+
+    @property
+    def wave_size(self) -> int:
+        return 32 if self.descriptor.get("wavefront_size32", 1) else 64
 
 
 @dataclass(frozen=True)

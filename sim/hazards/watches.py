@@ -15,13 +15,14 @@ _CHANGE = Definition(
 
 
 class Watches:
-    def __init__(self, program: Program, watches: Iterable[Watch]) -> None:
+    def __init__(self, program: Program, watches: Iterable[Watch], copy: int = 0) -> None:
+        """Each `copy` has states of its own."""
         self._program = program
         self._faults: dict[int, list[tuple[Operand, int, Fault]]] = defaultdict(list)
         self._changes: dict[int, dict[Operand, dict[int, int]]] = defaultdict(dict)
         self._starts: dict[int, list[Operand]] = defaultdict(list)
         for number, watch in enumerate(watches):
-            state = program.state(("watch", number))
+            state = program.state(("watch", number, copy))
             self._starts[watch.first].append(state)
             for (index, faulty), fault in watch.faults.items():
                 self._faults[index].append((state, faulty, fault))

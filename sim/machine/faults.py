@@ -31,10 +31,10 @@ class Fault:
         self._lane = (lanes & -lanes).bit_length() - 1
 
     def error(self, stop: Stop) -> ExecutionError:
-        cpu = self._cpu
+        cpu, lane = self._cpu, self._program.lane_in_wave(self._op.step, self._lane)
         return ExecutionError(
             f"{self._source(self._op.step)}: block {cpu.plan.coordinates(cpu[State.BLOCK])}, "
-            f"wave {cpu[State.WAVE]}, lane {self._lane} {self._what(stop)}"
+            f"wave {cpu[State.WAVE]}, lane {lane} {self._what(stop)}"
         )
 
     def _micro_op(self, host: int) -> MicroOp:
@@ -143,6 +143,7 @@ class Fault:
         own, theirs = self._passed()
         barrier = self._source(max(own, theirs) % (1 << STEP_BITS))
         wave, lane = divmod(self._cpu[State.MESSAGE], LANES)
+        lane = self._program.lane_in_wave(self._op.step, lane)
         access = "load" if self._op.op == Op.LOAD else "store"
         did, other = ("passed", "skipped") if own > theirs else ("skipped", "passed")
         return (

@@ -37,6 +37,7 @@ class Counts(NamedTuple):
     sectors: int  # 32-byte transactions with buffers
     shared_accesses: int
     bank_conflicts: int  # passes over shared memory beyond those that an access must take
+    wave_size: int
 
 
 class LastStore(NamedTuple):
@@ -44,6 +45,7 @@ class LastStore(NamedTuple):
     block: tuple[int, int, int]
     wave: int
     lane: int
+    thread: int  # its number in the block
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,8 @@ class Observer:
         self._plan, self._probes, self._program = plan, probes, plan.program
         self.watching = bool(probes.thread or probes.stats or probes.watch)
         self._names = plan.program.register_names(state=False) if probes.thread else {}
+        # The half of a wave of 64 that the traced thread is in.
+        self._half = probes.thread[1] % plan.program.wave_size // LANES if probes.thread else 0
         self._open: Traced | None = None
         self._starts: list[bool] = []  # whether each step is its instruction's first
         self._leads: set[int] = set()  # the steps whose guard stands for their instruction's
@@ -94,7 +98,9 @@ class Observer:
         )
         firsts = [step for step, starts in enumerate(self._starts) if starts]
         spans = zip(firsts, [*firsts[1:], len(self._starts)], strict=False)
-        return {next((s for s in range(a, b) if s in working), a) for a, b in spans}
+        leads = {next((s for s in range(a, b) if s in working), a) for a, b in spans}
+        halves = self._program.halves
+        return leads | {s + 1 for s in leads if (halves.get(s), halves.get(s + 1)) == (0, 1)}
 
     def _probed(self, step: list[MicroOp]) -> list[MicroOp]:
         probes, covered = self._probes, 0
@@ -134,6 +140,7 @@ class Observer:
                     f"blocks of {limits[-1]} threads"
                 )
             block = (z * launch.grid[1] + y) * launch.grid[0] + x
+            thread = thread // self._program.wave_size * LANES + thread % LANES
             processor.give({State.TRACED_BLOCK: block, State.TRACED_THREAD: thread})
         if self._probes.watch:
             name, offset = self._probes.watch
@@ -147,6 +154,8 @@ class Observer:
             if row == 0 and self._starts[step]:
                 self._close()
                 self._open = Traced(self._program.source(step), bool(value), [])
+            if self._program.halves.get(step, self._half) != self._half:
+                continue
             if self._open and row:
                 self._open.writes.append(Write(self._names[row], value, not undefined))
             elif self._open and step in self._leads:
@@ -168,13 +177,22 @@ class Observer:
             tally = self._tallies[step].tolist()
             if step not in self._leads:
                 tally[Tally.EXECUTIONS] = tally[Tally.LANES] = 0
+            elif self._program.halves.get(step):
+                tally[Tally.EXECUTIONS] = 0  # the lower half has counted it
+            elif step not in self._program.halves:
+                tally[Tally.LANES] *= self._program.wave_size // LANES
             total = totals.setdefault(self._program.source(step), [0] * len(Tally))
             total[:] = [a + b for a, b in zip(total, tally, strict=True)]
-        return [Counts(source, *total) for source, total in totals.items() if total[0]]
+        size = self._program.wave_size
+        return [
+            Counts._make((source, *total, size)) for source, total in totals.items() if total[0]
+        ]
 
     def last_store(self, processor: Processor) -> LastStore | None:
         if not processor[State.WATCH_STEP]:
             return None
-        source = self._program.source(processor[State.WATCH_STEP] - 1)
+        program, step = self._program, processor[State.WATCH_STEP] - 1
         block = self._plan.coordinates(processor[State.WATCH_BLOCK])
-        return LastStore(source, block, *divmod(processor[State.WATCH_THREAD], LANES))
+        wave, lane = divmod(processor[State.WATCH_THREAD], LANES)
+        lane = program.lane_in_wave(step, lane)
+        return LastStore(program.source(step), block, wave, lane, wave * program.wave_size + lane)

@@ -43,6 +43,8 @@ def _both(cpu: Processor) -> tuple[Access, Access]:
 
 def is_within_one_store(cpu: Processor) -> bool:
     own, other = _both(cpu)
+    if own.flags & Flag.UPPER and other.step == own.step - 1:
+        own = own._replace(step=other.step, flags=other.flags)
     return own._replace(lane=0) == other._replace(lane=0)
 
 
@@ -61,7 +63,8 @@ def racing_store(cpu: Processor, stop: Stop) -> Access:
 def describe_race(cpu: Processor, stop: Stop, *, in_shared: bool) -> str:
     """What follows "the thread reads this address"."""
     own, other = _both(cpu)
-    who = f"block {cpu.plan.coordinates(other.block)}, wave {other.wave}, lane {other.lane}"
+    lane = cpu.plan.program.lane_in_wave(other.step, other.lane)
+    who = f"block {cpu.plan.coordinates(other.block)}, wave {other.wave}, lane {lane}"
     where, was_read = cpu.plan.program.source(other.step), stop is Stop.RACE_WITH_READ
     if other.in_flight:
         return (

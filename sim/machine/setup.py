@@ -123,13 +123,14 @@ class LaunchSetup:
 def _wave_table(program: Program) -> NDArray[np.uint64]:
     width, height, depth = program.launch.block
     threads = width * height * depth
-    thread = np.arange(threads + -threads % LANES).reshape(-1, LANES)
+    size = program.wave_size
+    thread = np.arange(threads + -threads % size).reshape(-1, size)[:, :LANES]
     rows = np.zeros((len(thread), WAVE_ROWS, LANES), np.uint64)
     rows[:, Row.THREAD_X] = thread % width
     rows[:, Row.THREAD_Y] = thread // width % height
     rows[:, Row.THREAD_Z] = thread // (width * height)
     rows[:, Row.LANE] = thread % LANES
-    rows[:, Row.WAVE] = thread // LANES
+    rows[:, Row.WAVE] = thread // size
     rows[:, Row.PRESENT] = thread < threads
     if not program.whole_waves:
         rows[:, Row.PC][thread >= threads] = EXITED

@@ -132,6 +132,7 @@ class State(IntEnum):
     LEAST_SPINS = auto()  # before the block gives way
     POLLS_BUFFER = auto()  # whether it has polled what another block could change
     YIELDING = auto()
+    SPLIT_BARRIERS = auto()  # whether its waves signal a barrier before they wait for it
     BLOCK_TIME = auto()  # when the block started
     RESUME_TIME = auto()  # when it last took over from another
     COPY_COUNT = auto()
@@ -250,6 +251,7 @@ class Wave(IntEnum):
     MARKED_POLL = auto()  # that of an earlier iteration,
     POLLS = auto()  # how many since have had the same,
     ITERATIONS = auto()  # and how many have polled since it was last found spinning
+    SIGNAL_TIME = auto()  # when it last signalled a barrier
     LANE_TIME = auto()  # when some of its lanes last synchronised without the rest
     STORING = auto()  # whether it has stored to a buffer since it last released
 

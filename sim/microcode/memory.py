@@ -53,7 +53,7 @@ class Window:
         self._spaced, self._align = spaced, 1
         self._packed = 0  # the size without gaps
 
-    def add(self, name: str, size: int, align: int) -> int:
+    def add(self, name: str, size: int, align: int, *, apart: bool = False) -> int:
         self._packed = self._aligned(self._packed, align) + size
         if size < 0 or self._packed > self.limit:
             raise InputError(
@@ -61,7 +61,7 @@ class Window:
                 f"and the limit is {self.limit:,}"
             )
         start = self._aligned(self.size, align)
-        if self._spaced and self.size and size and len(self.gaps) < MOST_GAPS:
+        if (self._spaced or apart) and self.size and size and len(self.gaps) < MOST_GAPS:
             start = self._aligned(start + GAP, align)
             # Compilers widen a load as far as the variable's alignment.
             self.gaps.append(slice(self._aligned(self.size, self._align), start))

@@ -72,6 +72,7 @@ class Op(IntEnum):
     NEXT_LANE = auto()
     FENCE = auto()
     ORDER_LANES = auto()
+    SIGNAL_BARRIER = auto()
     WAIT_COPIES = auto()
     MEET = auto()
     TRAP = auto()
@@ -107,6 +108,9 @@ class Flag(IntFlag):
     MERGED = auto()  # and waves that returned early may come to it too
     WAVE_SUM = auto()  # it stores a sum that half of the lanes may have rounded differently
     FOLLOWS = auto()  # it is not the first store of its step
+    UPPER = (
+        auto()
+    )  # it is for lanes 32 to 63 of a wave of 64, and the site before is for the others
     # Of a barrier, among waves or lanes:
     WAIT = auto()
     ALIGNED = auto()  # the lanes of a wave must all come to this instruction

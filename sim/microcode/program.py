@@ -17,7 +17,7 @@ from bittrue.sim.microcode.arguments import argument_bytes, check_shape, describ
 from bittrue.sim.microcode.host_calls import HostCall
 from bittrue.sim.microcode.layout import MAX_SITES, STEP_BITS
 from bittrue.sim.microcode.memory import AddressSpace, Area
-from bittrue.sim.microcode.microops import ALL_LANES, Flag, Op, Row, column
+from bittrue.sim.microcode.microops import ALL_LANES, LANES, Flag, Op, Row, column
 from bittrue.sim.microcode.model import Lost, MemoryModel
 from bittrue.sim.microcode.operands import PLAIN, Operand
 from bittrue.sim.microcode.trace import Message, Template, record
@@ -126,6 +126,8 @@ class Program:
         check_shape(launch)
         self.launch, self.whole_waves = launch, whole_waves
         self.strict_barriers = strict_barriers
+        self.wave_size = LANES  # a wave of 64 runs a step for each half, on the same lanes
+        self.halves: dict[int, int] = {}  # for each such step, which half
         self.model = model or MemoryModel()
         self.lost: set[Lost] = set()  # of the checks that this kernel needs
         self.find_origin: Callable[[int], str] = lambda line: ""
@@ -321,6 +323,15 @@ class Program:
     def mark(self, first_step: int, *, loads: int = 0, stores: int = 0) -> None:
         """Adds flags to the accesses of the steps from that one to the last so far."""
         self._marks.append((first_step, len(self._steps), loads, stores))
+
+    def mark_half(self, first_step: int, half: int) -> None:
+        """Says that the steps from that one to the last so far serve one half of a wave of 64."""
+        self.halves |= dict.fromkeys(range(first_step, self.step), half)
+        if half:
+            self.mark(first_step, loads=Flag.UPPER, stores=Flag.UPPER)
+
+    def lane_in_wave(self, step: int, lane: int) -> int:
+        return lane + LANES * self.halves.get(step, 0)
 
     def link(self) -> Image:
         """Ends the program, with a last step that traps whatever runs past its end."""

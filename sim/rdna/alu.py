@@ -1,18 +1,18 @@
-"""Binds an ALU instruction to its table entry: operands, modifiers, SDWA, DPP and dual issue."""
+"""Binds an ALU instruction to its table entry: operands, modifiers, SDWA and DPP."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from bittrue.isa.rdna.syntax import Instruction, Name
+from bittrue.isa.rdna.syntax import Instruction
 from bittrue.sim.microcode.operands import Operand, View
 from bittrue.sim.microcode.program import Definition
 from bittrue.sim.microcode.values import F16, Slot, Type, Value
 from bittrue.sim.rdna import sdwa
 from bittrue.sim.rdna.dpp import DPP_CONTROLS, DPP_MODIFIERS, read_dpp
 from bittrue.sim.rdna.operands import HALVES, Operands
-from bittrue.sim.rdna.table import ALU, Entry, Parameter, Role, UnsupportedError, definition
+from bittrue.sim.rdna.table import Entry, Parameter, Role, UnsupportedError, definition
 from bittrue.sim.semantics import floats
 from bittrue.sim.semantics.floats import Mode, Nan
 
@@ -71,7 +71,8 @@ def bind(operands: Operands, entry: Entry, instruction: Instruction, encoding: s
 
 @cache
 def _accepted(entry: Entry, selects: bool, moves: bool) -> Collection[str]:
-    names = {*entry.modifiers, *sdwa.MODIFIERS * selects, *DPP_MODIFIERS * moves} - {"mode"}
+    names = {*entry.modifiers, *sdwa.MODIFIERS * selects, *DPP_MODIFIERS * moves}
+    names -= {"mode", "upper"}
     if any(each.role is Role.MIXED for each in entry.src):
         return names | {"op_sel", "op_sel_hi"}
     if entry.masked and any(each.type.bits == 16 for each in entry.src + entry.dst):
@@ -98,39 +99,18 @@ def _select_halves(
 
 def _options(operands: Operands, entry: Entry, instruction: Instruction) -> dict[str, object]:
     options: dict[str, object] = {"mode": operands.mode} if "mode" in entry.modifiers else {}
+    if operands.half and "upper" in entry.modifiers:
+        options["upper"] = True
     for name, value in instruction.modifiers.items():
         match entry.modifiers.get(name), value:
             case None, _:
                 pass
             case False, None:
                 options[name] = True
-            case 1, int():
+            case int(default), int() if default is not False:
                 options[name] = value
             case tuple(), _:
                 options[name] = operands.flags(instruction, name, fill=int(name == "op_sel_hi"))
             case _:
                 raise UnsupportedError(f"this value of {name} is not supported")
     return options
-
-
-@cache
-def _together(x: Definition, y: Definition) -> Definition:
-    """Both halves of a dual-issue pair read their sources before either writes."""
-    split = len(x.src)
-
-    def function(*sources: Value) -> Any:
-        return x.function(*sources[:split]), y.function(*sources[split:])
-
-    return Definition(function, x.src + y.src, x.dst + y.dst)
-
-
-def bind_pair(operands: Operands, *halves: Instruction) -> Step:
-    steps = []
-    for half in halves:
-        name = half.mnemonic.replace("v_dual_", "v_")
-        if name == "v_cndmask_b32":
-            half = replace(half, operands=(*half.operands, Name("vcc_lo")))
-        operands.expect(half, len(half.operands))
-        steps.append(bind(operands, ALU[name], half))
-    x, y = steps
-    return Step(_together(x.definition, y.definition), x.dst + y.dst, x.src + y.src, x.guard)

@@ -8,7 +8,7 @@ from bittrue.isa.rdna import syntax
 from bittrue.sim.microcode.functions import maximum, minimum
 from bittrue.sim.microcode.operands import Operand, pair
 from bittrue.sim.microcode.program import Definition
-from bittrue.sim.microcode.values import F32, F64, U32, U64, Type, Value, only_if, select
+from bittrue.sim.microcode.values import BF16, F16, F32, F64, U32, U64, Type, Value, only_if, select
 from bittrue.sim.rdna.access import Addressing
 from bittrue.sim.rdna.floats import ieee_extreme
 from bittrue.sim.rdna.mode import FloatMode
@@ -37,9 +37,20 @@ def _compare_and_swap_floats(old: Value, new: Value, expected: Value, mode: Floa
     return _compare_and_swap(*map(mode.operand, (old, new, expected)))
 
 
-def _extreme(pick: Callable[..., Value], old: Value, x: Value, mode: FloatMode) -> Value:
+def _number(pick: Callable[..., Value], old: Value, x: Value) -> Value:
+    return pick(x, old, Nan.PROPAGATE)
+
+
+def _add_pairs(type: Type, old: Value, x: Value) -> Value:
+    pairs = zip(floats.unpack(x, type), floats.unpack(old, type), strict=True)
+    return floats.pack([floats.add(a, b, _NEAREST) for a, b in pairs])
+
+
+def _extreme(
+    choose: Callable[[Value, Value], Value], old: Value, x: Value, mode: FloatMode
+) -> Value:
     """Subnormals are flushed only for the comparison."""
-    result = best = ieee_extreme(pick, mode.operand(old), mode.operand(x))
+    result = best = choose(mode.operand(old), mode.operand(x))
     for each in (x, old):
         result = select(floats.bits(best) == floats.bits(mode.operand(each)), each, result)
     return result
@@ -70,12 +81,20 @@ def _updates(word: Type, real: Type) -> dict[str, Update]:
         f"max_u{bits}": Update(maximum, word),
         f"min_i{bits}": Update(minimum, signed),
         f"max_i{bits}": Update(maximum, signed),
-        f"min_f{bits}": Update(partial(_extreme, floats.minimum), real),
-        f"max_f{bits}": Update(partial(_extreme, floats.maximum), real),
+        f"min_f{bits}": Update(partial(_extreme, partial(ieee_extreme, floats.minimum)), real),
+        f"max_f{bits}": Update(partial(_extreme, partial(ieee_extreme, floats.maximum)), real),
+        f"min_num_f{bits}": Update(partial(_extreme, partial(_number, floats.minimum)), real),
+        f"max_num_f{bits}": Update(partial(_extreme, partial(_number, floats.maximum)), real),
     }
 
 
 UPDATES = _updates(U32, F32) | _updates(U64, F64)
+UPDATES |= {
+    "sub_clamp_u32": Update(lambda old, x: select(old < x, 0, old - x), U32),
+    "cond_sub_u32": Update(lambda old, x: select(old < x, old, old - x), U32),
+    "pk_add_f16": Update(partial(_add_pairs, F16), U32),
+    "pk_add_bf16": Update(partial(_add_pairs, BF16), U32),
+}
 
 
 def values(

@@ -7,6 +7,7 @@ The assembler encodes a few numbers inline, by their value and not their spellin
 import struct
 from contextlib import suppress
 
+from bittrue.isa.targets import Feature, GpuTarget
 from bittrue.sim.microcode.values import BF16, F16, F64, I16, I32, U16, U32, Type
 from bittrue.sim.rdna.table import Parameter, Role, UnsupportedError
 
@@ -17,7 +18,17 @@ _INLINE_FLOATS = (0.5, 1.0, 2.0, 4.0, -0.5, -1.0, -2.0, -4.0, 0.1591549430918953
 _ONE_OVER_TWO_PI = 0x3E22F983
 
 
-def constant_bits(number: float, parameter: Parameter, arch: str) -> int:
+def literal_bits(number: float, parameter: Parameter) -> int:
+    """Return the bits for `lit(number)`, which is never encoded inline."""
+    type, role = parameter
+    if isinstance(number, int):
+        return _literal_bits(number, type, role)
+    if type.bits == 64 and type != F64:
+        raise _misplaced(number)
+    return _float_bits(number, PAIRS.get(role, type)) & (~U32.mask if type == F64 else -1)
+
+
+def constant_bits(number: float, parameter: Parameter, target: GpuTarget) -> int:
     type, role = parameter
     if isinstance(number, int):
         bits = _integer_bits(number, type, role)
@@ -25,7 +36,7 @@ def constant_bits(number: float, parameter: Parameter, arch: str) -> int:
         raise _misplaced(number)
     else:
         bits = _float_bits(number, PAIRS.get(role, type))
-    if role not in (Role.TWIN_HALVES, Role.TWIN_BFLOATS) or arch != "gfx1100":
+    if role not in (Role.TWIN_HALVES, Role.TWIN_BFLOATS) or not target.has(Feature.TWIN_CONSTANTS):
         return bits
     integer = (bits & U32.mask ^ I32.sign) - I32.sign in _INLINE_INTEGERS
     if integer and bits and role is Role.TWIN_BFLOATS:  # the guide does not say which half counts
@@ -40,6 +51,10 @@ def _integer_bits(number: int, type: Type, role: Role) -> int:
         number -= 1 << 64
     if number in _INLINE_INTEGERS and role is not Role.SHORT:
         return number
+    return _literal_bits(number, type, role)
+
+
+def _literal_bits(number: int, type: Type, role: Role) -> int:
     if type == F64 and I32.min <= number <= U32.max:
         return number << 32  # a literal is a double's upper word
     if type == F64 and not number & U32.mask:

@@ -1,4 +1,4 @@
-"""Calls, barriers, traps and the hardware registers."""
+"""Calls, traps and the hardware registers."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,11 +6,10 @@ from functools import partial
 from bittrue.isa.rdna.syntax import Call, Instruction
 from bittrue.sim.microcode.program import TRAP, Definition, move
 from bittrue.sim.microcode.values import U32, U64, Value, branch
-from bittrue.sim.rdna.mode import MODE_BITS
+from bittrue.sim.rdna.mode import mode_mask
 from bittrue.sim.rdna.operands import SGPR, Operands
 from bittrue.sim.rdna.table import SPECIAL, Parameter, Role, UnsupportedError, scalar
 from bittrue.sim.rdna.timing import WAIT
-from bittrue.sim.semantics.sync import barrier
 
 _PAIR = Parameter(U64, Role.SCALAR)
 _SCRATCH_BASE = ("HW_REG_FLAT_SCR_LO", "HW_REG_FLAT_SCR_HI")
@@ -59,18 +58,19 @@ def _set_nibble(position: int, operands: Operands, instruction: Instruction) -> 
     _set_mode(operands, position, 4, *operands.expect(instruction, 1))
 
 
-def _mode_field(register: object) -> tuple[int, int]:
+def _mode_field(operands: Operands, register: object) -> tuple[int, int]:
+    modelled = mode_mask(operands.target)
     match register:
-        case Call("hwreg", ("HW_REG_MODE" | 1, int(at), int(width))) if (
-            0 <= at < at + width <= MODE_BITS
+        case Call("hwreg", ("HW_REG_MODE" | "HW_REG_WAVE_MODE" | 1, int(at), int(width))) if (
+            0 <= at < at + width <= 32 and not ((1 << width) - 1) << at & ~modelled
         ):
             return at, width
-    raise UnsupportedError(f"only the low {MODE_BITS} bits of HW_REG_MODE are supported")
+    raise UnsupportedError(f"only the bits {modelled:#x} of HW_REG_MODE are supported")
 
 
 def _set_register_to_constant(operands: Operands, instruction: Instruction) -> None:
     register, value = operands.expect(instruction, 2)
-    _set_mode(operands, *_mode_field(register), value)
+    _set_mode(operands, *_mode_field(operands, register), value)
 
 
 def _set_register(operands: Operands, instruction: Instruction) -> None:
@@ -83,13 +83,12 @@ def _set_register(operands: Operands, instruction: Instruction) -> None:
 
 def _get_register(operands: Operands, instruction: Instruction) -> None:
     result, register = operands.expect(instruction, 2)
-    program, (position, width) = operands.program, _mode_field(register)
+    program, (position, width) = operands.program, _mode_field(operands, register)
     sources = [program.state("mode"), program.constant(position), program.constant(2**width - 1)]
     program.emit(_EXTRACT, [operands.register(result, *SGPR)], sources)
 
 
 scalar("s_setpc_b64", (U64,), (), branch)
-scalar("s_barrier", (), (), lambda: barrier())
 MODE_SETTERS: dict[str, Callable[[Operands, Instruction], None]] = {
     "s_round_mode": partial(_set_nibble, 0),
     "s_denorm_mode": partial(_set_nibble, 4),

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from bittrue.isa.rdna.syntax import Instruction
+from bittrue.isa.targets import Feature
 from bittrue.sim.microcode.microops import LANES
 from bittrue.sim.microcode.operands import LANE_MASK, Operand, View
 from bittrue.sim.microcode.values import (
@@ -113,8 +114,9 @@ def read_dpp(operands: Operands, instruction: Instruction) -> Dpp:
         n = 0 if name.endswith("mirror") else number(name, range(16))
         pattern = partial(_in_rows, _ROW_CONTROLS[name], n)
     rows, banks = number("row_mask", range(16), 15), number("bank_mask", range(16), 15)
+    rows >>= 2 * operands.half
     bound = number("bound_ctrl", range(2))
-    if operands.arch == "gfx1030":  # whose assembler sets the bit for either number
+    if operands.target.has(Feature.BOUND_CTRL_BY_PRESENCE):
         bound = "bound_ctrl" in modifiers
     return Dpp(
         tuple(map(pattern, range(LANES))),

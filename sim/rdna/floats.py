@@ -1,6 +1,6 @@
 """Float arithmetic, comparisons and conversions, after the pseudocode in AMD's ISA guides."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from bittrue.sim.microcode.values import (
@@ -43,6 +43,14 @@ def finish(value: Value, mode: FloatMode, clamp: bool, mul: int = 1, div: int = 
     return clamped if mode.clamps_nan else select(floats.is_nan(value), value, clamped)
 
 
+def _saturated(result: Value, sources: Sequence[Value]) -> Value:
+    """Replace an infinity by the largest number, unless a source was infinite too."""
+    overflowed = floats.is_infinite(result)
+    for each in sources:
+        overflowed &= floats.is_finite(each) if each.type.floating else 1
+    return select(overflowed, floats.bits(result) - 1, floats.bits(result)).view(result.type)
+
+
 def floating(name: str, src: Parameters, dst: Type | Parameter, operation: Operation) -> None:
     """Defines an instruction with a float result. `operation` takes the sources and the mode."""
 
@@ -54,7 +62,8 @@ def floating(name: str, src: Parameters, dst: Type | Parameter, operation: Opera
         div: int = 1,
     ) -> Value:
         assert mode is not None
-        return finish(operation(*map(mode.operand, sources), mode), mode, clamp, mul, div)
+        result = finish(operation(*map(mode.operand, sources), mode), mode, clamp, mul, div)
+        return _saturated(result, sources) if mode.saturates and result.type == F16 else result
 
     vector(name, src, (dst,), function)
 
@@ -91,14 +100,40 @@ def extreme(pick: Operation, a: Value, b: Value, mode: FloatMode) -> Value:
     return select(floats.is_nan(b), a, pick(a, b, Nan.PROPAGATE))
 
 
-least, most = partial(extreme, floats.minimum), partial(extreme, floats.maximum)
+def extreme_number(pick: Operation, a: Value, b: Value, _: FloatMode) -> Value:
+    """Any NaN loses to a number."""
+    return pick(a, b, Nan.PROPAGATE)
+
+
+def extreme_or_nan(pick: Operation, a: Value, b: Value, _: FloatMode) -> Value:
+    """Any NaN wins, and a signalling one over a quiet one."""
+    return ieee_extreme(partial(pick, propagate=True), a, b)
+
+
+def define_extremes(rule: Operation, low: str, high: str, infix: str = "") -> None:
+    least, most = partial(rule, floats.minimum), partial(rule, floats.maximum)
+    of_three = {
+        f"{low}3": chained(least, least),
+        f"{high}3": chained(most, most),
+        low + high: chained(least, most),
+        high + low: chained(most, least),
+    }
+    if rule is not extreme_or_nan:
+        of_three["med3"] = partial(median, least, most)
+    for suffix, real in FORMATS.items():
+        floating(f"v_{low}{infix}_{suffix}", (real,) * 2, real, least)
+        floating(f"v_{high}{infix}_{suffix}", (real,) * 2, real, most)
+        for name, operation in of_three.items() if real != F64 else ():
+            floating(f"v_{name}{infix}_{suffix}", (real,) * 3, real, operation)
 
 
 def chained(first: Operation, second: Operation) -> Operation:
     return lambda a, b, c, mode: second(first(a, b, mode), c, mode)
 
 
-def median(a: Value, b: Value, c: Value, mode: FloatMode) -> Value:
+def median(
+    least: Operation, most: Operation, a: Value, b: Value, c: Value, mode: FloatMode
+) -> Value:
     """The greater of the two that remain without the greatest. Zeros count as equal."""
     top = chained(most, most)(a, b, c, mode)
     first, second = (floats.compare("eq", top, each) for each in (a, b))
@@ -140,7 +175,7 @@ _INTEGRAL = {
 }
 _ROOTS = {"rcp": approximate.reciprocal, "rsq": approximate.rsqrt, "sqrt": floats.sqrt}
 _POWERS = {"exp": approximate.exp2, "log": approximate.log2}
-_RELATIONS = {
+RELATIONS = {
     **{name: name for name in ("lt", "eq", "le", "gt", "ge")},
     "lg": "ne",
     "o": "num",
@@ -159,8 +194,6 @@ for suffix, real in FORMATS.items():
     floating(f"v_add_{suffix}", two, real, rounded(floats.add))
     floating(f"v_mul_{suffix}", two, real, rounded(floats.multiply))
     floating(f"v_fma_{suffix}", three, real, fma)
-    floating(f"v_min_{suffix}", two, real, least)
-    floating(f"v_max_{suffix}", two, real, most)
     floating(f"v_fract_{suffix}", one, real, fraction)
     floating(f"v_ldexp_{suffix}", (real, exponent), real, rounded(floats.ldexp))
     floating(f"v_frexp_mant_{suffix}", one, real, lambda a, _: floats.frexp(a)[0])
@@ -169,7 +202,7 @@ for suffix, real in FORMATS.items():
         floating(f"v_{name}_{suffix}", one, real, partial(integral, rounding))
     for name, function in (_ROOTS if real == F64 else _ROOTS | _POWERS).items():
         floating(f"v_{name}_{suffix}", one, real, partial(approximated, function, real != F32))
-    for name, relation in _RELATIONS.items():
+    for name, relation in RELATIONS.items():
         comparison(f"{name}_{suffix}", two, partial(compared, relation))
     comparison(f"f_{suffix}", two, lambda a, b: constant(0, BOOL))
     comparison(f"t_{suffix}", two, lambda a, b: constant(1, BOOL))
@@ -181,13 +214,11 @@ for suffix, real in FORMATS.items():
     floating(f"v_fmaak_{suffix}", three, real, fma)
     floating(f"v_fmamk_{suffix}", three, real, fma)
     floating(f"v_fmac_{suffix}", (*two, Parameter(real, Role.OLD)), real, fma)
-    floating(f"v_min3_{suffix}", three, real, chained(least, least))
-    floating(f"v_max3_{suffix}", three, real, chained(most, most))
-    floating(f"v_minmax_{suffix}", three, real, chained(least, most))
-    floating(f"v_maxmin_{suffix}", three, real, chained(most, least))
-    floating(f"v_med3_{suffix}", three, real, median)
     floating(f"v_sin_{suffix}", one, real, partial(approximated, approximate.sin_turns, True))
     floating(f"v_cos_{suffix}", one, real, partial(approximated, approximate.cos_turns, True))
+define_extremes(extreme, "min", "max")
+define_extremes(extreme_number, "min", "max", "_num")
+define_extremes(extreme_or_nan, "minimum", "maximum")
 floating("v_rcp_iflag_f32", (F32,), F32, partial(approximated, approximate.reciprocal, False))
 
 

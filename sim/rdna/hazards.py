@@ -1,4 +1,4 @@
-"""Finds where an RDNA listing may use a result before the s_waitcnt that it needs."""
+"""Finds where an RDNA listing may use a result before the wait that it needs."""
 
 import re
 from collections.abc import Iterator
@@ -16,21 +16,18 @@ from bittrue.isa.rdna.syntax import (
     Register,
     Relocation,
 )
+from bittrue.isa.targets import TARGETS, Feature, GpuTarget
 from bittrue.sim.hazards.in_flight import ControlFlow, Fault, Late, Watch, late_watches
-from bittrue.sim.microcode.microops import LANES
 from bittrue.sim.microcode.program import Source
+from bittrue.sim.rdna.cache_policy import returns_old_value
+from bittrue.sim.rdna.counters import MOST, allowed_in_flight, counter_of
 
 # Bit sets of registers. A VGPR has a bit for each half, as a d16 load writes only one.
 _LDS_WRITE = 1  # an LDS write sets this bit and s_barrier reads it, as if it were a register
 _FIRST_SGPR, _FIRST_VGPR = 1, 129
 _VCC = {"vcc_lo": 1 << 107, "vcc_hi": 1 << 108, "vcc": 3 << 107}
 _LOW_HALVES = sum(1 << (_FIRST_VGPR + 2 * n) for n in range(256))
-_MOST = 63  # that a counter holds
-
-# Each queue's counter. Scalar loads return in any order, and the other two in theirs.
-_COUNTER = {"memory": "vmcnt", "lds": "lgkmcnt", "scalar": "lgkmcnt"}
-_WAITS = {"s_waitcnt_vmcnt": "vmcnt", "s_waitcnt_lgkmcnt": "lgkmcnt"}
-_CROSS_LANE = ("v_readlane", "v_readfirstlane", "v_writelane")
+_UNMASKED = ("s_", "v_s_", "v_readlane", "v_readfirstlane", "v_writelane")
 
 _Pending = tuple[str, int]  # a queue, and how many instructions have joined it since
 
@@ -42,14 +39,15 @@ class _Access(NamedTuple):
     data_halves: int  # the bits that it may use of the VGPR that it loads or stores
 
 
-def find_hazards(listing: Listing, entry: int, launch: Launch) -> list[Watch]:
-    waves = -(-prod(launch.block) // LANES)
-    return list(_Counters(listing, waves).watches(_graph(listing, entry)))
+def find_hazards(listing: Listing, launch: Launch) -> list[Watch]:
+    kernel = listing.kernels[launch.kernel]
+    counters = _Counters(listing, TARGETS[listing.arch], -(-prod(launch.block) // kernel.wave_size))
+    return list(counters.watches(_graph(listing, kernel.entry)))
 
 
 def is_masked(instruction: Instruction) -> bool:
     """Whether it leaves alone the lanes that exec has off."""
-    return not instruction.mnemonic.startswith(("s_", *_CROSS_LANE))
+    return not instruction.mnemonic.startswith(_UNMASKED)
 
 
 def _graph(listing: Listing, entry: int) -> ControlFlow:
@@ -77,19 +75,21 @@ def _graph(listing: Listing, entry: int) -> ControlFlow:
 
 
 class _Counters:
-    def __init__(self, listing: Listing, waves: int) -> None:
-        self._code = listing.instructions
+    """Scalar loads return in any order, and the other queues in theirs."""
+
+    def __init__(self, listing: Listing, target: GpuTarget, waves: int) -> None:
+        self._code, self._target = listing.instructions, target
         self._touched: list[int] = []
         self._waits: dict[int, dict[str, int]] = {}
-        self._joins: dict[int, tuple[tuple[str, ...], int]] = {}  # queues, and the sources
+        self._joins: dict[int, tuple[tuple[str, ...], int]] = {}  # queues, and what clashes
         self._starts: dict[int, list[tuple[_Pending, int]]] = {}
         for index, each in enumerate(self._code):
             touched = 0
-            if access := _access(each.mnemonic, "glc" in each.modifiers):
+            if access := _access(each.mnemonic, returns_old_value(each)):
                 touched = self._join(index, access)
-            elif each.mnemonic == "s_waitcnt" or each.mnemonic in _WAITS:
-                self._waits[index], self._starts[index] = _counts(each, listing.arch), []
-            elif each.mnemonic == "s_barrier":
+            elif allowed := allowed_in_flight(each, target):
+                self._waits[index], self._starts[index] = allowed, []
+            elif each.mnemonic in ("s_barrier", "s_barrier_signal"):
                 touched = _LDS_WRITE if waves > 1 else 0
             else:
                 for operand in each.operands + (each.partner.operands if each.partner else ()):
@@ -103,14 +103,16 @@ class _Counters:
     def _join(self, index: int, access: _Access) -> int:
         each = self._code[index]
         registers = [_bits(operand) for operand in each.operands] or [0]
-        data = 0 if access.returns or each.mnemonic.startswith("buffer") else 1
+        data_first = each.mnemonic.startswith(("buffer", "global_store_addtid"))
+        data = 0 if access.returns or data_first else 1
         if data < len(registers):
             registers[data] &= access.data_halves
         result = registers.pop(0) if access.returns else 0
         sources = 0
         for bits in registers:
             sources |= bits
-        self._joins[index] = access.queues, sources
+        unordered = "memory" in access.queues and self._target.has(Feature.UNORDERED_LOAD_WRITES)
+        self._joins[index] = access.queues, sources | (result if unordered else 0)
         late = result | (_LDS_WRITE if access.writes_lds else 0)
         self._starts[index] = [((queue, 0), late) for queue in access.queues if late]
         return sources | result
@@ -118,7 +120,7 @@ class _Counters:
     def _step(self, pending: _Pending, index: int) -> tuple[_Pending | None, int]:
         queue, later = pending
         if index in self._waits:
-            done = later >= self._waits[index].get(_COUNTER[queue], _MOST + 1)
+            done = later >= self._waits[index].get(queue, MOST + 1)
             return None if done else pending, 0
         queues, sources = self._joins.get(index, ((), 0))
         if queue in queues and queue != "scalar":
@@ -127,16 +129,17 @@ class _Counters:
 
     def _explain(self, first: int, pending: _Pending, index: int, registers: int) -> Fault:
         source = Source(self._code[first].line, self._code[first].text)
-        missing = f"a wait for {_COUNTER[pending[0]]} is missing or allows too many in flight"
+        counter = counter_of(pending[0], self._target)
+        missing = f"a wait for {counter} is missing or allows too many in flight"
         if pending[0] == "scalar":
-            missing = "scalar loads return in any order, so it needs s_waitcnt lgkmcnt(0)"
+            missing = f"scalar loads return in any order, so it needs a wait for {counter}(0)"
         if registers == _LDS_WRITE:
             return Fault(f"reaches the barrier before {source} has written to LDS: {missing}")
         return Fault(f"uses {_name(registers)} before {source} has written it: {missing}")
 
 
 @lru_cache(maxsize=1 << 12)
-def _access(mnemonic: str, glc: bool) -> _Access | None:
+def _access(mnemonic: str, returns_old: bool) -> _Access | None:
     space, _, operation = mnemonic.partition("_")
     halves = -1
     if "d16_hi" in operation:
@@ -149,25 +152,11 @@ def _access(mnemonic: str, glc: bool) -> _Access | None:
         only_reads = operation.startswith(("load", "read", "permute", "bpermute", "swizzle"))
         return _Access(("lds",), only_reads or "_rtn" in operation, not only_reads, halves)
     if space in ("global", "scratch", "buffer", "flat"):
-        returns = operation.startswith("load") or (operation.startswith("atomic") and glc)
-        queues = (("memory",) if returns else ()) + (
-            ("lds",) if space == "flat" else ()
-        )  # stores count in vscnt
+        returns = operation.startswith("load") or (operation.startswith("atomic") and returns_old)
+        counted = returns or mnemonic == "global_inv"  # stores have a counter of their own
+        queues = (("memory",) if counted else ()) + (("lds",) if space == "flat" else ())
         return _Access(queues, returns, False, halves)
     return None
-
-
-def _counts(wait: Instruction, arch: str) -> dict[str, int]:
-    match wait.operands:
-        case (_, int(count)) if wait.mnemonic in _WAITS:
-            return {_WAITS[wait.mnemonic]: count & _MOST}
-        case (int(bits),) if arch == "gfx1030":
-            counts = {"vmcnt": bits & 15 | bits >> 10 & 48, "lgkmcnt": bits >> 8 & _MOST}
-        case (int(bits),):
-            counts = {"vmcnt": bits >> 10 & _MOST, "lgkmcnt": bits >> 4 & _MOST}
-        case _:
-            counts = {name: n for name, n in wait.modifiers.items() if isinstance(n, int)}
-    return {name: count for name, count in counts.items() if count <= _MOST}
 
 
 def _bits(operand: Operand) -> int:

@@ -68,7 +68,8 @@ def _atomic(
 
 def _by_lane(is_load: bool, operands: Operands, instruction: Instruction) -> None:
     data = [operands.source(operands.expect(instruction, 1, ["offset"])[0], VGPR)]
-    offset = operands.program.constant(operands.number(instruction, "offset", range(1 << 16)))
+    immediate = operands.number(instruction, "offset", range(1 << 16))
+    offset = operands.program.constant(immediate + 4 * operands.first_lane)
     address, program = [operands.source(Name("m0"), SGPR), offset], operands.program
     if is_load:
         program.emit(loading(_BY_LANE, Size(U32)), data, address, operands.enabled)
@@ -83,7 +84,7 @@ def _spelt(suffix: str) -> str:
 
 
 def _define(name: str, update: Update) -> None:
-    operation, _, suffix = name.partition("_")
+    operation, _, suffix = name.rpartition("_")
     SPECIAL[f"ds_{operation}_{suffix}"] = partial(_atomic, update, False, 0)
     SPECIAL[f"ds_{operation}_rtn_{suffix}"] = partial(_atomic, update, True, 0)
 

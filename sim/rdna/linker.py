@@ -5,13 +5,10 @@ from itertools import pairwise
 from typing import cast
 
 from bittrue.errors import InputError
-from bittrue.isa.rdna.syntax import Listing, Relocation
+from bittrue.isa.rdna.syntax import Instruction, Listing, Relocation
 from bittrue.sim.microcode.operands import Operand, View
 from bittrue.sim.microcode.program import Program
 from bittrue.sim.microcode.values import U32, U64, Slot, Type, Value
-
-# The compiler's addend is how far its literal lies from the address that s_getpc_b64 gives.
-_LITERAL_DISTANCES = {"lo": 4, "hi": 12}
 
 
 @dataclass(frozen=True)
@@ -35,6 +32,7 @@ class Linker:
         self._pointers: list[tuple[bytearray, int, str, int]] = []  # data, offset, symbol, addend
         self._tables: dict[str, int] = {}
         self._origin: Operand | None = None
+        self._passed = 0  # bytes of code since the origin
         entries = {listing.labels[name] for name in (*listing.functions, *listing.kernels)}
         self._ends = dict(pairwise([*sorted(entries), len(listing.instructions)]))
         self.functions: list[range] = []  # the kernel comes first
@@ -75,12 +73,20 @@ class Linker:
 
     def mark_origin(self, origin: Operand) -> None:
         """Relocations count from the address that the last s_getpc_b64 gave."""
-        self._origin = origin
+        self._origin, self._passed = origin, -4
+
+    def pass_over(self, instruction: Instruction) -> None:
+        """Counts its bytes: an addend is how far its own literal lies from the origin.
+
+        Compilers put only scalar instructions in between, whose only literals are relocations.
+        """
+        if self._origin:
+            self._passed += 8 if Relocation in map(type, instruction.operands) else 4
 
     def relocated(self, relocation: Relocation) -> Operand:
         program, symbol = self._program, relocation.symbol
         kind, _, word = relocation.kind.rpartition("@")
-        if word not in _LITERAL_DISTANCES or kind not in ("", "abs32", "rel32", "gotpcrel32"):
+        if word not in ("lo", "hi") or kind not in ("", "abs32", "rel32", "gotpcrel32"):
             raise program.error(f"the relocation {relocation.kind} is not supported")
         if kind == "gotpcrel32":
             target = program.constant(self._table_entry(symbol))
@@ -94,7 +100,7 @@ class Linker:
         elif kind == "abs32":
             origin = program.constant(0)
         elif self._origin:
-            origin, addend = self._origin, addend - _LITERAL_DISTANCES[word]
+            origin, addend = self._origin, addend - self._passed - 4
         else:
             raise program.error(f"{relocation} must follow an s_getpc_b64")
         return Operand(target.rows + origin.rows, _Distance(word == "hi", addend))

@@ -1,31 +1,42 @@
 """Scalar loads, and the global, flat, scratch and buffer forms of vector memory access."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 from bittrue.isa.rdna import syntax
 from bittrue.isa.rdna.syntax import Instruction, Name
+from bittrue.isa.targets import Feature
 from bittrue.sim.microcode.functions import join
 from bittrue.sim.microcode.operands import NOWHERE, Operand
-from bittrue.sim.microcode.values import BOOL, F32, I64, U32, U64, Value, report, select
+from bittrue.sim.microcode.values import (
+    BOOL,
+    F32,
+    I32,
+    I64,
+    U32,
+    U64,
+    Value,
+    lane_id,
+    report,
+    select,
+)
 from bittrue.sim.rdna.access import LOADS, STORES, Addressing, Place, Size, loading, storing, words
 from bittrue.sim.rdna.atomics import UPDATES, Update, add_in_cache, updating, values
+from bittrue.sim.rdna.cache_policy import policy_modifiers, returns_old_value
 from bittrue.sim.rdna.operands import SGPR, VGPR, Operands
 from bittrue.sim.rdna.table import SPECIAL, Parameter, Role, UnsupportedError
-from bittrue.sim.semantics.spaces import local
+from bittrue.sim.semantics.spaces import is_local, local
 
 Written = Sequence[syntax.Operand]
 
 SCRATCH_DESCRIPTOR = (0, 1 << 31, U32.max, 1 << 23)  # swizzled, and indexed by the lane
-_MODIFIERS = ("offset", "glc", "slc", "dlc")  # the last two only steer caches
-_SIGNED_OFFSETS = {"gfx1100": range(-4096, 4096), "gfx1030": range(-2048, 2048)}
-_SCALAR_OFFSETS = range(-(1 << 20), 1 << 20)
 _SGPR_PAIR, _VGPR_PAIR = Parameter(U64, Role.SCALAR), Parameter(U64, Role.VECTOR)
 _OFF = Name("off")
 
 
 def _in_buffer(
+    lanes: int,
     low: Value,
     high: Value,
     records: Value,
@@ -51,7 +62,7 @@ def _in_buffer(
     raw = records.to(I64) - used.to(I64)
     room = select(check == 3, raw, select(check == 0, stride, U32.max).to(I64)) - offset.to(I64)
     room = select(bound & select(check < 2, index < records, records != 0), room, 0)
-    stack = local(((low + scalar_offset) >> 5) + offset)
+    stack = local(((low + scalar_offset) >> (lanes.bit_length() - 1)) + offset)
     return [Place(select(is_stack, stack, address), 0, select(is_stack, U32.max, room), zeros)]
 
 
@@ -66,11 +77,24 @@ def _in_scalar_buffer(low: Value, high: Value, records: Value, *rest: Value) -> 
 _POINTER = Addressing(lambda base, offset: [Place(base, offset)], (U64, U64))
 _INDEXED = Addressing(lambda base, index, at: [Place(base + index.to(U64), at)], (U64, U32, U64))
 _SCRATCH = Addressing(lambda a, b, offset: [Place(local(a + b + offset))], (U32,) * 3)
-_BUFFER = Addressing(_in_buffer, (U32,) * 9 + (U64,))
-_SCALAR = _INDEXED._replace(align=4)
-_SCALAR_BUFFER = Addressing(_in_scalar_buffer, (U32,) * 5 + (U64,), align=4)
+_BY_LANE = Addressing(lambda base, at: [Place(base + (lane_id() * 4).to(U64), at)], (U64, U64))
+_BUFFER = {n: Addressing(partial(_in_buffer, n), (U32,) * 9 + (U64,)) for n in (32, 64)}
+_SCALAR_BUFFER = Addressing(_in_scalar_buffer, (U32,) * 5 + (U64,))
 
 Address = tuple[Addressing, list[Operand]]
+
+
+@cache
+def _in_own_stack(addressing: Addressing, upper: int, size: int, upper_start: int) -> Addressing:
+    """In a wave of 64, a machine lane has two threads' stacks. An overrun must reach neither."""
+
+    def moved(place: Place) -> Place:
+        address = place.base + place.offset
+        offset = address.to(I32)
+        beyond = is_local(address) & (offset >= (0 if upper else size))
+        return place._replace(base=select(beyond, address + upper_start, address), offset=0)
+
+    return addressing._replace(places=lambda *given: [*map(moved, addressing.places(*given))])
 
 
 def _offset(operands: Operands, instruction: Instruction, allowed: range) -> Operand:
@@ -79,14 +103,14 @@ def _offset(operands: Operands, instruction: Instruction, allowed: range) -> Ope
 
 def _global(operands: Operands, instruction: Instruction, written: Written) -> Address:
     index, base = written
-    offset = _offset(operands, instruction, _SIGNED_OFFSETS[operands.arch])
+    offset = _offset(operands, instruction, operands.target.generation.global_offsets)
     if base == _OFF:
         return _POINTER, [operands.source(index, _VGPR_PAIR), offset]
     return _INDEXED, [operands.register(base, *_SGPR_PAIR), operands.source(index, VGPR), offset]
 
 
 def _flat(operands: Operands, instruction: Instruction, written: Written) -> Address:
-    offset = _offset(operands, instruction, range(_SIGNED_OFFSETS[operands.arch].stop))
+    offset = _offset(operands, instruction, operands.target.generation.flat_offsets)
     return _POINTER, [operands.source(written[0], _VGPR_PAIR), offset]
 
 
@@ -95,7 +119,14 @@ def _scratch(operands: Operands, instruction: Instruction, written: Written) -> 
         NOWHERE if each == _OFF else operands.register(each, *kind)
         for each, kind in zip(written, (VGPR, SGPR), strict=True)
     ]
-    return _SCRATCH, [*parts, _offset(operands, instruction, _SIGNED_OFFSETS[operands.arch])]
+    offset = _offset(operands, instruction, operands.target.generation.global_offsets)
+    return _SCRATCH, [*parts, offset]
+
+
+def _by_lane(operands: Operands, instruction: Instruction, written: Written) -> Address:
+    offset = operands.number(instruction, "offset", operands.target.generation.global_offsets)
+    first = operands.program.constant(offset + 4 * operands.first_lane)
+    return _BY_LANE, [operands.register(written[0], *_SGPR_PAIR), first]
 
 
 def _buffer(operands: Operands, instruction: Instruction, written: Written) -> Address:
@@ -105,46 +136,54 @@ def _buffer(operands: Operands, instruction: Instruction, written: Written) -> A
         raise UnsupportedError(f"{vector} needs offen or idxen")
     registers = iter(operands.words(vector, Role.VECTOR, sum(enabled)) if any(enabled) else ())
     scalar_offset = operands.source(scalar, SGPR)
-    return _BUFFER, [
+    return _BUFFER[operands.program.wave_size], [
         *operands.words(descriptor, Role.SCALAR, 4),
         *(next(registers) if each else NOWHERE for each in enabled),
         scalar_offset,
-        scalar_offset if operands.arch == "gfx1100" else NOWHERE,
-        _offset(operands, instruction, range(4096)),
+        scalar_offset if operands.target.has(Feature.SCALAR_OFFSET_IN_RANGE) else NOWHERE,
+        _offset(operands, instruction, operands.target.generation.buffer_offsets),
         operands.zeros,
     ]
 
 
 class _Segment(NamedTuple):
-    address: Callable[[Operands, Instruction, Written], Address]
+    read: Callable[[Operands, Instruction, Written], Address]
     arity: int  # the number of operands that make the address
-    modifiers: tuple[str, ...] = _MODIFIERS
+    data_at: int = 1  # where a store's data is among them
+    modifiers: tuple[str, ...] = ()
+
+    def expect(self, operands: Operands, instruction: Instruction, more: int) -> Written:
+        modifiers = ("offset", *self.modifiers, *policy_modifiers(operands.target))
+        return operands.expect(instruction, self.arity + more, modifiers)
+
+    def address(self, operands: Operands, instruction: Instruction, written: Written) -> Address:
+        addressing, sources = self.read(operands, instruction, written)
+        stacks = operands.program.memory.local.variables
+        if len(stacks) == 2 and self.read is not _global:
+            addressing = _in_own_stack(addressing, operands.half, stacks[1].size, stacks[1].offset)
+        return addressing, sources
+
+    def split_data(self, written: Written) -> tuple[syntax.Operand, Written]:
+        return written[self.data_at], [*written[: self.data_at], *written[self.data_at + 1 :]]
 
 
 _SEGMENTS = {
     "global": _Segment(_global, 2),
     "flat": _Segment(_flat, 1),
     "scratch": _Segment(_scratch, 2),
-    "buffer": _Segment(_buffer, 3, (*_MODIFIERS, "offen", "idxen")),
+    "buffer": _Segment(_buffer, 3, 0, ("offen", "idxen")),
 }
 
 
-def _split_data(segment: _Segment, written: Written) -> tuple[syntax.Operand, Written]:
-    """A buffer's data comes first, and everyone else's second."""
-    at = 0 if segment.address is _buffer else 1
-    return written[at], [*written[:at], *written[at + 1 :]]
-
-
 def _load(segment: _Segment, size: Size, operands: Operands, instruction: Instruction) -> None:
-    data, *written = operands.expect(instruction, segment.arity + 1, segment.modifiers)
+    data, *written = segment.expect(operands, instruction, 1)
     addressing, address = segment.address(operands, instruction, written)
     definition = loading(addressing, size)
     operands.program.emit(definition, size.registers(operands, data), address, operands.enabled)
 
 
 def _store(segment: _Segment, size: Size, operands: Operands, instruction: Instruction) -> None:
-    written = operands.expect(instruction, segment.arity + 1, segment.modifiers)
-    data, rest = _split_data(segment, written)
+    data, rest = segment.split_data(segment.expect(operands, instruction, 1))
     addressing, address = segment.address(operands, instruction, rest)
     definition = storing(addressing, size)
     sources = address + size.registers(operands, data)
@@ -154,11 +193,11 @@ def _store(segment: _Segment, size: Size, operands: Operands, instruction: Instr
 def _atomic(
     segment: _Segment, update: Update, operands: Operands, instruction: Instruction
 ) -> None:
-    """With glc it returns the old value: a buffer's in place of its data."""
-    returns = "glc" in instruction.modifiers
-    own_result = returns and segment.address is not _buffer
-    written = operands.expect(instruction, segment.arity + 1 + own_result, segment.modifiers)
-    data, rest = _split_data(segment, written[own_result:])
+    """A buffer's old value is returned in place of its data."""
+    returns = returns_old_value(instruction)
+    own_result = returns and segment.read is not _buffer
+    written = segment.expect(operands, instruction, 1 + own_result)
+    data, rest = segment.split_data(written[own_result:])
     addressing, address = segment.address(operands, instruction, rest)
     sources = values(operands, data, update.type, update.data)
     result = values(operands, written[0], update.type) if own_result else sources[:returns]
@@ -167,8 +206,11 @@ def _atomic(
 
 
 def _scalar_load(buffered: bool, size: Size, operands: Operands, instruction: Instruction) -> None:
-    data, base, index = operands.expect(instruction, 3, _MODIFIERS)
-    allowed = range(_SCALAR_OFFSETS.stop) if buffered else _SCALAR_OFFSETS
+    data, base, index = operands.expect(
+        instruction, 3, ("offset", *policy_modifiers(operands.target))
+    )
+    allowed = operands.target.generation.scalar_offsets
+    allowed = range(allowed.stop) if buffered else allowed
     if isinstance(index, int) and "offset" not in instruction.modifiers:
         offset = operands.program.constant(operands.within("offset", index, allowed))
         address = [NOWHERE, offset]
@@ -178,14 +220,18 @@ def _scalar_load(buffered: bool, size: Size, operands: Operands, instruction: In
         address = [*operands.words(base, Role.SCALAR, 4)[:3], *address, operands.zeros]
     else:
         address = [operands.register(base, *_SGPR_PAIR), *address]
-    definition = loading(_SCALAR_BUFFER if buffered else _SCALAR, size)
+    addressing = _SCALAR_BUFFER if buffered else _INDEXED
+    definition = loading(addressing._replace(align=size.type.size), size)
     operands.program.emit(definition, operands.words(data, Role.SCALAR, size.words), address)
 
 
-_ATOMICS = UPDATES | {"add_f32": Update(add_in_cache, F32)}
-_CLAMPED = {"csub_u32": Update(lambda old, x: select(old < x, 0, old - x), U32)}
+_ATOMICS = {name: update for name, update in UPDATES.items() if not name.endswith("num_f64")}
+_ATOMICS["add_f32"] = Update(add_in_cache, F32)
+_NARROW = {name: LOADS[name] for name in ("u8", "i8", "u16", "i16")}
 
-for suffix, size in words(1, 2, 4, 8, 16).items():
+SPECIAL["global_load_addtid_b32"] = partial(_load, _Segment(_by_lane, 1), Size(U32))
+SPECIAL["global_store_addtid_b32"] = partial(_store, _Segment(_by_lane, 1, 0), Size(U32))
+for suffix, size in (_NARROW | words(1, 2, 3, 4, 8, 16)).items():
     SPECIAL[f"s_load_{suffix}"] = partial(_scalar_load, False, size)
     SPECIAL[f"s_buffer_load_{suffix}"] = partial(_scalar_load, True, size)
 for name, segment in _SEGMENTS.items():
@@ -193,6 +239,6 @@ for name, segment in _SEGMENTS.items():
         SPECIAL[f"{name}_load_{suffix}"] = partial(_load, segment, size)
     for suffix, size in STORES.items():
         SPECIAL[f"{name}_store_{suffix}"] = partial(_store, segment, size)
-for name, extra in (("global", _CLAMPED), ("buffer", _CLAMPED), ("flat", {})):
-    for suffix, update in (_ATOMICS | extra).items():
+for name in ("global", "buffer", "flat"):
+    for suffix, update in _ATOMICS.items():
         SPECIAL[f"{name}_atomic_{suffix}"] = partial(_atomic, _SEGMENTS[name], update)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from bittrue.isa.targets import Feature, GpuTarget
 from bittrue.sim.microcode.values import F32, Type, Value
 from bittrue.sim.semantics import floats
 from bittrue.sim.semantics.floats import Mode, Nan, Rounding
@@ -18,15 +19,23 @@ _FIELDS = {
     "float_denorm_mode_16_64": (6, 3),
     "dx10_clamp": (8, 1),
     "ieee_mode": (9, 1),
+    "fp16_overflow": (23, 0),
 }
-MODE_BITS = 10
+_WITHOUT_IEEE_MODE = {"dx10_clamp": 1, "ieee_mode": 0}
+
+
+def mode_mask(target: GpuTarget) -> int:
+    """Return the bits of the register that are modelled."""
+    return 1 << 23 | (0x3FF if target.has(Feature.IEEE_MODE) else 0xFF)
 
 
 class FloatMode(NamedTuple):
     bits: int
 
     @staticmethod
-    def initial(descriptor: Mapping[str, int]) -> FloatMode:
+    def initial(descriptor: Mapping[str, int], target: GpuTarget) -> FloatMode:
+        if not target.has(Feature.IEEE_MODE):
+            descriptor = {**descriptor, **_WITHOUT_IEEE_MODE}
         fields = (
             (descriptor.get(name, default) & 3) << at for name, (at, default) in _FIELDS.items()
         )
@@ -43,6 +52,11 @@ class FloatMode(NamedTuple):
     @property
     def ieee(self) -> bool:
         return bool(self.bits >> 9 & 1)
+
+    @property
+    def saturates(self) -> bool:
+        """Whether an f16 or an 8-bit float that overflows becomes the largest finite one."""
+        return bool(self.bits >> 23 & 1)
 
     def _of(self, type: Type) -> int:
         """Its rounding in bits 0 and 1, and whether it keeps subnormals in bits 4 and 5."""

@@ -1,20 +1,23 @@
 """Turns the operands of a listing into the machine's, and holds them to their roles."""
 
 import operator
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from bittrue.errors import InputError
 from bittrue.isa.rdna import syntax
 from bittrue.isa.rdna.syntax import Instruction, KernelSymbol, Modified, Name, Register, Relocation
-from bittrue.sim.microcode.operands import LANE_MASK, NOWHERE, UNIFORM, Operand, View, pair
+from bittrue.isa.targets import Feature, GpuTarget
+from bittrue.sim.microcode.microops import LANES
+from bittrue.sim.microcode.operands import LANE_MASK, NOWHERE, PLAIN, UNIFORM, Operand, View, pair
 from bittrue.sim.microcode.program import Program, move
 from bittrue.sim.microcode.values import BOOL, F16, U32, U64, Slot, Type, Value
-from bittrue.sim.rdna.constants import PAIRS, constant_bits
+from bittrue.sim.rdna.constants import PAIRS, constant_bits, literal_bits
 from bittrue.sim.rdna.linker import Linker
 from bittrue.sim.rdna.mode import FloatMode
-from bittrue.sim.rdna.table import Flags, Parameter, Role
+from bittrue.sim.rdna.table import EXEC, Flags, Parameter, Role
 from bittrue.sim.semantics.spaces import LOCAL, SHARED
 
 SGPRS, VGPRS = 106, 256
@@ -28,6 +31,7 @@ _APERTURES = {
 }
 _NAMED = {
     **{name: (name,) for name in ("vcc_lo", "vcc_hi", "exec_lo", "exec_hi", "m0")},
+    **{name: (name,) for name in ("ttmp7", "ttmp8", "ttmp9")},
     **{name: (f"{name}_lo", f"{name}_hi") for name in ("vcc", "exec")},
 }
 _WANTED = {
@@ -64,29 +68,68 @@ class Part(View):
 HALVES = {"l": Part(0, 16), "h": Part(16, 16)}
 
 
-class Operands:
-    """Every lane holds a copy of each scalar register, and all 32 always run."""
+class Upper(NamedTuple):
+    """Names the row that holds a VGPR's lanes 32 to 63."""
 
-    def __init__(self, program: Program, arch: str, kernel: KernelSymbol, linker: Linker) -> None:
-        self.program, self.arch, self.linker = program, arch, linker
-        self.mode = FloatMode.initial(kernel.descriptor)  # as of the instruction being decoded
+    name: str
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Operands:
+    """Every lane holds a copy of each scalar register, and all 32 always run.
+
+    In a wave of 64, vector registers and lane masks are those of the present `half`.
+    """
+
+    def __init__(
+        self, program: Program, target: GpuTarget, kernel: KernelSymbol, linker: Linker
+    ) -> None:
+        self.program, self.target, self.linker = program, target, linker
+        self.wave64 = program.wave_size > LANES
+        self.mode = FloatMode.initial(kernel.descriptor, target)  # as of the present instruction
         self.limits = {"v": min(kernel.descriptor.get("next_free_vgpr", 0), VGPRS), "s": SGPRS}
-        self.scc, self.vcc = program.register("scc"), program.register("vcc_lo")
-        self.exec = program.register("exec_lo").seen_as(UNIFORM)  # v_cmpx writes it under itself
-        self.enabled = program.state("enabled")  # this lane's bit of exec, kept ready for speed
-        self.implied = {
-            Parameter(BOOL, Role.SCC): self.scc,
-            Parameter(BOOL, Role.VCC): self.vcc.seen_as(LANE_MASK),
-            Parameter(U32, Role.VCC): self.vcc,
-            Parameter(BOOL, Role.EXEC): self.exec.seen_as(LANE_MASK),
-            Parameter(U32, Role.EXEC): self.exec,
-            Parameter(U64, Role.EXEC): pair(self.exec, program.register("exec_hi")),
-        }
-        self._known: dict[tuple[str, int, int, str | None, Type, Role], Operand] = {}
+        self.scc = program.register("scc")
+        self._implied = [self._implied_in(half) for half in ("lo", "hi")]
+        self._known: dict[tuple[str, int, int, str | None, Type, Role, int], Operand] = {}
+        self._enter(0)
+
+    def _implied_in(self, half: str) -> dict[Parameter, Operand]:
+        implied = {Parameter(BOOL, Role.SCC): self.scc}
+        # v_cmpx writes exec under itself.
+        for name, role, view in (("vcc", Role.VCC, PLAIN), ("exec", Role.EXEC, UNIFORM)):
+            low, high, own = (self.program.register(f"{name}_{at}") for at in ("lo", "hi", half))
+            implied[Parameter(BOOL, role)] = own.seen_as(LANE_MASK)
+            implied[Parameter(U32, role)] = own.seen_as(view)
+            implied[Parameter(U64, role)] = pair(low.seen_as(view), high)
+        return implied
+
+    def _enter(self, half: int) -> None:
+        self.half, self.first_lane, self.implied = half, half * LANES, self._implied[half]
+        self.exec = self.implied[EXEC]
+        # This lane's bit of exec, kept ready for speed.
+        self.enabled = self.program.state(("enabled", half))
+
+    def halves(self) -> Iterable[int]:
+        """Makes each half of the wave the present one in turn. A wave of 32 has only the first."""
+        return self._both_halves() if self.wave64 else (0,)
+
+    def _both_halves(self) -> Iterator[int]:
+        for half in (0, 1):
+            first = self.program.step
+            self._enter(half)
+            yield half
+            self.program.mark_half(first, half)
+        self._enter(0)
+
+    def vgpr(self, number: int, half: int) -> Operand:
+        return self.program.register(Upper(f"v{number}") if half else f"v{number}")
 
     def follow_exec(self) -> None:
         """Goes after whatever writes exec."""
-        self.program.emit(move(BOOL), [self.enabled], [self.exec.seen_as(LANE_MASK)])
+        for _ in self.halves():
+            self.program.emit(move(BOOL), [self.enabled], [self.exec.seen_as(LANE_MASK)])
 
     @cached_property
     def zeros(self) -> Operand:
@@ -139,16 +182,18 @@ class Operands:
                 f"{file}{first + count - 1} is beyond the kernel's {self.limits[file]} "
                 f"{file.upper()}GPRs"
             )
-        if file == "s" and first % min(count, 4):
-            raise self.program.error(f"{register} must start at a multiple of {min(count, 4)}")
-        return [self.program.register(f"{file}{n}") for n in range(first, first + count)]
+        if file == "v":
+            return [self.vgpr(n, self.half) for n in range(first, first + count)]
+        if first % (alignment := count if count < 3 else 4):
+            raise self.program.error(f"{register} must start at a multiple of {alignment}")
+        return [self.program.register(f"s{n}") for n in range(first, first + count)]
 
     def destination(self, operand: syntax.Operand, parameter: Parameter) -> Operand:
         type, role = parameter
         if role is Role.HIGH:
             return self.register(operand, type, Role.VECTOR).seen_as(HALVES["h"])
         register = self.register(operand, type, role)
-        narrow = type.bits == 16 and register.view not in HALVES.values()
+        narrow = type.bits == 16 and role is Role.VECTOR and register.view not in HALVES.values()
         return register.seen_as(HALVES["l"]) if narrow else register
 
     def source(
@@ -165,7 +210,9 @@ class Operands:
                 vector = operand.file == "v" and role in _SOURCES
                 value = self.register(operand, type, Role.VECTOR if vector else role)
             case int() | float() if role in (Role.SCALAR, Role.SHORT, *_SOURCES):
-                value = self.program.constant(constant_bits(operand, parameter, self.arch))
+                value = self.program.constant(constant_bits(operand, parameter, self.target))
+            case Modified("lit", int(number) | float(number)) if role in (Role.SCALAR, *_SOURCES):
+                value = self.program.constant(literal_bits(number, parameter))
             case Modified("sext", inner) if isinstance(part, Part) and type != F16:
                 return self.source(inner, parameter, Part(part.position, part.width, signed=True))
             case Modified("neg" | "abs", inner) if type.floating:
@@ -187,7 +234,7 @@ class Operands:
     def register(self, operand: syntax.Operand, type: Type, role: Role) -> Operand:
         if not isinstance(operand, Register):
             return self._register(operand, type, role)
-        key = (operand.file, operand.index, operand.count, operand.half, type, role)
+        key = (operand.file, operand.index, operand.count, operand.half, type, role, self.half)
         known = self._known.get(key)
         if known is None:
             known = self._known[key] = self._register(operand, type, role)
@@ -196,13 +243,18 @@ class Operands:
     def _register(self, operand: syntax.Operand, type: Type, role: Role) -> Operand:
         if role in (Role.SHORT, Role.LABEL):
             raise self._unfit(operand, role, None)
-        halved = type.bits == 16 and role is Role.VECTOR and self.arch == "gfx1100"
+        halved = type.bits == 16 and role is Role.VECTOR and self.target.has(Feature.HALF_REGISTERS)
         if halved and isinstance(operand, Register) and operand.half and operand.file == "v":
             return self._registers(operand)[0].seen_as(HALVES[operand.half])
+        if role is Role.BOTH:
+            (lower,) = self.words(operand, Role.VECTOR, 1)
+            assert isinstance(operand, Register)
+            return pair(lower, self.vgpr(operand.index, 1))
+        if role is Role.MASK:
+            return self.words(operand, role, 1 + self.wave64)[self.half].seen_as(LANE_MASK)
         if type.bits == 64:
             return pair(*self.words(operand, role, 2))
-        (register,) = self.words(operand, role, 1)
-        return register.seen_as(LANE_MASK) if role is Role.MASK else register
+        return self.words(operand, role, 1)[0]
 
     def _unfit(self, operand: syntax.Operand, role: Role, bits: int | None) -> InputError:
         size = f" of {bits} bits" if bits else ""

@@ -6,7 +6,7 @@ from functools import partial
 from bittrue.sim.microcode.values import BF16, F16, F32, U32, Type, Value
 from bittrue.sim.rdna.floats import convert, floating, fma
 from bittrue.sim.rdna.mode import FloatMode
-from bittrue.sim.rdna.table import ALU, Flags, Parameter, Role, UnsupportedError, vector
+from bittrue.sim.rdna.table import ALU, Entry, Flags, Parameter, Role, UnsupportedError, vector
 from bittrue.sim.semantics import floats
 from bittrue.sim.semantics.floats import Mode, Nan
 
@@ -50,7 +50,7 @@ def packed(name: str, single: str) -> None:
     vector(name, tuple(src), (U32,), function)
 
 
-for name in ("add", "mul", "fma", "fmac", "min", "max"):
+for name in ("add", "mul", "fma", "fmac", "min", "max", "min_num", "max_num", "minimum", "maximum"):
     packed(f"v_pk_{name}_f16", f"v_{name}_f16")
 for suffix in ("i16", "u16"):
     for name in ("mad", "min", "max"):
@@ -114,3 +114,9 @@ vector("v_dot2_f32_bf16", (*BFLOATS, F32), (F32,), partial(dot2, BF16))
 vector("v_dot2_f16_f16", (*TWINS, F16), (F16,), dot2_to_half)
 vector("v_dot2_bf16_bf16", (*BFLOATS, BF16), (BF16,), dot2_to_bfloat)
 vector("v_dot2acc_f32_f16", (*TWINS, ACCUMULATOR), (F32,), lambda a, b, c: dot2(F16, a, b, c))
+DOT2_BFLOATS = Entry(  # which exists only in a dual-issue pair
+    lambda a, b, c: dot2(BF16, a, b, c),
+    (*BFLOATS, ACCUMULATOR),
+    (Parameter(F32, Role.VECTOR),),
+    masked=True,
+)

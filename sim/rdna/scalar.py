@@ -20,14 +20,13 @@ from bittrue.sim.microcode.values import (
     select,
     trap,
 )
-from bittrue.sim.rdna.table import EXEC, SCC, TYPES, Parameter, Role, scalar
+from bittrue.sim.rdna.table import ALU, SCC, TYPES, Entry, Parameter, Role, scalar
 from bittrue.sim.semantics.bitfields import first_from_bottom, first_from_top, low_bits, ones
 
 Binary = Callable[[Value, Value], Value]
 SHORT = Parameter(I32, Role.SHORT)
 OLD = Parameter(I32, Role.OLD)
 LABEL = Parameter(U64, Role.LABEL)
-VCC = Parameter(U32, Role.VCC)
 
 
 def nonzero(name: str, src: tuple[Type, ...], dst: Type, function: Callable[..., Value]) -> None:
@@ -71,6 +70,9 @@ scalar("s_subb_u32", (U32, U32, SCC), (U32, SCC), subtract_with_borrow)
 scalar("s_add_i32", (I32, I32), (I32, SCC), add_signed)
 scalar("s_sub_i32", (I32, I32), (I32, SCC), subtract_signed)
 scalar("s_addk_i32", (OLD, SHORT), (I32, SCC), add_signed)
+scalar("s_add_nc_u64", (U64, U64), (U64,), operator.add)
+scalar("s_sub_nc_u64", (U64, U64), (U64,), operator.sub)
+scalar("s_mul_u64", (U64, U64), (U64,), operator.mul)
 scalar("s_mul_i32", (I32, I32), (I32,), operator.mul)
 scalar("s_mulk_i32", (OLD, SHORT), (I32,), operator.mul)
 nonzero("s_abs_i32", (I32,), I32, abs)
@@ -186,11 +188,23 @@ for word in (U32, U64):
             writing = partial(write_exec, combine)
             scalar(f"s_{name}_wrexec_b{word.bits}", (word, lanes), (lanes, word, SCC), writing)
 
+
+def mask_branches(word: Type) -> dict[str, Entry]:
+    """Return the branches on vcc and exec, for a wave with as many lanes as `word` has bits."""
+    tests: dict[str, Callable[[Value, Value], None]] = {
+        "z": lambda target, mask: branch(target, mask == 0),
+        "nz": lambda target, mask: branch(target, mask != 0),
+    }
+    return {
+        f"s_cbranch_{name}{suffix}": Entry(test, (LABEL, Parameter(word, role)), (), masked=False)
+        for name, role in (("vcc", Role.VCC), ("exec", Role.EXEC))
+        for suffix, test in tests.items()
+    }
+
+
 scalar("s_branch", (LABEL,), (), branch)
 scalar("s_cbranch_scc0", (LABEL, SCC), (), lambda target, scc: branch(target, ~scc))
 scalar("s_cbranch_scc1", (LABEL, SCC), (), branch)
-for name, mask in (("vcc", VCC), ("exec", EXEC)):
-    scalar(f"s_cbranch_{name}z", (LABEL, mask), (), lambda target, x: branch(target, x == 0))
-    scalar(f"s_cbranch_{name}nz", (LABEL, mask), (), lambda target, x: branch(target, x != 0))
+ALU.update(mask_branches(U32))
 scalar("s_endpgm", (), (), exit_lanes)
 scalar("s_code_end", (), (), trap)

@@ -1,4 +1,4 @@
-"""Sub-dword addressing: gfx1030's way to use a byte or a half of a register as an operand."""
+"""Sub-dword addressing: RDNA 2's way to use a byte or a half of a register as an operand."""
 
 from collections.abc import Mapping
 from typing import TypeVar
@@ -25,10 +25,10 @@ _UNUSED = {
 }
 
 
-def applies(entry: Entry, arch: str) -> bool:
+def applies(entry: Entry) -> bool:
     data = [each for each in entry.src if each.role not in (Role.MASK, Role.OLD)]
     plain = all(each.role is Role.ANY and each.type.bits <= 32 for each in data)
-    return arch == "gfx1030" and len(data) <= 2 and plain
+    return len(data) <= 2 and plain
 
 
 def source_fields(program: Program, entry: Entry, instruction: Instruction) -> list[Part | None]:

@@ -1,7 +1,8 @@
-"""The table of ALU instructions, under their gfx1100 names, and the words it is written in.
+"""The table of ALU instructions, mostly under their RDNA 3 names, and its vocabulary.
 
 A definition's keyword-only parameters are the modifiers that its instruction accepts. One
-named `mode` is given the float mode instead.
+named `mode` is given the float mode instead, and one named `upper` whether the lanes are the upper
+half of a wave of 64.
 """
 
 from __future__ import annotations
@@ -34,10 +35,11 @@ class Role(IntEnum):
     VECTOR = auto()  # a VGPR
     ANY = auto()
     HALVES = auto()  # any source with two f16s, where a float constant is the low one
-    TWIN_HALVES = auto()  # the same, but gfx1100 puts an inline constant in both
+    TWIN_HALVES = auto()  # the same, but RDNA 3 and 4 put an inline constant in both
     TWIN_BFLOATS = auto()  # and so with two bf16s
     MIXED = auto()  # any source with an f32 or, as op_sel_hi says, an f16
     HIGH = auto()  # the high half of a VGPR
+    BOTH = auto()  # a VGPR in a wave of 64: the lower half's word below the upper half's
     MASK = auto()  # an SGPR that has a bit for each lane
     SHORT = auto()  # a 16-bit constant, extended as the parameter's type says
     LABEL = auto()
@@ -91,6 +93,8 @@ def definition(entry: Entry, **modifiers: object) -> Definition:
 ALU: dict[str, Entry] = {}
 # The instructions that read their own operands and emit their own steps.
 SPECIAL: dict[str, Callable[[Operands, Instruction], None]] = {}
+# The vector instructions among them that are called once for a wave of 64, and not for each half.
+WHOLE_WAVE: set[str] = set()
 
 
 def _with_role(parameters: Parameters, role: Role) -> tuple[Parameter, ...]:

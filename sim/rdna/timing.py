@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
+from bittrue.isa.rdna.mnemonics import expand
 from bittrue.isa.rdna.syntax import Instruction, Name
 from bittrue.sim.microcode.program import Definition
 from bittrue.sim.rdna.operands import Operands
@@ -25,8 +26,12 @@ def wait_for_counter(operands: Operands, instruction: Instruction) -> None:
         raise operands.program.error(f"{instruction.mnemonic} takes null and a number")
 
 
-def no_operands(operands: Operands, instruction: Instruction) -> None:
-    operands.expect(instruction, 0)
+def cache_control(operands: Operands, instruction: Instruction) -> None:
+    operands.expect(instruction, 0, ("scope", "th"))
+
+
+def hint(count: int, operands: Operands, instruction: Instruction) -> None:
+    operands.expect(instruction, count)
 
 
 def send_message(operands: Operands, instruction: Instruction) -> None:
@@ -44,8 +49,16 @@ TIMING: dict[str, Callable[[Operands, Instruction], None]] = {
         partial(number_or_fields, ()),
     ),
     **dict.fromkeys(
-        ("v_nop", "buffer_gl0_inv", "buffer_gl1_inv", "s_dcache_inv", "s_gl1_inv", "s_icache_inv"),
-        no_operands,
+        expand("s_wait_{load,store,sample,bvh,exp,ds,km}cnt s_wait_{load,store}cnt_dscnt"),
+        partial(number_or_fields, ()),
+    ),
+    **dict.fromkeys(("global_inv", "global_wb", "global_wbinv"), cache_control),
+    **dict.fromkeys(expand("s_prefetch_{inst,data} s_buffer_prefetch_data"), partial(hint, 4)),
+    **dict.fromkeys(expand("s_prefetch_{inst,data}_pc_rel"), partial(hint, 3)),
+    "s_sleep_var": partial(hint, 1),
+    **dict.fromkeys(
+        expand("{v,ds}_nop s_wait_idle s_wakeup buffer_gl{0,1}_inv s_{dcache,gl1,icache}_inv"),
+        partial(hint, 0),
     ),
     "s_sendmsg": send_message,
 }

@@ -269,8 +269,17 @@ for suffix, word in TYPES.items():
 vector("v_cndmask_b32", (F32, F32, MASK), (F32,), lambda a, b, mask: select(mask, b, a))
 vector("v_cndmask_b16", (F16, F16, MASK), (F16,), lambda a, b, mask: select(mask, b, a))
 
-vector("v_mbcnt_lo_u32_b32", TWO, ONE, lambda a, b: popcount(a & ones(lane_id(), U32)) + b)
-vector("v_mbcnt_hi_u32_b32", TWO, ONE, lambda _, b: b)  # a wave of 32 has no lanes up there
+
+def count_below_in_lower(mask: Value, total: Value, *, upper: bool = False) -> Value:
+    return popcount(mask if upper else mask & ones(lane_id(), U32)) + total
+
+
+def count_below_in_upper(mask: Value, total: Value, *, upper: bool = False) -> Value:
+    return count_below_in_lower(mask, total) if upper else total
+
+
+vector("v_mbcnt_lo_u32_b32", TWO, ONE, count_below_in_lower)
+vector("v_mbcnt_hi_u32_b32", TWO, ONE, count_below_in_upper)
 
 
 def read_first_lane(a: Value, lanes: Value) -> Value:

@@ -41,6 +41,11 @@ def barrier(
     current().perform_last(arrival._replace(flags=Flag.WAIT * wait | flags))
 
 
+def signal_barrier() -> None:
+    """Makes the wave's next barrier order only the accesses that it has made by now."""
+    current().perform(micro_op(Op.SIGNAL_BARRIER, U32))
+
+
 def barrier_votes() -> tuple[Value, Value]:
     """How many threads voted yes at the barrier of an earlier step, and how many voted."""
     return _row(Row.VOTES).read(U32), _row(Row.VOTERS).read(U32)

@@ -10,6 +10,8 @@ PACKAGES = [
     *("libstdcxx", "libgcc", "libiconv", "liblzma", "icu"),
 ]
 OPTIONS = "-xhip --cuda-device-only -nogpulib -nogpuinc -ffp-contract=off -S -w"
+WAVE64 = "-mwavefrontsize64 -DWAVE64"
+ARCHS = ("gfx1030", "gfx1100", "gfx1151", "gfx1201")  # one of each generation
 
 
 @cache

@@ -45,9 +45,10 @@ def assemble_ptx(text, arch="sm_90"):
     return _assemble(text, "ptxas", f"-arch={arch}")
 
 
-def assemble_rdna(text, arch):
+def assemble_rdna(text, arch, *options):
     """The object file that llvm-mc makes."""
-    return _assemble(text, "llvm-mc", "-triple=amdgcn-amd-amdhsa", f"-mcpu={arch}", "-filetype=obj")
+    target = "-triple=amdgcn-amd-amdhsa", f"-mcpu={arch}"
+    return _assemble(text, "llvm-mc", *target, *options, "-filetype=obj")
 
 
 def verify_air(text):

@@ -131,20 +131,31 @@ class Order:
     def exit_wave(self) -> None:
         self._hand_nodes_to(_EXITED)
 
+    def signal_barrier(self) -> None:
+        self.core.state(State.SPLIT_BARRIERS).set(1)
+        self.core.wave(Wave.SIGNAL_TIME).set(self.core[State.TIME])
+        self.tick()
+        self.code.jump(self.core.next)
+
+    def _unless_split(self, word: Word, if_split: Word | int) -> Word:
+        return self.core[State.SPLIT_BARRIERS].equals(0).choose(word, if_split)
+
     def arrive(self, name: Word) -> None:
         """The present wave comes to a barrier, with the present micro-op."""
         core, wave = self.core, self.core[State.WAVE]
+        time = self._unless_split(core[State.TIME], core.wave(Wave.SIGNAL_TIME).get())
         for kind, skips in _SKIPPED_BY.items():
             with self.code.when(~core.flag(skips)):
                 gathered = self.clock(name + LANES, kind)
                 self._merge(gathered, self.clock(wave, kind).row(0).get())
-                gathered.word(wave).set(core[State.TIME])
+                gathered.word(wave).set(time)
         self._hand_nodes_to(name + LANES)
 
     def pass_barrier(self, name: Word, waiting: Word, whole_block: Word) -> None:
         """A barrier of the whole block also waits for the waves that exit instead."""
         core, code, holder = self.core, self.code, name + LANES
-        idle = waiting | whole_block.choose(core[State.WAVES].bit() - 1 & ~core[State.LIVE], 0)
+        idle = whole_block.choose(core[State.WAVES].bit() - 1 & ~core[State.LIVE], 0)
+        idle |= self._unless_split(waiting, 0)
         for kind in Clock:
             gathered = self.clock(holder, kind).row(0)
             with code.when(gathered.get().largest() >= core[State.BLOCK_TIME]):

@@ -284,6 +284,8 @@ class _Check:
     def overwrite(self, changing: Word, data: Word) -> None:
         """Records a plain store. The other lanes repeat the value that is there."""
         code, row, lanes = self._code, self._row, self._part.lanes
+        with code.when(self._core.flag(Flag.UPPER)):
+            self._against_lower_half(changing)
         row.set(Plane.WRITE, self._events, changing)
         for plane in Plane.REPEAT, *_STRONG:
             with code.when(self._cells.used(plane)):
@@ -300,6 +302,15 @@ class _Check:
                 apart = (before ^ self._event).has(WAVE_MASK | MANY_WAVES) | (before < self._recent)
                 many = (apart & (before >= self._oldest)).choose(MANY_WAVES, 0)
                 row.set(Plane.REPEAT, self._events | many, repeating)
+
+    def _against_lower_half(self, changing: Word) -> None:
+        """The upper half of a wave of 64 must not change what the lower half has just stored."""
+        for plane in Plane.WRITE, Plane.REPEAT:
+            with self._code.when(self._cells.used(plane)):
+                others = self._row.get(plane) & ~MANY_WAVES
+                wrong = (others ^ self._event - (1 << SITE_SHIFT) < LANES).as_bits() & changing
+                with self._code.rarely(wrong.differs(0)):
+                    self._stop(wrong.lowest_lane(), others.lane(wrong.lowest_lane()), Plane.WRITE)
 
     def _against_siblings(self, writes: Word, lanes: Word, data: Word) -> None:
         """Lanes whose cell another lane of this store has written must agree with it."""

@@ -109,7 +109,7 @@ def pointwise(size, inputs, outputs):
     [((4, 8, 8), "plain"), ((64, 31, 32), "plain"), ((32, 32, 19), "dot"), ((64, 64, 64), "tiled")],
 )
 def test_the_shape_picks_the_path(shape, path):
-    assert compile_layer(pointwise(*shape), "rdna").path == path
+    assert compile_layer(pointwise(*shape), "rdna", "gfx1030").path == path
 
 
 @pytest.mark.parametrize("isa", ["ptx", "sass", "rdna", "air"])

@@ -21,10 +21,12 @@ from bittrue.isa.ptx.select import emit
 from bittrue.isa.targets import target_for
 from bittrue.sim.run import run
 from support import silicon
+from support.code_objects import assert_assembles_alike
 from support.judges import run_tool
 from support.programs import execute
 
-every_isa = pytest.mark.parametrize("isa", tensor.ISAS)
+every_isa = pytest.mark.parametrize("isa", ["ptx", "sass"])
+every_wmma = pytest.mark.parametrize("arch", ["gfx1100", "gfx1201"])
 every_tile = pytest.mark.parametrize("tile", TILES, ids=lambda t: f"{t.rows}x{t.columns}")
 
 
@@ -43,9 +45,9 @@ def build(kind, input_shape, weight_shape, rule="q0.31", number=0, skewed=True, 
     return kind(input_shape, weights, requant, bias=bias, output_zero_point=7, **options), x
 
 
-def check(layer, x, isa):
+def check(layer, x, isa, *arch):
     expected = evaluate(layer, x)
-    program = compile_layer(layer, isa, path="tensor")
+    program = compile_layer(layer, isa, *arch, path="tensor")
     np.testing.assert_array_equal(execute(program, isa, expected, x=x), expected)
     return program
 
@@ -97,6 +99,23 @@ def test_every_tile_is_exact_and_does_not_spill(
     program = check(*build(kind, input_shape, weight_shape, **options), isa)
     if isa == "ptx":
         assert_no_spills(program, tmp_path)
+
+
+@every_wmma
+@every_tile
+@pytest.mark.parametrize("skewed", [False, True])
+def test_wmma_is_exact_on_every_tile(arch, tile, skewed, monkeypatch):
+    monkeypatch.setattr(tensor, "tiles", lambda product: [tile])
+    shapes = ((2, 9, 8, 16), (70, 3, 3, 16)) if skewed else ((1, 5, 4, 4), (130, 3, 3, 4))
+    program = check(*build(Conv2d, *shapes, skewed=skewed, padding="same"), "rdna", arch)
+    assert "v_wmma_i32_16x16x16_iu8" in program.text
+    assert_assembles_alike(program, arch)
+
+
+def test_rdna2_has_no_tensor_path():
+    (node,) = bittrue.load("tensor").nodes
+    paths = [compile_layer(node.layer, "rdna", arch).path for arch in ("gfx1030", "gfx1151")]
+    assert paths[0] != paths[1] == "tensor"
 
 
 @every_isa

@@ -277,8 +277,7 @@ def test_recorded_compiler_output_needs_no_checks_at_run_time(listing):
     if listing.endswith(".sass"):
         assert sass.find_hazards(parse_function(text, launch.kernel)) == []
     else:
-        parsed = parse(text)
-        assert rdna.find_hazards(parsed, parsed.kernels[launch.kernel].entry, launch) == []
+        assert rdna.find_hazards(parse(text), launch) == []
 
 
 @pytest.mark.parametrize("case", ["op-warp", "op-f64", "op-atomics", "kernel-mma-int8"])

@@ -9,11 +9,12 @@ import pytest
 
 from bittrue.errors import ExecutionError, InputError
 from bittrue.isa.launch import Launch, Scalar
-from bittrue.sim.rdna.decode import instructions
-from bittrue.sim.rdna.names import ARCHS, mnemonics
-from bittrue.sim.rdna.table import ALU, IMPLIED, SPECIAL, Role
+from bittrue.isa.targets import TARGETS
+from bittrue.sim.rdna.names import instructions, mnemonics
+from bittrue.sim.rdna.table import ALU, IMPLIED, Role
 from bittrue.sim.run import load, run
 from support import silicon
+from support.hip import ARCHS
 from support.judges import RejectedError, assemble_rdna
 from support.snippets import assert_registers, rdna_listing, run_rdna
 
@@ -176,7 +177,7 @@ def test_what_is_not_understood_is_named_with_its_line(arch, code, message):
     ("options", "message"),
     [
         ({"arch": "gfx900"}, "the listing is for gfx900"),
-        ({"wavefront_size32": 0}, "wavefront_size32 0 are not supported"),
+        ({"shared_vgpr_count": 1}, "shared_vgpr_count 1 are not supported"),
         ({"user_sgpr_count": 1}, "user_sgpr_count is 1, but 2 are enabled"),
         ({"block": (65, 1, 1)}, "allows 64 threads .* but the launch has 65"),
     ],
@@ -221,44 +222,59 @@ def test_swapped_words_decode_or_are_refused():
     assert refused > 30
 
 
+HALF_REGISTERS = dict.fromkeys(ARCHS, ("-mattr=+real-true16",)) | {"gfx1030": ()}
+
+
 def example(name, entry, arch):
     """The instruction, with operands of the kinds and widths that the table gives it."""
     operands = []
     for index, (type, role) in enumerate(entry.dst + entry.src):
         file, first = "s" if role is Role.SCALAR else "v", 2 * index
         register = f"{file}[{first}:{first + 1}]" if type.bits == 64 else f"{file}{first}"
-        if type.bits == 16 and arch == "gfx1100" and "_mix" not in name:
+        if type.bits == 16 and file == "v" and arch != "gfx1030" and "_mix" not in name:
             register += ".l"
         if role not in IMPLIED:
             fixed = {Role.SHORT: "1", Role.LABEL: "k", Role.MASK: "vcc_lo"}
             operands.append(fixed.get(role, register))
-    if name.startswith(("v_fmamk", "v_fmaak")):
+    if name.startswith(("v_fmamk", "v_fmaak", "s_fmamk", "s_fmaak")):
         operands[2 if "mk" in name else 3] = "0x1234"
     return f"{name} {', '.join(operands)}"
 
 
 @pytest.mark.parametrize("arch", ARCHS)
 def test_the_table_has_the_operands_that_the_assembler_knows(arch):
-    known = mnemonics(arch)
+    known = mnemonics(TARGETS[arch].generation.name)
     lines = [example(name, ALU[known[name]], arch) for name in known if known[name] in ALU]
-    assemble_rdna("\n".join([*lines, "k:"]), arch)
+    assemble_rdna("\n".join([*lines, "k:"]), arch, *HALF_REGISTERS[arch])
     run_rdna("; ".join(["s_endpgm", *lines]), [], arch)  # every definition traces
 
 
 @pytest.mark.parametrize("arch", ARCHS)
 def test_each_architecture_has_the_mnemonics_that_the_assembler_gives_it(arch):
-    names = sorted({*mnemonics("gfx1100"), *mnemonics("gfx1030"), *ALU, *SPECIAL})
+    """A half of a dual-issue pair cannot be tried alone."""
+    names = sorted({line.split()[0] for line in instructions() if "v_dual" not in line})
     with pytest.raises(RejectedError) as rejection:
-        assemble_rdna("\n".join(names), arch)
+        assemble_rdna("\n".join(names), arch, *HALF_REGISTERS[arch])
     unknown = r":(\d+):\d+: error: (?:invalid instruction|instruction not supported)"
     absent = {names[int(line) - 1] for line in re.findall(unknown, str(rejection.value))}
-    if arch == "gfx1100":  # aliases there, of the unsigned forms
+    if arch != "gfx1030":  # aliases there, of the unsigned forms
         absent |= {"v_dot4_i32_i8", "v_dot8_i32_i4"}
-    assert sorted(set(mnemonics(arch)) ^ (set(names) - absent)) == []
+    known = {name for name in mnemonics(TARGETS[arch].generation.name) if "v_dual" not in name}
+    assert sorted(known ^ (set(names) - absent)) == []
 
 
-def test_the_list_of_instructions_marks_those_of_one_architecture():
-    assert {"v_fma_f64", "v_dual_mul_f32 (gfx1100)", "v_dot4c_i32_i8 (gfx1030)"} < {*instructions()}
+def test_the_list_of_instructions_marks_those_of_some_generations():
+    some = {"v_fma_f64", "v_dual_mul_f32 (RDNA 3, 3.5, 4)", "v_dot4c_i32_i8 (RDNA 2)"}
+    assert some < {*instructions()}
+
+
+def test_all_unknown_instructions_are_named_at_once():
+    with pytest.raises(InputError) as error:
+        run_rdna("s_barrier; v_mov_b32 v0, 0; v_frob v0; s_barrier; exp mrt0", [], "gfx1201")
+    assert str(error.value) == (
+        "line 3 (s_barrier): unknown instruction s_barrier for gfx1201; "
+        "also unknown: v_frob (line 5), exp (line 7)"
+    )
 
 
 def test_arguments_past_the_declared_segment_are_refused():

@@ -4,12 +4,27 @@ import re
 
 import pytest
 
-from bittrue.sim.rdna.names import ARCHS
 from support import fresh, hip
 
+BUILDS = [
+    *((arch, options) for arch in ("gfx1100", "gfx1030") for options in ("-O3", "-O0")),
+    ("gfx1201", "-O3"),
+    ("gfx1100", f"-O3 {hip.WAVE64}"),
+    *(
+        pytest.param(*build, marks=pytest.mark.long)
+        for build in [
+            ("gfx1151", "-O3"),
+            ("gfx1201", "-O0"),
+            ("gfx1201", f"-O3 {hip.WAVE64}"),
+            ("gfx1030", f"-O0 {hip.WAVE64}"),
+        ]
+    ),
+]
 
-@pytest.mark.parametrize("options", ["-O3", "-O0", "-Os -g"])
-@pytest.mark.parametrize("arch", ARCHS)
+
+@pytest.mark.parametrize(
+    ("arch", "options"), [*BUILDS, ("gfx1100", "-Os -g"), ("gfx1030", "-Os -g")]
+)
 @pytest.mark.parametrize("case", fresh.cases())
 def test_agrees_with_native_code(case, arch, options):
     fresh.assert_agrees(case, hip.listing(fresh.source(case), arch, options), "rdna")
@@ -18,8 +33,7 @@ def test_agrees_with_native_code(case, arch, options):
 AMD = fresh.ROOT / "amd.hip"
 
 
-@pytest.mark.parametrize("options", ["-O3", "-O0"])
-@pytest.mark.parametrize("arch", ARCHS)
+@pytest.mark.parametrize(("arch", "options"), BUILDS)
 @pytest.mark.parametrize("kernel", re.findall(r"^TEST\((\w+)\)", AMD.read_text(), re.MULTILINE))
 def test_kernels_for_amd_alone_agree_with_native_code(kernel, arch, options, monkeypatch):
     monkeypatch.setattr(fresh, "source", lambda case: AMD)
