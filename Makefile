@@ -22,7 +22,7 @@ synth: .venv/synth
 test: .venv/dev
 	$(BIN)/pytest -n auto -m "not long" $(ARGS)
 
-test-long: .venv/dev
+test-long: .venv/triton
 	$(BIN)/pytest -n auto -m long $(ARGS)
 
 # mypy and import-linter do not read pyproject's package map, so they get the folders as one tree.
@@ -59,3 +59,9 @@ $(BIN)/python:
 	@echo "Installing into .venv"
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	@touch .venv/base .venv/synth $@
+
+# pip takes PyTorch's CPU build wherever one of its indexes has it, and otherwise a CUDA build.
+.venv/triton: .venv/dev tests/frameworks/constraints.txt
+	@echo "Installing Triton and PyTorch into .venv"
+	$(BIN)/pip install --quiet --constraint constraints.txt --constraint tests/frameworks/constraints.txt --editable '.[triton]'
+	@touch $@

@@ -6,6 +6,7 @@ Checking:    simulate, regress, fuzz, fuzz_design, mutate, mutate_design
 Building:    generate, synthesize, draft
 Models:      info, load, list_targets, build_graph, and layers such as Conv2d and Linear
 Listings:    run, lift, assemble, lower, list_instructions
+Kernels:     load_kernels, virtual_gpu
 Installing:  doctor, cache_info, clear_cache
 
 A bad argument or file raises InputError, and a missing or failed tool ToolError.

@@ -5,6 +5,7 @@ from .api.draft import draft as draft
 from .api.generate import generate as generate
 from .api.info import ModelInfo as ModelInfo
 from .api.info import info as info
+from .api.kernels import load_kernels as load_kernels
 from .api.lifting import assemble as assemble
 from .api.lifting import lift as lift
 from .api.lowering import lower as lower
@@ -15,6 +16,7 @@ from .api.run_report import RunReport as RunReport
 from .api.simulate import simulate as simulate
 from .api.synth_report import SynthReport as SynthReport
 from .api.synthesis import synthesize as synthesize
+from .api.virtual_gpu import virtual_gpu as virtual_gpu
 from .errors import BittrueError as BittrueError
 from .errors import ExecutionError as ExecutionError
 from .errors import InputError as InputError

@@ -193,6 +193,10 @@ def named_targets(arch: str) -> list[GpuTarget]:
     return targets
 
 
+def one_target(arch: str) -> GpuTarget:
+    return TARGETS[schema.choose("arch", arch, TARGETS)]
+
+
 def target_for(isa: str, arch: str = DEFAULT_ARCH) -> GpuTarget:
     """Return the architecture of `isa` that `arch` names, or else that ISA's default."""
     if isa not in ISAS:

@@ -58,9 +58,8 @@ def run(
     """
     origin, isa = identify(listing, isa)
     card = open_card([isa]) if device else None
-    jobs, budget = _count("jobs", jobs, MAX_JOBS), _count("max steps", max_steps, MAX_STEPS)
-    first_seed = _whole("seed", seed, 0, MAX_SEED)
-    seeds = range(first_seed, first_seed + _whole("schedules", schedules, 1, MAX_SCHEDULES))
+    jobs, budget = _count("jobs", jobs, MAX_JOBS), choose_steps(max_steps)
+    seeds = choose_seeds(seed, schedules)
     started, (tolerances, dtypes) = read_launch(launch)
     thread = None if trace is None else choose_thread(trace, started)
     source = read_source(origin, isa, started)
@@ -144,6 +143,15 @@ def _typed(buffer: NDArray[Any], expected: NDArray[Any] | None) -> NDArray[Any]:
     if expected is None or expected.nbytes != buffer.nbytes or buffer.any():
         return buffer
     return buffer.ravel().view(expected.dtype)
+
+
+def choose_seeds(seed: int, schedules: int) -> range:
+    first = _whole("seed", seed, 0, MAX_SEED)
+    return range(first, first + _whole("schedules", schedules, 1, MAX_SCHEDULES))
+
+
+def choose_steps(max_steps: int | None) -> int | None:
+    return _count("max steps", max_steps, MAX_STEPS)
 
 
 def _count(what: str, count: int | None, limit: int) -> int | None:

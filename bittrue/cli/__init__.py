@@ -25,8 +25,9 @@ from bittrue.errors import BittrueError, InputError, ToolError
 
 COMMANDS = (
     *("sim", "gen", "info", "synth", "regress", "fuzz", "mutate", "draft"),
-    *("run", "lower", "lift", "asm", "list", "doctor", "cache"),
+    *("run", "exec", "lower", "lift", "asm", "list", "doctor", "cache"),
 )
+_PROGRAM = "exec"  # its arguments and the terminal are the user's program's
 _OUTPUT_FILES = ("output", "json", "junit", "html")
 _FLAG = re.compile(r"(--?[A-Za-z][\w-]*)(=.*)?", re.DOTALL)
 _BROKEN_PIPE = 141  # as a shell reports SIGPIPE
@@ -37,7 +38,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # a name may not fit the locale
     words = sys.argv[1:] if argv is None else argv
     _open_closed_streams()
-    with withdrawn_results(words):
+    with withdrawn_results(() if _PROGRAM in words[:1] else words):
         return _run(words)
 
 
@@ -60,7 +61,7 @@ def _run(words: Sequence[str]) -> int:
         )
         with (
             overwrite_guard.for_output(outputs),
-            progress.showing(True, f"bittrue {arguments.command}"),
+            progress.showing(arguments.command != _PROGRAM, f"bittrue {arguments.command}"),
         ):
             code: int = arguments.execute(arguments)
         sys.stdout.flush()

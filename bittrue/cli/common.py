@@ -121,6 +121,13 @@ def add_dut_options(parser: argparse.ArgumentParser, simulator: bool = True) -> 
         add("--simulator", metavar="NAME", help="verilator (default), icarus, or ghdl for VHDL")
 
 
+def add_schedule_options(parser: argparse.ArgumentParser) -> None:
+    add = partial(parser.add_argument, type=int, metavar="N")
+    add("--max-steps", help="instructions that one wave may execute")
+    add("--seed", help="the order of blocks and waves (default 0: in order)")
+    add("--schedules", help="try this many seeds, from --seed up")
+
+
 def add_device_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", action="store_true", help="run PTX and SASS on the GPU too")
 

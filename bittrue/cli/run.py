@@ -14,9 +14,7 @@ def configure(parser: ArgumentParser) -> None:
     add("--inputs", required=True, metavar="FILE.npz", help="each buffer at the start")
     add("--expect", metavar="FILE.npz", help="buffers to match at the end")
     add("--jobs", type=int, metavar="N", help="cores to spread the blocks over (default all)")
-    add("--max-steps", type=int, metavar="N", help="instructions that one wave may execute")
-    add("--seed", type=int, metavar="N", help="the order of blocks and waves (default 0: in order)")
-    add("--schedules", type=int, metavar="N", help="try this many seeds, from --seed up")
+    common.add_schedule_options(parser)
     add(
         "--trace",
         nargs="?",

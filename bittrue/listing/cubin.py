@@ -24,16 +24,15 @@ _RESERVED_SHARED_BYTES = 0x400  # counted by cuobjdump, but the driver's
 _MAX_DATA_BYTES = 2**28
 _TIMEOUT_SECONDS = 120
 _ADDRESS_BANK = 4
+_NVCC = "a .cu", "nvidia-cuda-nvcc", "nvidia-cuda-cccl"  # what needs the tool, and its wheels
+_DISASSEMBLERS = "a cubin", "nvidia-cuda-cuobjdump", "nvidia-cuda-nvdisasm"
 _ADDRESS = re.compile(r"^[ \t]*/\*([\da-f]{4,})\*/.*", re.MULTILINE)  # an instruction's line
 
 
 def read_cubin(path: Path, kernel: str) -> tuple[str, SassResources, dict[int, bytes]]:
     """The text that `cuobjdump -sass` prints, and `kernel`'s resources and constant banks."""
-    content = files.read_bytes(path)
+    content, usage = files.read_bytes(path), kernel_usage(path)
     with files.blaming(path):
-        if not content.startswith(b"\x7fELF"):
-            raise InputError("this is not a cubin, such as `nvcc -cubin` writes")
-        usage = dict(re.findall(r"Function (\S+):\n(.*)", _cuobjdump("-res-usage", path)))
         if kernel not in usage:
             found = ", ".join(usage) or "no kernel"
             raise InputError(f"the launch names the kernel {kernel}, but the cubin has {found}")
@@ -64,6 +63,15 @@ def read_cubin(path: Path, kernel: str) -> tuple[str, SassResources, dict[int, b
         if has_lines:
             text = _with_source_lines(text, _run("nvdisasm", path, "-c", "-gi"), kernel)
     return text, resources, banks
+
+
+def kernel_usage(path: Path) -> dict[str, str]:
+    """Returns what cuobjdump says of each kernel's resources, by its symbol."""
+    content = files.read_bytes(path)
+    with files.blaming(path):
+        if not content.startswith(b"\x7fELF"):
+            raise InputError("this is not a cubin, such as `nvcc -cubin` writes")
+        return dict(re.findall(r"Function (\S+):\n(.*)", _cuobjdump("-res-usage", path)))
 
 
 def _banks(elf: Any, kernel: str) -> Iterator[tuple[int, bytes]]:
@@ -150,11 +158,11 @@ def _cuobjdump(option: str, path: Path) -> str:
 
 
 def _run(tool: str, path: Path, *options: str) -> str:
-    command: list[str | Path] = [_tool(tool), *options, path.absolute()]
+    command: list[str | Path] = [find_tool(tool), *options, path.absolute()]
     try:
         done = subprocess.run(
             command,
-            env=os.environ | {"PATH": str(_tool("nvdisasm").parent)},  # which cuobjdump runs
+            env=os.environ | {"PATH": str(find_tool("nvdisasm").parent)},  # which cuobjdump runs
             stdin=subprocess.DEVNULL,
             capture_output=True,
             encoding="utf-8",
@@ -169,7 +177,7 @@ def _run(tool: str, path: Path, *options: str) -> str:
     return done.stdout
 
 
-def _tool(name: str) -> Path:
+def find_tool(name: str) -> Path:
     """From PATH, or else from NVIDIA's wheel."""
     if found := shutil.which(name):
         return Path(found).absolute()
@@ -177,7 +185,7 @@ def _tool(name: str) -> Path:
         for file in wheel.files or ():
             if file.name == name:
                 return Path(file.locate())
+    what, *wheels = _NVCC if name == "nvcc" else _DISASSEMBLERS
     raise ToolError(
-        f"a cubin needs {name}: put the CUDA toolkit on PATH, "
-        f"or run `{pip_install('nvidia-cuda-cuobjdump', 'nvidia-cuda-nvdisasm')}`"
+        f"{what} needs {name}: put the CUDA toolkit on PATH, or run `{pip_install(*wheels)}`"
     )

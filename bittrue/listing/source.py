@@ -1,6 +1,6 @@
 """Any form of listing as the text and the launch that an interpreter takes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -32,7 +32,9 @@ def choose_isa(name: str) -> str:
     return schema.choose("ISA", str(name), _ISAS)
 
 
-def identify(listing: files.PathLike, isa: str | None) -> tuple[Path | str, str]:
+def identify(
+    listing: files.PathLike, isa: str | None, other_suffixes: Iterable[str] = ()
+) -> tuple[Path | str, str]:
     """The listing's path, or its text if it is a string that comes with an ISA; and that ISA."""
     if isinstance(listing, str) and isa is not None:
         return listing.removeprefix("\ufeff"), choose_isa(isa)
@@ -42,7 +44,8 @@ def identify(listing: files.PathLike, isa: str | None) -> tuple[Path | str, str]
     if isa is not None:
         return path, choose_isa(isa)
     if path.suffix.lower() not in ISA_BY_SUFFIX:
-        raise InputError(f"the listing {path} must end in one of {', '.join(ISA_BY_SUFFIX)}")
+        known = ", ".join([*ISA_BY_SUFFIX, *other_suffixes])
+        raise InputError(f"the listing {path} must end in one of {known}")
     return path, ISA_BY_SUFFIX[path.suffix.lower()]
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bittrue.sim.microcode.host_calls import HostCall
-from bittrue.sim.microcode.layout import REGION_BITS, REGION_SHIFT, Region
+from bittrue.sim.microcode.layout import LOCAL_REGION, REGION_BITS, REGION_SHIFT, Region
 from bittrue.sim.microcode.memory import Memory
 
 MAX_PRINTED_BYTES = 1 << 24
@@ -23,14 +23,14 @@ class BadPointerError(Exception):
 
 
 class _Thread:
-    def __init__(self, regions: Words, lane: int) -> None:
-        self._regions, self._lane = regions, lane
+    def __init__(self, regions: Words, lane: int, stack: int) -> None:
+        self._regions, self._lane, self._stack = regions, lane, stack
 
     def _up_to(self, address: int, size: int) -> bytes:
         """Reads as many of the bytes as lie in the address's region."""
         number = address >> REGION_SHIFT & (1 << REGION_BITS) - 1
         region = self._regions[number if number < len(self._regions) else 0].tolist()
-        offset = address - region[Region.ADDRESS]
+        offset = address - region[Region.ADDRESS] + (self._stack if number == LOCAL_REGION else 0)
         if not 0 <= offset < region[Region.READABLE]:
             return b""
         host = region[Region.HOST] + region[Region.STRIDE] * self._lane + offset
@@ -53,7 +53,8 @@ class _Thread:
 
 
 def _call(call: HostCall, lane: int, row: Rows, regions: Words) -> tuple[bytes, int]:
-    return call.function(_Thread(regions, lane), [int(row(n)[lane]) for n in call.arguments])
+    thread = _Thread(regions, lane, call.stack)
+    return call.function(thread, [int(row(n)[lane]) for n in call.arguments])
 
 
 def print_lanes(call: HostCall, lanes: int, row: Rows, regions: Words, memory: Memory) -> None:

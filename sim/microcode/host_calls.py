@@ -20,3 +20,4 @@ class HostCall(NamedTuple):
     enabled: int
     result: int
     fatal: bool
+    stack: int  # where the thread's own local memory starts, in a lane that runs two

@@ -15,7 +15,7 @@ from bittrue.sim.microcode.model import Lost
 from bittrue.sim.microcode.operands import Operand
 from bittrue.sim.microcode.program import Definition, Program
 from bittrue.sim.microcode.values import U32, report
-from bittrue.sim.rdna import ordering, sdwa
+from bittrue.sim.rdna import library, ordering, sdwa
 from bittrue.sim.rdna.abi import start_wave
 from bittrue.sim.rdna.alu import bind
 from bittrue.sim.rdna.control import MODE_SETTERS
@@ -126,6 +126,7 @@ class _Decoder:
         for index, instruction in self._reachable(body):
             for label in self._labels.get(index, ()):
                 linker.place(label)
+                library.enter(self._operands, label, instruction.line)
             try:
                 self._emit(index, instruction)
             except UnsupportedError as error:

@@ -22,6 +22,7 @@ def _emit(
     program: Program,
     arguments: Sequence[Operand],
     guard: Operand | None,
+    stack: int = 0,
 ) -> Operand:
     """Emits a call, and returns the register that holds its result."""
     held = [program.state(("host argument", n)) for n in range(len(arguments))]
@@ -31,7 +32,7 @@ def _emit(
     program.emit(move(BOOL), [enabled], [guard or program.constant(1)])
     rows = tuple(register.rows[0] for register in held)
     program.host_calls[program.step] = HostCall(
-        function, rows, enabled.rows[0], result.rows[0], fatal
+        function, rows, enabled.rows[0], result.rows[0], fatal, stack
     )
     # A call that returns stops every running lane, so that all can be moved on to the next step.
     program.report("calls the host", enabled if fatal else None)
@@ -42,5 +43,4 @@ def _emit(
 LIBRARY = {
     ("vprintf", 2): partial(_emit, printf, False),
     ("__assertfail", 5): partial(_emit, _failed_assertion, True),
-    ("__assert_fail", 4): partial(_emit, _failed_assertion, True),
 }

@@ -64,7 +64,7 @@ def test_the_line_is_erased_before_other_output(attach):
     assert sys.stdout is screen
 
 
-@pytest.mark.parametrize("command", COMMANDS)
+@pytest.mark.parametrize("command", [each for each in COMMANDS if each != "exec"])
 def test_every_command_shows_progress(attach, monkeypatch, command):
     screen, module = attach(terminal=False), import_module(f"bittrue.cli.{command}")
     monkeypatch.setattr(module, "execute", lambda _: screen.wait_for(f"s] bittrue {command}") or 0)

@@ -56,7 +56,7 @@ def imports():
                     modules.add(node.module.partition(".")[0])
     providers = metadata.packages_distributions()
     return {
-        module: {canonicalize_name(name) for name in providers[module]}
+        module: {canonicalize_name(name) for name in providers.get(module, [module])}
         for module in modules - sys.stdlib_module_names - {"bittrue"}
     }
 
@@ -75,6 +75,6 @@ def test_the_library_asks_for_ranges():
 
 def test_the_source_imports_what_is_declared_and_all_of_the_base():
     imported = imports()
-    declared = names([*BASE, *OPTIONAL])
+    declared = names([*BASE, *OPTIONAL]) | {"pytest"}  # which is what imports the plugin
     assert not [module for module, packages in imported.items() if not packages & declared]
     assert names(BASE) <= set().union(*imported.values())

@@ -1,8 +1,8 @@
 """Follows pages from top to bottom, in a shell, as a reader would.
 
 An `sh` block's commands must succeed. A `console` block also shows what each prints, where `...`
-stands for any lines; one that shows FAIL must exit with 1. A `diff` block is applied, a `python`
-block is run, and a `toml` block is simulated as a layer file.
+stands for any lines or part of one; one that shows FAIL must exit with 1. A `diff` block is
+applied, a `python` block is run, and a `toml` block is simulated as a layer file.
 """
 
 import os
@@ -22,6 +22,7 @@ FOLLOWED = [
     "README.md",
     pytest.param("docs/tutorials/fpga.md", marks=pytest.mark.long),
     "docs/tutorials/kernel.md",
+    "docs/tutorials/listing.md",
     "docs/tutorials/verification.md",
     "docs/commands.md",
     "docs/python.md",
@@ -55,7 +56,8 @@ def shows(shown, printed):
         return [" ".join(line.split()) + "\n" for line in timeless.splitlines()]
 
     pattern = "".join(
-        r"(?:.*\n)*?" if line == "...\n" else re.escape(line) for line in lines(shown)
+        r"(?:.*\n)*?" if line == "...\n" else ".*".join(map(re.escape, line.split("...")))
+        for line in lines(shown)
     )
     return re.fullmatch(pattern, "".join(lines(printed))) is not None
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from bittrue.tb.verilator import conda
-from support import fresh, hip
+from bittrue.listing import compilers
+from support import fresh
 
 CLANG = "-xcuda --cuda-device-only --cuda-gpu-arch=sm_90 --cuda-feature=+ptx80"
 CLANG += " -nocudainc -nocudalib -ffp-contract=off -w -S"
@@ -18,6 +18,6 @@ def test_nvcc_agrees_with_native_code(case, option):
 @pytest.mark.parametrize("options", ["-O2", "-O0 -g"])
 @pytest.mark.parametrize("case", fresh.cases())
 def test_clang_agrees_with_native_code(case, options):
-    clang = conda.install(["clang-22 22.*"], hip.PACKAGES) / "bin" / "clang-22"
+    clang = compilers.clang()
     built = fresh.build(fresh.source(case), [clang, *CLANG.split(), *options.split()], "")
     fresh.assert_agrees(case, built.read_text(), "ptx")

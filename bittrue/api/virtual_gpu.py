@@ -1,0 +1,39 @@
+"""The API function of `bittrue exec`: a GPU for the launches of a Python program."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+
+from bittrue.api.run import choose_seeds, choose_steps
+from bittrue.frameworks.imports import when_imported
+from bittrue.host.gpu import DEFAULT_GPU, VirtualGpu
+from bittrue.isa.targets import one_target
+
+
+def virtual_gpu(
+    arch: str | None = None, *, seed: int = 0, schedules: int = 1, max_steps: int | None = None
+) -> AbstractContextManager[VirtualGpu]:
+    """Within it, PyTorch has a `cuda` device, and kernels are compiled for `arch` and interpreted.
+
+    A hazard raises ExecutionError from its launch, and is also kept in the GPU's `hazards`.
+    """
+    target, seeds = one_target(arch or DEFAULT_GPU), choose_seeds(seed, schedules)
+    return _installed(VirtualGpu(target, seeds, choose_steps(max_steps), chosen=arch is not None))
+
+
+@contextmanager
+def _installed(gpu: VirtualGpu) -> Iterator[VirtualGpu]:
+    with ExitStack() as stack, gpu.made_current():
+
+        def install_torch() -> None:
+            from bittrue.frameworks import tensors, torch_cuda
+
+            torch_cuda.install(stack, gpu.target)
+            tensors.install(stack)
+
+        def install_triton() -> None:
+            from bittrue.frameworks import triton_driver
+
+            triton_driver.install(stack, gpu)
+
+        with when_imported({"torch": install_torch, "triton": install_triton}):
+            yield gpu

@@ -1,0 +1,1 @@
+"""Stands in for the GPU under PyTorch and Triton."""

@@ -1,0 +1,20 @@
+"""What the virtual GPU says about itself, where its architecture does not settle it."""
+
+from bittrue.isa.targets import GpuTarget
+
+MULTIPROCESSORS = 8  # few, so that a persistent kernel goes round its loop on a small input
+REGISTERS = 65536  # of a multiprocessor
+THREADS = 2048  # likewise
+MEMORY_BYTES = 16 << 30
+CLOCK_KHZ, BUS_BITS = 1_000_000, 256
+
+
+def capability(target: GpuTarget) -> tuple[int, int]:
+    """Returns the major and minor version, which ROCm takes from the name."""
+    return divmod(
+        target.sm or int(target.name[3:].replace("-generic", "0").replace("-", "")[:3]), 10
+    )
+
+
+def device_name(target: GpuTarget) -> str:
+    return f"{'NVIDIA' if target.sm else 'AMD'} {target.name} (bittrue)"

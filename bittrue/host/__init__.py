@@ -1,0 +1,1 @@
+"""Launches kernels on the arrays of a running Python program, and changes those in place."""

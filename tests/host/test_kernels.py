@@ -1,0 +1,160 @@
+"""One source, called from Python as CUDA, as a cubin and as HIP."""
+
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import bittrue
+from bittrue import ExecutionError, InputError
+from support import fresh, judges, ptx
+
+SOURCE = Path(__file__).with_name("kernels.cu")
+ONE = {"grid": 1, "block": 4}
+
+
+@pytest.fixture(scope="module", params=["cu", "cubin", "hip"])
+def kernels(request, tmp_path_factory):
+    path = tmp_path_factory.mktemp("source") / f"kernels.{request.param}"
+    if request.param == "cubin":
+        text = fresh.nvcc(SOURCE, "-lineinfo")
+        path.with_suffix(".ptx").write_text(text)
+        judges.run_tool("ptxas", "-arch=sm_90", "-lineinfo", path.with_suffix(".ptx"), "-o", path)
+    else:
+        shutil.copy(SOURCE, path)
+    return bittrue.load_kernels(path)
+
+
+def floats(count=4):
+    return np.arange(count, dtype=np.float32)
+
+
+def test_a_kernel_changes_its_arrays_in_place(kernels):
+    x, y = floats(), floats()
+    report = kernels["scale<float>"](x, y, 2, 3, **ONE, shared_bytes=16)
+    assert y.tolist() == [6, 4, 2, 3]
+    assert report.instructions > 0
+    shorts = np.int16([1, 2, 3, 4])
+    kernels["scale<short>"](shorts, shorts, -3, np.int64(4), grid=(1, 1), block=[4], shared_bytes=8)
+    assert shorts.tolist() == [-12, -9, -6, -3]
+
+
+def test_structs_pointer_tables_and_variables(kernels):
+    y, rows = floats(), floats(8).reshape(2, 4)
+    kernels.write_variable("taps", np.float32([1, 10]))
+    for _ in range(2):
+        kernels.gather([rows[1], floats()], (y, True, np.float64(0.5)), **ONE)
+    assert y.tolist() == [-4.5, -15.5, -26.5, -37.5]
+    assert kernels.read_variable("calls", np.int32).tolist() == [18]
+
+
+def test_views_of_one_array_alias_and_a_hazard_changes_nothing(kernels):
+    data = floats(12)
+    kernels.shift(data[:4], data[8:], 2.0, **ONE)
+    assert data[8:].tolist() == [0, 2, 4, 6]
+    before = data.copy()
+    with pytest.raises(ExecutionError) as raised:
+        kernels.shift(data, data[1:], 2.0, grid=2, block=4)
+    assert re.search(r"from kernels\.\w+:29.* of buffer data, .*a race", str(raised.value))
+    assert f"launched at {__file__}:" in str(raised.value)
+    assert np.array_equal(data, before)
+
+
+def test_printf_and_assert(kernels, capsys):
+    kernels.chatty(4, **ONE)
+    assert capsys.readouterr().out == "thread 1 0.50\n"
+    with pytest.raises(ExecutionError, match=r"lane 3 fails an assertion at .*:34, .*x < limit"):
+        kernels.chatty(3, **ONE)
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        ((floats(), floats(), 1.0), " takes 4 arguments, but is given 3"),
+        (
+            (np.zeros(4), floats(), 1, 1),
+            "0 is an array of float64, but the parameter is float const",
+        ),
+        ((floats(), 5, 1, 1), "1 is the int 5, but the parameter is float"),
+        ((floats(), floats(), floats(), 1), "2 is an array of float32, but the parameter is float"),
+        ((floats(), floats(), 1e60, 1), "2 is too large for float"),
+        ((floats(), floats(), 1, 1.5), "3 is the float 1.5, but the parameter is unsigned char"),
+        ((floats(), floats(), 1, 256), "3 is 256, which unsigned char cannot hold"),
+        ((floats(), floats(), 1, "a"), "3 holds the str a, whose C type is not known"),
+        ((floats(8)[::2], floats(), 1, 1), "0 is not contiguous"),
+        (([1.0, 2.0], floats(), 1, 1), "0 is a list"),
+    ],
+)
+def test_a_wrong_argument_shows_the_signature(kernels, args, message):
+    signature = re.escape("scale<float>(float const*, float*, float, unsigned char)")
+    with pytest.raises(InputError, match=f"{signature}.*{message}"):
+        kernels["scale<float>"](*args, **ONE)
+
+
+def test_the_types_of_a_c_kernel_are_inferred(kernels):
+    with pytest.raises(InputError, match=r"is float64, but .* float32.* signature is shift\("):
+        kernels.shift(np.ones(4), floats(), 1.0, **ONE)
+
+
+def test_a_struct_needs_typed_members_of_the_right_size(kernels):
+    with pytest.raises(InputError, match=r"Job\): argument 1 holds the float 0\.5, whose C type"):
+        kernels.gather([floats()] * 2, (floats(), True, 0.5), **ONE)
+    with pytest.raises(InputError, match="argument 1 has 16 bytes, but the parameter has 24"):
+        kernels.gather([floats()] * 2, (floats(), True, np.float32(0.5)), **ONE)
+
+
+def test_a_name_must_pick_one_kernel(kernels):
+    assert kernels["ours::gather"] is kernels.gather
+    with pytest.raises(InputError, match=r"'scale' could be void scale<.* or void scale<"):
+        kernels["scale"]
+    with pytest.raises(InputError, match="no kernel 'gater'; did you mean 'gather'"):
+        kernels["gater"]
+
+
+def test_a_read_only_array_is_never_changed(kernels):
+    (frozen := floats()).flags.writeable = False
+    kernels.shift(frozen, floats(), 2.0, **ONE)
+    with pytest.raises(InputError, match="changes frozen, which is a read-only array"):
+        kernels.shift(floats(), frozen, 2.0, **ONE)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "message"),
+    [
+        ("bad.hip", {}, r"(?s)cannot compile .*bad.hip:1:.*nonsense"),
+        ("bad.hip", {"arch": "sm_80"}, "cannot be compiled for sm_80; try gfx1100"),
+        ("bad.ptx", {"arch": "sm_80"}, "are for a .cu or a .hip"),
+        ("bad.ptx", {}, "bad.ptx: line 1"),
+        ("bad.cubin", {}, "this is not a cubin"),
+        ("bad.txt", {}, r"must end in one of .ptx.* .cu, .hip"),
+    ],
+)
+def test_a_bad_file_is_named(tmp_path, name, settings, message):
+    (tmp_path / name).write_text("nonsense")
+    with pytest.raises(InputError, match=message):
+        bittrue.load_kernels(tmp_path / name, **settings)
+
+
+def test_large_integers_are_not_taken_for_pointers(tmp_path):
+    """One of them is an address of the host's, and the kernel stores one of its own beside them."""
+    (tmp_path / "k.ptx").write_text(ptx.listing("st.global.u64 [%y], %x;"))
+    x, y = np.zeros(1, np.int64), np.int64([0, 0, 2**50])
+    y[1] = x.ctypes.data
+    bittrue.load_kernels(tmp_path / "k.ptx").k(x, y, grid=1, block=1)
+    assert y[1:].tolist() == [x.ctypes.data, 2**50]
+    assert y[0] != x.ctypes.data
+    bittrue.load_kernels(tmp_path / "k.ptx").k(x, table := np.int64([0, -7]), grid=1, block=1)
+    assert table.tolist() == [x.ctypes.data, -7]
+
+
+@pytest.mark.parametrize("options", [[], ["-mwavefrontsize64"]])
+def test_rocms_own_assert_is_reported_as_one(tmp_path, capsys, options):
+    body = 'if (threadIdx.x == 40) { printf("%d", n); __assert_fail("n", "file", n, "k"); }'
+    (tmp_path / "k.hip").write_text(f"__global__ void k(int n) {{ {body} }}")
+    kernels = bittrue.load_kernels(tmp_path / "k.hip", arch="gfx1201", options=options)
+    kernels.k(7, grid=1, block=40)
+    with pytest.raises(ExecutionError, match=r"lane (8|40) fails an assertion"):
+        kernels.k(7, grid=1, block=64)
+    assert capsys.readouterr().out == "7"
