@@ -82,7 +82,8 @@ def expanded(design: DesignFile) -> DesignFile:
     """Replace each file list by what it names, and check that every source can be read."""
     found: dict[str, list[str]] = {key: [] for key in ("sources", "include", "libraries", "define")}
     for name in design.sources:
-        for key, value in _entries(Path(name), 0) if name.endswith(".f") else [("sources", name)]:
+        is_list = name.lower().endswith(".f")
+        for key, value in _entries(Path(name), 0) if is_list else [("sources", name)]:
             found[key].append(value)
     if not (sources := tuple(dict.fromkeys(found["sources"]))):
         raise InputError("the design has no sources")
@@ -106,7 +107,8 @@ def expanded(design: DesignFile) -> DesignFile:
 def _entries(path: Path, depth: int) -> Iterator[tuple[str, str]]:
     if depth > _LIST_DEPTH:
         raise InputError(f"{path} lists itself")
-    text = re.sub(r"(?m)(^|\s)(//|#).*", "", files.read_text(path))
+    text = re.sub(r"(?s)(?<!\S)(/\*.*?\*/|(//|#)[^\n]*)|\\\n", " ", files.read_text(path))
+    text = re.sub(r"\\(?=[\w.])", "/", re.sub(r"\$\((\w+)\)", r"${\1}", text))  # Windows; make
     try:
         words = iter(shlex.split(os.path.expandvars(text)))
     except ValueError as error:
