@@ -56,11 +56,11 @@ class DutCheck:
 def directed_stimulus(graph: Graph, seed: int) -> tuple[Stimulus, list[str]]:
     """What `sim --dut` runs if it is given no samples, and a label for each."""
     inputs = Inputs(graph)
-    inputs.refuse_constant()
     labels, samples = zip(*inputs.directed(seed), strict=True)
     outputs = (inputs.golden([codes]) for codes in samples)
     first = next(outputs)
     if all(np.array_equal(first[t], each[t]) for each in outputs for t in inputs.core.outputs):
+        inputs.refuse_constant()
         raise InputError(
             f"every directed sample has the same output, {VACUOUS}: "
             "give --input or another --seed, or use `bittrue fuzz`"
