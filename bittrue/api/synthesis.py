@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 from pathlib import Path
@@ -12,10 +12,18 @@ import msgspec
 from bittrue.api.synth_report import OnBoard, SynthReport
 from bittrue.backends import selection
 from bittrue.backends.dut import weight_images
-from bittrue.backends.dut_target import Sources, graph_for, read_dut, read_target, tensor_specs
+from bittrue.backends.dut_target import (
+    Sources,
+    graph_for,
+    read_dut,
+    read_target,
+    source_paths,
+    tensor_specs,
+)
 from bittrue.base import files, output_folder
 from bittrue.base.progress import Status, showing
 from bittrue.base.text import counted
+from bittrue.bringup.dut import played_on, sized_board
 from bittrue.check.dut import DutCheck
 from bittrue.check.dut_inputs import Inputs
 from bittrue.check.warnings import caveats
@@ -26,7 +34,7 @@ from bittrue.golden.quant import validate
 from bittrue.rtlgen.board import bitstream
 from bittrue.rtlgen.board.boards import Board, load_board
 from bittrue.rtlgen.board.bridges import check_baud
-from bittrue.rtlgen.board.design import BAUD_RANGE, DEFAULT_BAUD, Wiring, generate_board
+from bittrue.rtlgen.board.design import BAUD_RANGE, DEFAULT_BAUD, BoardTop, Wiring, generate_board
 from bittrue.rtlgen.board.pll import fastest_below, wiring_for
 from bittrue.rtlgen.board.sizing import options_for
 from bittrue.rtlgen.emit.design import Design
@@ -107,8 +115,8 @@ def synthesize(
     script and netlist, the logs and the bitstream; `force` lets them overwrite your own files.
     """
     is_dut = (dut, top, max_cycles) != (None, None, None)
-    if is_dut and (board is not None or lanes is not None or options):
-        raise InputError("--board, --lanes and --option do not apply to --dut")
+    if is_dut and (lanes is not None or options):
+        raise InputError("--lanes and --option do not apply to --dut")
     if board is None:
         if baud is not None:
             raise InputError("a baud rate needs a board, as only a board's design has a UART")
@@ -117,7 +125,8 @@ def synthesize(
     else:
         if part is not None:
             raise InputError("give a part or a board, not both: a board's file names its part")
-        job = _board_job(board, mhz, baud, _selection(target, layer, match))
+        flags = {"layer": layer, "match": match, "top": top, "max-cycles": max_cycles}
+        job = _board_job(board, mhz, baud, _selection(target, dut, flags))
         chosen, goal = job.board.fpga, job.wiring.clock_hz / 1e6 if route else None
     asked, kept = read_options(lanes, options), _Out(None if out is None else Path(out), force)
     router = chosen.family.router if goal else None
@@ -131,7 +140,9 @@ def synthesize(
         core = selection.core_of(pieces)
         status("generating")
         kept.remove("nextpnr", "bitstream")  # an earlier run's must not pass for this one's
-        if job:
+        if job and own:
+            built = _dut_for_board(graph, own, job, route, kept, status)
+        elif job:
             built = _for_board(core, asked, job, route, kept, status)
         elif own:
             built = _for_dut(graph, own, chosen, goal, status)
@@ -169,16 +180,31 @@ def _for_part(
 
 
 def _for_dut(graph: Graph, dut: Dut, part: Part, mhz: float | None, status: Status) -> _Built:
-    """A DUT has no cycle model, so one sample is simulated."""
-    inputs = Inputs(graph)
+    core = Inputs(graph).core
+    design = for_yosys(dut.bind(tensor_specs(core), weight_images(core), packed=True))
     with DutCheck(graph, dut, seed=0) as check:
-        design = for_yosys(
-            dut.bind(tensor_specs(inputs.core), weight_images(inputs.core), packed=True)
-        )
-        result = check.run(inputs.golden([inputs.draw("uniform", 0, 0)]), effort=0)
+        cycles = _simulated_cycles(check)
+    return _Built(cycles, None, *_implemented(design, part, mhz, status))
+
+
+def _dut_for_board(
+    graph: Graph, dut: Dut, job: _BoardJob, route: bool, out: _Out, status: Status
+) -> _Built:
+    own = played_on(graph, dut)
+    with DutCheck(graph, dut, seed=0) as check:
+        cycles = _simulated_cycles(check)
+        built = sized_board(graph, check.backend, own, job.wiring, job.board.fpga)
+    notes = [f"the counts include the link, and memories for {built.depth:,} steps of its ports"]
+    return _Built(cycles, None, *_on_board(built, job, notes, (), route, out, status))
+
+
+def _simulated_cycles(check: DutCheck) -> int | None:
+    """A DUT has no cycle model, so one sample is simulated."""
+    inputs = Inputs(check.graph)
+    result = check.run(inputs.golden([inputs.draw("uniform", 0, 0)]), effort=0)
     if not result.passed:
-        raise result.error or ExecutionError(f"{dut.top} is wrong: {result.mismatch}")
-    return _Built(result.cycles, None, *_implemented(design, part, mhz, status))
+        raise result.error or ExecutionError(f"{check.dut.top} is wrong: {result.mismatch}")
+    return result.cycles
 
 
 def _implemented(
@@ -197,22 +223,42 @@ def _for_board(
     out: _Out,
     status: Status,
 ) -> _Built:
-    board, baud = job.board, job.wiring.baud
-    options = options_for(board, core, asked)
+    options = options_for(job.board, core, asked)
     built = generate_board(core, options, job.wiring)
+    notes, flags = list(_notes(job, asked, options)), list(_flags(options))
+    implemented = _on_board(built, job, notes, flags, route, out, status)
+    return _Built(built.design.cycles, options.multipliers, *implemented)
+
+
+def _on_board(
+    built: BoardTop,
+    job: _BoardJob,
+    notes: Sequence[str],
+    flags: Sequence[str],
+    route: bool,
+    out: _Out,
+    status: Status,
+) -> tuple[yosys.Mapped, nextpnr.Routed | None, OnBoard]:
+    """`flags` are those that `regress` needs to describe the same hardware."""
+    board, baud = job.board, job.wiring.baud
     name = bitstream.file_name(board, built)
     mapped = bitstream.map_board(board, built, status)
-    notes = list(_notes(job, asked, options))
+    if f"{(mhz := job.wiring.clock_hz / 1e6):g}" != f"{job.mhz:g}":
+        clock = (
+            f"{mhz:g} MHz is the fastest clock up to {job.mhz:g} that suits the PLL and the baud"
+        )
+        notes = [*notes, clock]
     summary = OnBoard(job.name, baud, notes)
     if not route:
-        return _Built(built.design.cycles, options.multipliers, mapped, None, summary)
+        return mapped, None, summary
     result = bitstream.build(board, built, mapped, status)
     summary = replace(summary, placements=result.placements)
     if result.folder is None:
         summary = replace(summary, slower_mhz=fastest_below(board, result.routed.fmax_mhz, baud))
     else:
         path = str(out.copy("bitstream", result.folder) / name)
-        regress = ["bittrue", "regress", *(job.selection or ()), *_flags(options, baud)]
+        regress = ["bittrue", "regress", *(job.selection or ()), *flags]
+        regress += ["--baud", str(baud)] if baud != DEFAULT_BAUD else []
         summary = replace(
             summary,
             bitstream=path,
@@ -220,7 +266,7 @@ def _for_board(
             overwrites_flash=bool(board.loader) and board.loader_writes_flash,
             regress_command=shlex.join([*regress, "--port", board.port]) if job.selection else None,
         )
-    return _Built(built.design.cycles, options.multipliers, mapped, result.routed, summary)
+    return mapped, result.routed, summary
 
 
 def _board_job(
@@ -238,27 +284,26 @@ def _notes(job: _BoardJob, asked: Options, options: Options) -> Iterator[str]:
         fewer = counted(options.multipliers, "lane")
         fewer += " and 1 requantiser" if options.requantisers != asked.requantisers else ""
         yield f"it has {fewer}, to fit the FPGA's {job.board.fpga.capacity['dsp']} DSPs"
-    if f"{(mhz := job.wiring.clock_hz / 1e6):g}" != f"{job.mhz:g}":
-        yield f"{mhz:g} MHz is the fastest clock up to {job.mhz:g} that suits the PLL and the baud"
     if options.interface == "axis":
         yield "the UART feeds the core itself, so the AXI4-Stream adapter is not on the board"
 
 
-def _selection(target: Target, layer: int | None, match: str | None) -> list[str] | None:
+def _selection(
+    target: Target, dut: Sources | None, given: Mapping[str, object]
+) -> list[str] | None:
     if not isinstance(target, str | os.PathLike):
         return None
-    given = [("--layer", layer), ("--match", match), *(("--until", t) for t in cut_at(target))]
-    flags = ((flag, str(value)) for flag, value in given if value is not None)
-    return [os.fspath(target), *(word for pair in flags for word in pair)]
+    pairs = [*given.items(), *(("until", tensor) for tensor in cut_at(target))]
+    flags = ((f"--{flag}", str(value)) for flag, value in pairs if value is not None)
+    sources = ["--dut", *map(str, source_paths(dut))] if dut else []
+    return [os.fspath(target), *sources, *(word for pair in flags for word in pair)]
 
 
-def _flags(options: Options, baud: int) -> Iterator[str]:
+def _flags(options: Options) -> Iterator[str]:
     yield from ("--lanes", str(options.multipliers))
     for name, value in msgspec.to_builtins(options).items():  # which omits the defaults
         if name != "lanes":
             yield from ("--option", f"{name}={str(value).lower()}")
-    if baud != DEFAULT_BAUD:
-        yield from ("--baud", str(baud))
 
 
 def _goal(part: Part, mhz: object, route: bool) -> float | None:

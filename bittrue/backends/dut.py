@@ -15,6 +15,7 @@ from bittrue.golden.ops.weighted import WeightedLayer
 from bittrue.golden.quant import packing, seeded
 from bittrue.tb.dut.design import Dut
 from bittrue.tb.dut.simulator import DutSimulator
+from bittrue.tb.dut_bench.job import Recording, Step
 from bittrue.tb.interfaces.base import Sample
 
 _CYCLES_A_STEP = 32  # for each MAC and each byte moved: enough for a bit-serial multiplier
@@ -42,6 +43,10 @@ def weight_images(graph: Graph) -> dict[str, str]:
     }
 
 
+def _agree(outputs: Tensors, golden: Tensors) -> bool:
+    return all(np.array_equal(values, golden[tensor]) for tensor, values in outputs.items())
+
+
 class DutBackend:
     """Its runs count as chunks of one, of which the first is stressed, until `restart`."""
 
@@ -62,19 +67,18 @@ class DutBackend:
         return {name: text.encode() for name, text in self._images.items()}
 
     def run(self, golden: Tensors) -> Execution:
-        graph, count = self.graph, len(golden[self.graph.inputs[0]])
+        count = len(golden[self.graph.inputs[0]])
         first, effort = self._done, self._effort
         self._done, self._effort = first + count, 0
         samples = self._samples(golden, count)
-        # Seeded by the data too: a campaign meets many timings, and each failure replays alone.
-        seed = digest(str(self._seed), *(golden[tensor].tobytes() for tensor in graph.inputs))
+        seed = self._data_seed(golden)
         if effort and count < _LEAST_STRESSED:
             samples += self._fillers(_LEAST_STRESSED - count)
         numbers = range(first, first + count)
         plain = self.simulator.run(samples, numbers, seed)
         tensors = self._outputs(plain.outputs[:count])
         # Wrong values say more than whatever stress would make of the same bug.
-        if not all(np.array_equal(values, golden[t]) for t, values in tensors.items()):
+        if not _agree(tensors, golden):
             self.simulator.keep_waves()
         elif effort:
             self.simulator.run(samples, numbers, seed, plain, effort)
@@ -87,6 +91,20 @@ class DutBackend:
         """Return the outputs for some other samples, which are no part of the run."""
         count = len(golden[self.graph.inputs[0]])
         return self._outputs(self.simulator.run(self._samples(golden, count), range(0), "").outputs)
+
+    def record(self, golden: Tensors, recording: Recording) -> Sequence[Step]:
+        """Return the steps of a run that gives the golden outputs, or none if it is too long."""
+        count = len(golden[self.graph.inputs[0]])
+        result = self.simulator.record(
+            self._samples(golden, count), self._data_seed(golden), recording
+        )
+        if result.steps and not _agree(self._outputs(result.outputs), golden):
+            raise ExecutionError(f"{self._dut.top} gave wrong values {recording.pace.name}.")
+        return result.steps
+
+    def _data_seed(self, golden: Tensors) -> str:
+        """Seeded by the data too: a campaign meets many timings, and each failure replays alone."""
+        return digest(str(self._seed), *(golden[tensor].tobytes() for tensor in self.graph.inputs))
 
     def _outputs(self, samples: Sequence[Sample]) -> Tensors:
         return {

@@ -71,10 +71,10 @@ def identity_at(path: str, baud: int) -> Identity:
     """What the board on that port holds."""
     with closing(Port(path, baud)) as port:
         link = Link(port)
-        return _identity(link, greet(link))
+        return identity_of(link, greet(link))
 
 
-def _identity(link: Link, version: int) -> Identity:
+def identity_of(link: Link, version: int) -> Identity:
     if version != protocol.VERSION:
         raise BoardError(
             f"the board speaks protocol version {version}, and this bittrue {protocol.VERSION}",
@@ -84,16 +84,19 @@ def _identity(link: Link, version: int) -> Identity:
 
 
 def identify(link: Link, version: int, board: BoardDesign) -> str:
-    found, wanted = _identity(link, version), board.identity
+    found, wanted = identity_of(link, version), board.identity
     name = printable(found.name)
     if found.matches(wanted):
         weights = "writable weights" if board.writable else f"weights {found.constants.hex()}"
         return f"{name}, hardware {found.hardware.hex()}, {weights}"
+    raise other_design(found, wanted, _change(found, wanted))
+
+
+def other_design(found: Identity, wanted: Identity, change: str) -> BoardError:
+    name = printable(found.name)
     if found.name != wanted.name:
-        raise BoardError(f"the board holds another model, {name}, not {wanted.name}", _REBUILD)
-    raise BoardError(
-        f"the board holds a stale bitstream of {name}: {_change(found, wanted)}", _REBUILD
-    )
+        return BoardError(f"the board holds another model, {name}, not {wanted.name}", _REBUILD)
+    return BoardError(f"the board holds a stale bitstream of {name}: {change}", _REBUILD)
 
 
 def _change(found: Identity, wanted: Identity) -> str:

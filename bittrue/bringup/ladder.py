@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from itertools import chain
 
 from bittrue.base.progress import Status, silent
@@ -29,6 +30,40 @@ RUNGS = (
     "first vector again",
 )
 
+# Given the link and the board's version, yields what each rung found, or None if it had no work.
+Details = Callable[[Link, int], Iterator[str | None]]
+
+
+def climb_rungs(
+    names: Sequence[str], port: str, baud: int, details: Details, status: Status
+) -> Climb:
+    """Open the link, which is the first rung, and go on until one fails."""
+    link: Link | None = None
+
+    def from_the_link(stack: ExitStack) -> Iterator[str | None]:
+        nonlocal link
+        link = Link(stack.enter_context(closing(Port(port, baud))))
+        version = contact.greet(link)
+        yield f"{link.port.name} at {baud:,} baud"
+        yield from details(link, version)
+
+    rungs, error = [], None
+    with ExitStack() as stack:
+        steps = from_the_link(stack)
+        for name in names:
+            status(name)
+            started = time.perf_counter()
+            try:
+                detail = next(steps)
+            except BoardError as failure:
+                error, seconds = failure, time.perf_counter() - started
+                rungs.append(Rung(name, Verdict.FAIL, seconds, str(failure), failure.advice))
+                break
+            seconds = time.perf_counter() - started
+            rungs.append(Rung(name, Verdict.PASS, seconds, detail) if detail else Rung(name))
+    every = (*rungs, *map(Rung, names[len(rungs) :]))
+    return Climb(every, error, retries=link.retries if link else 0)
+
 
 def climb(
     board: BoardDesign,
@@ -43,7 +78,6 @@ def climb(
 ) -> Climb:
     """`graph` is the whole model. Whatever is wrong with the port or the board is in the result."""
     core = board.plan.program.graph
-    link: Link | None = None
     runs: Runs | None = None
 
     def run_all(check: Callable[[make.Vector], None], chosen: Iterable[make.Vector]) -> str | None:
@@ -54,13 +88,8 @@ def climb(
             count += 1
         return counted(count, "vector") if count else None
 
-    def details(stack: ExitStack) -> Iterator[str | None]:
-        """One for each rung: what passed, or None if there was nothing to do."""
-        nonlocal link, runs
-        rate = board.wiring.baud if baud is None else baud
-        link = Link(stack.enter_context(closing(Port(port, rate))))
-        version = contact.greet(link)
-        yield f"{link.port.name} at {rate:,} baud"
+    def details(link: Link, version: int) -> Iterator[str | None]:
+        nonlocal runs
         yield contact.identify(link, version, board)
         yield memories.check_rams(link, board, status)
         yield memories.check_roms(link, board, status)
@@ -76,27 +105,12 @@ def climb(
         runs.check_cycles()
         yield "the same output and cycles, with no reset"
 
-    rungs, error = [], None
-    with ExitStack() as stack:
-        steps = details(stack)
-        for name in RUNGS:
-            status(name)
-            started = time.perf_counter()
-            try:
-                detail = next(steps)
-            except BoardError as failure:
-                error, seconds = failure, time.perf_counter() - started
-                rungs.append(Rung(name, Verdict.FAIL, seconds, str(failure), failure.advice))
-                break
-            seconds = time.perf_counter() - started
-            rungs.append(Rung(name, Verdict.PASS, seconds, detail) if detail else Rung(name))
+    climbed = climb_rungs(RUNGS, port, board.wiring.baud if baud is None else baud, details, status)
     on_board = {node.output for node in core.nodes}
-    return Climb(
-        rungs=(*rungs, *map(Rung, RUNGS[len(rungs) :])),
-        error=error,
+    return replace(
+        climbed,
         mismatch=runs.mismatch if runs else None,
         cycles=next(iter(runs.cycles), None) if runs else None,
         vectors=runs.passed if runs else 0,
-        retries=link.retries if link else 0,
         unchecked=[str(node) for node in graph.nodes if node.output not in on_board],
     )

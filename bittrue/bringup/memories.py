@@ -13,7 +13,7 @@ from bittrue.tb.board.link import Link
 from bittrue.tb.board.port import BoardError
 
 UNSTEADY = "A fault that comes and goes points to timing, the clock or the power supply."
-_BAD_RAM = (
+BAD_RAM = (
     "Load the bitstream again, and check that it met timing. If the fault stays put under "
     "another placement, suspect how synthesis mapped this memory; if it moves, the FPGA."
 )
@@ -109,15 +109,13 @@ def _ram_fault(link: Link, board: BoardDesign, memory: Memory, wrong: _Wrong) ->
 
     for level, value in enumerate((0xFF, 0x00)):
         if stuck := after_writing(value, address) ^ value:
-            return BoardError(
-                f"{place}: {_bits(stuck)} is stuck at {level}{wrong.others}", _BAD_RAM
-            )
+            return BoardError(f"{place}: {_bits(stuck)} is stuck at {level}{wrong.others}", BAD_RAM)
     for bit in range(memory.words.bit_length()):
         if (other := address ^ 1 << bit) < memory.words and after_writing(0xFF, other):
             return BoardError(
                 f"{place}: a write to address {other:,} changes it, so address bit {bit} is "
                 f"faulty{wrong.others}",
-                _BAD_RAM,
+                BAD_RAM,
             )
     return BoardError(
         f"{place}: wrote {wrong.expected:#04x} and read {wrong.got:#04x}, wrong in "
@@ -134,7 +132,7 @@ def _rom_fault(board: BoardDesign, rom: Memory, wrong: _Wrong) -> BoardError:
     return BoardError(
         f"{rom.name}, word {wrong.word:,}{owner}: {_bits(flipped)} reads {reads} and should be "
         f"{1 - reads}{wrong.others}",
-        f"The upload arrived intact, so the memory did not keep it. {_BAD_RAM}"
+        f"The upload arrived intact, so the memory did not keep it. {BAD_RAM}"
         if board.writable
         else "The identity is right, so load the bitstream again. If the fault stays, check that "
         "synthesis read this build's .mem files, unedited, and that the design met timing.",

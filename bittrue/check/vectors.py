@@ -83,6 +83,10 @@ def given(core: Graph, recorded: Iterable[tuple[str, Stimulus]]) -> Iterator[Vec
                 yield Vector(name, {tensor: golden[tensor][n : n + 1] for tensor in core.shapes})
 
 
+def stacked(vectors: Sequence[Vector]) -> Tensors:
+    return {t: np.concatenate([each.golden[t] for each in vectors]) for t in vectors[0].golden}
+
+
 def refuse_constant(core: Graph, vectors: Iterable[Vector]) -> None:
     """Refuse a model on which a design that computes nothing would pass."""
     first: bytes | None = None

@@ -2,33 +2,42 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import contextmanager, suppress
 
 from bittrue.backends.selection import core_of, split
 from bittrue.base.progress import Status
 from bittrue.bringup.contact import identity_at
+from bittrue.bringup.dut import climb_dut, played_on, sized_board
 from bittrue.bringup.ladder import climb
 from bittrue.bringup.report import Climb
+from bittrue.check.dut import DutCheck
 from bittrue.check.layers import Timing, layer_rows
 from bittrue.check.run import on_host
 from bittrue.check.stimulus import Stimulus
 from bittrue.check.verdict import Remarks, Verdict
 from bittrue.errors import BittrueError, InputError
+from bittrue.regression import simulated
 from bittrue.regression.place import Place
 from bittrue.regression.results import Check, Result, broken
 from bittrue.regression.suite import Test
-from bittrue.rtlgen.board.design import LEAST_CLOCKS_PER_BIT, BoardDesign, Wiring, generate_board
+from bittrue.rtlgen.board.design import (
+    LEAST_CLOCKS_PER_BIT,
+    BoardDesign,
+    BoardTop,
+    Wiring,
+    generate_board,
+)
+from bittrue.rtlgen.board.player import MAX_STEPS, generate_player
+from bittrue.tb.dut.design import Dut
+
+Given = Sequence[tuple[str, Stimulus]]
 
 
-def run(test: Test, place: Place, given: Sequence[tuple[str, Stimulus]], status: Status) -> Result:
-    started, board, checks = time.perf_counter(), _design(test, place), []
-    with ExitStack() as stack:
-        if (port := place.port) is None:
-            from bittrue.tb.board.virtual import VirtualBoard  # a real board needs no simulator
-
-            status("building the virtual board")
-            port = stack.enter_context(VirtualBoard(board, seed=test.settings.seed)).port
-            checks.append(Check("build", Verdict.PASS, time.perf_counter() - started))
+def run(test: Test, place: Place, given: Given, status: Status) -> Result:
+    if isinstance(dut := test.settings.source, Dut):
+        return _run_dut(test, dut, place, given, status)
+    board = _generated(test, place)
+    with _connected(board, test, place, status) as (port, checks):
         climbed = climb(board, test.graph, port, vectors=given, random=test.random, status=status)
     remarks = on_host(climbed.unchecked)
     if test.settings.rtl.interface == "axis":
@@ -46,6 +55,41 @@ def run(test: Test, place: Place, given: Sequence[tuple[str, Stimulus]], status:
     )
 
 
+def _run_dut(test: Test, dut: Dut, place: Place, given: Given, status: Status) -> Result:
+    """The board can only repeat a run, so the simulation must pass first."""
+    own = played_on(test.graph, dut)
+    found = simulated.run(test, place, given, status)
+    if found.exit_code:
+        return found.having(notes=("it fails in simulation, so the board was not tried",))
+    with DutCheck(test.graph, dut, test.settings.seed) as check:
+        board = sized_board(test.graph, check.backend, own, _wiring(place))
+        with _connected(board, test, place, status) as (port, built):
+            vectors = simulated.vectors_of(test, given)
+            climbed = climb_dut(board, check.backend, port, vectors, status)
+    return found.having(
+        checks=(*found.checks, *built, *_rungs(climbed)),
+        cycles=found.cycles if climbed.passed else None,
+        retries=climbed.retries,
+        ladder=str(climbed),
+    )
+
+
+@contextmanager
+def _connected(
+    board: BoardTop, test: Test, place: Place, status: Status
+) -> Iterator[tuple[str, list[Check]]]:
+    """Yield the port, and the check of a virtual board's build."""
+    if place.port is not None:
+        yield place.port, []
+        return
+    from bittrue.tb.board.virtual import VirtualBoard  # a real board needs no simulator
+
+    status("building the virtual board")
+    started = time.perf_counter()
+    with VirtualBoard(board, seed=test.settings.seed) as virtual:
+        yield virtual.port, [Check("build", Verdict.PASS, time.perf_counter() - started)]
+
+
 def unsuited(tests: Sequence[Test], place: Place) -> dict[str, str]:
     """Why each test cannot run. One always remains, for the ladder to say what is wrong."""
     assert place.port
@@ -56,8 +100,8 @@ def unsuited(tests: Sequence[Test], place: Place) -> dict[str, str]:
     wanted = {}
     for test in tests:
         with suppress(InputError):  # that test then runs, and reports the error as its own
-            wanted[test.name] = _design(test, place).identity
-    others = {name: each for name, each in wanted.items() if not each.matches(found)}
+            wanted[test.name] = _design(test, place)
+    others = {name: each.identity for name, each in wanted.items() if not each.is_in(found)}
     if others and len(others) == len(wanted):
         likeness = {
             n: (i.name == found.name, i.hardware == found.hardware) for n, i in others.items()
@@ -67,11 +111,19 @@ def unsuited(tests: Sequence[Test], place: Place) -> dict[str, str]:
     return {n: f"the board holds {build.get(i.name, '')}{found.name!r}" for n, i in others.items()}
 
 
-def _design(test: Test, place: Place) -> BoardDesign:
+def _design(test: Test, place: Place) -> BoardTop:
+    if isinstance(dut := test.settings.source, Dut):
+        return generate_player(played_on(test.graph, dut), MAX_STEPS)
+    return _generated(test, place)
+
+
+def _generated(test: Test, place: Place) -> BoardDesign:
+    return generate_board(core_of(split("rtl", test.graph)), test.settings.rtl, _wiring(place))
+
+
+def _wiring(place: Place) -> Wiring:
     """A real board's clock and pins play no part in its identity or its memories."""
-    core = core_of(split("rtl", test.graph))
-    wiring = Wiring(clock_hz=LEAST_CLOCKS_PER_BIT * place.baud, baud=place.baud)
-    return generate_board(core, test.settings.rtl, wiring)
+    return Wiring(clock_hz=LEAST_CLOCKS_PER_BIT * place.baud, baud=place.baud)
 
 
 def _rungs(climbed: Climb) -> Iterator[Check]:

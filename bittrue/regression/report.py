@@ -10,12 +10,14 @@ import msgspec
 
 from bittrue.base import files
 from bittrue.base.text import counted, printable, table
-from bittrue.bringup.ladder import RUNGS
+from bittrue.bringup import dut, ladder
 from bittrue.check.verdict import INTERRUPTED, BaseReport, Remarks, Verdict, worst_exit_code
 from bittrue.errors import ToolError
 from bittrue.pages.render import render
 from bittrue.regression import baseline, junit
 from bittrue.regression.results import Result, broken
+
+RUNGS = (*ladder.RUNGS, *dut.DUT_RUNGS)
 
 _NOT_IN_JSON = ("ladder", "model", "timing", "heat", "by_layer", "remarks")
 _TALLIES: dict[Verdict, str] = {

@@ -114,8 +114,8 @@ def _check_has_rtl(
 ) -> None:
     """A board, a netlist or a baseline that applies to no test would pass unseen."""
     names = {test.name for test in tests if "rtl" in test.backends}
-    if place.is_board and any(t.settings.has_dut or t.settings.simulator_name for t in tests):
-        raise InputError("a board holds generated RTL, so --dut and --simulator do not apply")
+    if place.is_board and any(t.settings.simulator_name for t in tests):
+        raise InputError("--simulator does not apply to a board")
     if not names and (place.is_board or place.netlist_part):
         raise InputError("no test has the rtl backend, which a board and a netlist need")
     if counts is not None and not names & counts.keys():

@@ -5,8 +5,6 @@ from contextlib import ExitStack
 from dataclasses import replace
 from itertools import chain, islice
 
-import numpy as np
-
 from bittrue.backends.base import Generated, Netlist
 from bittrue.base.progress import Status
 from bittrue.base.text import counted
@@ -38,16 +36,14 @@ def run(test: Test, place: Place, given: Sequence[tuple[str, Stimulus]], status:
         )
         rows.insert(1, ("netlist", "rtl", replace(settings, source=netlist)))
 
-    vectors, labels, results = _vectors(test, given), [], Totals()
+    vectors, labels, results = vectors_of(test, given), [], Totals()
     with ExitStack() as stack:
         backends = {
             row: stack.enter_context(BackendCheck(name, test.graph, own)) for row, name, own in rows
         }
         while chunk := list(islice(vectors, stimulus.chunk_size(test.graph))):
             labels += [vector.label for vector in chunk]
-            golden = {
-                t: np.concatenate([each.golden[t] for each in chunk]) for t in chunk[0].golden
-            }
+            golden = make.stacked(chunk)
             for row, backend in backends.items():
                 if not results.has_ended(row):
                     status(f"{row}, {counted(len(labels), 'vector')}")
@@ -76,7 +72,7 @@ def run(test: Test, place: Place, given: Sequence[tuple[str, Stimulus]], status:
     )
 
 
-def _vectors(test: Test, given: Sequence[tuple[str, Stimulus]]) -> Iterator[make.Vector]:
+def vectors_of(test: Test, given: Sequence[tuple[str, Stimulus]]) -> Iterator[make.Vector]:
     """A board's vectors are quantized, so they enter past the host's conversion of the input."""
     graph, seed = test.graph, test.settings.seed
     if test.settings.has_dut:

@@ -11,7 +11,7 @@ from bittrue.base.progress import Status, silent
 from bittrue.errors import InputError, ToolError
 from bittrue.rtlgen.board.boards import Board
 from bittrue.rtlgen.board.constraints import constraints, with_pins
-from bittrue.rtlgen.board.design import BoardDesign
+from bittrue.rtlgen.board.design import BoardDesign, BoardTop
 from bittrue.rtlgen.board.sizing import ram_styles
 from bittrue.rtlgen.synth import nextpnr, yosys, yowasp
 from bittrue.rtlgen.synth.nextpnr import Routed
@@ -30,23 +30,23 @@ class Bitstream:
     folder: Path | None  # holds the file; None if timing was missed
 
 
-def script(board: Board, built: BoardDesign) -> str:
-    styles = ram_styles(board, built).items()
+def script(board: Board, built: BoardTop) -> str:
+    styles = ram_styles(board, built).items() if isinstance(built, BoardDesign) else ()
     steps = [f'setattr -set ram_style "{style}" m:*{name}' for name, style in styles]
     return "\n".join([*steps, board.fpga.family.script])
 
 
-def map_board(board: Board, built: BoardDesign, status: Status = silent) -> Mapped:
+def map_board(board: Board, built: BoardTop, status: Status = silent) -> Mapped:
     family = board.fpga.family
     return yosys.map_design(with_pins(built, board), script(board, built), status, family.library)
 
 
-def file_name(board: Board, built: BoardDesign) -> str:
+def file_name(board: Board, built: BoardTop) -> str:
     assert board.fpga.family.packer
     return built.design.top + board.fpga.family.packer.suffix
 
 
-def build(board: Board, built: BoardDesign, mapped: Mapped, status: Status = silent) -> Bitstream:
+def build(board: Board, built: BoardTop, mapped: Mapped, status: Status = silent) -> Bitstream:
     mhz, tried = built.wiring.clock_hz / 1e6, []
     for seed in SEEDS:
         tried.append(routed := _route(board, mapped, seed, status))
@@ -79,7 +79,7 @@ def _route(board: Board, mapped: Mapped, seed: int, status: Status) -> Routed:
         raise
 
 
-def _pack(board: Board, built: BoardDesign, routed: Routed, status: Status) -> Path:
+def _pack(board: Board, built: BoardTop, routed: Routed, status: Status) -> Path:
     packer, name = board.fpga.family.packer, file_name(board, built)
     assert packer
 

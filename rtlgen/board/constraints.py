@@ -1,17 +1,16 @@
 """Tying a design to a board's pins: the outermost module, and nextpnr's constraint file."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from bittrue.rtlgen import hdl
 from bittrue.rtlgen.board.boards import Board
-from bittrue.rtlgen.board.design import BoardDesign
-from bittrue.rtlgen.emit.design import Design
+from bittrue.rtlgen.board.design import BoardTop
+from bittrue.rtlgen.synth.yosys import Sources
 
 _INPUTS = ("clk_in", "uart_rx", "button", "pulled_")
 
 
-def with_pins(built: BoardDesign, board: Board) -> Design:
+def with_pins(built: BoardTop, board: Board) -> Sources:
     inner, top = built.design, f"{built.design.top}_pins"
     ports = (
         f"  {'input ' if port.startswith(_INPUTS) else 'output'} logic {port}"
@@ -28,7 +27,7 @@ def with_pins(built: BoardDesign, board: Board) -> Design:
         button="button" if board.button else "1'b0",
         assignments="\n".join(f"  assign {port} = {value};" for port, value in values.items()),
     )
-    return replace(inner, top=top, sources={**inner.sources, f"{top}.sv": text})
+    return Sources(top, {**inner.sources, f"{top}.sv": text}, inner.images)
 
 
 def constraints(board: Board) -> tuple[str, str]:

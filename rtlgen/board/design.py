@@ -1,5 +1,6 @@
 """A kernel inside a board's top, and the map of it that the host needs."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
@@ -21,6 +22,7 @@ from bittrue.rtlgen.generate import kernel
 from bittrue.rtlgen.hdl import identifier
 from bittrue.rtlgen.options import Options
 from bittrue.rtlgen.schedule.passes import DONE
+from bittrue.rtlgen.synth.yosys import Sources
 
 BAUD_RANGE = (300, 12_000_000)
 DEFAULT_BAUD = 1_000_000  # exact on FTDI's bridges, and from any whole number of megahertz
@@ -85,15 +87,43 @@ class Stop:
 
 
 @dataclass(frozen=True)
-class BoardDesign:
-    design: Design
+class BoardTop(ABC):
+    """Whatever sits behind the link."""
+
+    design: Design | Sources
     wiring: Wiring
-    plan: Plan
     identity: Identity
+
+    @property
+    @abstractmethod
+    def memories(self) -> tuple[Memory, ...]: ...
+
+    @property
+    @abstractmethod
+    def longest_run(self) -> int:
+        """In cycles."""
+
+    def is_in(self, found: Identity) -> bool:
+        """Say whether a board of that identity holds this design."""
+        return found.matches(self.identity)
+
+
+@dataclass(frozen=True)
+class BoardDesign(BoardTop):
+    design: Design
+    plan: Plan
     input: Memory
     output: Memory
     activations: Memory
     roms: tuple[Memory, ...]
+
+    @property
+    def memories(self) -> tuple[Memory, ...]:
+        return self.input, self.output, self.activations, *self.roms
+
+    @property
+    def longest_run(self) -> int:
+        return self.design.cycle_limit
 
     @property
     def writable(self) -> bool:
@@ -115,6 +145,32 @@ class BoardDesign:
         return tuple(stops)
 
 
+def top_text(
+    name: str, what: str, wiring: Wiring, identity: Identity, sizes: Mapping[str, int], core: str
+) -> str:
+    """Write the module NAME_board, in which `core` stands beside bt_shell."""
+    shell = {
+        "ClockHz": wiring.clock_hz,
+        "ClocksPerBit": wiring.clocks_per_bit,
+        "Version": protocol.VERSION,
+        "Identity": f"256'h{bytes(identity)[::-1].hex()}",
+        **sizes,
+    }
+    pll = f" #(\n{hdl.parameters(wiring.pll_parameters)}\n  )" if wiring.pll_parameters else ""
+    return hdl.top(
+        "board",
+        top=f"{name}_board",
+        what=what,
+        baud=wiring.baud,
+        pll=wiring.pll + pll,
+        pressed=int(not wiring.button_active_low),
+        leds=wiring.leds,
+        led_inversion="~" if wiring.leds_active_low else "",
+        shell_parameters=hdl.parameters(shell),
+        core=core,
+    )
+
+
 def generate_board(core: Graph, options: Options, wiring: Wiring | None = None) -> BoardDesign:
     """The link feeds the core itself, so the `interface` option plays no part."""
     wiring, chosen, name = wiring or Wiring(), plan(core, options), identifier(core.name)
@@ -124,27 +180,8 @@ def generate_board(core: Graph, options: Options, wiring: Wiring | None = None) 
     sizes = {"InputBytes": max(inner.input_bytes, 1), "OutputBytes": inner.output_bytes}
     built = digest(parameters, str(sizes), *FIELDS)
     identity = Identity.of(bytes.fromhex(built), bytes.fromhex(contents), name)
-    shell = {
-        "ClockHz": wiring.clock_hz,
-        "ClocksPerBit": wiring.clocks_per_bit,
-        "Version": protocol.VERSION,
-        "Identity": f"256'h{bytes(identity)[::-1].hex()}",
-        **sizes,
-    }
-    pll = f" #(\n{hdl.parameters(wiring.pll_parameters)}\n  )" if wiring.pll_parameters else ""
-    top = f"{name}_board"
-    text = hdl.top(
-        "board",
-        top=top,
-        name=name,
-        baud=wiring.baud,
-        pll=wiring.pll + pll,
-        pressed=int(not wiring.button_active_low),
-        leds=wiring.leds,
-        led_inversion="~" if wiring.leds_active_low else "",
-        shell_parameters=hdl.parameters(shell),
-        parameters=parameters,
-    )
+    core_text = hdl.top("board_core", name=name, parameters=parameters)
+    top, text = f"{name}_board", top_text(name, "A kernel", wiring, identity, sizes, core_text)
     sources = hdl.sources_for(text) | {f"{top}.sv": text}
     return BoardDesign(
         design=replace(inner, top=top, sources=sources, upload=None, probe=None),

@@ -4,10 +4,11 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from bittrue.errors import InputError
-from bittrue.rtlgen.board.design import BoardDesign, Memory
+from bittrue.rtlgen.board.design import BoardDesign, BoardTop, Memory
 from bittrue.rtlgen.descriptor import Store
 from bittrue.rtlgen.emit.design import Design
 from bittrue.rtlgen.emit.images import memory_numbers
+from bittrue.rtlgen.synth.yosys import Sources
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ class Faults:
     edits: tuple[Edit, ...] = ()
 
 
-def faulty_design(board: BoardDesign, faults: Faults) -> Design:
+def faulty_design(board: BoardTop, faults: Faults) -> Design | Sources:
     sources = dict(board.design.sources)
     for edit in faults.edits:
         if (count := sources.get(edit.file, "").count(edit.old)) != 1:
@@ -76,8 +77,10 @@ def faulty_design(board: BoardDesign, faults: Faults) -> Design:
     return replace(board.design, sources=sources, images={**board.design.images, **flipped})
 
 
-def ram_cell(board: BoardDesign, bit: Bit) -> tuple[str, int]:
+def ram_cell(board: BoardTop, bit: Bit) -> tuple[str, int]:
     """The instance below the top that holds the bit, and the row there."""
+    if not isinstance(board, BoardDesign):
+        return f"u_player.u_{bit.memory.name}.gen_byte[{bit.bit // 8}]", bit.word
     if bit.memory == board.activations:
         row, bank = divmod(bit.word, board.plan.hardware.split.banks)
         return f"u_core.u_activations.gen_bank[{bank}]", row
@@ -86,7 +89,8 @@ def ram_cell(board: BoardDesign, bit: Bit) -> tuple[str, int]:
     raise InputError(f"a stuck bit must be in a RAM, not in the {bit.memory.name}")
 
 
-def _flipped_image(board: BoardDesign, bit: Bit) -> dict[str, str]:
+def _flipped_image(board: BoardTop, bit: Bit) -> dict[str, str]:
+    assert isinstance(board, BoardDesign)
     endings = tuple(
         f"_{suffix}.mem"
         for suffix in Store

@@ -15,8 +15,9 @@ from typing import NamedTuple, Self
 
 from bittrue.base.cache import cached_folder, digest
 from bittrue.errors import ExecutionError, InputError
-from bittrue.rtlgen.board.design import BoardDesign, Wiring
+from bittrue.rtlgen.board.design import BoardTop, Wiring
 from bittrue.rtlgen.emit.design import Design
+from bittrue.rtlgen.synth.yosys import Sources
 from bittrue.tb.board.faults import Faults, faulty_design, ram_cell
 from bittrue.tb.sources import HARNESS, write_files
 from bittrue.tb.verilator.toolchain import VERILATOR_FLAGS, Toolchain, random_start
@@ -24,6 +25,7 @@ from bittrue.tb.verilator.toolchain import VERILATOR_FLAGS, Toolchain, random_st
 _PANEL = struct.Struct("4Q")
 _CYCLES_PER_BYTE = 16  # more than a checksum takes
 _LEVEL = "-O2"
+_DUT_FLAGS = ["--no-assert", "-Wno-ENUMVALUE"]  # an FPGA has no assertions
 
 
 class Panel(NamedTuple):
@@ -44,7 +46,7 @@ class VirtualBoard:
 
     port: str
 
-    def __init__(self, board: BoardDesign, faults: Faults | None = None, seed: int = 0) -> None:
+    def __init__(self, board: BoardTop, faults: Faults | None = None, seed: int = 0) -> None:
         if board.wiring.pll != Wiring.pll:
             raise InputError(f"a virtual board cannot simulate the PLL {board.wiring.pll}")
         faults = faults or Faults()
@@ -107,12 +109,13 @@ class VirtualBoard:
         return ExecutionError(f"the virtual board stopped: {why}")
 
 
-def build(design: Design) -> Path:
+def build(design: Design | Sources) -> Path:
     """The program for a board's top, as RTL or as a netlist. Memory images play no part."""
     tools = Toolchain()
     harness = sorted((HARNESS / "board").iterdir())
     files = {**design.sources, **{file.name: file.read_text(encoding="utf-8") for file in harness}}
     arguments = [*VERILATOR_FLAGS, "-O3", "--top-module", design.top, "cells.vlt", *design.sources]
+    arguments += [] if isinstance(design, Design) else _DUT_FLAGS
 
     def fill(folder: Path) -> None:
         write_files(folder, files)
@@ -123,17 +126,17 @@ def build(design: Design) -> Path:
     return cached_folder("board", key, fill) / "simulator"
 
 
-def _board_settings(board: BoardDesign, faults: Faults) -> Iterator[tuple[str, object]]:
-    wiring, memories = board.wiring, (board.input, board.output, board.activations, *board.roms)
+def _board_settings(board: BoardTop, faults: Faults) -> Iterator[tuple[str, object]]:
+    wiring, memories = board.wiring, board.memories
     yield "clock_hz", wiring.clock_hz * (1 + faults.clock_error)
     yield "leds", wiring.leds
     yield "leds_active_low", int(wiring.leds_active_low)
     yield "button_active_low", int(wiring.button_active_low)
-    yield "longest_run", board.design.cycle_limit
+    yield "longest_run", board.longest_run
     yield "longest_request", _CYCLES_PER_BYTE * max(each.words * each.width for each in memories)
 
 
-def _fault_settings(board: BoardDesign, faults: Faults, seed: int) -> Iterator[tuple[str, object]]:
+def _fault_settings(board: BoardTop, faults: Faults, seed: int) -> Iterator[tuple[str, object]]:
     for n, (wire, noise) in enumerate([("to_board", faults.to_board), ("to_host", faults.to_host)]):
         yield f"{wire}.seed", (2 * seed + n) % 2**53
         for name, value in asdict(noise).items():
@@ -148,5 +151,5 @@ def _fault_settings(board: BoardDesign, faults: Faults, seed: int) -> Iterator[t
         instance, row = ram_cell(board, faults.stuck)
         yield "stuck.scope", f"TOP.{board.design.top}.{instance}"
         yield "stuck.row", row
-        yield "stuck.bit", faults.stuck.bit
+        yield "stuck.bit", faults.stuck.bit % 8
         yield "stuck.value", faults.stuck_at

@@ -190,7 +190,9 @@ class Binding:
         else:
             offset = self.connections.outputs[name] = wires.output_bits
             wires.output_bits += self.connections.room(port)
-        return Pin(wires, name, offset, port.width, port.element_bits)
+        pin = Pin(wires, name, offset, port.width, port.element_bits)
+        (wires.input_pins if signal.direction == "input" else wires.output_pins).append(pin)
+        return pin
 
     def pins(self, signals: Mapping[str, Signal]) -> dict[str, Pin]:
         if stray := self._keys.ports.keys() - signals.keys():

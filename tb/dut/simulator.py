@@ -11,7 +11,16 @@ from bittrue.base import files
 from bittrue.errors import BittrueError, ExecutionError
 from bittrue.tb.dut.design import DutDesign
 from bittrue.tb.dut.launch import launcher
-from bittrue.tb.dut_bench.job import AFTER_FAULT, END, FIRST_RESET, MARK, POWER_UP, DutJob, Result
+from bittrue.tb.dut_bench.job import (
+    AFTER_FAULT,
+    END,
+    FIRST_RESET,
+    MARK,
+    POWER_UP,
+    DutJob,
+    Recording,
+    Result,
+)
 from bittrue.tb.interfaces.base import Sample
 from bittrue.tb.messages import Fault
 from bittrue.tb.process import SimulatorProcess
@@ -60,6 +69,12 @@ class DutSimulator(ExitStack):
         for point, hit in result.coverage.items():
             self.coverage[point] = hit or self.coverage.get(point, False)
         return result
+
+    def record(self, samples: Sequence[Sample], seed: str, recording: Recording) -> Result:
+        """Run from a reset, and return the steps for a board to play."""
+        harness, limit = self.design.harness, self._cycle_limit
+        job = DutJob(harness, samples, range(0), seed, limit, None, recording=recording)
+        return self._ask(self._live_process(), job)
 
     def keep_waves(self, failed: bool = True) -> None:
         """Keep the last job's, unless an earlier failure has its own kept."""

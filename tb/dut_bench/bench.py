@@ -52,6 +52,9 @@ class DutBench:
         self._drive_reset(True)
         self.engine.power_up(self._harness, state, self.rng.randrange(1, 2**31), waves)
         self._powered = True
+        if self.controlled:  # or else the last write ends the run
+            for port in self._harness.wires.write_ports:
+                self.engine.defer(port)
 
     def power_down(self, final: bool = False) -> None:
         if self._powered:
@@ -149,9 +152,10 @@ class DutBench:
         cycles = await engine.run(min(limit, self._burst, self.cut_at - self.now))
         self.now += cycles
         self.cost += _WAKE_COST + cycles * engine.cycle_cost
+        if self._done_at is not None and self.phase == "running":
+            self.phase = "done"
+        engine.take_log()
         if engine.failures():
             raise FailedAssertionError
         self._alive()
-        if self._done_at is not None and self.phase == "running":
-            self.phase = "done"
         return min([each.edge() for each in self._interfaces])

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 from bittrue.tb.dut_bench.job import Harness
+from bittrue.tb.interfaces.wires import WritePort
 
 ZEROS, ONES, RANDOM = range(3)  # what registers hold at power-up, as Verilator numbers it
 
@@ -24,6 +25,16 @@ class Engine(ABC):
     @abstractmethod
     async def run(self, limit: int) -> int:
         """Run `limit` cycles, or to the first in which a watched output changes; say how many."""
+
+    def defer(self, port: WritePort) -> None:  # noqa: B027 - it may wake the bench instead
+        """Until the power goes, log the port's writes and do not wake for them."""
+
+    def take_log(self) -> None:  # noqa: B027
+        """Store the deferred writes of the last `run`, but for one in its last cycle."""
+
+    def driven(self) -> int:
+        """Return the inputs of the last cycle, with the read ports' data."""
+        raise NotImplementedError
 
     def failures(self) -> int:
         """Count the assertions that have failed since the last call, if the simulator can."""

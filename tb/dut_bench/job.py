@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from bittrue.tb.interfaces.base import Interface, Sample
+from bittrue.tb.interfaces.pace import Pace
 from bittrue.tb.interfaces.wires import Pin, Wires
 
 MARK = "bittrue: "  # starts each line that the bench writes in the simulator's log
@@ -26,12 +28,30 @@ class Harness:
     free_inputs: Sequence[str] = ()  # those that a coroutine drives
 
 
+class Step(NamedTuple):
+    """Some cycles with the same inputs."""
+
+    cycles: int
+    inputs: int
+    outputs: int  # in the last of them
+    checked: int  # the outputs that the run depends on
+
+
+@dataclass(frozen=True)
+class Recording:
+    """Asks for the pins' values in a run from a reset."""
+
+    pace: Pace
+    most_steps: int
+
+
 @dataclass(frozen=True)
 class Result:
     outputs: list[Sample]
     cycles: int  # of one sample
     cost: float  # of simulating one, in native cycles; unlike a time, it is repeatable
     coverage: dict[str, bool]  # by Verilator's description of each point
+    steps: Sequence[Step] = ()  # of a recording, unless there were too many
 
 
 @dataclass(frozen=True)
@@ -46,6 +66,7 @@ class DutJob:
     waves: str | None
     plain: Result | None = None  # if given, stress the design, which must give these outputs again
     effort: float = 1  # the share of the whole stress
+    recording: Recording | None = None
 
     def name(self, place: int) -> str:
         return f"sample {self.numbers[place]}" if self.numbers[place:] else "a random sample"

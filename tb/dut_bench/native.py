@@ -9,10 +9,11 @@ from pathlib import Path
 from bittrue.tb.dut_bench.engine import Engine
 from bittrue.tb.dut_bench.job import Harness
 from bittrue.tb.dut_bench.server import serve
-from bittrue.tb.interfaces.wires import WORD, ReadPort
+from bittrue.tb.interfaces.wires import WORD, WritePort
 from bittrue.tb.messages import DesignError
 
 _COVERAGE = Path("bittrue-coverage.dat")
+_LOG_ROWS = 256
 
 
 class NativeEngine(Engine):
@@ -24,12 +25,17 @@ class NativeEngine(Engine):
         data, number = ctypes.c_char_p, ctypes.c_uint64
         model.bt_power_up.argtypes = (ctypes.c_int, ctypes.c_int, ctypes.c_double, data, data)
         model.bt_contents.argtypes = (ctypes.c_int, ctypes.c_void_p, number, number)
-        model.bt_run.argtypes = (data, data, data, ctypes.c_int)
+        model.bt_run.argtypes = (data, data, data, ctypes.c_void_p, ctypes.c_int)
 
     def power_up(self, harness: Harness, state: int, seed: int, waves: str | None) -> None:
         self._wires = wires = harness.wires
         self._sampled = ctypes.create_string_buffer(wires.output_bits // 8)
+        self._log = (ctypes.c_uint32 * (2 + _LOG_ROWS * wires.output_bits // WORD))(0, _LOG_ROWS)
+        self._deferred: list[WritePort] = []
         self._loaded = [False] * len(wires.read_ports)
+        # The loop reads the bench's own buffers.
+        buffers = (ctypes.c_char.from_buffer(port.contents) for port in wires.read_ports)
+        self._contents = list(map(ctypes.addressof, buffers))
         inputs = wires.inputs.to_bytes(wires.input_bits // 8, "little")
         file = os.fsencode(waves) if waves else None
         self._model.bt_power_up(state, seed, harness.period_ns, inputs, file)
@@ -41,15 +47,38 @@ class NativeEngine(Engine):
                 *(data.offset // WORD, port.stride // 4, port.latency),
             )
 
+    def defer(self, port: WritePort) -> None:
+        port.deferred = True
+        self._deferred.append(port)
+        self._wires.watched &= ~(port.write.mask | port.enable.mask)
+        enable = port.enable.offset // WORD if port.enable else -1
+        self._model.bt_add_write_port(port.write.offset // WORD, enable)
+
+    def take_log(self) -> None:
+        if not self._log[0]:
+            return
+        wires, size = self._wires, self._wires.output_bits // 8
+        last, rows = (
+            wires.outputs,
+            ctypes.string_at(ctypes.addressof(self._log) + 8, self._log[0] * size),
+        )
+        for start in range(0, len(rows), size):
+            wires.outputs = int.from_bytes(rows[start : start + size], "little")
+            for port in self._deferred:
+                port.take()
+        wires.outputs = last
+
     async def run(self, limit: int) -> int:
         wires = self._wires
         for n, port in enumerate(wires.read_ports):
-            if port.loaded or self._loaded[n]:
-                self._show(n, port)
+            if port.loaded != self._loaded[n]:
+                self._loaded[n] = port.loaded
+                self._model.bt_contents(n, self._contents[n], port.base, port.words * port.loaded)
         cycles: int = self._model.bt_run(
             wires.inputs.to_bytes(wires.input_bits // 8, "little"),
             wires.watched.to_bytes(wires.output_bits // 8, "little"),
             self._sampled,
+            self._log,
             limit,
         )
         if cycles < 0:
@@ -57,12 +86,10 @@ class NativeEngine(Engine):
         wires.outputs = int.from_bytes(self._sampled.raw, "little")
         return cycles
 
-    def _show(self, number: int, port: ReadPort) -> None:
-        """The loop reads the bench's own buffer, which stays where it is once it is filled."""
-        if port.loaded != self._loaded[number]:
-            self._loaded[number] = port.loaded
-            start = ctypes.addressof(ctypes.c_char.from_buffer(port.contents))
-            self._model.bt_contents(number, start, port.base, port.words if port.loaded else 0)
+    def driven(self) -> int:
+        inputs = ctypes.create_string_buffer(self._wires.input_bits // 8)
+        self._model.bt_driven(inputs)
+        return int.from_bytes(inputs.raw, "little")
 
     def failures(self) -> int:
         return int(self._model.bt_take_failures())

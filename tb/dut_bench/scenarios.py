@@ -1,4 +1,4 @@
-"""What one job puts a design through: a plain run, or the stress that follows one."""
+"""What one job puts a design through: a plain run, the stress that follows one, or a recording."""
 
 import contextlib
 from collections.abc import Callable
@@ -9,6 +9,7 @@ from bittrue.errors import InputError
 from bittrue.tb.dut_bench.bench import CutShortError, DutBench
 from bittrue.tb.dut_bench.engine import ONES, RANDOM, ZEROS, Engine
 from bittrue.tb.dut_bench.job import AFTER_FAULT, END, DutJob, Result
+from bittrue.tb.dut_bench.recorder import recorded
 from bittrue.tb.interfaces import pace
 from bittrue.tb.interfaces.pace import EAGER, Pace
 from bittrue.tb.messages import DesignError, FailedAssertionError, Fault
@@ -24,6 +25,8 @@ async def run_job(
 ) -> Result | Fault | InputError:
     bench, engine.coverage = DutBench(engine, job, alive), {}
     try:
+        if job.recording:
+            return await recorded(bench, job, job.recording)
         return await (_Stress(bench, job).run() if job.plain else _plain(bench, job))
     except (DesignError, FailedAssertionError) as error:
         fault = Fault(str(error) or None, bench.stage)

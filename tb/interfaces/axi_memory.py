@@ -12,7 +12,7 @@ from bittrue.tb.interfaces.wires import Pin
 from bittrue.tb.messages import DesignError
 
 _FIXED, _INCREMENTING, _WRAPPING = range(3)
-_PAGE = 4096
+_PAGE, _MOST_FIXED = 4096, 16
 _BURST = ("id", "len", "size", "burst")
 
 
@@ -22,7 +22,7 @@ class AxiMemoryKeys(Keys, frozen=True, kw_only=True):
 
 class _Burst(NamedTuple):
     tag: int
-    words: list[int]
+    beats: list[tuple[int, int]]  # the word of each, and the bits of its byte lanes
 
 
 def _side(required: Mapping[str, Signal], optional: Mapping[str, str]) -> dict[str, Signal]:
@@ -95,22 +95,28 @@ class AxiMemory(Interface):
         kind = pins["burst"].read() if pins["burst"] else _INCREMENTING
         first, span = address - address % size, size * count
         bad_wrap = kind == _WRAPPING and (count not in (2, 4, 8, 16) or first != address)
-        if size > self._bytes or kind > _WRAPPING or bad_wrap:
+        too_long = kind == _FIXED and count > _MOST_FIXED
+        if size > self._bytes or kind > _WRAPPING or bad_wrap or too_long:
             raise DesignError(f"asked for an illegal burst at {address:#x}, on {pins['addr'].name}")
         if kind == _INCREMENTING and first // _PAGE != (first + span - 1) // _PAGE:
             raise DesignError(f"crossed a 4 KB boundary in a burst from {address:#x}")
-        places = [first + (0 if kind == _FIXED else n * size) for n in range(count)]
+        places = [address if kind == _FIXED or not n else first + n * size for n in range(count)]
         if kind == _WRAPPING:
             places = [first - first % span + each % span for each in places]
-        return _Burst(pins["id"].read(), [each // self._bytes for each in places])
+        return _Burst(pins["id"].read(), [self._lanes(each, size) for each in places])
+
+    def _lanes(self, address: int, size: int) -> tuple[int, int]:
+        word, lane = divmod(address, self._bytes)
+        return word, (1 << 8 * (size - address % size)) - 1 << 8 * lane
 
     def _read(self) -> None:
-        p, (tag, words) = self._pins, self._burst("ar")
+        p, (tag, beats) = self._pins, self._burst("ar")
         if not self._r.queue:
             self._r.hold_back()
-        for n, word in enumerate(words, 1):
-            value = self._memory.get(word, self.bench.rng.getrandbits(8 * self._bytes))
-            answer = beat((p["rid"], tag), (p["rdata"], value), (p["rlast"], n == len(words)))
+        for n, (word, lanes) in enumerate(beats, 1):
+            noise = self.bench.rng.getrandbits(8 * self._bytes)
+            value = self._memory.get(word, noise) & lanes | noise & ~lanes
+            answer = beat((p["rid"], tag), (p["rdata"], value), (p["rlast"], n == len(beats)))
             self._r.queue.append((answer, True))
 
     def _address(self) -> None:
@@ -120,21 +126,24 @@ class AxiMemory(Interface):
     def _take_data(self) -> None:
         data, strobes = self._pins["wdata"], self._pins["wstrb"]
         mask = byte_mask(strobes.read(), self._bytes) if strobes else data.ones
-        value, unknown = (v >> data.offset & mask for v in (data.wires.outputs, data.wires.unknown))
+        value, unknown = data.read_known(mask)
         self._data.append((value, unknown, mask, self._pins["wlast"].read()))
         self._commit()
 
     def _commit(self) -> None:
-        while self._bursts and len(self._data) >= len(self._bursts[0].words):
-            tag, words = self._bursts.popleft()
-            for n, word in enumerate(words, 1):
+        while self._bursts and len(self._data) >= len(self._bursts[0].beats):
+            tag, beats = self._bursts.popleft()
+            for n, (word, lanes) in enumerate(beats, 1):
                 value, unknown, mask, last = self._data.popleft()
-                if self._pins["wlast"] and last != (n == len(words)):
-                    raise DesignError(f"had WLAST {last} on beat {n} of a burst of {len(words)}")
-                if mask and self._written.check(self.bench, word) & unknown:
+                if self._pins["wlast"] and last != (n == len(beats)):
+                    raise DesignError(f"had WLAST {last} on beat {n} of a burst of {len(beats)}")
+                if (strobes := self._pins["wstrb"]) and mask & ~lanes:
+                    raise DesignError(f"had {strobes.name} high outside the lanes of beat {n}")
+                mask &= lanes
+                if mask and self._written.check(self.bench, word) & unknown & mask:
                     raise DesignError(f"drove X or Z on {self._pins['wdata'].name}")
                 self._written.store(word, value, mask)
-                self._memory[word] = self._memory.get(word, 0) & ~mask | value
+                self._memory[word] = self._memory.get(word, 0) & ~mask | value & mask
             if not self._b.queue:
                 self._b.hold_back()
             self._b.queue.append((beat((self._pins["bid"], tag)), True))

@@ -3,10 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
+import numpy as np
+
 from bittrue.errors import InputError
 from bittrue.tb.interfaces.address_map import Written, byte_mask, place
 from bittrue.tb.interfaces.base import FOREVER, Binder, Interface, Keys, Sample, Signal, listed
-from bittrue.tb.interfaces.wires import ReadPort
+from bittrue.tb.interfaces.wires import WORD, ReadPort, WritePort
 
 MAX_LATENCY = 1024
 _MAX_SPAN = 2**28  # bytes from the first tensor to the end of the last
@@ -57,6 +59,9 @@ class Memory(Interface):
         self._keys, self._shift, self._port = keys, step.bit_length() - 1, None
         if self._write.watch():
             self._enable.watch()
+        self._writer = WritePort(self._write, self._enable, self.edge)
+        if not read and self._write.bits <= WORD:
+            binder.wires.write_ports.append(self._writer)
         if read:
             base = min(at for at, _ in self._placed)
             words = max(at + field.words for at, field in self._placed) - base
@@ -72,6 +77,7 @@ class Memory(Interface):
             )
             if words * port.stride > _MAX_SPAN:
                 raise InputError(f"the tensors of {self._address.name} lie too far apart")
+            port.contents = bytearray(words * port.stride)
             binder.wires.read_ports.append(port)
 
     def reset(self) -> None:
@@ -87,9 +93,12 @@ class Memory(Interface):
         if not (port := self._port):
             return
         port.contents[:] = self.bench.rng.randbytes(port.words * port.stride)
+        words = np.frombuffer(port.contents, np.uint8).reshape(port.words, -1)
         for at, field in self._placed:
             if not field.is_output:
-                self._fill(port, at, field.pack(samples[0][field.name]))
+                rows = field.rows(samples[0][field.name])
+                own = words[at - port.base : at - port.base + len(rows)]
+                own[:, : rows.shape[1]], own[:, rows.shape[1] :] = rows, 0
         if self._keys.preloaded:
             port.loaded = True
             await self.bench.wait(port.latency)
@@ -97,11 +106,6 @@ class Memory(Interface):
     async def start(self, samples: Sequence[Sample]) -> None:
         if self._port:
             self._port.loaded = True
-
-    @staticmethod
-    def _fill(port: ReadPort, at: int, words: list[int]) -> None:
-        raw, start = b"".join(w.to_bytes(port.stride, "little") for w in words), at - port.base
-        port.contents[start * port.stride : start * port.stride + len(raw)] = raw
 
     def edge(self) -> int:
         write = self._write
@@ -114,10 +118,10 @@ class Memory(Interface):
         value = self._data.read(mask & self._written.check(self.bench, word))
         self._written.store(word, value, mask)
         if port := self._port:
-            start = (word - port.base) * port.stride
-            before = int.from_bytes(port.contents[start : start + port.stride], "little")
-            self._fill(port, word, [before & ~mask | value])
-        return 1
+            cell = slice(start := (word - port.base) * port.stride, start + port.stride)
+            before = int.from_bytes(port.contents[cell], "little")
+            port.contents[cell] = (before & ~mask | value).to_bytes(port.stride, "little")
+        return FOREVER if self._writer.deferred else 1
 
     async def finish(self) -> None:
         if not self.bench.controlled:

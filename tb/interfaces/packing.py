@@ -11,6 +11,7 @@ from bittrue.base import schema
 from bittrue.errors import InputError
 
 Values = NDArray[np.int64]  # one sample of one tensor, flat
+_PADDING = np.zeros(1, np.int64)
 _MOST_BITS = 64
 
 
@@ -64,26 +65,42 @@ class Field:
         places = np.full(max(self.words * self.word_bits // bits, self.count), self.count)
         places[: self.count] = _order(name, spec.shape, layout)
         self._places = places.reshape(-1, lanes)[:, :: -1 if layout.msb_first else 1].ravel()
+        is_plain = bits in (8, 16, 32) and self.word_bits % 8 == 0  # numpy has the elements' type
+        self._plain = f"<{'i' if self._signed else 'u'}{bits // 8}" if is_plain else ""
         self.masks = self.pack(np.full(self.count, -1))  # the bits of each word that hold data
 
-    def pack(self, values: Values) -> list[int]:
-        elements = np.append(values, 0).astype("<i8")[self._places]
+    def rows(self, values: Values) -> NDArray[np.uint8]:
+        """Return each word's bytes, the lowest first."""
+        elements = np.concatenate((values, _PADDING)).astype("<i8")[self._places]
+        if self._plain:
+            return np.reshape(elements.astype(self._plain).view(np.uint8), (self.words, -1))
         bits = _bits(elements.view(np.uint8).reshape(-1, 8), self.bits)
-        rows = np.packbits(bits.reshape(self.words, -1), axis=1, bitorder="little")
+        return np.packbits(bits.reshape(self.words, -1), axis=1, bitorder="little")
+
+    def pack(self, values: Values) -> list[int]:
+        rows = self.rows(values)
         raw, size = rows.tobytes(), rows.shape[1]
+        if size == 1:
+            return list(raw)
         return [int.from_bytes(raw[n : n + size], "little") for n in range(0, len(raw), size)]
 
     def unpack(self, words: list[int]) -> Values:
         size = -(-self.word_bits // 8)
-        raw = np.frombuffer(b"".join(word.to_bytes(size, "little") for word in words), np.uint8)
-        bits = _bits(raw.reshape(-1, size), self.word_bits).reshape(-1, self.bits)
+        raw = b"".join([word.to_bytes(size, "little") for word in words])
+        values = np.zeros(self.count + 1, np.int64)
+        values[self._places] = (
+            np.frombuffer(raw, self._plain) if self._plain else self._widened(raw)
+        )
+        return values[:-1]
+
+    def _widened(self, raw: bytes) -> Values:
+        words = np.frombuffer(raw, np.uint8).reshape(self.words, -1)
+        bits = _bits(words, self.word_bits).reshape(-1, self.bits)
         wide = np.zeros((len(bits), _MOST_BITS), np.uint8)
         wide[:, : self.bits] = bits
         if self._signed:
             wide[:, self.bits :] = bits[:, -1:]
-        values = np.zeros(self.count + 1, np.int64)
-        values[self._places] = np.packbits(wide, axis=1, bitorder="little").view("<i8").ravel()
-        return values[:-1]
+        return np.packbits(wide, axis=1, bitorder="little").view("<i8").ravel()
 
 
 def _bits(rows: NDArray[np.uint8], count: int) -> NDArray[np.uint8]:

@@ -1,6 +1,7 @@
 """A DUT's ports as two integers, which is all that passes between the bench and a simulator."""
 
 import random
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from bittrue.tb.messages import DesignError
@@ -14,9 +15,18 @@ class Wires:
     outputs: int = 0  # just before the last one
     unknown: int = 0  # the bits of `outputs` that were X or Z
     watched: int = 0  # the outputs whose change wakes the bench
+    seen: int | None = None  # while a run is recorded, the outputs that the bench has read
     input_bits: int = 0
     output_bits: int = 0
+    input_pins: "list[Pin]" = field(default_factory=list)
+    output_pins: "list[Pin]" = field(default_factory=list)
     read_ports: "list[ReadPort]" = field(default_factory=list)
+    write_ports: "list[WritePort]" = field(default_factory=list)
+
+    @property
+    def steady(self) -> int:
+        """Before any run, the outputs that matter in every cycle."""
+        return self.watched | sum(port.enable.mask for port in self.read_ports)
 
 
 class Pin:
@@ -38,7 +48,14 @@ class Pin:
         wires = self.wires
         if wires.unknown and wires.unknown >> self.offset & self.ones & needed:
             raise DesignError(f"drove X or Z on {self.name}")
+        if wires.seen is not None:
+            wires.seen |= (self.ones & needed) << self.offset
         return wires.outputs >> self.offset & self.ones & needed
+
+    def read_known(self, needed: int) -> tuple[int, int]:
+        """Return an output's `needed` bits, and which of them are unknown."""
+        unknown = self.wires.unknown >> self.offset & self.ones & needed
+        return self.read(needed & ~unknown), unknown
 
     def set(self, value: int) -> None:
         self.wires.inputs = self.wires.inputs & ~self.mask | (value & self.ones) << self.offset
@@ -68,6 +85,16 @@ class ReadPort:
     @property
     def stride(self) -> int:
         return whole_words(self.data.bits) // 8
+
+
+@dataclass(eq=False)
+class WritePort:
+    """A RAM that the design only writes, so the bench need not wake for each write."""
+
+    write: Pin
+    enable: Pin
+    take: Callable[[], object]  # stores the write that the outputs show
+    deferred: bool = False  # the simulator logs its writes, for `Engine.take_log`
 
 
 def whole_words(bits: int) -> int:

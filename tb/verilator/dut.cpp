@@ -27,9 +27,14 @@ struct ReadPort {
     uint64_t base = 0, size = 0;
 };
 
+struct WritePort {
+    int write, enable;
+};
+
 std::unique_ptr<VerilatedContext> context;
 std::unique_ptr<Vtop> model;
 std::vector<ReadPort> read_ports;
+std::vector<WritePort> write_ports;
 std::minstd_rand noise;
 uint64_t half_period;
 int failed_assertions;
@@ -38,7 +43,7 @@ std::unique_ptr<VerilatedFstC> waves;
 #endif
 
 void evaluate() {
-    model->eval();
+    model->eval_step();
 #if BT_WAVES
     if (waves) waves->dump(context->time());
 #endif
@@ -56,7 +61,7 @@ void advance(uint64_t span) {
 
 void read(ReadPort& port) {
     uint32_t* newest = port.stages.data();
-    std::memmove(newest + port.words, newest, 4 * (port.stages.size() - port.words));
+    if (port.latency > 1) std::memmove(newest + port.words, newest, 4 * (port.stages.size() - port.words));
     if (port.enable >= 0 && !model->bt_out[port.enable]) return;
     uint64_t address = model->bt_out[port.address];
     if (port.address_bits > 32) address |= uint64_t{model->bt_out[port.address + 1]} << 32;
@@ -69,6 +74,13 @@ void read(ReadPort& port) {
 void drive(const ReadPort& port) {
     const uint32_t* oldest = port.stages.data() + port.stages.size() - port.words;
     for (int n = 0; n < port.words; ++n) model->bt_in[port.data + n] = oldest[n];
+}
+
+bool writes(const uint32_t* outputs) {
+    for (const WritePort& port : write_ports) {
+        if (outputs[port.write] && (port.enable < 0 || outputs[port.enable])) return true;
+    }
+    return false;
 }
 
 }  // namespace
@@ -93,6 +105,7 @@ void bt_power_up(int state, int seed, double period_ns, const char* inputs, cons
     half_period = std::llround(period_ns / 2 * std::pow(10, -9 - context->timeprecision()));
     noise.seed(seed);
     read_ports.clear();
+    write_ports.clear();
 #if BT_WAVES
     if (file) {
         waves = std::make_unique<VerilatedFstC>();
@@ -126,6 +139,8 @@ void bt_add_read_port(int address, int bits, int shift, int enable, int data, in
     read_ports.back().stages.resize(words * std::max(latency, 1));
 }
 
+void bt_add_write_port(int write, int enable) { write_ports.push_back({write, enable}); }
+
 void bt_contents(int number, const uint32_t* contents, uint64_t base, uint64_t size) {
     ReadPort& port = read_ports[number];
     port.contents = contents;
@@ -136,23 +151,31 @@ void bt_contents(int number, const uint32_t* contents, uint64_t base, uint64_t s
 // Runs `limit` cycles, or until an output under `watched` differs from the last cycle's, or an
 // assertion fails. `sampled` holds the outputs just before each rising edge. Returns the number
 // of cycles, or -1 after $finish.
-int bt_run(const char* inputs, const char* watched, uint32_t* sampled, int limit) {
+//
+// `log` gets the outputs of each cycle but the last in which a write port writes. Its first word
+// counts them, and its second says how many fit.
+int bt_run(const char* inputs, const char* watched, uint32_t* sampled, uint32_t* log, int limit) {
     constexpr int kWords = sizeof model->bt_out / 4;
     uint32_t mask[kWords];
     std::memcpy(mask, watched, sizeof mask);
     std::memcpy(model->bt_in.data(), inputs, sizeof model->bt_in);
+    uint64_t lead = 0;  // for an address to settle before a RAM with no latency answers
+    for (const ReadPort& port : read_ports) {
+        if (!port.latency) lead = half_period / 2;
+    }
+    log[0] = 0;
     for (int cycles = 1;; ++cycles) {
         for (const ReadPort& port : read_ports) drive(port);
         model->bt_clk = 0;
         evaluate();
-        advance(half_period / 2);
+        if (lead) advance(lead);
         for (ReadPort& port : read_ports) {
             if (port.latency) continue;
             read(port);
             drive(port);
             model->eval();
         }
-        advance(half_period - half_period / 2);
+        advance(half_period - lead);
         uint32_t changed = 0;
         for (int n = 0; n < kWords; ++n) {
             changed |= (sampled[n] ^ model->bt_out[n]) & mask[n];
@@ -166,8 +189,14 @@ int bt_run(const char* inputs, const char* watched, uint32_t* sampled, int limit
         advance(half_period);
         if (context->gotFinish()) return -1;
         if (changed || failed_assertions || cycles == limit) return cycles;
+        if (writes(sampled)) {
+            if (log[0] == log[1]) return cycles;
+            std::memcpy(log + 2 + kWords * log[0]++, sampled, 4 * kWords);
+        }
     }
 }
+
+void bt_driven(char* inputs) { std::memcpy(inputs, model->bt_in.data(), sizeof model->bt_in); }
 
 int bt_take_failures() { return std::exchange(failed_assertions, 0); }
 }

@@ -7,11 +7,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from bittrue.rtlgen.emit.design import Design
+from bittrue.rtlgen.synth.yosys import Sources
 from bittrue.tb.sources import bench_arguments, bench_sources, write_files
 from bittrue.tb.verilator.tools import find_verilator
 
 
-def lint(design: Design) -> str:
+def lint(design: Design | Sources) -> str:
     """What `verilator --lint-only -Wall` says of `design`: nothing, if it is clean."""
     return _lint(design.sources, ["--top-module", design.top])
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import bittrue
+from bittrue.tb.dut.design_file import DesignFile, expanded
 from support.pages import blocks
 
 HERE = Path(__file__).parent
@@ -168,6 +169,15 @@ def test_a_missing_module_is_named_and_a_file_list_can_supply_it(enter):
     assert negating("defines.HIGHEST = 126\n" + design).exit_code == 1
 
 
+def test_a_file_list_is_read_as_windows_and_other_tools_write_it(enter, monkeypatch):
+    enter("features")
+    monkeypatch.setenv("HERE", ".")
+    text = "/* two\n lines */ +define+A=1 \\\n .\\negate.sv # the top\n$(HERE)/plain.sv\n"
+    Path("FILES.F").write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
+    found = expanded(DesignFile(sources=("FILES.F",)))
+    assert (found.sources, found.defines) == (("negate.sv", "plain.sv"), {"A": "1"})
+
+
 def test_dpi_sources_are_built_and_an_edit_to_them_is_seen(enter):
     enter("features")
     design = (
@@ -228,14 +238,14 @@ def test_a_block_is_only_for_a_design(enter):
         bittrue.simulate("product.toml", dut="matmul.toml", input=given)
 
 
-def copying(top, keys, interfaces, **options):
+def copying(top, keys, interfaces, source="fussy.sv", **options):
     Path("copy.toml").write_text(
         f'kind = "linear"\ninput_shape = [4]\nweights = {np.eye(4, dtype=int).tolist()}\n'
         f"multiplier = {2**30}\nshift = -1"
     )
     tables = ", ".join(f"{{ {each} }}" for each in interfaces)
     Path("design.toml").write_text(
-        f'sources = ["fussy.sv"]\ntop = "{top}"\n{keys}\ninterface = [{tables}]'
+        f'sources = ["{source}"]\ntop = "{top}"\n{keys}\ninterface = [{tables}]'
     )
     return bittrue.simulate("copy.toml", dut="design.toml", **options)
 
@@ -286,3 +296,34 @@ def test_wishbone_is_pipelined_if_it_can_stall(enter):
     assert (report := copying("pipelined", "", [bus])), report
     classic = f'{bus}, ports = {{ stall = "" }}'
     assert copying("pipelined", "", [classic]).exit_code == 1
+
+
+@pytest.mark.parametrize(
+    ("burst", "first", "beats", "bug", "message"),
+    [
+        ("FIXED", 0, 2, 0, "PASS"),
+        ("FIXED", 0, 16, 0, "PASS"),
+        ("FIXED", 0, 17, 0, "illegal burst"),
+        *(("WRAP", first, 4, 0, "PASS") for first in (0, 3)),
+        ("WRAP", 1, 3, 0, "illegal burst"),
+        ("INCR", 1, 4, 0, "crossed a 4 KB boundary"),
+        ("WRAP", 1, 4, 1, "wstrb high outside the lanes of beat 1"),
+        ("WRAP", 2, 4, 2, "wstrb high outside the lanes of beat 1"),
+        (
+            "WRAP",
+            2,
+            4,
+            3,
+            "differ from the golden model",
+        ),  # it reads a lane that it did not ask for
+    ],
+)
+def test_an_axi_master_may_use_narrow_wrapping_and_fixed_bursts(
+    burst, first, beats, bug, message, enter
+):
+    enter("features")
+    kind = ("FIXED", "INCR", "WRAP").index(burst)
+    Path("burst.mem").write_text(f"{kind} {first} {beats - 1:x} {bug}\n")
+    master = 'protocol = "axi4-master", carries = { input = 0xffc, output = 0x40 }'
+    report = copying("bursts", "", ['protocol = "pulsed"', master], "bursts.sv")
+    assert (report.exit_code, message in str(report)) == (int(message != "PASS"), True), report
