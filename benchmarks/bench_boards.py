@@ -33,7 +33,7 @@ def built(model: Path, board: str, mhz: int, writable: bool = False) -> Iterator
 def netlist_climb(writable: bool) -> Figure:
     """With the bitstream's own script, SPRAM included; only the PLL is left out."""
     board, graph = load_board("icebreaker"), bittrue.load(TINYCONV)
-    core = split_at_edges(graph, host_softmax=True).core
+    core = split_at_edges(graph).core
     design = generate_board(core, options_for(board, core, Options(writable=writable)))
     how = replace(board.fpga.family.simulation, script=bitstream.script(board, design))
     design = replace(design, design=netlist_design(design.design, how))

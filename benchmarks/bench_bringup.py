@@ -42,7 +42,7 @@ def measure() -> Iterator[Figure]:
 
 def climb_virtual(target: str) -> None:
     graph = load(target)
-    core = split_at_edges(graph, host_softmax=True).core
+    core = split_at_edges(graph).core
     assert core
     board = generate_board(core, read_options(None, None))
     with VirtualBoard(board) as virtual:

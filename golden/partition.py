@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from bittrue.golden.graph import Graph, Node
 from bittrue.golden.ops.conversions import Conversion, HostSoftmax
 from bittrue.golden.ops.floats import FloatLayer
-from bittrue.golden.ops.movement import Reshape, Transpose
+from bittrue.golden.ops.movement import Reshape, View
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,7 @@ class Parts:
     after: tuple[Node, ...]
 
 
-def split_at_edges(graph: Graph, host_softmax: bool) -> Parts:
+def split_at_edges(graph: Graph, host_softmax: bool = False) -> Parts:
     """The host converts floats, with the layout changes beyond them, and may do a final softmax."""
     before: list[Node] = []
     given = set(graph.inputs)
@@ -27,9 +27,9 @@ def split_at_edges(graph: Graph, host_softmax: bool) -> Parts:
 
     # First find what could follow the core, then keep only what has to.
     trailing: set[int] = set()
-    needed_inside: set[int] = set()
+    needed_inside = {each.update for each in graph.state}
     for node in reversed(graph.nodes):
-        may_leave = _must_leave(node, host_softmax) or isinstance(node.layer, Reshape | Transpose)
+        may_leave = _must_leave(node, host_softmax) or isinstance(node.layer, Reshape | View)
         if may_leave and node.output not in needed_inside:
             trailing.add(node.output)
         else:

@@ -10,9 +10,10 @@ from enum import IntEnum, StrEnum
 
 from bittrue.rtlgen import hdl
 
-VERSION = 1
+VERSION = 2
 LEVELS = 8
 FIELD_BITS = 32
+_FIRST_HIGH_MEMORY = 20
 SHIFT_BITS = 8  # {round as a float, round twice, shift + 14}
 
 # Each field's words and meaning, most significant first. A count is stored less two.
@@ -56,6 +57,22 @@ FIELDS = {
     "send_unsigned": (1, ""),
     "destination": (1, ""),
     "skip": (1, "bytes of the destination passed over after each pixel"),
+    "is_initial": (1, "results are state, and are stored only in the first run after a reset"),
+    "is_raw": (1, "results are int32 sums, and the tiles' lanes above count bytes"),
+    "is_softmax": (1, ""),
+    "to_matrix": (1, "results go to bt_matrix"),
+    "from_matrix": (1, "and weights come from there"),
+    "is_formula": (1, "the formula engine runs the loops; the fields below are its own"),
+    "program_first": (1, "in the instruction memory"),
+    "program_last": (1, ""),
+    "stride_base": (1, ""),
+    "warm_up": (1, "less one: rounds of the program before the first real result"),
+    "period": (1, "less one: results from one set of outputs to the next"),
+    "interleave": (1, "outputs in a set"),
+    "outputs": (1, "a count"),
+    "byte_mask": (1, "of an output"),
+    "gather": (1, ""),
+    "start": (2, "of a reduction"),
     "is_last": (1, ""),
 }
 WORDS = sum(words for words, _ in FIELDS.values())
@@ -75,6 +92,31 @@ class Unit(IntEnum):
     ZERO = 6  # so the bias alone gives a constant
 
 
+class Opcode(IntEnum):
+    """The formula engine's instructions, on operands a, b and c."""
+
+    MUL_ADD = 0  # a * b + c
+    SHIFT_LEFT = 1
+    SHIFT_RIGHT = 2
+    MIN = 3
+    MAX = 4
+    AND = 5
+    LESS = 6
+    SELECT = 7  # a if c is not 0, else b
+    BIT_LENGTH = 8
+    LOAD = 9  # from activation memory, at the read's pointer plus the index a + c
+    LOOK_UP = 10  # likewise, from the engine's constants
+
+
+class Gather(IntEnum):
+    """How the formula engine combines a reduction's terms as they leave it."""
+
+    NONE = 0
+    SUM = 1
+    MAX = 2
+    MIN = 3
+
+
 class Store(StrEnum):
     """The core's memories, in the order of their numbers. A value is the suffix of its image."""
 
@@ -87,14 +129,19 @@ class Store(StrEnum):
     PAIR = "p"
     ACTIVATION = "a"
     TABLE = "t"  # and the numbers above it: each requantizer has a copy
+    INSTRUCTION = "f"  # the formula engine's three, whose numbers follow those of a board's shell
+    STRIDE = "s"
+    CONSTANT = "k"
 
     @property
     def number(self) -> int:
-        return list(Store).index(self)
+        place, last_low = (list(Store).index(store) for store in (self, Store.TABLE))
+        return place if place <= last_low else place - last_low - 1 + _FIRST_HIGH_MEMORY
 
     @property
     def label(self) -> str:
         irregular = {"b": "biases", "wz": "weight zero points", "p": "pair tables"}
+        irregular |= {"k": "formula constants"}
         return irregular.get(self, f"{self.name.lower()}s")
 
 
@@ -112,7 +159,9 @@ def fresh_modules() -> dict[str, str]:
         "typedef logic [FieldBits-1:0] field_t;",
         *("typedef struct packed {", *map(str.rstrip, fields), "} pass_t;"),
         *_enum("logic [2:0]", "unit_e", (unit.name for unit in Unit)),
-        *_enum("int unsigned", "memory_e", (f"{store.name}_MEMORY" for store in Store)),
+        *_enum("logic [3:0]", "opcode_e", (f"OP_{opcode.name}" for opcode in Opcode)),
+        *_enum("logic [1:0]", "gather_e", (f"GATHER_{gather.name}" for gather in Gather)),
+        *_enum("int unsigned", "memory_e", (f"{s.name}_MEMORY={s.number}" for s in Store)),
     ]
     sections = {"bt_pkg": package, "bt_control": _enum("logic [2:0]", "state_e", STATES)}
     return {name: _with_section(hdl.module(name), lines) for name, lines in sections.items()}

@@ -20,7 +20,7 @@ def generate(model: Graph | Layer, options: Options, capacity: Capacity | None =
     """A kernel for `model` or, given a `capacity`, a writable design and the model's upload."""
     graph = Graph.chain(model) if isinstance(model, Layer) else model
     chosen = plan(graph, options, capacity)
-    images = memory_images(chosen.passes, chosen.hardware)
+    images = memory_images(chosen)
     return kernel(chosen, images, options.interface, capacity)
 
 

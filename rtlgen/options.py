@@ -84,9 +84,16 @@ class Capacity:
     output_bytes: int = 2**16
     weight_words: int = 2**15  # each has a weight for every lane
     scale_rows: int = 2**10  # each has a channel for every requantiser
-    passes: int = 64
+    passes: int = 256
     table_pages: int = 32  # of 256 entries
     pair_tables: int = 4  # of 65,536
+    matrix_words: int = 2**14  # like weight words
+    # The formula engine's.
+    instructions: int = 2**13
+    stride_words: int = 2**13
+    constants: int = 2**16
+    pointers: int = 2**10  # reads in one program
+    ring_bits: int = 14
     float_rule: str | None = None  # "float32" or "float64"
 
 

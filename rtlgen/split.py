@@ -19,6 +19,11 @@ class Split:
         return min(self.out_lanes, self.banks)
 
     @property
+    def tree_levels(self) -> int:
+        """Of each output lane's adder tree."""
+        return self.in_lanes.bit_length() - 1
+
+    @property
     def area(self) -> int:
         """Roughly, in LUT4s, with a DSP counted as 100."""
         array = self.out_lanes * (40 + 110 * self.in_lanes)

@@ -17,6 +17,7 @@ class Job:
     interface: str
     input_packets: tuple[int, ...]
     output_packets: tuple[int, ...]
+    has_state: bool  # so a sample repeats only at the same place after a reset
 
 
 @dataclass(frozen=True)

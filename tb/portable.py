@@ -47,7 +47,8 @@ class Portable(ExitStack):
         dut = elaborated(DesignFile(sources=sources, top=design.top, reset_cycles=1), None)
         dut = replace(dut, file=with_ports_table(dut, Ports()), simulator=simulator, folders=())
         bound = dut.bind(specs, design.images)
-        self._simulator = self.enter_context(DutSimulator(bound, design.cycle_limit, waves))
+        simulated = DutSimulator(bound, design.cycle_limit, waves, design.has_state)
+        self._simulator = self.enter_context(simulated)
 
     def run(
         self, samples: NDArray[np.int8], design: Design | None = None, stress: bool = True

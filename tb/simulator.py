@@ -94,6 +94,7 @@ class Simulator:
             interface=design.interface,
             input_packets=design.input_packets,
             output_packets=design.output_packets,
+            has_state=design.has_state,
         )
         self._done += len(samples) if self._chunked else 0
         runs = len(samples) + (_STRESS_RUNS if job.stress else 0)

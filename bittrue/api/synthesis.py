@@ -136,7 +136,7 @@ def synthesize(
         graph = (
             graph_for(read_target(target, layer, match), own) if own else load(target, layer, match)
         )
-        pieces = selection.split("rtl", graph)
+        pieces = selection.split_for_dut(graph) if own else selection.split("rtl", graph)
         core = selection.core_of(pieces)
         status("generating")
         kept.remove("nextpnr", "bitstream")  # an earlier run's must not pass for this one's

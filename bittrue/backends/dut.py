@@ -56,7 +56,8 @@ class DutBackend:
         self.design = dut.bind(tensor_specs(graph), self._images)
         moved = sum(math.prod(graph.shapes[tensor]) for tensor in self._names.values())
         generous = _CYCLES_A_STEP * (graph.macs + moved) + _SPARE_CYCLES
-        self.simulator = DutSimulator(self.design, dut.max_cycles or generous, settings.waves)
+        limit = dut.max_cycles or generous
+        self.simulator = DutSimulator(self.design, limit, settings.waves, bool(graph.state))
         self.restart(float(settings.stress))
 
     def restart(self, effort: float) -> None:

@@ -80,7 +80,7 @@ def as_block(model: Graph | Block, raw: bool) -> Block | None:
 def graph_for(model: Graph | Block, dut: Dut) -> Graph:
     """Return the target as the design sees it, or raise if the design's ports do not fit it."""
     graph = _seen_by(dut, model)
-    dut.bind(tensor_specs(selection.core_of(selection.split("rtl", graph))), {})
+    dut.bind(tensor_specs(selection.core_of(selection.split_for_dut(graph))), {})
     return graph
 
 

@@ -8,6 +8,8 @@ from bittrue.backends.base import Execution, Settings
 from bittrue.backends.table import BACKENDS
 from bittrue.golden import arrays, reference
 from bittrue.golden.graph import Graph, Tensors
+from bittrue.golden.partition import Parts
+from bittrue.rtlgen.emit import manifest
 
 HOST_WORK = "host-work.txt"
 
@@ -16,7 +18,7 @@ class Hosted:
     """Runs a whole model. Only the tensors of `core` come from the backend."""
 
     def __init__(self, name: str, graph: Graph, settings: Settings) -> None:
-        parts = selection.split(name, graph)
+        parts = _split(name, graph, settings)
         self.core, self._after = selection.core_of(parts), parts.after
         self.backend = selection.module(name).create(name, self.core, settings)
         offsets = not BACKENDS[name].carries_uint8
@@ -48,6 +50,18 @@ class Hosted:
             shape, operands = golden[node.output].shape, [tensors[t] for t in node.inputs]
             tensors[node.output] = reference.evaluate_node(node, operands, shape[0]).reshape(shape)
         return replace(execution, tensors=tensors)
+
+
+def _split(name: str, graph: Graph, settings: Settings) -> Parts:
+    if name == "rtl" and settings.has_dut:
+        return selection.split_for_dut(graph)
+    parts = selection.split(name, graph)
+    if name == "rtl" and settings.folder:  # an earlier release left a final softmax to the host
+        earlier = selection.split(name, graph, host_softmax=True)
+        shorter = earlier.core if earlier.after != parts.after else None
+        if shorter and manifest.is_for(settings.folder, shorter):
+            return earlier
+    return parts
 
 
 def _conversions(graph: Graph, word: str, ports: tuple[int, ...], offsets: bool) -> Iterator[str]:

@@ -73,7 +73,7 @@ class RtlBackend:
             run = simulator.run(given, design, settings.stress)
         if settings.simulator_name:
             blind = f"this ran in {settings.simulator_name}, through its ports"
-        computed = sum(each.nest.outputs for each in streams.passes)
+        computed = streams.result_bytes
         if settings.folder and not blind and set(map(len, run.probed)) != {computed}:
             blind = f"the probe did not see the {computed:,} bytes that the layers compute"
         cycles = max(run.cycles)

@@ -50,11 +50,16 @@ def _architecture_refusal(isa: str, graph: Graph, arch: str) -> str | None:
     return None
 
 
-def split(name: str, graph: Graph) -> Parts:
+def split(name: str, graph: Graph, host_softmax: bool = False) -> Parts:
     """Shares a model out between a backend, which must apply to it, and the host."""
     if reason := refusal(name, graph):
         raise InputError(reason)
-    return split_at_edges(graph, BACKENDS[name].host_softmax)
+    return split_at_edges(graph, host_softmax)
+
+
+def split_for_dut(graph: Graph) -> Parts:
+    """A user's own design ends before a final softmax."""
+    return split("rtl", graph, host_softmax=True)
 
 
 def core_of(parts: Parts) -> Graph:

@@ -9,14 +9,13 @@ class Traits(NamedTuple):
     floats: bool = False  # it runs the float layers
     half_products: bool = False  # and the half-precision linear layer
     flushes_denormals: bool = False
-    host_softmax: bool = False  # it leaves a final softmax to the host
     carries_uint8: bool = False  # as it is, so the host need not offset it
 
 
 _EVERY_GPU = ("plain", "dot", "tiled")
 
 BACKENDS = {  # in the order of a report's rows
-    "rtl": Traits("rtl", host_softmax=True, carries_uint8=True),
+    "rtl": Traits("rtl", carries_uint8=True),
     "ptx": Traits("gpu", (*_EVERY_GPU, "tensor"), floats=True, half_products=True),
     "sass": Traits("gpu", (*_EVERY_GPU, "tensor"), floats=True),
     "rdna": Traits("gpu", _EVERY_GPU, floats=True),

@@ -93,17 +93,17 @@ def climb(
         yield contact.identify(link, version, board)
         yield memories.check_rams(link, board, status)
         yield memories.check_roms(link, board, status)
-        runs, directed = Runs(link, board), make.directed(core)
+        runs, directed = Runs(link, board), make.as_frames(core, make.directed(core))
         first = next(directed)
         ran = run_all(runs.check, chain([first], directed, make.given(core, vectors)))
         status(f"running {first.label}, layer by layer")
         runs.check_hidden_layers(first)
         yield ran
-        yield run_all(runs.check, make.random(core, random, seed))
+        yield run_all(runs.check, make.as_frames(core, make.random(core, random, seed)))
         yield runs.check_cycles()
         runs.check(first)
         runs.check_cycles()
-        yield "the same output and cycles, with no reset"
+        yield f"the same output and cycles, {'after a' if core.state else 'with no'} reset"
 
     climbed = climb_rungs(RUNGS, port, board.wiring.baud if baud is None else baud, details, status)
     on_board = {node.output for node in core.nodes}

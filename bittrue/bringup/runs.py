@@ -25,6 +25,8 @@ class Runs:
         self._streams = board.design.streams
         self._sends = [run.send for run in board.plan.passes if run.send]
         self._writers = {node.output: node for node in self._core.nodes}
+        self._initial = [each.initial.tobytes() for each in self._core.state]
+        self._state = self._initial  # what the board should hold; the link began with a reset
         self.passed = 0
         self.cycles: dict[int, Vector] = {}  # each count that was seen, and where it first was
         self.mismatch: Mismatch | None = None
@@ -80,10 +82,24 @@ class Runs:
         output, expected = self._board.output, self._expected(vector)
         self._load(vector)
         self.cycles.setdefault(self._run(output, 0, expected), vector)
+        self._state = [vector.golden[each.update].tobytes() for each in self._core.state]
         return held(self._link, output, expected)
 
     def _load(self, vector: Vector) -> None:
         self._link.write(self._board.input, 0, self._streams.input(vector.golden, 1).tobytes())
+        self._rewind([vector.golden[each.tensor].tobytes() for each in self._core.state])
+
+    def _rewind(self, state: list[bytes]) -> None:
+        """A frame runs on from the last or from a reset. Only a failed one needs state written."""
+        if state == self._state:
+            return
+        if state == self._initial:
+            self._link.hello()
+        else:
+            addresses = self._board.plan.program.addresses
+            for each, data in zip(self._core.state, state, strict=True):
+                self._link.write(self._board.activations, addresses[each.tensor], data)
+        self._state = state
 
     def _run(self, memory: Memory, address: int, expected: bytes, passes: int = 0) -> int:
         """Every bit starts out wrong, so that what an earlier run left there cannot pass."""

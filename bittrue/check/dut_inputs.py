@@ -73,7 +73,7 @@ def _scale_operand(rng: Rng, part: _Part) -> Codes:
 
 class Inputs:
     def __init__(self, graph: Graph) -> None:
-        parts = selection.split("rtl", graph)
+        parts = selection.split_for_dut(graph)
         self._graph, self._before, self.core = graph, parts.before, selection.core_of(parts)
         core, self._block = self.core, block_of(graph)
         if not self._block and any(core.dtype(tensor) != np.int8 for tensor in core.inputs):

@@ -105,7 +105,17 @@ def output_bytes(core: Graph, golden: Tensors) -> bytes:
 
 def _vector(core: Graph, label: str, codes: Tensors) -> Vector:
     inputs = {t: x.astype(core.dtype(t)).reshape(1, *core.shapes[t]) for t, x in codes.items()}
-    return Vector(label, core.propagate(inputs, partial(reference.evaluate_node, samples=1)))
+    return Vector(label, reference.evaluate_graph(core, inputs))
+
+
+def as_frames(core: Graph, vectors: Iterable[Vector]) -> Iterator[Vector]:
+    """The same inputs, each with the state that the one before it leaves."""
+    state: Tensors = {}
+    for label, golden in vectors:
+        step = partial(reference.evaluate_node, samples=1)
+        tensors = core.propagate({**golden, **state}, step) if state else golden
+        yield Vector(label, tensors)
+        state = {s.tensor: tensors[s.update].reshape(1, *s.initial.shape) for s in core.state}
 
 
 def first_reader(core: Graph, tensor: int) -> tuple[Node | None, int]:

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bittrue.backends.table import BACKENDS
 from bittrue.check.case import KINDS, Example
 from bittrue.golden import reference
 from bittrue.golden.graph import Graph, Node, Tensors
@@ -94,10 +93,8 @@ _GRAPH: dict[str, Callable[[Graph], Any]] = {
 }
 
 
-def model_bins(backend: str) -> list[str]:
-    """A softmax that is left to the host is no bin of the backend's."""
-    on_host = BACKENDS[backend].host_softmax
-    kinds = [name for name, _ in KINDS.values() if not (on_host and "softmax" in name)]
+def model_bins() -> list[str]:
+    kinds = [name for name, _ in KINDS.values()]
     return [*kinds, *_WEIGHTED, *_CONVOLUTION, *_GRAPH]
 
 

@@ -199,7 +199,7 @@ class _Campaign:
         ]
 
     def coverage(self, name: str) -> dict[str, int]:
-        wanted = bins.model_bins(name) + selection.module(name).bins(name)
+        wanted = bins.model_bins() + selection.module(name).bins(name)
         return {each: self._bins[name][each] for each in wanted}
 
     def _absorb(self, explored: Explored) -> list[Finding]:

@@ -83,7 +83,7 @@ def vectors_of(test: Test, given: Sequence[tuple[str, Stimulus]]) -> Iterator[ma
         labelled = chain(inputs.directed(seed), drawn)
         made = (make.Vector(label, inputs.golden([codes])) for label, codes in labelled)
         return chain(made, make.given(graph, given))
-    if not graph.float_nodes and (core := split_at_edges(graph, host_softmax=False).core):
+    if not graph.float_nodes and (core := split_at_edges(graph).core):
         return chain(
             make.directed(core), make.given(core, given), make.random(core, test.random, seed)
         )

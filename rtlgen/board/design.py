@@ -13,7 +13,6 @@ from bittrue.golden.graph import Graph
 from bittrue.rtlgen import hdl
 from bittrue.rtlgen.board import protocol
 from bittrue.rtlgen.board.protocol import Identity
-from bittrue.rtlgen.configure import constants
 from bittrue.rtlgen.configure.plan import Plan, plan
 from bittrue.rtlgen.descriptor import FIELDS, Store
 from bittrue.rtlgen.emit.design import Design
@@ -174,7 +173,7 @@ def top_text(
 def generate_board(core: Graph, options: Options, wiring: Wiring | None = None) -> BoardDesign:
     """The link feeds the core itself, so the `interface` option plays no part."""
     wiring, chosen, name = wiring or Wiring(), plan(core, options), identifier(core.name)
-    hardware, images = chosen.hardware, memory_images(chosen.passes, chosen.hardware)
+    hardware, images = chosen.hardware, memory_images(chosen)
     inner, parameters = kernel(chosen, images, "memory"), hdl.parameters(hardware.parameters)
     contents = "" if hardware.writable else digest(*(i.rows.tobytes() for i in images.values()))
     sizes = {"InputBytes": max(inner.input_bytes, 1), "OutputBytes": inner.output_bytes}
@@ -198,14 +197,12 @@ def generate_board(core: Graph, options: Options, wiring: Wiring | None = None) 
 
 
 def _roms(chosen: Plan, images: Mapping[Store, Image]) -> Iterator[Memory]:
-    depths = [constants.depths(run) for run in chosen.passes]
+    stored, entries = chosen.constants, chosen.program.entries
     for store, image in images.items():
-        counts = (
-            1 if store == Store.DESCRIPTOR else own.get(store, own[Store.BIAS]) for own in depths
-        )
-        by_pass = zip(chosen.program.entries, counts, strict=True)
-        layers = tuple(entry.layer for entry, count in by_pass for _ in range(count)) or (None,)
+        blocks = zip(stored.owners[store], stored.blocks[store], strict=True)
+        owners = [entries[n] for n, block in blocks for _ in block]
+        layers = tuple(each.layer for each in (entries if store == Store.DESCRIPTOR else owners))
         numbers, (words, width) = memory_numbers(store, chosen.hardware), image.rows.shape
         for copy, number in enumerate(numbers):
             name = store.label + (f", copy {copy}" if len(numbers) > 1 else "")
-            yield Memory(name, number, words, width, image.rows.tobytes(), layers)
+            yield Memory(name, number, words, width, image.rows.tobytes(), layers or (None,))

@@ -24,9 +24,11 @@ _REPLY_BYTES, _CRC_BYTES, _HASH_BYTES = 7, 4, 8
 
 
 class Command(IntEnum):
-    HELLO = 0  # resets the core, and clears Status.FRESH
+    HELLO = 0  # resets the core and a model's state, and clears Status.FRESH
     POLL = 1  # the value is the cycles of the latest run, so far
-    RUN = 2  # as many passes as first_word says, or all if that is 0
+    # As many passes as first_word says, or all if that is 0. `memory` may be a tag from 1 to 3,
+    # and a RUN with the tag of the one before it is a repeat, which starts nothing.
+    RUN = 2
     READ = 3
     WRITE = 4
     CHECKSUM = 5  # the value is the CRC of what READ would send

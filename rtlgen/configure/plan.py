@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bittrue.golden.graph import Graph
-from bittrue.rtlgen.configure.hardware import Hardware, fitted, writable
+from bittrue.rtlgen.configure.constants import Constants
+from bittrue.rtlgen.configure.hardware import Hardware, fitted, general
+from bittrue.rtlgen.configure.widths import narrowest, retrainable, widest
 from bittrue.rtlgen.descriptor import WORDS
 from bittrue.rtlgen.options import PRESETS, Capacity, Options
 from bittrue.rtlgen.schedule.passes import DONE, Pass
@@ -19,6 +21,7 @@ class Plan:
     program: Schedule
     passes: Sequence[Pass]
     hardware: Hardware
+    constants: Constants
 
     @property
     def cycles(self) -> int:
@@ -33,7 +36,7 @@ class Plan:
 
     @property
     def layer_cycles(self) -> dict[int | None, int]:
-        """By the tensor that each layer writes. None has the passes that only load or send."""
+        """By the tensor that each layer writes. None has the passes that are no layer's."""
         cycles: Counter[int | None] = Counter()
         for entry, own in zip(self.program.entries, self.pass_cycles, strict=True):
             cycles[entry.layer] += own
@@ -43,8 +46,12 @@ class Plan:
 def plan(graph: Graph, options: Options, capacity: Capacity | None = None) -> Plan:
     program = Schedule(graph)
     passes = program.passes(general_split(options)) if capacity else _best(program, options)
-    hardware = fitted(passes, program.activation_bytes, options)
-    return Plan(program, passes, writable(hardware, capacity) if capacity else hardware)
+    arithmetic = (retrainable if options.writable else narrowest)([p.task for p in passes], options)
+    if capacity:
+        arithmetic = widest(arithmetic, capacity.float_rule)
+    stored = Constants(passes, arithmetic.fast_mac, arithmetic.multiplier_bits, options.writable)
+    hardware = fitted(passes, stored, arithmetic, program.activation_bytes, options.writable)
+    return Plan(program, passes, general(hardware, capacity) if capacity else hardware, stored)
 
 
 def _best(program: Schedule, options: Options) -> list[Pass]:

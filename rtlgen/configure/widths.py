@@ -84,7 +84,7 @@ def retrainable(tasks: Sequence[Task], options: Options) -> Arithmetic:
     macs = [task for task in tasks if task.unit is Unit.MAC]
     terms = max((task.weights.shape[-1] for task in macs), default=1)
     roomy = {
-        "fast_mac": not any(task.weight_zeros.any() for task in macs),
+        "fast_mac": not any(task.weight_zeros.any() or task.matrix for task in macs),
         "weight_bits": 8,
         "accumulator_bits": min(signed_bits(np.array(terms * 255**2)), WIDEST),
         "shared_requant": False,
@@ -93,7 +93,9 @@ def retrainable(tasks: Sequence[Task], options: Options) -> Arithmetic:
     }
     unset = {name: value for name, value in roomy.items() if getattr(options, name) is None}
     least = narrowest(tasks, structs.replace(options, **unset))
-    adds = any(task.unit is Unit.TABLE and len(task.table) > 1 for task in tasks)
+    adds = any(
+        (task.unit is Unit.TABLE and len(task.table) > 1) or task.is_softmax for task in tasks
+    )
     floats = _float_bits([task.requant for task in tasks])  # new scales may allow no stand-in
     return replace(
         least,
@@ -104,9 +106,11 @@ def retrainable(tasks: Sequence[Task], options: Options) -> Arithmetic:
     )
 
 
-def widest(float_rule: str | None) -> Arithmetic:
+def widest(needed: Arithmetic, float_rule: str | None) -> Arithmetic:
     """For any model that needs no other float rule."""
     floats = FRACTION_BITS[float_rule] if float_rule else 0
+    if needed.float_bits not in (0, floats):
+        raise InputError("the model rounds by a float rule that the writable design lacks")
     return Arithmetic(
         weight_bits=8,
         acc_bits=WIDEST,
@@ -127,7 +131,9 @@ def _weight_format(macs: Sequence[Task], options: Options) -> tuple[bool, int]:
     raw = max((signed_bits(task.codes) for task in macs), default=1)
     room = options.weight_bits or (8 if options.fast_mac else _packing(min(centred, raw)))
     why = f"less their zero points, the weights need {centred} bits, not {room}"
-    fast_mac = _saving("fast_mac", options.fast_mac, centred <= room, why)
+    if offset := any(task.matrix == "reads" and task.fill for task in macs):
+        why = "a matrix product has a zero point, which no bias can stand for"
+    fast_mac = _saving("fast_mac", options.fast_mac, centred <= room and not offset, why)
     needed = centred if fast_mac else raw
     if needed > (options.weight_bits or 8):
         raise _refusal(f"weight_bits={options.weight_bits}", f"the weights need {needed} bits")

@@ -40,6 +40,10 @@ class Design:
     output_packets: tuple[int, ...] = ()
 
     @property
+    def has_state(self) -> bool:
+        return bool(self.plan and self.plan.program.graph.state)
+
+    @property
     def streams(self) -> Streams:
         assert self.plan
         return Streams(self.plan.program, self.plan.passes)

@@ -1,6 +1,5 @@
 """The contents of bt_core's memories, as hex files or as an upload."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -8,18 +7,21 @@ from numpy.typing import NDArray
 
 from bittrue.rtlgen.configure import constants
 from bittrue.rtlgen.configure.hardware import Hardware
+from bittrue.rtlgen.configure.plan import Plan
 from bittrue.rtlgen.configure.widths import Arithmetic
 from bittrue.rtlgen.descriptor import FIELD_BITS, FIELDS, SHIFT_BITS, Store, Unit
-from bittrue.rtlgen.schedule.passes import Pass
+from bittrue.rtlgen.schedule.passes import FormulaPass, Pass
+from bittrue.rtlgen.schedule.pipelining import field_bits
 from bittrue.rtlgen.schedule.task import Integers
 
 
 class Image:
     """Words of lanes, with lane 0 in the lowest bits."""
 
-    def __init__(self, words: Integers, lane_bits: int) -> None:
-        self.bits = words.shape[1] * lane_bits
-        self.rows = _packed(words, lane_bits)
+    def __init__(self, words: Integers, lane_bits: int | Sequence[int]) -> None:
+        widths = np.broadcast_to(lane_bits, words.shape[1])
+        self.bits = int(widths.sum())
+        self.rows = _packed(words, widths)
 
     def hex(self) -> str:
         spare = 2 * self.rows.shape[1] - (self.bits + 3) // 4
@@ -38,23 +40,21 @@ def upload(images: Mapping[Store, Image], hardware: Hardware) -> bytes:
     parts = []
     for store, image in images.items():
         select = sum(1 << number for number in memory_numbers(store, hardware))
-        header = (select, 2), (len(image.rows) - 1, 3), (image.rows.shape[1] - 1, 2)
+        header = (select, 3), (len(image.rows) - 1, 3), (image.rows.shape[1] - 1, 2)
         parts += [*(n.to_bytes(size, "little") for n, size in header), image.rows.tobytes()]
     return b"".join(parts)
 
 
-def memory_images(passes: Sequence[Pass], hardware: Hardware) -> dict[Store, Image]:
-    split, arithmetic, descriptors = hardware.split, hardware.arithmetic, []
-    bases: Counter[Store] = Counter()
-    for n, run in enumerate(passes):
-        descriptors.append(_descriptor(run, bases, arithmetic, later=passes[n + 1 :]))
-        bases.update(constants.depths(run))
-    words = [
-        constants.words(run, arithmetic.fast_mac, arithmetic.multiplier_bits) for run in passes
+def memory_images(chosen: Plan) -> dict[Store, Image]:
+    passes, hardware, stored = chosen.passes, chosen.hardware, chosen.constants
+    split, arithmetic = hardware.split, hardware.arithmetic
+    descriptors = [
+        _descriptor(run, stored.bases[n], arithmetic, later=passes[n + 1 :])
+        for n, run in enumerate(passes)
     ]
 
-    def joined(name: Store, lanes: int, bits: int) -> Image:
-        parts = [own[name] for own in words if name in own]
+    def joined(name: Store, lanes: int, bits: int | Sequence[int]) -> Image:
+        parts = stored.blocks[name]
         return Image(np.concatenate(parts) if parts else np.zeros((1, lanes), np.int64), bits)
 
     scale_lanes = split.requantisers
@@ -74,6 +74,11 @@ def memory_images(passes: Sequence[Pass], hardware: Hardware) -> dict[Store, Ima
         images[Store.TABLE] = joined(Store.TABLE, 1, arithmetic.table_bits)
     if hardware.pair_tables:
         images[Store.PAIR] = joined(Store.PAIR, 1, 8)
+    if (engine := hardware.engine).formula_bits:
+        fields = field_bits(engine.formula_bits, engine.ring_bits)
+        images[Store.INSTRUCTION] = joined(Store.INSTRUCTION, len(fields), fields)
+        images[Store.STRIDE] = joined(Store.STRIDE, 1, hardware.pointer_bits)
+        images[Store.CONSTANT] = joined(Store.CONSTANT, 1, engine.constant_bits)
     return images
 
 
@@ -87,7 +92,7 @@ def _descriptor(
     rows, columns = nest.image or (-1, -1)  # all ones: nothing is outside
     fields: dict[str, int | list[int]] = {
         "counts": [_count(loop.turns) for loop in nest.loops],
-        "address": run.source + nest.first.address,
+        "address": run.sources[0] + nest.first.address,
         "address_deltas": nest.deltas("address"),
         "column": nest.first.column,
         "column_deltas": [delta * padded for delta in nest.deltas("column")],
@@ -98,8 +103,8 @@ def _descriptor(
         "fill": task.fill,
         "tail_mask": (1 << nest.tail) - 1,
         "lanewise": nest.lanewise,
-        "tile_lanes": nest.tile_lanes,
-        "last_tile_lanes": nest.last_tile_lanes,
+        "tile_lanes": nest.tile_lanes * run.output_size,
+        "last_tile_lanes": nest.last_tile_lanes * run.output_size,
         "tile_gap": _count(run.tile_gap),
         "row_gap": _count(run.row_gap),
         "unit": task.unit,
@@ -127,19 +132,44 @@ def _descriptor(
         "send_unsigned": run.send.unsigned if run.send else False,
         "destination": run.destination,
         "skip": task.skip,
+        "is_initial": task.is_initial,
+        "is_raw": task.is_raw,
+        "is_softmax": task.is_softmax,
+        "to_matrix": task.matrix == "writes",
+        "from_matrix": task.matrix == "reads",
         "is_last": not later,
     }
+    unused = {name: [0] * words for name, (words, _) in FIELDS.items()}
+    fields = unused | fields | (_formula_fields(run, bases) if isinstance(run, FormulaPass) else {})
     values = (fields[name] for name in reversed(FIELDS))
     return [
         int(item) for value in values for item in (value if isinstance(value, list) else [value])
     ]
 
 
+def _formula_fields(run: FormulaPass, bases: Mapping[Store, int]) -> dict[str, int | list[int]]:
+    routine, start = run.routine, run.work.layer.start
+    return {
+        "is_formula": True,
+        "program_first": bases[Store.INSTRUCTION],
+        "program_last": bases[Store.INSTRUCTION] + routine.slots - 1,
+        "stride_base": bases[Store.STRIDE],
+        "warm_up": routine.result_time // routine.slots - 1,
+        "period": run.nest.turns(0) // run.outputs * routine.interleave - 1,
+        "interleave": routine.interleave,
+        "outputs": _count(run.outputs),
+        "byte_mask": (1 << run.output_size) - 1,
+        "gather": routine.gather,
+        "start": [start, start >> FIELD_BITS],
+    }
+
+
 def _count(turns: int) -> int:
     return turns - 2
 
 
-def _packed(words: Integers, lane_bits: int) -> NDArray[np.uint8]:
+def _packed(words: Integers, widths: Integers) -> NDArray[np.uint8]:
     lane_bytes = words.astype("<i8", order="C")[..., None].view(np.uint8)
-    bits = np.unpackbits(lane_bytes, axis=-1, count=lane_bits, bitorder="little")
-    return np.packbits(bits.reshape(len(words), -1), axis=-1, bitorder="little")
+    bits = np.unpackbits(lane_bytes, axis=-1, count=widths.max(), bitorder="little")
+    kept = bits[:, np.arange(widths.max()) < widths[:, None]] if np.ptp(widths) else bits
+    return np.packbits(kept.reshape(len(words), -1), axis=-1, bitorder="little")

@@ -3,20 +3,20 @@
 from pathlib import Path
 
 import msgspec
-import numpy as np
 
 from bittrue.base import schema
 from bittrue.base.cache import digest
 from bittrue.errors import InputError
-from bittrue.golden.graph import Graph
+from bittrue.golden.graph import Graph, Tensor
 from bittrue.golden.quant import seeded, validate
-from bittrue.golden.reference import evaluate_node
+from bittrue.golden.reference import evaluate_graph
 from bittrue.rtlgen.emit.design import Design
 from bittrue.rtlgen.hdl import identifier
 from bittrue.rtlgen.options import Options
 
 NAME = "bittrue.json"
 FORMAT = 1
+_FRAMES = 3  # so that how state moves on is part of a model's digest
 
 
 class Manifest(schema.Table, frozen=True):
@@ -28,15 +28,16 @@ class Manifest(schema.Table, frozen=True):
 
 
 def model_digest(graph: Graph) -> str:
-    """Of what the model computes from one input: no name, file format or generator plays a part."""
-    inputs = {
-        tensor: seeded.integers("manifest", n, (1, *graph.shapes[tensor]), validate.INT8)
-        for n, tensor in enumerate(graph.inputs)
-    }
-    tensors = graph.propagate(
-        {tensor: values.astype(np.int8) for tensor, values in inputs.items()},
-        lambda node, operands: evaluate_node(node, operands, samples=1),
-    )
+    """Of what the model computes from fixed inputs: no name, format or generator plays a part."""
+    frames = _FRAMES if graph.state else 1
+
+    def drawn(n: int, tensor: int) -> Tensor:
+        dtype = graph.dtype(tensor)
+        shape = (frames, *graph.shapes[tensor])
+        bounds = validate.signed_range(min(8 * dtype.itemsize, 16))
+        return seeded.integers("manifest", n, shape, bounds).astype(dtype)
+
+    tensors = evaluate_graph(graph, {t: drawn(n, t) for n, t in enumerate(graph.inputs)})
     order = (*graph.inputs, *(node.output for node in graph.nodes))
     return digest(*(tensors[tensor].tobytes() for tensor in order))
 
@@ -50,6 +51,11 @@ def describe(graph: Graph, options: Options, design: Design) -> bytes:
     name = identifier(graph.name)
     manifest = Manifest(FORMAT, name, model_digest(graph), design_digest(design), options)
     return msgspec.json.format(msgspec.json.encode(manifest)) + b"\n"
+
+
+def is_for(folder: Path, graph: Graph) -> bool:
+    path = folder / NAME
+    return path.is_file() and schema.read(path, Manifest, FORMAT).model == model_digest(graph)
 
 
 def read(folder: Path, graph: Graph) -> Manifest:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bittrue.errors import ExecutionError
-from bittrue.rtlgen.schedule.nest import PIXEL, Nest
+from bittrue.rtlgen.schedule.nest import PIXEL
 from bittrue.rtlgen.schedule.passes import Pass
 from bittrue.rtlgen.schedule.program import Schedule
 
@@ -22,6 +22,10 @@ class Streams:
     program: Schedule
     passes: Sequence[Pass]
 
+    @property
+    def result_bytes(self) -> int:
+        return sum(run.result_bytes for run in self.passes)
+
     def input(self, tensors: Mapping[int, NDArray[Any]], samples: int) -> Bytes:
         loads = (run.load for run in self.passes if run.load)
         parts = [_bytes(tensors[load.tensor]) ^ load.sign_flip for load in loads]
@@ -30,21 +34,29 @@ class Streams:
     def tensors(
         self, given: Bytes, traces: Sequence[bytes], sent: Bytes
     ) -> dict[int, NDArray[Any]]:
-        """Every tensor of the graph. Its outputs are what the design really sent."""
+        """Every tensor that lay in memory, but state. Outputs are what the design really sent."""
         program = self.program
-        count = sum(run.nest.outputs for run in self.passes)
-        if wrong := {len(trace) for trace in traces} - {count}:
-            raise ExecutionError(f"the design computed {wrong.pop():,} bytes, not {count:,}")
+        if wrong := {len(trace) for trace in traces} - {self.result_bytes}:
+            raise ExecutionError(
+                f"the design computed {wrong.pop():,} bytes, not {self.result_bytes:,}"
+            )
         probed = np.stack([np.frombuffer(trace, np.int8) for trace in traces])
-        found = {t: np.zeros((len(sent), size), np.int8) for t, size in program.sizes.items()}
+        found: dict[int, Bytes] = {}
         for run in self.passes:
             if run.load:
                 part, given = np.split(given, [run.load.size], axis=1)
                 found[run.load.tensor] = part ^ run.load.sign_flip
-            part, probed = np.split(probed, [run.nest.outputs], axis=1)
-            found[run.task.output][:, _places(run.nest, run.task.offset, run.task.skip)] = part
-        computed = {t: self._typed(t, found[program.homes[t]]) for t in program.graph.shapes}
-        return computed | self.outputs(sent)
+            part, probed = np.split(probed, [run.result_bytes], axis=1)
+            if (task := run.task).matrix != "writes":
+                empty = np.zeros((len(sent), program.sizes[task.output]), np.int8)
+                found.setdefault(task.output, empty)[:, _places(run)] = part
+        seen = found.keys() - {each.tensor for each in program.graph.state}
+        homes = {tensor: program.home(tensor) for tensor in program.graph.shapes}
+        return {
+            tensor: self._typed(tensor, found[home][:, offset : offset + program.sizes[tensor]])
+            for tensor, (home, offset) in homes.items()
+            if home in seen
+        } | self.outputs(sent)
 
     def outputs(self, sent: Bytes) -> dict[int, NDArray[Any]]:
         outputs = {}
@@ -55,13 +67,16 @@ class Streams:
 
     def _typed(self, tensor: int, data: Bytes) -> NDArray[Any]:
         graph = self.program.graph
-        return data.view(graph.dtype(tensor)).reshape(-1, *graph.shapes[tensor])
+        return (
+            np.ascontiguousarray(data).view(graph.dtype(tensor)).reshape(-1, *graph.shapes[tensor])
+        )
 
 
 def _bytes(tensor: NDArray[Any]) -> Bytes:
     return np.ascontiguousarray(tensor).reshape(len(tensor), -1).view(np.int8)
 
 
-def _places(nest: Nest, offset: int, skip: int) -> NDArray[np.int64]:
-    result = np.arange(nest.outputs)
-    return offset + result + result // (nest.outputs // nest.turns(PIXEL)) * skip
+def _places(run: Pass) -> NDArray[np.int64]:
+    result, task = np.arange(run.result_bytes), run.task
+    pixels = result // (run.result_bytes // run.nest.turns(PIXEL)) if task.skip else 0
+    return task.offset + result + pixels * task.skip

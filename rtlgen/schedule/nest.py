@@ -12,6 +12,7 @@ from bittrue.rtlgen.split import Split
 
 Axis = Literal["address", "column", "row"]
 TILE, GROUP, PIXEL, ROW, BATCH = 3, 4, 5, 6, 7  # the loops outside a tile, as in bt_pkg.sv
+KEPT_AXES = BATCH - TILE + 1
 
 
 class Loop(NamedTuple):
@@ -136,13 +137,13 @@ def strided_nest(
     Both go from the outermost in. With at most four axes, a pixel is one run of the innermost.
     """
     *outer, inner = axes or [Loop()]
-    if len(outer) > BATCH - TILE or len(reduced) > TILE:
+    if len(axes) > KEPT_AXES or len(reduced) > TILE:
         raise InputError("its axes need more than the datapath's loops: five kept and three summed")
     lanes = lanes if inner == Loop(inner.turns, address=1) else 1
     tiles = inner._replace(turns=ceil_div(inner.turns, lanes), address=inner.address * lanes)
     groups = outer.pop() if len(outer) > BATCH - GROUP else Loop()
     return Nest(
-        loops=(*_filled(reduced, TILE), tiles, groups, *_filled(outer, BATCH - GROUP)),
+        loops=(*filled(reduced, TILE), tiles, groups, *filled(outer, BATCH - GROUP)),
         first=first or Loop(),
         image=image,
         tail=1,
@@ -154,16 +155,26 @@ def strided_nest(
 
 def merged(axes: Sequence[Loop]) -> list[Loop]:
     """The same walk in as few loops as possible."""
-    loops: list[Loop] = []
-    for axis in (axis for axis in axes if axis.turns > 1):
-        if loops and loops[-1][1:] == tuple(move * axis.turns for move in axis[1:]):
-            loops[-1] = axis._replace(turns=loops[-1].turns * axis.turns)
+    return [loop for (loop,) in merged_together([(axis,) for axis in axes])]
+
+
+def merged_together(axes: Sequence[tuple[Loop, ...]]) -> list[tuple[Loop, ...]]:
+    """The same for several walks in step, where each axis has a loop for every walk."""
+    loops: list[tuple[Loop, ...]] = []
+    for axis in (axis for axis in axes if axis[0].turns > 1):
+        pairs = list(zip(loops[-1], axis, strict=True)) if loops else []
+        if pairs and all(a[1:] == tuple(move * b.turns for move in b[1:]) for a, b in pairs):
+            loops[-1] = tuple(b._replace(turns=a.turns * b.turns) for a, b in pairs)
         else:
             loops.append(axis)
     return loops
 
 
-def _filled(axes: Sequence[Loop], count: int) -> list[Loop]:
+def dense_axes(shape: Sequence[int], itemsize: int = 1) -> list[Loop]:
+    return [Loop(size, itemsize * math.prod(shape[n + 1 :])) for n, size in enumerate(shape)]
+
+
+def filled(axes: Sequence[Loop], count: int) -> list[Loop]:
     return [*reversed(axes), *[Loop()] * (count - len(axes))]
 
 

@@ -1,12 +1,14 @@
 """A pass: a task with its loop nest and addresses, and the cycles that it takes."""
 
+import math
 from dataclasses import dataclass
 from itertools import accumulate
 
 import numpy as np
 
 from bittrue.rtlgen.schedule.nest import BATCH, GROUP, PIXEL, ROW, TILE, Nest, ceil_div
-from bittrue.rtlgen.schedule.task import Task
+from bittrue.rtlgen.schedule.pipelining import Routine
+from bittrue.rtlgen.schedule.task import FormulaWork, Task
 from bittrue.rtlgen.split import Split
 
 # Cycles that the RTL's pipelines take. The tests hold `Pass.cycles` to the simulation.
@@ -16,6 +18,10 @@ _STORED = 25  # from a tile's last step, past its first beat, to the next fetch
 _SENT = 2  # more than that, through the output queue
 _FLOATS = 2  # more again, in a design that can round as floats do
 _LOADED = 4  # around the loading of an input that outlasts the results
+_FORMULA = 32  # around the issue of a formula's instructions and the bytes of its last output
+_DIVIDING = 16  # idle before a softmax's last sweep, besides the adder trees and the products
+_DIVIDING_PHASES = 7  # of bt_reciprocal, until the loops go on
+_PRODUCT = 5  # each of those
 DONE = 1  # from the last pass to `done`
 
 
@@ -38,10 +44,18 @@ class Pass:
     task: Task
     nest: Nest
     split: Split
-    source: int
+    sources: tuple[int, ...]  # addresses
     destination: int
     load: Transfer | None
     send: Transfer | None
+
+    @property
+    def result_bytes(self) -> int:
+        return self.nest.outputs * self.output_size
+
+    @property
+    def output_size(self) -> int:
+        return 4 if self.task.is_raw else 1
 
     @property
     def load_bytes(self) -> int:
@@ -74,13 +88,12 @@ class Pass:
         return max(self.tile_gap, _ROW_GAP if self.overlaps_load else 0)
 
     def beats(self, lanes: int) -> int:
-        return ceil_div(lanes, self.split.requantisers)
+        return ceil_div(lanes * self.output_size, self.split.requantisers)
 
     def cycles(self, floats: bool) -> int:
         """Given an input stream that never waits and an output stream that never stalls."""
         nest, period = self.nest, self.nest.steps + self.tile_gap
-        tree = self.split.in_lanes.bit_length() - 1
-        latency = _START + nest.steps + tree + _STORED + _FLOATS * floats
+        latency = _START + nest.steps + self.split.tree_levels + _STORED + _FLOATS * floats
         if not self.send:
             last_tile = self.lead_bytes + (nest.turns(TILE) - 1) * period
             return last_tile + latency + self.beats(nest.last_tile_lanes) - 1
@@ -105,3 +118,51 @@ class Pass:
         ready = (min(lead + n * step, self.load_bytes) for n in range(self.nest.loops[ROW].turns))
         starts = accumulate(ready, lambda earlier, loaded: max(earlier + period, loaded))
         return int(max(start - n * row_outputs for n, start in enumerate(starts)))
+
+
+class SoftmaxPass(Pass):
+    """A row of the loops is one sweep, and only every third sweep has results."""
+
+    @property
+    def result_bytes(self) -> int:
+        return self.nest.outputs // self.nest.loops[ROW].turns
+
+    @property
+    def row_gap(self) -> int:
+        """Long enough for bt_softmax to raise its hold, and for its lanes to share a maximum."""
+        return max(_ROW_GAP, self.split.requantisers - 1)
+
+    def cycles(self, floats: bool) -> int:
+        trees = self.split.tree_levels + (self.split.requantisers > 1)
+        dividing = _DIVIDING + trees + _DIVIDING_PHASES * (_PRODUCT + floats)
+        idle = self.nest.loops[BATCH].turns * (dividing + 2 * self.row_gap) - self.row_gap
+        return super().cycles(floats) + idle
+
+
+class FormulaPass(Pass):
+    @property
+    def work(self) -> FormulaWork:
+        assert self.task.formula
+        return self.task.formula
+
+    @property
+    def routine(self) -> Routine:
+        return self.work.routine(self.split)
+
+    @property
+    def outputs(self) -> int:
+        return math.prod(self.work.layer.output_shape)
+
+    @property
+    def output_size(self) -> int:
+        return self.work.layer.output_dtype.itemsize
+
+    @property
+    def result_bytes(self) -> int:
+        return self.outputs * self.output_size
+
+    def cycles(self, floats: bool) -> int:
+        """Results leave at most a byte a cycle, so the stream keeps up with them."""
+        issued = (self.nest.turns(0) - 1) * self.routine.slots + self.routine.result_time
+        latency = _FORMULA + _FLOATS * floats + (_SENT + 1 if self.send else 0)
+        return self.lead_bytes + issued + self.output_size + latency

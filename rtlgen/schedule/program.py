@@ -6,11 +6,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from bittrue.errors import InputError
-from bittrue.golden.graph import Graph
-from bittrue.golden.ops.movement import Reshape
-from bittrue.rtlgen.schedule.lowering import Place, copy, lower, run_of, zeros
-from bittrue.rtlgen.schedule.nest import Loop
-from bittrue.rtlgen.schedule.passes import Pass, Transfer
+from bittrue.golden.graph import Graph, Node
+from bittrue.golden.ops.movement import Reshape, View
+from bittrue.rtlgen.schedule.copies import constant, copy, copy_view, run_of, zeros
+from bittrue.rtlgen.schedule.lowering import lower
+from bittrue.rtlgen.schedule.nest import Loop, merged
+from bittrue.rtlgen.schedule.passes import FormulaPass, Pass, SoftmaxPass, Transfer
+from bittrue.rtlgen.schedule.place import Place, Strided
 from bittrue.rtlgen.schedule.task import Task
 from bittrue.rtlgen.split import Split
 
@@ -18,52 +20,105 @@ from bittrue.rtlgen.split import Split
 @dataclass(frozen=True)
 class Entry:
     task: Task
-    layer: int | None  # the tensor that its layer writes; None for a pass that only loads or sends
+    layer: int | None  # the tensor that its layer writes; None for a pass that is no layer's
     loads: int | None = None  # the graph input that arrives during this pass
     sends: int | None = None  # the graph output that its results are
 
 
 class Schedule:
-    """The input stream is the graph's inputs, one after another, and the output stream likewise."""
+    """The input stream is the graph's inputs, one after another, and the output stream likewise.
+
+    State is given its first value before the layers, and its next one just before the outputs go.
+    """
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.sizes = {t: math.prod(s) * graph.dtype(t).itemsize for t, s in graph.shapes.items()}
-        self.homes = {tensor: tensor for tensor in graph.shapes}  # a reshape shares its input's
-        self.entries = self._with_inputs(self._with_outputs(self._layers()))
+        self._same: dict[int, int] = {}  # each reshape's first form
+        self._slices: dict[int, tuple[int, int]] = {}  # the tensor that holds each, and its offset
+        self._views: dict[int, Strided] = {}  # those that no pass has had to copy
+        self.entries = [
+            Entry(replace(constant(each.initial, each.tensor), is_initial=True), None)
+            for each in graph.state
+        ]
+        self._add_layers()
+        self._add_endings()
+        self.entries = self._with_inputs(self.entries)
         self.addresses = allocate(self.sizes, self._lifetimes())
         self.activation_bytes = max(at + self.sizes[t] for t, at in self.addresses.items())
 
     def passes(self, split: Split) -> list[Pass]:
         return [self._pass(entry, split) for entry in self.entries]
 
-    def _layers(self) -> list[Entry]:
-        entries, refused = [], defaultdict(list)
+    def home(self, tensor: int) -> tuple[int, int]:
+        """The tensor whose bytes this one shares, and its offset in them."""
+        tensor = self._same.get(tensor, tensor)
+        return self._slices.get(tensor, (tensor, 0))
+
+    def _add_layers(self) -> None:
+        refused = defaultdict(list)
         for node in self.graph.nodes:
-            inputs = tuple(self.homes[tensor] for tensor in node.inputs)
-            if isinstance(node.layer, Reshape):
-                self.homes[node.output] = inputs[0]
-                continue
             try:
-                tasks = list(lower(node.layer, Place(inputs, node.output, self._temporary)))
-                entries += [Entry(task, node.output) for task in tasks]
+                self._add_layer(node)
             except InputError as error:
                 refused[str(error)].append(str(node))
         if refused:
             reasons = (f"{', '.join(nodes)}: {reason}" for reason, nodes in refused.items())
             raise InputError(f"the RTL backend cannot run {'; '.join(reasons)}")
-        return entries
 
-    def _with_outputs(self, entries: list[Entry]) -> list[Entry]:
-        first, *rest = self.graph.outputs
-        last = entries[-1].task if entries else None
-        if last and not rest and last.output == self.homes[first] and not last.skip:
-            return [*entries[:-1], replace(entries[-1], sends=first)]
-        for tensor in self.graph.outputs:
-            size = self.sizes[tensor]
-            task = copy(run_of(size), self.homes[tensor], self._temporary(size))
-            entries.append(Entry(task, None, sends=tensor))
-        return entries
+    def _add_layer(self, node: Node) -> None:
+        operands = tuple(self._same.get(tensor, tensor) for tensor in node.inputs)
+        if isinstance(node.layer, Reshape):
+            self._same[node.output] = operands[0]
+        elif isinstance(node.layer, View):
+            self._add_view(node.layer, self._stored(operands[0]), node.output)
+        else:
+            at = Place(operands, node.output, self._temporary, self._stored, self._views)
+            tasks = list(lower(node.layer, at))  # which may first add the copies of some views
+            self.entries += [Entry(task, node.output) for task in tasks]
+
+    def _add_view(self, layer: View, source: int, output: int) -> None:
+        size = layer.input_dtype.itemsize
+        strides = (stride * size for stride in layer.strides)
+        axes = merged(list(map(Loop, layer.output_shape, strides)))
+        if all(axis.address == size for axis in axes) and len(axes) <= 1:
+            home, offset = self.home(source)
+            self._slices[output] = home, offset + layer.offset * size
+        else:
+            self._views[output] = Strided(source, layer.offset * size, axes)
+
+    def _stored(self, tensor: int) -> int:
+        tensor = self._same.get(tensor, tensor)
+        if view := self._views.pop(tensor, None):
+            task = copy_view(view, self.graph.dtype(tensor).itemsize, tensor)
+            self.entries.append(Entry(task, tensor))
+        return tensor
+
+    def _add_endings(self) -> None:
+        """Update the state, then send the outputs."""
+        graph = self.graph
+        sources = [self._outside_state(tensor) for tensor in graph.outputs]
+        updates = [self._outside_state(each.update) for each in graph.state]
+        for each, source in zip(graph.state, updates, strict=True):
+            self._add_copy(source, each.tensor)
+        last = self.entries[-1].task if self.entries else None
+        if last and [last.output] == sources and last.can_send:
+            self.entries[-1] = replace(self.entries[-1], sends=graph.outputs[0])
+            return
+        for tensor, source in zip(graph.outputs, sources, strict=True):
+            self._add_copy(source, self._temporary(self.sizes[tensor]), sends=tensor)
+
+    def _outside_state(self, tensor: int) -> int:
+        """The tensor with these bytes, or a copy if an update of the state would overwrite them."""
+        source = self._stored(tensor)
+        if all(self.home(source)[0] != each.tensor for each in self.graph.state):
+            return source
+        self._add_copy(source, aside := self._temporary(self.sizes[source]))
+        return aside
+
+    def _add_copy(self, source: int, output: int, sends: int | None = None) -> None:
+        task = copy(run_of(self.sizes[output]), source, output)
+        self.entries.append(Entry(task, None, sends=sends))
 
     def _with_inputs(self, entries: list[Entry]) -> list[Entry]:
         """A pass loads one tensor, so each input before the last gets a pass that does no more."""
@@ -84,19 +139,22 @@ class Schedule:
             stored = entry.task.output if entry.sends is None else None
             for tensor in (entry.loads, *entry.task.sources, stored):
                 if tensor is not None:
-                    lifetimes[tensor] = range(lifetimes.get(tensor, range(n, n)).start, n + 1)
-        return lifetimes
+                    home, _ = self.home(tensor)
+                    lifetimes[home] = range(lifetimes.get(home, range(n, n)).start, n + 1)
+        return lifetimes | {each.tensor: range(len(self.entries)) for each in self.graph.state}
 
     def _pass(self, entry: Entry, split: Split) -> Pass:
         task, nest = entry.task, entry.task.nest(split)
-        sources = [self.addresses[tensor] for tensor in task.sources] or [0]
-        if len(sources) == 2:
+        homes = map(self.home, task.sources)
+        sources = tuple(self.addresses[home] + offset for home, offset in homes) or (0,)
+        kind = FormulaPass if task.formula else SoftmaxPass if task.is_softmax else Pass
+        if len(sources) == 2 and not task.formula:
             nest = replace(nest, loops=(Loop(2, sources[1] - sources[0]), *nest.loops[1:]))
-        return Pass(
+        return kind(
             task,
             nest,
             split,
-            source=sources[0],
+            sources,
             destination=self.addresses.get(task.output, 0) + task.offset,
             load=self._transfer(entry.loads),
             send=self._transfer(entry.sends),

@@ -1,18 +1,25 @@
 """What one pass must compute, before lanes and addresses are chosen."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bittrue.golden.analysis.equivalence import cheapest_rule
+from bittrue.golden.ops.elementwise import ScaledBinary
+from bittrue.golden.ops.expression import Expression
+from bittrue.golden.ops.formula import Formula
+from bittrue.golden.ops.matmul import MatMul
+from bittrue.golden.ops.reductions import Mean, ScaledPool
+from bittrue.golden.ops.weighted import Conv2d
 from bittrue.golden.quant import validate
 from bittrue.golden.quant.rounding import Requant
 from bittrue.rtlgen.descriptor import Unit
-from bittrue.rtlgen.schedule.nest import Nest
+from bittrue.rtlgen.schedule.nest import Loop, Nest, strided_nest
+from bittrue.rtlgen.schedule.pipelining import Routine
 from bittrue.rtlgen.split import Split
 
 Integers = NDArray[np.int64]
@@ -29,6 +36,14 @@ def unit_lanes(unit: Unit, split: Split) -> int:
 
 def _zero() -> Integers:
     return np.zeros(1, np.int64)
+
+
+@dataclass(frozen=True, eq=False)
+class FormulaWork:
+    layer: Formula
+    routine: Callable[[Split], Routine]
+    offsets: tuple[int, ...]  # of each operand's first element in its source, in bytes
+    walks: Mapping[Expression, Sequence[Loop]]  # of the arrays that follow the loops
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +71,19 @@ class Task:
     zero_point: int = 0
     clamp: tuple[int, int] = validate.INT8
 
+    is_initial: bool = False  # it gives state its first value, so stores only after a reset
+    is_raw: bool = False  # each output is the int32 sum with its bias
+    is_softmax: bool = False
+    # It fills bt_matrix in place of `output`, or takes its weights from there. Those are
+    # unknown, so `weights` then has a row for each extreme.
+    matrix: Literal["writes", "reads"] | None = None
+    formula: FormulaWork | None = None  # in place of all the arithmetic above
+
+    @property
+    def can_send(self) -> bool:
+        """Whether its results are the whole output, at a pace that suits the output queue."""
+        return not (self.offset or self.skip or self.is_raw or self.is_softmax)
+
     @property
     def codes(self) -> Integers:
         """The weights as the layer has them."""
@@ -68,9 +96,10 @@ class Task:
                 offset = 0 if fast_mac else self.fill
                 positive, negative = self._weight_sums
                 low, high = (end - offset for end in validate.INT8)
-                return np.stack(
+                sums = np.stack(
                     [positive * low + negative * high, positive * high + negative * low]
                 )
+                return np.array([[sums.min()], [sums.max()]]) if self.matrix else sums
             case Unit.TABLE:
                 return np.array([[self.table.min(axis=1).sum()], [self.table.max(axis=1).sum()]])
             case Unit.PRODUCT:
@@ -79,7 +108,7 @@ class Task:
 
     def folded_bias(self, fast_mac: bool) -> Integers:
         """Padding reads as the input's zero point, so that can always be folded into the bias."""
-        if not (fast_mac and self.unit is Unit.MAC):
+        if not (fast_mac and self.unit is Unit.MAC and self.fill):
             return self.bias
         positive, negative = self._weight_sums
         return self.bias - self.fill * (positive + negative)
@@ -94,3 +123,21 @@ class Task:
     @cached_property
     def _weight_sums(self) -> tuple[Integers, Integers]:
         return np.maximum(self.weights, 0).sum(axis=1), np.minimum(self.weights, 0).sum(axis=1)
+
+
+def strided(unit: Unit, axes: Sequence[Loop], **rest: Any) -> Callable[[Split], Nest]:
+    strided_nest(axes, 1, **rest)  # refuses too many axes now, while the layer can be named
+    return lambda split: strided_nest(axes, unit_lanes(unit, split), **rest)
+
+
+def summed(nest: Callable[[Split], Nest], terms: int, sources: tuple[int, ...], to: int) -> Task:
+    return Task(Unit.MAC, nest, sources, to, weights=np.ones((1, terms), np.int64))
+
+
+def looked_up(axes: Sequence[Loop], table: Any, source: int, output: int, **nest: Any) -> Task:
+    entries = table.astype(np.int64)[None]
+    return Task(Unit.TABLE, strided(Unit.TABLE, axes, **nest), (source,), output, table=entries)
+
+
+def output_stage(layer: Conv2d | MatMul | ScaledBinary | ScaledPool | Mean) -> dict[str, Any]:
+    return {"requant": layer.requant, "zero_point": layer.output_zero_point, "clamp": layer.clamp}

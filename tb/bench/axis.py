@@ -38,10 +38,11 @@ class AxisBench(JobRunner):
             self._stage = "on the samples after the first, sent back to back"
             runs += await self._run_frames(rest)
         if self._job.stress:
-            await self._stress(self._job.samples[0], runs[0])
+            await self._stress(runs)
         return [Run(run.output, runs[0].cycles, run.probed) for run in runs]
 
-    async def _stress(self, sample: bytes, first: Run) -> None:
+    async def _stress(self, runs: list[Run]) -> None:
+        sample, first = self._job.samples[0], runs[0]
         rng = random.Random(b"%d:%b" % (self._job.seed, sample))
         frame, other = self._frame(sample), self._frame(rng.randbytes(len(sample)))
         affordable = _STRESS_BEATS // (len(sample) + self._job.output_bytes)
@@ -51,9 +52,15 @@ class AxisBench(JobRunner):
         await self._driver.exchange(other, self._job.output_bytes, cycle)
         self._stage = f"on frames back to back under stalls, after a reset {cycle} cycles into one"
         await self._reset()
-        runs = await self._run_frames([other, frame] * min(max(affordable // 2, 1), 3), rng)
-        for again in runs[1::2]:
-            check_repeat(first, again, timed=False)
+        pairs = min(max(affordable // 2, 1), 3)
+        if self._job.has_state:
+            frames = [self._frame(each) for each in self._job.samples[: 2 * pairs]]
+            repeats = zip(runs, await self._run_frames(frames, rng), strict=False)
+        else:
+            stalled = await self._run_frames([other, frame] * pairs, rng)
+            repeats = zip([first] * pairs, stalled[1::2], strict=True)
+        for plain, again in repeats:
+            check_repeat(plain, again, timed=False)
 
         if affordable:
             n = max(range(len(frame)), key=lambda n: len(frame[n]))
@@ -63,7 +70,8 @@ class AxisBench(JobRunner):
                 await self._reset()
                 misframed = [*frame[:n], packet, *frame[n + 1 :]]
                 _, again = await self._run_frames([misframed, frame], rng, misframed=True)
-                check_repeat(first, again, timed=False)
+                if not self._job.has_state:  # which the bad frame has moved on
+                    check_repeat(first, again, timed=False)
 
     async def _reset(self) -> None:
         await self._driver.reset()

@@ -32,11 +32,12 @@ class KernelBench(JobRunner):
             self._clock.sample_cycles = runs[0].cycles
         await self._driver.wait(_LINGER)
         if self._job.stress:
-            await self._stress(self._job.samples[0], runs[0])
+            await self._stress(runs)
         return runs
 
-    async def _stress(self, sample: bytes, first: Run) -> None:
-        """Repeats `sample`, each time after other data, so that whatever is left over shows."""
+    async def _stress(self, runs: list[Run]) -> None:
+        """Repeats a sample, each time after other data, so that whatever is left over shows."""
+        sample, first = self._job.samples[0], runs[0]
         # Seeded by the sample too: a campaign resets at many cycles, and each case replays alone.
         rng = random.Random(b"%d:%b" % (self._job.seed, sample))
         other = rng.randbytes(len(sample))
@@ -50,11 +51,16 @@ class KernelBench(JobRunner):
         await self._driver.wait(_LINGER)
         check_repeat(first, await self._run_sample(sample))
 
-        self._stage = "in a run on random data, started straight after a reset"
         await self._driver.reset()
-        await self._run_sample(other, hold=0)
-        self._stage = "in the second of two runs back to back"
-        check_repeat(first, await self._run_sample(sample))
+        if self._job.has_state:
+            self._stage = "on the first frames again, back to back and straight after a reset"
+            for frame, run in zip(self._job.samples[:2], runs, strict=False):
+                check_repeat(run, await self._run_sample(frame, hold=0))
+        else:
+            self._stage = "in a run on random data, started straight after a reset"
+            await self._run_sample(other, hold=0)
+            self._stage = "in the second of two runs back to back"
+            check_repeat(first, await self._run_sample(sample))
         await self._driver.wait(_LINGER)
 
     async def _run_sample(self, sample: bytes, hold: int = _LINGER) -> Run:

@@ -49,6 +49,7 @@ class Link:
         self.chunk = MOST_CHUNK
         self.sent = self.heard = b""  # by the latest try, and by all tries of the latest request
         self._sequences = itertools.cycle(range(1, 256))  # an echoed HELLO reads as a reply to 0
+        self._tags = itertools.cycle((1, 2))  # of runs, so that a repeated request starts no other
         self._lossy = False  # a request other than HELLO has had to be repeated
         self._slowest = 0.0  # of the recent replies, in seconds
 
@@ -95,7 +96,7 @@ class Link:
 
     def run(self, cycle_limit: int, passes: int = 0) -> int:
         """Runs that many passes, or all, and returns the cycles. Only cycles make a hang."""
-        reply, cycles = self._command(Command.RUN, 0, passes), -1
+        reply, cycles = self._command(Command.RUN, next(self._tags), passes), -1
         pause, longest = _POLL_PAUSES
         while Status.RUNNING in reply.status:
             time.sleep(pause)

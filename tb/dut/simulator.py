@@ -5,6 +5,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 from bittrue.base import files
@@ -39,8 +40,15 @@ _CASE = re.compile(r"(?i)unique|priority|synthesis \w+_case")
 class DutSimulator(ExitStack):
     """Builds on first use. `waves` gets those of the first job, or of the first that failed."""
 
-    def __init__(self, design: DutDesign, cycle_limit: int, waves: Path | None = None) -> None:
+    def __init__(
+        self,
+        design: DutDesign,
+        cycle_limit: int,
+        waves: Path | None = None,
+        has_state: bool = False,
+    ) -> None:
         super().__init__()
+        self._has_state = has_state
         self.design, self._cycle_limit, self._waves = design, cycle_limit, waves
         self.coverage: dict[str, bool] = {}
         self._process: SimulatorProcess | None = None
@@ -56,7 +64,10 @@ class DutSimulator(ExitStack):
         effort: float = 1,
     ) -> Result:
         """Run from power-up. Given the `plain` result of these samples, stress the design."""
-        process, harness = self._live_process(), self.design.harness
+        process, harness = (
+            self._live_process(),
+            replace(self.design.harness, has_state=self._has_state),
+        )
         waves = str(self._draft) if self._draft else None
         job = DutJob(harness, samples, numbers, seed, self._cycle_limit, waves, plain, effort)
         try:

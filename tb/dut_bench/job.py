@@ -26,6 +26,7 @@ class Harness:
     overlap: bool
     handles: dict[str, str] = field(default_factory=dict)  # the wrapper's name for each port
     free_inputs: Sequence[str] = ()  # those that a coroutine drives
+    has_state: bool = False  # so samples are frames, which repeat only in order from a reset
 
 
 class Step(NamedTuple):

@@ -132,9 +132,12 @@ class _Stress:
             await self._repeat(1, EAGER)
 
     async def _repeat(self, count: int, chosen: Pace) -> None:
-        """Run some of the samples again, in another order."""
+        """Run some of the samples again, in another order unless they are frames."""
         bench, samples = self._bench, self._job.samples
         order = bench.rng.choices(range(len(samples)), k=count)
+        if self._job.harness.has_state:
+            await bench.reset(bench.stage)
+            order = list(range(min(count, len(samples))))
         outputs = await bench.run([samples[n] for n in order], chosen)
         for n, again in zip(order, outputs, strict=True):
             for name, first in self._plain.outputs[n].items():

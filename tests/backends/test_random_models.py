@@ -29,7 +29,7 @@ def test_random_models(tmp_path, match, backends, count):
     @given(model_files(match, tmp_path))
     def check(path):
         graph = bittrue.load(path, match=match)
-        assume(split_at_edges(graph, host_softmax=backends == "rtl").core)
+        assume(split_at_edges(graph).core)
         report = bittrue.simulate(graph, backends)
         assert report.passed, [str(report), *(row.error for row in report.rows.values())]
 

@@ -1,21 +1,26 @@
 import pickle
+from contextlib import closing
 
 import numpy as np
 import pytest
 
 from bittrue.bringup.ladder import RUNGS, climb
+from bittrue.golden.graph import Graph
 from bittrue.golden.importers.load import load
 from bittrue.golden.partition import split_at_edges
 from bittrue.rtlgen.board.design import generate_board
 from bittrue.rtlgen.options import read_options
+from bittrue.tb.board.link import Link
+from bittrue.tb.board.port import Port
 from bittrue.tb.board.virtual import VirtualBoard
 from support import tflite_models
 from support.bringup import board_for, climb_small, small_board, small_model
+from support.rtl import streaming
 
 
 def climbs(target, match=None):
-    graph = load(target, match=match)
-    board = generate_board(split_at_edges(graph, host_softmax=True).core, read_options(None, None))
+    graph = target if isinstance(target, Graph) else load(target, match=match)
+    board = generate_board(split_at_edges(graph).core, read_options(None, None))
     with VirtualBoard(board) as virtual:
         result = climb(board, graph, virtual.port, random=1)
     assert [rung.verdict for rung in result.rungs] == ["pass"] * len(RUNGS), str(result)
@@ -32,9 +37,29 @@ def test_tinyconv_passes(examples):
     climbs(examples / "tinyconv.tflite")
 
 
-def test_kws_passes_and_its_softmax_is_named_as_not_checked(models):
+def test_kws_passes_with_its_softmax(models):
     result, _ = climbs(models / "kws.tflite")
-    assert result.unchecked == ["layer 12 (softmax)"]
+    assert result.unchecked == []
+
+
+def test_state_carries_over_on_a_board_and_a_reset_restores_it():
+    result, _ = climbs(streaming())
+    assert result.rungs[-1].detail == "the same output and cycles, after a reset"
+
+
+def test_a_repeated_request_does_not_run_a_frame_twice():
+    board = generate_board(streaming(), read_options(None, None))
+    with VirtualBoard(board) as virtual, closing(Port(virtual.port, board.wiring.baud)) as port:
+        link = Link(port)
+        link.hello()
+        link.write(board.input, 0, bytes([1, 2, 3]))
+        outputs = []
+        for tags in ([1], [1, 1], [2]):
+            link._tags = iter(tags)
+            for _ in tags:
+                link.run(board.design.cycle_limit)
+            outputs.append(link.read(board.output, 0, board.output.words))
+    assert outputs[0] == outputs[1] != outputs[2]
 
 
 def test_a_uint8_model_with_several_inputs_and_outputs_passes(tmp_path):

@@ -14,7 +14,7 @@ from bittrue.check.layers import layer_statuses
 from bittrue.check.stimulus import golden_tensors
 from bittrue.cli import main
 from bittrue.golden.graph import Graph, Node
-from bittrue.golden.ops.softmax import Softmax
+from bittrue.golden.ops.conversions import Dequantize
 from bittrue.regression.results import Store
 from support.bringup import small_model
 
@@ -40,7 +40,7 @@ def test_a_branch_beside_the_failure_is_not_blamed_and_does_not_pass():
 
 
 def test_what_cannot_be_seen_does_not_pass():
-    graph = Graph.chain(*(node.layer for node in small_model().nodes), Softmax((1, 5), 0.1))
+    graph = Graph.chain(*(node.layer for node in small_model().nodes), Dequantize((1, 5), 0.1, 0))
     assert verdicts(graph, "rtl", [3], outputs_only=True) == ["hidden", "hidden", "pass", "host"]
     assert verdicts(graph, "rtl", [3], 3, outputs_only=True) == ["hidden", "hidden", "fail", "host"]
     fused = bittrue.simulate("fused", "ptx").backends["ptx"]

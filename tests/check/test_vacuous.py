@@ -62,12 +62,12 @@ def test_sums_that_wrap_are_reported(cli, command):
     assert (code, "do not fit 32 bits, and wrap" in err) == (0, True)
 
 
-@pytest.mark.parametrize(("backend", "softmax"), [("rtl", True), ("ptx", False)])
-def test_a_folder_says_what_is_left_to_the_host(cli, examples, backend, softmax):
+@pytest.mark.parametrize("backend", ["rtl", "ptx"])
+def test_a_folder_says_what_is_left_to_the_host(cli, examples, backend):
     _, out, _ = cli(f"gen {examples}/shapes/shapes.onnx --backend {backend} --out o")
     for text in (out, Path("o/host-work.txt").read_text()):
         assert "layer 1 (quantize)" in text
-        assert ("softmax" in text) == softmax
+        assert "softmax" not in text
     cli(f"gen linear --backend {backend} --out o")
     assert not Path("o/host-work.txt").exists()
 

@@ -81,5 +81,5 @@ def test_the_examples_reach_every_bin_and_are_mostly_unsaturated():
         shares.append(np.isin(example.golden[example.graph.outputs[0]], (-128, 127)).mean())
 
     draw()
-    assert [name for name in bins.model_bins("ptx") if not hit[name]] == []
+    assert [name for name in bins.model_bins() if not hit[name]] == []
     assert np.mean(shares) < 0.25

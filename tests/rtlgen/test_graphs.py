@@ -17,26 +17,14 @@ from bittrue.strategies import cases
 from bittrue.strategies.operators import any_layer
 from bittrue.tb.simulator import Simulator
 from bittrue.tb.verilator.lint import lint
-from support.rtl import as_graph, check, check_kernel
-
-ARRANGEMENTS = [
-    (Options(1), "float32"),
-    (Options(7, requantisers=4), "float64"),
-    (Options(24, in_lanes=8, requantisers=1), "float32"),
-    (Options(128, in_lanes=1, requantisers=8), None),
-]
+from support.rtl import ARRANGEMENTS, Wiring, as_graph, check, check_kernel
 
 
 def everything():
     """Two inputs, three outputs, a skip connection and every unit."""
     random, shape = np.random.default_rng(0), (1, 6, 5, 7)
-    shapes, nodes = {0: shape, 1: (1, 1, 5, 1)}, []
-
-    def add(layer, *inputs):
-        shapes[len(shapes)] = layer.output_shape
-        nodes.append(Node(len(nodes), layer, inputs, len(shapes) - 1))
-        return nodes[-1].output
-
+    add = Wiring(shape, (1, 1, 5, 1))
+    shapes = add.shapes
     weights, half = random.integers(-128, 128, (7, 3, 3, 7)), Requant.from_scale(0.47)
     x = add(Conv2d(shape, weights, Requant.from_scale(0.001), padding="same"), 0)
     x = add(Mul([shape, shapes[1]], (3, -4), Requant.from_scale(0.01)), x, 1)
@@ -53,7 +41,7 @@ def everything():
     x = add(Reshape(shapes[x], (10, 12)), x)
     index = add(ArgMax(shapes[x], 1, np.int64), x)
     stored = {t: Stored(t, shapes[t], unsigned=True) for t in (1, largest)}
-    return Graph("everything", shapes, tuple(nodes), (0, 1), (index, largest, x), stored)
+    return Graph("everything", shapes, tuple(add.nodes), (0, 1), (index, largest, x), stored)
 
 
 @pytest.mark.parametrize(("options", "float_rule"), ARRANGEMENTS, ids=repr)
@@ -111,8 +99,8 @@ def test_a_float_rule_that_is_proved_equal_to_an_integer_one_costs_no_hardware()
 
 
 def test_a_layer_with_too_many_axes_is_refused_by_name():
-    layer = Transpose((2,) * 6, (5, 4, 3, 2, 1, 0))
-    with pytest.raises(InputError, match=r"cannot run layer 0 \(transpose\): its axes need more"):
+    layer = Mean((2,) * 8, [0, 2, 4, 6], Requant.from_scale(1 / 16), 0, 0)
+    with pytest.raises(InputError, match=r"cannot run layer 0 \(mean\): its axes need more"):
         generate(layer, Options())
 
 

@@ -45,7 +45,7 @@ def small_model(seed=0, name="small"):
 
 
 def board_for(graph, **options):
-    return generate_board(split_at_edges(graph, host_softmax=True).core, read_options(4, options))
+    return generate_board(split_at_edges(graph).core, read_options(4, options))
 
 
 def _when(fault):

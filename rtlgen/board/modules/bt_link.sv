@@ -98,7 +98,9 @@ module bt_link
   end
 
   // A move takes two cycles: one to pick its byte, and one, with move_q, to act on it.
-  logic accepts;
+  logic       accepts, repeats;
+  logic [1:0] tag_q;  // of the latest Run: a second run would move a model's state on again
+  assign repeats = tag_q != '0 && tag_q == header_q.memory[1:0];
   assign accepts = move_q && state_q == CheckHeader && sound;
 
   always_ff @(posedge clk_i) begin
@@ -125,7 +127,9 @@ module bt_link
     end
 
     hello_o <= accepts && command == Hello;
-    run_o   <= accepts && command == Run;
+    run_o   <= accepts && command == Run && !repeats;
+    if (run_o) tag_q <= header_q.memory[1:0];
+    if (hello_o || rst_i) tag_q <= '0;
     if (hello_o) {fresh_q, damaged_o} <= '0;
     if (got_flag) {state_q, count_q} <= {TakeHeader, 4'd0};
     if (rst_i) {state_q, move_q, hello_o, run_o, damaged_o, fresh_q} <= {Idle, 5'b00001};

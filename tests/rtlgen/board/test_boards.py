@@ -25,7 +25,7 @@ uart = { rx = 6, tx = "9" }
 
 @pytest.fixture(scope="module")
 def tinyconv(examples):
-    return split_at_edges(bittrue.load(examples / "tinyconv.tflite"), host_softmax=True).core
+    return split_at_edges(bittrue.load(examples / "tinyconv.tflite")).core
 
 
 def clock_and_tool(board, source, mhz, tool, tmp_path):

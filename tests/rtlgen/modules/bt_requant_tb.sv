@@ -15,7 +15,7 @@ module bench;
   bt_requant dut (
     .clk_i(clk), .sum_i(given.sum), .bias_i(given.bias), .multiplier_i(given.multiplier[30:0]),
     .shift_i(given.shift[7:0]), .zero_point_i(8'sd3), .low_i(-8'sd120), .high_i(8'sd125),
-    .value_o(value)
+    .value_o(value), .product_o()
   );
 
   always @(posedge clk) begin
