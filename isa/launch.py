@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from bittrue.errors import InputError
@@ -173,6 +173,15 @@ class Launch:
     # and the buffers that hold __device__ variables, or their first bytes.
     variable_buffers: Mapping[str, str] = field(default_factory=dict, hash=False)
     indirect: tuple[str, ...] = ()  # the buffers that only pointers in other buffers lead to
+    cluster: tuple[int, int, int] | None = None  # in blocks
+
+    def with_required_cluster(self, required: Sequence[int]) -> "Launch":
+        x, y, z = (*required, 1, 1)[:3]
+        if self.cluster not in (None, (x, y, z)):
+            raise InputError(
+                f"{self.kernel} requires the cluster {(x, y, z)}, but the launch has {self.cluster}"
+            )
+        return replace(self, cluster=(x, y, z))
 
     @property
     def buffers(self) -> list[str]:

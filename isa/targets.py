@@ -15,7 +15,7 @@ class Feature(Flag):
     HALF_MMA = auto()  # 16x8x16, in float16 and bfloat16
     ASYNC_COPY = auto()  # by each thread, from global to shared memory
     GROUP_COPY = auto()  # by a SIMD group, of a whole tile
-    CLUSTERS = auto()
+    CLUSTERS = auto()  # and bulk copies
     WARPGROUP_MMA = auto()
     MEASURED_LATENCIES = auto()  # the stall counts were measured on this architecture
     PACKED_THREAD_IDS = auto()  # x, y and z arrive in one register
@@ -182,6 +182,11 @@ def architectures(isa: str) -> dict[str, GpuTarget]:
     if isa == "sass":
         return {name: replace(t, isa=isa) for name, t in TARGETS.items() if t.sass_abi}
     return {name: target for name, target in TARGETS.items() if target.isa == isa}
+
+
+def ptx_target(name: str) -> GpuTarget | None:
+    """Return the architecture of a `.target` directive, if it is one that is listed."""
+    return TARGETS.get(name) or TARGETS.get(name.rstrip("af"))
 
 
 def named_targets(arch: str) -> list[GpuTarget]:

@@ -76,6 +76,7 @@ class _Document(schema.Table, frozen=True):
     block: Extents
     args: list[_Argument]
     shared_bytes: Size = 0
+    cluster: Extents | None = None
     sass: _Sass | None = None
     tolerance: dict[str, Tolerance] = msgspec.field(default_factory=dict)
     dtypes: dict[str, str] = msgspec.field(default_factory=dict)
@@ -105,6 +106,8 @@ def launch_json(
         "shared_bytes": launch.shared_bytes,
         "args": [_written(argument) for argument in launch.args],
     }
+    if launch.cluster:
+        document["cluster"] = launch.cluster
     if launch.sass:
         document["sass"] = _Sass(*(getattr(launch.sass, key) for key in _Sass.__struct_fields__))
     if tolerance:
@@ -148,6 +151,7 @@ def _launch(table: dict[str, Any]) -> tuple[Launch, BufferRules]:
         SassResources(**msgspec.structs.asdict(document.sass)) if document.sass else None,
         document.function_constants,
         {name: _argument(f"variables.{name}", each) for name, each in document.variables.items()},
+        cluster=None if document.cluster is None else _three(document.cluster),
     )
     check_threads(launch)
     return launch, BufferRules(document.tolerance, dtypes)

@@ -49,9 +49,10 @@ _BYTE_MASK = token(r"(0[xX][fF]{2}(?:00){0,7})\s*\(")
 _FUNCTION = token(r"\.(entry|func)\b")
 _TUNING = token(
     r"\.(maxntid|reqntid|minnctapersm|maxnctapersm|maxnreg|noreturn"
-    r"|reqnctapercluster|explicitcluster|maxclusterrank|abi_preserve(?:_control)?)\b"
+    r"|reqnctapercluster|explicitcluster|maxclusterrank|blocksareclusters|abi_preserve(?:_control)?)\b"
 )
 _ADDRESS_SIZE = token(r"\.address_size\s+(32|64)\b")
+_TARGET = token(r"\.target\s+(\w+)(?:\s*,\s*\w+)*")
 _BRANCH_TARGETS = token(r"\.branchtargets\b")
 # Directives that do not change what a kernel computes.
 _IGNORED = token(
@@ -76,11 +77,13 @@ class _Parser(ConstantReader):
     def module(self) -> Module:
         address_size = 32  # PTX's default
         variables: list[Variable] = []
-        functions, aliases = [], {}
+        functions, aliases, target = [], {}, ""
         while self.position < len(self.text):
-            if self.accept(_IGNORED) or self.accept(_LINKAGE):
+            if match := self.accept(_TARGET):
+                target = match[1]
+            elif self.accept(_IGNORED) or self.accept(_LINKAGE):
                 continue
-            if match := self.accept(_ADDRESS_SIZE):
+            elif match := self.accept(_ADDRESS_SIZE):
                 address_size = int(match[1])
             elif self.accept(_ALIAS):
                 alias = self.name()
@@ -94,7 +97,7 @@ class _Parser(ConstantReader):
                 else:
                     declared = self.declaration("a directive")
                     variables += [each._replace(external=external) for each in declared]
-        return Module(address_size, tuple(variables), tuple(functions), aliases)
+        return Module(address_size, tuple(variables), tuple(functions), aliases, target)
 
     def function(self, *, is_kernel: bool) -> Function:
         self.accept(_ATTRIBUTE)

@@ -103,3 +103,4 @@ class Module(NamedTuple):
     variables: tuple[Variable, ...]
     functions: tuple[Function, ...]
     aliases: dict[str, str]
+    target: str = ""  # such as sm_90a

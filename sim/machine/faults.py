@@ -1,6 +1,12 @@
 """Puts into words why the native loop stopped."""
 
 from bittrue.errors import ExecutionError
+from bittrue.sim.machine.async_report import (
+    cluster_advice,
+    describe_unfenced,
+    describe_unfinished,
+    describe_waits,
+)
 from bittrue.sim.machine.printing import explain_call
 from bittrue.sim.machine.processor import Processor
 from bittrue.sim.machine.race_report import describe_race
@@ -11,6 +17,7 @@ from bittrue.sim.microcode.layout import (
     MAX_COPIES,
     ORIGIN_REGION,
     ORIGIN_STEP,
+    RACES,
     REGION_SHIFT,
     SHARED_REGION,
     STEP_BITS,
@@ -32,9 +39,11 @@ class Fault:
 
     def error(self, stop: Stop) -> ExecutionError:
         cpu, lane = self._cpu, self._program.lane_in_wave(self._op.step, self._lane)
+        lane = cpu[State.ISSUER] - 1 if cpu[State.ISSUER] else lane
         return ExecutionError(
             f"{self._source(self._op.step)}: block {cpu.plan.coordinates(cpu[State.BLOCK])}, "
             f"wave {cpu[State.WAVE]}, lane {lane} {self._what(stop)}"
+            + (cluster_advice(cpu) if stop in RACES else "")
         )
 
     def _micro_op(self, host: int) -> MicroOp:
@@ -49,7 +58,13 @@ class Fault:
 
     def _what(self, stop: Stop) -> str:
         cpu, op = self._cpu, self._op
+        if stop in RACES and (late := describe_unfinished(cpu, was_read=stop is RACES[0])):
+            return self._access(sized=False) + late
+        if stop is Stop.RUNAWAY and (waits := describe_waits(cpu)):
+            return waits
         match stop:
+            case Stop.UNFENCED:
+                return self._access(sized=False) + describe_unfenced(cpu, op.flags)
             case Stop.BAD_ACCESS:
                 return f"{self._access()}, {self._memory.explain(self._detail, op.size, op.align)}"
             case Stop.RACE_WITH_READ | Stop.RACE_WITH_WRITE:

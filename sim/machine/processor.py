@@ -13,8 +13,11 @@ from bittrue.sim.machine.printing import BadPointerError, print_lanes
 from bittrue.sim.machine.setup import ROW_BYTES, LaunchSetup
 from bittrue.sim.microcode.layout import (
     ALWAYS,
+    ASYNC_BLOCK,
+    ASYNC_NAME_BITS,
     BARRIERS,
     BUCKETS,
+    HIDDEN_BARRIERS,
     LOCAL_REGION,
     MAX_COPIES,
     MAX_SITES,
@@ -64,7 +67,11 @@ def _rows(*shape: int) -> Words:
 
 def _free(state: Words, planes: Words) -> None:
     """Returns what the native loop has allocated."""
-    for address in (state[State.SPANS], state[State.NODES], *planes[planes != 0]):
+    _free_all([state[State.SPANS], state[State.NODES], *planes[planes != 0]])
+
+
+def _free_all(addresses: Iterable[np.uint64]) -> None:
+    for address in addresses:
         _LIBRARY.free(ctypes.c_void_p(int(address)))
 
 
@@ -92,6 +99,7 @@ class Processor:
         self._held: list[NDArray[np.generic]] = []
         self._planes = table(len(memory.contents), Plane)
         self._index = np.zeros(2 * BUCKETS * plan.hands_over, np.uint64)
+        self._nodes = table(_HOLDERS, Held)
         self._clocks = _rows(_HOLDERS, len(Clock))
         self.regions = self._region_table()
         self.state = np.zeros(len(State), np.uint64)
@@ -108,8 +116,8 @@ class Processor:
                 State.REGION_COUNT: len(self.regions),
                 State.WAVE_TABLE: plan.waves,
                 State.WAVE_RECORDS: self.waves,
-                State.BARRIER_RECORDS: table(BARRIERS, Barrier),
-                State.HELD: table(_HOLDERS, Held),
+                State.BARRIER_RECORDS: table(BARRIERS + HIDDEN_BARRIERS, Barrier),
+                State.HELD: self._nodes,
                 State.CLOCKS: self._clocks,
                 State.FLOORS: table(len(plan.waves), Clock),
                 State.LANE_CLOCKS: _rows(len(plan.waves) * LANES),
@@ -182,6 +190,20 @@ class Processor:
         return clock
 
     def block_at(self, time: int) -> int:
+        owner = self.owner_at(time)
+        return (owner - ASYNC_BLOCK) >> ASYNC_NAME_BITS if owner & ASYNC_BLOCK else owner
+
+    def known_at_exit(self) -> list[int]:
+        """The nodes that the block's exited waves held."""
+        nodes: list[int] = self._nodes[-1].tolist()
+        return nodes
+
+    def forget_shared_history(self) -> None:
+        _free_all(self._planes[SHARED_REGION])
+        self._planes[SHARED_REGION] = 0
+
+    def owner_at(self, time: int) -> int:
+        """The block or the asynchronous operation that was given this time."""
         return ctypes.c_uint64.from_address(self[State.SPANS] + 8 * (time >> SPAN_SHIFT)).value
 
     def give(self, words: Mapping[State, int | NDArray[np.generic]]) -> None:
@@ -262,7 +284,7 @@ class Processor:
             self._held.append(copy)
         return copies
 
-    def _events(self, region: int, plane: Plane) -> tuple[int, Words]:
+    def events(self, region: int, plane: Plane) -> tuple[int, Words]:
         """The first cell of a region that has a history, and a view of a plane from there on."""
         low, end, grain = (int(self.regions[region, field]) for field in _EXTENT)
         first, address = min(low, end) >> grain, int(self._planes[region, plane])
@@ -285,7 +307,7 @@ class Processor:
         """
         finer, marks = int(self.regions[region, Region.GRAIN]) - grain, None
         for plane in planes:
-            first, events = self._events(region, plane)
+            first, events = self.events(region, plane)
             found = events != 0
             if sites is not None:
                 found &= np.isin(events >> SITE_SHIFT & MAX_SITES - 1, sites)

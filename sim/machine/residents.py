@@ -38,7 +38,8 @@ class Residents:
         earlier = sorted(self.waiting, key=lambda processor: processor[State.BLOCK])
         self.waiting, stop = [], Stop.WAITING
         for _ in earlier if self._stuck else ():
-            if not (self.unstarted and len(earlier) + len(self.waiting) < self._room()):
+            has_room = len(earlier) + len(self.waiting) < self._room()
+            if not (self.unstarted and has_room and self._admits()):
                 break
             if (stop := self._turn(self.present.sibling())) not in (Stop.DONE, Stop.WAITING):
                 return stop
@@ -50,6 +51,10 @@ class Residents:
                 break
             self._stuck &= stop is Stop.WAITING and processor[State.BLOCK] == block
         return stop
+
+    def _admits(self) -> bool:
+        """Whether another block might let the waiting ones go on."""
+        return True
 
     def _turn(self, processor: Processor) -> Stop:
         if processor is not self.present:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from bittrue.errors import ExecutionError, InputError
+from bittrue.sim.machine.clusters import Clusters
 from bittrue.sim.machine.cycles import Cycles
 from bittrue.sim.machine.dead_loads import MOST_RUNS, DeadLoads
 from bittrue.sim.machine.faults import Fault
@@ -62,7 +63,8 @@ class Runs:
             observer = Observer(plan, probes or Probes(), self._traced)
             first = Processor(plan, memory, observer.image, self._settings | settings)
             observer.attach(first)
-            residents, started = Residents(first, _runner(observer)), time.perf_counter()
+            scheduler = Clusters if plan.clustered else Residents
+            residents, started = scheduler(first, _runner(observer)), time.perf_counter()
             stop = _finish(residents, 1 if observer.watching else self._cores)
             self.seconds += time.perf_counter() - started
             if done := stop is Stop.DONE or not _learn(residents.present, stop):

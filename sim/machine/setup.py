@@ -27,6 +27,7 @@ class LaunchSetup:
         self.program, self.image = program, program.link()
         self.waves = _wave_table(program)
         self.blocks = math.prod(program.launch.grid)
+        self.clustered = math.prod(program.cluster) > 1
         self.local_rows = -(-program.memory.local.size // 8)  # a row holds 8 bytes for each lane
         self.rows = len(self.image.constants) + len(self.image.first_tags)
         self.copies, self._barriers = self._has(Op.STORE, Flag.COPY), self._has(Op.BARRIER)
@@ -57,8 +58,9 @@ class LaunchSetup:
 
     def _summarise(self) -> None:
         self.polls = self._has(Op.LOAD, Flag.STRONG | Flag.VOLATILE)
-        self.ordered = self.polls or self._has(Op.STORE, Flag.STRONG)
+        self.ordered = self.polls or self.clustered or self._has(Op.STORE, Flag.STRONG)
         self.hands_over = self.polls and self._has(Op.FENCE, Flag.RELEASE)
+        self.hands_over |= self._has(Op.START_ASYNC) or self._has(Op.ARRIVE_ON)
         if self.program.model.implicit_release:
             waits = self._has(Op.LOAD, Flag.STRONG, without=Flag.UPDATE)
             self.hands_over = waits or self._has(Op.LOAD, Flag.TESTED | Flag.ACQUIRE)

@@ -7,11 +7,13 @@ from bittrue.isa.launch import Argument, Buffer, Bytes, Launch, Scalar
 from bittrue.sim.microcode.memory import AddressSpace
 
 MAX_THREADS = 1024
+MAX_CLUSTER_BLOCKS = 16
 MAX_GRID = (2**31 - 1, 65535, 65535)
 
 
 def check_shape(launch: Launch) -> None:
-    for name, shape in (("grid", launch.grid), ("block", launch.block)):
+    cluster = launch.cluster or (1, 1, 1)
+    for name, shape in (("grid", launch.grid), ("block", launch.block), ("cluster", cluster)):
         if len(shape) != 3 or not all(isinstance(size, int) and size > 0 for size in shape):
             raise InputError(f"the {name} must be three positive integers, not {shape}")
     if not isinstance(launch.shared_bytes, int) or launch.shared_bytes < 0:
@@ -23,6 +25,10 @@ def check_shape(launch: Launch) -> None:
         )
     if any(size > limit for size, limit in zip(launch.grid, MAX_GRID, strict=True)):
         raise InputError(f"the grid {launch.grid} is past the limit of {MAX_GRID}")
+    if math.prod(cluster) > MAX_CLUSTER_BLOCKS:
+        raise InputError(f"the cluster {cluster} is past the limit of {MAX_CLUSTER_BLOCKS} blocks")
+    if any(blocks % size for blocks, size in zip(launch.grid, cluster, strict=True)):
+        raise InputError(f"the grid {launch.grid} is not a multiple of the cluster {cluster}")
 
 
 def describe(argument: Argument) -> str:

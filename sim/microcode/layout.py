@@ -5,7 +5,11 @@ from enum import IntEnum, auto
 REGION_SHIFT, REGION_BITS = 40, 20  # where an address numbers its region of memory
 SHARED_REGION, LOCAL_REGION = 1, 2
 CONSTANT_TAG = 1 << (REGION_SHIFT + REGION_BITS)  # set in the addresses of constant data
-BARRIERS = 16
+# In a launch with clusters, the next regions are the shared memory of each rank. An offset into one
+# of them has a mark and the rank in its top byte.
+FIRST_PEER, PEER_MARK, RANK_SHIFT = 3, 0x80, 24
+CLUSTER_BARRIERS = "the cluster's barrier"  # the name of the region that holds them
+BARRIERS, HIDDEN_BARRIERS = 16, 8  # a listing can name the first; each warpgroup has another
 MAX_COPIES = 1 << 18  # asynchronous accesses that a block may have in flight
 STEP_BITS = 22
 LOG_BATCH = 4096
@@ -25,6 +29,8 @@ IN_FLIGHT = MANY_WAVES = 1 << 10  # the mark: the second meaning is that in Plan
 STRENGTH_SHIFT, SITE_SHIFT, TIME_SHIFT = 12, 14, 32
 MAX_SITES, MAX_TIME = 1 << (TIME_SHIFT - SITE_SHIFT), (1 << (64 - TIME_SHIFT)) - 1024
 SPAN_SHIFT = 4  # time is given to blocks in spans of 16 ticks, so a time tells the block
+# An asynchronous operation's span has this bit in place of a block, then its block above a name.
+ASYNC_BLOCK, ASYNC_NAME_BITS = 1 << 63, 32
 BUCKETS = 1 << 12  # in the index of a search among nodes
 ORDER_WINDOW = 64  # a seed shuffles the blocks in groups of this many
 ALWAYS = 1 << 62  # as a region's CREDIT
@@ -51,6 +57,7 @@ class Stop(IntEnum):
     RACE_WITH_READ = auto()
     RACE_WITH_WRITE = auto()
     TOO_MANY_COPIES = auto()
+    UNFENCED = auto()  # an access through a proxy that has not seen an ordinary store
     BAD_BARRIER = auto()
     SPLIT_BARRIER = auto()
     SKIPPED_BARRIER = auto()
@@ -69,6 +76,23 @@ class Tolerance(IntEnum):
     NONE = 0
     COMPUTED = auto()  # all but copying them to a buffer as they are
     ALL = auto()
+
+
+class Queue(IntEnum):
+    """The top two bits of an asynchronous operation's name: the kind of group that it joins."""
+
+    NONE = 0  # it signals an mbarrier
+    PRODUCTS = auto()
+    BULK_LOADS = auto()
+    BULK_STORES = auto()
+
+
+class Proxy(IntEnum):
+    """The paths to memory that see ordinary stores only after a fence."""
+
+    ASYNC_SHARED = 0
+    ASYNC_GLOBAL = auto()
+    TENSOR_MAP = auto()
 
 
 class State(IntEnum):
@@ -112,6 +136,8 @@ class State(IntEnum):
     GRID_X = auto()
     GRID_Y = auto()
     END_BLOCK = auto()
+    CHOSEN_BLOCK = auto()  # plus one: with clusters, Python says which block is next
+    ISSUER = auto()  # plus one: the lane that the active ones are acting for
     MAY_WAIT = auto()  # whether there is another block to run in the meantime
     ALONE_UNTIL = auto()  # the block does not give way while CHANGES is below this
     BLOCK = auto()
@@ -155,6 +181,9 @@ class State(IntEnum):
     TIME = auto()
     SPANS = auto()  # the block that each span of time was given to
     SPAN_ROOM = auto()
+    SHARED_FENCED = auto()  # when each `Proxy` was last fenced
+    GLOBAL_FENCED = auto()
+    MAP_FENCED = auto()
     NODES = auto()
     NODE_ROOM = auto()
     NODE_COUNT = auto()  # node 0 is not counted: it stands for knowing nothing
@@ -253,6 +282,8 @@ class Wave(IntEnum):
     ITERATIONS = auto()  # and how many have polled since it was last found spinning
     SIGNAL_TIME = auto()  # when it last signalled a barrier
     LANE_TIME = auto()  # when some of its lanes last synchronised without the rest
+    ASYNC_TIME = auto()  # of its present asynchronous operation's loads; its stores' is a span on
+    AWAITED = auto()  # the address of the mbarrier whose phase it last found unfinished
     STORING = auto()  # whether it has stored to a buffer since it last released
 
 

@@ -11,7 +11,10 @@ from bittrue.errors import InputError
 from bittrue.sim.microcode.footprint import Footprint
 from bittrue.sim.microcode.layout import (
     CONSTANT_TAG,
+    FIRST_PEER,
     LOCAL_REGION,
+    PEER_MARK,
+    RANK_SHIFT,
     REGION_BITS,
     REGION_SHIFT,
     SHARED_REGION,
@@ -103,9 +106,19 @@ class AddressSpace:
         self._workspace: int | None = None
         self.buffer_regions: dict[str, int] = {}
 
+    def add_peers(self, count: int) -> None:
+        """Gives a region to each block of a cluster. It comes before any other is added."""
+        self.areas += self.areas[:1] * count
+        self.windows |= {FIRST_PEER + rank: self.shared for rank in range(count)}
+
+    def rank_of(self, region: int) -> int | None:
+        return region - FIRST_PEER if region >= FIRST_PEER and region in self.windows else None
+
     def address(self, region: int) -> int:
         if region in self.windows:
-            return (region << REGION_SHIFT) + self.windows[region].base
+            rank = self.rank_of(region)
+            mark = 0 if rank is None else (PEER_MARK | rank) << RANK_SHIFT
+            return (region << REGION_SHIFT) + mark + self.windows[region].base
         return (region << REGION_SHIFT) + _START + CONSTANT_TAG * (not self.areas[region].writable)
 
     def add_buffer(self, name: str) -> int:
@@ -187,6 +200,8 @@ class Memory:
         if number in self.space.windows:
             offset -= (offset + (1 << 31)) & 1 << 32  # their offsets wrap at 32 bits
             name, start, size = self.space.windows[number].variable_at(offset)
+            if (rank := self.space.rank_of(number)) is not None:
+                name += f" in the block of rank {rank}"
             return Variable(name, offset - start, size)
         area = self.space.areas[number]
         name = f"buffer {area.name}" if area.data is None else area.name
@@ -207,7 +222,14 @@ class Memory:
             return "which is in no buffer"
         if not 0 <= found.offset <= found.size - size:
             return f"outside its {found.size} bytes"
-        return f"which is not aligned to {align} bytes" if address % align else "which is read-only"
+        if address % align:
+            return f"which is not aligned to {align} bytes"
+        if self.space.rank_of(address >> REGION_SHIFT) is not None:
+            return (
+                "which has not started or has exited: put a barrier of the cluster before the "
+                "first access to another block, and after the last"
+            )
+        return "which is read-only"
 
 
 def _readable(name: str) -> str:

@@ -66,6 +66,8 @@ class Op(IntEnum):
     BALLOT = auto()
     READ_LANE = auto()
     GUARD = auto()
+    ITERATION = auto()
+    START_ASYNC = auto()
     LOAD = auto()
     STORE = auto()
     FIRST_LANE = auto()
@@ -74,6 +76,13 @@ class Op(IntEnum):
     ORDER_LANES = auto()
     SIGNAL_BARRIER = auto()
     WAIT_COPIES = auto()
+    REPEAT = auto()
+    ENLIST = auto()
+    END_REPEAT = auto()
+    FINISH_ASYNC = auto()
+    FENCE_PROXY = auto()
+    ARRIVE_ON = auto()
+    TEST_PHASE = auto()
     MEET = auto()
     TRAP = auto()
     REPORT = auto()
@@ -104,6 +113,10 @@ class Flag(IntFlag):
     TESTED = auto()  # the kernel decides what to do from the value that it reads
     IF_UNIFORM = auto()  # in shared memory, it is strong only if all lanes read one address
     COPY = auto()  # it is in flight until its group is waited for
+    ASYNC = auto()  # it belongs to its wave's present asynchronous operation
+    ASYNC_PROXY = auto()  # it sees only the ordinary stores that a proxy fence has followed
+    MAP_PROXY = auto()  # likewise, as a tensor map is read
+    OPAQUE = auto()  # though it is strong, its value carries no releases
     TAIL = auto()  # no barrier can follow it
     MERGED = auto()  # and waves that returned early may come to it too
     WAVE_SUM = auto()  # it stores a sum that half of the lanes may have rounded differently
@@ -117,6 +130,7 @@ class Flag(IntFlag):
     BLOCK_ALIGNED = auto()  # and so must the other waves
     SKIPS_SHARED = auto()  # it does not order writes to shared memory
     SKIPS_BUFFERS = auto()
+    UNORDERED = auto()  # it is a hidden one, which makes waves wait but orders nothing
     # Of a fence:
     ACQUIRE = auto()  # an atomic has it too, if such a fence comes next
     RELEASE = auto()

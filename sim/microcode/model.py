@@ -15,6 +15,7 @@ class Lost(StrEnum):
     VOLATILE = "volatile in place of a barrier, as the listing spells volatile and atomic alike"
     FLAGS = "races on flags, as the listing does not mark every volatile or atomic access"
     SCOPES = "the scope of atomics and releases, as the listing does not give it"
+    PEER_EXIT = "blocks that exit before others have used them, as a cluster barrier is relaxed"
     MERGED_RETURN = "barriers that whole waves skip, as that looks the same as an early return here"
 
 

@@ -21,6 +21,7 @@ from bittrue.sim.microcode.microops import ALL_LANES, LANES, Flag, Op, Row, colu
 from bittrue.sim.microcode.model import Lost, MemoryModel
 from bittrue.sim.microcode.operands import PLAIN, Operand
 from bittrue.sim.microcode.trace import Message, Template, record
+from bittrue.sim.microcode.unsupported import UnsupportedError
 from bittrue.sim.microcode.values import (
     BOOL,
     U32,
@@ -136,6 +137,9 @@ class Program:
         self.host_calls: dict[int, HostCall] = {}  # by their steps
         self.signature = demangle(launch.kernel)
         self.memory = AddressSpace(shared_base, launch.shared_bytes, spaced)
+        self.cluster, self.relaxes_cluster_barrier = launch.cluster or (1, 1, 1), False
+        if math.prod(self.cluster) > 1:
+            self.memory.add_peers(math.prod(self.cluster))
         self.arguments = argument_bytes(launch, self.memory)
         self._registers: dict[Hashable, Operand] = {}
         self._state_rows: set[int] = set()
@@ -292,6 +296,9 @@ class Program:
 
     def error(self, message: str) -> InputError:
         return InputError(f"{self._source}: {message}")
+
+    def unsupported(self, message: str) -> "UnsupportedError":
+        return UnsupportedError(f"{self._source}: {message}")
 
     def emit(
         self,

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import cache
 
 from bittrue.isa.ptx.syntax import Instruction
+from bittrue.sim.microcode.layout import Proxy
 from bittrue.sim.microcode.microops import Flag
 from bittrue.sim.microcode.operands import Operand
 from bittrue.sim.microcode.program import Definition
@@ -13,10 +14,22 @@ from bittrue.sim.ptx.control import check_modifiers
 from bittrue.sim.ptx.scope import Scope
 from bittrue.sim.ptx.table import instruction
 from bittrue.sim.ptx.warp import check_member
+from bittrue.sim.semantics.asynchronous import fence_proxies
 from bittrue.sim.semantics.sync import barrier, barrier_votes, sync_lanes
 
 _SCOPES = "cta cluster gpu sys"
-_PROXIES = "alias async async.global async.shared::cta async.shared::cluster"
+_ASYNC_PROXIES = {
+    "async": (Proxy.ASYNC_SHARED, Proxy.ASYNC_GLOBAL),
+    "async.global": (Proxy.ASYNC_GLOBAL,),
+    **dict.fromkeys(
+        (
+            *("async.shared::cta", "async.shared::cluster"),
+            "async::generic.acquire.sync_restrict::shared::cluster.cluster",
+            "async::generic.release.sync_restrict::shared::cta.cluster",
+        ),
+        (Proxy.ASYNC_SHARED,),
+    ),
+}
 _BARRIER = re.compile(
     r"bar(?:rier)?(?:\.cta)?\.(?:(sync|arrive)(?:\.aligned)?"
     r"|red\.(?:(popc)(?:\.aligned)?\.u32|(and|or)(?:\.aligned)?\.pred))"
@@ -36,14 +49,21 @@ def _sync_members(members: Value) -> None:
 _SYNC_LANES = Definition(_sync_members, (U32,))
 
 
-@instruction("membar.{level}", "=", level="cta gl sys proxy.alias proxy.async")
+@instruction("membar.{level}", "=", level="cta gl sys proxy.alias")
 @instruction("fence.{order}.{scope}", "=", order="- sc acq_rel acquire release", scope=_SCOPES)
-@instruction("fence.proxy.{proxy}", "=", proxy=_PROXIES)
+@instruction("fence.proxy.alias", "=")
+@instruction("fence.proxy.tensormap::generic.release.{scope}", "=", scope=_SCOPES)
 @instruction("fence.acquire.sync_restrict::shared::cluster.cluster", "=")
 @instruction("fence.release.sync_restrict::shared::cta.cluster", "=")
 @instruction("fence.mbarrier_init.release.cluster", "=")
 def memory_fence() -> None:
     """What each orders is in its modifiers, which `ordering.py` reads."""
+
+
+@instruction("membar.proxy.{proxies}", "=", proxies={"async": _ASYNC_PROXIES["async"]})
+@instruction("fence.proxy.{proxies}", "=", proxies=_ASYNC_PROXIES)
+def proxy_fence(*, proxies: tuple[Proxy, ...]) -> None:
+    fence_proxies(*proxies)
 
 
 @cache
@@ -68,7 +88,7 @@ def bar(scope: Scope, instruction: Instruction, guard: Operand | None) -> None:
         return
     check_modifiers(scope, instruction, "cta|sync|arrive|red|popc|and|or|aligned|u32|pred")
     if not (match := _BARRIER.fullmatch(opcode)):
-        raise program.error(f"unknown combination of modifiers in {opcode}")
+        raise program.unsupported(f"unknown combination of modifiers in {opcode}")
     action, reduction = match[1], match[2] or match[3]
     if reduction:
         dst, *numbers, vote = scope.operands(instruction, 3, 4)

@@ -37,8 +37,16 @@ def check_modifiers(scope: Scope, instruction: Instruction, allowed: str) -> lis
     name, *modifiers = instruction.opcode.split(".")
     for modifier in modifiers:
         if not re.fullmatch(allowed, modifier):
-            raise scope.program.error(f"unknown modifier .{modifier} on {name}")
+            raise scope.program.unsupported(f"unknown modifier .{modifier} on {name}")
     return modifiers
+
+
+def count_operand(scope: Scope, instruction: Instruction) -> int:
+    """Return the one operand of a wait."""
+    (newest,) = scope.operands(instruction, 1)
+    if not isinstance(newest, int) or not 0 <= newest < 1 << 16:
+        raise scope.program.error("expected the number of groups that may stay pending")
+    return newest
 
 
 def _label_name(scope: Scope, operand: syntax.Operand) -> str:

@@ -19,7 +19,7 @@ from bittrue.sim.microcode.values import (
     select,
 )
 from bittrue.sim.ptx import mbarrier
-from bittrue.sim.ptx.control import check_modifiers
+from bittrue.sim.ptx.control import check_modifiers, count_operand
 from bittrue.sim.ptx.scope import Scope
 from bittrue.sim.ptx.transfer import PREFETCH, SHARED
 from bittrue.sim.semantics.sync import commit_copies, copy_load, copy_store, wait_groups
@@ -78,10 +78,7 @@ def cp(scope: Scope, instruction: Instruction, guard: Operand | None) -> None:
         if opcode.endswith("wait_all"):
             program.emit(_wait(0), guard=guard)
     elif opcode == "cp.async.wait_group":
-        (newest,) = scope.operands(instruction, 1)
-        if not isinstance(newest, int) or not 0 <= newest < 1 << 16:
-            raise program.error("expected the number of groups that may stay pending")
-        program.emit(_wait(newest), guard=guard)
+        program.emit(_wait(count_operand(scope, instruction)), guard=guard)
     elif opcode.startswith("cp.async.mbarrier"):
         mbarrier.after_copies(scope, instruction, guard)
     else:
@@ -92,7 +89,7 @@ def _start_copy(scope: Scope, instruction: Instruction, guard: Operand | None) -
     program, opcode = scope.program, instruction.opcode
     check_modifiers(scope, instruction, f"async|c[ag]|{SHARED}|global|L2::cache_hint|{PREFETCH}")
     if not re.match(rf"cp\.async\.c[ag]\.{SHARED}\.global", opcode):
-        raise program.error(f"unknown combination of modifiers in {opcode}")
+        raise program.unsupported(f"unknown combination of modifiers in {opcode}")
     to, source, size, *limit = scope.operands(instruction, 3, 4)
     if not isinstance(size, int) or size not in ((16,) if ".cg" in opcode else (4, 8, 16)):
         raise program.error("a copy has 16 bytes, or with .ca also 4 or 8")

@@ -80,15 +80,15 @@ def bind(scope: Scope, instruction: Instruction) -> tuple[Definition, list[Opera
         pairs = zip(operands[1:], plain.src, strict=True)
         return plain, dst, [scope.source(*pair, may_be_wider=wider) for pair in pairs]
     if (form := find(opcode)) is None:
-        raise program.error(why_unknown(opcode))
+        raise program.unsupported(why_unknown(opcode))
     counts, sources = _written(form)
     operands = scope.operands(instruction, *counts)
     dst = _destinations(scope, form, operands[0], wider) if form.dst else []
 
     src, literal = [], None
     for operand, name in zip(operands[bool(form.dst) :], sources, strict=False):
-        if name in ("address", "base"):
-            address = scope.address(operand, state_space(opcode))
+        if name in ("address", "base", "shared"):
+            address = scope.address(operand, name if name == "shared" else state_space(opcode))
             src += _base_and_offset(scope, address) if name == "base" else [address]
         elif name != "literal":
             type, count = shape(name)

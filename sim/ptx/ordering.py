@@ -28,11 +28,12 @@ class _Ordering(NamedTuple):
 
 
 @lru_cache(maxsize=4096)
-def _ordering(opcode: str) -> _Ordering:
+def _ordering(opcode: str, clustered: bool) -> _Ordering:
     name, *modifiers = opcode.split(".")
     order = next((_ORDERS[word] for word in modifiers if word in _ORDERS), None)
-    # Every cluster has one block.
-    scope = Flag.NARROW if name == "mbarrier" or {"cta", "cluster"} & {*modifiers} else 0
+    # A cluster of several blocks is given the scope of the device.
+    narrow = "cta" in modifiers or ("cluster" in modifiers and not clustered)
+    scope = Flag.NARROW if name == "mbarrier" or narrow else 0
     if name in ("fence", "membar"):
         if "proxy" in modifiers:
             return _Ordering()
@@ -42,19 +43,19 @@ def _ordering(opcode: str) -> _Ordering:
         return _Ordering(0, Flag.VOLATILE, Flag.VOLATILE | Flag.STRONG) if uncached else _Ordering()
     if order is None:
         order = sum(_MBARRIER_ORDERS.get(word, 0) for word in modifiers)
-    access = scope if name == "mbarrier" else scope | Flag.STRONG
+    access = 0 if name == "mbarrier" else scope | Flag.STRONG
     before, after = (order & side and side | scope for side in (Flag.RELEASE, Flag.ACQUIRE))
     return _Ordering(before, access, access, after)
 
 
 def applies(opcode: str) -> bool:
-    return any(_ordering(opcode))
+    return any(_ordering(opcode, False))
 
 
 @contextmanager
 def as_spelt(program: Program, opcode: str, guard: Operand | None) -> Iterator[None]:
     """Marks the accesses that are emitted within. A release or an acquire adds a fence."""
-    before, loads, stores, after = _ordering(opcode)
+    before, loads, stores, after = _ordering(opcode, program.cluster != (1, 1, 1))
     if before:
         program.emit(fence_step(before), guard=guard)
     if after and guard:  # the result may replace the guard

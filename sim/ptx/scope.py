@@ -22,10 +22,12 @@ from bittrue.isa.ptx.syntax import (
     Pointer,
     Variable,
 )
+from bittrue.isa.targets import Feature, GpuTarget
 from bittrue.sim.microcode.operands import NOWHERE, Operand
 from bittrue.sim.microcode.values import Type
 from bittrue.sim.ptx.frames import CallGraph, Frame
 from bittrue.sim.ptx.symbols import WINDOWS, Indexed, Sum, Symbol, special_registers
+from bittrue.sim.semantics.clusters import ClusterBarrier
 
 MAX_VARIABLE_BYTES = 1 << 28
 MAX_POINTER_CHAIN = 64  # variables, each of which is initialised with the next one's address
@@ -42,6 +44,8 @@ class Scope:
     ) -> None:
         self.program, self.calls, self.frame, self._outer = frame.program, calls, frame, outer
         self.symbols = {} if outer else special_registers(self.program)
+        self.gpu: GpuTarget | None = outer.gpu if outer else None
+        self.cluster_barrier: ClusterBarrier | None = outer.cluster_barrier if outer else None
         self._variables: dict[str, Variable] = {}
         self._numbered: dict[str, Variable] = {}
         self._labels: dict[str, Label] = {}
@@ -52,6 +56,11 @@ class Scope:
             elif isinstance(statement, Variable):
                 table = self._variables if statement.numbered is None else self._numbered
                 table[statement.name] = statement
+
+    def need(self, feature: Feature, instruction: Instruction) -> None:
+        if self.gpu and not self.gpu.has(feature):
+            name = instruction.opcode.partition(".")[0]
+            raise self.program.unsupported(f"the .target {self.gpu.name} lacks this kind of {name}")
 
     def label(self, name: str) -> tuple[ScopedName, Label]:
         if name in self._labels:
@@ -154,7 +163,7 @@ class Scope:
                 raise program.error(f"{operand.base} has {base.bits} bits, where 64 are needed")
         elif base.space in ("sreg", "func", "vector"):
             raise program.error(f"{operand.base} cannot be used as an address")
-        elif space and space not in (base.space, base.window):
+        elif space and space.partition("::")[0] not in (base.space, base.window):
             raise program.error(f"{operand.base} is in the .{base.space} space, not .{space}")
         else:
             window = base.window

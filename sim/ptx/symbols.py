@@ -1,17 +1,21 @@
 """What a PTX name stands for, and the special registers."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
+from operator import floordiv, mod
 from typing import NamedTuple
 
 from bittrue.sim.microcode.microops import LANES
 from bittrue.sim.microcode.operands import BLOCK_ID, LANE_ID, THREAD_ID, WAVE_ID, Operand, View
 from bittrue.sim.microcode.program import Program
 from bittrue.sim.microcode.values import U64, Slot, Type, Value
-from bittrue.sim.semantics.spaces import local, shared
+from bittrue.sim.semantics.clusters import rank_operand
+from bittrue.sim.semantics.spaces import cluster_shared, local, shared
 
 # The spaces whose addresses are offsets, each with the function that makes them generic.
-WINDOWS = {"shared": shared, "local": local}
+WINDOWS = {"shared": shared, "shared::cluster": cluster_shared, "local": local}
 _TICKS = 1024  # by which a clock advances each time that it is read
 _LANE_MASKS: dict[str, Callable[[Value], Value]] = {
     "eq": lambda lane: 1 << lane,
@@ -20,9 +24,8 @@ _LANE_MASKS: dict[str, Callable[[Value], Value]] = {
     "gt": lambda lane: -2 << lane,
     "ge": lambda lane: -1 << lane,
 }
-# One multiprocessor of an H100, and clusters of one block.
+# One multiprocessor of an H100.
 _FIXED = {"WARP_SZ": LANES, "%nwarpid": 64, "%smid": 0, "%nsmid": 132, "%gridid": 1}
-_FIXED |= {"%cluster_ctarank": 0, "%cluster_nctarank": 1, "%is_explicit_cluster": 0}
 
 
 class Symbol(NamedTuple):
@@ -71,20 +74,29 @@ class _Clock(View):
         return (now >> self.shift).view(type)
 
 
+@cache
+def _by(divide: Callable[[Value, int], Value], size: int) -> Callable[[Value], Value]:
+    return lambda block: divide(block, size)
+
+
 def special_registers(program: Program) -> dict[str, Symbol]:
     launch, constant = program.launch, program.constant
     operands = {name: constant(value) for name, value in _FIXED.items()}
     operands |= {"%laneid": LANE_ID, "%warpid": WAVE_ID}
+    operands["%cluster_ctarank"] = rank_operand(program.cluster)
+    operands["%cluster_nctarank"] = constant(math.prod(program.cluster))
+    operands["%is_explicit_cluster"] = constant(launch.cluster is not None)
     operands["%dynamic_smem_size"] = constant(launch.shared_bytes)
     operands |= {f"%lanemask_{name}": LANE_ID.map(mask) for name, mask in _LANE_MASKS.items()}
     for axis, letter in enumerate("xyz"):
         operands[f"%tid.{letter}"] = THREAD_ID[axis]
         operands[f"%ntid.{letter}"] = constant(launch.block[axis])
-        operands[f"%ctaid.{letter}"] = operands[f"%clusterid.{letter}"] = BLOCK_ID[axis]
+        operands[f"%ctaid.{letter}"], size = BLOCK_ID[axis], program.cluster[axis]
+        operands[f"%clusterid.{letter}"] = BLOCK_ID[axis].map(_by(floordiv, size))
         operands[f"%nctaid.{letter}"] = constant(launch.grid[axis])
-        operands[f"%nclusterid.{letter}"] = constant(launch.grid[axis])
-        operands[f"%cluster_ctaid.{letter}"] = constant(0)
-        operands[f"%cluster_nctaid.{letter}"] = constant(1)
+        operands[f"%nclusterid.{letter}"] = constant(launch.grid[axis] // size)
+        operands[f"%cluster_ctaid.{letter}"] = BLOCK_ID[axis].map(_by(mod, size))
+        operands[f"%cluster_nctaid.{letter}"] = constant(size)
     operands |= {f"%{name}.w": constant(0) for name in ("tid", "ntid", "ctaid", "nctaid")}
     for name in ("%clock", "%clock64", "%globaltimer", "%globaltimer_lo"):
         operands[name] = program.state("clock").seen_as(_Clock(0))

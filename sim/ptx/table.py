@@ -66,6 +66,7 @@ class _Entry(NamedTuple):
 
 FLAGS = ("cc", "_")
 _SPECIAL = {"cc": "pred", "_": "pred", "address": "u64", "base": "u64", "offset": "u64"}
+_SPECIAL["shared"] = "u64"
 _ENTRIES: defaultdict[str, list[_Entry]] = defaultdict(list)  # by the opcode's first word
 # For some first words, a regular expression of the modifiers that are not part of a spelling.
 QUALIFIERS: dict[str, str] = {}
@@ -83,7 +84,8 @@ def instruction(pattern: str, operands: str, **choices: Choice) -> Callable[[Fun
 
     `operands` is "destinations = sources". Each is a type or a field, `wide` (`t` doubled), `t*4`
     (a vector, which the function sees flattened), `t?` (optional, and last), `address`, `base
-    offset` (an address in two parts), `literal`, `cc` (the carry flag) or `_` (a dropped one). The
+    offset` (an address in two parts), `shared` (one in that space),
+    `literal`, `cc` (the carry flag) or `_` (a dropped one). The
     function is given those choices that it names as keyword-only parameters: a mapping's value, a
     type, or else the word itself. The word "-" leaves a modifier out. Nothing is expanded until it
     is looked up.
@@ -141,7 +143,7 @@ def find(opcode: str) -> Form | None:
 @lru_cache(maxsize=4096)
 def state_space(opcode: str) -> str:
     """The one that an opcode names, if any."""
-    match = re.search(r"\.(global|shared|local|const|param)\b", opcode)
+    match = re.search(r"\.(global|shared(?:::cluster)?|local|const|param)\b", opcode)
     return match[1] if match else ""
 
 

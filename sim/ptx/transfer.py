@@ -11,7 +11,14 @@ from bittrue.sim.ptx.control import check_modifiers
 from bittrue.sim.ptx.scope import Scope
 from bittrue.sim.ptx.symbols import WINDOWS
 from bittrue.sim.ptx.table import QUALIFIERS, REGISTER_TYPES, TYPES, instruction
-from bittrue.sim.semantics.spaces import is_constant, is_global, is_local, is_shared
+from bittrue.sim.semantics.spaces import (
+    cluster_shared,
+    is_cluster_shared,
+    is_constant,
+    is_global,
+    is_local,
+    is_shared,
+)
 
 SHARED = "shared(?:::cta|::cluster)?"
 SCOPES = "cta|cluster|gpu|sys"
@@ -51,6 +58,7 @@ def store_vector(base: Value, offset: Value, first: Value, *rest: Value) -> None
 
 @instruction("prefetch.{level}", "= address", level="L1 L2")
 @instruction("prefetch.global.L2::evict_{priority}", "= address", priority="last normal")
+@instruction("prefetch.{space}.tensormap", "= address", space="- const param")
 @instruction("prefetchu.L1", "= address")
 @instruction("applypriority.{space}.L2::evict_normal", "= address literal", space="- global")
 def hint(address: Value, literal: int = 0) -> None:
@@ -59,7 +67,7 @@ def hint(address: Value, literal: int = 0) -> None:
 
 _SPACES = {"global": is_global, "const": is_constant, "param": is_constant, "local": is_local}
 _SPACES["param::entry"] = is_constant
-_SPACES |= dict.fromkeys(("shared", "shared::cta", "shared::cluster"), is_shared)
+_SPACES |= {"shared": is_shared, "shared::cta": is_shared, "shared::cluster": is_cluster_shared}
 
 
 @instruction("isspacep.{holds}", "pred = u64", holds=_SPACES)
@@ -69,7 +77,8 @@ def is_in_space(address: Value, *, holds: Callable[[Value], Value]) -> Value:
 
 @instruction("cvta.{space}.u64", "u64 = u64", space=" ".join(_SPACES))
 def to_generic(address: Value, *, space: str) -> Value:
-    window = WINDOWS.get(space.partition("::")[0])
+    # Compilers also use cvta.shared on what mapa has given.
+    window = cluster_shared if space.startswith("shared") else WINDOWS.get(space)
     return window(address) if window else address
 
 

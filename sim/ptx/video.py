@@ -153,7 +153,7 @@ def _split(operand: syntax.Operand) -> tuple[syntax.Operand, str, bool]:
 def video(scope: Scope, instruction: Instruction, guard: Operand | None) -> None:
     program, (name, *modifiers) = scope.program, instruction.opcode.split(".")
     if not re.fullmatch(name + _MODIFIERS[name], instruction.opcode):
-        raise program.error(f"unknown combination of modifiers in {instruction.opcode}")
+        raise program.unsupported(f"unknown combination of modifiers in {instruction.opcode}")
     operation, parts = name[1:].rstrip("24"), int(name[-1]) if name[-1] in "24" else 1
     registers, selectors, minus = zip(*map(_split, (*instruction.operands, 0)), strict=True)
     uses_c = parts > 1 or name == "vmad" or selectors[0] or modifiers[-1] in _SECONDARY

@@ -20,7 +20,7 @@ from bittrue.sim.microcode.values import (
 )
 from bittrue.sim.semantics import floats
 from bittrue.sim.semantics.bitfields import first_from_top
-from bittrue.sim.semantics.spaces import atomic_words, is_shared
+from bittrue.sim.semantics.spaces import atomic_words, is_cluster_shared
 
 # For each mode, the four selectors that two bits choose among, from 3 down to 0.
 PERMUTE_MODES = {
@@ -92,7 +92,7 @@ def decrement(old: Value, limit: Value) -> Value:
 def add_in_memory(address: Value, old: Value, addend: Value) -> Value:
     """An atomic f32 sum flushes subnormals, except in shared memory."""
     flushed = floats.add(old, addend, floats.Mode(flush=True))
-    return select(is_shared(address), old + addend, flushed)
+    return select(is_cluster_shared(address), old + addend, flushed)
 
 
 def exchange(address: Value, new: Sequence[Value]) -> list[Value]:

@@ -2,10 +2,28 @@
 
 from collections.abc import Callable, Sequence
 
-from bittrue.sim.microcode.layout import CONSTANT_TAG, LOCAL_REGION, REGION_SHIFT, SHARED_REGION
+from bittrue.sim.microcode.layout import (
+    CONSTANT_TAG,
+    FIRST_PEER,
+    LOCAL_REGION,
+    PEER_MARK,
+    RANK_SHIFT,
+    REGION_SHIFT,
+    SHARED_REGION,
+)
 from bittrue.sim.microcode.microops import Flag, Op
 from bittrue.sim.microcode.trace import current
-from bittrue.sim.microcode.values import U32, U64, Type, Value, access, apply, constant, micro_op
+from bittrue.sim.microcode.values import (
+    U32,
+    U64,
+    Type,
+    Value,
+    access,
+    apply,
+    constant,
+    micro_op,
+    select,
+)
 
 SHARED, LOCAL = SHARED_REGION << REGION_SHIFT, LOCAL_REGION << REGION_SHIFT
 _UPDATE = Flag.STRONG | Flag.UPDATE
@@ -14,6 +32,34 @@ _UPDATE = Flag.STRONG | Flag.UPDATE
 def shared(offset: Value) -> Value:
     """The generic address of a 32-bit offset into shared memory."""
     return offset.to(U32).to(U64) + SHARED
+
+
+def peer_offset(offset: Value, rank: Value) -> Value:
+    """An offset into the cluster's shared memory. One without PEER_MARK is the block's own."""
+    return offset | (rank | PEER_MARK) << RANK_SHIFT
+
+
+def _is_peer(offset: Value) -> Value:
+    return offset >> RANK_SHIFT + 4 == PEER_MARK >> 4
+
+
+def rank_of(offset: Value, own: Value) -> Value:
+    return select(_is_peer(offset), offset.field(RANK_SHIFT, 4), own)
+
+
+def cluster_shared(offset: Value) -> Value:
+    """Like `shared`, for an offset that may be another block's."""
+    low = offset.to(U32)
+    region = select(_is_peer(low), low.field(RANK_SHIFT, 4) + FIRST_PEER, SHARED_REGION)
+    return region.to(U64) << REGION_SHIFT | low.to(U64)
+
+
+def is_cluster_shared(address: Value) -> Value:
+    return cluster_shared(address) == address.to(U64)
+
+
+def same_region(a: Value, b: Value) -> Value:
+    return (a ^ b) >> REGION_SHIFT == 0
 
 
 def local(offset: Value) -> Value:
@@ -33,7 +79,7 @@ def is_constant(address: Value) -> Value:
 
 
 def is_global(address: Value) -> Value:
-    return ~(is_shared(address) | is_local(address) | is_constant(address))
+    return ~(is_cluster_shared(address) | is_local(address) | is_constant(address))
 
 
 def atomic(

@@ -121,3 +121,6 @@ def wait_groups(newest: Value | int) -> None:
 
 def wait_copies(first: Value | int, last: Value | int) -> None:
     current().perform(micro_op(Op.WAIT_COPIES, U64, _number(first), _number(last) + 1))
+
+
+FINISH_COPIES = Definition(lambda: wait_copies(0, U32.max))

@@ -6,6 +6,7 @@ from inspect import signature
 
 from bittrue.sim.machine.native.access import Access
 from bittrue.sim.machine.native.alu import ALU
+from bittrue.sim.machine.native.asynchronous import Asynchronous
 from bittrue.sim.machine.native.builder import Word
 from bittrue.sim.machine.native.copies import Copies
 from bittrue.sim.machine.native.core import MICRO_OP_BYTES, Core
@@ -29,6 +30,7 @@ class Loop:
         self.undefined, races = undefined, Races(core, order)
         turns, copies = Turns(core, order), Copies(core, races.planes)
         waves, access = Waves(core, undefined, turns), Access(core, undefined, races, copies)
+        asynchronous = Asynchronous(core, undefined, order, races.planes)
         access.turns.set(0)
         access.all_turns.set(0)
         undefined.doubt_origin.set(0)
@@ -37,7 +39,7 @@ class Loop:
         waves.write()
 
         # A micro-op that is not in the ALU's table is the method of that name in one of the parts.
-        parts = (self, waves, access, order, copies, Probes(core, undefined))
+        parts = (self, waves, access, order, copies, asynchronous, Probes(core, undefined))
         others = {
             op: next(
                 getattr(part, op.name.lower()) for part in parts if hasattr(part, op.name.lower())

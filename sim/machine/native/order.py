@@ -9,6 +9,7 @@ from bittrue.sim.machine.native.builder import Cell, Word
 from bittrue.sim.machine.native.core import Core, entry, routine
 from bittrue.sim.machine.native.knowledge import Knowledge
 from bittrue.sim.microcode.layout import (
+    ASYNC_BLOCK,
     BARRIERS,
     IN_FLIGHT,
     MAX_TIME,
@@ -51,7 +52,7 @@ class Order:
     def _lane_clock(self, lane: Word) -> Word:
         return self.core[State.LANE_CLOCKS] + self.core.thread(lane) * (8 * LANES)
 
-    def _held(self, field: Held, holder: Word | int | None = None) -> Cell:
+    def held(self, field: Held, holder: Word | int | None = None) -> Cell:
         return entry(
             self.core[State.HELD], self.core[State.WAVE] if holder is None else holder, field
         )
@@ -87,6 +88,10 @@ class Order:
     def block_of(self, event: Word) -> Word:
         return self.core[State.SPANS].word(event >> (TIME_SHIFT + SPAN_SHIFT)).get()
 
+    def is_unfinished_copy(self, event: Word) -> Word:
+        """Other asynchronous accesses keep their mark for good, and are past once acquired."""
+        return event.has(IN_FLIGHT) & ~self.block_of(event).has(ASYNC_BLOCK)
+
     @routine
     def is_past(self, event: Word, lane: Word, kind: Word, coherent: Word) -> Word:
         """Whether an event happens before what a lane does now.
@@ -95,16 +100,17 @@ class Order:
         """
         core, code, wave = self.core, self.code, self.core[State.WAVE]
         time, block, thread = event >> TIME_SHIFT, self.block_of(event), event & THREAD_MASK
-        with code.when(event.has(IN_FLIGHT)):
+        with code.when(self.is_unfinished_copy(event)):
             code.finish(0)
+        lane = core[State.ISSUER].equals(0).choose(lane, core[State.ISSUER] - 1)
         with code.when(block.equals(core[State.BLOCK])):
             in_wave = core[State.LOCKSTEP].differs(0) | (thread % LANES).equals(lane)
             in_wave |= self._lane_clock(lane).word(thread % LANES).get() >= time
             by_barrier = self.clock(wave, kind).word(wave_of(event)).get() >= time
             with code.when(by_barrier | in_wave & wave_of(event).equals(wave)):
                 code.finish(1)
-        observed = self._held(Held.OBSERVED).get() << LANES
-        observed |= self._held(Held.OBSERVED_IN_BLOCK).get()
+        observed = self.held(Held.OBSERVED).get() << LANES
+        observed |= self.held(Held.OBSERVED_IN_BLOCK).get()
         root = core.wave(Wave.ROWS).get().word(lane + Row.ACQUIRED * LANES).get()
         also = coherent.differs(0).choose(observed, 0)
         return self.knowledge.covers(root, also, block, thread, time)
@@ -124,9 +130,9 @@ class Order:
     def _hand_nodes_to(self, holder: Word | int) -> None:
         with self.code.when(self.knowledge.any()):
             self.knowledge.reserve()
-            self._held(Held.ACQUIRED).set(self._all_acquired(ALL_LANES))
+            self.held(Held.ACQUIRED).set(self._all_acquired(ALL_LANES))
             for field in Held:
-                self.knowledge.learn(self._held(field, holder), self._held(field).get())
+                self.knowledge.learn(self.held(field, holder), self.held(field).get())
 
     def exit_wave(self) -> None:
         self._hand_nodes_to(_EXITED)
@@ -168,10 +174,10 @@ class Order:
         with code.when(self.knowledge.any()):
             self.knowledge.reserve()
             for field in Held:
-                node = self._held(field, holder)
-                self.knowledge.learn(node, whole_block.choose(self._held(field, _EXITED).get(), 0))
+                node = self.held(field, holder)
+                self.knowledge.learn(node, whole_block.choose(self.held(field, _EXITED).get(), 0))
                 with code.each(waiting) as wave:
-                    held = self._held(field, wave)
+                    held = self.held(field, wave)
                     (self._acquired(wave) if field is Held.ACQUIRED else held).set(node.get())
                 node.set(0)
 
@@ -239,10 +245,16 @@ class Order:
     @routine
     def acquire(self, lanes: Word, wide: Word) -> None:
         union, acquired = self.knowledge.union, self._acquired()
-        near = self._held(Held.OBSERVED_IN_BLOCK).get()
-        far = wide.differs(0).choose(self._held(Held.OBSERVED).get(), 0)
+        near = self.held(Held.OBSERVED_IN_BLOCK).get()
+        far = wide.differs(0).choose(self.held(Held.OBSERVED).get(), 0)
         with self.code.distinct(acquired.get(), self._together(lanes)) as (root, same):
             acquired.set(same.as_lanes().choose(union(union(root, near), far), acquired.get()))
+
+    @routine
+    def learn(self, lanes: Word, node: Word) -> None:
+        acquired = self._acquired()
+        with self.code.distinct(acquired.get(), lanes) as (root, same):
+            acquired.set(same.as_lanes().choose(self.knowledge.union(root, node), acquired.get()))
 
     @routine
     def release(self, lanes: Word, wide: Word) -> None:
@@ -257,7 +269,7 @@ class Order:
             times = self._known_to(lanes)
             with code.distinct(times, (times >= core[State.BLOCK_TIME]).as_bits()) as (time, some):
                 node.set(knowledge.add(node.get(), 0, own_wave | some, time))
-        near, far = self._held(Held.RELEASED_IN_BLOCK), self._held(Held.RELEASED)
+        near, far = self.held(Held.RELEASED_IN_BLOCK), self.held(Held.RELEASED)
         threads = own_wave | self._together(lanes)
         earlier = wide.differs(0).choose(far.get(), near.get())
         node.set(knowledge.add(node.get(), earlier, threads, core[State.TIME]))
@@ -276,13 +288,13 @@ class Order:
     @routine
     def observe(self, carried: Word, wide: Word) -> None:
         """A strong load reads a value that carries these two nodes."""
-        self.knowledge.learn(self._held(Held.OBSERVED_IN_BLOCK), self._in_block(carried))
-        self.knowledge.learn(self._held(Held.OBSERVED), wide.differs(0).choose(carried >> LANES, 0))
+        self.knowledge.learn(self.held(Held.OBSERVED_IN_BLOCK), self._in_block(carried))
+        self.knowledge.learn(self.held(Held.OBSERVED), wide.differs(0).choose(carried >> LANES, 0))
 
     @routine
     def publish(self, carried: Word, wide: Word) -> Word:
         """Adds what the wave has released to the two nodes that a value carries."""
         union = self.knowledge.union
-        near = union(self._in_block(carried), self._held(Held.RELEASED_IN_BLOCK).get())
-        far = union(carried >> LANES, wide.differs(0).choose(self._held(Held.RELEASED).get(), 0))
+        near = union(self._in_block(carried), self.held(Held.RELEASED_IN_BLOCK).get())
+        far = union(carried >> LANES, wide.differs(0).choose(self.held(Held.RELEASED).get(), 0))
         return far << LANES | near

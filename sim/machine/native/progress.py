@@ -52,7 +52,8 @@ class Progress:
     def poll(self, address: Word, value: Word) -> None:
         core, polled = self.core, self.core.wave(Wave.POLL)
         polled.set(((polled.get() + address) * MIX + value) * MIX | 1)
-        with self.code.when(address >> REGION_SHIFT >= LOCAL_REGION + 1):
+        in_cluster = core[State.CHOSEN_BLOCK].differs(0)
+        with self.code.when(in_cluster | (address >> REGION_SHIFT >= LOCAL_REGION + 1)):
             core.state(State.POLLS_BUFFER).set(1)
 
     def _may_wait(self) -> Word:

@@ -17,6 +17,7 @@ from bittrue.sim.microcode.layout import (
     MANY_WAVES,
     SHARED_REGION,
     SITE_SHIFT,
+    SPAN_SHIFT,
     STRENGTH_SHIFT,
     TESTED_EVENT,
     THREAD_MASK,
@@ -30,10 +31,11 @@ from bittrue.sim.microcode.layout import (
     Strength,
     Wave,
 )
-from bittrue.sim.microcode.microops import LANES, Flag
+from bittrue.sim.microcode.microops import LANES, Flag, Op
 
 _READS = (Plane.READ, Plane.OTHER_READ)
 _STRONG = (Plane.STRONG, Plane.OTHER_STRONG)
+_IN_FLIGHT = Flag.COPY | Flag.ASYNC
 _COHERENT, _READING = 1, 2  # how the later of two accesses is made
 
 
@@ -82,9 +84,13 @@ class Races:
     def event(self, strength: Word, tested: Word) -> Word:
         """The present micro-op, in lane 0."""
         core = self.core
-        event = core[State.TIME] << TIME_SHIFT | core.field("width") << SITE_SHIFT
+        started = core.wave(Wave.ASYNC_TIME).get() + core.field("op").equals(Op.STORE).choose(
+            1 << SPAN_SHIFT, 0
+        )
+        time = core.flag(Flag.ASYNC).choose(started, core[State.TIME])
+        event = time << TIME_SHIFT | core.field("width") << SITE_SHIFT
         event |= strength << STRENGTH_SHIFT | tested.choose(TESTED_EVENT, 0)
-        return event | core.flag(Flag.COPY).choose(IN_FLIGHT, 0) | core[State.WAVE] * LANES
+        return event | core.flag(_IN_FLIGHT).choose(IN_FLIGHT, 0) | core[State.WAVE] * LANES
 
     def _scope(self) -> Word:
         return self.core.flag(Flag.NARROW).choose(Strength.BLOCK, Strength.DEVICE)
@@ -99,10 +105,11 @@ class Races:
         event = self.event(strength.get(), strong)
         check = _Check(self, part, event)
         with check.each_cell():
-            with code.when(strong):
+            with code.when(strong & ~core.flag(Flag.OPAQUE)):
                 check.observe()
             for plane in Plane.WRITE, *_STRONG:
                 check.against(plane, part.lanes, reading=True)
+            check.against_proxy()
             check.remember(*_READS)
         return event
 
@@ -111,22 +118,23 @@ class Races:
         core, code = self.core, self.code
         strong, update = core.flag(Flag.STRONG), core.flag(Flag.UPDATE)
         weak = core.flag(Flag.UNMARKED).choose(Strength.UNMARKED, Strength.PLAIN)
-        hands_over = core[State.HANDS_OVER].differs(0)
+        hands_over = core[State.HANDS_OVER].differs(0) & ~core.flag(Flag.OPAQUE)
         publishes = hands_over & core.flag(Flag.STRONG | Flag.UNMARKED)
         with code.when(publishes):
             self._release_implicitly(part)
         event = self.event(strong.choose(self._scope(), weak), core.flag(Flag.TESTED))
         check, changing = _Check(self, part, event), update.choose(part.lanes, changing)
         with check.each_cell():
-            with code.when(update):
+            with code.when(update & ~core.flag(Flag.OPAQUE)):
                 check.observe()
             with code.when(changing.differs(0)):
                 for plane in Plane.WRITE, Plane.REPEAT, *_STRONG, *_READS:
                     check.against(plane, changing)
+            check.against_proxy()
             with code.when(strong):
                 check.remember(*_STRONG)
             with code.when(~strong):
-                check.overwrite(core.flag(Flag.COPY).choose(part.lanes, changing), data)
+                check.overwrite(core.flag(_IN_FLIGHT).choose(part.lanes, changing), data)
             with code.when(hands_over):
                 check.carry(update.choose(0, changing), publishes)
         return event
@@ -162,7 +170,7 @@ class Races:
             with code.when(condition):
                 code.finish(1)
 
-        with code.when(other.has(IN_FLIGHT)):
+        with code.when(order.is_unfinished_copy(other)):
             code.finish(0)
         both_wide = (_strength(other) & _strength(event)).equals(Strength.DEVICE)
         excuse(_is_strong(other) & _is_strong(event) & (both_wide | in_block(other)))
@@ -249,6 +257,21 @@ class _Check:
                     with code.rarely(excused.equals(0)):
                         self._stop(lane, other, plane)
 
+    def against_proxy(self) -> None:
+        """Any proxy fence since an ordinary store is taken to cover it."""
+        core, code = self._core, self._code
+        with code.when(core.flag(Flag.ASYNC_PROXY | Flag.MAP_PROXY)):
+            in_shared = core.region(self._part.region, Region.SHADOW).get().differs(0)
+            fenced = in_shared.choose(core[State.SHARED_FENCED], core[State.GLOBAL_FENCED])
+            fenced = core.flag(Flag.MAP_PROXY).choose(core[State.MAP_FENCED], fenced)
+            writes = self._row.get(Plane.WRITE)
+            unseen = (writes >= self._oldest) & (fenced < writes >> TIME_SHIFT)
+            lanes = (unseen & ~writes.has(IN_FLIGHT)).as_bits() & self._part.lanes
+            with code.rarely(lanes.differs(0)):
+                lane = lanes.lowest_lane()
+                core.state(State.OTHER_EVENT).set(writes.lane(lane))
+                core.stop(Stop.UNFENCED, lane.bit(), self._part.addresses.lane(lane))
+
     def _may_collide(self) -> Word:
         """False if the lanes' cells are evenly spaced, and so all different."""
         lanes, numbers = self._part.lanes, self._row.numbers
@@ -294,10 +317,10 @@ class _Check:
             writes = row.get(Plane.WRITE)
             repeating = lanes & (writes.differs(self._events).as_bits() | ~changing)
             self._against_siblings(writes, repeating, data)
-            with code.when(~self._core.flag(Flag.COPY)):
+            with code.when(~self._core.flag(_IN_FLIGHT)):
                 early = (writes.has(IN_FLIGHT) & (writes >= self._oldest)).as_bits() & lanes
                 with code.rarely(early.differs(0)):
-                    self._stop(early.lowest_lane(), writes.lane(early.lowest_lane()), Plane.WRITE)
+                    self.against(Plane.WRITE, early)
                 before = row.get(Plane.REPEAT)
                 apart = (before ^ self._event).has(WAVE_MASK | MANY_WAVES) | (before < self._recent)
                 many = (apart & (before >= self._oldest)).choose(MANY_WAVES, 0)
@@ -328,7 +351,8 @@ class _Check:
                 self._stop(lane, writes.lane(lane) & ~IN_FLIGHT, Plane.WRITE)
 
     def _wide(self) -> Word:
-        narrow = self._core.flag(Flag.NARROW) | self._part.region.equals(SHARED_REGION)
+        private = self._part.region.equals(SHARED_REGION) & self._core[State.CHOSEN_BLOCK].equals(0)
+        narrow = self._core.flag(Flag.NARROW) | private
         return narrow.choose(0, 1)
 
     def observe(self) -> None:

@@ -6,6 +6,7 @@ from bittrue.sim.machine.native.order import Order
 from bittrue.sim.machine.native.progress import MIX, Progress
 from bittrue.sim.microcode.layout import (
     BARRIERS,
+    HIDDEN_BARRIERS,
     LOCAL_REGION,
     ORDER_WINDOW,
     SHARED_REGION,
@@ -108,6 +109,8 @@ class Turns:
             count, draw = (left < ORDER_WINDOW).choose(left, ORDER_WINDOW), self._random(first, 0)
             stride = self.code.word(int.from_bytes(bytes(_STRIDES), "little")) >> (draw & 56) & 0xFF
             core.state(State.BLOCK).set(first + ((index - first) * stride + (draw >> 6)) % count)
+        with self.code.when(core[State.CHOSEN_BLOCK].differs(0)):
+            core.state(State.BLOCK).set(core[State.CHOSEN_BLOCK] - 1)
 
     def _forget(self, number: int, rows: Word) -> None:
         """Makes a region's contents undefined."""
@@ -135,7 +138,8 @@ class Turns:
         self._choose_block()
         self._choose_wave(0)
         self.order.start_block()
-        with self.code.count(0, core[State.INTERLEAVED] * (BARRIERS * len(Barrier))) as index:
+        words = (BARRIERS + HIDDEN_BARRIERS) * len(Barrier)
+        with self.code.count(0, core[State.INTERLEAVED] * words) as index:
             core[State.BARRIER_RECORDS].word(index).set(0)
         self._forget(SHARED_REGION, core.region(SHARED_REGION, Region.SHADOW).get() // (8 * LANES))
 
@@ -163,5 +167,6 @@ class Turns:
             Wave.MARKED_POLL,
             Wave.ITERATIONS,
             Wave.STORING,
+            Wave.AWAITED,
         ):
             core.wave(field).set(0)

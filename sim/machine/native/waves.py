@@ -11,6 +11,7 @@ from bittrue.sim.machine.native.undefined import Undefined
 from bittrue.sim.microcode.layout import (
     AT_BARRIER,
     BARRIERS,
+    HIDDEN_BARRIERS,
     MEETING,
     STEP_BITS,
     SYNCING,
@@ -128,7 +129,8 @@ class Waves:
         barrier[Barrier.VOTES].add(core.wave(Wave.VOTES).get())
         barrier[Barrier.VOTERS].add(lanes.population())
         core.wave(Wave.VOTES).set(0)
-        self.order.arrive(name)
+        with code.when(name < BARRIERS):
+            self.order.arrive(name)
         self.progress.charge(BARRIER_COST)
         self._wake(lanes, 1)
         with code.when(core.flag(Flag.WAIT)):
@@ -140,12 +142,13 @@ class Waves:
         core, code = self.core, self.code
         strict = core[State.STRICT_BARRIERS].differs(0)
         everyone = strict.choose(core[State.WAVES], core[State.LIVE].population())
-        with code.count(0, core[State.INTERLEAVED] * BARRIERS) as name:
+        with code.count(0, core[State.INTERLEAVED] * (BARRIERS + HIDDEN_BARRIERS)) as name:
             barrier = {field: self._barrier(name, field).get() for field in Barrier}
             arrived, threads = barrier[Barrier.ARRIVED], barrier[Barrier.THREADS]
             needed = threads.equals(0).choose(everyone, threads // LANES)
             with code.when(arrived.differs(0) & (arrived >= needed)):
-                self.order.pass_barrier(name, barrier[Barrier.WAITING], threads.equals(0))
+                with code.when(name < BARRIERS):
+                    self.order.pass_barrier(name, barrier[Barrier.WAITING], threads.equals(0))
                 with code.each(barrier[Barrier.WAITING]) as wave:
                     rows = core.wave(Wave.ROWS, wave).get()
                     rows.row(Row.VOTES).set(barrier[Barrier.VOTES])
@@ -245,7 +248,8 @@ class Waves:
         for source in "ab":
             self.undefined.require(source, -1, lanes, Stop.UNDEFINED_BRANCH)
         name, threads = (core.in_lane(source, lanes.lowest_lane()) for source in "ab")
-        with code.when((name >= BARRIERS) | (threads % LANES).differs(0)):
+        unknown = (name >= BARRIERS) & ~core.flag(Flag.UNORDERED)
+        with code.when(unknown | (threads % LANES).differs(0)):
             core.stop(Stop.BAD_BARRIER, lanes)
         with code.when(self._lanes_in(AT_BARRIER).differs(0)):
             other = self._step_of(core[State.WAVE])

@@ -40,7 +40,7 @@ def test_only_meaning_matters(change, same):
 
 def spell(name):
     """An operand of a form."""
-    if name in ("literal", "address", "base"):
+    if name in ("literal", "address", "base", "shared"):
         return "128" if name == "literal" else "[%x]"
     type, count = shape(name)
     register = {1: "%p1", 8: "%h1", 16: "%h1", 32: "%r1", 64: "%d1"}[type.bits]
@@ -56,21 +56,26 @@ def statement(form):
     if form.opcode.endswith("b128"):
         operands = ["%q" if operand[0] == "{" else operand for operand in operands]
     opcode = re.sub(r"^((?:ld|st)\.(?:relaxed|acquire|release))", r"\1.gpu", form.opcode)
+    if opcode.startswith(("tensormap.replace", "st.bulk", "pmevent")):
+        operands = [operand.replace("128", "0") for operand in operands]
     return f"{opcode} {', '.join(operands)};"
 
 
+BLACKWELL = r"(ld|st)\..*(v8\..32|v4\..64)|st\.bulk|tensormap\.replace|fence\.proxy\.async::"
+# Vectors that exist only for other types or spaces, and what takes only particular literals.
+UNTRIED = r"(ld|st)u?\.(?!v8\.[bsuf]32|v4\.[bsuf]64).*(v8|v4\..64)|ldu.*v4\..64|setmaxnreg"
+
+
 def test_every_spelling_is_one_that_ptxas_knows_and_a_sample_decodes(tmp_path):
-    # Not for sm_90: 256-bit accesses, and setmaxnreg. pmevent takes a smaller number.
-    lines = [
-        statement(form)
-        for form in forms()
-        if not re.match(r"(ld|st)u?\..*v8|(ld|st)u?\..*v4\..64|setmaxnreg|pmevent", form.opcode)
-    ]
+    lines = [statement(form) for form in forms() if not re.match(UNTRIED, form.opcode)]
     by_mnemonic = {line.partition(".")[0]: line for line in lines}
     sample = [*by_mnemonic.values(), *random.Random(0).sample(lines, 500)]
     load(listing("\n".join([".reg .b128 %q;", *sample])), "ptx", launch())
-    (tmp_path / "all.ptx").write_text(listing("\n".join([".reg .b128 %q; ret;", *lines])))
-    judges.run_tool("ptxas", "-arch=sm_90", "-w", tmp_path / "all.ptx", "-o", tmp_path / "a.cubin")
+    for arch, is_late in (("sm_90", False), ("sm_100a", True)):
+        own = [line for line in lines if bool(re.match(BLACKWELL, line)) == is_late]
+        text = listing("\n".join([".reg .b128 %q; ret;", *own])).replace("sm_90", arch)
+        (path := tmp_path / "all.ptx").write_text(re.sub(r"version \S+", "version 9.0", text))
+        judges.run_tool("ptxas", f"-arch={arch}", "-w", path, "-o", tmp_path / "a.cubin")
 
 
 def test_the_list_of_instructions_has_spellings_and_mnemonics():
@@ -292,3 +297,10 @@ def test_mutated_listings_run_or_get_a_named_error(monkeypatch):
         except BittrueError as error:
             endings.add(type(error))
     assert endings == {None, InputError, ExecutionError}
+
+
+def test_every_unsupported_instruction_is_named_at_once():
+    body = "tcgen05.fence::before_thread_sync;\nadd.odd.s32 %r1, 1, 1;\nwgmma.fence.sync.aligned;"
+    message = r"unknown instruction tcgen05; also .*: add.odd.s32 \(line \d+\), wgmma.fence.*\)$"
+    with pytest.raises(InputError, match=message):
+        load(listing(f"{body}\nadd.odd.s32 %r1, 1, 1;"), "ptx", launch())
