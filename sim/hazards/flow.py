@@ -3,10 +3,11 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
-from bittrue.sim.microcode.microops import MicroOp, Op, column, has_result
+from bittrue.sim.microcode.microops import ACCESSES, MicroOp, Op, column, has_result
 from bittrue.sim.microcode.program import Image
 
 
@@ -44,12 +45,28 @@ class Flow:
         span = self.span(step)
         return [MicroOp(*fields) for fields in self.image.code[span.start : span.stop].tolist()]
 
-    @cached_property
-    def all_ops(self) -> list[list[MicroOp]]:
-        return [self.ops(step) for step in range(self.size)]
+    def flags(self, step: int) -> int:
+        """Those of a step's accesses, as they are now."""
+        found = 0
+        for op in self.ops(step):
+            found |= op.flags * (op.op in ACCESSES)
+        return found
+
+    def mark(self, step: int, flags: int, *ops: Op) -> None:
+        """Adds flags to a step's micro-ops of these kinds, by default its accesses."""
+        for index, op in zip(self.span(step), self.ops(step), strict=True):
+            if op.op in (ops or ACCESSES):
+                self.image.code[index, column("flags")] |= flags
 
     @cached_property
-    def _returns(self) -> list[int]:
+    def all_ops(self) -> list[list[MicroOp]]:
+        """Those of each step, without the flags that were added later."""
+        ops = list(map(MicroOp._make, self.image.code.tolist()))
+        starts = [*self.image.entries.tolist(), len(ops)]
+        return [ops[start:end] for start, end in pairwise(starts)]
+
+    @cached_property
+    def returns(self) -> list[int]:
         """Where a computed jump may lead: to the steps that nothing else does."""
         return sorted({step + 1 for step in self.dead_ends} - set(self.targets.values()))
 
@@ -57,7 +74,7 @@ class Flow:
         following = [] if step in self.dead_ends else [step + 1]
         if step in self.targets:
             target = self.targets[step]
-            following += self._returns if target is None else [target]
+            following += self.returns if target is None else [target]
         return [each for each in following if each < self.size]
 
     def reached_from(self, starts: Iterable[int], avoiding: Collection[int] = ()) -> set[int]:

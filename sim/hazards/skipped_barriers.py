@@ -1,13 +1,17 @@
-"""Detects divergent barriers: marks the accesses after the last barrier, where counts are compared.
+"""Detects divergent barriers: marks the places that show that a thread did not return early.
 
 A thread that has exited is excused from a barrier, so an early return is accepted. But threads that
-meet at one of these accesses took no separate way out, and must have passed equally many barriers.
+meet at an access after the last barrier took no separate way out, and must have passed equally many
+barriers. Nor has a thread returned if it goes round one barrier and then round another.
 """
 
 import numpy as np
 
+from bittrue.sim.hazards.analysis import Analysis
 from bittrue.sim.hazards.flow import Flow
-from bittrue.sim.microcode.microops import ACCESSES, Flag, Op, column, has_result
+from bittrue.sim.microcode.microops import ACCESSES, Flag, MicroOp, Op, column, has_result
+
+_COMPARISONS = {Op.EQUAL, Op.UNEQUAL, Op.LESS, Op.LESS_SIGNED, Op.FLOAT_EQUAL, Op.FLOAT_LESS}
 
 
 def mark_tails(flow: Flow) -> None:
@@ -18,6 +22,38 @@ def mark_tails(flow: Flow) -> None:
     leading = list(flow.leading_to(flow.steps_with(Op.BARRIER) + returns))
     tails = np.isin(code[:, column("op")], ACCESSES) & ~np.isin(code[:, column("step")], leading)
     code[tails, column("flags")] |= Flag.TAIL
+
+
+def mark_bypasses(analysis: Analysis) -> None:
+    """Marks the guards and branches that lead round a barrier, to where another may follow."""
+    flow = analysis.flow
+    barriers = set(flow.steps_with(Op.BARRIER))
+    leading = flow.leading_to(barriers)
+    for step in barriers:
+        if step + 1 in leading:
+            flow.mark(step, Flag.BYPASS_UNLESS_TAKEN, Op.BARRIER)
+    if flow.dead_ends >= flow.targets.keys() & leading:
+        return
+    branches = analysis.branches
+    for step in branches.conditional():
+        if (rejoin := branches.rejoin(step)) not in leading:
+            continue
+        taken, untaken = (
+            any(not barriers.isdisjoint(block) for block in branches.between(edge, rejoin))
+            for edge in branches.edges[step]
+        )
+        if taken == untaken:
+            continue
+        # Where masks do the branching, a wave that has returned goes round all that is left too.
+        block = branches.block_ending_in(step)
+        if not analysis.lane_masks or any(_compares_lanes(flow.ops(each)) for each in block):
+            flag = Flag.BYPASS_IF_TAKEN if untaken else Flag.BYPASS_UNLESS_TAKEN
+            flow.mark(step, flag, Op.BRANCH)
+
+
+def _compares_lanes(ops: list[MicroOp]) -> bool:
+    kinds = {op.op for op in ops}
+    return Op.BALLOT in kinds and not _COMPARISONS.isdisjoint(kinds)
 
 
 def mark_merged_tails(flow: Flow, barrier: int, *, has_shared: bool) -> bool:

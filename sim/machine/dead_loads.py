@@ -8,7 +8,7 @@ history. A thread that turns out to use it gets the real load back, until none d
 import numpy as np
 
 from bittrue.sim.machine.processor import Processor
-from bittrue.sim.machine.race_report import Access, racing_load
+from bittrue.sim.machine.race_report import Access, Race
 from bittrue.sim.machine.setup import LaunchSetup
 from bittrue.sim.microcode.layout import FROM_MEMORY, ORIGIN_STEP, RACES, UNDEFINED, State, Stop
 from bittrue.sim.microcode.microops import ALL_LANES
@@ -29,7 +29,7 @@ class DeadLoads:
     def learn(self, processor: Processor, stop: Stop) -> bool:
         """Says whether the fault has changed which loads are taken to be dead."""
         if stop in RACES:
-            load = racing_load(processor, stop)
+            load = Race(processor, stop).load
             if load is None or (site := self._sites[load.step]) in self._suspects:
                 return False
             self._suspects.add(site)

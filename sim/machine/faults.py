@@ -9,7 +9,7 @@ from bittrue.sim.machine.async_report import (
 )
 from bittrue.sim.machine.printing import explain_call
 from bittrue.sim.machine.processor import Processor
-from bittrue.sim.machine.race_report import describe_race
+from bittrue.sim.machine.race_report import Race
 from bittrue.sim.microcode.layout import (
     BARRIERS,
     FROM_MEMORY,
@@ -18,8 +18,6 @@ from bittrue.sim.microcode.layout import (
     ORIGIN_REGION,
     ORIGIN_STEP,
     RACES,
-    REGION_SHIFT,
-    SHARED_REGION,
     STEP_BITS,
     YIELDED,
     State,
@@ -67,9 +65,8 @@ class Fault:
                 return self._access(sized=False) + describe_unfenced(cpu, op.flags)
             case Stop.BAD_ACCESS:
                 return f"{self._access()}, {self._memory.explain(self._detail, op.size, op.align)}"
-            case Stop.RACE_WITH_READ | Stop.RACE_WITH_WRITE:
-                in_shared = self._detail >> REGION_SHIFT == SHARED_REGION
-                return self._access(sized=False) + describe_race(cpu, stop, in_shared=in_shared)
+            case Stop.RACE_WITH_READ | Stop.RACE_WITH_WRITE | Stop.LOST_UPDATE:
+                return self._access(sized=False) + Race(cpu, stop).describe()
             case Stop.UNDEFINED_DATA | Stop.COPIED_JUNK:
                 return f"stores an undefined value at {self._target()}: {self._origin()}"
             case Stop.UNDEFINED_ADDRESS:
@@ -83,6 +80,12 @@ class Fault:
                 )
             case Stop.SKIPPED_BARRIER:
                 return self._skipped_barrier()
+            case Stop.BYPASSED_BARRIER:
+                wave, lane = divmod(self._detail, LANES)
+                return (
+                    f"is at a barrier that only part of the block reaches: wave {wave}, "
+                    f"lane {lane} did not return, but went round it and on round the next"
+                )
             case Stop.STUCK_WAVES:
                 return (
                     "waits at a barrier that only part of the block reaches, a deadlock: "

@@ -13,7 +13,7 @@ from bittrue.sim.machine.processor import Settings
 from bittrue.sim.machine.runs import Runs
 from bittrue.sim.machine.setup import LaunchSetup
 from bittrue.sim.microcode.footprint import Footprint
-from bittrue.sim.microcode.layout import State
+from bittrue.sim.microcode.layout import Note, State
 from bittrue.sim.microcode.model import Lost
 from bittrue.sim.microcode.program import Program, Source
 from bittrue.sim.microcode.value_types import ValueTypes
@@ -21,6 +21,7 @@ from bittrue.sim.microcode.value_types import ValueTypes
 # A wave is taken to loop forever once it has executed BUDGET instructions, and its block has
 # reached no new address in as many, and more for each byte of the buffers, up to a limit.
 BUDGET, BUDGET_PER_BYTE, MOST_FOR_BYTES = 1 << 24, 256, 1 << 27
+_NOTED = {Note.EARLY_EXIT: Lost.EARLY_RETURN, Note.PADDING: Lost.PADDING}
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,8 @@ class LoadedKernel:
 
         A run may add to them.
         """
-        return tuple(check.value for check in Lost if check in self._plan.program.lost)
+        noted = {_NOTED[note] for note in Note if self._plan.notes[note]}
+        return tuple(check.value for check in Lost if check in self._plan.program.lost | noted)
 
     def run(
         self,

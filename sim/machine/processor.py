@@ -125,6 +125,8 @@ class Processor:
                 State.SEARCH_INDEX: self._index.ctypes.data,
                 State.COPIES: table(MAX_COPIES * plan.copies, Copy),
                 State.VISITS: table(len(image.sites) * len(plan.waves), Visit),
+                State.NOTES: plan.notes,
+                State.REWRITES: plan.rewrites,
                 State.WAVES: len(plan.waves),
                 State.INTERLEAVED: plan.interleaved,
                 State.STRICT_BARRIERS: plan.program.strict_barriers,
@@ -150,6 +152,11 @@ class Processor:
         probes = slice(State.TALLIES, State.NEXT_BLOCK)
         sibling.state[probes] = self.state[probes]
         return sibling
+
+    def rerun(self, settings: Settings) -> "Processor":
+        """Another, for the whole launch again, with no probes."""
+        memory = Memory(self.memory.space, self.memory.given)
+        return Processor(self.plan, memory, self.plan.image, self._settings | settings)
 
     def take_over(self, other: "Processor") -> None:
         """Goes on with the launch from where another block has left it, and owns its history."""

@@ -14,8 +14,9 @@ from bittrue.sim.machine.faults import Fault
 from bittrue.sim.machine.junk import TOLERANT, is_harmless
 from bittrue.sim.machine.probes import Observer, Probes
 from bittrue.sim.machine.processor import Processor, Settings
-from bittrue.sim.machine.race_report import is_within_one_store, racing_load, racing_store
+from bittrue.sim.machine.race_report import Race
 from bittrue.sim.machine.residents import Residents
+from bittrue.sim.machine.review import must_restart
 from bittrue.sim.machine.setup import LaunchSetup
 from bittrue.sim.microcode.footprint import Footprint
 from bittrue.sim.microcode.layout import (
@@ -27,7 +28,7 @@ from bittrue.sim.microcode.layout import (
     Stop,
 )
 from bittrue.sim.microcode.memory import Memory
-from bittrue.sim.microcode.microops import EXITED, Flag
+from bittrue.sim.microcode.microops import EXITED
 
 SLICE = 1 << 15  # instructions between returns to Python, which is where Ctrl-C is noticed
 ALONE = 1 << 17  # instructions after which a launch is worth spreading over cores
@@ -67,7 +68,7 @@ class Runs:
             residents, started = scheduler(first, _runner(observer)), time.perf_counter()
             stop = _finish(residents, 1 if observer.watching else self._cores)
             self.seconds += time.perf_counter() - started
-            if done := stop is Stop.DONE or not _learn(residents.present, stop):
+            if done := not must_restart(residents.present, stop):
                 observer.drain(residents.present, final=True)
             self._traced = max(self._traced, observer.traced)
             if done:
@@ -95,7 +96,7 @@ class Runs:
         return self._attempt(settings, probes) if probes else run
 
     def _find_dead_loads(self, run: Run) -> tuple[Settings, Run] | None:
-        if (load := racing_load(run.processor, run.stop)) is None:
+        if (load := Race(run.processor, run.stop).load) is None:
             return None
         dead = DeadLoads(self._plan)
         settings: Settings = {State.DEAD_LOADS: dead.lanes}
@@ -144,25 +145,6 @@ def _finish(residents: Residents, cores: int) -> Stop:
 
             spread(processor, cores, SLICE)
     return residents.finish()
-
-
-def _learn(processor: Processor, stop: Stop) -> bool:
-    """Says whether the launch should start again, now that more is known about the kernel."""
-    plan = processor.plan
-    if stop is Stop.UNRECORDED:
-        plan.recorded.add(processor[State.STOP_DETAIL])
-        return True
-    if stop is Stop.SKIPPED_BARRIER:
-        barrier = Fault(processor).skipped_barrier()
-        return barrier is not None and plan.excuse_merged_return(barrier)
-    if stop is Stop.RACE_WITH_WRITE and is_within_one_store(processor) and plan.find_wave_sums():
-        return True
-    if stop in (*RACES, *UNDEFINED, Stop.RUNAWAY) and plan.find_polls():
-        return True
-    load = racing_load(processor, stop) if stop in RACES else None
-    if load is None or load.flags & Flag.STRONG:
-        return False
-    return plan.excuse_seed_of_swap(load.step, racing_store(processor, stop).step)
 
 
 def _explain(processor: Processor, stop: Stop) -> ExecutionError | InputError:

@@ -1,15 +1,16 @@
 """What every processor of a launch needs to know, worked out once."""
 
 import math
+from collections.abc import Callable, Hashable
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bittrue.errors import InputError
-from bittrue.sim.hazards.flow import Flow
-from bittrue.sim.hazards.polls import mark_polls, mark_seed_of_swap
-from bittrue.sim.hazards.skipped_barriers import mark_merged_tails, mark_tails
-from bittrue.sim.hazards.wave_sums import mark_wave_sums
+from bittrue.sim.hazards.analysis import Analysis
+from bittrue.sim.hazards.polls import mark_polls
+from bittrue.sim.hazards.skipped_barriers import mark_bypasses, mark_tails
+from bittrue.sim.microcode.layout import Note
 from bittrue.sim.microcode.microops import EXITED, LANES, WAVE_ROWS, Flag, Op, Row, column
 from bittrue.sim.microcode.model import Lost
 from bittrue.sim.microcode.program import Program
@@ -30,19 +31,21 @@ class LaunchSetup:
         self.clustered = math.prod(program.cluster) > 1
         self.local_rows = -(-program.memory.local.size // 8)  # a row holds 8 bytes for each lane
         self.rows = len(self.image.constants) + len(self.image.first_tags)
-        self.copies, self._barriers = self._has(Op.STORE, Flag.COPY), self._has(Op.BARRIER)
-        self.has_fences = self._has(Op.FENCE) and not program.model.implicit_release
+        self.copies, self._barriers = self.has(Op.STORE, Flag.COPY), self.has(Op.BARRIER)
+        self.has_fences = self.has(Op.FENCE) and not program.model.implicit_release
         self.recorded: set[int] = set()  # the buffers that are written after many loads
-        self._analysed, self._excused = False, set[int]()
-        self._tried_seeds: set[tuple[int, int]] = set()
+        self.notes = np.zeros(len(Note), np.uint64)
+        self.rewrites = np.zeros(len(self.image.sites), np.uint64)  # see State.REWRITES
+        self._asked: set[Hashable] = set()
+        self.analysis = Analysis(program, self.image)
+        self._summarise()
         if self._barriers:
-            mark_tails(Flow(self.image))
+            mark_tails(self.analysis.flow)
+            mark_bypasses(self.analysis)
         if self._may_poll():
             self.find_polls()
-        else:
-            self._summarise()
 
-    def _has(self, op: Op, flags: int = 0, without: int = 0) -> bool:
+    def has(self, op: Op, flags: int = 0, without: int = 0) -> bool:
         code = self.image.code
         found = code[code[:, column("op")] == op, column("flags")]
         return bool(((found & flags != 0 if flags else True) & (found & without == 0)).any())
@@ -57,13 +60,13 @@ class LaunchSetup:
         return bool(loads.size and np.isin(loads, steps[results]).any())
 
     def _summarise(self) -> None:
-        self.polls = self._has(Op.LOAD, Flag.STRONG | Flag.VOLATILE)
-        self.ordered = self.polls or self.clustered or self._has(Op.STORE, Flag.STRONG)
-        self.hands_over = self.polls and self._has(Op.FENCE, Flag.RELEASE)
-        self.hands_over |= self._has(Op.START_ASYNC) or self._has(Op.ARRIVE_ON)
+        self.polls = self.has(Op.LOAD, Flag.STRONG | Flag.VOLATILE)
+        self.ordered = self.polls or self.clustered or self.has(Op.STORE, Flag.STRONG)
+        self.hands_over = self.polls and self.has(Op.FENCE, Flag.RELEASE)
+        self.hands_over |= self.has(Op.START_ASYNC) or self.has(Op.ARRIVE_ON)
         if self.program.model.implicit_release:
-            waits = self._has(Op.LOAD, Flag.STRONG, without=Flag.UPDATE)
-            self.hands_over = waits or self._has(Op.LOAD, Flag.TESTED | Flag.ACQUIRE)
+            waits = self.has(Op.LOAD, Flag.STRONG, without=Flag.UPDATE)
+            self.hands_over = waits or self.has(Op.LOAD, Flag.TESTED | Flag.ACQUIRE)
         loads = self.image.code[self.image.code[:, column("op")] == Op.LOAD, column("flags")]
         self.unmarked_flags = bool((~loads & (Flag.STRONG | Flag.UNMARKED) == 0).any())
         if self.unmarked_flags or (self.hands_over and self.program.model.implicit_release):
@@ -77,39 +80,24 @@ class LaunchSetup:
                 f"and the limit is {MAX_BYTES >> 20:,}"
             )
 
+    def revise(self, mark: Callable[[Analysis], object]) -> bool:
+        """Lets an analysis add flags to the code, and says whether it has."""
+        before = self.image.code[:, column("flags")].copy()
+        mark(self.analysis)
+        if changed := bool((before != self.image.code[:, column("flags")]).any()):
+            self._summarise()
+        return changed
+
     def find_polls(self) -> bool:
         """Says whether it found any. Most kernels have none, so it is put off until a fault."""
-        if self._analysed or not self._has(Op.LOAD, Flag.STRONG | Flag.VOLATILE | Flag.UNMARKED):
-            return False
-        self._analysed, before = True, self.image.code[:, column("flags")].copy()
-        mark_polls(Flow(self.image))
-        self._summarise()
-        return bool((before != self.image.code[:, column("flags")]).any())
+        wanted = Flag.STRONG | Flag.VOLATILE | Flag.UNMARKED
+        return self.is_new("polls") and self.has(Op.LOAD, wanted) and self.revise(mark_polls)
 
-    def find_wave_sums(self) -> bool:
-        """Says whether it found any, the first time."""
-        if self._has(Op.STORE, Flag.WAVE_SUM) or not self._has(Op.READ_LANE):
-            return False
-        mark_wave_sums(self.image)
-        return self._has(Op.STORE, Flag.WAVE_SUM)
-
-    def excuse_seed_of_swap(self, load: int, store: int) -> bool:
-        """Says whether a load that races with a store is now known to start a loop that swaps."""
-        if (load, store) in self._tried_seeds or not self._has(Op.STORE, Flag.UPDATE):
-            return False
-        self._tried_seeds.add((load, store))
-        return mark_seed_of_swap(Flow(self.image), load, store)
-
-    def excuse_merged_return(self, barrier: int) -> bool:
-        """Says whether waves may from now on skip this barrier."""
-        if barrier in self._excused:
-            return False
-        self._excused.add(barrier)
-        has_shared = self.program.memory.shared.size > 0
-        merged = mark_merged_tails(Flow(self.image), barrier, has_shared=has_shared)
-        if merged:
-            self.program.lost.add(Lost.MERGED_RETURN)
-        return merged
+    def is_new(self, *question: Hashable) -> bool:
+        """Says so only the first time, for an analysis that need not be made again."""
+        new = question not in self._asked
+        self._asked.add(question)
+        return new
 
     @property
     def most_resident(self) -> int:

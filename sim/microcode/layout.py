@@ -28,6 +28,7 @@ THREAD_MASK, WAVE_MASK, TESTED_EVENT = 0x3FF, 0x3E0, 1 << 11
 IN_FLIGHT = MANY_WAVES = 1 << 10  # the mark: the second meaning is that in Plane.REPEAT
 STRENGTH_SHIFT, SITE_SHIFT, TIME_SHIFT = 12, 14, 32
 MAX_SITES, MAX_TIME = 1 << (TIME_SHIFT - SITE_SHIFT), (1 << (64 - TIME_SHIFT)) - 1024
+SITE_MASK = MAX_SITES - 1 << SITE_SHIFT
 SPAN_SHIFT = 4  # time is given to blocks in spans of 16 ticks, so a time tells the block
 # An asynchronous operation's span has this bit in place of a block, then its block above a name.
 ASYNC_BLOCK, ASYNC_NAME_BITS = 1 << 63, 32
@@ -56,11 +57,13 @@ class Stop(IntEnum):
     UNDEFINED_BRANCH = auto()
     RACE_WITH_READ = auto()
     RACE_WITH_WRITE = auto()
+    LOST_UPDATE = auto()
     TOO_MANY_COPIES = auto()
     UNFENCED = auto()  # an access through a proxy that has not seen an ordinary store
     BAD_BARRIER = auto()
     SPLIT_BARRIER = auto()
     SKIPPED_BARRIER = auto()
+    BYPASSED_BARRIER = auto()
     STUCK_WAVES = auto()
     STUCK_LANES = auto()
 
@@ -95,6 +98,15 @@ class Proxy(IntEnum):
     TENSOR_MAP = auto()
 
 
+class Apart(IntEnum):
+    """What two threads are different ones of, at the widest."""
+
+    NOT = 0
+    LANES = auto()
+    WAVES = auto()
+    BLOCKS = auto()
+
+
 class State(IntEnum):
     """What the native loop is given, and leaves behind to be resumed from."""
 
@@ -116,6 +128,8 @@ class State(IntEnum):
     REACHES = auto()  # for each site of each wave
     VISITS = auto()  # likewise
     COPIES = auto()
+    NOTES = auto()
+    REWRITES = auto()  # for each site, a load of what threads then stored there alike
     WAVES = auto()
     INTERLEAVED = auto()  # whether each wave has rows of its own
     STRICT_BARRIERS = auto()
@@ -129,6 +143,7 @@ class State(IntEnum):
     PATIENCE = auto()  # and its block this much since reaching new addresses
     SEED = auto()
     DEAD_LOADS = auto()  # if any: for each site and wave, the lanes taken not to use their value
+    IGNORED = auto()  # the `Apart` up to which threads may race
     TOLERANCE = auto()
     JUNK = auto()  # what is undefined holds this,
     JUNK_STRIDE = auto()  # plus a multiple of this that differs from place to place
@@ -162,6 +177,10 @@ class State(IntEnum):
     BLOCK_TIME = auto()  # when the block started
     RESUME_TIME = auto()  # when it last took over from another
     COPY_COUNT = auto()
+    LEAVER = (
+        auto()
+    )  # of the threads that exited since the last barrier, the most bypasses plus one,
+    STAYERS = auto()  # above that thread's number; and the most of those that wait at the next
     STOP_MICRO_OP = auto()
     STOP_LANES = auto()
     STOP_DETAIL = auto()  # an address, an origin, or what else the Stop calls for
@@ -198,6 +217,13 @@ class State(IntEnum):
     WATCH_STEP = auto()  # plus one
     WATCH_BLOCK = auto()
     WATCH_THREAD = auto()
+
+
+class Note(IntEnum):
+    """What a run has accepted without being sure. All cores share these, and only ever set them."""
+
+    EARLY_EXIT = 0  # a barrier did without threads that had exited
+    PADDING = auto()
 
 
 class Region(IntEnum):

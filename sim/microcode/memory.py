@@ -164,7 +164,7 @@ class Memory:
     """The buffers and data of one run. It works on copies."""
 
     def __init__(self, space: AddressSpace, buffers: Mapping[str, NDArray[Any]]) -> None:
-        self.space = space
+        self.space, self.given = space, buffers
         self.footprints: Mapping[str, Footprint] = {}  # for the run to fill in
         self.printed = bytearray()
         self.buffers = {name: _padded_copy(name, array) for name, array in buffers.items()}

@@ -124,6 +124,8 @@ class Flag(IntFlag):
     UPPER = (
         auto()
     )  # it is for lanes 32 to 63 of a wave of 64, and the site before is for the others
+    FLOAT = auto()  # it stores a float, of which no part is padding
+    INCREMENT = auto()  # it stores a sum with what its thread loaded from that address
     # Of a barrier, among waves or lanes:
     WAIT = auto()
     ALIGNED = auto()  # the lanes of a wave must all come to this instruction
@@ -136,6 +138,8 @@ class Flag(IntFlag):
     RELEASE = auto()
     # Of a branch:
     DISPATCH = auto()  # it is one case of a computed jump, such as a return
+    BYPASS_IF_TAKEN = auto()  # one way goes round a barrier, to where another may follow
+    BYPASS_UNLESS_TAKEN = auto()  # a barrier has it too, for the lanes that its guard stops
     # Of a ballot:
     EVERY_LANE = auto()  # it counts the lanes that are at other steps too
 
@@ -157,6 +161,11 @@ class MicroOp(NamedTuple):
     step: int = 0  # index of the step (one emitted definition) that it belongs to
     width: int = 0  # a mask of the source bits that count; for an access, its site
     flags: int = 0
+
+
+def sources(op: MicroOp) -> tuple[int, ...]:
+    """The rows that a micro-op may read. Those that it has no use for are mostly constants."""
+    return (op.a,) if op.op == Op.MOVE else (op.a, op.b, op.c)
 
 
 def column(field: str) -> int:
@@ -183,6 +192,7 @@ class Row(IntEnum):
     MEMBERS = auto()  # the mask that a lane waits for, below the kind of instruction that waits
     ACQUIRED = auto()  # the node that holds what a lane has acquired
     PASSED = auto()  # how many barriers of the whole block, above the step of the last one
+    BYPASSED = auto()  # how many it has gone round since then
 
 
 WAVE_ROWS = Row.PC + 1  # this many rows start the same in every block

@@ -11,12 +11,15 @@ class Lost(StrEnum):
         "overruns from one shared variable into another, as the listing has only their total"
     )
     LOCAL_BOUNDS = "overruns from one local array into another, as the listing has only their total"
+    REGISTER_ARRAYS = "overruns of local arrays that the compiler has put in registers"
     DIVISION = "integer division by zero, as the compiler has expanded each division"
     VOLATILE = "volatile in place of a barrier, as the listing spells volatile and atomic alike"
     FLAGS = "races on flags, as the listing does not mark every volatile or atomic access"
     SCOPES = "the scope of atomics and releases, as the listing does not give it"
     PEER_EXIT = "blocks that exit before others have used them, as a cluster barrier is relaxed"
-    MERGED_RETURN = "barriers that whole waves skip, as that looks the same as an early return here"
+    ATOMIC_STORES = "races between stores that may be atomic, as the listing spells both alike"
+    EARLY_RETURN = "barriers that threads skip on their way out, as an early return looks the same"
+    PADDING = "unset members of a struct that is copied, as its padding looks the same"
 
 
 class Words(NamedTuple):
@@ -35,3 +38,4 @@ class MemoryModel(NamedTuple):
     implicit_acquire: bool = False  # within a block, acquiring takes no instruction
     implicit_release: bool = False  # nor does releasing, unless stores to buffers are unfinished
     words: Words = Words()
+    lane_masks: tuple[str, ...] = ()  # the registers that switch lanes off, in place of branches

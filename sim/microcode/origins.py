@@ -27,7 +27,7 @@ def _place(path: str | None, line: str) -> str:
 
 
 def _inlined(inner: str, outer: str) -> str:
-    return f"{inner}, inlined at {outer}" if inner and outer else inner or outer
+    return f"{inner}, inlined at {outer}" if inner and outer not in ("", inner) else inner or outer
 
 
 def _directives(text: str) -> Marks:

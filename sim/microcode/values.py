@@ -333,7 +333,7 @@ def store(
     align: int | None = None,
     ordered: bool = False,
 ) -> None:
-    flags = Flag.STRONG * ordered
+    flags = Flag.STRONG * ordered | Flag.FLOAT * value.type.floating
     current().perform(
         access(Op.STORE, value.type, address, offset, value, align=align, flags=flags)
     )

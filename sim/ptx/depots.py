@@ -14,6 +14,13 @@ _DEPOT = "__local_depot"
 _TAKE_ADDRESS = {"%SPL": "mov.u64", "%SP": "cvta.local.u64"}
 
 
+def describe(space: str, variable: str, function: str) -> str:
+    """Gives a variable's name for reports. The source's names for a depot's arrays are lost."""
+    if not variable.startswith(_DEPOT):
+        return f"{space} variable {variable}"
+    return f"the local array at byte {variable.partition('+')[2] or 0} of the frame of {function}"
+
+
 def _start(instruction: Instruction) -> tuple[str, int] | None:
     match instruction.opcode, instruction.operands:
         case "add.u64", (_, Name(pointer), int(offset)) if pointer in _TAKE_ADDRESS:

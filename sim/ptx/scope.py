@@ -25,6 +25,7 @@ from bittrue.isa.ptx.syntax import (
 from bittrue.isa.targets import Feature, GpuTarget
 from bittrue.sim.microcode.operands import NOWHERE, Operand
 from bittrue.sim.microcode.values import Type
+from bittrue.sim.ptx.depots import describe
 from bittrue.sim.ptx.frames import CallGraph, Frame
 from bittrue.sim.ptx.symbols import WINDOWS, Indexed, Sum, Symbol, special_registers
 from bittrue.sim.semantics.clusters import ClusterBarrier
@@ -220,7 +221,8 @@ class Scope:
     def _allocate(self, variable: Variable, name: str) -> Symbol:
         program, space, size = self.program, variable.space, variable.size
         if space in ("local", "param"):
-            offset = self.frame.allocate(f"{space} variable {name}", size, variable.align)
+            label = describe(space, name, self.frame.function.name)
+            offset = self.frame.allocate(label, size, variable.align)
             return Symbol(self.frame.base, 64, space, offset, "local", size)
         if space == "shared" and variable.external:
             return Symbol(program.state(DYNAMIC_SHARED), 64, space, window=space)

@@ -14,7 +14,9 @@ from bittrue.sim.rdna.cache_policy import Scope, scope_of
 from bittrue.sim.rdna.counters import allowed_in_flight
 from bittrue.sim.semantics.sync import fence_step
 
-MODEL = MemoryModel(lockstep=True, implicit_acquire=True, implicit_release=True)
+MODEL = MemoryModel(
+    lockstep=True, implicit_acquire=True, implicit_release=True, lane_masks=("exec_lo", "exec_hi")
+)
 _ACQUIRES = {"buffer_gl0_inv": Flag.ACQUIRE | Flag.NARROW, "buffer_gl1_inv": Flag.ACQUIRE}
 
 

@@ -164,7 +164,7 @@ class Access:
         with self._parts(Region.WRITABLE, checked) as part:
             lanes = part.lanes & active
             with code.when(part.shadow.equals(0)):
-                undefined.require_data(lanes)
+                undefined.require_data(lanes, part.offsets)
                 with code.when(core.region(part.region, Region.UNRECORDED).get().differs(0)):
                     core.stop(Stop.UNRECORDED, part.lanes, part.region)
                 core.region(part.region, Region.WRITTEN).set(1)
@@ -190,14 +190,16 @@ class Access:
             with code.when(core.flag(Flag.WAVE_SUM)):
                 self._agree_on_sums(part, data, stored)
             changed.set(self._read(part) ^ data.get())
+            first = code.holding(0)  # the lanes that define what was undefined
             with code.when(part.shadow.differs(0)):
-                bits = self.undefined.of("c")
-                changed.set(changed.get() & ~bits | self._read(part, part.shadow) ^ bits)
+                bits, before = self.undefined.of("c"), self._read(part, part.shadow)
+                changed.set(changed.get() & ~bits | before ^ bits)
+                first.set((before & ~bits).has(stored).as_bits() & lanes)
                 data.set(data.get() | bits)
             changing = changed.get().has(stored).as_bits() & lanes
             with code.when(changing.differs(0)):
                 self.progress.change()
-            event = self.races.write(part, data.get() & stored, changing)
+            event = self.races.write(part, data.get() & stored, changing, first.get().differs(0))
             self.copies.start(part, event, reads=False)
             with code.when(core[State.HANDS_OVER].differs(0)):
                 flag = core.flag(Flag.UNMARKED) & part.is_uniform() | core.flag(Flag.STRONG)

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from bittrue.sim.machine.native.builder import Cell, Code, Word
-from bittrue.sim.microcode.layout import Region, State, Stop, Wave
+from bittrue.sim.microcode.layout import Note, Region, State, Stop, Wave
 from bittrue.sim.microcode.microops import EXITED, LANES, MicroOp, Row, column
 
 MICRO_OP_BYTES = 8 * len(MicroOp._fields)
@@ -97,6 +97,9 @@ class Core:
 
     def park(self, lanes: Word, step: Word) -> None:
         self.pcs().set(lanes.as_lanes().choose(step, self.pcs().get()))
+
+    def note(self, note: Note) -> None:
+        self[State.NOTES].word(note).set(1)
 
     def stop(self, reason: Stop, lanes: Word, detail: Word | int = 0) -> None:
         self.state(State.STOP_MICRO_OP).set(self.micro_op.get())

@@ -16,6 +16,7 @@ from bittrue.sim.microcode.layout import (
     IN_FLIGHT,
     MANY_WAVES,
     SHARED_REGION,
+    SITE_MASK,
     SITE_SHIFT,
     SPAN_SHIFT,
     STRENGTH_SHIFT,
@@ -23,6 +24,7 @@ from bittrue.sim.microcode.layout import (
     THREAD_MASK,
     TIME_SHIFT,
     WAVE_MASK,
+    Apart,
     Clock,
     Plane,
     Region,
@@ -113,11 +115,14 @@ class Races:
             check.remember(*_READS)
         return event
 
-    def write(self, part: Part, data: Word, changing: Word) -> Word:
-        """Gives the event. `changing` has the lanes whose data differ from what memory holds."""
-        core, code = self.core, self.code
-        strong, update = core.flag(Flag.STRONG), core.flag(Flag.UPDATE)
-        weak = core.flag(Flag.UNMARKED).choose(Strength.UNMARKED, Strength.PLAIN)
+    def write(self, part: Part, data: Word, changing: Word, first: Word) -> Word:
+        """Gives the event. `changing` has the lanes whose data differ from what memory holds.
+
+        The `first` value of a shared flag must come before any test of it, like that of data.
+        """
+        core, code, update = self.core, self.code, self.core.flag(Flag.UPDATE)
+        strong = core.flag(Flag.STRONG) & ~(first & core.flag(Flag.VOLATILE))
+        weak = (core.flag(Flag.UNMARKED) & ~first).choose(Strength.UNMARKED, Strength.PLAIN)
         hands_over = core[State.HANDS_OVER].differs(0) & ~core.flag(Flag.OPAQUE)
         publishes = hands_over & core.flag(Flag.STRONG | Flag.UNMARKED)
         with code.when(publishes):
@@ -185,6 +190,12 @@ class Races:
                 with code.when(witness.has(TESTED_EVENT) & later):
                     excuse(past(witness, Clock.READS))
 
+        # A load of the value was checked in its turn, so whatever follows it may store over it.
+        with code.when(plane.equals(Plane.WRITE) & ~reading & _strength(other).equals(0)):
+            for witness in (cells.get(each, cell) for each in _READS):
+                with code.when(other >> TIME_SHIFT < witness >> TIME_SHIFT):
+                    excuse(past(witness, Clock.READS))
+
         # Of the threads that stored one value, a reader need only come after one.
         repeat = cells.get(Plane.REPEAT, cell)
         with code.when(reading & plane.equals(Plane.WRITE) & (repeat >= _oldest(core, region))):
@@ -231,12 +242,17 @@ class _Check:
         )
         return (others >= self._recent) & (own | (known >= time)) & ~others.has(IN_FLIGHT)
 
-    def _stop(self, lane: Word, other: Word, plane: Plane) -> None:
+    def _stop(self, lane: Word, other: Word, reason: Stop = Stop.RACE_WITH_WRITE) -> None:
         core, offset = self._core, self._row.numbers.lane(lane) << self._grain
-        core.state(State.EVENT).set(self._event | lane)
-        core.state(State.OTHER_EVENT).set(other)
-        reason = Stop.RACE_WITH_READ if plane in _READS else Stop.RACE_WITH_WRITE
-        core.stop(reason, lane.bit(), core.region(self._part.region, Region.ADDRESS).get() + offset)
+        apart = (other ^ self._event).has(WAVE_MASK).choose(Apart.WAVES, Apart.LANES)
+        apart = (
+            self._races.order.block_of(other).equals(core[State.BLOCK]).choose(apart, Apart.BLOCKS)
+        )
+        with self._code.when(core[State.IGNORED] < apart):
+            core.state(State.EVENT).set(self._event | lane)
+            core.state(State.OTHER_EVENT).set(other)
+            start = core.region(self._part.region, Region.ADDRESS).get()
+            core.stop(reason, lane.bit(), start + offset)
 
     def against(self, plane: Plane, lanes: Word, *, reading: bool = False) -> None:
         code = self._code
@@ -255,7 +271,8 @@ class _Check:
                     where = self._part.region, cells.word(lane).get(), plane
                     excused = self._races.excused(other, self._event | lane, *where, how)
                     with code.rarely(excused.equals(0)):
-                        self._stop(lane, other, plane)
+                        reason = Stop.RACE_WITH_READ if plane in _READS else Stop.RACE_WITH_WRITE
+                        self._stop(lane, other, reason)
 
     def against_proxy(self) -> None:
         """Any proxy fence since an ordinary store is taken to cover it."""
@@ -317,6 +334,8 @@ class _Check:
             writes = row.get(Plane.WRITE)
             repeating = lanes & (writes.differs(self._events).as_bits() | ~changing)
             self._against_siblings(writes, repeating, data)
+            with code.when(self._cells.used(Plane.READ)):
+                self._against_lost_update(writes, repeating)
             with code.when(~self._core.flag(_IN_FLIGHT)):
                 early = (writes.has(IN_FLIGHT) & (writes >= self._oldest)).as_bits() & lanes
                 with code.rarely(early.differs(0)):
@@ -333,7 +352,25 @@ class _Check:
                 others = self._row.get(plane) & ~MANY_WAVES
                 wrong = (others ^ self._event - (1 << SITE_SHIFT) < LANES).as_bits() & changing
                 with self._code.rarely(wrong.differs(0)):
-                    self._stop(wrong.lowest_lane(), others.lane(wrong.lowest_lane()), Plane.WRITE)
+                    self._stop(wrong.lowest_lane(), others.lane(wrong.lowest_lane()))
+
+    def _against_lost_update(self, writes: Word, lanes: Word) -> None:
+        """Finds lanes that load a cell, and then repeat what this store has since put there.
+
+        Whether they added to what they loaded is for `collisions.py` to say, after the run.
+        """
+        core, code, reads = self._core, self._code, self._row.get(Plane.READ)
+        apart, read_at, written_at = writes ^ self._event, reads >> TIME_SHIFT, writes >> TIME_SHIFT
+        same_store = (apart < LANES) & writes.differs(self._events)
+        other_wave = ~apart.has(SITE_MASK) & apart.has(WAVE_MASK) & (read_at < written_at)
+        lanes &= ((same_store | other_wave) & (reads >= self._recent)).as_bits()
+        with code.when(lanes.differs(0)):
+            lane = lanes.lowest_lane()
+            with code.rarely(core.flag(Flag.INCREMENT)):
+                self._stop(lane, writes.lane(lane), Stop.LOST_UPDATE)
+            load = core[State.REWRITES].word(core.field("width"))
+            with code.when(load.get().equals(0)):
+                load.set(reads.lane(lane))
 
     def _against_siblings(self, writes: Word, lanes: Word, data: Word) -> None:
         """Lanes whose cell another lane of this store has written must agree with it."""
@@ -348,7 +385,7 @@ class _Check:
             wrong = (present & values.differs(data)).as_bits() & lanes
             with code.rarely(wrong.differs(0)):
                 lane = wrong.lowest_lane()
-                self._stop(lane, writes.lane(lane) & ~IN_FLIGHT, Plane.WRITE)
+                self._stop(lane, writes.lane(lane) & ~IN_FLIGHT)
 
     def _wide(self) -> Word:
         private = self._part.region.equals(SHARED_REGION) & self._core[State.CHOSEN_BLOCK].equals(0)

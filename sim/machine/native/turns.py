@@ -129,6 +129,8 @@ class Turns:
             State.STARTED,
             State.TURNS,
             State.COPY_COUNT,
+            State.LEAVER,
+            State.STAYERS,
             State.POLLS_BUFFER,
             State.YIELDING,
         ):

@@ -7,7 +7,15 @@ from typing import NamedTuple
 from bittrue.sim.machine.native.alu import ALU
 from bittrue.sim.machine.native.builder import Cell, Word
 from bittrue.sim.machine.native.core import Core, entry
-from bittrue.sim.microcode.layout import FROM_MESSAGE, ORIGIN_STEP, State, Stop, Tag, Tolerance
+from bittrue.sim.microcode.layout import (
+    FROM_MESSAGE,
+    ORIGIN_STEP,
+    Note,
+    State,
+    Stop,
+    Tag,
+    Tolerance,
+)
 from bittrue.sim.microcode.microops import ALL_LANES, JUNK, LANES, Flag, Op
 
 
@@ -133,7 +141,32 @@ class Undefined:
         with self.core.code.when(bad.differs(0)), self._unless_tolerated(Tolerance.COMPUTED):
             self.core.stop(reason, bad, self.origin_of(name))
 
-    def require_data(self, lanes: Word) -> None:
+    def _padding(self, lanes: Word, among: Word, bits: Word, offsets: Word) -> Word:
+        """Which of these lanes, that copy whole undefined bytes, may be copying padding.
+
+        Padding recurs from lane to lane, which the ragged end of an array does not. It does not
+        start a struct, and a whole word of it needs a struct of more than two.
+        """
+        core, code, padding = self.core, self.core.code, self.core.code.holding(0)
+        first = among.lowest_lane()
+        following = (among & among - 1).lowest_lane() % LANES
+        stride = offsets.lane(following) - offsets.lane(first)
+        stride = stride.at_most(~stride + 1)
+        alone, size = among.population() < 2, core.field("size")
+        # A store of padding alone lies within a struct's own alignment.
+        unit = (size < 4).choose(4, 8)
+        within = offsets.lane(first).has(unit - 1) & ~stride.has(unit - 1) & (unit < stride)
+        may_lead = core.flag(Flag.FOLLOWS) | within & ~alone
+        with code.distinct(bits, core.flag(Flag.FLOAT).choose(0, lanes)) as (gap, alike):
+            everywhere = alike.equals(among)
+            recurs = everywhere | (alike.population() >= 2)
+            member = (gap.population() >= 32) & everywhere & ~alone & stride.equals(8)
+            with code.when(recurs & ~member & (may_lead | ~gap.has(0xFF))):
+                padding.set(padding.get() | alike)
+                core.note(Note.PADDING)
+        return padding.get()
+
+    def require_data(self, lanes: Word, offsets: Word) -> None:
         """What a store sends to a buffer must be defined, but for the padding of a struct."""
         core, code, keep = self.core, self.core.code, self.core.field("keep")
         bad = code.holding(self.lanes_of("c", keep) & lanes)
@@ -141,13 +174,9 @@ class Undefined:
             bits = self.of("c") & keep
             copied = ((bits & 0x0101_0101_0101_0101) * 0xFF).equals(bits)
             copied &= ~(core.source("c") ^ JUNK).has(bits)
-            # Padding is whole bytes that nothing has computed on, after the first of a store.
-            # It recurs from lane to lane, which the ragged end of an array does not.
-            padding = copied & ~bits.has(core.flag(Flag.FOLLOWS).choose(0, 0xFF))
             made = self.origin_of("c").has(FROM_MESSAGE)  # by a shuffle or a division
-            with code.distinct(bits, padding.as_bits() & made.choose(0, bad.get())) as (_, alike):
-                recurs = alike.equals(lanes) | (alike.population() >= 2)
-                bad.set(bad.get() & ~recurs.choose(alike, 0))
+            candidates = made.choose(0, copied.as_bits() & bad.get())
+            bad.set(bad.get() & ~self._padding(candidates, lanes, bits, offsets))
             status = core[State.POLLS].differs(0) & core.flag(Flag.STRONG) & ~core.flag(Flag.UPDATE)
             with code.when(bad.get().has(copied.as_bits()) & ~status):
                 core.stop(Stop.COPIED_JUNK, bad.get() & copied.as_bits(), self.origin_of("c"))

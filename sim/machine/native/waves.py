@@ -5,6 +5,7 @@ parked, and they take in the parked ones on reaching them. A lane that waits is 
 """
 
 from bittrue.sim.machine.native.builder import Cell, Word
+from bittrue.sim.machine.native.bypasses import Bypasses
 from bittrue.sim.machine.native.core import MICRO_OP_BYTES, Core, entry
 from bittrue.sim.machine.native.turns import Turns
 from bittrue.sim.machine.native.undefined import Undefined
@@ -30,6 +31,7 @@ class Waves:
     def __init__(self, core: Core, undefined: Undefined, turns: Turns) -> None:
         self.core, self.code, self.undefined, self.turns = core, core.code, undefined, turns
         self.order, self.progress, self.release = turns.order, turns.progress, core.code.block()
+        self.bypasses = Bypasses(core)
 
     def write(self) -> None:
         for block, body in ((self.core.schedule, self._schedule), (self.release, self._release)):
@@ -147,6 +149,8 @@ class Waves:
             arrived, threads = barrier[Barrier.ARRIVED], barrier[Barrier.THREADS]
             needed = threads.equals(0).choose(everyone, threads // LANES)
             with code.when(arrived.differs(0) & (arrived >= needed)):
+                with code.when(threads.equals(0)):
+                    self.bypasses.complete(barrier[Barrier.FIRST_WAVE])
                 with code.when(name < BARRIERS):
                     self.order.pass_barrier(name, barrier[Barrier.WAITING], threads.equals(0))
                 with code.each(barrier[Barrier.WAITING]) as wave:
@@ -176,6 +180,7 @@ class Waves:
         targets, taken = core.source("a"), core.true_lanes("b")
         undefined.require_guard((core.source("b") & 1).differs(0).as_bits())
         undefined.require("b", 1, core.active.get(), Stop.UNDEFINED_BRANCH)
+        self.bypasses.count(taken)
         with code.when(taken.equals(0)):
             code.jump(core.next)
         undefined.require("a", -1, taken, Stop.UNDEFINED_BRANCH)
@@ -186,6 +191,7 @@ class Waves:
         core.wave(Wave.MOVED).set(1)
         with code.when(exiting.differs(0)):
             core.wave(Wave.EXIT_STEP).set(core.field("step"))
+            self.bypasses.leave(exiting)
         with code.when(core.wave(Wave.POLL).get().differs(0)):
             looping = (targets < core.field("step") + 1).as_bits() & taken
             with code.when(looping.differs(0)), code.when(self.progress.spins()):
@@ -243,6 +249,7 @@ class Waves:
         """Parks the active lanes at barrier a, for b threads, with votes c. It ends its step."""
         core, code, lanes = self.core, self.code, self.core.active.get()
         self.undefined.require_guard()
+        self.bypasses.count(lanes)
         with code.when(lanes.equals(0)):
             code.jump(core.next)
         for source in "ab":
@@ -260,6 +267,7 @@ class Waves:
             passed = core.row(Row.PASSED)
             after = ((passed.get() >> STEP_BITS) + 1) << STEP_BITS | core.field("step")
             passed.set(lanes.as_lanes().choose(after, passed.get()))
+            self.bypasses.arrive(lanes)
         core.wave(Wave.BARRIER).set(name)
         core.wave(Wave.THREADS).set(threads)
         core.wave(Wave.MICRO_OP).set(core.micro_op.get())

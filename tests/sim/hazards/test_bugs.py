@@ -13,6 +13,7 @@ from support import bugs, fresh, hip
 
 REPORTS = {
     "race": "a race",
+    "lost": "a race.*an update is lost: use an atomic",
     "scope": "a race.*scope of the device",
     "fence": "a race.*needs a fence",
     "lanes": r"wave (\d), lane .* wave \1, lane .*a race.*__syncwarp",
@@ -20,7 +21,7 @@ REPORTS = {
     "divergent": "only part of the block reaches",
     "shuffle": "outside the mask",
     "division": "divided by zero",
-    "bounds": "local variable .* outside its 32 bytes",
+    "bounds": "the local array at byte .* of local_array_overrun_faulty, outside its 32 bytes",
     "undefined": "stores an undefined value",
     "endless": "loop forever",
 }
@@ -63,7 +64,7 @@ def test_its_twin_is_accepted_and_agrees_on_every_target_and_schedule(file, name
     loaded = bugs.kernel(file, f"{name}_mended", target)
     for seed in SEEDS:
         got = loaded.run(bugs.buffers(), seed=seed).buffers
-        if name != "struct_with_padding":
+        if "padding" not in name:
             np.testing.assert_array_equal(got["y"], expected["y"])
 
 
@@ -101,3 +102,43 @@ def test_litmus(test, scope, form, place, target):
             y = loaded.run(bugs.buffers(), seed=seed).buffers["y"]
             assert y[0] == bugs.buffers()["x"][0] if test == "message_passing" else y[:2].any()
     assert not lost or any("races on flags" in check for check in loaded.checks_off)
+
+
+@pytest.mark.parametrize(
+    ("file", "name", "target", "check"),
+    [
+        ("shared", "threads_return_as_a_reduction_narrows", "ptx", "barriers that threads skip"),
+        ("values", "struct_with_padding", "sass", "unset members"),
+        ("buffers", "any_finder_is_named", "gfx1100", "stores that may be atomic"),
+    ],
+)
+def test_a_check_is_listed_as_off_only_once_a_run_has_done_without_it(file, name, target, check):
+    for each, listed in ((name, True), ("in_place_elementwise", False)):
+        loaded = bugs.kernel(file if listed else "buffers", f"{each}_mended", target)
+        loaded.run(bugs.buffers())
+        assert (check in str(loaded.checks_off)) == listed
+
+
+def test_only_a_debug_build_keeps_every_local_array():
+    path, launch = bugs.ROOT / "buffers.cu", bugs.launch("in_place_elementwise_mended")
+    assert "put in registers" in str(load(fresh.nvcc(path), "ptx", launch).checks_off)
+    assert not load(fresh.nvcc(path, "-G"), "ptx", launch).checks_off
+
+
+@pytest.mark.parametrize(
+    ("file", "name", "advice"),
+    [
+        ("buffers", "stencil_in_place", "Other blocks race here too. .* two launches"),
+        ("buffers", "histogram", "an update is lost: use an atomic"),
+        ("buffers", "clear_before_own_waves_add", r"Put __syncthreads\(\) between them"),
+        (
+            "shared",
+            "scan_in_place",
+            r"Other waves race here too. Put __syncthreads\(\) between them",
+        ),
+        ("lanes", "mirror", r"Put __syncwarp\(\) between them"),
+    ],
+)
+def test_the_advice_is_what_would_mend_the_kernel(file, name, advice):
+    with pytest.raises(ExecutionError, match=f"{advice}$"):
+        bugs.kernel(file, f"{name}_faulty", "ptx").run(bugs.buffers())

@@ -56,7 +56,7 @@ def test_a_bug_is_reported_although_the_values_are_right(listing):
 
 @pytest.mark.parametrize(
     ("listing", "check"),
-    [(ACCEPTED[0], "barriers that whole waves skip"), (ACCEPTED[3], "races on flags")],
+    [(ACCEPTED[0], "barriers that threads skip"), (ACCEPTED[3], "races on flags")],
 )
 def test_a_check_that_the_listing_cannot_serve_is_listed_as_off(listing, check):
     assert f"check off: {check}" in str(run(listing))

@@ -18,6 +18,7 @@ REPORTS = {
     "Between blocks": "Blocks run in no order",
     "Between waves": "Put __syncthreads",
     "Between lanes": "Put __syncwarp",
+    "A lost update": "an update is lost: use an atomic",
     "A fence or `volatile` where a barrier is needed": "makes no thread wait",
     "A flag or a ticket with no fence": "needs a fence of the device's scope",
     "An atomic of too narrow a scope": "give it the scope of the device",
@@ -111,6 +112,11 @@ def test_air_gives_source_lines_in_its_metadata():
     !5 = !DILocation(line: 20, scope: !2)"""
     origins = Origins(re.sub(r"(?m)^ +", "", text), "air")
     assert [origins.find(1), origins.find(2)] == ["k.metal:7, inlined at k.metal:20", ""]
+
+
+def test_a_line_that_is_inlined_into_itself_is_given_once():
+    text = '.file 1 "k.cu"\n.loc 1 7 2, function_name f, inlined_at 1 7 30\nret;'
+    assert Origins(text, "ptx").find(3) == "k.cu:7"
 
 
 def test_a_cubin_keeps_its_launch_bounds(source):

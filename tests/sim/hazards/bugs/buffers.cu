@@ -36,7 +36,51 @@ BUG(late_overwrite, race, all) {
   y[i] = sum;
   if (i == 255) x[MENDED ? 400 : 0] = sum;
 }
+BUG(count_by_each_wave, lost, all) {
+  if (t % 32) return;
+  if (MENDED) atomic_add(y + b, 1u); else { u32 count = y[b]; barrier(); y[b] = count + 1; }
+}
+BUG(count_by_each_lane, lost, all) {
+  if (MENDED) atomic_add(y + i / 32, 1u); else { u32 count = y[i / 32]; wave_barrier(); y[i / 32] = count + 1; }
+}
+BUG(volatile_maximum, lost, ptx) { if (MENDED) atomic_max(y, x[i]); else if (t == 0 && x[i] > *(vu32 *)y) *(vu32 *)y = x[i]; }
+BUG(volatile_sum_then_a_fence, lost, ptx) { if (t) return; if (MENDED) atomic_add(y, x[i]); else *(vu32 *)y += x[i]; fence<DEVICE>(); }
+BUG(volatile_neighbour_is_tested, race, ptx) {
+  ((vu32 *)z)[i] = x[i]; fence<DEVICE>(); MEND(barrier());
+  if (((vu32 *)z)[i ^ 32] > 1u << 31) y[i] = 1;
+}
+BUG(volatile_neighbour_between_fences, race, ptx) {
+  ((vu32 *)z)[i] = x[i]; fence<DEVICE>(); MEND(barrier());
+  u32 v = ((vu32 *)z)[i ^ 32];
+  fence<DEVICE>(); y[i] = v;
+}
+BUG(look_before_a_sum, race, all) { if (MENDED || *z < 100) if (atomic_add(z, 1u) < 100) atomic_add(y, 1u); }
+BUG(look_before_a_push, race, all) {
+  u32 *seen = z + x[i] % 64;
+  if (MENDED ? atomic_swap(seen, 1) : *seen) return;
+  if (!MENDED) *seen = 1;
+  atomic_add(y, 1u);
+}
+BUG(look_decides_who_was_first, race, all) {
+  u32 *seen = z + x[i] % 64, first = 0;
+  if (MENDED) first = !atomic_swap(seen, 1); else if (!*seen) *seen = 1, first = 1;
+  atomic_add(y, first);
+}
 
+CORRECT(look_before_a_maximum) { if (x[i] > *y) atomic_max(y, x[i]); }
+CORRECT(looks_before_maxima) { for (int k = 0; k < 4; k++) if (x[i + 256 * k] > y[t % 4]) atomic_max(y + t % 4, x[i + 256 * k]); }
+CORRECT(look_before_a_swap) {
+  for (u32 key = x[i] % 64 + 1, slot = key * 7;; slot++) {
+    u32 held = z[slot % 128];
+    if (!held) held = atomic_cas(z + slot % 128, 0, key);
+    if (!held || held == key) { atomic_add(y + key, 1u); break; }
+  }
+}
+CORRECT(look_before_a_mark) { for (int k = 0; k < 4; k++) { u32 *seen = y + x[i + 256 * k] % 512; if (!*seen) *seen = 1; } }
+CORRECT(frontier_of_a_search) { u32 *level = y + 1 + x[i] % 64; if (*level == 0) *level = z[1] + 1, *y = 1; }
+CORRECT(bound_prunes_a_search) { if (x[i] > *(vu32 *)z) atomic_max(y, x[i]), atomic_max(z, x[i] / 2); }
+CORRECT(any_finder_is_named) { if (x[i] % 4 == 0) store<LOOSE, DEVICE>(z, i); y[i] = 1; }
+CORRECT(any_parent_is_named) { store<LOOSE, DEVICE>(z + x[i] % 64, i); y[i] = 1; }
 CORRECT(everyone_stores_one_value) { *z = 7; opaque(); y[i] = *z; }
 CORRECT(in_place_elementwise) { x[i] = x[i] * 3 + 1; }
 CORRECT(neighbouring_bytes) { ((u8 *)x)[t * 4 + b] += 1; }

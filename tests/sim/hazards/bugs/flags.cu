@@ -103,7 +103,26 @@ BUG(ring_slot_reused_too_soon, race, all) {
     }
   }
 }
+BUG(lock_made_of_volatile, race, ptx) {
+  if (t) return;
+  if (MENDED) while (atomic_cas(z, 0, 1)) {} else { while (*(vu32 *)z) {} *(vu32 *)z = 1; }
+  fence<DEVICE>(); *y += x[i]; fence<DEVICE>();
+  *(vu32 *)z = 0;
+}
 
+CORRECT(blocks_take_turns) {
+  if (t) return;
+  while (*(vu32 *)z != b) {}
+  fence<DEVICE>(); *y = *y * 3 + x[i]; fence<DEVICE>();
+  *(vu32 *)z = b + 1;
+}
+CORRECT(last_block_stores_over_the_sums) {
+  __shared__ bool last;
+  if (t == 0) y[b] = x[b], fence<DEVICE>(), last = atomic_add(z, 1u) == 3;
+  barrier();
+  vu32 *sums = y;
+  if (last && t == 0) { u32 total = sums[0] + sums[1] + sums[2] + sums[3]; opaque(); *y = total; }
+}
 CORRECT(look_back_with_the_value_in_the_flag) {
   u32 before = 0;
   if (t) return;

@@ -80,7 +80,69 @@ BUG(barrier_under_a_bounds_test, divergent, nvidia) {
   if (MENDED || t < 48) { s[t] = x[i]; barrier(); v = s[t / 2]; }
   y[i] = v;
 }
+BUG(barrier_in_a_reductions_test, divergent, all) {
+  TILE; s[t] = x[i]; barrier();
+  for (int d = 32; d; d /= 2) { if (t < d) { s[t] += s[t + d]; if (!MENDED) barrier(); } MEND(barrier()); }
+  if (t == 0) y[b] = *s;
+}
+BUG(barrier_in_a_rolled_reductions_test, divergent, all) {
+  TILE; s[t] = x[i]; barrier();
+  for (int d = 32 + z[0]; d; d /= 2) { if (t < d) { s[t] += s[t + d]; if (!MENDED) barrier(); } MEND(barrier()); }
+  if (t == 0) y[b] = *s;
+}
+BUG(volatile_broadcast, race, nvidia) {
+  __shared__ vu32 limit;
+  if (t == 0) limit = x[b];
+  MEND(barrier());
+  if (x[i] > limit) y[i] = 1;
+}
+BUG(volatile_broadcast_of_a_second_value, race, nvidia) {
+  __shared__ vu32 limit;
+  if (t == 0) limit = 0;
+  barrier();
+  if (t == 0) limit = x[b];
+  MEND(barrier());
+  if (x[i] > limit) y[i] = 1;
+}
+BUG(volatile_trip_count, race, all) {
+  __shared__ vu32 count;
+  if (t == 0) count = x[b] % 8 + 1;
+  MEND(barrier());
+  for (int k = 0; k < count; k++) y[i] += x[k];
+}
+BUG(histogram_of_each_wave, lost, all) {
+  __shared__ u32 bins[2][16];
+  if (t < 32) bins[t / 16][t % 16] = 0;
+  barrier();
+  u32 *bin = bins[t / 32] + x[i] % 16;
+  if (MENDED) atomic_add(bin, 1u); else { u32 count = *bin; wave_barrier(); *bin = count + 1; }
+  barrier();
+  if (t < 16) y[b * 16 + t] = bins[0][t] + bins[1][t];
+}
 
+CORRECT(lanes_add_their_total_once) {
+  __shared__ u32 counts[2];
+  counts[t / 32] = 0;
+  for (int k = 0; k < 3; k++) {
+    wave_barrier();
+    u32 count = counts[t / 32] + popcount(wave_ballot(x[i + k] % 2));
+    wave_barrier(); counts[t / 32] = count;
+  }
+  barrier(); y[i] = counts[0] + counts[1];
+}
+CORRECT(threads_return_as_a_reduction_narrows) {
+  TILE; s[t] = x[i]; barrier();
+  for (int d = 32 + z[0]; d; d /= 2) { if (t >= d) return; s[t] += s[t + d]; barrier(); }
+  barrier(); y[b] = *s;
+}
+CORRECT(early_return_after_optional_barriers) {
+  TILE; s[t] = x[i];
+  if (z[0]) barrier();
+  if (z[1]) barrier();
+  if (t >= 32) return;
+  if (z[2]) barrier();
+  barrier(); y[i] = s[63 - t];
+}
 CORRECT(early_return_with_a_store) {
   TILE;
   int n = 32 + x[b] % 2 * 32;

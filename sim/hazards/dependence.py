@@ -1,0 +1,179 @@
+"""Follows loaded values along every path of a kernel, to what they are used for."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from functools import reduce
+from heapq import heappop, heappush
+from operator import or_
+
+from bittrue.sim.hazards.flow import Flow
+from bittrue.sim.hazards.places import Places
+from bittrue.sim.microcode.microops import Flag, MicroOp, Op, Row, has_result, sources
+
+# A value is described by a bit set. These say what else than the followed steps it comes from.
+THREAD, BLOCK = 1, 2  # their indices
+DATA = 4  # a load whose address depends on either
+POOLED = 8  # a shuffle, or a count of votes
+VARYING = THREAD | BLOCK
+_FIRST_BIT = 4
+_INDICES: dict[int, int] = dict.fromkeys(
+    (Row.THREAD_X, Row.THREAD_Y, Row.THREAD_Z, Row.LANE, Row.WAVE), THREAD
+)
+_INDICES |= dict.fromkeys((Row.BLOCK_X, Row.BLOCK_Y, Row.BLOCK_Z), BLOCK)
+
+_ARITHMETIC = {Op.ADD, Op.SUB, Op.MUL, Op.FLOAT_ADD, Op.FLOAT_MUL, Op.FLOAT_FMA}
+_ARITHMETIC |= {Op.DOUBLE_ADD, Op.DOUBLE_MUL, Op.DOUBLE_FMA}
+_EQUALITIES = {Op.EQUAL, Op.UNEQUAL, Op.FLOAT_EQUAL, Op.DOUBLE_EQUAL}
+_MEMORY = 1 << 64  # from here on, rows stand for what has been stored
+
+Values = dict[int, int]  # the bit set of each row that has one
+
+
+def union(bit_sets: Iterable[int]) -> int:
+    return reduce(or_, bit_sets, 0)
+
+
+def _assign(values: Values, row: int, bits: int) -> None:
+    if bits:
+        values[row] = bits
+    else:
+        values.pop(row, None)
+
+
+class Dependence:
+    """Each followed step has a bit, and the next for its value once arithmetic has changed it.
+
+    The results are bit sets, by step. Values pass through memory where `places` says so.
+    """
+
+    _KEEPS_OLD = False  # whether a register that is written under a guard may keep its value
+
+    def __init__(
+        self, flow: Flow, places: Places, followed: Iterable[int], lane_masks: Collection[int]
+    ) -> None:
+        self._flow, self._places, self._lane_masks = flow, places, lane_masks
+        self.bits = {step: 1 << _FIRST_BIT + 2 * n for n, step in enumerate(followed)}
+        self._followed = sum(self.bits.values())
+        self.steers: dict[int, int] = defaultdict(int)  # its guard or branch
+        self.stored: dict[int, int] = defaultdict(int)
+        self.addressed: dict[int, int] = defaultdict(int)
+        self.expected: dict[int, int] = defaultdict(int)  # what its atomic compares memory with
+        self.compared = 0  # by any step, for equality
+        self._follow(self._starts())
+
+    def _starts(self) -> Mapping[int, Values]:
+        return {step: {} for step in self.bits} | {0: dict(_INDICES)}
+
+    def _follow(self, starts: Mapping[int, Values]) -> None:
+        flow, arriving = self._flow, dict(starts)
+        heads = {to for step in flow.targets for to in flow.after(step)}
+        queue, queued = sorted(arriving), set(arriving)
+        while queue:
+            step = heappop(queue)
+            queued.remove(step)
+            values = dict(arriving[step])
+            self._visit(step, values)
+            while values and flow.after(step) == [step + 1] and step + 1 not in heads:
+                step += 1
+                self._visit(step, values)
+            for to in flow.after(step) if values else ():
+                known = arriving.setdefault(to, {})
+                news = {row: bits for row, bits in values.items() if bits & ~known.get(row, 0)}
+                known |= {row: bits | known.get(row, 0) for row, bits in news.items()}
+                if news and to not in queued:
+                    queued.add(to)
+                    heappush(queue, to)
+
+    def _visit(self, step: int, values: Values) -> None:
+        ops, guarded = self._flow.all_ops[step], False
+        for index, op in enumerate(ops, self._flow.span(step).start):
+            bits = union(values.get(row, 0) for row in sources(op))
+            if op.op in (Op.GUARD, Op.BRANCH):
+                self.steers[step] |= bits
+                guarded = True
+            elif op.op in _EQUALITIES:
+                self._compare(op, bits, values)
+            elif op.op == Op.STORE:
+                self.addressed[step] |= values.get(op.a, 0) | values.get(op.b, 0)
+                self.stored[step] |= values.get(op.c, 0)
+                self._store(index, op, values)
+            elif op.op == Op.LOAD:
+                self.addressed[step] |= bits
+                bits = self._load(index, op, bits, values)
+            if index in self._places.lanes:
+                lane = _MEMORY + self._places.lanes[index]
+                target, source = (op.dst, lane) if op.op == Op.READ_LANE else (lane, op.b)
+                _assign(values, target, values.get(source, 0))
+            elif has_result(op.op):
+                bits = self._computed(op, bits, values) | self.bits.get(step, 0) * self._made(op)
+                kept = values.get(op.dst, 0) * (self._KEEPS_OLD and guarded and not op.force)
+                _assign(values, op.dst, bits | kept)
+        for op in ops:
+            if op.dst < 0:  # temporaries do not outlive their step
+                values.pop(op.dst, None)
+
+    def _compare(self, op: MicroOp, bits: int, values: Values) -> None:
+        held = {each.dst for each in self._flow.all_ops[op.step] if each.op == Op.LOAD}
+        if not held:
+            self.compared |= bits
+        elif op.a in held or op.b in held:
+            self.expected[op.step] |= values.get(op.b if op.a in held else op.a, 0)
+
+    def _made(self, op: MicroOp) -> bool:
+        """Whether a followed step's own value starts at this micro-op."""
+        return op.op == Op.LOAD
+
+    def _computed(self, op: MicroOp, bits: int, values: Values) -> int:
+        if op.op in _ARITHMETIC:
+            return bits | (bits & self._followed) << 1
+        if op.op == Op.POPCOUNT or (op.op == Op.READ_LANE and bits & THREAD):
+            return bits | POOLED
+        if op.op == Op.OR and (op.a in self._lane_masks) != (op.b in self._lane_masks):
+            # The lanes that a branch switched off are back, whatever its condition was.
+            return values.get(op.b if op.a in self._lane_masks else op.a, 0)
+        return bits
+
+    def _store(self, index: int, op: MicroOp, values: Values) -> None:
+        kept = 0 if op.flags & Flag.STRONG else values.get(op.c, 0)
+        for place in self._places.of[index]:
+            _assign(values, _MEMORY + place, kept)
+
+    def _load(self, index: int, op: MicroOp, address: int, values: Values) -> int:
+        own = address & VARYING | DATA if address & VARYING else 0
+        return own | union(values.get(_MEMORY + place, 0) for place in self._places.of[index])
+
+
+class Influence(Dependence):
+    """Follows all that some steps compute, and not only what they load."""
+
+    def _made(self, op: MicroOp) -> bool:
+        return not op.force
+
+    def _starts(self) -> Mapping[int, Values]:
+        return {step: {} for step in self.bits}
+
+
+class PossibleDependence(Dependence):
+    """Errs towards more uses: a load of an unknown place may give what any store has kept."""
+
+    _KEEPS_OLD = True
+
+    def _starts(self) -> Mapping[int, Values]:
+        self._updates = sum(
+            self.bits.get(s, 0) for s in self._flow.steps_with(Op.LOAD, Flag.UPDATE)
+        )
+        return {step: {} for step in self.bits}
+
+    def _store(self, index: int, op: MicroOp, values: Values) -> None:
+        super()._store(index, op, values)
+        # Where most loads may be flags, following them all through memory would leave no others.
+        kept = self._updates if op.flags & Flag.UNMARKED else self._followed
+        if not op.flags & Flag.STRONG and (stored := values.get(op.c, 0) & kept):
+            values[_MEMORY - 1] = values.get(_MEMORY - 1, 0) | stored
+
+    def _load(self, index: int, op: MicroOp, address: int, values: Values) -> int:
+        if op.flags & (Flag.STRONG | Flag.VOLATILE):
+            return 0
+        if index in self._places.reloads:
+            return super()._load(index, op, 0, values)
+        return values.get(_MEMORY - 1, 0) | super()._load(index, op, 0, values)
