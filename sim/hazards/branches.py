@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
+from heapq import heappop, heappush
 from itertools import pairwise
 
 from bittrue.sim.hazards.flow import Flow
@@ -88,15 +89,19 @@ class Branches:
         return self._post_dominators.get(self._block_of[branch], self.end)
 
     def between(self, start: int, stop: int, *, calls: bool = True) -> Iterator[range]:
-        """The blocks that can run from one on, until `stop`, with those of the functions called."""
+        """The blocks that can run from one on, until `stop`, with those of the functions called.
+
+        Each comes after one that leads to it, and otherwise in listing order.
+        """
         pending, seen = [start], {stop, self.end}
         while pending:
-            if (start := pending.pop()) not in seen:
+            if (start := heappop(pending)) not in seen:
                 seen.add(start)
                 yield self.blocks[start]
-                pending += self._after(start)
+                for to in self._after(start):
+                    heappush(pending, to)
                 if calls and (callee := self.calls.get(self.blocks[start][-1])) is not None:
-                    pending.append(callee)
+                    heappush(pending, callee)
 
     def inlined(self) -> Iterator[int]:
         """Every step in listing order, with a function's after each call of it, within reason."""
@@ -105,7 +110,7 @@ class Branches:
         def body(start: int) -> Iterator[int]:
             if start not in bodies:
                 blocks = self.between(start, self.end, calls=False)
-                bodies[start] = sorted(step for block in blocks for step in block)
+                bodies[start] = [step for block in blocks for step in block]
             return iter(bodies[start])
 
         stack = {0: body(0)}

@@ -44,6 +44,9 @@ from bittrue.sim.microcode.program import Image
 FIRST_LOADS = 256  # of a buffer, that are recorded in case the kernel turns out to write it
 _LIBRARY = ctypes.CDLL(None)
 _WORD_GRAIN = 2
+_UNOPTIMISED_GRACE = (
+    64  # instructions from a flag to its poll, which other code has no jump between
+)
 _PRINT_COST = 256  # in instructions, so that an endless loop that prints ends in good time
 _HOLDERS = LANES + BARRIERS + 1  # of clocks and nodes
 _OF_LAUNCH = slice(State.NEXT_BLOCK, None)
@@ -136,6 +139,7 @@ class Processor:
                 State.POLLS: plan.polls,
                 State.HANDS_OVER: plan.hands_over,
                 State.UNMARKED_FLAGS: plan.unmarked_flags,
+                State.GRACE: _UNOPTIMISED_GRACE * plan.analysis.has_stack,
                 State.MAY_WAIT: plan.polls and plan.blocks > 1,
                 State.JUNK: JUNK,
                 State.BLOCKS: plan.blocks,

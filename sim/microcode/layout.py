@@ -139,6 +139,7 @@ class State(IntEnum):
     POLLS = auto()  # whether the kernel has loads that could wait for another thread
     HANDS_OVER = auto()  # whether fences matter to it
     UNMARKED_FLAGS = auto()  # whether it polls with unmarked loads
+    GRACE = auto()  # how long a wave runs on after it has set a flag
     BUDGET = auto()  # a wave is stopped once it has done this much work,
     PATIENCE = auto()  # and its block this much since reaching new addresses
     SEED = auto()

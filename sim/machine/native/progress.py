@@ -41,7 +41,9 @@ class Progress:
     def let_others_see(self) -> None:
         """Ends the turn after a flag is set. A later value would order more, and so hide races."""
         core = self.core
-        core.state(State.TURN_END).set(core.work())
+        core.state(State.TURN_END).set(
+            core[State.TURN_END].at_most(core.work() + core[State.GRACE])
+        )
         all_started = core[State.NEXT_BLOCK] >= core[State.BLOCKS]
         core.state(State.YIELDING).set(all_started.choose(core[State.MAY_WAIT], 0))
 

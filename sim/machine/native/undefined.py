@@ -152,10 +152,10 @@ class Undefined:
         following = (among & among - 1).lowest_lane() % LANES
         stride = offsets.lane(following) - offsets.lane(first)
         stride = stride.at_most(~stride + 1)
-        alone, size = among.population() < 2, core.field("size")
+        alone = among.population() < 2
         # A store of padding alone lies within a struct's own alignment.
-        unit = (size < 4).choose(4, 8)
-        within = offsets.lane(first).has(unit - 1) & ~stride.has(unit - 1) & (unit < stride)
+        unit = offsets.lane(first).has(3).choose(4, 8)
+        within = offsets.lane(first).has(7) & ~stride.has(unit - 1) & (unit < stride)
         may_lead = core.flag(Flag.FOLLOWS) | within & ~alone
         with code.distinct(bits, core.flag(Flag.FLOAT).choose(0, lanes)) as (gap, alike):
             everywhere = alike.equals(among)
