@@ -121,9 +121,7 @@ class Flag(IntFlag):
     MERGED = auto()  # and waves that returned early may come to it too
     WAVE_SUM = auto()  # it stores a sum that half of the lanes may have rounded differently
     FOLLOWS = auto()  # it is not the first store of its step
-    UPPER = (
-        auto()
-    )  # it is for lanes 32 to 63 of a wave of 64, and the site before is for the others
+    UPPER = auto()  # it is for lanes 32 to 63 of a wave, and the site before is for the others
     FLOAT = auto()  # it stores a float, of which no part is padding
     INCREMENT = auto()  # it stores a sum with what its thread loaded from that address
     # Of a barrier, among waves or lanes:
