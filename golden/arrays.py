@@ -86,7 +86,7 @@ class Series:
             raise InputError(f"the {self.what} is empty")
         self.shape, given = self._array.shape, self._array.dtype
         self.count = _count(self.what, self.shape, self._stored.shape)
-        self.is_real = is_float(given) and self._dtype.itemsize == 1
+        self.is_real = is_float(given) and self._dtype.kind in "iu" and self._dtype.itemsize <= 2
         if self.is_real and tensor not in graph.scales:
             raise InputError(
                 f"the {self.what} must hold integers, not {given} values, "
@@ -133,11 +133,13 @@ class Series:
                 return np.asarray(values, self._dtype, order="C")
             if self.is_real:
                 scale, zero_point = self._graph.scales[self._tensor]
-                steps = np.clip(values.astype(np.float32) / np.float32(scale), -256, 256)
+                steps = np.clip(values.astype(np.float32) / np.float32(scale), -(2**16), 2**16)
                 rounded = np.rint(steps) if self._graph.match in _TIES_EVEN else round_away(steps)
-                values = np.clip(rounded + zero_point, *validate.INT8).astype(np.int16)
+                ends = validate.type_range(self._dtype)
+                values = np.clip(rounded + zero_point, *ends).astype(np.int32)
                 values += 128 * self._stored.unsigned
         bounds = int(np.iinfo(self._dtype).min), int(np.iinfo(self._dtype).max)
+        bounds = self._graph.index_ranges.get(self._tensor, bounds)
         checked = validate.integers(f"the {self._dtype} {self.what}", values, bounds)
         return np.asarray(checked, self._dtype, order="C")
 

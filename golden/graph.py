@@ -85,6 +85,9 @@ class Graph:
     scales: Mapping[int, tuple[float, int]] = field(default_factory=dict)
     origin: tuple[PathLike[str], int | None] | None = None  # the file and layer given to `load`
     state: tuple[State, ...] = ()
+    index_ranges: Mapping[int, tuple[int, int]] = field(
+        default_factory=dict
+    )  # of inputs that index
 
     def __post_init__(self) -> None:
         if not self.nodes:

@@ -57,7 +57,12 @@ class RtlChoice:
 
     @contextmanager
     def stimulus(
-        self, graph: Graph, given: Samples | None, seed: int, may_direct: bool
+        self,
+        graph: Graph,
+        given: Samples | None,
+        seed: int,
+        may_direct: bool,
+        reset_every: int | None,
     ) -> Iterator[tuple[Stimulus, list[str]]]:
         """Open the samples. A DUT that is given none gets directed ones, each with a label."""
         if self.is_dut:
@@ -66,7 +71,11 @@ class RtlChoice:
             if given is None and may_direct:
                 yield directed_stimulus(graph, seed)
                 return
-        with (given_stimulus if self.is_dut else opened)(graph, given, seed) as samples:
+        with (
+            given_stimulus(graph, given, seed)
+            if self.is_dut
+            else opened(graph, given, seed, reset_every)
+        ) as samples:
             yield samples, []
 
     def resolve(

@@ -33,6 +33,7 @@ def simulate(
     input: Samples | None = None,
     expect: Samples | None = None,
     seed: int = Settings.seed,
+    reset_every: int | None = None,
     layer: int | None = None,
     match: str | None = None,
     lanes: int | None = None,
@@ -82,6 +83,7 @@ def simulate(
 
         model_file = runtime_check.model_file(target, layer)
     flags = {"input": input, "layer": layer, "match": match, "seed": seed, "lanes": lanes}
+    flags["reset-every"] = reset_every
     flags |= {"option": replay.option_flag(options), "arch": arch != Settings.arch and arch}
 
     with showing(progress) as status, ExitStack() as stack:
@@ -94,7 +96,9 @@ def simulate(
             raise InputError(inapplicable["rtl"])
         status("golden: running the model")
         given = _inputs_of(saved, graph) if saved else input
-        samples, labels = stack.enter_context(choice.stimulus(graph, given, seed, expect is None))
+        samples, labels = stack.enter_context(
+            choice.stimulus(graph, given, seed, expect is None, reset_every)
+        )
         run = SimRun(
             samples,
             replace(settings, source=source, simulator_name=choice.other_simulator, status=status),

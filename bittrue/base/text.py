@@ -39,3 +39,7 @@ def table(rows: Sequence[Sequence[str]], align: str) -> list[str]:
         for side, width in zip(align, widths, strict=True)
     )
     return [layout[2:].format(*row).rstrip() for row in rows]
+
+
+def either(names: Sequence[str]) -> str:
+    return " or ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

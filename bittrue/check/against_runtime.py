@@ -1,5 +1,7 @@
 """Check the golden model against the runtime that it claims to match."""
 
+import itertools
+import math
 import os
 import time
 from collections.abc import Callable, Sequence
@@ -18,59 +20,59 @@ from bittrue.check.runtimes import RuntimeRun, onnx, saturation, tflite
 from bittrue.errors import BittrueError, InputError, ToolError
 from bittrue.golden import reference
 from bittrue.golden.graph import Graph, Node, Tensor, Tensors
-from bittrue.golden.importers.load import RUNTIMES, Target
+from bittrue.golden.importers.load import RUNTIMES, Cut, Target, cut_at
 
 EachSample = Callable[[Callable[[Any], RuntimeRun]], list[RuntimeRun]]  # calls it with each input
 
 
-def model_file(target: Target, layer: int | None) -> Path:
+def model_file(target: Target, layer: int | None) -> Cut:
     if layer is None and isinstance(target, str | os.PathLike):
         path = Path(target)
         if path.suffix.lower() in RUNTIMES:
-            return path
+            return Cut(path, *cut_at(target))
     raise InputError("a runtime can run only a whole .tflite or .onnx file")
 
 
-def check(path: Path, graph: Graph, golden: Tensors, status: Status) -> BackendResult:
+def check(path: Cut, graph: Graph, golden: Tensors, status: Status) -> BackendResult:
     """Run the runtime as a user would, and with options only where the match needs them."""
     started, match = time.perf_counter(), str(graph.match)
     inputs = {graph.stored[t].key: graph.stored[t].outward(golden[t]) for t in graph.inputs}
     count = len(golden[graph.inputs[0]])
+    frames = [{key: x[n, ...] for key, x in inputs.items()} for n in range(count)]
 
     def each_sample(run: Callable[[Any], RuntimeRun]) -> list[RuntimeRun]:
         runs = []
-        for n in range(count):
+        for n, frame in enumerate(frames):
             status(f"{match}: sample {n + 1} of {count}")
-            runs.append(run({key: x[n, ...] for key, x in inputs.items()}))
+            runs.append(run(frame))
         return runs
 
     try:
         if match == "onnxruntime":
             result = _check_onnx(path, graph, golden, each_sample)
         else:
-            result = _compare(graph, golden, each_sample(partial(tflite.run, path, match)))
+            status(f"{match}: running")
+            result = _compare(graph, golden, tflite.run(path, match, frames))
         if match == "litert":
-            result = _with_litert_default(result, path, graph, golden, each_sample)
+            result = _with_litert_default(result, path, graph, golden, frames)
     except BittrueError as error:
         result = BackendResult(0, error=error)
     return replace(result, seconds=time.perf_counter() - started)
 
 
 def _with_litert_default(
-    result: BackendResult, path: Path, graph: Graph, golden: Tensors, each_sample: EachSample
+    result: BackendResult, path: Cut, graph: Graph, golden: Tensors, frames: Sequence[Any]
 ) -> BackendResult:
     try:
-        runs = each_sample(partial(tflite.run, path, "default"))
+        runs = tflite.run(path, "default", frames)
     except ToolError as error:
         return replace(result, notes=[*result.notes, f"with its default options, {error}"])
     return replace(result, default_gap=_gap(graph, golden, runs, "--match xnnpack follows it"))
 
 
-def _check_onnx(
-    path: Path, graph: Graph, golden: Tensors, each_sample: EachSample
-) -> BackendResult:
+def _check_onnx(path: Cut, graph: Graph, golden: Tensors, each_sample: EachSample) -> BackendResult:
     """The runtime's own fault excuses a difference only if an option removes all of it."""
-    run = partial(onnx.run, path, "onnxruntime")
+    run = partial(onnx.run, path.path, "onnxruntime")
     plain = each_sample(run)
     result = _compare(graph, golden, plain)
     if result.passed or not (graph.macs and onnx.saturates()):
@@ -102,11 +104,36 @@ def _measured(gaps: Tensor) -> tuple[int, int, float]:
 
 def _exposed(graph: Graph, runs: Sequence[RuntimeRun]) -> Tensors:
     stored = {n.output: graph.stored[n.output] for n in graph.nodes if n.output in graph.stored}
+    for form in stored.values():
+        if (theirs := runs[0].tensors.get(form.key)) is not None and theirs.size != math.prod(
+            form.shape
+        ):
+            raise ToolError(
+                f"{graph.match} cannot run the model: it gives tensor {form.key} the shape "
+                f"{theirs.shape}, where {form.shape} is computed. Convert it with a fixed batch"
+            )
     return {
         tensor: form.inward(np.stack([run.tensors[form.key] for run in runs]), graph.shapes[tensor])
         for tensor, form in stored.items()
         if form.key in runs[0].tensors
     }
+
+
+def _carried(graph: Graph, golden: Tensors, exposed: Tensors) -> Tensors:
+    """Each frame's state, as it follows from the runtime's own tensors in the frames before."""
+    numbers = itertools.count()
+
+    def run(sources: Tensors) -> Tensors:
+        frame = next(numbers)
+
+        def step(node: Node, operands: Sequence[Tensor]) -> Tensor:
+            if node.output in exposed:
+                return exposed[node.output][frame : frame + 1]
+            return reference.evaluate_node(node, operands, 1)
+
+        return graph.propagate(sources, step)
+
+    return graph.over_frames(golden, run)
 
 
 def _compare(graph: Graph, golden: Tensors, runs: Sequence[RuntimeRun]) -> BackendResult:
@@ -138,7 +165,7 @@ def _compare(graph: Graph, golden: Tensors, runs: Sequence[RuntimeRun]) -> Backe
                 notes.append(f"{excuse} is past its caveat's bound of {excuse.bound:.3g}")
         return theirs
 
-    graph.propagate(golden, step)
+    graph.propagate(_carried(graph, golden, exposed) if graph.state else golden, step)
     return BackendResult(
         0,
         compared=sum(tensor.size for tensor in exposed.values()),

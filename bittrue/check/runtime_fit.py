@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from bittrue.base.text import either
 from bittrue.check.runtimes import saturation
 from bittrue.check.stimulus import Stimulus
 from bittrue.golden import reference
@@ -33,5 +34,5 @@ def explain(samples: Stimulus, misses: Misses) -> list[str]:
         if not any(by_chunk(partial(reference.evaluate_graph, other)))
     ]
     if graph.match and others and not notes:
-        return [f"nor are they what --match {load.either(tuple(others))} gives"]
+        return [f"nor are they what --match {either(tuple(others))} gives"]
     return notes

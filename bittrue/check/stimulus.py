@@ -16,11 +16,12 @@ from bittrue.golden.arrays import Samples
 from bittrue.golden.graph import Graph, Tensor, Tensors
 from bittrue.golden.ops.conversions import Quantize
 from bittrue.golden.ops.floats import is_float
-from bittrue.golden.quant import seeded
+from bittrue.golden.quant import seeded, validate
 from bittrue.golden.reference import conversions
 
 MAX_SAMPLE_ELEMENTS = 2**28  # of all tensors
 _CHUNK_SAMPLES, _CHUNK_ELEMENTS = 100, 2**22
+_SEEDED_FRAMES = 4  # so that a state is read after it is written
 _STEPS = 16  # seeded floats to a code, so that ties are among them
 
 
@@ -33,10 +34,22 @@ def chunk_size(graph: Graph) -> int:
     return max(1, min(_CHUNK_SAMPLES, _CHUNK_ELEMENTS // elements))
 
 
+def _sequence_length(graph: Graph, count: int, reset_every: int | None) -> int:
+    length = (
+        count if reset_every is None else validate.integer("--reset-every", reset_every, (1, 2**31))
+    )
+    most = MAX_SAMPLE_ELEMENTS // sum(map(math.prod, graph.shapes.values()))
+    if min(length, count) > most:
+        raise InputError(f"the model can run {most:,} frames from one reset: give --reset-every")
+    return length
+
+
 class Stimulus:
     """The given samples, or else one made from the seed. Bad values are refused before any work."""
 
-    def __init__(self, graph: Graph, named: arrays.Named | None, seed: int) -> None:
+    def __init__(
+        self, graph: Graph, named: arrays.Named | None, seed: int, reset_every: int | None = None
+    ) -> None:
         self.graph, self._size, keys = graph, chunk_size(graph), arrays.keys("input", graph.inputs)
         if named is None:
             named = {key: _seeded(graph, tensor, key, seed) for key, tensor in keys.items()}
@@ -47,6 +60,10 @@ class Stimulus:
         self.count, self.is_real = counts[0], any(each.is_real for each in self._inputs.values())
         if self.count > 1 and graph.across_batch:
             _check_separate(graph, self._inputs)
+        if reset_every is not None and not graph.state:
+            raise InputError("--reset-every is for a model with state, and this one has none")
+        if graph.state:  # each chunk starts from a reset
+            self._size = _sequence_length(graph, self.count, reset_every)
         self._warnings = DataWarnings(graph)
         for start, stop in self._spans():
             for tensor, series in self._inputs.items():
@@ -87,10 +104,12 @@ class Stimulus:
 
 
 @contextmanager
-def opened(graph: Graph, given: Samples | None, seed: int) -> Iterator[Stimulus]:
+def opened(
+    graph: Graph, given: Samples | None, seed: int, reset_every: int | None = None
+) -> Iterator[Stimulus]:
     with nullcontext() if given is None else arrays.opened(graph, given, "input") as named:
         with arrays.blaming(given):
-            stimulus = Stimulus(graph, named, seed)
+            stimulus = Stimulus(graph, named, seed, reset_every)
         yield stimulus
 
 
@@ -120,18 +139,20 @@ def _check_separate(graph: Graph, inputs: Mapping[int, arrays.Series]) -> None:
 
 
 def _seeded(graph: Graph, tensor: int, key: str, seed: int) -> Tensor:
-    shape, dtype = (1, *graph.as_stored(tensor).shape), graph.stored_dtype(tensor)
+    frames = _SEEDED_FRAMES if graph.state else 1
+    shape, dtype = (frames, *graph.as_stored(tensor).shape), graph.stored_dtype(tensor)
     if is_float(dtype) and graph.float_nodes:
         return seeded.reals(key, seed, shape)
     if dtype.kind != "f":
-        low = 0 if dtype.kind == "u" else -128
-        return seeded.integers(key, seed, shape, (low, low + 255)).astype(dtype)
+        limits = np.iinfo(dtype if dtype.itemsize <= 2 else np.int16)
+        ends = graph.index_ranges.get(tensor, (limits.min, limits.max))
+        return seeded.integers(key, seed, shape, ends).astype(dtype)
     codes = seeded.integers(key, seed, shape, (-128 * _STEPS, 127 * _STEPS)) / _STEPS
     if not (layer := _first_quantize(graph, tensor)):
         return codes / 128
     stored, inner = graph.as_stored(tensor), graph.shapes[tensor]
-    codes = stored.inward(codes, inner).reshape(1, *layer.input_shape) * (layer.bounds[0] / -128)
-    return stored.outward(conversions.unquantized(layer, codes).reshape(1, *inner))
+    codes = stored.inward(codes, inner).reshape(-1, *layer.input_shape) * (layer.bounds[0] / -128)
+    return stored.outward(conversions.unquantized(layer, codes).reshape(-1, *inner))
 
 
 def _first_quantize(graph: Graph, tensor: int) -> Quantize | None:

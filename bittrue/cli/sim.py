@@ -14,6 +14,7 @@ def configure(parser: ArgumentParser) -> None:
     common.add_model_options(parser)
     common.add_backend_option(parser, "golden, ")
     add("--expect", metavar="FILE", help="outputs to match too, in the same formats")
+    add("--reset-every", type=int, metavar="N", help="reset a model's state after each N samples")
     add("--against-runtime", action="store_true", help="compare with the real runtime too")
     add("--rtl", metavar="DIR", help="check this generated folder, edits and all")
     common.add_dut_options(parser)
@@ -34,7 +35,9 @@ def execute(arguments: Namespace) -> int:
         arguments.target,
         out=arguments.out
         or Path("build", (Path(arguments.target).stem.strip(".") or "model") + layer),
-        **common.given(arguments, *own, "force", *common.MODEL_OPTIONS, *common.DUT_OPTIONS),
+        **common.given(
+            arguments, *own, "force", "reset_every", *common.MODEL_OPTIONS, *common.DUT_OPTIONS
+        ),
         progress=True,
     )
     outputs.deliver(arguments, report, report.outputs)

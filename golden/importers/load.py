@@ -8,6 +8,7 @@ from pathlib import Path
 
 from bittrue.base import schema
 from bittrue.base.files import PathLike
+from bittrue.base.text import either
 from bittrue.errors import InputError
 from bittrue.golden.graph import Graph
 from bittrue.golden.importers.toml import layer_file
@@ -124,7 +125,3 @@ def _path(target: Path) -> Path:
     if target.suffix or len(target.parts) > 1:
         raise InputError(f"the target {target} is not a .toml, {either(tuple(RUNTIMES))} file")
     return BUILT_INS[schema.choose("target", str(target), BUILT_INS)]
-
-
-def either(names: tuple[str, ...]) -> str:
-    return " or ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

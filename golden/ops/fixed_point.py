@@ -1,8 +1,10 @@
 """Fixed-point arithmetic as expressions, for formulas."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from bittrue.golden.ops.expression import Expression, Term, term
+from bittrue.golden.ops.expression import Expression, Term, clip, term
+from bittrue.golden.quant import validate
 from bittrue.golden.quant.rounding import Requant
 
 
@@ -32,6 +34,15 @@ def rescale(value: Expression, requant: Requant) -> Expression:
         return shift_up(value * requant.multiplier, requant.fraction_bits + requant.shift)
     point = requant.fraction_bits + np.minimum(requant.shift, 0)
     return shift_away(shift_up(value * requant.multiplier, point), np.maximum(requant.shift, 0))
+
+
+def scaled(value: Expression, scale: ArrayLike) -> Expression:
+    """By gemmlowp's rule. A negative scale rounds as its size does."""
+    return rescale(value, Requant.from_scale(np.abs(scale))) * np.sign(scale).astype(np.int64)
+
+
+def saturated(value: Expression, bits: int) -> Expression:
+    return clip(value, *validate.signed_range(bits))
 
 
 def _half(places: Term) -> Term:

@@ -20,14 +20,22 @@ ACTIVATIONS = {
 def requant_from_scales(
     input_scale: float, weight_scale: ArrayLike, output_scale: float, rule: str = "q0.31"
 ) -> Requant:
+    return Requant.from_scale(product_scale(input_scale, weight_scale, output_scale, rule), rule)
+
+
+def product_scale(
+    input_scale: float, weight_scale: ArrayLike, output_scale: float, rule: str = "q0.31"
+) -> NDArray[np.float64]:
     product = as_stored("input_scale", input_scale) * as_stored("weight_scale", weight_scale)
     if rule == "float32":
         with np.errstate(over="ignore"):
-            product = product.astype(np.float32)  # `from_scale` rounds the quotient
-    return Requant.from_scale(product / as_stored("output_scale", output_scale), rule)
+            product = product.astype(np.float32)  # `Requant.from_scale` rounds the quotient
+    return product / as_stored("output_scale", output_scale)
 
 
-def activation_clamp(activation: str, scale: float | None, zero_point: int) -> tuple[int, int]:
+def activation_clamp(
+    activation: str, scale: float | None, zero_point: int, ends: tuple[int, int] = validate.INT8
+) -> tuple[int, int]:
     """The lowest and highest output code under a fused activation."""
 
     def code(bound: float) -> int:
@@ -38,7 +46,7 @@ def activation_clamp(activation: str, scale: float | None, zero_point: int) -> t
             with np.errstate(over="ignore"):
                 quotient = float(np.float32(bound) / np.float32(as_stored("output_scale", scale)))
             steps = np.trunc(quotient + math.copysign(0.5, quotient))
-        return int(np.clip(zero_point + steps, *validate.INT8))
+        return int(np.clip(zero_point + steps, *ends))
 
     low, high = ACTIVATIONS[activation]
     return code(low), code(high)

@@ -15,6 +15,7 @@ class Tensor:
     zero_point: tuple = (0,)
     axis: int = 0
     constant: bool = False
+    variable: bool = False
     int4: bool = False
     name: bytes = b""
     dynamic: bool = False  # its batch
@@ -38,6 +39,12 @@ class Op:
     output: Tensor
     options_name: str | None = None
     options: dict = field(default_factory=dict)
+    more_outputs: list = field(default_factory=list)
+    intermediates: list = field(default_factory=list)
+
+    @property
+    def outputs(self):
+        return [self.output, *self.more_outputs]
 
 
 def constant(values, dtype=np.int32):
@@ -46,12 +53,14 @@ def constant(values, dtype=np.int32):
 
 def tensors_of(ops):
     """In the order of their indices."""
-    return list(dict.fromkeys(x for op in ops for x in (*op.inputs, op.output) if x))
+    return list(
+        dict.fromkeys(x for op in ops for x in (*op.inputs, *op.outputs, *op.intermediates) if x)
+    )
 
 
 def inputs_of(ops):
-    written = {op.output for op in ops}
-    return [x for x in tensors_of(ops) if not x.constant and x not in written]
+    written = {y for op in ops for y in (*op.outputs, *op.intermediates)}
+    return [x for x in tensors_of(ops) if not (x.constant or x.variable or x in written)]
 
 
 def model(*ops, unused=(), passed=(), version=3, metadata=(), code_fields=("old", "new")):
@@ -97,7 +106,14 @@ def model(*ops, unused=(), passed=(), version=3, metadata=(), code_fields=("old"
         code = getattr(tflite.BuiltinOperator, name)
         old = min(code, 127) if "old" in code_fields else 0
         new = code if "new" in code_fields else 0
-        codes.append(table("OperatorCode", DeprecatedBuiltinCode=old, BuiltinCode=new))
+        codes.append(
+            table(
+                "OperatorCode",
+                DeprecatedBuiltinCode=old,
+                BuiltinCode=new,
+                Version=1 + (name == "BROADCAST_TO"),
+            )
+        )
     buffers, tensors, operators = [table("Buffer")], [], []
     for tensor in numbers:
         if tensor.constant:
@@ -120,10 +136,13 @@ def model(*ops, unused=(), passed=(), version=3, metadata=(), code_fields=("old"
                 Type=getattr(tflite.TensorType, kind),
                 Buffer=len(buffers) - 1 if tensor.constant else 0,
                 Quantization=quantization,
+                **({"IsVariable": True} if tensor.variable else {}),
             )
         )
     for op in ops:
-        fields = {"Inputs": indices(op.inputs), "Outputs": indices([op.output])}
+        fields = {"Inputs": indices(op.inputs), "Outputs": indices(op.outputs)}
+        if op.intermediates:
+            fields["Intermediates"] = indices(op.intermediates)
         if op.options_name:
             fields["BuiltinOptionsType"] = getattr(tflite.BuiltinOptions, op.options_name)
             fields["BuiltinOptions"] = table(op.options_name, op.options)
@@ -133,7 +152,7 @@ def model(*ops, unused=(), passed=(), version=3, metadata=(), code_fields=("old"
         "SubGraph",
         Tensors=tables(tensors),
         Inputs=indices([*inputs_of(ops), *unused]),
-        Outputs=indices([*(op.output for op in ops if op.output not in read), *passed]),
+        Outputs=indices([*(y for op in ops for y in op.outputs if y not in read), *passed]),
         Operators=tables(operators),
     )
     notes = [table("Metadata", Name=builder.CreateString(name)) for name in metadata]

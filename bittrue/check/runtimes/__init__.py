@@ -1,4 +1,4 @@
-"""The real runtimes. Each module here has `run(path, match, inputs)`, for one sample."""
+"""The real runtimes, against which the golden model is checked."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from functools import cache
 from importlib import metadata
@@ -18,6 +18,8 @@ from numpy.typing import NDArray
 from bittrue.base import files
 from bittrue.check.runtimes import RuntimeRun, not_installed
 from bittrue.errors import ToolError
+from bittrue.golden.importers.load import cut_at
+from bittrue.golden.importers.tflite import kept_operators
 
 # Each way to run a model: its package, and its name in reports. "default" gives only the outputs.
 RUNNERS = {
@@ -29,17 +31,22 @@ RUNNERS = {
 }
 
 
-def run(path: Path, match: str, inputs: Mapping[int | str, NDArray[Any]]) -> RuntimeRun:
-    """The inputs and every operator's output for one sample, by tensor index."""
+def run(
+    path: files.PathLike, match: str, frames: Sequence[Mapping[int | str, NDArray[Any]]]
+) -> list[RuntimeRun]:
+    """Each frame's inputs and operator outputs, by tensor index. One interpreter runs them all."""
     package, configuration = RUNNERS[match]
     try:
         version = metadata.version(package)
     except metadata.PackageNotFoundError:
         raise not_installed(package) from None
-    reply = _worker().ask((match, files.read_bytes(path), dict(inputs)))
+    content, cut = files.read_bytes(Path(path)), None
+    if until := cut_at(path):
+        cut = kept_operators(content, until), list(map(int, until))
+    reply = _worker().ask((match, content, [dict(frame) for frame in frames], cut))
     if isinstance(reply, str):
         raise ToolError(f"{package} {version} cannot run {path}: {reply}")
-    return RuntimeRun(reply, version, configuration)
+    return [RuntimeRun(tensors, version, configuration) for tensors in reply]
 
 
 class _Worker:
@@ -64,7 +71,8 @@ class _Worker:
         """The tensors, or the cause of a failure as text."""
         assert self._process.stdin
         assert self._process.stdout
-        self._log.truncate(0)
+        self._log.seek(0)
+        self._log.truncate()
         try:
             pickle.dump(request, self._process.stdin)
             self._process.stdin.flush()

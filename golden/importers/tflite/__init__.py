@@ -1,5 +1,5 @@
 """Reading .tflite models."""
 
-from bittrue.golden.importers.tflite.model import MATCHES, read_model
+from bittrue.golden.importers.tflite.model import MATCHES, kept_operators, read_model
 
-__all__ = ["MATCHES", "read_model"]
+__all__ = ["MATCHES", "kept_operators", "read_model"]

@@ -1,56 +1,34 @@
 """Finding the operators that work across a dynamic batch."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
-from bittrue.golden.graph import Node
 from bittrue.golden.importers.batch import mixes_operands
-from bittrue.golden.importers.tflite.moving import reshape_argument
-from bittrue.golden.importers.tflite.views import Operator
-from bittrue.golden.ops.base import Layer
-from bittrue.golden.ops.elementwise import Binary
-from bittrue.golden.ops.movement import Concat, Pad, Transpose
-from bittrue.golden.ops.reductions import ArgMax, Mean
+from bittrue.golden.importers.tflite.operators import Operator
+from bittrue.golden.importers.tflite.readers import PER_SAMPLE
 
 
-def across_batch(
-    translated: Sequence[tuple[Operator, list[Node]]], batched: set[int]
-) -> dict[int, str]:
+def across_batch(operators: Iterable[Operator], batched: set[int]) -> dict[int, str]:
     """`batched` starts as the inputs whose axis 0 is dynamic."""
     found = {}
-    for operator, nodes in translated:
+    for operator in operators:
         if any(x.index in batched for x in operator.operands):
-            if _mixes(operator, [*operator.stages, nodes[-1].layer][0], batched):
+            if _mixes(operator, batched):
                 found[operator.index] = operator.name
             else:
-                batched.add(operator.result.index)
+                batched.update(operator.outputs)
     return found
 
 
-def _mixes(operator: Operator, layer: Layer, batched: set[int]) -> bool:
-    fixed = [x.shape for x in operator.operands if x.index not in batched]
-    match layer:
-        case Binary():
-            shapes = [x.shape for x in operator.operands if x.index in batched]
-            return mixes_operands(shapes, fixed, layer.output_shape)
-        case ArgMax() | Concat():
-            return layer.axis == 0 or bool(fixed)
-        case Mean():
-            return 0 in layer.axes
-        case Pad():
-            return any(layer.sizes[0])
-        case Transpose():
-            return layer.axes[0] != 0
-    rank = len(layer.input_shape)
-    match operator.name:
-        case "SOFTMAX":
-            return rank == 1
-        case "FULLY_CONNECTED":
-            return len(operator.operands[0].shape) == 1
-        case "RESHAPE":
-            return reshape_argument(operator)[:1] != (-1,)
-        case "EXPAND_DIMS":
-            return not {0, -rank - 1}.isdisjoint(reshape_argument(operator))
-        case "SQUEEZE":
-            axes = reshape_argument(operator)
-            return not axes or 0 in axes or -rank in axes
-    return False
+def _mixes(operator: Operator, batched: set[int]) -> bool:
+    if operator.name not in PER_SAMPLE and (operator.axes is None or 0 in operator.axes):
+        return True
+    if len(operator.operands) == 1 or operator.name in ("GATHER", "EMBEDDING_LOOKUP"):
+        return False
+    # What is computed from a shape may well follow the batch, as a transformer's class token does.
+    fixed = [x.shape for x in operator.operands if x.index not in batched and not x.is_folded]
+    if operator.name in ("CONCATENATION", "PACK"):
+        return bool(fixed)
+    shapes = [x.shape for x in operator.operands if x.index in batched]
+    if operator.name == "BATCH_MATMUL":
+        fixed = [shape for shape in fixed if len(shape) > 2]
+    return mixes_operands(shapes, fixed, operator.result.shape)

@@ -1,11 +1,13 @@
 """ADD, SUB and MUL."""
 
 import math
+from typing import Any
 
 import numpy as np
 import tflite
 from numpy.typing import NDArray
 
+from bittrue.errors import InputError
 from bittrue.golden.analysis import ranges
 from bittrue.golden.importers.tflite import unary
 from bittrue.golden.importers.tflite.delegation import (
@@ -14,9 +16,11 @@ from bittrue.golden.importers.tflite.delegation import (
     is_optimized,
     is_square,
 )
-from bittrue.golden.importers.tflite.views import Grid, Operator, Tensor
-from bittrue.golden.ops.base import Layer
+from bittrue.golden.importers.tflite.operators import Operator, Reading
+from bittrue.golden.importers.tflite.pointwise import centred, pair
+from bittrue.golden.importers.tflite.tensors import QUANTIZED, Grid
 from bittrue.golden.ops.elementwise import CODES, Add, Mul, ScaledBinary
+from bittrue.golden.ops.fixed_point import scaled, shift_away
 from bittrue.golden.quant import scales
 from bittrue.golden.quant.rounding import Requant, rescale
 
@@ -25,25 +29,28 @@ HEADROOM = 20  # bits by which each operand of a sum is shifted up
 Terms = tuple[list[NDArray[np.int64]], Requant]  # of each operand, and the scale of their sum
 
 
-def add(operator: Operator) -> Layer:
+def add(operator: Operator) -> Reading:
     return _sum(operator, tflite.AddOptions, 1)
 
 
-def sub(operator: Operator) -> Layer:
+def sub(operator: Operator) -> Reading:
     return _sum(operator, tflite.SubOptions, -1)
 
 
-def mul(operator: Operator) -> Layer:
-    a, b, y = _tensors(operator)
+def mul(operator: Operator) -> Reading:
+    a, b, y = pair(operator, QUANTIZED)
     delegated = is_delegated(operator)
     clamp = operator.clamp(operator.options(tflite.MulOptions), delegated)
     if is_square(operator):
         return unary.square(operator, clamp)
     rule = "float32" if delegated else "q0.31"
+    scale = scales.product_scale(a.grid.scale, b.grid.scale, y.grid.scale, rule)
+    if y.type == "int16":
+        return operator.quantized(scaled(centred(a) * centred(b), scale), clamp)
     layer = Mul(
         (a.shape, b.shape),
         (a.grid.zero_point, b.grid.zero_point),
-        scales.requant_from_scales(a.grid.scale, b.grid.scale, y.grid.scale, rule),
+        operator.requant(scale, rule),
         y.grid.zero_point,
         clamp,
     )
@@ -51,13 +58,10 @@ def mul(operator: Operator) -> Layer:
     return layer
 
 
-def _tensors(operator: Operator) -> tuple[Tensor, Tensor, Tensor]:
-    a, y = operator.codes()
-    return a, operator.operand(1, (a.type,)), y
-
-
-def _sum(operator: Operator, options: type, sign: int) -> Layer:
-    a, b, y = _tensors(operator)
+def _sum(operator: Operator, options: type, sign: int) -> Reading:
+    a, b, y = pair(operator, QUANTIZED)
+    if y.type == "int16":
+        return _wide_sum(operator, operator.options(options), sign)
     delegated = is_delegated(operator)
     (first, second), requant = (_xnnpack_terms if delegated else _terms)([a.grid, b.grid], y.grid)
     if is_optimized(operator) and operator.name == "ADD":
@@ -69,6 +73,28 @@ def _sum(operator: Operator, options: type, sign: int) -> Layer:
     _check_16_bits(operator, layer)
     layer.kind = operator.name.lower()
     return layer
+
+
+def _wide_sum(operator: Operator, options: Any, sign: int) -> Reading:
+    """Where all three scales are powers of two, LiteRT may only shift one operand."""
+    y, sizes = operator.result, [x.grid.scale for x in operator.operands]
+    powers = np.log2([*sizes, y.grid.scale])
+    may_shift = options.PotScaleInt16() if options else operator.name == "ADD"
+    if may_shift and not operator.is_micro and (abs(powers - powers.round()) < 1e-3).all():
+        places = powers[2].round() - powers[:2].round()
+        if places.min() or places.max() > 15:
+            raise InputError("powers of two as scales, of which the larger is not the output's")
+        a, b = (
+            shift_away(x.values, int(n)) for x, n in zip(operator.operands, places, strict=True)
+        )
+        steps = a + sign * b
+    else:
+        if is_optimized(operator):
+            operator.add_caveat(f"{NOT_DELEGATED}; this follows the reference kernel", bound=1)
+        common = 2 * max(sizes)
+        a, b = (scaled(centred(x) << 15, x.grid.scale / common) for x in operator.operands)
+        steps = scaled(a + sign * b, common / (2**15 * y.grid.scale))
+    return operator.quantized(steps, operator.clamp(options, False))
 
 
 def _check_16_bits(operator: Operator, layer: ScaledBinary) -> None:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 import tflite
 
-from bittrue.golden.importers.tflite.views import Operator
+from bittrue.golden.importers.tflite.operators import Operator
 
 NOT_DELEGATED = "XNNPACK leaves this to a LiteRT kernel that rounds some ties another way"
 MAX_RANK = 6
@@ -19,6 +19,8 @@ MAX_SCALE = 256  # from an accumulator to the output
 
 def is_delegated(operator: Operator) -> bool:
     if operator.match != "xnnpack" or operator.name not in _ACCEPTS:
+        return False
+    if any(x.type in ("int16", "int32") for x in (*operator.operands, operator.result)):
         return False
     # XNNPACK wants axis 0 even where there is one scale.
     tensors = [*operator.operands, operator.result, *(x for x in operator.constants if x.offset)]
@@ -130,20 +132,45 @@ def _mean(operator: Operator) -> bool:
     return len(axes.shape) == 1 and axes.shape[0] <= MAX_RANK
 
 
+def _leaky_relu(operator: Operator) -> bool:
+    above = _ratio(operator, 0)
+    below = np.float32(above) * np.float32(operator.options(tflite.LeakyReluOptions).Alpha())
+    return bool(2**-8 <= above <= 128 and 2**-8 - 128 <= below <= 128 and abs(below) >= 2**-8)
+
+
+def _resize(operator: Operator) -> bool:
+    return not operator.constants[0].is_folded
+
+
+def _transposed(operator: Operator) -> bool:
+    is_stored = not operator.input(0, "output shape").is_folded
+    return is_stored and operator.constants[0].type != "int4" and _has_scaled_bias(operator)
+
+
+def _matmul(operator: Operator) -> bool:
+    return not operator.operands[1].grid.zero_point
+
+
 _ACCEPTS: dict[str, Callable[[Operator], bool]] = {
     "ADD": _sum,
+    "BATCH_MATMUL": _matmul,
     "CONV_2D": _conv,
     "DEPTHWISE_CONV_2D": _depthwise,
+    "ELU": _has_few_axes,
     "FULLY_CONNECTED": _dense,
+    "LEAKY_RELU": _leaky_relu,
     "LOGISTIC": _has_few_axes,
     "MAX_POOL_2D": _max_pool,
     "MEAN": _mean,
     "MUL": _mul,
     "PAD": lambda operator: _has_few_axes(operator) and operator.constants[0].type == "int32",
     "QUANTIZE": _quantize,
+    "RESIZE_BILINEAR": _resize,
     "SUB": _sum,
+    "SUM": _mean,
     "TANH": _has_few_axes,
     "TRANSPOSE": _has_few_axes,
+    "TRANSPOSE_CONV": _transposed,
 }
 
 

@@ -1,64 +1,40 @@
 """A .tflite file as a graph, or one error that names everything in it that is unsupported."""
 
-import itertools
 import math
 import struct
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import tflite
 
 from bittrue.base import files
 from bittrue.errors import InputError
 from bittrue.golden.graph import Graph, Node, layer_position
-from bittrue.golden.importers.tflite import (
-    batch,
-    binary,
-    delegation,
-    moving,
-    reducing,
-    unary,
-    weighted,
+from bittrue.golden.importers.tflite import batch, cuts, variables
+from bittrue.golden.importers.tflite.operators import Operator
+from bittrue.golden.importers.tflite.readers import reader_of
+from bittrue.golden.importers.tflite.tensors import (
+    CODES,
+    INTEGERS,
+    QUANTIZED,
+    Subgraph,
+    Tensor,
+    vector,
 )
-from bittrue.golden.importers.tflite.views import CODES, Operator, Tensor, vector
-from bittrue.golden.ops.base import Layer
+from bittrue.golden.importers.tflite.translate import translate
 from bittrue.golden.ops.movement import Constant, Reshape
-from bittrue.golden.ops.weighted import Linear
 from bittrue.golden.quant import limits
 
 MATCHES = ("tflite-micro", "litert", "xnnpack")
 
-READERS: dict[str, Callable[[Operator], Layer]] = {
-    "ADD": binary.add,
-    "ARG_MAX": reducing.arg_max,
-    "AVERAGE_POOL_2D": reducing.average_pool_2d,
-    "CONCATENATION": moving.concatenation,
-    "CONV_2D": weighted.conv_2d,
-    "DEPTHWISE_CONV_2D": weighted.depthwise_conv_2d,
-    "DEQUANTIZE": unary.dequantize,
-    "EXPAND_DIMS": moving.reshape,
-    "FULLY_CONNECTED": weighted.fully_connected,
-    "LOGISTIC": unary.logistic,
-    "MAX_POOL_2D": reducing.max_pool_2d,
-    "MEAN": reducing.mean,
-    "MUL": binary.mul,
-    "PAD": moving.pad,
-    "PADV2": moving.pad,
-    "QUANTIZE": unary.quantize,
-    "RELU": unary.relu,
-    "RELU6": unary.relu,
-    "RELU_0_TO_1": unary.relu,
-    "RELU_N1_TO_1": unary.relu,
-    "RESHAPE": moving.reshape,
-    "SOFTMAX": unary.soft_max,
-    "SQUEEZE": moving.reshape,
-    "SUB": binary.sub,
-    "TANH": unary.tanh,
-    "TRANSPOSE": moving.transpose,
-}
+TO_CONVERT = (
+    "; float, hybrid and dynamic-range models must be converted again, with a "
+    "representative_dataset and supported_ops=[tf.lite.OpsSet.TFLITE_BUILTINS_INT8]"
+)
 
 # flatbuffers verifies nothing: a bad offset surfaces as one of these, wherever it is followed.
 _DAMAGED = (struct.error, AttributeError, IndexError, OverflowError, TypeError, ValueError)
@@ -67,7 +43,7 @@ _DAMAGED = (struct.error, AttributeError, IndexError, OverflowError, TypeError, 
 def read_model(
     path: Path, layer: int | None = None, match: str = "tflite-micro", until: Sequence[str] = ()
 ) -> Graph:
-    """The whole model, or operator number `layer` alone, whatever the others are."""
+    """The whole model, the part that `until` needs, or operator number `layer` alone."""
     if match not in MATCHES:
         raise InputError(f"a .tflite model can match {', '.join(MATCHES)}, not {match!r}")
     content = limits.read_model_bytes(path)
@@ -75,74 +51,105 @@ def read_model(
         raise InputError(f"{path} is not a TFLite model: it lacks the TFL3 signature")
     with files.blaming(path):
         try:
-            return _graph(path.stem, tflite.Model.GetRootAs(content), layer, match)
+            return _graph(path.stem, tflite.Model.GetRootAs(content), layer, match, until)
         except InputError:
             raise
         except _DAMAGED:
             raise InputError("the model is truncated or damaged") from None
 
 
-def _graph(name: str, model: Any, layer: int | None, match: str) -> Graph:
-    _check_format(model)
-    if not model.SubgraphsLength() or not (count := model.Subgraphs(0).OperatorsLength()):
-        raise InputError("the model has no operators")
-    main = model.Subgraphs(0)
-    main.Operators(count - 1).OpcodeIndex()  # a damaged count fails here, before the limit
-    limits.check("operators", count, limits.MAX_OPERATORS)
-    indices = range(count) if layer is None else [layer_position(range(count), layer)]
-    operators = [Operator(model, main, index, match) for index in indices]
-    limits.check("operands", sum(len(op.inputs) for op in operators), 4 * limits.MAX_OPERATORS)
+def kept_operators(content: bytes, until: Sequence[str]) -> list[int]:
+    """Those that remain of a model that `read_model` can cut."""
+    operators = _operators(Subgraph(tflite.Model.GetRootAs(content), 0, MATCHES[0]))
+    return [op.index for op in cuts.needed(operators, cuts.tensor_numbers(until, operators))]
 
-    spare = itertools.count(main.TensorsLength())
-    nodes: list[Node] = []
-    tensors: dict[int, Tensor] = {}
-    translated = _translated(operators, vector(main.OutputsAsNumpy(), limits.MAX_OPERANDS), spare)
-    for operator, added in translated:
-        nodes += added
-        tensors |= {x.index: x for x in (*operator.operands, operator.result)}
-    if layer is None:
-        inputs = vector(main.InputsAsNumpy(), limits.MAX_OPERANDS)
-        outputs = vector(main.OutputsAsNumpy(), limits.MAX_OPERANDS)
-    else:
+
+def _operators(main: Subgraph) -> list[Operator]:
+    count = main.table.OperatorsLength()
+    main.table.Operators(count - 1).OpcodeIndex()  # a damaged count fails here, before the limit
+    limits.check("operators", count, limits.MAX_OPERATORS)
+    operators = [Operator(main, index) for index in range(count)]
+    limits.check("operands", sum(len(op.inputs) for op in operators), 4 * limits.MAX_OPERATORS)
+    return operators
+
+
+def _graph(name: str, model: Any, layer: int | None, match: str, until: Sequence[str]) -> Graph:
+    _check_format(model)
+    if not model.SubgraphsLength() or not model.Subgraphs(0).OperatorsLength():
+        raise InputError("the model has no operators")
+    main = Subgraph(model, 0, match)
+    operators = _operators(main)
+    inputs = vector(main.table.InputsAsNumpy(), limits.MAX_OPERANDS)
+    outputs = vector(main.table.OutputsAsNumpy(), limits.MAX_OPERANDS)
+    after_last = len(operators)
+    if until:
+        outputs = cuts.tensor_numbers(until, operators)
+        operators = cuts.needed(operators, outputs)
+    if layer is not None:
+        operators = [_alone(operators, layer)]
+        outputs = operators[0].outputs
+    nodes = _translated(operators, outputs)
+    tensors = {x.index: x for op in operators for x in (*op.operands, *op.results)}
+    if layer is not None:
+        if not nodes:
+            raise InputError(f"layer {layer} ({operators[0].name}) computes nothing at run time")
         inputs = tuple(x.index for x in operators[0].operands if not x.is_constant)
-        outputs = (nodes[-1].output,)
     if not inputs or not outputs:
         raise InputError("the model has no input or no output")
     for unread in set(inputs) - set(tensors):
-        tensors[unread] = Tensor(model, main, unread, "unused input").of_type(*CODES, "float32")
+        tensors[unread] = Tensor(main, unread, "unused input").of_type(*CODES, "float32")
     if fixed := [index for index in inputs if tensors[index].is_constant]:
         raise InputError(f"tensor {fixed[0]} is both an input and a constant")
-    tensors = {index: x for index, x in tensors.items() if not x.is_constant}
+    for index in (index for index in outputs if index in main.folded):
+        y = tensors[index].of_type(*INTEGERS)
+        nodes.append(
+            Node(after_last, Constant(main.folded[index].reshape(y.shape), y.dtype), (), index)
+        )
+    state = (*main.state, *variables.state(main))
     shapes = {node.output: node.layer.output_shape for node in nodes}
+    tensors = {index: x for index, x in tensors.items() if index in shapes or index in inputs}
+    shapes |= {each.tensor: each.initial.shape for each in state}
     shapes |= {index: x.shape for index, x in tensors.items()}
     stored = {index: x.stored for index, x in tensors.items()}
     inputs, outputs = tuple(dict.fromkeys(inputs)), tuple(dict.fromkeys(outputs))
-    copies = {index: next(spare) for index in outputs if index in inputs}
+    copies = {index: next(main.spare) for index in outputs if index in inputs}
     for index, copy in copies.items():
         x = tensors[index]
-        same = Reshape(x.shape, x.shape, "copy", "int8" if x.offset else x.type)
-        nodes.append(Node(count, same, (index,), copy))
+        nodes.append(Node(after_last, Reshape(x.shape, x.shape, "copy", x.dtype), (index,), copy))
         shapes[copy], stored[copy] = x.shape, x.stored
-    outputs = tuple(copies.get(index, index) for index in outputs)
-    floats = frozenset(index for index in inputs if tensors[index].type == "float32")
-    across = batch.across_batch(translated, {n for n in inputs if tensors[n].has_dynamic_batch})
+    dynamic = {index for index in inputs if tensors[index].has_dynamic_batch}
     return Graph(
         name,
         shapes,
         tuple(nodes),
         inputs,
-        outputs,
+        tuple(copies.get(index, index) for index in outputs),
         stored,
-        float_inputs=floats,
-        across_batch=across,
+        float_inputs=frozenset(index for index in inputs if tensors[index].type == "float32"),
+        across_batch=batch.across_batch(operators, dynamic),
         scales=dict(_scales(tensors)),
+        state=state,
+        index_ranges={t: ends for t, ends in main.index_ranges.items() if t in inputs},
     )
+
+
+def _alone(operators: Sequence[Operator], layer: int) -> Operator:
+    """If the model computes shapes, the earlier operators are read for those, where they can be."""
+    operator = operators[layer_position(range(len(operators)), layer)]
+    if any(op.name == "SHAPE" for op in operators[:layer]):
+        for earlier in operators[:layer]:
+            with suppress(InputError):
+                if reader := reader_of(earlier):
+                    translate(earlier, reader)
+        operator.subgraph.state.clear()
+        operator.subgraph.variables.clear()
+    return operator
 
 
 def _scales(tensors: Mapping[int, Tensor]) -> Iterator[tuple[int, tuple[float, int]]]:
     for index, x in tensors.items():
         with suppress(InputError):  # a tensor that is only moved needs none
-            if x.type in CODES:
+            if x.type in QUANTIZED:
                 yield index, x.grid
 
 
@@ -154,74 +161,55 @@ def _check_format(model: Any) -> None:
             raise InputError("tflite-micro's compressed weights are not supported")
 
 
-def _translated(
-    operators: list[Operator], outputs: tuple[int, ...], spare: Iterator[int]
-) -> list[tuple[Operator, list[Node]]]:
-    done, refused = [], defaultdict(list)
+def _translated(operators: Sequence[Operator], outputs: tuple[int, ...]) -> list[Node]:
+    nodes: list[Node] = []
+    refused: dict[int, str] = {}
     weights = activations = macs = 0
     readers = Counter([*outputs, *(x for operator in operators for x in set(operator.inputs))])
     feeders: dict[int, Operator] = {}
     for operator in operators:
         operator.feeder = feeders.get(operator.inputs[0]) if operator.inputs else None
-        if operator.name not in READERS:
-            refused[operator.name, ""].append(operator.index)
+        if (reader := reader_of(operator)) is None:
+            refused[operator.index] = ""
             continue
         try:
-            nodes = _nodes(operator, spare)
+            added = translate(operator, reader)
         except InputError as error:
-            refused[operator.name, f": {error}"].append(operator.index)
+            refused[operator.index] = f": {error}"
         else:
-            done.append((operator, nodes))
-            if readers[operator.result.index] == 1:
-                feeders[operator.result.index] = operator
-            macs += nodes[-1].layer.macs
+            nodes += added
+            feeders |= {index: operator for index in operator.outputs if readers[index] == 1}
+            macs += sum(node.layer.macs for node in added)
         constants = [*operator.constants, *(x for x in operator.operands if x.is_constant)]
         weights += sum(abs(math.prod(x.stored.shape)) for x in constants)
+        weights += sum(
+            operator.subgraph.folded.get(index, np.empty(0)).size for index in operator.outputs
+        )
         activations += sum(abs(math.prod(x.stored.shape)) for x in operator.operands)
         limits.check("or more weights", weights, limits.MAX_WEIGHTS)
         limits.check("or more activations", activations, limits.MAX_ACTIVATIONS)
         limits.check("or more MACs", macs, limits.MAX_MODEL_MACS)
+        limits.check("or more steps", len(nodes), 8 * limits.MAX_OPERATORS)
     if refused:
-        listed = ", ".join(
-            f"{name} (layer{'s' if len(layers) > 1 else ''} {', '.join(map(str, layers))}{reason})"
-            for (name, reason), layers in refused.items()
-        )
-        hint = f"; a supported one runs alone, as with --layer {done[0][0].index}" if done else ""
-        raise InputError(f"unsupported operators: {listed}{hint}")
-    return done
+        raise InputError(_refusal(operators, refused, outputs, nodes))
+    return nodes
 
 
-def _nodes(operator: Operator, spare: Iterator[int]) -> list[Node]:
-    """A node for each constant operand, under a spare tensor number, then the operator's own."""
-    layer, y = READERS[operator.name](operator), operator.result
-    _check_output(operator, layer)
-    if what := delegation.failure(operator):
-        operator.beyond_runtime(what, "the operator's usual rule applies")
-    nodes, inputs = [], []
-    for x in operator.operands:
-        inputs.append(next(spare) if x.is_constant else x.index)
-        if x.is_constant:
-            nodes.append(
-                Node(operator.index, Constant(x.of_type(*CODES).constant()), (), inputs[-1])
-            )
-    stages = [Node(operator.index, each, tuple(inputs), next(spare)) for each in operator.stages]
-    reads = tuple([stage.output for stage in stages] or inputs)
-    last = Node(operator.index, layer, reads, y.index, operator.caveat, operator.bound)
-    return [*nodes, *stages, last]
-
-
-def _check_output(operator: Operator, layer: Layer) -> None:
-    """LiteRT works out each shape afresh, and later operators go by that. tflite-micro keeps the
-    declared one, where axes of size 1 come and go and FULLY_CONNECTED may keep its leading axes.
-    """
-    y = operator.result
-    computed = layer.output_shape if operator.computed_shape is None else operator.computed_shape
-    if not operator.is_micro and (computed or (1,)) != y.shape:
-        raise InputError(f"it computes shape {computed}, but its output is {y.shape}")
-    declared = y.shape
-    if isinstance(layer, Linear):
-        declared = (math.prod(declared[:-1]), declared[-1])
-    if [n for n in declared if n > 1] != [n for n in layer.output_shape if n > 1]:
-        raise InputError(f"it computes shape {layer.output_shape}, but its output is {y.shape}")
-    if y.is_constant:
-        raise InputError("its output is a constant")
+def _refusal(
+    operators: Sequence[Operator],
+    refused: Mapping[int, str],
+    outputs: Sequence[int],
+    nodes: Sequence[Node],
+) -> str:
+    alike = defaultdict(list)
+    for operator in (operator for operator in operators if operator.index in refused):
+        alike[operator.name, refused[operator.index]].append(operator.index)
+    message = "unsupported operators: " + ", ".join(
+        f"{name} (layer{'s' if len(layers) > 1 else ''} {', '.join(map(str, layers))}{reason})"
+        for (name, reason), layers in alike.items()
+    )
+    if cut := cuts.before(operators, refused, outputs):
+        message += f"; what comes before them runs with {' '.join(f'--until {t}' for t in cut)}"
+    if nodes:
+        message += f"; a supported one runs alone, as with --layer {nodes[0].index}"
+    return message + (TO_CONVERT if any(": float" in reason for reason in refused.values()) else "")

@@ -9,25 +9,30 @@ import tflite
 from numpy.typing import NDArray
 
 from bittrue.errors import InputError
-from bittrue.golden.importers.tflite import views
+from bittrue.golden.importers.tflite import gemmlowp, tensors, wide_tables
 from bittrue.golden.importers.tflite.delegation import NOT_DELEGATED, is_delegated, is_optimized
-from bittrue.golden.importers.tflite.views import Grid, Operator
+from bittrue.golden.importers.tflite.operators import Operator, Reading
+from bittrue.golden.importers.tflite.pointwise import applied
+from bittrue.golden.importers.tflite.tensors import QUANTIZED, Grid
 from bittrue.golden.ops import softmax
 from bittrue.golden.ops.base import Layer
 from bittrue.golden.ops.conversions import Dequantize, Quantize
 from bittrue.golden.ops.elementwise import CODES, Lookup
-from bittrue.golden.ops.float_softmax import ReciprocalSoftmax
+from bittrue.golden.ops.expression import Expression, clip
+from bittrue.golden.ops.fixed_point import saturated, scaled
 from bittrue.golden.ops.movement import Reshape
 from bittrue.golden.quant import libm, scales, validate
 from bittrue.golden.quant.rounding import Requant, rescale, round_away, shift_away
 
 Floats = NDArray[np.float32]
+Function = Callable[[Expression], Expression]
 
 VECTOR = 16  # values that LiteRT's optimized QUANTIZE takes at once
 
 
-def quantize(operator: Operator) -> Layer:
-    x, y = operator.operand(0, (*views.CODES, "float32")), operator.output(*views.CODES)
+def quantize(operator: Operator) -> Reading:
+    x = operator.operand(0, (*QUANTIZED, "int32", "float32"))
+    y = operator.output(*QUANTIZED, *["int32"] * (x.type != "float32"))
     if x.type == "float32":
         if y.offset:
             operator.beyond_micro("QUANTIZE from float32 to uint8")
@@ -35,7 +40,11 @@ def quantize(operator: Operator) -> Layer:
             return Quantize(x.shape, *y.grid, ties="even", by_reciprocal=True)
         if is_optimized(operator):
             operator.add_caveat(f"{NOT_DELEGATED}; this follows the reference kernel", bound=1)
-        return Quantize(x.shape, *y.grid, ties="away")
+        return Quantize(x.shape, *y.grid, ties="away", dtype=y.dtype)
+    if x.dtype != np.int8 or y.dtype != np.int8:
+        if x.type == "int8" and y.type == "int32" and not operator.is_micro:
+            operator.beyond_runtime("QUANTIZE from int8 to int32", "it is rounded as for int16")
+        return applied(operator, lambda value: scaled(value, x.grid.scale / y.grid.scale))
     if x.offset and y.offset:
         operator.beyond_micro("QUANTIZE from uint8 to uint8")
     if is_delegated(operator):
@@ -49,27 +58,36 @@ def quantize(operator: Operator) -> Layer:
 
 
 def dequantize(operator: Operator) -> Layer:
-    x = operator.operand()
+    x = operator.operand(0, QUANTIZED)
     operator.output("float32")
-    return Dequantize(x.shape, *x.grid)
+    return Dequantize(x.shape, *x.grid, dtype=x.dtype)
 
 
-def relu(operator: Operator) -> Layer:
+def relu(operator: Operator) -> Reading:
     """RELU and its clamped forms."""
-    x, y = (tensor.grid for tensor in operator.codes())
-    kind = operator.name.lower()
-    if kind not in ("relu", "relu6"):
+    x, y = operator.codes(QUANTIZED)
+    if (kind := operator.kind) not in ("relu", "relu6"):
         operator.beyond_micro(operator.name)
+        x.of_type(*tensors.CODES)
     if kind == "relu6" and operator.is_micro:  # it never reads the output's scale
-        return _table(operator, np.clip(CODES, *scales.activation_clamp(kind, *x)), kind)
-    codes = _requantized(x, y)
-    for activation in ("relu", "relu_n1_to_1") if kind == "relu_0_to_1" else (kind,):
-        codes = np.clip(codes, *scales.activation_clamp(activation, *y))
-    return _table(operator, codes, kind)
+        low, high = scales.activation_clamp(kind, *x.grid, x.range)
+        if x.type == "int16":
+            return clip(x.values, low, high)
+        return _table(operator, np.clip(CODES, low, high), kind)
+    activations = ("relu", "relu_n1_to_1") if kind == "relu_0_to_1" else (kind,)
+    lows, highs = zip(
+        *(scales.activation_clamp(a, *y.grid, y.range) for a in activations), strict=True
+    )
+    clamp, ratio = (max(lows), min(highs)), x.grid.scale / y.grid.scale
+    if x.type == "int16":
+        return applied(operator, lambda value: scaled(value, ratio), clamp)
+    return _table(operator, np.clip(_requantized(x.grid, y.grid), *clamp), kind)
 
 
-def logistic(operator: Operator) -> Layer:
-    x, y = (tensor.grid for tensor in operator.codes())
+def logistic(operator: Operator) -> Reading:
+    x, y = (tensor.grid for tensor in operator.codes(QUANTIZED))
+    if operator.result.type == "int16":
+        return _squashed(operator, wide_tables.logistic, gemmlowp.logistic, shifts=(0,))
     if is_delegated(operator):
         return _table(operator, _xnnpack_codes(operator, _sigmoid(_reals(x))), "logistic")
     if not operator.is_micro:
@@ -90,10 +108,12 @@ def logistic(operator: Operator) -> Layer:
     return _fixed_table(operator, x, codes)
 
 
-def tanh(operator: Operator) -> Layer:
-    x, _ = (tensor.grid for tensor in operator.codes())
+def tanh(operator: Operator) -> Reading:
+    x, _ = (tensor.grid for tensor in operator.codes(QUANTIZED))
+    if operator.result.type == "int16":
+        return _squashed(operator, wide_tables.tanh, gemmlowp.tanh, shifts=(0, 1))
     if not operator.is_micro:
-        return _float_tanh(operator, x)
+        return _from_c_library(operator, np.tanh, "tanhf")
 
     def codes(value: softmax.Fixed) -> softmax.Fixed:
         power = softmax.exp(-np.abs(value), fraction_bits=26)  # of twice the value
@@ -111,21 +131,60 @@ def square(operator: Operator, clamp: tuple[int, int]) -> Layer:
         return _table(operator, np.clip(_xnnpack_codes(operator, reals * reals), *clamp), "mul")
 
 
-def soft_max(operator: Operator) -> Layer:
-    x, y = operator.codes()
-    if y.grid.zero_point != -128 or not math.isclose(y.grid.scale, 1 / 256, rel_tol=1e-3):
-        raise InputError("an output that does not span 0 to 1 with a scale of 1/256")
-    if y.grid.scale != 1 / 256:
-        operator.beyond_micro("SOFTMAX with an output scale that is not exactly 1/256")
-    beta = operator.required_options(tflite.SoftmaxOptions).Beta()
-    if is_optimized(operator):
-        return ReciprocalSoftmax(x.shape, beta * x.grid.scale, *y.grid, adds_half=bool(y.offset))
-    if x.shape[-1] >= 512:
-        operator.add_caveat(
-            "the runtime aborts on a row whose exponentials sum to 512 or more, "
-            "and here every output of such a row is the lowest code"
+def gelu(operator: Operator) -> Reading:
+    operator.beyond_micro("GELU")
+    operator.codes(QUANTIZED)
+    options = operator.options(tflite.GeluOptions)
+    if options and options.Approximate():
+        return _from_c_library(
+            operator,
+            np.tanh,
+            "tanhf",
+            before=lambda x: math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x),
+            after=lambda x, y: 0.5 * x * (1 + y),
         )
-    return softmax.Softmax(x.shape, beta * x.grid.scale)
+    return _from_c_library(
+        operator,
+        np.vectorize(math.erfc),
+        "erfcf",
+        before=lambda x: x * -math.sqrt(0.5),
+        after=lambda x, y: 0.5 * x * y,
+    )
+
+
+def elu(operator: Operator) -> Reading:
+    operator.codes(("int8",))
+    if operator.is_micro:
+        return _table(operator, _litert_codes(operator, _micro_elu(operator)), "elu")
+    return _from_c_library(operator, np.expm1, "expm1f", after=lambda x, y: np.where(x < 0, y, x))
+
+
+def _micro_elu(operator: Operator) -> Floats:
+    reals = _reals(operator.operands[0].grid)
+    return np.where(reals < 0, libm.expf(reals) - 1, reals)
+
+
+def exp(operator: Operator) -> Reading:
+    operator.beyond_micro("EXP on integers")
+    x, y = operator.codes(("int8", "int16"))
+    if x.type == "int16":
+        return wide_tables.interpolate(wide_tables.tabulate(libm.expf, x.grid, y.grid), x.values)
+    return _table(operator, _litert_codes(operator, libm.expf(_reals(x.grid))), "exp")
+
+
+def _squashed(
+    operator: Operator, tabled: Function, computed: Function, shifts: tuple[int, ...]
+) -> Expression:
+    """An int16 whose scale is nearly one of `shifts` from Q3.12 is only shifted."""
+    x, y = operator.operands[0], operator.result
+    if x.grid.zero_point or y.grid.zero_point or abs(math.log2(y.grid.scale) + 15) >= 1e-3:
+        raise InputError("int16 with a zero point, or an output scale other than 1/32768")
+    shift = round(places := math.log2(x.grid.scale) + 12)
+    if shift not in shifts or abs(places - shift) >= 1e-3:
+        return tabled(wide_tables.thirds(x.values, x.grid.scale))
+    if is_optimized(operator):
+        return computed(saturated(x.values << shift, 16))
+    return tabled(x.values * (3 << shift))
 
 
 def _table(operator: Operator, codes: NDArray[Any], kind: str) -> Layer:
@@ -136,13 +195,14 @@ def _table(operator: Operator, codes: NDArray[Any], kind: str) -> Layer:
 
 
 def _requantized(x: Grid, y: Grid) -> NDArray[np.int64]:
-    return rescale(CODES - x.zero_point, Requant.from_scale(x.scale / y.scale)) + y.zero_point
+    ratio = min(x.scale / y.scale, 256)  # from there up, all but the zero point saturate
+    return rescale(CODES - x.zero_point, Requant.from_scale(ratio)) + y.zero_point
 
 
 def _requantized_in_vectors(operator: Operator) -> NDArray[np.int64]:
     """Whole vectors send the second rounding's ties upward. The rest is as the reference's."""
     x, y = operator.operands[0], operator.result.grid
-    scalar, requant = _requantized(x.grid, y), Requant.from_scale(x.grid.scale / y.scale)
+    scalar, requant = _requantized(x.grid, y), operator.requant(x.grid.scale / y.scale)
     size, places = math.prod(x.shape), max(requant.shift.item(), 0)
     if size < VECTOR and not x.has_dynamic_batch:
         return scalar
@@ -164,7 +224,7 @@ def _fixed_table(
     within = np.where(np.abs(steps) < radius, steps, 0)
     codes = function(softmax.times(within << exponent, int(fraction * 2**31)))
     table = np.select([steps <= -radius, steps >= radius], validate.INT8, codes)
-    return _table(operator, table, operator.name.lower())
+    return _table(operator, table, operator.kind)
 
 
 def _reals(x: Grid) -> Floats:
@@ -193,18 +253,34 @@ def _xnnpack_codes(operator: Operator, reals: Floats) -> NDArray[Any]:
     return np.asarray(np.rint(_steps(reals, y) + np.float32(y.zero_point + offset)) - offset)
 
 
-def _float_tanh(operator: Operator, x: Grid) -> Layer:
-    """LiteRT and XNNPACK both call tanhf, whose last two bits vary with the C library."""
-    to_codes = _xnnpack_codes if is_delegated(operator) else _litert_codes
-    exact = np.tanh(_reals(x).astype(np.float64)).astype(np.float32)
-    table, *extremes = (
-        np.clip(to_codes(operator, exact + ulps * np.spacing(exact)), *validate.INT8)
-        for ulps in (0, -2, 2)
-    )
-    if (gaps := np.ptp(extremes, axis=0)).any():
+def _from_c_library(
+    operator: Operator,
+    function: Callable[[NDArray[np.float64]], NDArray[Any]],
+    name: str,
+    before: Callable[[Floats], NDArray[Any]] = lambda x: x,
+    after: Callable[[Floats, Floats], Floats] = lambda x, y: y,
+) -> Reading:
+    """The table of after(x, function(before(x))), where the function's last two bits may vary."""
+    x, y = operator.operands[0], operator.result
+
+    def tabled(ulps: int) -> NDArray[Any]:
+        def real(reals: NDArray[Any]) -> Floats:
+            with np.errstate(all="ignore"):
+                exact = function(before(reals).astype(np.float64)).astype(np.float32)
+                return after(reals, exact + ulps * np.spacing(exact))
+
+        if x.type == "int16":
+            return wide_tables.tabulate(real, x.grid, y.grid)
+        to_codes = _xnnpack_codes if is_delegated(operator) else _litert_codes
+        return np.asarray(np.clip(to_codes(operator, real(_reals(x.grid))), *validate.INT8))
+
+    table, *extremes = map(tabled, (0, -2, 2))
+    if (gaps := np.ptp([table, *extremes], axis=0)).any():
         operator.add_caveat(
-            f"the C library's tanhf decides {np.count_nonzero(gaps)} of the 256 results; "
+            f"the C library's {name} decides {np.count_nonzero(gaps)} of the {table.size} results; "
             "here it is taken as correctly rounded",
             bound=int(gaps.max()),
         )
-    return _table(operator, table, "tanh")
+    if x.type == "int16":
+        return wide_tables.interpolate(table, x.values)
+    return _table(operator, table, operator.kind)

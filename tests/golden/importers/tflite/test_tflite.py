@@ -10,7 +10,7 @@ import bittrue
 from bittrue.golden.importers.tflite import read_model
 from bittrue.golden.quant import limits
 from bittrue.golden.reference import evaluate_graph
-from support.tflite_writer import Op, Tensor, constant, model
+from support.tflite_writer import Op, Tensor, constant, model, tensors_of
 
 
 def golden(path, x):
@@ -92,7 +92,7 @@ def test_fully_connected_flattens_its_input(saved):
     [
         (
             {"x": Tensor(np.zeros((1, 2, 5, 2), np.float32))},
-            "float32 input, where int8 or uint8 is",
+            "float32 input, where int8, uint8 or int16 is",
         ),
         ({"b": replace(B, content=np.int64([1] * 4))}, "int64 bias, where int32 is"),
         ({"w": replace(W, zero_point=(0, 0, 1, 0))}, "weight zero points"),
@@ -135,7 +135,7 @@ def test_a_damaged_byte_never_escapes_as_another_error(saved):
 
 
 def test_everything_unsupported_is_named_at_once_and_the_rest_runs_alone(saved):
-    wide, real = (Tensor(np.zeros(X.shape, dtype)) for dtype in (np.int16, np.float32))
+    wide, real = (Tensor(np.zeros(X.shape, dtype)) for dtype in (np.int32, np.float32))
     ops = [
         Op("LSTM", [X], replace(X)),
         Op("TANH", [wide], replace(wide)),
@@ -150,11 +150,13 @@ def test_everything_unsupported_is_named_at_once_and_the_rest_runs_alone(saved):
         read_model(path)
     for part in (
         "LSTM (layers 0, 2)",
-        "TANH (layer 1: int16 input",
+        "TANH (layer 1: int32 input",
         "FULLY_CONNECTED (layer 3: float32 input",
         "CONCATENATION (layer 5: int8 inputs on another scale",
         "RESHAPE (layer 6: a shape that is computed",
         "--layer 4",
+        f"--until {tensors_of(ops).index(ops[4].output)};",
+        "representative_dataset",
     ):
         assert part in str(refusal.value)
     alone = read_model(path, 4)

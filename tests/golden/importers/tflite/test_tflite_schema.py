@@ -133,7 +133,7 @@ def test_what_litert_cannot_run_has_a_caveat(path, op, what):
     path.write_bytes(model(op))
     assert f"litert cannot run {what}" in read_model(path, match="litert").nodes[-1].caveat
     with pytest.raises(ToolError, match="failed to prepare"):
-        runtime.run(path, "litert", packed([op]).inputs)
+        runtime.run(path, "litert", [packed([op]).inputs])
 
 
 @pytest.mark.parametrize(
@@ -152,7 +152,7 @@ def test_what_litert_cannot_run_has_a_caveat(path, op, what):
 )
 def test_a_declared_shape_that_litert_would_replace(path, op):
     path.write_bytes(model(op))
-    *_, theirs = runtime.run(path, "litert", packed([op]).inputs).tensors.values()
+    *_, theirs = runtime.run(path, "litert", [packed([op]).inputs])[0].tensors.values()
     with pytest.raises(InputError, match=re.escape(f"it computes shape {theirs.shape}, but")):
         read_model(path, match="litert")
 

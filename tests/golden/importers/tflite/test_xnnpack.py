@@ -274,7 +274,7 @@ def test_what_the_default_interpreter_cannot_run_has_a_caveat(path, op, what):
     path.write_bytes((model := packed([op])).content)
     assert f"xnnpack cannot run {what}" in read_model(path, match="xnnpack").nodes[-1].caveat
     with pytest.raises(ToolError, match="cannot run"):
-        runtime.run(path, "xnnpack", model.inputs)
+        runtime.run(path, "xnnpack", [model.inputs])
 
 
 @pytest.mark.long
