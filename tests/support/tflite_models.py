@@ -286,7 +286,7 @@ class Maker:
             x = self.tensor(x.shape, zero_point=self.low if self.dtype != np.int16 else 0)
             x.content &= 2**15 - 1 if self.dtype == np.int16 else -1
         y = self.rescaling(name, x).output
-        if name in ("RSQRT", "EXP"):
+        if name in ("RSQRT", "EXP", "LOG"):
             y = self.tensor(x.shape, self.scale() / (1 if self.dtype != np.int16 else 256))
         if name == "L2_NORMALIZATION":
             return Op(name, [x], self.tensor(x.shape, 1 / 128, self.low + 128), "L2NormOptions")
@@ -457,7 +457,7 @@ MAKERS = {
         Maker.gather: "GATHER EMBEDDING_LOOKUP",
         Maker.mirror_pad: "MIRROR_PAD",
         Maker.blocks: "SPACE_TO_DEPTH DEPTH_TO_SPACE SPACE_TO_BATCH_ND BATCH_TO_SPACE_ND",
-        Maker.curve: "ABS ELU EXP GELU HARD_SWISH L2_NORMALIZATION LEAKY_RELU RSQRT",
+        Maker.curve: "ABS ELU EXP GELU HARD_SWISH L2_NORMALIZATION LEAKY_RELU LOG RSQRT",
         Maker.lstm: "UNIDIRECTIONAL_SEQUENCE_LSTM",
         Maker.svdf: "SVDF",
         Maker.pool: "MAX_POOL_2D AVERAGE_POOL_2D",
@@ -475,9 +475,9 @@ MAKERS = {
 }
 
 
-_ONLY_INT8 = "ELU UNIDIRECTIONAL_SEQUENCE_LSTM SVDF"
+_ONLY_INT8 = "ELU LOG UNIDIRECTIONAL_SEQUENCE_LSTM SVDF"
 LACKING = {
-    "tflite-micro": "EXP GELU RELU_0_TO_1 RELU_N1_TO_1 TILE",
+    "tflite-micro": "EXP GELU LOG RELU_0_TO_1 RELU_N1_TO_1 TILE",
     np.uint8: f"{_ONLY_INT8} ABS BATCH_MATMUL EXP RSQRT SQUARED_DIFFERENCE",
     np.int16: f"{_ONLY_INT8} ARG_MAX ARG_MIN DEPTH_TO_SPACE EMBEDDING_LOOKUP HARD_SWISH "
     "L2_NORMALIZATION RELU_0_TO_1 RELU_N1_TO_1 SPACE_TO_DEPTH",
@@ -540,7 +540,8 @@ def assert_agrees(path, model, match, runs_on=None):
 
     def frame(sources):
         real = next(runs).tensors
-        assert set(graph.stored) - (twice if "xnnpack" in (match, runs_on) else set()) <= set(real)
+        hidden = twice if "xnnpack" in (match, runs_on) else set()
+        assert set(graph.stored) - hidden <= set(real)
         return graph.propagate(sources, partial(step, real))
 
     def step(real, node, operands):

@@ -126,7 +126,8 @@ def answer(
     interpreters, replies = RUNNERS[match](content, main, written), []
     for frame in frames:
         inputs = {index: x.reshape(_shape(main, index)).copy() for index, x in frame.items()}
-        replies.append(inputs | {t: y for run in interpreters for t, y in run(inputs).items()})
+        tensors = inputs | {t: y for run in interpreters for t, y in run(inputs).items()}
+        replies.append({t: y.view(np.int8) if y.dtype == bool else y for t, y in tensors.items()})
     return replies
 
 

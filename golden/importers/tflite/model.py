@@ -141,6 +141,7 @@ def _alone(operators: Sequence[Operator], layer: int) -> Operator:
             with suppress(InputError):
                 if reader := reader_of(earlier):
                     translate(earlier, reader)
+        operator.subgraph.islands.clear()
         operator.subgraph.state.clear()
         operator.subgraph.variables.clear()
     return operator
@@ -190,9 +191,14 @@ def _translated(operators: Sequence[Operator], outputs: tuple[int, ...]) -> list
         limits.check("or more activations", activations, limits.MAX_ACTIVATIONS)
         limits.check("or more MACs", macs, limits.MAX_MODEL_MACS)
         limits.check("or more steps", len(nodes), 8 * limits.MAX_OPERATORS)
+    islands = operators[0].subgraph.islands
+    stored = {*outputs, *(tensor for node in nodes for tensor in node.inputs)}
+    for operator in operators:
+        if operator.name != "DEQUANTIZE" and stored.intersection(operator.outputs) & islands.keys():
+            refused[operator.index] = ": float32 output that is not quantized again"
     if refused:
         raise InputError(_refusal(operators, refused, outputs, nodes))
-    return nodes
+    return [node for node in nodes if node.output in stored or node.output not in islands]
 
 
 def _refusal(

@@ -38,6 +38,7 @@ def reshape(operator: Operator) -> Layer:
             raise InputError("a shape that is computed at run time")
         if operator.name == "EXPAND_DIMS" and shape.type == "int64":
             operator.beyond_micro("EXPAND_DIMS with an int64 axis")
+    operator.subgraph.same_indices[y.index] = x.index
     argument, rank = _reshape_argument(operator), len(x.shape)
     if operator.name == "RESHAPE":
         follows_batch = y.has_dynamic_batch and any(each.is_folded for each in operator.constants)

@@ -102,15 +102,16 @@ class Operator:
         y = self.result
         return clip(steps + y.grid.zero_point, *clamp or y.range)
 
-    def requant(self, scale: ArrayLike, rule: str = "q0.31") -> Requant:
+    def requant(self, scale: ArrayLike, rule: str = "q0.31", largest_sum: int = 2**31) -> Requant:
         """For an 8-bit output. Any scale too large for a Requant saturates every sum but 0."""
-        if (largest := float(np.max(scale))) >= 2 ** -SHIFTS[0]:
+        if (largest := float(np.max(scale))) < 2 ** -SHIFTS[0]:
+            return Requant.from_scale(scale, rule)
+        if largest_sum > (limit := 2**30 / largest):
             self.add_caveat(
-                f"the runtime's int32 overflows on a sum past {2**30 / largest:.0f}, "
+                f"the runtime's int32 can overflow on a sum past {limit:.0f}, "
                 f"as the scale is {largest:.3g}; here such a sum saturates"
             )
-            scale = np.minimum(scale, 2 ** (-SHIFTS[0] - 1))
-        return Requant.from_scale(scale, rule)
+        return Requant.from_scale(np.minimum(scale, 2 ** (-SHIFTS[0] - 1)), rule)
 
     def compute(self, expression: Expression) -> Expression:
         """Stores a value on the way to the output."""

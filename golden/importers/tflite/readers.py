@@ -5,6 +5,8 @@ from collections.abc import Callable
 from bittrue.golden.importers.tflite import (
     binary,
     folding,
+    indices,
+    islands,
     matmul,
     moving,
     normalizing,
@@ -35,6 +37,7 @@ PER_SAMPLE: dict[str, Reader] = {
     "GELU": unary.gelu,
     "HARD_SWISH": pointwise.hard_swish,
     "LEAKY_RELU": pointwise.leaky_relu,
+    "LOG": unary.log,
     "LOGISTIC": unary.logistic,
     "MAXIMUM": pointwise.extreme,
     "MAX_POOL_2D": reducing.max_pool_2d,
@@ -101,4 +104,8 @@ READERS: dict[str, Reader] = PER_SAMPLE | {
 
 
 def reader_of(operator: Operator) -> Reader | None:
+    if islands.is_on_island(operator):
+        return islands.function
+    if indices.is_on_indices(operator):
+        return indices.at_run_time
     return folding.on_indices if folding.is_on_indices(operator) else READERS.get(operator.name)

@@ -59,8 +59,7 @@ def average_pool_2d(operator: Operator) -> Reading:
 def mean(operator: Operator) -> Reading:
     """MEAN and SUM."""
     x, y = operator.codes(QUANTIZED)
-    axes, ratio = _axes(operator), operator.requant(x.grid.scale / y.grid.scale)
-    unscaled = Mean(x.shape, axes, ratio)
+    unscaled = Mean(x.shape, axes := _axes(operator), Requant(0, 0))
     if is_delegated(operator):
         return _xnnpack_mean(operator, unscaled)
     is_image = len(x.shape) == 4 and axes == (1, 2) and len(operator.computed_shape or ()) == 4
@@ -70,9 +69,17 @@ def mean(operator: Operator) -> Reading:
     if is_optimized(operator) and operator.name == "SUM":
         operator.add_caveat(f"{NOT_DELEGATED}; this follows the reference kernel", bound=1)
     count = unscaled.count if operator.name == "MEAN" else 1
-    multiplier, shift = ratio.multiplier.item(), ratio.shift.item()
-    places = min(count.bit_length() - 1, SHIFTS[1] - shift)
-    requant = Requant((multiplier << places) // count, shift + places)
+    fraction, exponent = math.frexp(x.grid.scale / y.grid.scale)
+    ratio = Requant.from_scale(fraction)  # the whole of it may be too large for a Requant
+    multiplier, shift = ratio.multiplier.item(), ratio.shift.item() - exponent
+    places = max(min(count.bit_length() - 1, SHIFTS[1] - shift), 0)
+    multiplier, shift = (multiplier << places) // count, shift + places
+    if SHIFTS[0] <= shift <= SHIFTS[1]:
+        requant = Requant(multiplier, shift)
+    elif shift < 0 and x.type == "int16":
+        raise InputError(f"an output scale {2.0**-shift:.3g} times too small for its sums")
+    else:  # a normalization's mean of centred values can get so small a scale
+        requant = operator.requant(multiplier / 2 ** (31 + shift), largest_sum=255 * unscaled.count)
     if x.type != "int16":
         return Mean(x.shape, axes, requant, x.grid.zero_point, y.grid.zero_point)
     if unscaled.count > 2**16:
@@ -122,7 +129,7 @@ def _xnnpack_mean(operator: Operator, unscaled: Mean) -> Reading:
         steps = np.rint((sums + zeros).astype(np.float32) * slope + intercept) - y.offset
         return np.asarray(np.clip(steps, *validate.INT8), np.int64)
 
-    line = Requant.from_scale(slope, "single")
+    line = Requant.from_scale(min(slope, 2 ** (-SHIFTS[0] - 1)), "single")
     nearest = Mean(x.shape, unscaled.axes, line, x.grid.zero_point, y.grid.zero_point)
     if (layers := exact_mean(nearest, output)) is None:
         # Six float32 roundings, of values up to 255 * (count * slope + 1).

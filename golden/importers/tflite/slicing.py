@@ -191,7 +191,9 @@ def _gather(operator: Operator, x: Tensor, axis: int, position: int) -> Reading:
         return gathered(operator.steps, x.values, axis, indices.constant()).reshape(*shape)
     operator.operand(position, INDICES)
     operator.axes = () if x.is_constant and not axis else None
-    known = operator.subgraph.index_ranges
-    known[indices.index] = 0, min(last, known.get(indices.index, (0, last))[1])
+    known, source = operator.subgraph.index_ranges, indices.index
+    for _ in operator.subgraph.same_indices:
+        source = operator.subgraph.same_indices.get(source, source)
+    known[source] = 0, min(last, known.get(source, (0, last))[1])
     within = clip(indices.values.reshape(math.prod(indices.shape), 1), 0, last)
     return operator.steps.compute(taken(x.values, axis, within), "gather", x.dtype).reshape(*shape)

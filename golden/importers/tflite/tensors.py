@@ -71,7 +71,17 @@ class Subgraph:
         self.shapes: dict[int, tuple[int, ...]] = {}  # where the file leaves sizes open
         self.state: list[State] = []
         self.variables: dict[object, Variable] = {}  # by name, and by each handle's tensor
+        self.islands: dict[int, Island] = {}
+        self.same_indices: dict[int, int] = {}  # the tensor that each was made from
         self.index_ranges: dict[int, tuple[int, int]] = {}
+
+
+class Island(NamedTuple):
+    """A float tensor that is a function of 8-bit codes."""
+
+    codes: Expression
+    reals: NDArray[np.float32]  # for each code
+    slack: float = 0  # how far the runtime's may be, as a share
 
 
 @dataclass
@@ -97,7 +107,7 @@ class Tensor:
     @property
     def dtype(self) -> np.dtype[Any]:
         """Inside, where every 8-bit code is signed."""
-        return np.dtype(np.int8 if self.type in ("uint8", "int4") else self.type)
+        return np.dtype(np.int8 if self.type in ("uint8", "int4", "bool") else self.type)
 
     @property
     def range(self) -> tuple[int, int]:

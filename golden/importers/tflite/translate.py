@@ -59,7 +59,7 @@ def _stored(operator: Operator, results: Sequence[Expression]) -> list[Output]:
         elif result.value not in written:
             same = Reshape(result.shape, result.shape, operator.kind, result.dtype)
             stored = operator.steps.add(same, result)
-        if stored.dtype != y.of_type(*INTEGERS).dtype:
+        if stored.dtype != y.of_type(*INTEGERS, "bool").dtype:
             raise InputError(f"{y.type} output, where {stored.dtype} is computed")
         outputs.append((stored.value, stored.shape))
     return outputs if len(outputs) == len(results) else []

@@ -9,11 +9,11 @@ import tflite
 from numpy.typing import NDArray
 
 from bittrue.errors import InputError
-from bittrue.golden.importers.tflite import gemmlowp, tensors, wide_tables
+from bittrue.golden.importers.tflite import gemmlowp, islands, tensors, wide_tables
 from bittrue.golden.importers.tflite.delegation import NOT_DELEGATED, is_delegated, is_optimized
 from bittrue.golden.importers.tflite.operators import Operator, Reading
 from bittrue.golden.importers.tflite.pointwise import applied
-from bittrue.golden.importers.tflite.tensors import QUANTIZED, Grid
+from bittrue.golden.importers.tflite.tensors import QUANTIZED, Grid, Island
 from bittrue.golden.ops import softmax
 from bittrue.golden.ops.base import Layer
 from bittrue.golden.ops.conversions import Dequantize, Quantize
@@ -36,11 +36,16 @@ def quantize(operator: Operator) -> Reading:
     if x.type == "float32":
         if y.offset:
             operator.beyond_micro("QUANTIZE from float32 to uint8")
+        rule = Quantize(x.shape, *y.grid, ties="away", dtype=y.dtype)
         if is_delegated(operator):
-            return Quantize(x.shape, *y.grid, ties="even", by_reciprocal=True)
-        if is_optimized(operator):
-            operator.add_caveat(f"{NOT_DELEGATED}; this follows the reference kernel", bound=1)
-        return Quantize(x.shape, *y.grid, ties="away", dtype=y.dtype)
+            rule = Quantize(x.shape, *y.grid, ties="even", by_reciprocal=True)
+        if not (island := operator.subgraph.islands.get(x.index)):
+            if is_optimized(operator):
+                operator.add_caveat(f"{NOT_DELEGATED}; this follows the reference kernel", bound=1)
+            return rule
+        if operator.match == "xnnpack":  # whether it fuses them depends on what else reads them
+            island = island._replace(slack=island.slack + 2**-20)
+        return islands.quantized(operator, island, rule)
     if x.dtype != np.int8 or y.dtype != np.int8:
         if x.type == "int8" and y.type == "int32" and not operator.is_micro:
             operator.beyond_runtime("QUANTIZE from int8 to int32", "it is rounded as for int16")
@@ -59,7 +64,9 @@ def quantize(operator: Operator) -> Reading:
 
 def dequantize(operator: Operator) -> Layer:
     x = operator.operand(0, QUANTIZED)
-    operator.output("float32")
+    y = operator.output("float32")
+    if x.dtype == np.int8 and not x.is_constant:
+        operator.subgraph.islands[y.index] = Island(x.values, _reals(x.grid))
     return Dequantize(x.shape, *x.grid, dtype=x.dtype)
 
 
@@ -170,6 +177,15 @@ def exp(operator: Operator) -> Reading:
     if x.type == "int16":
         return wide_tables.interpolate(wide_tables.tabulate(libm.expf, x.grid, y.grid), x.values)
     return _table(operator, _litert_codes(operator, libm.expf(_reals(x.grid))), "exp")
+
+
+def log(operator: Operator) -> Reading:
+    operator.beyond_micro("LOG on integers")
+    _, y = operator.codes(("int8",))
+    lowest = _reals(y.grid)[0]
+    return _from_c_library(
+        operator, np.log, "logf", after=lambda x, logs: np.where(x > 0, logs, lowest)
+    )
 
 
 def _squashed(

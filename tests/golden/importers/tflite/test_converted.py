@@ -9,7 +9,7 @@ import pytest
 import bittrue
 from bittrue.cli import main
 from bittrue.golden import reference
-from bittrue.golden.importers.tflite import MATCHES
+from bittrue.golden.importers.tflite import MATCHES, islands
 from support.tflite_models import Maker, assert_agrees, packed
 from support.tflite_writer import Op, Tensor, constant, model, tensors_of
 
@@ -141,7 +141,17 @@ def test_a_scale_past_a_requants_limit(tmp_path, match):
     graph = assert_agrees(tmp_path / "model.tflite", packed([op]), match)
     outputs = reference.evaluate_graph(graph, {0: x.content[None]})[graph.outputs[0]]
     assert set(outputs.flat) == {-128, 5, 127}
-    assert "overflows on a sum past 1024" in graph.nodes[-1].caveat
+    assert "overflow on a sum past 1024" in graph.nodes[-1].caveat
+
+
+@pytest.mark.parametrize("match", MATCHES)
+def test_the_tiny_scale_of_a_mean_of_centred_values(tmp_path, match):
+    maker = Maker(0, match, np.int8)
+    x = Tensor(maker.random.integers(-1, 2, (200, 64), np.int8) + np.int8(7), (0.03,), (7,))
+    outputs = (maker.tensor((200, 1), scale, -3) for scale in np.geomspace(1e-5, 1e-8, 20))
+    ops = [Op("MEAN", [x, constant([1])], y, "ReducerOptions", {"KeepDims": True}) for y in outputs]
+    graph = assert_agrees(tmp_path / "model.tflite", packed(ops), match)
+    assert match == "xnnpack" or not any(node.caveat for node in graph.nodes)
 
 
 def test_real_values_are_quantized_for_an_int16_input():
@@ -152,3 +162,50 @@ def test_real_values_are_quantized_for_an_int16_input():
         bittrue.simulate(graph, "golden", input=x).outputs for x in (codes, reals)
     )
     assert np.array_equal(by_codes["golden"], by_reals["golden"])
+
+
+def island(maker, *names):
+    x = replace(maker.tensor(256), content=np.arange(256).astype(np.int8))
+    ops = [maker.make("DEQUANTIZE", x)]
+    for name in names:
+        ops.append(Op(name, [ops[-1].output], replace(ops[-1].output)))
+    return [*ops, Op("QUANTIZE", [ops[-1].output], maker.tensor(256))]
+
+
+@pytest.mark.parametrize("match", MATCHES)
+@pytest.mark.parametrize("name", islands.FUNCTIONS)
+def test_a_float_function_between_codes_is_one_table(tmp_path, name, match):
+    maker = Maker(0, match, np.int8)
+    ops = [op for _ in range(30) for op in island(maker, "NEG", name)]
+    for op in ops[::4]:
+        op.inputs[0].scale = (op.inputs[0].scale[0] / 4,)  # keeps EXP within int32
+    for runs_on in {match, "default" if match == "xnnpack" else match}:
+        graph = assert_agrees(tmp_path / "model.tflite", packed(ops), match, runs_on)
+    assert [node.layer.kind for node in graph.nodes] == ["float_function"] * 30
+
+
+def test_a_float_function_at_the_end_is_refused(tmp_path):
+    (path := tmp_path / "model.tflite").write_bytes(
+        model(*island(Maker(0, "litert", np.int8), "NEG")[:-1])
+    )
+    with pytest.raises(
+        bittrue.InputError, match=r"NEG \(layer 1: float32 output that is not quantized"
+    ):
+        bittrue.load(path)
+
+
+def test_the_guard_that_keras_puts_before_an_embedding(tmp_path):
+    maker, path = Maker(0, "litert", np.int8), tmp_path / "model.tflite"
+    tokens, wrapped, chosen = (Tensor(np.zeros((1, 30), np.int32), (), ()) for _ in range(3))
+    table, negative = (
+        replace(maker.tensor((10, 4)), constant=True),
+        Tensor(np.zeros((1, 30), bool), (), ()),
+    )
+    ops = [
+        Op("LESS", [tokens, constant(0)], negative),
+        Op("ADD", [tokens, constant(10)], wrapped, "AddOptions"),
+        Op("SELECT_V2", [negative, wrapped, tokens], chosen),
+        Op("GATHER", [table, chosen], maker.like(table, (1, 30, 4)), "GatherOptions"),
+    ]
+    path.write_bytes(model(*ops))
+    assert bittrue.simulate(path, "golden", match="litert", against_runtime=True).passed

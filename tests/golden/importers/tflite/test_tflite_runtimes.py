@@ -33,6 +33,7 @@ UNARY = [
     "GELU",
     "HARD_SWISH",
     "LEAKY_RELU",
+    "LOG",
     "RSQRT",
 ]
 
