@@ -63,11 +63,16 @@ class Dequantize(Conversion):
 
 
 class HostSoftmax(Layer):
-    """A final softmax of floats over `axes`, computed in float64 and rounded to float32."""
+    """A final softmax of floats over `axes`, computed in float64 and rounded to float32.
+
+    With `is_log`, the result is its logarithm.
+    """
 
     kind = "softmax"
     input_dtype = output_dtype = np.dtype(np.float32)
 
-    def __init__(self, shape: Sequence[int], axes: Sequence[int]) -> None:
+    def __init__(self, shape: Sequence[int], axes: Sequence[int], is_log: bool = False) -> None:
         self.input_shape = self.output_shape = checked_shape("the input's shape", shape)
-        self.axes = tuple(axes)
+        self.axes, self.is_log = tuple(axes), is_log
+        if is_log:
+            self.kind = "log_softmax"

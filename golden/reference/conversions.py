@@ -43,5 +43,6 @@ def _dequantize(layer: Dequantize, x: Codes) -> NDArray[np.float32]:
 
 @evaluate.register
 def _host_softmax(layer: HostSoftmax, x: NDArray[np.float32]) -> NDArray[np.float32]:
-    powers = np.exp(x.astype(np.float64) - x.max(layer.axes, keepdims=True))
-    return np.asarray(powers / powers.sum(layer.axes, keepdims=True), np.float32)
+    below = x.astype(np.float64) - x.max(layer.axes, keepdims=True)
+    total = (powers := np.exp(below)).sum(layer.axes, keepdims=True)
+    return np.asarray(below - np.log(total) if layer.is_log else powers / total, np.float32)

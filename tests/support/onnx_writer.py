@@ -6,7 +6,7 @@ import numpy as np
 from onnx import helper, numpy_helper
 
 from bittrue.check.runtimes.onnx import run, saturates
-from bittrue.golden.importers.onnx import read_model
+from bittrue.golden.importers.load import load
 from bittrue.golden.reference import evaluate_node
 
 MICROSOFT = "com.microsoft"
@@ -26,6 +26,7 @@ class Value:
 class Writer:
     def __init__(self, form="qdq", dtype=np.int8, seed=0, prefix="t", opset=19):
         self.form, self.dtype, self.prefix, self.opset = form, dtype, prefix, opset
+        self.bits = np.iinfo(dtype).bits
         self.rng = np.random.default_rng(seed)
         self.nodes, self.constants, self.inputs, self.outputs = [], [], [], []
 
@@ -36,6 +37,8 @@ class Writer:
 
     def node(self, kind, inputs, domain="", **attributes):
         name = f"{self.prefix}{len(self.nodes)}"
+        if self.bits > 8 and self.opset < 21 and kind.endswith("uantizeLinear"):
+            domain = MICROSOFT
         self.nodes.append(helper.make_node(kind, inputs, [name], domain=domain, **attributes))
         return name
 
@@ -49,7 +52,11 @@ class Writer:
             power = self.rng.uniform(-6, -3)
             scale = 2 ** (round(power) if self.rng.random() < 0.2 else power)
         scale, zero = np.asarray(scale, np.float32), self.codes() if zero is None else zero
-        return Value(name, tuple(shape), scale, (self.constant(scale), self.constant(zero)))
+        step = scale / np.float32(256) if zero.itemsize == 2 else scale  # for the same range
+        return Value(name, tuple(shape), scale, (self.constant(step), self.constant(zero)))
+
+    def named(self, x, name):
+        return replace(x, name=name)
 
     def weights(self, shape, dtype=np.int8):
         """On a CPU where onnxruntime's pairs of products can saturate, ones that do not."""
@@ -59,14 +66,20 @@ class Writer:
         return replace(self.value(codes.shape, scale, zero, self.constant(codes)), axis=axis)
 
     def input(self, shape, scale=None, is_float=False, dynamic=False):
+        is_float |= self.dtype == np.uint16  # which no port can be
         x = self.value(shape, scale, name=f"{self.prefix}in{len(self.inputs)}")
         sizes = ["batch", *shape[1:]] if dynamic else shape
         self.inputs.append(described(x.name, np.float32 if is_float else self.dtype, sizes))
         return self.quantize(x.name, x) if is_float else x
 
     def output(self, x, is_float=False):
-        name = self.real(x) if is_float else x.name
-        self.outputs.append(described(name, np.float32 if is_float else self.dtype))
+        if is_float or self.dtype == np.uint16:
+            self.float_output(self.real(x))
+        else:
+            self.outputs.append(described(x.name, self.dtype))
+
+    def float_output(self, name):
+        self.outputs.append(described(name, np.float32))
 
     def real(self, x):
         axis = {"axis": x.axis} if x.scale.ndim else {}
@@ -124,10 +137,11 @@ def differences(path, given=None, option=None):
 
     After a caveat the golden model goes on from onnxruntime's tensor, so that errors do not spread.
     """
-    graph, rng, feed = read_model(path), np.random.default_rng(0), {}
+    graph, rng, feed = load(path), np.random.default_rng(0), {}
     for n, tensor in enumerate(graph.inputs):
         stored = graph.stored[tensor]
-        codes = rng.integers(0, 256, stored.shape).astype("u1" if stored.unsigned else "i1")
+        dtype = graph.stored_dtype(tensor)
+        codes = rng.integers(0, 256**dtype.itemsize, stored.shape).astype(dtype)
         reals = rng.normal(0, 2, stored.shape).astype(np.float32)
         sample = reals if graph.dtype(tensor) == np.float32 else codes
         feed[stored.key] = given[n] if given else sample

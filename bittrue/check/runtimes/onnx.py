@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bittrue.base.files import PathLike
 from bittrue.check.runtimes import RuntimeRun, not_installed
 from bittrue.errors import ToolError
+from bittrue.golden.importers.load import cut_at
 
 Arrays = Mapping[int | str, NDArray[Any]]
 
@@ -21,7 +23,7 @@ UNSTEADY = (
 )
 
 
-def run(path: Path, match: str, inputs: Arrays, option: str | None = None) -> RuntimeRun:
+def run(path: PathLike, match: str, inputs: Arrays, option: str | None = None) -> RuntimeRun:
     """One sample's outputs from the file as it is, and the integer tensors on the way to them."""
     if not (find_spec("onnxruntime") and find_spec("onnx")):
         raise not_installed("onnxruntime")
@@ -29,7 +31,7 @@ def run(path: Path, match: str, inputs: Arrays, option: str | None = None) -> Ru
 
     from bittrue.golden.importers.onnx import file
 
-    plain, exposed = _sessions(file.load(path).SerializeToString(), option)
+    plain, exposed = _sessions(file.load(Path(path)).SerializeToString(), option, cut_at(path))
     outputs, tensors = plain(inputs), exposed(inputs)
     is_steady = all(np.array_equal(y, tensors[name], equal_nan=True) for name, y in outputs.items())
     return RuntimeRun(
@@ -41,17 +43,20 @@ def run(path: Path, match: str, inputs: Arrays, option: str | None = None) -> Ru
 
 
 @lru_cache(maxsize=1)
-def _sessions(content: bytes, option: str | None) -> tuple[Callable[[Arrays], Arrays], ...]:
+def _sessions(
+    content: bytes, option: str | None, until: tuple[str, ...]
+) -> tuple[Callable[[Arrays], Arrays], ...]:
     """The plain session, and one that shows every tensor.
 
     An output is exempt from the session's rewrites, so the second is given them ready made.
+    A cut model has only the second, as the cut alone would change those rewrites.
     """
     import onnx
 
     from bittrue.golden.importers.onnx import convert
 
     model = onnx.load_model_from_string(content)
-    graph = convert.to_graph(model, "")
+    graph = convert.to_graph(model, "", until)
     # Asking for a float value between two conversions would undo their fusion. These are integers.
     edges = {value.name for value in (*model.graph.input, *model.graph.output)}
     inner = {x.key: x for x in graph.stored.values() if x.key not in edges}
@@ -61,12 +66,16 @@ def _sessions(content: bytes, option: str | None) -> tuple[Callable[[Arrays], Ar
 
     def exposed(inputs: Arrays) -> Arrays:
         tensors = dict(rewritten(inputs))
-        for name, stored in inner.items():
-            if tensors[name].dtype == np.uint8 and not stored.unsigned:
-                tensors[name] = np.asarray(tensors[name] ^ 0x80).view(np.int8)
+        for stored in graph.stored.values():
+            if (
+                stored.key in tensors
+                and (x := tensors[stored.key]).dtype.kind == "u"
+                and not stored.unsigned
+            ):
+                tensors[stored.key] = np.asarray(x ^ 1 << 8 * x.itemsize - 1).view(f"i{x.itemsize}")
         return tensors
 
-    return _session(content, option), exposed
+    return exposed if until else _session(content, option), exposed
 
 
 @cache

@@ -11,7 +11,7 @@ from bittrue.golden.graph import Graph
 
 
 def read_model(path: Path, layer: int | None = None, until: Sequence[str] = ()) -> Graph:
-    """The whole model, or with `layer` the operator at that place in the file."""
+    """The whole model, the part that `until` needs, or operator number `layer` alone."""
     if not find_spec("onnx"):
         raise ToolError(
             f"reading .onnx files needs the onnx package: {pip_install('bittrue[onnx]')}"
@@ -20,5 +20,5 @@ def read_model(path: Path, layer: int | None = None, until: Sequence[str] = ()) 
 
     model = file.load(path)
     with blaming(path):
-        graph = convert.to_graph(model, path.stem)
+        graph = convert.to_graph(model, path.stem, until)
         return graph if layer is None else graph.only(layer)

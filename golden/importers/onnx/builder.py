@@ -1,7 +1,8 @@
 """The graph under construction, and how its tensors are laid out against the file's."""
 
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -9,12 +10,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bittrue.golden.graph import Node, Stored
-from bittrue.golden.importers.onnx.file import NODES_PER_OPERATOR
+from bittrue.golden.importers.onnx.file import NODES_PER_OPERATOR, Operator
+from bittrue.golden.importers.steps import Steps
 from bittrue.golden.ops.base import Layer
+from bittrue.golden.ops.expression import Expression, operand
 from bittrue.golden.ops.movement import Constant, Transpose
 from bittrue.golden.quant import limits
 
 Sizes = tuple[int, ...]
+
+INT8 = np.dtype(np.int8)
 
 
 class Caveat(NamedTuple):
@@ -35,6 +40,16 @@ def inner_order(values: Sequence[Any], axes: Sizes) -> tuple[Any, ...]:
     return tuple(values[axes.index(axis)] for axis in range(len(axes)))
 
 
+def reduced_shape(shape: Sizes, axes: Collection[int], keeps_axes: bool) -> Sizes:
+    return tuple(1 if n in axes else x for n, x in enumerate(shape) if keeps_axes or n not in axes)
+
+
+def laid_out(values: NDArray[Any], axes: Sizes) -> NDArray[Any]:
+    """A constant of the file, ready to broadcast against a tensor that has the layout `axes`."""
+    values = values.reshape((1,) * (len(axes) - values.ndim) + values.shape)
+    return values.transpose(inner_order(in_order(len(axes)), axes))
+
+
 @dataclass(frozen=True)
 class Codes:
     """A tensor of the graph, seen as a value of the file."""
@@ -44,14 +59,29 @@ class Codes:
     axes: Sizes  # the file's value is ours transposed by these
     unsigned: bool = False
     is_index: bool = False  # int64, from ArgMax
+    dtype: np.dtype[Any] = INT8  # inside, where all codes are signed
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def offset(self) -> int:
+        """The file's codes minus ours."""
+        return self.unsigned << 8 * self.dtype.itemsize - 1
+
+    @property
+    def file_dtype(self) -> np.dtype[Any]:
+        return np.dtype("u" * self.unsigned + self.dtype.name)
 
     @property
     def inner(self) -> Sizes:
         return inner_order(self.shape, self.axes) or (1,)
 
     def stored(self, key: str) -> Stored:
+        """uint16 values are reported as the int16 ones that they are inside."""
         axes = None if self.axes == in_order(len(self.axes)) else self.axes
-        return Stored(key, self.shape, axes, self.unsigned)
+        return Stored(key, self.shape, axes, self.unsigned and self.dtype == INT8)
 
     def expanded(self, rank: int) -> Self:
         """With leading axes of size 1, as in broadcasting."""
@@ -59,15 +89,23 @@ class Codes:
         axes = (*range(extra), *(axis + extra for axis in self.axes))
         return replace(self, shape=(1,) * extra + self.shape, axes=axes)
 
+    def reduced(self, axes: Collection[int], keeps_axes: bool) -> Self:
+        """The shape and layout of a reduction along `axes`."""
+        kept = [place for n, place in enumerate(self.axes) if keeps_axes or n not in axes]
+        layout = tuple(sorted(kept).index(place) for place in kept)
+        return replace(self, shape=reduced_shape(self.shape, axes, keeps_axes), axes=layout)
+
 
 class Builder:
     def __init__(self) -> None:
         self.nodes: list[Node] = []
         self.shapes: dict[int, Sizes] = {}
+        self.spare = itertools.count()
+        self._transposed: dict[tuple[int, Sizes, Sizes], int] = {}
         self._macs = self._activations = self._weights = 0
 
     def tensor(self, like: Codes) -> Codes:
-        codes = replace(like, tensor=len(self.shapes))
+        codes = replace(like, tensor=next(self.spare))
         self.shapes[codes.tensor] = codes.inner
         return codes
 
@@ -82,11 +120,18 @@ class Builder:
         """Appends a layer whose output has the shape, layout and type of `like`."""
         output = self.tensor(like)
         reads = tuple(x.tensor for x in operands)
-        self.nodes.append(Node(index, layer, reads, output.tensor, *caveat or ()))
-        self._macs += layer.macs
-        self._activations += math.prod(layer.output_shape)
-        self.check_limits()
+        self.append(Node(index, layer, reads, output.tensor, *caveat or ()))
         return output
+
+    def append(self, node: Node) -> None:
+        self.nodes.append(node)
+        self.shapes.setdefault(node.output, node.layer.output_shape)
+        self._macs += node.layer.macs
+        self._activations += math.prod(node.layer.output_shape)
+        self.check_limits()
+
+    def steps(self, op: Operator) -> "OperatorSteps":
+        return OperatorSteps(self, op.index, op.kind)
 
     def check_limits(self) -> None:
         limits.check("weights", self._weights, limits.MAX_WEIGHTS)
@@ -98,21 +143,53 @@ class Builder:
         self._weights += count
         self.check_limits()
 
-    def signed(self, values: NDArray[Any]) -> NDArray[np.int8]:
-        """Stored codes as int8. Each use counts against the limit on weights."""
+    def signed(self, values: NDArray[Any]) -> NDArray[Any]:
+        """Stored codes as signed ones. Each use counts against the limit on weights."""
         self.count_weights(values.size)
-        return (values ^ 0x80).view(np.int8) if values.dtype == np.uint8 else values
+        if values.dtype.kind != "u":
+            return values
+        return np.asarray(values ^ (1 << 8 * values.itemsize - 1)).view(f"i{values.itemsize}")
 
     def constant(self, index: int, values: NDArray[Any], axes: Sizes) -> Codes:
-        values = values.reshape((1,) * (len(axes) - values.ndim) + values.shape)
-        layer = Constant(self.signed(values).transpose(inner_order(in_order(len(axes)), axes)))
-        return self.add(index, layer, (), Codes(0, values.shape, axes, values.dtype == np.uint8))
+        codes = laid_out(self.signed(values), axes)
+        shape = (1,) * (len(axes) - values.ndim) + values.shape
+        like = Codes(0, shape, axes, values.dtype.kind == "u", dtype=codes.dtype)
+        return self.add(index, Constant(codes, codes.dtype), (), like)
 
     def arranged(self, index: int, x: Codes, axes: Sizes) -> Codes:
-        """The same value in another layout. Bytes move only if their order changes."""
+        """The same value in another layout. Bytes move only if their order changes, and once."""
         wanted = replace(x, axes=axes)
         order = inner_order(x.axes, axes)
         moving = [axis for axis in order if x.inner[axis] > 1]
         if moving == sorted(moving):
             return wanted
-        return self.add(index, Transpose(x.inner, order), [x], wanted)
+        if (key := (x.tensor, x.inner, order)) not in self._transposed:
+            layer = Transpose(x.inner, order, x.dtype)
+            self._transposed[key] = self.add(index, layer, [x], wanted).tensor
+        return replace(wanted, tensor=self._transposed[key])
+
+
+class OperatorSteps(Steps):
+    """One operator's steps, which go straight into the graph."""
+
+    def __init__(self, build: Builder, index: int, kind: str) -> None:
+        super().__init__(index, build.spare)
+        self.build, self.kind = build, kind
+
+    def add(self, layer: Layer, *reads: Expression, caveat: Caveat | None = None) -> Expression:
+        result = super().add(layer, *reads)
+        node = self.nodes.pop()
+        self.build.append(replace(node, caveat=caveat.text, bound=caveat.bound) if caveat else node)
+        return result
+
+    def operand(self, x: Codes) -> Expression:
+        return operand(x.tensor, x.inner, x.dtype)
+
+    def codes(self, result: Expression, like: Codes) -> Codes:
+        """See the result of the latest step as a value of the file."""
+        codes = replace(like, tensor=result.value, dtype=result.dtype)
+        self.build.shapes[codes.tensor] = codes.inner
+        return codes
+
+    def arranged(self, x: Codes, axes: Sizes) -> Codes:
+        return self.build.arranged(self.index, x, axes)

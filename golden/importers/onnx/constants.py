@@ -1,15 +1,26 @@
 """Constants, and the arithmetic on shapes that exporters write for a dynamic batch."""
 
+import math
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 from onnx import helper
 
+from bittrue.errors import InputError
 from bittrue.golden.importers.onnx import file
-from bittrue.golden.importers.onnx.builder import Builder
+from bittrue.golden.importers.onnx.builder import Builder, Codes
 from bittrue.golden.importers.onnx.file import Operator
 from bittrue.golden.importers.onnx.movement import listed
-from bittrue.golden.importers.onnx.values import Operands, Value, constant, shape_of
-
-OPEN_ENDS = (2**31 - 1, 2**63 - 1)  # to onnxruntime, even of a slice that runs backward
+from bittrue.golden.importers.onnx.values import (
+    Operands,
+    Packed,
+    Value,
+    constant,
+    dequantized,
+    reals_of,
+    shape_of,
+)
 
 
 def literal(build: Builder, op: Operator, operands: Operands) -> Value:
@@ -21,32 +32,52 @@ def literal(build: Builder, op: Operator, operands: Operands) -> Value:
 
 def shape(build: Builder, op: Operator, operands: Operands) -> Value:
     sizes = shape_of(operands[0])[op.attributes.get("start") : op.attributes.get("end")]
-    return np.array(sizes, np.int64)
+    return np.array(math.prod(sizes) if op.type == "Size" else sizes, np.int64)
 
 
-def gather(build: Builder, op: Operator, operands: Operands) -> Value:
-    values, indices = (constant("each input", x) for x in operands[:2])
-    build.count_weights(values.size * indices.size)
-    return np.asarray(values.take(indices, op.attributes.get("axis", 0)))
+def filled(build: Builder, op: Operator, operands: Operands) -> Value:
+    sizes, given = listed(op, "its shape", operands[0]), op.attributes.get("value")
+    build.count_weights(abs(math.prod(sizes)))
+    return np.full(sizes, file.array(given).reshape(()) if given else np.float32(0))
 
 
-def sliced(build: Builder, op: Operator, operands: Operands) -> Value:
-    values = constant("its input", operands[0])
-    names = ("starts", "ends", "axes", "steps")
-    starts, ends, axes, steps = (
-        listed(op, *pair) for pair in zip(names, operands[1:], strict=False)
-    )
-    slices = [slice(None)] * values.ndim
-    for n, axis in enumerate(axes or range(len(starts))):
-        start, end, step = starts[n], ends[n], steps[n] if steps else 1
-        if step < 0:  # unlike in Python, a start before the first element is moved onto it
-            start = max(start, -values.shape[axis])
-        slices[axis] = slice(start, None if end in OPEN_ENDS else end, step)
-    return values[tuple(slices)]
+def sequence(build: Builder, op: Operator, operands: Operands) -> Value:
+    start, limit, step = (constant("each input", x).reshape(()) for x in operands[:3])
+    build.count_weights(count := max(math.ceil((limit.item() - start.item()) / step.item()), 0))
+    return np.cumsum(np.where(np.arange(count), step, start), dtype=start.dtype)
+
+
+def remainder(build: Builder, op: Operator, operands: Operands) -> Value:
+    a, b = (reals_of("each input", x) for x in operands[:2])
+    build.count_weights(math.prod(np.broadcast_shapes(a.shape, b.shape)))
+    return np.asarray((np.fmod if op.attributes.get("fmod") else np.mod)(a, b))
+
+
+def triangle(build: Builder, op: Operator, operands: Operands) -> Value:
+    values = reals_of("its input", operands[0])
+    build.count_weights(values.size)
+    keep = np.triu if op.attributes.get("upper", 1) else np.tril
+    return keep(values, *listed(op, "k", operands[1]))
 
 
 def cast(build: Builder, op: Operator, operands: Operands) -> Value:
-    dtype = helper.tensor_dtype_to_np_dtype(op.attributes["to"])
-    values = constant("its input", operands[0])
-    build.count_weights(values.size)
-    return values.astype(dtype)
+    """An activation can only keep its type, or go from codes to float32."""
+    x = operands[0]
+    if op.type == "CastLike":
+        dtype = _dtype(operands[1])
+    else:
+        dtype = helper.tensor_dtype_to_np_dtype(op.attributes["to"])
+    if x is not None and dtype == _dtype(x):
+        return x
+    if isinstance(x, Codes) and dtype == np.float32:
+        return replace(dequantized(x, np.ones((), np.float32), None), direct=False)
+    if not isinstance(x, np.ndarray | Packed):
+        raise InputError(f"an activation cannot be cast to {dtype}")
+    build.count_weights(math.prod(x.shape))
+    return reals_of("its input", x).astype(dtype)
+
+
+def _dtype(x: Value | None) -> np.dtype[Any]:
+    if isinstance(x, Codes):
+        return x.file_dtype
+    return x.dtype if isinstance(x, np.ndarray) else np.dtype(np.float32)

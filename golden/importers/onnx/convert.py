@@ -1,29 +1,41 @@
 """Walking a model's operators, from its inputs to its outputs."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
+from functools import cache
+from typing import Any
 
 import numpy as np
 import onnx
+from numpy.typing import NDArray
 from onnx import TensorProto
 
 from bittrue.base.files import blaming
 from bittrue.errors import InputError
 from bittrue.golden.graph import Graph, Stored
-from bittrue.golden.importers.onnx import file, session, supported
+from bittrue.golden.importers.onnx import cuts, file, session, supported
 from bittrue.golden.importers.onnx.batch import Batch
-from bittrue.golden.importers.onnx.builder import Builder, Codes, channels_last, in_order
+from bittrue.golden.importers.onnx.builder import (
+    Builder,
+    Codes,
+    OperatorSteps,
+    channels_last,
+    in_order,
+)
 from bittrue.golden.importers.onnx.file import Operator
 from bittrue.golden.importers.onnx.port_scales import port_scale
 from bittrue.golden.importers.onnx.values import (
     Destination,
+    FloatInput,
+    Packed,
     Pending,
-    Scaled,
     Value,
     as_floats,
-    clamped,
+    float_input,
+    is_quantized,
     scaled,
 )
 from bittrue.golden.ops.base import checked_shape
@@ -31,63 +43,107 @@ from bittrue.golden.ops.conversions import Quantize
 from bittrue.golden.ops.movement import Reshape
 
 MOST_OPERANDS = 9  # of any operator but Concat; omitted ones are filled in with None
+_MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError)
+_SMALL = 16  # elements of a constant that may be a conversion's scale or zero point
 
 
-def to_graph(model: onnx.ModelProto, name: str) -> Graph:
-    """The graph that a default session runs. `model` is rewritten as that session does."""
+def to_graph(model: onnx.ModelProto, name: str, until: Sequence[str] = ()) -> Graph:
+    """The graph that a default session runs. `model` is rewritten as by that session, and cut."""
     operators = file.operators(model)
-    if found := supported.refusals(model, operators):
-        raise InputError(f"these are not supported: {', '.join(found)}")
-    is_float = all(x.type.tensor_type.elem_type == TensorProto.FLOAT for x in model.graph.output)
-    if is_float and not any(op.type.endswith(file.CONVERSIONS) for op in operators):
-        raise InputError("this is a float model: quantize it to int8 or uint8 first")
+    if not all(op.outputs for op in operators):
+        raise InputError("an operator has no output")
+    supported.check_static(model, cuts.needed(operators, until))
     with np.errstate(all="ignore"):  # an overflow to infinity saturates, as in the runtime
-        unsigned = session.rewrite(model)
-        graph = _Walk(model.graph, file.operators(model)).graph(name)
+        unsigned = session.rewrite(model, _folded(model, operators))
+        operators = cuts.cut(model, until)
+        found = supported.refusals(model, operators)
+        walk = _Walk(model.graph, operators)
+        with suppress(InputError) if found else nullcontext():
+            walk.run()
+    if found or walk.faults:
+        causes = [f"these are not supported: {', '.join(found)}"] if found else walk.faults
+        raise InputError("; ".join([*causes, *cuts.advice(operators, walk.cuttable())]))
+    graph = walk.graph(name)
     signed = {t: replace(x, unsigned=False) for t, x in graph.stored.items() if x.key in unsigned}
     return replace(graph, stored={**graph.stored, **signed})
+
+
+def _folded(model: onnx.ModelProto, operators: Sequence[Operator]) -> dict[str, NDArray[Any]]:
+    """Find the small constants. The walk reports any fault in them."""
+    found: dict[str, NDArray[Any]] = {}
+    for tensor in model.graph.initializer:
+        if math.prod(tensor.dims) <= _SMALL and tensor.data_type in supported.TYPES:
+            found[tensor.name] = file.array(tensor)
+    for op in operators:
+        if found.keys() >= set(op.inputs) and not any(supported.refusals_of(op)):
+            operands = [*map(found.get, op.inputs), *[None] * MOST_OPERANDS]
+            with suppress(InputError, *_MALFORMED):
+                result = supported.OPERATORS[op.type][0](Builder(), op, operands)
+                if isinstance(result, np.ndarray) and result.size <= _SMALL:
+                    found.setdefault(op.outputs[0], result)
+    return found
 
 
 class _Walk:
     def __init__(self, source: onnx.GraphProto, operators: Sequence[Operator]) -> None:
         self.source, self.operators = source, operators
         self.build, self.batch = Builder(), Batch()
-        self.values: dict[str, Value] = {x.name: file.array(x) for x in source.initializer}
+        self.values: dict[str, Value] = {}
+        self.writers = {name: op for op in operators for name in op.outputs}
         self.stored: dict[int, Stored] = {}
         self.edges: list[int] = []  # the inputs, then the outputs
+        self.input_count = 0
+        self.requantized: set[str] = set()  # constants that come from dequantized ones
         self.readers = Counter(name for op in operators for name in op.inputs)
         self.readers.update(value.name for value in source.output)
         self.float_inputs: dict[str, Codes] = {}
         self.faults: list[str] = []
         self.failed: set[str] = set()
         # Without an image operator nothing needs NHWC, and a Transpose is the backend's work.
-        has_images = any(op.type.endswith(("Conv", "Pool")) for op in operators)
+        has_images = any(op.type.endswith(("Conv", "ConvTranspose", "Pool")) for op in operators)
         self.keeps_layout = not has_images and any(op.type == "Transpose" for op in operators)
         self.transposed_by: dict[str, int] = {}  # the last Transpose on the way to each value
 
-    def graph(self, name: str) -> Graph:
+    def run(self) -> None:
+        for tensor in self.source.initializer:
+            if tensor.data_type in supported.TYPES:
+                self.values[tensor.name] = file.array(tensor)
         for value in self.source.input:
-            if value.name not in self.values:
+            if (
+                value.name not in self.values
+                and value.type.tensor_type.elem_type in supported.EDGE_TYPES
+            ):
                 with blaming(f"the input {value.name!r}"):
                     self._input(value)
-        inputs = tuple(self.edges)
+        self.input_count = len(self.edges)
         for op in self.operators:
-            with self._converting(op, op.outputs[0]):
-                if self.failed.isdisjoint(op.inputs):
+            with self._converting(op, op.outputs):
+                if self.failed.isdisjoint(op.inputs) and not any(supported.refusals_of(op)):
                     self._operator(op)
         for value in self.source.output:
             if value.name not in self.failed:
-                with self._converting(f"the output {value.name!r}", value.name):
+                with self._converting(f"the output {value.name!r}", [value.name]):
                     self._output(value.name)
-        if self.faults:
-            raise InputError("; ".join(self.faults))
-        nodes, outputs = tuple(self.build.nodes), tuple(self.edges[len(inputs) :])
+                    self.batch.check_output(value.name)
+
+    def cuttable(self) -> set[str]:
+        """The quantized values that a backend would compute."""
+        inside = {node.output for node in self.build.nodes if not isinstance(node.layer, Quantize)}
+        return {
+            name for name, x in self.values.items() if isinstance(x, Codes) and x.tensor in inside
+        }
+
+    def graph(self, name: str) -> Graph:
+        inputs, outputs = (
+            tuple(self.edges[: self.input_count]),
+            tuple(self.edges[self.input_count :]),
+        )
         floats = frozenset(x.tensor for x in self.float_inputs.values())
         scales = {t: port_scale(self.stored[t], self.operators, self.values) for t in self.edges}
         return Graph(
             name,
             self.build.shapes,
-            nodes,
+            tuple(self.build.nodes),
             inputs,
             outputs,
             self.stored,
@@ -97,7 +153,7 @@ class _Walk:
         )
 
     @contextmanager
-    def _converting(self, place: object, result: str) -> Iterator[None]:
+    def _converting(self, place: object, results: Sequence[str]) -> Iterator[None]:
         """Notes a fault and goes on, so that the faults of all branches are listed together."""
         try:
             yield
@@ -105,13 +161,13 @@ class _Walk:
             self.faults.append(str(error))
         except InputError as error:
             self.faults.append(f"{place}: {error}")
-        except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError):
+        except _MALFORMED:
             self.faults.append(f"{place}: its inputs or attributes are malformed")
         except RecursionError:
             self.faults.append(f"{place}: too many float operators follow one another")
         self.build.check_limits()
-        if result not in self.values:
-            self.failed.add(result)
+        if results[0] not in self.values:
+            self.failed.update(filter(None, results))
 
     def _input(self, value: onnx.ValueInfoProto) -> None:
         tensor = value.type.tensor_type
@@ -120,22 +176,18 @@ class _Walk:
             raise InputError("every size but the batch must be fixed")
         shape = checked_shape("its shape", [max(size, 1) for size in sizes]) if sizes else ()
         if sizes and sizes[0] < 1:
-            self.batch.batched.add(value.name)
+            self.batch.add_input(value.name)
         is_nchw = len(shape) == 4 and not (self.keeps_layout or self._is_transposed(value.name))
         axes = channels_last(4) if is_nchw else in_order(len(shape))
-        x = self.build.tensor(Codes(0, shape, axes, tensor.elem_type == TensorProto.UINT8))
+        dtype = np.dtype(np.int16 if tensor.elem_type == TensorProto.INT16 else np.int8)
+        x = self.build.tensor(
+            Codes(0, shape, axes, tensor.elem_type == TensorProto.UINT8, dtype=dtype)
+        )
         self.edges.append(x.tensor)
         self.stored[x.tensor] = x.stored(value.name)
-
-        def finish(target: Destination) -> Codes:
-            y = target.quantization
-            layer = Quantize(x.inner, float(y.scale), y.zero_point, "even")
-            output = self.build.add(target.index, layer, [x], target.like(x))
-            return clamped(self.build, output, target)
-
         if is_float := tensor.elem_type == TensorProto.FLOAT:
             self.float_inputs[value.name] = x
-        self.values[value.name] = Pending(shape, finish) if is_float else x
+        self.values[value.name] = float_input(self.build, FloatInput(x)) if is_float else x
 
     def _is_transposed(self, name: str) -> bool:
         """Whether an input is turned into NCHW first, as in a model that came from TensorFlow."""
@@ -147,22 +199,31 @@ class _Walk:
         return False
 
     def _operator(self, op: Operator) -> None:
-        supported.check_signature(op, self.source.node[op.index])
+        supported.check_signature(op)
         operands = [self._read(name) if name else None for name in op.inputs]
         operands += [None] * (MOST_OPERANDS - len(operands))
-        name = op.outputs[0]
-        if name in self.values:
+        for name in filter(self.values.__contains__, op.outputs):
             raise InputError(f"it writes {name!r} a second time")
-        result = supported.OPERATORS[op.type][0](self.build, op, operands)
-        self.batch.follow(op, operands, result)
-        if isinstance(result, Codes):
-            self.stored.setdefault(result.tensor, result.stored(name))
-        elif isinstance(result, Pending):
-            result = _finishing_as(op, result, is_shared=self.readers[name] > 1)
-        self.values[name] = result
+        found = supported.OPERATORS[op.type][0](self.build, op, operands)
+        results = found if isinstance(found, list) else [found]
+        self.batch.follow(op, operands, results)
+        # The session may or may not compute these beforehand, and fuses their readers to suit.
+        is_requantized = not self.requantized.isdisjoint(op.inputs)
+        passes_on = is_requantized or any(isinstance(x, Packed) for x in operands)
+        for name, result in zip(op.outputs, results, strict=False):
+            if isinstance(result, Codes):
+                self.stored.setdefault(result.tensor, result.stored(name))
+            elif isinstance(result, Pending):
+                result = _finishing_as(op, result, is_shared=self.readers[name] > 1)
+            elif isinstance(result, Packed) and is_requantized:
+                result = replace(result, direct=False)
+            elif isinstance(result, np.ndarray) and passes_on and op.type not in ("Shape", "Size"):
+                self.requantized.add(name)
+            self.values[name] = result
         earlier = [self.transposed_by[x] for x in op.inputs if x in self.transposed_by]
         if self.keeps_layout and (earlier or op.type == "Transpose"):
-            self.transposed_by[name] = op.index if op.type == "Transpose" else max(earlier)
+            last = op.index if op.type == "Transpose" else max(earlier)
+            self.transposed_by |= dict.fromkeys(op.outputs, last)
 
     def _read(self, name: str) -> Value:
         if name not in self.values:
@@ -173,22 +234,22 @@ class _Walk:
         return value
 
     def _output(self, name: str) -> None:
-        writers = [op.index for op in self.operators if op.outputs[0] == name]
-        x = self.float_inputs.get(name) or self.values.get(name)
-        if not (writers or isinstance(x, Codes)):
+        writer, x = self.writers.get(name), self.float_inputs.get(name) or self.values.get(name)
+        if not (writer or isinstance(x, Codes)):
             raise InputError("no operator writes it")
-        index = writers[0] if writers else len(self.operators)
-        if isinstance(x, Scaled) or (isinstance(x, Pending) and x.lossless):
+        index = writer.index if writer else len(self.operators)
+        steps = OperatorSteps(self.build, index, writer.kind if writer else "copy")
+        if is_quantized(x):
             real = scaled(index, x)
-            x = as_floats(self.build, index, replace(real, codes=self._ordered(name, real.codes)))
+            x, _ = as_floats(steps, replace(real, codes=self._ordered(name, real.codes)))
         elif isinstance(x, Codes) and not x.is_index:
             x = self._ordered(name, x)
-        elif isinstance(x, Pending) and x.in_float:
-            x = x.in_float()
+        elif isinstance(x, Pending) and (x.in_float or x.wide):
+            x = x.in_float() if x.in_float else as_floats(steps, x)[0]
         if not isinstance(x, Codes):
-            raise InputError(f"{self.operators[index]} has no quantized result")
+            raise InputError(f"{writer} does not depend on any quantized activation")
         if x.tensor in self.edges:
-            dtype = np.float32 if name in self.float_inputs else np.int8
+            dtype = np.float32 if name in self.float_inputs else x.dtype
             x = self.build.add(index, Reshape(x.inner, x.inner, "copy", dtype), [x], x)
         self.edges.append(x.tensor)
         self.stored[x.tensor] = x.stored(name)
@@ -210,12 +271,22 @@ def _finishing_as(op: Operator, value: Pending, is_shared: bool) -> Pending:
     Several readers keep `op` from being fused.
     """
 
-    def finish(target: Destination) -> Codes:
+    @contextmanager
+    def placed() -> Iterator[None]:
         try:
-            return value.finish(replace(target, direct=False) if is_shared else target)
+            yield
         except _PlacedError:
             raise
         except InputError as error:
             raise _PlacedError(f"{op}: {error}") from None
 
-    return replace(value, finish=finish)
+    finished: dict[Destination, Codes] = {}
+
+    @placed()
+    def finish(target: Destination) -> Codes:
+        target = replace(target, direct=False) if is_shared else target
+        if (key := replace(target, index=0)) not in finished:
+            finished[key] = value.finish(target)
+        return finished[key]
+
+    return replace(value, finish=finish, wide=value.wide and cache(placed()(value.wide)))

@@ -1,6 +1,7 @@
 """Reading an .onnx file and its external data into plain values."""
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,6 +29,18 @@ class Operator:
     inputs: tuple[str, ...]  # an omitted one is ""
     outputs: tuple[str, ...]
     attributes: Mapping[str, Any]
+    node: onnx.NodeProto
+
+    @property
+    def base_type(self) -> str:
+        """A QOperator's is the float operator that it fuses."""
+        name = self.type.removeprefix("com.microsoft.").removeprefix("QLinear")
+        return "Gemm" if name == "QGemm" else name
+
+    @property
+    def kind(self) -> str:
+        """Its name in reports."""
+        return re.sub("(?<=[a-z])(?=[A-Z])", "_", self.base_type).lower()
 
     def __str__(self) -> str:
         return f"layer {self.index} ({plain(self.type)})"
@@ -79,6 +92,7 @@ def operators(model: onnx.ModelProto) -> list[Operator]:
             tuple(node.input),
             tuple(node.output),
             {attribute.name: _value(attribute) for attribute in node.attribute},
+            node,
         )
         for index, node in enumerate(model.graph.node)
     ]

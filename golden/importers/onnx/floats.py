@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,6 +14,8 @@ from bittrue.golden.reference import floats
 
 Floats = NDArray[np.float32]
 Table = NDArray[np.int64]
+
+ROUNDOFF = 2.0**-24  # the largest relative error of one float32 operation
 
 # Both curves are x * P(x * x) / Q(x * x). These are P and Q, highest power first.
 # fmt: off
@@ -35,19 +38,40 @@ class Quantization:
     scale: np.float32
     zero_point: int  # of the signed codes
     unsigned: bool
+    bits: int = 8
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The type of the signed codes."""
+        return np.dtype(f"int{self.bits}")
+
+    @property
+    def bounds(self) -> tuple[int, int]:
+        return validate.signed_range(self.bits)
 
     @property
     def offset(self) -> int:
         """The file's codes minus the signed ones."""
-        return 128 * self.unsigned
+        return self.unsigned << self.bits - 1
+
+    @property
+    def codes(self) -> Table:
+        return np.arange(self.bounds[0], self.bounds[1] + 1)
+
+    @property
+    def farthest(self) -> int:
+        """The most steps that a code can be from the zero point."""
+        return max(abs(end - self.zero_point) for end in self.bounds)
 
     @property
     def reals(self) -> Floats:
         """What each code stands for."""
-        return (CODES - self.zero_point).astype(np.float32) * self.scale
+        return (self.codes - self.zero_point).astype(np.float32) * self.scale
 
     def quantize(self, reals: ArrayLike) -> Table:
-        return _saturated(np.rint(np.asarray(reals, np.float32) / self.scale) + self.zero_point)
+        """As in onnxruntime, NaN becomes the lowest code."""
+        steps = np.rint(np.asarray(reals, np.float32) / self.scale) + self.zero_point
+        return np.asarray(np.minimum(np.fmax(steps, self.bounds[0]), self.bounds[1]), np.int64)
 
 
 def fma(a: ArrayLike, b: ArrayLike, c: ArrayLike) -> Floats:

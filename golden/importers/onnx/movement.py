@@ -1,12 +1,16 @@
-"""Operators that move values: reshapes, Transpose, Pad and Concat."""
+"""Operators that move values: reshapes, Transpose and Concat."""
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bittrue.errors import InputError
-from bittrue.golden.importers.onnx.builder import Builder, Codes, Sizes, in_order, inner_order
+from bittrue.golden.importers.onnx import wide
+from bittrue.golden.importers.onnx.builder import Builder, Codes, OperatorSteps, Sizes, in_order
 from bittrue.golden.importers.onnx.file import Operator
 from bittrue.golden.importers.onnx.floats import Table
 from bittrue.golden.importers.onnx.values import (
@@ -17,13 +21,17 @@ from bittrue.golden.importers.onnx.values import (
     Scaled,
     Value,
     constant,
+    float_input,
+    is_quantized,
     moved,
     pending,
+    reals_of,
     shape_of,
+    widened,
 )
 from bittrue.golden.ops.base import checked_axis
 from bittrue.golden.ops.elementwise import CODES
-from bittrue.golden.ops.movement import Concat, Pad, Reshape
+from bittrue.golden.ops.movement import Concat, Reshape
 
 
 def listed(op: Operator, name: str, operand: Value | None) -> list[int]:
@@ -36,6 +44,12 @@ def identity(build: Builder, op: Operator, operands: Operands) -> Value:
     if operands[0] is None:
         raise InputError("an input is missing")
     return operands[0]
+
+
+def dropout(build: Builder, op: Operator, operands: Operands) -> Value:
+    if operands[2] is not None and constant("training_mode", operands[2]).any():
+        raise InputError("it is in training mode")
+    return identity(build, op, operands)
 
 
 def reshape(build: Builder, op: Operator, operands: Operands) -> Value:
@@ -79,67 +93,72 @@ def transpose(build: Builder, op: Operator, operands: Operands) -> Value:
     if isinstance(x, Packed):
         axis = list(order).index(x.axis % rank)
         return replace(x, values=x.values.transpose(order), axis=axis, direct=False)
-    return moved(
-        build, x, shape, lambda x: replace(x, shape=shape, axes=tuple(x.axes[n] for n in order))
-    )
 
+    def move(x: Codes) -> Codes:
+        return replace(x, shape=shape, axes=tuple(x.axes[n] for n in order))
 
-def pad(build: Builder, op: Operator, operands: Operands) -> Value:
-    x, shape = operands[0], shape_of(operands[0])
-    axes = [checked_axis(n, shape) for n in listed(op, "axes", operands[3]) or range(len(shape))]
-    sides = np.zeros((len(shape), 2), np.int64)
-    sides[axes] = np.reshape(listed(op, "pads", operands[1]), (2, len(axes))).T
-    padded = tuple((sides.sum(axis=1) + shape).tolist())
-    fill = op.attributes.get("value", 0)
-    if operands[2] is not None:
-        fill = constant("the padding's value", operands[2]).item()
-
-    def move(x: Codes, code: int) -> Codes:
-        layer = Pad(x.inner, inner_order(sides.tolist(), x.axes), code)
-        return build.add(op.index, layer, [x], replace(x, shape=padded))
-
-    if isinstance(x, Codes):
-        return move(x, fill - 128 * x.unsigned)
-    source = pending(build, x)
-    return Pending(
-        padded,
-        lambda t: move(source.finish(replace(t, direct=False)), int(t.codes(fill))),
-        None if fill else source.lossless,
-    )
+    if isinstance(x, Pending) and x.source:
+        return float_input(build, x.source._replace(codes=move(x.source.codes)))
+    return moved(build.steps(op), x, shape, move)
 
 
 def concat(build: Builder, op: Operator, operands: Operands) -> Value:
-    parts = [x for x in operands if x is not None]
-    if all(isinstance(x, np.ndarray) for x in parts):
+    parts, steps = [x for x in operands if x is not None and 0 not in x.shape], build.steps(op)
+    if all(isinstance(x, np.ndarray | Packed) for x in parts):
         build.count_weights(sum(math.prod(x.shape) for x in parts))
-        return np.concatenate([constant("a part", x) for x in parts], op.attributes["axis"])
+        arrays = [reals_of("a part", x) for x in operands if x is not None]
+        return np.concatenate(arrays, op.attributes["axis"])
     axis = checked_axis(op.attributes["axis"], parts[0].shape)
     shape = Concat([x.shape for x in parts], axis).output_shape
 
-    def join(sources: list[Value], tables: list[Table | None]) -> Codes:
-        codes = aligned(build, op, sources, len(shape))
-        layer = Concat([x.inner for x in codes], codes[0].axes[axis], tables)
+    def join(sources: Sequence[Value], tables: list[Table | None] | None = None) -> Codes:
+        codes = aligned(steps, sources, len(shape))
+        if len({x.dtype for x in codes}) > 1:
+            raise InputError("its inputs are of different types")
+        layer = Concat([x.inner for x in codes], codes[0].axes[axis], tables, codes[0].dtype)
         return build.add(op.index, layer, codes, replace(codes[0], shape=shape))
 
     def finish(target: Destination) -> Codes:
         sources: list[Value] = []
         tables: list[Table | None] = []
         for x in parts:
-            if isinstance(x, Scaled | Packed):
+            table = CODES
+            if isinstance(x, np.ndarray | Packed):
+                sources.append(
+                    target.codes(reals_of("a part", x)).astype(target.quantization.dtype)
+                )
+            elif isinstance(x, Scaled) and target.is_bytes(x):
                 table = target.codes(x.quantization.reals)
                 sources.append(x)
             else:
-                table = CODES
                 sources.append(pending(build, x).finish(replace(target, direct=False)))
             tables.append(None if np.array_equal(table, CODES) else table)
         return target.like(join(sources, tables))
 
+    def compute() -> wide.Wide:
+        arrays = {
+            n: reals_of("a part", x)
+            for n, x in enumerate(parts)
+            if isinstance(x, np.ndarray | Packed)
+        }
+        values = [widened(steps, x) for n, x in enumerate(parts) if n not in arrays]
+        largest = [float(np.abs(wide.finite(x)).max()) for x in arrays.values()]
+        values = wide.on_one_scale(values, max(largest + [x.reach for x in values]), bool(arrays))
+        sources: list[Value] = [wide.stored(steps, x, np.int32) for x in values]
+        for n, x in arrays.items():
+            sources.insert(n, np.rint(x / np.float64(values[0].scale)).astype(np.int32))
+        codes = join(sources)
+        top = 1 << wide.BITS if arrays else max(x.top for x in values)
+        error = max(x.error for x in values) + values[0].scale * bool(arrays)
+        return wide.Wide(steps.operand(codes), codes, values[0].scale, top, error)
+
     if any(isinstance(x, Codes) for x in parts):
-        return join(parts, [None] * len(parts))
-    return Pending(shape, finish)
+        return join(parts)
+    grids = {pending(build, x).lossless if is_quantized(x) else None for x in parts}
+    return Pending(shape, finish, grids.pop() if len(grids) == 1 else None, wide=compute)
 
 
-def aligned(build: Builder, op: Operator, operands: list[Value], rank: int) -> list[Codes]:
+def aligned(steps: OperatorSteps, operands: Sequence[Value], rank: int) -> list[Codes]:
     """The operands' codes at one rank, all in the layout of the largest activation."""
     sources = [x.codes if isinstance(x, Scaled) else x for x in operands]
     activations = [x.expanded(rank) for x in sources if isinstance(x, Codes)]
@@ -149,24 +168,46 @@ def aligned(build: Builder, op: Operator, operands: list[Value], rank: int) -> l
 
     def placed(x: Value) -> Codes:
         if isinstance(x, Codes):
-            return build.arranged(op.index, x.expanded(rank), axes)
+            return steps.arranged(x.expanded(rank), axes)
         values = x.values if isinstance(x, Packed) else constant("an operand", x)
-        return build.constant(op.index, values, axes)
+        return steps.build.constant(steps.index, values, axes)
 
     return [placed(x) for x in sources]
 
 
 def _reshaped(build: Builder, op: Operator, x: Value | None, shape: Sizes) -> Value:
-    if math.prod(shape) != math.prod(shape_of(x)) or min(shape, default=1) < 1:
+    if math.prod(shape) != math.prod(shape_of(x)) or min(shape, default=1) < isinstance(
+        x, Codes | Scaled | Pending
+    ):
         raise InputError(f"shape {shape_of(x)} cannot become {shape}")
     if isinstance(x, np.ndarray):
         return x.reshape(shape)
-    if isinstance(x, Packed) and x.scale.size == 1:
-        return replace(x, values=x.values.reshape(shape), direct=False)
+    if isinstance(x, Packed):
+        return with_values(x, lambda values: values.reshape(shape))
 
     def move(x: Codes) -> Codes:
-        x = build.arranged(op.index, x, in_order(len(x.shape)))
-        output = replace(x, shape=shape, axes=in_order(len(shape)))
-        return build.add(op.index, Reshape(x.inner, output.inner), [x], output)
+        if (axes := _kept_layout(x, shape)) is None:
+            x, axes = build.arranged(op.index, x, in_order(len(x.shape))), in_order(len(shape))
+        output = replace(x, shape=shape, axes=axes)
+        return build.add(op.index, Reshape(x.inner, output.inner, dtype=x.dtype), [x], output)
 
-    return moved(build, x, shape, move)
+    return moved(build.steps(op), x, shape, move)
+
+
+def with_values(x: Packed, move: Callable[[NDArray[Any]], NDArray[Any]]) -> Value:
+    """Move a dequantized constant. It stays quantized unless it has several scales."""
+    if x.scale.size == x.zero_point.size == 1:
+        return replace(x, values=move(x.values), direct=False)
+    return move(x.reals)
+
+
+def _kept_layout(x: Codes, shape: Sizes) -> Sizes | None:
+    """Find a layout in which `x` has the new shape without moving a byte, if it is out of order."""
+    moving = [x.axes[n] for n, size in enumerate(x.shape) if size > 1]
+    if moving == sorted(moving):
+        return None
+    whole = np.empty(x.inner, np.int8)
+    if not np.may_share_memory(view := whole.transpose(x.axes).reshape(shape), whole):
+        return None
+    strides = [-math.inf if size == 1 else -n for n, size in zip(view.strides, shape, strict=True)]
+    return tuple(np.argsort(np.argsort(strides, kind="stable")).tolist())

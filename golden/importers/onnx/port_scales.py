@@ -33,5 +33,5 @@ def port_scale(
             found = quantization(scale, zero if zero_point is None else zero_point)
         except InputError:
             return None
-        return float(found.scale), found.zero_point
+        return (float(found.scale), found.zero_point) if found.bits == 8 else None
     return None

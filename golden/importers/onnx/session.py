@@ -5,15 +5,17 @@ Both edit the model in place, and keep each node's position and each value's nam
 
 import itertools
 from collections import defaultdict
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
 from numpy.typing import NDArray
-from onnx import NodeProto, TensorProto, numpy_helper
+from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from bittrue.errors import InputError
 from bittrue.golden.importers.onnx import file
+from bittrue.golden.importers.onnx.values import CODE_TYPES
 from bittrue.golden.quant.rounding import round_away
 
 QUANTIZE, DEQUANTIZE = file.CONVERSIONS
@@ -25,17 +27,19 @@ class _Grid(NamedTuple):
     dtype: np.dtype[Any]
 
 
-def rewrite(model: onnx.ModelProto) -> frozenset[str]:
+def rewrite(model: onnx.ModelProto, folded: Mapping[str, NDArray[Any]]) -> frozenset[str]:
     """Apply the session's rewrites. Returns the int8 values that have become uint8.
 
-    Every node must have an output.
+    `folded` has the small constants that nodes compute. Every node must have an output.
     """
     graph = _Graph(model)
+    _drop_copies(graph, model, folded)
     quantizers = [node for node in model.graph.node if node.op_type == QUANTIZE]
     # Each sweep merges neighbours, so four pairs become two before they become one.
     for sweep in itertools.count():
         merges = sum(node.op_type == QUANTIZE and _merge_pairs(graph, node) for node in quantizers)
         if not sweep:
+            graph.fold(folded)
             _share_twins(graph, quantizers)
             _cancel_transposes(graph, model)
         elif not merges:
@@ -78,15 +82,22 @@ class _Graph:
                 or node.output[0] in self._names
             ):
                 continue
-            self._names.add(node.output[0])
-            self._writers[node.output[0]] = node
+            self._names.update(node.output)
+            self._writers |= dict.fromkeys(filter(None, node.output), node)
             for name in node.input:
                 self._readers[name].append(node)
             if not self.varying.isdisjoint(node.input):
-                self.varying.add(node.output[0])
+                self.varying.update(filter(None, node.output))
             if node.op_type == "Constant" and node.attribute:
                 self._constants[node.output[0]] = _literal(node.attribute[0])
         self._names.update(name for node in proto.node for name in (*node.input, *node.output))
+
+    def fold(self, values: Mapping[str, NDArray[Any]]) -> None:
+        for name in values.keys() & self._writers.keys() - self.varying:
+            self._constants.setdefault(name, numpy_helper.from_array(values[name]))
+
+    def writer(self, name: str) -> NodeProto | None:
+        return self._writers.get(self.source(name))
 
     def source(self, name: str) -> str:
         while (node := self._writers.get(name)) and node.op_type == "Identity" and node.input:
@@ -128,7 +139,7 @@ class _Graph:
         scale, zero = file.array(tensors[0]), file.array(tensors[1])
         if scale.size != 1 or zero.size != 1 or scale.dtype != np.float32:
             return None
-        is_valid = zero.dtype in (np.int8, np.uint8) and 0 < scale.item() < np.inf
+        is_valid = zero.dtype in CODE_TYPES and 0 < scale.item() < np.inf
         return _Grid(scale.flat[0], zero.item(), zero.dtype) if is_valid else None
 
     def set_grid(self, nodes: list[NodeProto], grid: _Grid) -> None:
@@ -149,6 +160,25 @@ class _Graph:
 def _literal(attribute: onnx.AttributeProto) -> TensorProto:
     is_float = attribute.name == "value_float"
     return numpy_helper.from_array(np.array(attribute.f, np.float32)) if is_float else attribute.t
+
+
+def _drop_copies(graph: _Graph, model: onnx.ModelProto, folded: Mapping[str, NDArray[Any]]) -> None:
+    """Turn a Dropout, and a Cast of a conversion's result to its own type, into an Identity."""
+    for node in model.graph.node:
+        if not (node.input and graph.writer(node.output[0]) == node):
+            continue
+        is_copy = node.op_type == "Dropout" and not any(node.input[2:]) and not any(node.output[1:])
+        if node.op_type == "Cast" and (writer := graph.writer(node.input[0])):
+            own = TensorProto.FLOAT if writer.op_type == DEQUANTIZE else None
+            if (
+                writer.op_type == QUANTIZE
+                and (zero := folded.get([*writer.input, "", ""][2])) is not None
+            ):
+                own = helper.np_dtype_to_tensor_dtype(zero.dtype)
+            is_copy = any(x.name == "to" and x.i == own for x in node.attribute)
+        if is_copy:
+            graph.make_copy(node, node.input[0])
+            del node.output[1:]
 
 
 def _share_twins(graph: _Graph, quantizers: list[NodeProto]) -> None:
@@ -204,7 +234,7 @@ def _shared_range(a: _Grid, b: _Grid) -> _Grid:
     low, high = max(low_a, low_b), min(high_a, high_b)
     if not low < high < np.inf:
         raise InputError("two conversions in a row share no range for onnxruntime to merge them on")
-    scale = (high - low) / np.float32(255)
+    scale = (high - low) / (ends[1] - ends[0])
     return _Grid(scale, int(round_away(ends[0] - low / scale)), a.dtype)
 
 

@@ -2,21 +2,30 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from bittrue.errors import InputError
-from bittrue.golden.importers.onnx.builder import Builder, Codes, Sizes
-from bittrue.golden.importers.onnx.floats import Floats, Quantization, Table
-from bittrue.golden.ops.conversions import Dequantize
-from bittrue.golden.ops.elementwise import CODES, Lookup
-from bittrue.golden.quant import scales, validate
+from bittrue.golden.importers.onnx import wide
+from bittrue.golden.importers.onnx.builder import Builder, Caveat, Codes, OperatorSteps, Sizes
+from bittrue.golden.importers.onnx.floats import ROUNDOFF, Floats, Quantization, Table
+from bittrue.golden.importers.onnx.wide import Wide
+from bittrue.golden.ops.base import checked_axis
+from bittrue.golden.ops.conversions import Adjustment, Dequantize, Quantize
+from bittrue.golden.ops.elementwise import Lookup
+from bittrue.golden.ops.expression import Expression, clip, operand
+from bittrue.golden.ops.expression import constant as table_of
+from bittrue.golden.ops.formula import Formula
+from bittrue.golden.quant import scales
 
 LEFT_IN_FLOAT = "onnxruntime may leave this operator in float"
-ROUNDOFF = 2.0**-24  # the largest relative error of one float32 operation
+FIXED_POINT = "onnxruntime computes this in float; here it is fixed point of 31 bits"
 EIGHT_BITS = (np.int8, np.uint8)
+CODE_TYPES = (*EIGHT_BITS, np.int16, np.uint16)
+FOUR_BITS = {"int4": (-8, 7), "uint4": (0, 15)}
 
 
 @dataclass(frozen=True)
@@ -26,11 +35,20 @@ class Destination:
     quantization: Quantization
     index: int
     kind: str = "quantize"
-    clamp: tuple[int, int] = validate.INT8
+    limits: tuple[int, int] | None = None  # if narrower than the type
     direct: bool = True  # nothing in between keeps onnxruntime from fusing
 
+    @property
+    def clamp(self) -> tuple[int, int]:
+        return self.limits or self.quantization.bounds
+
     def like(self, x: Codes, shape: Sizes | None = None) -> Codes:
-        return replace(x, shape=shape or x.shape, unsigned=self.quantization.unsigned)
+        y = self.quantization
+        return replace(x, shape=shape or x.shape, unsigned=y.unsigned, dtype=y.dtype)
+
+    def is_bytes(self, *operands: "Scaled | Packed") -> bool:
+        """Whether it and the operands are 8-bit, as most kinds of layer need."""
+        return all(x.quantization.bits == 8 for x in (self, *operands))
 
     def codes(self, reals: ArrayLike) -> Table:
         return np.clip(self.quantization.quantize(reals), *self.clamp)
@@ -70,6 +88,7 @@ class Packed:
     zero_point: NDArray[Any]  # of the values' own type
     axis: int
     direct: bool = True
+    is_int4: bool = False  # in the file. Here it is int8
 
     @property
     def shape(self) -> Sizes:
@@ -77,34 +96,68 @@ class Packed:
 
     @property
     def unsigned(self) -> bool:
-        return bool(self.values.dtype == np.uint8)
+        return self.values.dtype.kind == "u"
+
+    @property
+    def reals(self) -> Floats:
+        scale, zero = (along(x, self.axis, self.shape) for x in (self.scale, self.zero_point))
+        return np.asarray((self.values.astype(np.int64) - zero).astype(np.float32) * scale)
 
     @property
     def quantization(self) -> Quantization:
         return quantization(self.scale, self.zero_point)
 
 
-@dataclass(frozen=True)
+class Recipe(NamedTuple):
+    """How a float result comes from others, so that a table can cover several operators."""
+
+    function: str
+    operands: tuple["Value", ...]
+    axes: frozenset[int] = frozenset()  # of a reduction
+
+
+class FloatInput(NamedTuple):
+    codes: Codes
+    adjustments: tuple[Adjustment, ...] = ()  # in the layout of `codes`
+
+
+@dataclass(frozen=True, eq=False)
 class Pending:
     """A float result. It becomes layers once the codes that it is rounded to are known."""
 
     shape: Sizes
     finish: Callable[[Destination], Codes]
     lossless: Quantization | None = None  # holds it exactly, if any does
-    with_bias: "Callable[[Value], Pending] | None" = None  # of a MatMul
+    with_bias: "Callable[[Value], Pending | None] | None" = None  # of a MatMul
     in_float: Callable[[], Codes] | None = None  # leaves it to the host, as a model's output
+    wide: Callable[[], Wide] | None = None  # computes it in fixed point, for a float reader
+    recipe: Recipe | None = None
+    source: FloatInput | None = None  # if the host still holds it
 
 
 Value = Codes | Scaled | Packed | Pending | NDArray[Any]
 Operands = Sequence[Value | None]
 
 
-def rounded_bound(error: float) -> int:
+def rounded_bound(error: float, bits: int = 8) -> int:
     """How far apart two outputs can be, whose values before rounding are `error` steps apart.
 
-    Eight more roundings, of values within the range of a byte, cover the scaling on both sides.
+    Eight more roundings, of values within the type's range, cover the scaling on both sides.
     """
-    return 1 + int(min(error + 8 * 256 * ROUNDOFF, 254))
+    return 1 + int(min(error + 8 * 2**bits * ROUNDOFF, 2**bits - 2))
+
+
+def along(values: NDArray[Any], axis: int, shape: Sizes) -> NDArray[Any]:
+    """Shape one value, or one for each place along `axis`, to broadcast against `shape`."""
+    if values.size == 1:
+        return values.reshape(())
+    if values.size != shape[axis := checked_axis(axis, shape)]:
+        raise InputError(f"there are {values.size} values for axis {axis} of shape {shape}")
+    return values.reshape(-1, *[1] * (len(shape) - 1 - axis))
+
+
+def reals_of(what: str, value: Value | None) -> NDArray[Any]:
+    return value.reals if isinstance(value, Packed) else constant(what, value)
 
 
 def constant(what: str, value: Value | None) -> NDArray[Any]:
@@ -124,27 +177,37 @@ def quantization(scale: Value | None, zero_point: Value | None) -> Quantization:
     step, zero = scale_of(scale), constant("a zero point", zero_point)
     if step.size != 1 or zero.size != 1:
         raise InputError("only weights and biases may be quantized per channel")
-    if zero.dtype not in EIGHT_BITS:
-        raise InputError(f"codes must be int8 or uint8, not {zero.dtype}")
-    unsigned = bool(zero.dtype == np.uint8)
-    return Quantization(step[0], zero.item() - 128 * unsigned, unsigned)
+    if zero.dtype not in CODE_TYPES:
+        raise InputError(f"activations must be 8-bit or 16-bit integers, not {zero.dtype}")
+    y = Quantization(step[0], zero.item(), zero.dtype.kind == "u", 8 * zero.itemsize)
+    return replace(y, zero_point=y.zero_point - y.offset)
 
 
 def dequantized(
     x: Value | None, scale: Value | None, zero_point: Value | None, axis: int = 0
 ) -> Scaled | Packed:
-    if isinstance(x, np.ndarray) and x.dtype in (*EIGHT_BITS, np.int32):
+    if isinstance(x, np.ndarray) and (
+        x.dtype in (*CODE_TYPES, np.int32) or x.dtype.name in FOUR_BITS
+    ):
         dtype = x.dtype
     elif isinstance(x, Codes):
-        dtype = np.dtype(EIGHT_BITS[x.unsigned])
+        dtype = x.file_dtype
     else:
-        raise InputError("a quantized operand must hold int8 or uint8 codes")
+        raise InputError("a quantized operand must hold integer codes")
     zero = np.zeros((), dtype) if zero_point is None else constant("a zero point", zero_point)
     if zero.dtype != dtype:
         raise InputError(f"{dtype} codes have a zero point of type {zero.dtype}")
     if isinstance(x, Codes):
         return Scaled(x, quantization(scale, zero))
+    if dtype.name in FOUR_BITS:
+        x, zero = (y.astype(np.int8) - (FOUR_BITS[dtype.name][0] + 8) for y in (x, zero.ravel()))
+        return Packed(np.asarray(x), scale_of(scale), zero, axis, direct=False, is_int4=True)
     return Packed(x, scale_of(scale), zero.ravel(), axis)
+
+
+def is_quantized(x: Value | None) -> bool:
+    """Whether some codes hold this float activation exactly."""
+    return isinstance(x, Scaled) or (isinstance(x, Pending) and x.lossless is not None)
 
 
 def scaled(index: int, x: Value | None) -> Scaled:
@@ -152,13 +215,72 @@ def scaled(index: int, x: Value | None) -> Scaled:
     if isinstance(x, Pending) and x.lossless:
         return Scaled(x.finish(Destination(x.lossless, index)), x.lossless, direct=False)
     if not isinstance(x, Scaled):
-        raise InputError("its input is not a dequantized int8 or uint8 activation")
+        raise InputError("its input is not quantized: no DequantizeLinear comes before it")
     return x
 
 
-def as_floats(build: Builder, index: int, x: Scaled) -> Codes:
-    layer = Dequantize(x.codes.inner, float(x.quantization.scale), x.quantization.zero_point)
-    return build.add(index, layer, [x.codes], replace(x.codes, unsigned=False))
+def widened(steps: OperatorSteps, x: Value | None) -> Wide:
+    if isinstance(x, Pending) and x.wide and not x.lossless:
+        return x.wide()
+    real = scaled(steps.index, x)
+    y = real.quantization
+    value = steps.operand(real.codes) - y.zero_point
+    return Wide(value, real.codes, float(y.scale), y.farthest).erring()
+
+
+def rounded(steps: OperatorSteps, x: Wide, target: Destination, why: str = FIXED_POINT) -> Codes:
+    value, bound = in_steps(x, target)
+    layer = Formula(value, target.quantization.dtype, steps.kind)
+    return steps.codes(steps.add(layer, caveat=Caveat(why, bound)), target.like(x.like))
+
+
+def in_steps(x: Wide, target: Destination) -> tuple[Expression, int]:
+    """Return the codes of a fixed-point value, and how far onnxruntime's can be from them."""
+    y, scale = target.quantization, float(target.quantization.scale)
+    if x.error > scale * 2**y.bits or x.reach > scale * 2**60:
+        raise InputError("float32 rounding can change its result by more than the result's range")
+    result = x.on_scale(scale)
+    error = max(result.error / scale - 0.5, x.error / scale)  # the last rounding is counted below
+    return clip(result.value + y.zero_point, *target.clamp), rounded_bound(error, y.bits)
+
+
+def computed(steps: OperatorSteps, shape: Sizes, compute: Callable[[], Wide]) -> Pending:
+    """A float result that only fixed point can give."""
+    compute = cache(compute)
+    return Pending(shape, lambda target: rounded(steps, compute(), target), wide=compute)
+
+
+def as_floats(steps: OperatorSteps, x: Value) -> tuple[Codes, float]:
+    """Have the host convert a float result. Also returns how far onnxruntime's can be from that."""
+    if is_quantized(x):
+        real = scaled(steps.index, x)
+        codes, y, caveat = real.codes, real.quantization, None
+        layer = Dequantize(codes.inner, float(y.scale), y.zero_point, codes.dtype)
+    else:
+        fixed = widened(steps, x)
+        codes, caveat = (
+            wide.stored(steps, fixed, np.int32),
+            Caveat(FIXED_POINT, fixed.erring(3).error),
+        )
+        layer = Dequantize(codes.inner, fixed.scale, 0, np.int32)
+    reals = steps.build.add(steps.index, layer, [codes], replace(codes, unsigned=False), caveat)
+    return reals, caveat.bound if caveat else 0
+
+
+def float_input(build: Builder, source: FloatInput) -> Pending:
+    def finish(target: Destination) -> Codes:
+        x, y = source.codes, target.quantization
+        layer = Quantize(
+            x.inner,
+            float(y.scale),
+            y.zero_point,
+            "even",
+            dtype=y.dtype,
+            adjustments=source.adjustments,
+        )
+        return clamped(build, build.add(target.index, layer, [x], target.like(x)), target)
+
+    return Pending(source.codes.shape, finish, source=source)
 
 
 def pending(build: Builder, x: Value | None) -> Pending:
@@ -173,23 +295,39 @@ def pending(build: Builder, x: Value | None) -> Pending:
     return Pending(x.shape, finish, x.quantization)
 
 
-def looked_up(build: Builder, x: Codes, table: Table, target: Destination) -> Codes:
-    if np.array_equal(table, CODES):
-        return target.like(x)
-    return build.add(target.index, Lookup(x.inner, table, target.kind), [x], target.like(x))
+def looked_up(
+    build: Builder, x: Codes, table: Table, target: Destination, caveat: Caveat | None = None
+) -> Codes:
+    """Apply a table that has an entry for each code of `x`, unless it changes nothing."""
+    y, codes = target.like(x), np.arange(len(table)) - len(table) // 2
+    if y.dtype == x.dtype and np.array_equal(table, codes) and not caveat:
+        return y
+    if y.dtype == x.dtype == np.int8:
+        return build.add(target.index, Lookup(x.inner, table, target.kind), [x], y, caveat)
+    source, ends = operand(x.tensor, x.inner, x.dtype), (table[0], table[-1])
+    is_clamp = np.array_equal(table, np.clip(codes, *ends))
+    value = clip(source, *ends) if is_clamp else table_of(table).take(source - codes[0])
+    return build.add(target.index, Formula(value, y.dtype, target.kind), [x], y, caveat)
 
 
 def clamped(build: Builder, x: Codes, target: Destination) -> Codes:
     """For a layer that has no clamp of its own."""
-    return looked_up(build, x, np.clip(CODES, *target.clamp), target)
+    return looked_up(build, x, np.clip(target.quantization.codes, *target.clamp), target)
 
 
-def moved(build: Builder, x: Value | None, shape: Sizes, move: Callable[[Codes], Codes]) -> Value:
+def moved(
+    steps: OperatorSteps, x: Value | None, shape: Sizes, move: Callable[[Codes], Codes]
+) -> Value:
     """An operator that gives the same result before rounding as after it."""
     if isinstance(x, Codes):
         return move(x)
-    source = pending(build, x)
-    return Pending(shape, lambda t: move(source.finish(replace(t, direct=False))), source.lossless)
+    source = pending(steps.build, x)
+    return Pending(
+        shape,
+        lambda target: move(source.finish(replace(target, direct=False))),
+        source.lossless,
+        wide=lambda: wide.moved(steps, widened(steps, source), move),
+    )
 
 
 def shape_of(x: Value | None) -> Sizes:

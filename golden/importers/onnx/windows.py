@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from bittrue.errors import InputError
 from bittrue.golden.importers.onnx.builder import Sizes
 from bittrue.golden.importers.onnx.file import Operator
+from bittrue.golden.ops.base import checked_shape
 from bittrue.golden.ops.window import Window, same_padding
 
 # Where SAME leaves more pixels than this unread, onnxruntime may start inside the image.
@@ -23,6 +26,29 @@ def output_shape(shape: Sizes, channels: int, window: Window) -> Sizes:
 
 def window_of(op: Operator, shape: Sizes, kernel: Sequence[int]) -> Window:
     return Window.over(*_geometry(op, shape, kernel, op.attributes.get("ceil_mode", 0)))
+
+
+def transposed(op: Operator, shape: Sizes, kernel: Sequence[int]) -> dict[str, Sizes]:
+    """Return a ConvTranspose's stride, dilation, output size, and how much its start is cropped."""
+    rank, get = len(shape) - 2, op.attributes.get
+    strides, dilations = (np.array(get(name, [1] * rank)) for name in ("strides", "dilations"))
+    before, after = np.reshape(get("pads", [0] * 2 * rank), (2, rank))
+    if list(get("kernel_shape", kernel)) != list(kernel):
+        raise InputError(f"kernel_shape differs from the weights' {tuple(kernel)}")
+    full = (np.array(shape[2:]) - 1) * strides + (np.array(kernel) - 1) * dilations + 1
+    full += get("output_padding", 0)
+    size, mode = full - before - after, get("auto_pad", "NOTSET")
+    if "pads" in op.attributes and mode != "NOTSET":
+        raise InputError("it has both pads and auto_pad")
+    if "output_shape" in op.attributes or mode in CROPS_BEYOND:
+        size = np.array(get("output_shape", np.minimum(strides * shape[2:], full)))[-rank:]
+        before = (np.maximum(full - size, 0) + (mode != "SAME_UPPER")) // 2
+    checked_shape("the output's size", size)
+    sizes = {"stride": strides, "dilation": dilations, "size": size}
+    return {
+        "cropped": _pair(before.tolist(), 0),
+        **{k: _pair(v.tolist(), 1) for k, v in sizes.items()},
+    }
 
 
 def overhangs(op: Operator, shape: Sizes, window: Window) -> bool:

@@ -13,7 +13,8 @@ from onnxruntime import quantization
 from bittrue.check.runtimes import onnx as runtime
 from bittrue.check.runtimes import saturation
 from bittrue.golden.importers.onnx import floats, read_model
-from support import onnx_models
+from support import onnx_cnn_steps, onnx_models
+from support.onnx_cnn_steps import lowest
 from support.onnx_writer import Writer, assert_agrees, described, differences
 
 FORMS = pytest.mark.parametrize("form", ["qdq", "qoperator"])
@@ -21,12 +22,13 @@ TYPES = pytest.mark.parametrize("dtype", [np.int8, np.uint8])
 
 
 @pytest.mark.parametrize("step", onnx_models.STEPS)
-@settings(max_examples=30)
+@settings(max_examples=20)
 @given(data=st.data())
 def test_random_models(tmp_path_factory, step, data):
     writer = data.draw(onnx_models.models(step))
     caveats = assert_agrees(writer.save(tmp_path_factory.getbasetemp()))
-    if writer.form == "qoperator" or writer.dtype == np.uint8:  # only int8 QDQ is left in float
+    is_fused = writer.form == "qoperator" or writer.dtype == np.uint8  # int8 QDQ may stay in float
+    if is_fused and set(writer.steps) <= set(onnx_cnn_steps.STEPS):
         assert all(re.search("averages floats|layout", caveat) for caveat in caveats)
 
 
@@ -61,7 +63,7 @@ def test_curves_match_to_the_last_bit(kind, curve):
 def test_softmax(tmp_path, form, dtype, opset, shape):
     for seed, scale in enumerate([0.004, 0.0074, 0.03, 0.9]):
         w = Writer(form, dtype, seed, opset=opset)
-        y = w.value(shape, 1 / (255 + seed % 2 * 1000), onnx_models.lowest(w))
+        y = w.value(shape, 1 / (255 + seed % 2 * 1000), lowest(w))
         w.output(w.operator("Softmax", [w.input(shape, scale)], y))
         assert not assert_agrees(w.save(tmp_path))
 

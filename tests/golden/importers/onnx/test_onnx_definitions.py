@@ -91,7 +91,7 @@ def test_a_conv_with_both_kinds_of_padding(tmp_path):
 def test_a_fault_names_its_own_operator_and_not_the_conversion_after_it(tmp_path):
     w = Writer()
     x = w.input((4, 4))
-    cropped = w.node("Pad", [w.real(x), w.constant([-1, 0, 0, 0])])
-    w.output(w.quantize(w.node("Relu", [cropped]), x))
-    with pytest.raises(InputError, match=r"onnx: layer 1 \(Pad\): padding"):
+    logs = w.node("LogSoftmax", [w.real(x)])
+    w.output(w.quantize(w.node("Relu", [logs]), x))
+    with pytest.raises(InputError, match=r"onnx: layer 1 \(LogSoftmax\): its result"):
         read_model(w.save(tmp_path))

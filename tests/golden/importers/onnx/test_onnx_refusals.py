@@ -4,11 +4,12 @@ import numpy as np
 import onnx
 import pytest
 
+import bittrue
 from bittrue.check.runtimes import onnx as runtime
 from bittrue.errors import InputError, ToolError
 from bittrue.golden.importers.onnx import read_model
 from bittrue.golden.quant import limits
-from support.onnx_writer import Writer, assert_agrees, described
+from support.onnx_writer import Writer, assert_agrees, described, differences
 
 
 def one_mat_mul(dtype=np.int8):
@@ -22,31 +23,65 @@ def test_everything_unsupported_is_listed_at_once(tmp_path):
     w = one_mat_mul()
     w.node("LSTM", ["x"])
     w.node("Odd\nname", ["x"], domain="my")
-    w.node("Pad", ["x"], mode="reflect")
+    w.node("Pad", ["x"], mode="mirror")
     w.node("Relu", ["x"], slope=2)
-    w.constant(np.int16(1))
+    w.constant(np.float16(1))
     with pytest.raises(InputError) as error:
         read_model(w.save(tmp_path))
     assert str(error.value).endswith(
-        "these are not supported: the operator LSTM, the operator my.Odd\\nname, "
-        "Pad with mode='reflect', Relu with the attribute slope, the type int16"
+        "these are not supported: the operator LSTM (ONNX has no statically quantized form of it), "
+        "the operator my.Odd\\nname, Pad with mode='mirror', Relu with the attribute slope, "
+        "the type float16; what comes before runs with --until t3"
     )
 
 
 def test_faults_in_separate_branches_are_listed_together(tmp_path):
     w = Writer()
     x = w.input((4, 4))
-    w.output(w.operator("MatMul", [x, x], w.value((4, 4))))
-    w.outputs.append(described(w.node("Tanh", [w.real(x)]), np.float32))
-    with pytest.raises(InputError, match=r"\(MatMul\): its weights are not.*\(Tanh\) has no quant"):
+    w.float_output(w.node("MatMul", [w.real(x), w.constant(np.eye(4, dtype=np.float32))]))
+    w.float_output(w.node("Exp", [w.node("ReduceSum", [w.real(x)])]))
+    with pytest.raises(
+        InputError, match=r"\(MatMul\): its weights are not.*\(Exp\): its exp needs"
+    ):
         read_model(w.save(tmp_path))
 
 
-def test_a_float_model(tmp_path):
+@pytest.mark.parametrize("kind", ["a float model", "a hybrid model", "dynamically quantized"])
+def test_a_model_that_must_be_converted_again(tmp_path, kind):
     w = Writer()
     w.inputs.append(described("x", np.float32, (1, 4)))
-    w.outputs.append(described(w.node("Relu", ["x"]), np.float32))
-    with pytest.raises(InputError, match="this is a float model"):
+    if kind == "dynamically quantized":
+        w.node("DynamicQuantizeLinear", ["x"])
+    weights = [w.real(w.stored(w.codes((4, 4))))] if "hybrid" in kind else ["x"]
+    w.float_output(w.node("Add", ["x", *weights]))
+    with pytest.raises(InputError, match=f"is {kind}.*quantization.quantize_static"):
+        read_model(w.save(tmp_path))
+
+
+def test_the_cut_that_a_refusal_suggests_works(tmp_path):
+    w = Writer()
+    weights = w.stored(w.weights((8, 8)), 0.005, np.int8(0))
+    x = w.operator("MatMul", [w.input((9, 8), is_float=True), weights], w.value((9, 8)))
+    heads = [w.between(kind, [x], w.value(x.shape)) for kind in ("Tanh", "Abs")]
+    others = [w.real(w.input((2,))), w.constant(np.float16(1))]
+    w.float_output(w.node("Decode", [*map(w.real, heads), *others], domain="my"))
+    with pytest.raises(InputError, match=f"with --until {heads[0].name} --until {heads[1].name}$"):
+        read_model(w.save(tmp_path))
+    cut = bittrue.Cut(w.save(tmp_path), *(head.name for head in heads))
+    graph = bittrue.load(cut)
+    assert (len(graph.inputs), [graph.stored_dtype(t) for t in graph.outputs]) == (1, [np.int8] * 2)
+    assert [node.index for node in graph.nodes] == [0, 3, 6, 9]
+    assert [caveat is None for *_, caveat in differences(cut)] == [True, False, True, True]
+    assert_agrees(cut)
+    with pytest.raises(InputError, match="--until nothing: no operator writes that"):
+        read_model(w.save(tmp_path), until=["nothing"])
+
+
+def test_a_result_that_float32_rounding_decides(tmp_path):
+    w = Writer()
+    total = w.node("ReduceMean", [w.real(w.input((4, 4), 1))])
+    w.output(w.quantize(w.node("Sub", [total, total]), w.value((), 1e-9)))
+    with pytest.raises(InputError, match="by more than the result's range"):
         read_model(w.save(tmp_path))
 
 
