@@ -138,7 +138,12 @@ class Kernel:
         return str(self._signature)
 
     def __call__(
-        self, *args: object, grid: Shape, block: Shape, shared_bytes: int = 0
+        self,
+        *args: object,
+        grid: Shape,
+        block: Shape,
+        shared_bytes: int = 0,
+        cluster: Shape | None = None,
     ) -> RunReport:
         """Runs the kernel, which changes the arrays in place. A hazard raises ExecutionError."""
         from bittrue.listing.element_types import check_buffers, check_scalars
@@ -152,6 +157,7 @@ class Kernel:
             grid=_shape("grid", grid),
             block=_shape("block", block),
             shared_bytes=shared_bytes,
+            cluster=None if cluster is None else _shape("cluster", cluster),
             args=self._convert(args, arguments),
             variables=_initial_values(owner._values, arguments),
         )

@@ -71,6 +71,8 @@ class Launcher:
         arguments.memory.follow(tensors.addressed)
         block = metadata.num_warps * metadata.warp_size, 1, 1
         launch = Launch(metadata.name, grid, block, tuple(args), metadata.shared)
+        if metadata.num_ctas > 1:
+            launch = launch.with_required_cluster([metadata.num_ctas])
         kernel = gpu.load(Source(self._text, launch), gpu.target.isa, arguments.memory)
         gpu.run(metadata.name, kernel, arguments.memory)
 

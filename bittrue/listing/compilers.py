@@ -56,7 +56,6 @@ def _hip_clang(target: GpuTarget) -> list[str | Path]:
     return [
         *(clang(), "-xhip", "--cuda-device-only", "-S", "-O3", "-gline-tables-only", "-nogpuinc"),
         *(f"--offload-arch={target.name}", f"--rocm-device-lib-path={rocm}/lib/amdgcn/bitcode"),
-        "-D__assertfail=__hip_assertfail",  # the prelude takes this name
         *("-D__HIPCC_RTC__", f"-D__AMDGCN_WAVEFRONT_SIZE={target.wave_size}", f"-I{headers}", "-w"),
         *("-include", headers / "hiprtc.h", "-include", Path(__file__).with_name("hip_prelude.h")),
     ]

@@ -7,7 +7,6 @@ from bittrue.sim.machine.async_report import (
     describe_unfinished,
     describe_waits,
 )
-from bittrue.sim.machine.printing import explain_call
 from bittrue.sim.machine.processor import Processor
 from bittrue.sim.machine.race_report import Race
 from bittrue.sim.microcode.layout import (
@@ -93,8 +92,10 @@ class Fault:
                 )
             case Stop.STUCK_LANES:
                 return f"waits for lanes that never come, a deadlock{self._absent_lane()}"
-            case Stop.REPORT if call := self._program.host_calls.get(op.step):
-                return explain_call(call, self._lane, cpu.row, cpu.regions, self._memory)
+            case Stop.REPORT if op.step in self._program.host_calls:
+                return self._memory.host.failure
+            case Stop.TRAP if self._memory.host.complaint:
+                return f"traps after a failed assertion: {self._memory.host.complaint}"
             case Stop.REPORT:
                 message = self._program.messages[cpu[State.MESSAGE] & 0xFFFF_FFFF]
                 return message if isinstance(message, str) else message(self._detail)

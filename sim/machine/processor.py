@@ -9,7 +9,7 @@ from enum import IntEnum
 import numpy as np
 from numpy.typing import NDArray
 
-from bittrue.sim.machine.printing import BadPointerError, print_lanes
+from bittrue.sim.machine.printing import serve
 from bittrue.sim.machine.setup import ROW_BYTES, LaunchSetup
 from bittrue.sim.microcode.layout import (
     ALWAYS,
@@ -226,7 +226,7 @@ class Processor:
 
     def advance(self, work: int) -> Stop:
         self.state[State.PAUSE_AT] = self[State.COUNT] + self[State.OVERHEAD] + work
-        while (stop := Stop(self._loop(self.state.ctypes.data))) is Stop.REPORT and self._print():
+        while (stop := Stop(self._loop(self.state.ctypes.data))) is Stop.REPORT and self._serve():
             pass
         return stop
 
@@ -234,18 +234,17 @@ class Processor:
     def prints(self) -> bool:
         return any(not call.fatal for call in self.plan.program.host_calls.values())
 
-    def _print(self) -> bool:
-        """Serves the printf that the loop stopped at, and says whether the loop can go on."""
+    def _serve(self) -> bool:
+        """Serves the call to the host that stopped the loop, if any, and says whether to go on."""
         code = self.image.code
         at = (self[State.STOP_MICRO_OP] - code.ctypes.data) // code.strides[0]
         step = int(code[at, column("step")])
         call = self.plan.program.host_calls.get(step)
-        if call is None or call.fatal:
+        if call is None:
             return False
-        try:
-            print_lanes(call, self[State.STOP_LANES], self.row, self.regions, self.memory)
-        except BadPointerError as error:
-            self.give({State.STOP_LANES: 1 << error.lane})
+        failed = serve(call, self[State.STOP_LANES], self.row, self.regions, self.memory)
+        if failed is not None:
+            self.give({State.STOP_LANES: 1 << failed})
             return False
         pcs = self.row(Row.PC)
         pcs[[lane for lane in range(len(pcs)) if self[State.STOP_LANES] >> lane & 1]] = step + 1

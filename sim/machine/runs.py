@@ -81,7 +81,7 @@ class Runs:
     def without_hazard(self, probes: Probes | None) -> Run:
         """Raises the hazard, unless running again shows that it changes no result."""
         run = self._attempt({}, probes)
-        self.printed = bytes(run.processor.memory.printed)
+        self.printed = bytes(run.processor.memory.host.printed)
         if run.stop is Stop.DONE:
             return run
         excuse = None
@@ -92,7 +92,7 @@ class Runs:
         if excuse is None:
             raise _explain(run.processor, run.stop)
         settings, run = excuse
-        self.printed = bytes(run.processor.memory.printed)
+        self.printed = bytes(run.processor.memory.host.printed)
         return self._attempt(settings, probes) if probes else run
 
     def _find_dead_loads(self, run: Run) -> tuple[Settings, Run] | None:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from bittrue.base.demangle import demangle
 from bittrue.errors import InputError
 from bittrue.sim.microcode.footprint import Footprint
+from bittrue.sim.microcode.host_calls import HostState
 from bittrue.sim.microcode.layout import (
     CONSTANT_TAG,
     FIRST_PEER,
@@ -19,6 +20,7 @@ from bittrue.sim.microcode.layout import (
     REGION_SHIFT,
     SHARED_REGION,
 )
+from bittrue.sim.microcode.values import Value
 
 MAX_SHARED, MAX_LOCAL = 227 << 10, 512 << 10
 GAP, MOST_GAPS = 128, 64  # a whole turn of shared memory's banks, so no variable changes bank
@@ -26,6 +28,21 @@ PADDING = 8  # the native loop reads whole words
 # Contents start mid-region, so that an address far off either end still names them, and 256 bytes
 # short of a 4 GiB line, so that address arithmetic which loses a carry goes wrong.
 _START = (1 << (REGION_SHIFT - 1)) - 256
+
+
+_SHORT_SHIFT = 16
+
+
+def shortened(address: int) -> int:
+    """Returns 32 bits for the address of small constant data, such as a kernel's parameter."""
+    region, offset = divmod(address - CONSTANT_TAG - _START, 1 << REGION_SHIFT)
+    return region << _SHORT_SHIFT | offset
+
+
+def lengthened(short: Value) -> Value:
+    """The inverse of `shortened`."""
+    region, offset = short >> _SHORT_SHIFT, short.field(0, _SHORT_SHIFT)
+    return (region << REGION_SHIFT) + offset + (CONSTANT_TAG + _START)
 
 
 class Area(NamedTuple):
@@ -166,7 +183,7 @@ class Memory:
     def __init__(self, space: AddressSpace, buffers: Mapping[str, NDArray[Any]]) -> None:
         self.space, self.given = space, buffers
         self.footprints: Mapping[str, Footprint] = {}  # for the run to fill in
-        self.printed = bytearray()
+        self.host = HostState()
         self.buffers = {name: _padded_copy(name, array) for name, array in buffers.items()}
         self.contents = [self._array(area).reshape(-1).view(np.uint8) for area in space.areas]
 

@@ -135,6 +135,7 @@ class Program:
         self._marks: list[tuple[int, int, int, int]] = []
         self.messages: list[Message] = []
         self.host_calls: dict[int, HostCall] = {}  # by their steps
+        self.hostcall_buffer = 0  # its address, if the kernel uses ROCm's
         self.signature = demangle(launch.kernel)
         self.memory = AddressSpace(shared_base, launch.shared_bytes, spaced)
         self.cluster, self.relaxes_cluster_barrier = launch.cluster or (1, 1, 1), False

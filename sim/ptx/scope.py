@@ -23,6 +23,7 @@ from bittrue.isa.ptx.syntax import (
     Variable,
 )
 from bittrue.isa.targets import Feature, GpuTarget
+from bittrue.sim.microcode.memory import shortened
 from bittrue.sim.microcode.operands import NOWHERE, Operand
 from bittrue.sim.microcode.values import Type
 from bittrue.sim.ptx.depots import describe
@@ -124,6 +125,8 @@ class Scope:
         symbol = self.symbols.get(text) or self.symbol(text)
         if symbol.bits == type.bits and symbol.space == "reg" and not (negated or offset or minus):
             return symbol.operand
+        if symbol.space == "param" and not symbol.window and type.bits == 32:  # for cvta.param
+            return self.program.constant(shortened(symbol.offset) + offset)
         may_be_wider = may_be_wider or symbol.space == "sreg" or bool(symbol.window)
         if symbol.bits != type.bits and not (may_be_wider and symbol.bits > type.bits):
             raise self.program.error(f"{text} has {symbol.bits} bits, where {type.bits} are needed")

@@ -4,9 +4,10 @@ from collections.abc import Callable
 from functools import cache
 
 from bittrue.isa.ptx.syntax import Instruction
+from bittrue.sim.microcode.memory import lengthened
 from bittrue.sim.microcode.operands import Operand
 from bittrue.sim.microcode.program import Definition, move
-from bittrue.sim.microcode.values import U32, U64, Type, Value, constant, load, store
+from bittrue.sim.microcode.values import U32, U64, Type, Value, constant, load, select, store
 from bittrue.sim.ptx.control import check_modifiers
 from bittrue.sim.ptx.scope import Scope
 from bittrue.sim.ptx.symbols import WINDOWS
@@ -77,6 +78,8 @@ def is_in_space(address: Value, *, holds: Callable[[Value], Value]) -> Value:
 
 @instruction("cvta.{space}.u64", "u64 = u64", space=" ".join(_SPACES))
 def to_generic(address: Value, *, space: str) -> Value:
+    if space.startswith("param"):
+        return select(address >> 32 == 0, lengthened(address), address)
     # Compilers also use cvta.shared on what mapa has given.
     window = cluster_shared if space.startswith("shared") else WINDOWS.get(space)
     return window(address) if window else address

@@ -20,9 +20,9 @@ from bittrue.sim.rdna.operands import Operands
 _REQUIRED = {"system_sgpr_workgroup_info": 0, "shared_vgpr_count": 0}
 _DYNAMIC_STACK = 16 << 10  # for recursion and alloca, beyond the kernel's fixed frames
 _HIDDEN_BYTES = 256
-# What the runtime provides for printf, malloc and launches from the device. Here they are null.
+# The runtime's pointers for buffered printf, malloc and launches from the device are null here.
 _SERVICES = (
-    *("none", "printf_buffer", "hostcall_buffer", "heap_v1", "default_queue", "queue_ptr"),
+    *("none", "printf_buffer", "heap_v1", "default_queue", "queue_ptr"),
     *("completion_action", "multigrid_sync_arg"),
 )
 _KERNARG_ALIGNMENT = 16  # compilers load whole vectors that reach past the last argument
@@ -158,6 +158,7 @@ def _kernarg_segment(program: Program, kernel: KernelSymbol) -> bytes:
     end = min(declared, end + _HIDDEN_BYTES)
     segment = bytearray(end + -end % _KERNARG_ALIGNMENT)
     values, hidden = iter(program.arguments), _hidden_arguments(program.launch)
+    hidden["hidden_hostcall_buffer"] = program.hostcall_buffer
     for each in kernel.arguments:
         if each.kind in ("global_buffer", "by_value"):
             data = next(values)

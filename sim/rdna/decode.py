@@ -15,7 +15,7 @@ from bittrue.sim.microcode.model import Lost
 from bittrue.sim.microcode.operands import Operand
 from bittrue.sim.microcode.program import Definition, Program
 from bittrue.sim.microcode.values import U32, report
-from bittrue.sim.rdna import library, ordering, sdwa
+from bittrue.sim.rdna import hostcall, ordering, sdwa
 from bittrue.sim.rdna.abi import start_wave
 from bittrue.sim.rdna.alu import bind
 from bittrue.sim.rdna.control import MODE_SETTERS
@@ -49,6 +49,10 @@ def decode(text: str, launch: Launch) -> Program:
     kernel, linker = listing.kernels[launch.kernel], Linker(program, listing, launch.kernel)
     program.wave_size = kernel.wave_size
     operands = Operands(program, target, kernel, linker)
+    if any(each.kind == "hidden_hostcall_buffer" for each in kernel.arguments) and any(
+        hostcall.interrupts(listing.instructions[n]) for body in linker.functions for n in body
+    ):
+        hostcall.start(program)
     start_wave(operands, kernel)
     hazards = find_hazards(listing, launch)
     watches = [Watches(program, hazards, half) for half in operands.halves()]
@@ -126,7 +130,6 @@ class _Decoder:
         for index, instruction in self._reachable(body):
             for label in self._labels.get(index, ()):
                 linker.place(label)
-                library.enter(self._operands, label, instruction.line)
             try:
                 self._emit(index, instruction)
             except UnsupportedError as error:

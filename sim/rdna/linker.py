@@ -10,8 +10,6 @@ from bittrue.sim.microcode.operands import Operand, View
 from bittrue.sim.microcode.program import Program
 from bittrue.sim.microcode.values import U32, U64, Slot, Type, Value
 
-FAILED_ASSERT = "__assert_fail"  # ROCm's: the run ends on entry, so its body is left out
-
 
 @dataclass(frozen=True)
 class _Distance(View):
@@ -53,7 +51,7 @@ class Linker:
                 self._pointers += [(data, at, *to) for at, to in variable.pointers.items()]
                 found = [name for name, _ in variable.pointers.values()]
             elif (entry := listing.labels.get(symbol)) in self._ends:
-                body = range(entry, entry + 1 if symbol == FAILED_ASSERT else self._ends[entry])
+                body = range(entry, self._ends[entry])
                 if body not in self.functions:
                     self.functions.append(body)
                 found = [

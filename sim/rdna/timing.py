@@ -6,6 +6,7 @@ from functools import partial
 from bittrue.isa.rdna.mnemonics import expand
 from bittrue.isa.rdna.syntax import Instruction, Name
 from bittrue.sim.microcode.program import Definition
+from bittrue.sim.rdna import hostcall
 from bittrue.sim.rdna.operands import Operands
 
 WAIT = Definition(lambda: None)  # a step of its own, so that a jump past it does not count it
@@ -35,8 +36,12 @@ def hint(count: int, operands: Operands, instruction: Instruction) -> None:
 
 
 def send_message(operands: Operands, instruction: Instruction) -> None:
-    if instruction.operands or instruction.modifiers != {"sendmsg": "MSG_DEALLOC_VGPRS"}:
-        raise operands.program.error("the only message supported is MSG_DEALLOC_VGPRS")
+    if hostcall.interrupts(instruction):
+        hostcall.interrupt(operands.program)
+    elif instruction.operands or instruction.modifiers != {"sendmsg": "MSG_DEALLOC_VGPRS"}:
+        raise operands.program.error(
+            "the messages supported are MSG_DEALLOC_VGPRS and MSG_INTERRUPT"
+        )
 
 
 TIMING: dict[str, Callable[[Operands, Instruction], None]] = {

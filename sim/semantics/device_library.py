@@ -16,13 +16,12 @@ def _failed_assertion(thread: Thread, given: Sequence[int]) -> tuple[bytes, int]
     return b"fails an assertion at %s:%d, in %s: %s" % (file, line, function, claim), 0
 
 
-def _emit(
+def emit_host_call(
     function: Callable[[Thread, Sequence[int]], tuple[bytes, int]],
     fatal: bool,
     program: Program,
     arguments: Sequence[Operand],
     guard: Operand | None,
-    stack: int = 0,
 ) -> Operand:
     """Emits a call, and returns the register that holds its result."""
     held = [program.state(("host argument", n)) for n in range(len(arguments))]
@@ -32,7 +31,7 @@ def _emit(
     program.emit(move(BOOL), [enabled], [guard or program.constant(1)])
     rows = tuple(register.rows[0] for register in held)
     program.host_calls[program.step] = HostCall(
-        function, rows, enabled.rows[0], result.rows[0], fatal, stack
+        function, rows, enabled.rows[0], result.rows[0], fatal
     )
     # A call that returns stops every running lane, so that all can be moved on to the next step.
     program.report("calls the host", enabled if fatal else None)
@@ -41,6 +40,6 @@ def _emit(
 
 # By the function's name, and how many arguments it has.
 LIBRARY = {
-    ("vprintf", 2): partial(_emit, printf, False),
-    ("__assertfail", 5): partial(_emit, _failed_assertion, True),
+    ("vprintf", 2): partial(emit_host_call, printf, False),
+    ("__assertfail", 5): partial(emit_host_call, _failed_assertion, True),
 }

@@ -1,9 +1,10 @@
-"""Formats a device's printf, whose arguments lie in one buffer, each at its own alignment."""
+"""Formats a device's printf as C does."""
 
 import math
 import re
 import struct
 from collections.abc import Sequence
+from typing import Protocol
 
 from bittrue.sim.microcode.host_calls import Thread
 
@@ -15,25 +16,64 @@ _INTEGER_BITS = {"hh": 8, "h": 16, "": 32}  # the other lengths have 64
 _PREFIXES = {"x": "0x", "X": "0X"}
 
 
-class _Arguments:
+class _Arguments(Protocol):
+    def next(self, code: str) -> int:
+        """Returns the next number, which has that code in the struct module."""
+
+    def string(self, most: int | None) -> bytes: ...
+
+
+class _Buffer:
+    """CUDA's arguments: each at its own alignment, and a string as its address."""
+
     def __init__(self, thread: Thread, address: int) -> None:
-        self.thread, self._address, self._offset, self.count = thread, address, 0, 0
+        self._thread, self._address, self._offset, self.count = thread, address, 0, 0
 
     def next(self, code: str) -> int:
         size = struct.calcsize(code)
         start = self._offset + -self._offset % size
         self._offset, self.count = start + size, self.count + 1
-        value: int = struct.unpack(code, self.thread.read(self._address + start, size))[0]
+        value: int = struct.unpack(code, self._thread.read(self._address + start, size))[0]
         return value
+
+    def string(self, most: int | None) -> bytes:
+        return self._thread.string(address, most) if (address := self.next("<Q")) else b"(null)"
+
+
+class _Message:
+    """ROCm's arguments: a word for each, and a string in place, padded to whole words."""
+
+    def __init__(self, data: bytes) -> None:
+        self._data, self._offset = data, 0
+
+    def next(self, code: str) -> int:
+        word = self._data[self._offset : self._offset + 8].ljust(8, b"\0")
+        self._offset += 8
+        value: int = struct.unpack_from(code, word)[0]
+        return value
+
+    def string(self, most: int | None) -> bytes:
+        text = self._data[self._offset :].partition(b"\0")[0]
+        self._offset += len(text) // 8 * 8 + 8
+        return text[:most]
 
 
 def printf(thread: Thread, given: Sequence[int]) -> tuple[bytes, int]:
     """Returns the text and, as CUDA does, how many arguments it took, or -1 for a null format."""
-    format, arguments = given[0], _Arguments(thread, given[1])
+    format, arguments = given[0], _Buffer(thread, given[1])
     if not format:
         return b"", -1
-    text = _SPECIFIER.sub(lambda found: _field(found, arguments), thread.string(format))
-    return text, arguments.count
+    return _format(thread.string(format), arguments), arguments.count
+
+
+def format_message(data: bytes) -> bytes:
+    """Formats a message of ROCm's: a format, and then its arguments."""
+    arguments = _Message(data)
+    return _format(arguments.string(None), arguments)
+
+
+def _format(format: bytes, arguments: _Arguments) -> bytes:
+    return _SPECIFIER.sub(lambda found: _field(found, arguments), format)
 
 
 def _field(found: re.Match[bytes], arguments: _Arguments) -> bytes:
@@ -47,8 +87,7 @@ def _field(found: re.Match[bytes], arguments: _Arguments) -> bytes:
     if kind == "c":
         text = bytes([arguments.next("<I") & 0xFF])
     elif kind == "s":
-        address = arguments.next("<Q")
-        text = arguments.thread.string(address, precision) if address else b"(null)"
+        text = arguments.string(precision)
     elif kind == "p":
         text = (hex(address) if (address := arguments.next("<Q")) else "(nil)").encode()
     else:

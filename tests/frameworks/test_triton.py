@@ -14,7 +14,7 @@ import bittrue
 pytestmark = [pytest.mark.long, pytest.mark.filterwarnings("ignore:TRITON_DEFAULT_FP_FUSION")]
 
 PROGRAMS = Path(__file__).with_name("programs")
-ARCHS = ["sm_80"]
+ARCHS = ["sm_80", "sm_90", "gfx1100", "gfx1201"]
 CHECKS = re.findall(r"^def (check_\w+)", (PROGRAMS / "tutorials.py").read_text(), re.MULTILINE)
 FAULTS = {
     "overlapping_views": "a race",
@@ -51,6 +51,13 @@ def test_a_fault_is_caught_at_its_line(arch, fault):
     assert FAULTS[fault] in str(raised.value)
     assert f"from faults.py:{line}" in str(raised.value)
     assert f"launched at {PROGRAMS / 'faults.py'}:" in str(raised.value)
+
+
+@pytest.mark.parametrize("arch", ["sm_80", "gfx1100"])
+def test_a_kernel_prints_and_then_fails_its_assertion(arch, capsys):
+    with bittrue.virtual_gpu(arch), pytest.raises(bittrue.ExecutionError, match="too large"):
+        program("faults.py", arch)["failed_assertion"]()
+    assert "idx (31) value: 31\n" in capsys.readouterr().out
 
 
 def test_exec_installs_itself_when_the_program_imports_the_frameworks():

@@ -65,7 +65,7 @@ def test_views_of_one_array_alias_and_a_hazard_changes_nothing(kernels):
 def test_printf_and_assert(kernels, capsys):
     kernels.chatty(4, **ONE)
     assert capsys.readouterr().out == "thread 1 0.50\n"
-    with pytest.raises(ExecutionError, match=r"lane 3 fails an assertion at .*:34, .*x < limit"):
+    with pytest.raises(ExecutionError, match=r"assertion.*kernels\.\w+:34.*x < limit"):
         kernels.chatty(3, **ONE)
 
 
@@ -149,12 +149,14 @@ def test_large_integers_are_not_taken_for_pointers(tmp_path):
     assert table.tolist() == [x.ctypes.data, -7]
 
 
-@pytest.mark.parametrize("options", [[], ["-mwavefrontsize64"]])
-def test_rocms_own_assert_is_reported_as_one(tmp_path, capsys, options):
-    body = 'if (threadIdx.x == 40) { printf("%d", n); __assert_fail("n", "file", n, "k"); }'
-    (tmp_path / "k.hip").write_text(f"__global__ void k(int n) {{ {body} }}")
-    kernels = bittrue.load_kernels(tmp_path / "k.hip", arch="gfx1201", options=options)
-    kernels.k(7, grid=1, block=40)
-    with pytest.raises(ExecutionError, match=r"lane (8|40) fails an assertion"):
-        kernels.k(7, grid=1, block=64)
-    assert capsys.readouterr().out == "7"
+@pytest.mark.parametrize(
+    ("arch", "options"), [("gfx1030", []), ("gfx1100", ["-mwavefrontsize64"]), ("gfx1201", [])]
+)
+def test_every_wave_of_an_amd_kernel_can_print(tmp_path, capsys, arch, options):
+    text = "a string that is too long for one packet, which holds seven words"
+    body = f'int i = blockIdx.x * 96 + threadIdx.x; printf("%d %s %.1f\\n", -i, "{text}", i / 2.f);'
+    (tmp_path / "k.hip").write_text(f"__global__ void k() {{ {body} }}")
+    with bittrue.virtual_gpu(arch, schedules=3):
+        bittrue.load_kernels(tmp_path / "k.hip", options=options).k(grid=2, block=96)
+    printed = capsys.readouterr().out.splitlines()
+    assert sorted(printed) == sorted(f"{-i} {text} {i / 2}" for i in range(192))

@@ -64,5 +64,16 @@ def one_bad_configuration():
     unmasked[lambda meta: (triton.cdiv(192, meta["BLOCK"]),)](torch.empty(192, device="cuda"))
 
 
+@triton.jit(debug=True)
+def bounded(x):
+    values = tl.load(x + tl.arange(0, 32))
+    tl.device_print("value", values)
+    tl.device_assert(values < 31, "too large")
+
+
+def failed_assertion():
+    bounded[(1,)](torch.arange(32, dtype=torch.int32, device="cuda"), num_warps=1)
+
+
 if __name__ == "__main__":
     overlapping_views()
