@@ -32,6 +32,12 @@ _QUESTIONS = {  # the answers for a tensor on the GPU
     _Tensor.record_stream: None,
 }
 _CONVERSIONS = {torch.as_tensor, torch.asarray}
+_IN_FLOAT32 = {  # under a GPU's autocast, but not under the CPU's
+    *("softmax", "log_softmax", "softmin", "softplus", "layer_norm", "group_norm", "normalize"),
+    *("sum", "cumsum", "cumprod", "norm", "dist", "renorm", "cosine_similarity", "logsumexp"),
+    *("exp", "expm1", "log", "log2", "log10", "log1p", "pow", "__pow__", "__rpow__", "rsqrt"),
+    *("reciprocal", "acos", "asin", "cosh", "sinh", "tan", "erfinv"),
+}
 _addressed: "weakref.WeakSet[Any]" = weakref.WeakSet()  # storages whose address has been asked for
 
 
@@ -50,6 +56,17 @@ def _is_gpu(device: Any) -> bool:
     if device.type == "cuda" and device.index:
         raise InputError(f"there is one GPU, so there is no {device}")
     return bool(device.type == "cuda")
+
+
+def _autocast(function: Callable[..., Any], args: Sequence[Any], named: Mapping[str, Any]) -> Any:
+    """Calls an operator under the CPU's autocast, if the GPU's is on."""
+    if not torch.is_autocast_enabled("cuda"):
+        return function(*args, **named)
+    if getattr(function, "__name__", "") in _IN_FLOAT32 and named.get("dtype") is None:
+        halves = torch.float16, torch.bfloat16
+        args = [each.float() if getattr(each, "dtype", None) in halves else each for each in args]
+    with torch.autocast("cpu", torch.get_autocast_dtype("cuda"), cache_enabled=False):
+        return function(*args, **named)
 
 
 def allocation(storage: Any, dtype: Any = None) -> Allocation:
@@ -112,7 +129,7 @@ class _GpuTensors(TorchFunctionMode):  # type: ignore[misc]
             named["device"] = _CPU
         if "pin_memory" in named:
             named["pin_memory"] = False
-        result = function(*args, **named)
+        result = _autocast(function, args, named) if gpu else function(*args, **named)
         if function in _CONVERSIONS and device is not None:
             borrowed = not isinstance(args[0] if args else None, _Tensor)
             result = self._move(result.clone() if gpu and borrowed else result, gpu)

@@ -50,6 +50,13 @@ def test_a_default_device(torch):
     assert not torch.arange(3).is_cuda
 
 
+def test_autocast_applies_to_the_gpus_tensors(torch):
+    x, host = torch.ones(2, 2, device="cuda"), torch.ones(2, 2)
+    with torch.autocast("cuda"):
+        results = x @ x, (x @ x).softmax(0), host @ host
+    assert [each.dtype for each in results] == [torch.float16, torch.float32, torch.float32]
+
+
 def test_a_model_trains(torch):
     generator = torch.Generator(device="cuda").manual_seed(1)
     x = torch.randn(8, 3, device="cuda", generator=generator)
