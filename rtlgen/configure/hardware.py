@@ -7,8 +7,8 @@ from bittrue.errors import InputError
 from bittrue.golden.quant.validate import signed_bits
 from bittrue.rtlgen.configure.constants import Constants
 from bittrue.rtlgen.configure.widths import WIDEST, Arithmetic
-from bittrue.rtlgen.descriptor import Store, Unit
-from bittrue.rtlgen.options import Capacity
+from bittrue.rtlgen.descriptor import LEVELS, Store, Unit
+from bittrue.rtlgen.options import MAX_REQUANTISERS, Capacity
 from bittrue.rtlgen.schedule.nest import Axis, Nest, ceil_div
 from bittrue.rtlgen.schedule.passes import FormulaPass, Pass
 from bittrue.rtlgen.split import Split
@@ -50,7 +50,9 @@ class Hardware:
     table_pages: int
     pair_tables: int
     matrix_words: int
-    count_bits: int
+    loop_bits: tuple[int, ...]  # these are Loop0Bits and so on
+    gap_bits: int
+    load_bits: int
     column_bits: int
     row_bits: int
     index_bits: int
@@ -64,7 +66,8 @@ class Hardware:
     @property
     def sizes(self) -> dict[str, int]:
         own = asdict(self)
-        fields = own.pop("split") | own.pop("arithmetic") | own.pop("engine") | own
+        loops = {f"loop{n}_bits": bits for n, bits in enumerate(own.pop("loop_bits"))}
+        fields = own.pop("split") | own.pop("arithmetic") | own.pop("engine") | own | loops
         return {name: int(value) for name, value in fields.items()}
 
     @property
@@ -101,7 +104,11 @@ def fitted(
         table_pages=depths[Store.TABLE] // 256,
         pair_tables=depths[Store.PAIR] // 256**2,
         matrix_words=max(matrices, default=0) // (split.out_lanes * split.in_lanes),
-        count_bits=index_bits(max(loop.turns for nest in nests for loop in nest.loops)),
+        loop_bits=tuple(
+            _count_bits(max(nest.loops[n].turns for nest in nests)) for n in range(LEVELS)
+        ),
+        gap_bits=max(_count_bits(max(run.row_gap for run in passes)), 1),
+        load_bits=index_bits(max(run.load_bytes for run in passes)),
         column_bits=_coordinate_bits(nests, "column", split.in_lanes),
         row_bits=_coordinate_bits(nests, "row", 1),
         index_bits=max(map(index_bits, searches), default=0),
@@ -162,7 +169,9 @@ def general(needed: Hardware, capacity: Capacity) -> Hardware:
         table_pages=capacity.table_pages,
         pair_tables=capacity.pair_tables,
         matrix_words=capacity.matrix_words,
-        count_bits=WIDEST - 1,
+        loop_bits=(WIDEST - 1,) * LEVELS,
+        gap_bits=_count_bits(4 * needed.split.out_lanes + MAX_REQUANTISERS),
+        load_bits=index_bits(capacity.activation_bytes),
         column_bits=WIDEST,
         row_bits=WIDEST,
         index_bits=WIDEST,
@@ -183,6 +192,11 @@ def general(needed: Hardware, capacity: Capacity) -> Hardware:
 
 def index_bits(count: int) -> int:
     return max((count - 1).bit_length(), 1)
+
+
+def _count_bits(count: int) -> int:
+    """A count is stored less two, and has a sign besides."""
+    return max(count - 2, 0).bit_length()
 
 
 def _coordinate_bits(nests: Sequence[Nest], axis: Axis, lanes: int) -> int:

@@ -2,7 +2,7 @@
 module bt_counters
   import bt_pkg::*;
 #(
-  parameter int unsigned CountBits = 16
+  parameter widths_t CountBits = {Levels{8'd16}}
 ) (
   input  logic                clk_i,
   input  logic                start_i,
@@ -17,9 +17,11 @@ module bt_counters
 
   assign wraps_o[0] = 1'b1;
   for (genvar n = 0; n < Levels; n++) begin : gen_loop
-    logic [CountBits:0] count, count_q;
-    assign count        = (CountBits + 1)'(counts_i[n]);
-    assign last_o[n]    = count_q[CountBits];
+    localparam int unsigned Bits = int'(CountBits[n]);
+
+    logic [Bits:0] count, count_q;
+    assign count        = (Bits + 1)'(counts_i[n]);
+    assign last_o[n]    = count_q[Bits];
     assign wraps_o[n+1] = &last_o[n:0];
 
     always_ff @(posedge clk_i) begin

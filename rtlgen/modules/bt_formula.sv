@@ -16,7 +16,7 @@ module bt_formula
   parameter int unsigned StrideWords   = 256,
   parameter int unsigned Constants     = 256,
   parameter int unsigned ConstantBits  = 32,
-  parameter int unsigned CountBits     = 16,
+  parameter widths_t     CountBits     = {Levels{8'd16}},
   parameter int unsigned Banks         = 4,
   parameter int unsigned AddrBits      = 16,
   parameter bit          Writable      = 0,

@@ -85,7 +85,8 @@ def _max_pool(layer: MaxPool, at: Place) -> Tasks:
 @lower.register
 def _average_pool(layer: AveragePool | ScaledPool, at: Place) -> Tasks:
     counts = np.arange(layer.taps, layer.counts.min() - 1, -1)
-    task = replace(summed(_pooled(layer), layer.taps, at.inputs, at.output), varies="by padding")
+    task = summed(_pooled(layer), layer.taps, at.inputs, at.output)
+    task = replace(task, varies="by padding" if counts.size > 1 else "never")
     if isinstance(layer, ScaledPool):
         stage: dict[str, Any] = output_stage(layer) | {"requant": layer.requant[counts - 1]}
         yield replace(task, fill=layer.input_zero_point, **stage)
