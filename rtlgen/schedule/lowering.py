@@ -10,6 +10,7 @@ import numpy as np
 
 from bittrue.golden.analysis import equivalence
 from bittrue.golden.ops.elementwise import Add, Binary, Lookup, Mul, PairLookup
+from bittrue.golden.ops.movement import Pad
 from bittrue.golden.ops.reductions import ArgMax, AveragePool, MaxPool, Mean, Pool, ScaledPool
 from bittrue.golden.ops.weighted import Conv2d, Linear, RawSums
 from bittrue.golden.quant import validate
@@ -21,6 +22,7 @@ from bittrue.rtlgen.schedule.nest import (
     PIXEL,
     Loop,
     Nest,
+    ceil_div,
     conv_nest,
     dense_axes,
     filled,
@@ -31,6 +33,8 @@ from bittrue.rtlgen.schedule.place import Place, Strided, Tasks
 from bittrue.rtlgen.schedule.place import lower as lower
 from bittrue.rtlgen.schedule.task import UNSCALED, Task, looked_up, output_stage, strided, summed
 from bittrue.rtlgen.split import Split
+
+_WORTH_A_PASS = 1000  # cycles saved
 
 
 @lower.register
@@ -106,9 +110,16 @@ def _mean(layer: Mean, at: Place) -> Tasks:
 @lower.register
 def _arg_max(layer: ArgMax, at: Place) -> Tasks:
     axes = dense_axes(layer.input_shape)
-    searched, index_bytes = axes.pop(layer.axis), Loop(layer.output_dtype.itemsize)
-    nest = strided(Unit.ARG_MAX, [*merged(axes), index_bytes], reduced=[searched])
-    yield Task(Unit.ARG_MAX, nest, at.inputs, at.output)
+    searched, size = axes.pop(layer.axis), layer.output_dtype.itemsize
+    outputs, used = math.prod(layer.output_shape), ceil_div(searched.turns.bit_length(), 8)
+    # Each byte of an index takes a search, so those that are always 0 may be cheaper as padding.
+    pads = outputs * ((size - used) * searched.turns - size) > _WORTH_A_PASS
+    output = at.temporary(outputs * used) if pads else at.output
+    nest = strided(Unit.ARG_MAX, [*merged(axes), Loop(used if pads else size)], reduced=[searched])
+    yield Task(Unit.ARG_MAX, nest, at.inputs, output)
+    if pads:
+        widened = Pad((outputs, used), [(0, 0), (0, size - used)], 0)
+        yield from lower(widened, replace(at, operands=(output,)))
 
 
 @lower.register

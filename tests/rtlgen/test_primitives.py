@@ -12,6 +12,7 @@ from bittrue.golden.ops.float_softmax import FloatSoftmax, ReciprocalSoftmax
 from bittrue.golden.ops.formula import Formula, largest, total
 from bittrue.golden.ops.matmul import MatMul
 from bittrue.golden.ops.movement import Concat, Constant, Pad, Reshape, Transpose, view
+from bittrue.golden.ops.reductions import ArgMax
 from bittrue.golden.ops.softmax import Softmax
 from bittrue.golden.ops.weighted import RawSums
 from bittrue.rtlgen.configure.plan import plan
@@ -60,6 +61,7 @@ def others():
     yield "eight axes", Transpose((2,) * 8, range(7, -1, -1), np.int16)
     for fill in (0, -1, 300):
         yield f"pad with {fill}", Pad(shape, [(1, 0), (0, 0), (2, 1), (0, 3)], fill, np.int16)
+    yield "arg max with padded indices", ArgMax((3, 300, 2), 1, np.int64)
     yield "concat", Concat([(2, 3, 2), (2, 1, 2)], 1, dtype=np.int32)
     weights, bias = RANDOM.integers(-128, 128, (11, 3, 3, 5)), RANDOM.integers(-(2**30), 2**30, 11)
     conv = Conv2d(shape, weights, SCALE, padding="same", bias=bias, input_zero_point=-7)
