@@ -87,10 +87,11 @@ class Runs:
 
     def _load(self, vector: Vector) -> None:
         self._link.write(self._board.input, 0, self._streams.input(vector.golden, 1).tobytes())
-        self._rewind([vector.golden[each.tensor].tobytes() for each in self._core.state])
+        self._rewind(vector)
 
-    def _rewind(self, state: list[bytes]) -> None:
+    def _rewind(self, vector: Vector) -> None:
         """A frame runs on from the last or from a reset. Only a failed one needs state written."""
+        state = [vector.golden[each.tensor].tobytes() for each in self._core.state]
         if state == self._state:
             return
         if state == self._initial:
@@ -132,6 +133,7 @@ class Runs:
 
     def _at(self, stop: Stop, vector: Vector) -> Mismatch | None:
         expected = _flipped(vector.golden[stop.tensor], stop.sign_flip)
+        self._rewind(vector)
         self._run(stop.memory, stop.address, expected, stop.passes)
         got = self._link.read(stop.memory, stop.address, stop.size)
         return self._compare(vector, stop.tensor, got, stop.sign_flip)

@@ -69,10 +69,12 @@ def ram_styles(board: Board, built: BoardDesign) -> dict[str, str]:
 
 
 def _dsps(hardware: Hardware) -> int:
-    split, arithmetic = hardware.split, hardware.arithmetic
+    split, arithmetic, engine = hardware.split, hardware.arithmetic, hardware.engine
     lanes = 0 if arithmetic.ternary else split.out_lanes * split.in_lanes
     products = split.channel_lanes if hardware.has_product else 0
     each_requantiser = 2 * ceil_div(arithmetic.multiplier_bits, _LIMB_BITS)
+    limbs, rows = (ceil_div(n, _LIMB_BITS) for n in (engine.formula_bits, engine.factor_bits))
+    products += sum(limbs - row for row in range(rows))  # bt_formula_alu's
     return lanes + products + split.requantisers * each_requantiser
 
 

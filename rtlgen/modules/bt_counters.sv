@@ -17,7 +17,7 @@ module bt_counters
 
   assign wraps_o[0] = 1'b1;
   for (genvar n = 0; n < Levels; n++) begin : gen_loop
-    localparam int unsigned Bits = int'(CountBits[n]);
+    localparam int unsigned Bits = int'(CountBits[8*n+:8]);
 
     logic [Bits:0] count, count_q;
     assign count        = (Bits + 1)'(counts_i[n]);

@@ -117,15 +117,19 @@ module bt_formula
 
   // Stage 7: addresses ---------------------------------------------------------------------------
   logic [PointerBits-1:0] address;
+  logic [Width-1:0]       index;
+  logic                   reads;
+
+  assign index = a + c;
+  assign reads = instruction.action.opcode == OpLoad || instruction.action.opcode == OpLookUp;
 
   bt_formula_pointers #(
     .Pointers(Pointers), .Width(PointerBits), .StrideWords(StrideWords),
     .Writable(Writable), .ReadBack(ReadBack), .Image({Images, "_s.mem"})
   ) u_pointers (
     .clk_i, .host_i, .host_byte_o(stride_byte), .start_i, .base_i(pass_i.stride_base),
-    .reads_i(valid_q[2] && (instruction.action.opcode == OpLoad || instruction.action.opcode == OpLookUp)),
-    .ends_iteration_i(valid_q[2] && ends_iteration), .level_i(level),
-    .index_i(PointerBits'(a + c) << action.places[1:0]), .address_o(address)
+    .reads_i(valid_q[2] && reads), .ends_iteration_i(valid_q[2] && ends_iteration), .level_i(level),
+    .index_i(PointerBits'(index) << action.places[1:0]), .address_o(address)
   );
   assign address_o = address[AddrBits-1:0];
 
@@ -170,5 +174,5 @@ module bt_formula
   );
 
   logic unused_bits;
-  assign unused_bits = ^{finishing, wraps[Levels], window_i, bytes};
+  assign unused_bits = ^{finishing, wraps[Levels], window_i, bytes, index};
 endmodule

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import bittrue
 from bittrue import Conv2d, ExecutionError, InputError, Linear, Requant
 from bittrue.golden.graph import Graph
 from bittrue.golden.ops import expression as ex
@@ -112,6 +113,14 @@ def test_a_formula_engine_is_as_wide_as_its_ranges_need():
     assert not plan(attention(6, 2, 5), Options()).hardware.engine.formula_bits
 
 
+def test_a_narrow_engine_indexes_a_wide_memory():
+    add, x = Wiring((2000,)), ex.operand(0, (9,))
+    nine = add(view((2000,), lambda x: x[-9:]), 0)
+    looked_up = add(Formula(ex.constant(CODES[::-1]).take(x + 128), np.int8), nine)
+    design = check_kernel(add.graph("narrow", (0,), (looked_up,)), Options(1))
+    assert design.plan.hardware.engine.formula_bits < design.plan.hardware.pointer_bits
+
+
 def test_layers_with_equal_constants_share_them():
     def depths(steps):
         layer = Linear((1, 8), np.arange(64).reshape(8, 8), SCALE)
@@ -143,12 +152,30 @@ def test_attention_keeps_half_of_64_multipliers_busy(tokens, depth):
     assert graph.macs / (64 * plan(graph, Options(64)).cycles) > 0.5
 
 
+@pytest.mark.long
 def test_state_over_the_stream_ports():
     design = generate(streaming(), Options(2, interface="axis"))
     with Simulator(design) as simulator:
         check(simulator, design)
 
 
+@pytest.mark.parametrize("simulator", ["verilator", "icarus"])
+def test_a_model_with_state_passes_as_a_whole(simulator):
+    frames = RANDOM.integers(-128, 128, (3, 1, 3), np.int8)
+    report = bittrue.simulate(streaming(), "rtl", input=frames, lanes=8, simulator=simulator)
+    assert report.passed, str(report)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    "graph", [attention(3, 2, 3), as_graph(FloatSoftmax((2, 3), 0.04, 1 / 256, -128))]
+)
+def test_under_icarus(graph):
+    report = bittrue.simulate(graph, "rtl", lanes=4, simulator="icarus")
+    assert report.passed, str(report)
+
+
+@pytest.mark.long
 def test_the_bench_sees_a_reset_that_leaves_state_alone():
     design = generate(streaming(), Options(8))
     reset = "after_reset_q <= rst_i || (after_reset_q && !done_o);"
