@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from bittrue.golden.graph import Graph, Node
 from bittrue.golden.ops.conversions import Conversion, HostSoftmax
+from bittrue.golden.ops.float_softmax import AnySoftmax
 from bittrue.golden.ops.floats import FloatLayer
 from bittrue.golden.ops.movement import Reshape, View
 
@@ -65,4 +66,4 @@ def _core(graph: Graph, nodes: list[Node], outputs: tuple[int, ...]) -> Graph:
 
 def _must_leave(node: Node, host_softmax: bool) -> bool:
     is_float = isinstance(node.layer, Conversion | HostSoftmax)
-    return is_float or (host_softmax and node.layer.kind == "softmax")
+    return is_float or (host_softmax and isinstance(node.layer, AnySoftmax))

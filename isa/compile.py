@@ -1,71 +1,32 @@
 """From a layer to a program for one ISA."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from importlib import import_module
-from typing import Any
 
 from bittrue.errors import InputError
 from bittrue.golden.ops.base import Layer
-from bittrue.golden.ops.elementwise import Add, Lookup, Mul, PairLookup
-from bittrue.golden.ops.float_softmax import FloatSoftmax, ReciprocalSoftmax
-from bittrue.golden.ops.floats import FloatAdd, FloatConv2d, FloatLinear, FloatMul, FloatRelu
-from bittrue.golden.ops.movement import Concat, Constant, Pad, Reshape, Transpose
-from bittrue.golden.ops.reductions import ArgMax, AveragePool, MaxPool, Mean, ScaledPool
-from bittrue.golden.ops.softmax import Softmax
-from bittrue.golden.ops.weighted import Conv2d, Linear
 from bittrue.isa.ir import Kernel
-from bittrue.isa.kernels import (
+from bittrue.isa.kernels import (  # noqa: F401 - each registers its plain kernels
     async_conv,
+    conv,
     dot,
     elementwise,
     floats,
+    formula,
+    matmul,
     movement,
     reductions,
     softmax,
     tensor,
 )
-from bittrue.isa.kernels.conv import weighted
-from bittrue.isa.kernels.plan import Constants, KernelPlan
+from bittrue.isa.kernels.plan import Constants, KernelPlan, plain
 from bittrue.isa.launch import Buffer, Launch
 from bittrue.isa.listing import Listing
 from bittrue.isa.regalloc import OutOfRegistersError, budget
 from bittrue.isa.targets import DEFAULT_ARCH, Feature, GpuTarget, architectures, target_for
 
 _UNSELECTED = {"sass": Feature.HALF_MMA | Feature.ASYNC_COPY}  # its generator does not write these
-
-_KERNELS: dict[type[Layer], Callable[[Any], KernelPlan]] = {
-    Conv2d: weighted,
-    Linear: weighted,
-    Lookup: elementwise.lookup,
-    PairLookup: elementwise.pair_lookup,
-    Add: elementwise.add,
-    Mul: elementwise.mul,
-    MaxPool: reductions.max_pool,
-    AveragePool: reductions.average_pool,
-    ScaledPool: reductions.average_pool,
-    Mean: reductions.mean,
-    ArgMax: reductions.arg_max,
-    Constant: movement.constant,
-    Reshape: movement.reshape,
-    Transpose: movement.transpose,
-    Pad: movement.pad,
-    Concat: movement.concat,
-    Softmax: softmax.fixed_point,
-    FloatSoftmax: softmax.floating_point,
-    ReciprocalSoftmax: softmax.by_reciprocal,
-    FloatConv2d: floats.weighted,
-    FloatLinear: floats.weighted,
-    FloatAdd: floats.elementwise,
-    FloatMul: floats.elementwise,
-    FloatRelu: floats.elementwise,
-}
-
-
-def _plain(layer: Layer, target: GpuTarget) -> Iterator[KernelPlan]:
-    if type(layer) not in _KERNELS:
-        raise InputError(f"there is no plain GPU kernel for a {layer.kind} layer")
-    yield _KERNELS[type(layer)](layer)
 
 
 @dataclass(frozen=True)
@@ -83,7 +44,7 @@ PATHS = {  # in order of preference
     "async": Variant(async_conv.plans, least_macs=100_000),
     "tiled": Variant(dot.staged, least_macs=2**21),
     "dot": Variant(dot.direct, least_macs=2**19),
-    "plain": Variant(_plain),
+    "plain": Variant(lambda layer, _: [plain(layer)]),
 }
 
 

@@ -1,14 +1,22 @@
 """From a graph to its kernels for one ISA, with chains of elementwise layers fused."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from hashlib import blake2b
+
+import numpy as np
 
 from bittrue.base.files import blaming
 from bittrue.base.progress import Status, silent
 from bittrue.golden.graph import Node
 from bittrue.golden.importers.load import Target, load
+from bittrue.golden.ops.base import Layer
 from bittrue.golden.ops.floats import FloatElementwise
+from bittrue.golden.ops.formula import Formula
+from bittrue.golden.ops.movement import Reshape
+from bittrue.golden.quant.rounding import Requant
 from bittrue.isa.compile import CompiledKernel, compile_layer, compile_plan
 from bittrue.isa.kernels.floats import fused
 from bittrue.isa.regalloc import OutOfRegistersError
@@ -36,14 +44,45 @@ def compile(
     status: Status = silent,
     prefer: str | None = None,
 ) -> list[Stage]:
-    """The kernels, in an order in which each reads only what earlier ones wrote."""
+    """The kernels, in an order in which each reads only what earlier ones wrote.
+
+    Equal layers share one program. A reshape inside the model has none: its readers read its input.
+    """
     graph = load(target)
+    stored = {*graph.outputs, *(each.update for each in graph.state)}
+    programs: dict[Hashable, CompiledKernel] = {}
+    sources: dict[int, int] = {}  # for each reshape's output, the tensor that holds its bytes
+
+    def alone(layer: Layer) -> CompiledKernel:
+        if (key := _identity(layer)) not in programs:
+            programs[key] = compile_layer(layer, isa, arch, registers=registers, prefer=prefer)
+        return programs[key]
+
     stages: list[Stage] = []
-    for group in _groups(graph.nodes, graph.outputs):
-        status(f"{isa}: generating {group[-1]}")
-        with blaming(group[-1]):
-            stages += _fitted(group, isa, arch, registers, prefer)
-    return stages
+    for group in _groups(graph.nodes, stored):
+        if isinstance((node := group[-1]).layer, Reshape) and node.output not in stored:
+            sources[node.output] = sources.get(node.inputs[0], node.inputs[0])
+            continue
+        status(f"{isa}: generating {node}")
+        with blaming(node):
+            stages += _fitted(group, alone, partial(_fused, isa, arch, registers))
+    return [replace(s, inputs=tuple(sources.get(t, t) for t in s.inputs)) for s in stages]
+
+
+def _identity(value: object) -> Hashable:
+    """Return a key that only equal layers share."""
+    match value:
+        case Formula():  # whose arguments leave out which tensors it reads
+            return Formula, _identity(value.arguments())
+        case Layer() | Requant():
+            return id(type(value)), _identity(vars(value))
+        case np.ndarray():
+            return value.dtype.name, value.shape, blake2b(value.tobytes()).digest()
+        case dict():
+            return _identity(list(value.items()))
+        case list() | tuple():
+            return tuple(map(_identity, value))
+    return repr(value) if isinstance(value, np.dtype) else value
 
 
 def _groups(nodes: Sequence[Node], stored: Collection[int]) -> list[tuple[Node, ...]]:
@@ -74,22 +113,23 @@ def _fuses(writer: Node, reader: Node) -> bool:
 
 
 def _fitted(
-    group: tuple[Node, ...], isa: str, arch: str, registers: int | None, prefer: str | None
+    group: tuple[Node, ...],
+    alone: Callable[[Layer], CompiledKernel],
+    together: Callable[[tuple[Node, ...]], Stage | None],
 ) -> Iterator[Stage]:
     """One kernel or, with too many buffers or live values for that, those of each half."""
     if len(group) == 1:
-        program = compile_layer(group[0].layer, isa, arch, registers=registers, prefer=prefer)
-        yield Stage(group, group[0].inputs, program)
-    elif stage := _fused(group, isa, arch, registers):
+        yield Stage(group, group[0].inputs, alone(group[0].layer))
+    elif stage := together(group):
         yield stage
     else:
         crossing = {tensor for node in group[len(group) // 2 :] for tensor in node.inputs}
         stored = crossing & {node.output for node in group[: len(group) // 2]}
         for part in _groups(group, stored):
-            yield from _fitted(part, isa, arch, registers, prefer)
+            yield from _fitted(part, alone, together)
 
 
-def _fused(group: tuple[Node, ...], isa: str, arch: str, registers: int | None) -> Stage | None:
+def _fused(isa: str, arch: str, registers: int | None, group: tuple[Node, ...]) -> Stage | None:
     written = {node.output for node in group}
     inputs = tuple(dict.fromkeys(t for node in group for t in node.inputs if t not in written))
     if len(inputs) + 1 > target_for(isa, arch).max_buffers:

@@ -74,6 +74,7 @@ class Element(Enum):
     """How a buffer stores a value. Integer loads extend the sign, and integer stores truncate."""
 
     INT8 = 1, Type.WORD
+    INT16 = 2, Type.WORD
     INT32 = 4, Type.WORD
     FLOAT32 = 4, Type.FLOAT
     FLOAT16 = 2, Type.HALF

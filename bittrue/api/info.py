@@ -171,7 +171,7 @@ def _describe_rtl(planned: Plan) -> RtlInfo:
 
 
 def _describe(graph: Graph, node: Node, cycles: int | None) -> LayerInfo:
-    layer, sums = node.layer, ranges.extreme_sums(node.layer)
+    layer, sums = node.layer, node.layer.sum_range()
     bits = layer.weights.size * layer.weight_bits if isinstance(layer, WeightedLayer) else 0
     if isinstance(layer, FloatWeighted):
         bits = layer.weights.nbytes * 8

@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from bittrue.backends import wiring
 from bittrue.backends.base import Backend, Execution, Settings
 from bittrue.backends.table import BACKENDS
 from bittrue.base.files import Arrays, npz
 from bittrue.errors import ExecutionError, InputError
 from bittrue.golden.graph import Graph, Node, Tensor, Tensors
 from bittrue.golden.ops.floats import HalfLinear
+from bittrue.golden.ops.movement import Reshape
 from bittrue.isa.compile import CompiledKernel
 from bittrue.isa.fusion import Stage, compile
 from bittrue.isa.targets import architectures, target_for
@@ -49,12 +51,14 @@ class GpuBackend:
             prefer=self.settings.path,
         )
         self._stages = {stage.node.output: stage for stage in stages}
+        self._decoded: dict[object, LoadedKernel] = {}
 
     def files(self, golden: Tensors) -> dict[str, bytes]:
         """Each kernel with all that `bittrue run` needs to repeat the first sample."""
-        contents: dict[str, bytes] = {}
         stages = self._stages.values()
-        for stage, folder in zip(stages, _folders([each.node for each in stages]), strict=True):
+        folders = dict(zip(_folders([each.node for each in stages]), stages, strict=True))
+        contents = wiring.files(self.graph, folders)
+        for folder, stage in folders.items():
             program, expected = stage.program, golden[stage.node.output][0]
             operands = [golden[tensor][0] for tensor in stage.inputs]
             # A tolerance of zero compares values, and so lets any NaN stand for another.
@@ -71,33 +75,54 @@ class GpuBackend:
         return contents
 
     def _load(self, program: CompiledKernel) -> "LoadedKernel":
+        """Decode each distinct kernel once, for all its nodes, frames and chunks."""
         from bittrue.sim.run import load  # generating does not need LLVM
 
-        return self.settings.kernel or load(program.text, self.isa, program.launch)
+        if (key := (program.text, program.launch.grid, program.launch.block)) not in self._decoded:
+            kernel = self.settings.kernel or load(program.text, self.isa, program.launch)
+            self._decoded[key] = kernel
+        return self._decoded[key]
+
+    def _launch(self, stage: Stage, tensors: Tensors, expected: Tensor) -> tuple[Tensor, int]:
+        """Run a kernel on each sample. Return its outputs, and the first run's instructions."""
+        program, operands = stage.program, [tensors[tensor] for tensor in stage.inputs]
+        samples = (
+            launch_buffers(program, sample, wanted)
+            for *sample, wanted in zip(*operands, expected, strict=True)
+        )
+        outputs, instructions = [], 0
+        try:
+            if card := self.settings.card:
+                loaded = card.load(program.device_code, program.launch)
+                outputs = [loaded.run(buffers)[program.output] for buffers in samples]
+            else:
+                for outcome in map(self._load(program).run, samples):
+                    outputs.append(outcome.buffers[program.output])
+                    instructions = instructions or outcome.instructions
+        except (ExecutionError, InputError) as error:  # an unreadable listing is our fault
+            raise ExecutionError(f"{stage.node}: {error}") from None
+        return np.stack(outputs).view(expected.dtype).reshape(expected.shape), instructions
 
     def run(self, golden: Tensors) -> Execution:
         from bittrue.listing.threads import last_store
 
-        instructions, done = 0, 0
+        graph, done = self.graph, 0
+        instructions: dict[int, int] = {}
 
-        def step(stage: Stage, operands: Sequence[Tensor]) -> Tensor:
-            nonlocal instructions, done
-            node, program, done = stage.node, stage.program, done + 1
-            self.settings.status(f"{self.isa}: {node}, kernel {done} of {len(self._stages)}")
-            try:
-                samples = (
-                    launch_buffers(program, sample, expected)
-                    for *sample, expected in zip(*operands, golden[node.output], strict=True)
-                )
-                if card := self.settings.card:
-                    loaded = card.load(program.device_code, program.launch)
-                    return np.stack([loaded.run(each)[program.output] for each in samples])
-                kernel = self._load(program)
-                outcomes = [kernel.run(buffers) for buffers in samples]
-            except (ExecutionError, InputError) as error:  # an unreadable listing is our fault
-                raise ExecutionError(f"{node}: {error}") from None
-            instructions += outcomes[0].instructions
-            return np.stack([outcome.buffers[program.output] for outcome in outcomes])
+        def run_kernels(sources: Tensors) -> Tensors:
+            nonlocal done
+            tensors, count = dict(sources), len(sources[graph.inputs[0]])
+            for place, node in enumerate(graph.nodes):
+                if stage := self._stages.get(node.output):
+                    self.settings.status(f"{self.isa}: {node}, {place + 1} of {len(graph.nodes)}")
+                    expected = golden[node.output][done : done + count]
+                    tensors[node.output], executed = self._launch(stage, tensors, expected)
+                    instructions.setdefault(node.output, executed)
+                elif isinstance(node.layer, Reshape):
+                    shape = graph.shapes[node.output]
+                    tensors[node.output] = tensors[node.inputs[0]].reshape(count, *shape)
+            done += count
+            return tensors
 
         def stored_by(node: Node, sample: int, element: int) -> str:
             stage, expected = self._stages[node.output], golden[node.output][sample]
@@ -107,10 +132,7 @@ class GpuBackend:
             kernel = self._load(program)
             return last_store(kernel, buffers, program.output, byte)
 
-        tensors = {tensor: golden[tensor] for tensor in self.graph.inputs}
-        for tensor, stage in self._stages.items():
-            stored = step(stage, [tensors[t] for t in stage.inputs])
-            tensors[tensor] = stored.view(golden[tensor].dtype).reshape(golden[tensor].shape)
+        tensors = graph.over_frames({t: golden[t] for t in graph.inputs}, run_kernels)
         if self.settings.card:
             return Execution(tensors)
         paths = Counter(stage.program.path for stage in self._stages.values())
@@ -121,7 +143,11 @@ class GpuBackend:
             *(f"path {path}" for path in paths),
         ]
         return Execution(
-            tensors, instructions=instructions, features=features, notes=notes, stored_by=stored_by
+            tensors,
+            instructions=sum(instructions.values()),
+            features=features,
+            notes=notes,
+            stored_by=stored_by,
         )
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bittrue.golden.analysis.ranges import Sums
+from bittrue.golden.ops.base import Sums
 from bittrue.golden.ops.weighted import Conv2d, Linear
 from bittrue.golden.quant.rounding import rescale
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bittrue.golden.analysis.ranges import Sums
 from bittrue.golden.graph import Node, Tensor, Tensors
+from bittrue.golden.ops.base import Sums
 from bittrue.golden.ops.blocks import Block
 from bittrue.golden.ops.weighted import Conv2d, Linear
 from bittrue.golden.quant.rounding import FRACTION_BITS, SHIFTS, Requant, rescale, shift_away

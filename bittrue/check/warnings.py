@@ -11,17 +11,19 @@ from bittrue.golden import reference
 from bittrue.golden.analysis import ranges
 from bittrue.golden.arrays import Series
 from bittrue.golden.graph import Graph, Node, Tensor, Tensors
-from bittrue.golden.ops.base import Layer
+from bittrue.golden.ops.base import Layer, Sums
 from bittrue.golden.ops.conversions import Quantize
 from bittrue.golden.ops.elementwise import ScaledBinary
 from bittrue.golden.ops.floats import FloatLayer
-from bittrue.golden.ops.movement import Constant, Reshape, Transpose
+from bittrue.golden.ops.matmul import MatMul
+from bittrue.golden.ops.movement import Constant, Reshape, View
 from bittrue.golden.ops.reductions import Mean, ScaledPool
 from bittrue.golden.ops.weighted import WeightedLayer
 from bittrue.golden.quant import validate
 from bittrue.golden.reference import conversions
+from bittrue.golden.reference.dispatch import has_sums
 
-_Scaling = WeightedLayer | ScaledBinary | Mean | ScaledPool
+_Scaling = WeightedLayer | ScaledBinary | Mean | ScaledPool | MatMul
 _UNPORTABLE = {
     "uncastable": "inputs leave int32 when divided by the scale; bittrue saturates there, "
     "but the runtime's cast overflows and can give another code",
@@ -85,9 +87,9 @@ def caveats(graph: Graph) -> list[str]:
     ]
 
 
-def exact_sums(node: Node, golden: Tensors, sample: int) -> ranges.Sums | None:
+def exact_sums(node: Node, golden: Tensors, sample: int) -> Sums | None:
     """One sample's sums before they wrap, if the golden model exposes the layer's."""
-    if not isinstance(node.layer, WeightedLayer | ScaledBinary | Mean):
+    if not has_sums(node.layer):
         return None
     operands = zip(node.inputs, node.layer.input_shapes, strict=True)
     shaped = [golden[tensor][sample].reshape(shape) for tensor, shape in operands]
@@ -108,13 +110,14 @@ def _counted(node: Node, golden: Tensors) -> Iterator[tuple[str, int]]:
         yield "clipped", _clipped(steps + layer.zero_point, layer.bounds)
         if layer.ties == "away":  # onnxruntime and XNNPACK saturate
             yield "uncastable", int(np.count_nonzero(np.abs(steps) >= 2.0**31))
-    if layer.requant and ranges.risks(layer):
+    if ranges.risks(layer):
         wrapped = outside = 0
         for sample in range(len(y)):
             if (exact := exact_sums(node, golden, sample)) is not None:
                 sums = exact.astype(np.int32).astype(np.int64)
                 wrapped += int(ranges.wraps(exact).sum())
-                outside += int(ranges.wraps_when_scaled(sums, layer.requant).sum())
+                if layer.requant:
+                    outside += int(ranges.wraps_when_scaled(sums, layer.requant).sum())
         yield from (("wrapped", wrapped), ("outside", outside))
 
 
@@ -147,7 +150,7 @@ def _weak(layer: Layer, counts: Counter[str], first: object) -> Iterator[str]:
         )
     elif (share := counts["not finite"] / size) > 0.5:
         yield f"{share:.0%} of the outputs are infinite or NaN, where they hide arithmetic faults"
-    elif size >= 8 and not (counts["varied"] or isinstance(layer, Constant | Reshape | Transpose)):
+    elif size >= 8 and not (counts["varied"] or isinstance(layer, Constant | Reshape | View)):
         yield f"every output is {first}, which hides arithmetic faults"
 
 

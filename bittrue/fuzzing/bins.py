@@ -1,7 +1,7 @@
 """Functional coverage: the corners that a campaign is meant to reach, by name."""
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,13 @@ from numpy.typing import NDArray
 from bittrue.check.case import KINDS, Example
 from bittrue.golden import reference
 from bittrue.golden.graph import Graph, Node, Tensors
+from bittrue.golden.ops.base import Layer
+from bittrue.golden.ops.elementwise import Binary
+from bittrue.golden.ops.expression import Op
+from bittrue.golden.ops.float_softmax import AnySoftmax
+from bittrue.golden.ops.formula import Formula
+from bittrue.golden.ops.matmul import MatMul
+from bittrue.golden.ops.movement import Concat, Pad, View
 from bittrue.golden.ops.weighted import WEIGHT_BITS, Conv2d, WeightedLayer
 from bittrue.golden.quant.rounding import FRACTION_BITS, SHIFTS, rescale
 
@@ -30,6 +37,10 @@ class _Seen:
         return np.asarray(
             scaled[(scaled % 1 == 0.5) & (low < self.unclamped) & (self.unclamped < high)]
         )
+
+
+def _has_step(op: Op, wide: bool, layer: Formula) -> bool:
+    return any(x.op is op and (max(y.bits for y in (x, *x.args)) > 32) == wide for x in layer.steps)
 
 
 _WEIGHTED: dict[str, Callable[[_Seen], Any]] = {
@@ -78,6 +89,44 @@ _CONVOLUTION: dict[str, Callable[[Conv2d], Any]] = {
     ),
     "groups": lambda conv: 1 < conv.groups < conv.input_shape[-1],
 }
+_FORMULA: dict[str, Callable[[Formula], Any]] = {
+    **{
+        f"{op} in {name}": partial(_has_step, op, wide)
+        for op in Op
+        for name, wide in (("32 bits", False), ("64 bits", True))
+    },
+    "a reduction": lambda layer: layer.axes,
+    "a reduction over several axes": lambda layer: sum(layer.shape[n] > 1 for n in layer.axes) > 1,
+    "a result that wraps": lambda layer: layer.expression.bits > 8 * layer.output_dtype.itemsize,
+    "operands that broadcast": lambda layer: len(set(layer.input_shapes)) > 1,
+    "a gather": lambda layer: any(
+        x.op is Op.TAKE and x.args[0].op is Op.OPERAND for x in layer.steps
+    ),
+    "a shift across 32 places": lambda layer: any(
+        x.op in (Op.SHIFT_LEFT, Op.SHIFT_RIGHT) and x.args[1].low < 32 <= x.args[1].high
+        for x in layer.steps
+    ),
+}
+_MATMUL: dict[str, Callable[[MatMul], Any]] = {
+    "a transposed matrix": lambda layer: layer.transposed,
+    "a matrix product in whole words": lambda layer: layer.transposed and not layer.terms % 4,
+    "matrices that broadcast": lambda layer: len({s[:-2] for s in layer.input_shapes}) > 1,
+    "two matrix zero points": lambda layer: all(layer.zero_points),
+}
+_VIEW: dict[str, Callable[[View], Any]] = {
+    "a reversed axis": lambda layer: min(layer.strides) < 0,
+    "a repeated axis": lambda layer: 0 in layer.strides,
+    "a view's offset": lambda layer: layer.offset,
+}
+_BY_CLASS: dict[type[Layer], dict[str, Callable[[Any], Any]]] = {
+    Conv2d: _CONVOLUTION,
+    Formula: _FORMULA,
+    MatMul: _MATMUL,
+    View: _VIEW,
+}
+_TYPED = [
+    f"{KINDS[kind]} of int{bits}" for kind in (Formula, View, Pad, Concat) for bits in (16, 32, 64)
+]
 _GRAPH: dict[str, Callable[[Graph], Any]] = {
     "several layers": lambda graph: len(graph.nodes) > 1,
     "uint8 ports": lambda graph: any(each.unsigned for each in graph.stored.values()),
@@ -88,14 +137,24 @@ _GRAPH: dict[str, Callable[[Graph], Any]] = {
         for tensor in node.inputs
     ),
     "broadcasting": lambda graph: any(
-        len(set(node.layer.input_shapes)) > 1 for node in graph.nodes if node.layer.kind != "concat"
+        len(set(n.layer.input_shapes)) > 1 for n in graph.nodes if isinstance(n.layer, Binary)
+    ),
+    "state": lambda graph: graph.state,
+    "state wider than int8": lambda graph: any(s.initial.itemsize > 1 for s in graph.state),
+    "state read after its update": lambda graph: any(
+        s.tensor in node.inputs and node.output > s.update
+        for s in graph.state
+        for node in graph.nodes
+    ),
+    "a softmax before another layer": lambda graph: any(
+        isinstance(node.layer, AnySoftmax) for node in graph.nodes[:-1]
     ),
 }
 
 
 def model_bins() -> list[str]:
-    kinds = [name for name, _ in KINDS.values()]
-    return [*kinds, *_WEIGHTED, *_CONVOLUTION, *_GRAPH]
+    corners = (name for bins in _BY_CLASS.values() for name in bins)
+    return [*KINDS.values(), *_WEIGHTED, *corners, *_TYPED, *_GRAPH]
 
 
 def hit_by(example: Example) -> set[str]:
@@ -106,9 +165,10 @@ def hit_by(example: Example) -> set[str]:
 
 def _hit_by_node(node: Node, golden: Tensors) -> Iterator[str]:
     layer = node.layer
-    yield KINDS[type(layer)][0]
+    yield KINDS[type(layer)]
     if isinstance(layer, WeightedLayer):
-        seen = _Seen(layer, golden[node.inputs[0]].reshape(layer.input_shape))
+        seen = _Seen(layer, golden[node.inputs[0]][0].reshape(layer.input_shape))
         yield from (name for name, holds in _WEIGHTED.items() if holds(seen))
-    if isinstance(layer, Conv2d):
-        yield from (name for name, holds in _CONVOLUTION.items() if holds(layer))
+    yield from (name for name, holds in _BY_CLASS.get(type(layer), {}).items() if holds(layer))
+    if (typed := f"{KINDS[type(layer)]} of {layer.output_dtype}") in _TYPED:
+        yield typed

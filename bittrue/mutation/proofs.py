@@ -10,10 +10,10 @@ from numpy.random import Generator
 from bittrue.golden.graph import Tensor
 from bittrue.golden.ops.base import Layer
 from bittrue.golden.ops.elementwise import Binary, Lookup
-from bittrue.golden.ops.movement import Concat, Pad, Reshape, Transpose
+from bittrue.golden.ops.movement import Concat, Pad, Reshape, View
 from bittrue.isa.launch import Launch
 
-_Moving = Concat | Pad | Reshape | Transpose
+_Moving = Concat | Pad | Reshape | View
 
 
 def every_input(random: Generator, layer: Layer) -> Iterator[list[Tensor]] | None:

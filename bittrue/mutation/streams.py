@@ -57,7 +57,8 @@ def judge(stimulus: Stimulus, isa: str, number: int) -> Mutant:
     except ExecutionError as error:  # a hazard that shows without running
         return replace(mutant, verdict="killed", examples=1, detail=str(error))
 
-    example = replace(planted.example, steps=planted.example.steps[:1], unsigned=False)
+    first = planted.example.steps[:1]
+    example = replace(planted.example, steps=first, unsigned=False, state=(), later=())
     original = BackendCheck(isa, example.graph, example.settings)
     mutated = BackendCheck(isa, example.graph, replace(example.settings, kernel=kernel))
 

@@ -1,5 +1,6 @@
-"""Strategies that give (layer, operands) for every kind of layer but the softmaxes."""
+"""Strategies that give (layer, operands) for every kind of layer."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,10 +11,16 @@ from numpy.typing import NDArray
 
 from bittrue.golden.ops.base import Layer
 from bittrue.golden.ops.elementwise import CODES, Add, Lookup, Mul, PairLookup
-from bittrue.golden.ops.movement import Concat, Constant, Pad, Reshape, Transpose
+from bittrue.golden.ops.expression import operand
+from bittrue.golden.ops.float_softmax import FloatSoftmax, ReciprocalSoftmax
+from bittrue.golden.ops.matmul import MatMul
+from bittrue.golden.ops.movement import Concat, Constant, Pad, Reshape, Transpose, View
 from bittrue.golden.ops.reductions import ArgMax, AveragePool, MaxPool, Mean, Pool, ScaledPool
+from bittrue.golden.ops.softmax import Softmax
+from bittrue.golden.ops.weighted import RawSums
 from bittrue.golden.quant.rounding import Requant
 from bittrue.golden.reference import exact_sums
+from bittrue.strategies.formulas import INTEGER_TYPES, random_formula, typed_values
 from bittrue.strategies.weighted import CLAMPS, RULES, cases
 
 Drawn = tuple[Layer, tuple[NDArray[Any], ...]]
@@ -27,7 +34,11 @@ SHAPES = st.builds(
 )
 ZERO_POINTS = st.integers(-30, 30)
 INPUT_ZERO_POINTS = ZERO_POINTS | st.sampled_from([-128, 127])
-DTYPES = st.sampled_from([np.int8, np.int32, np.int64])
+# Eight bytes an element must still fit the RTL's writable designs.
+_SMALL_SHAPES = SHAPES.map(lambda shape: shape if math.prod(shape) <= 100 else shape[-2:])
+_TENSORS = st.tuples(SHAPES, st.just(np.int8)) | st.tuples(
+    _SMALL_SHAPES, st.sampled_from(INTEGER_TYPES)
+)
 
 
 def codes(random: Generator, shape: int | Sequence[int], dtype: Any = np.int8) -> NDArray[Any]:
@@ -36,7 +47,8 @@ def codes(random: Generator, shape: int | Sequence[int], dtype: Any = np.int8) -
 
 
 def with_operands(random: Generator, layer: Layer) -> Drawn:
-    return layer, tuple(codes(random, shape, layer.input_dtype) for shape in layer.input_shapes)
+    operands = zip(layer.input_shapes, layer.input_dtypes, strict=True)
+    return layer, tuple(codes(random, shape, dtype) for shape, dtype in operands)
 
 
 def fitted(draw: st.DrawFn, random: Generator, reach: Any) -> Requant:
@@ -47,8 +59,10 @@ def fitted(draw: st.DrawFn, random: Generator, reach: Any) -> Requant:
     return Requant.from_scale(scale, draw(RULES))
 
 
-def broadcast_shapes(draw: st.DrawFn) -> Sequence[Sequence[int]]:
-    shape = draw(SHAPES)
+def broadcast_shapes(
+    draw: st.DrawFn, shapes: st.SearchStrategy[tuple[int, ...]] = SHAPES
+) -> Sequence[Sequence[int]]:
+    shape = draw(shapes)
     if not draw(st.booleans()):
         return shape, shape
     first, second = ([draw(st.sampled_from([size, size, 1])) for size in shape] for _ in "ab")
@@ -144,44 +158,121 @@ def arg_maxes(draw: st.DrawFn) -> Drawn:
 
 @st.composite
 def constants(draw: st.DrawFn) -> Drawn:
-    return Constant(codes(draw(RANDOMS), draw(SHAPES))), ()
+    shape, dtype = draw(_TENSORS)
+    return Constant(codes(draw(RANDOMS), shape, dtype), dtype), ()
 
 
 @st.composite
 def reshapes(draw: st.DrawFn) -> Drawn:
-    shape = draw(SHAPES)
-    return with_operands(draw(RANDOMS), Reshape(shape, shape[::-1], dtype=draw(DTYPES)))
+    shape, dtype = draw(_TENSORS)
+    return with_operands(draw(RANDOMS), Reshape(shape, shape[::-1], dtype=dtype))
 
 
 @st.composite
 def transposes(draw: st.DrawFn) -> Drawn:
-    shape = draw(SHAPES)
+    shape, dtype = draw(_TENSORS)
     axes = draw(st.permutations(range(len(shape))))
-    return with_operands(draw(RANDOMS), Transpose(shape, axes, draw(DTYPES)))
+    return with_operands(draw(RANDOMS), Transpose(shape, axes, dtype))
 
 
 @st.composite
 def pads(draw: st.DrawFn) -> Drawn:
-    shape = draw(SHAPES)
+    random, (shape, dtype) = draw(RANDOMS), draw(_TENSORS)
     sizes = [[draw(st.integers(0, 2)) for _ in "ba"] for _ in shape]
-    return with_operands(draw(RANDOMS), Pad(shape, sizes, draw(INPUT_ZERO_POINTS)))
+    fill = int(typed_values(random, (1,), dtype)[0])
+    return with_operands(random, Pad(shape, sizes, fill, dtype))
 
 
 @st.composite
 def concats(draw: st.DrawFn) -> Drawn:
-    random, shape = draw(RANDOMS), draw(SHAPES)
+    random, (shape, dtype) = draw(RANDOMS), draw(_TENSORS)
     axis, sizes = (
         draw(st.integers(0, len(shape) - 1)),
         draw(st.lists(SIZES, min_size=1, max_size=5)),
     )
     shapes = [(*shape[:axis], size, *shape[axis + 1 :]) for size in sizes]
-    tables = [codes(random, 256) if draw(st.booleans()) else None for _ in sizes]
-    return with_operands(random, Concat(shapes, axis, tables))
+    tables = [
+        codes(random, 256) if dtype == np.int8 and draw(st.booleans()) else None for _ in sizes
+    ]
+    return with_operands(random, Concat(shapes, axis, tables, dtype))
+
+
+def random_view(random: Generator, shape: Sequence[int], dtype: Any) -> View:
+    """Return slices, reversals, repeats and overlapping windows, in any order of axes."""
+    sizes, strides, offset = [], [], 0
+    for axis, size in enumerate(shape):
+        pitch, step = math.prod(shape[axis + 1 :]), int(random.choice([1, 1, 1, 2, -1, -3]))
+        first, last = (
+            sorted(random.integers(size, size=2)) if random.random() < 0.5 else (0, size - 1)
+        )
+        kept = range(first, last + 1)[::step]
+        sizes.append(len(kept))
+        strides.append(step * pitch)
+        offset += kept[0] * pitch
+    if len(sizes) < 4 and random.random() < 0.4:
+        overlaps = sizes[-1] > 2 and random.random() < 0.5
+        sizes[-1:] = sizes[-1] - overlaps, 2
+        strides.append(strides[-1] * overlaps)
+    order = random.permutation(len(sizes)) if random.random() < 0.5 else slice(None)
+    return View(
+        shape, np.array(sizes)[order].tolist(), np.array(strides)[order].tolist(), offset, dtype
+    )
+
+
+@st.composite
+def views(draw: st.DrawFn) -> Drawn:
+    random = draw(RANDOMS)
+    return with_operands(random, random_view(random, *draw(_TENSORS)))
+
+
+@st.composite
+def formulas(draw: st.DrawFn) -> Drawn:
+    random, shapes = draw(RANDOMS), broadcast_shapes(draw, _SMALL_SHAPES)
+    shapes = [*shapes, shapes[0]][: draw(st.integers(1, 3))]
+    dtypes = [draw(st.sampled_from(INTEGER_TYPES)) for _ in shapes]
+    operands = [operand(n, *each) for n, each in enumerate(zip(shapes, dtypes, strict=True))]
+    operations, reduces = draw(st.integers(1, 16)), draw(st.integers(0, 2)) == 2
+    layer = random_formula(random, operands, operations, reduces)
+    return layer, tuple(typed_values(random, x.shape, x.dtype) for x in layer.operands)
+
+
+@st.composite
+def matmuls(draw: st.DrawFn) -> Drawn:
+    rows, columns, terms = draw(SIZES), draw(SIZES), draw(st.sampled_from([3, 1, 4, 8, 11, 32, 19]))
+    batch, transposed = draw(st.lists(st.integers(1, 3), max_size=2)), draw(st.booleans())
+    a, b = ([draw(st.sampled_from([size, size, 1])) for size in batch] for _ in "ab")
+    shapes = (
+        (*a, rows, terms),
+        (*b[draw(st.integers(0, 1)) :], *(terms, columns)[:: -1 if transposed else 1]),
+    )
+    zero_points = [draw(st.just(0) | INPUT_ZERO_POINTS) for _ in "ab"]
+    options = draw(ZERO_POINTS), draw(CLAMPS), transposed
+    return rescaled(draw, draw(RANDOMS), lambda scale: MatMul(shapes, zero_points, scale, *options))
+
+
+def random_softmax(random: Generator, shape: Sequence[int], kind: type[Layer]) -> Layer:
+    scale = 2 ** random.uniform(-7, 0)
+    if kind is ReciprocalSoftmax:
+        return ReciprocalSoftmax(shape, scale, 1 / 256, adds_half=random.random() < 0.5)
+    if kind is FloatSoftmax:
+        return FloatSoftmax(shape, scale, 1 / random.choice([256, 255, 300]), -128)
+    return Softmax(shape, scale)
+
+
+def softmaxes(kind: type[Layer]) -> st.SearchStrategy[Drawn]:
+    return st.builds(
+        lambda random, shape: with_operands(random, random_softmax(random, shape, kind)),
+        RANDOMS,
+        SHAPES,
+    )
 
 
 KINDS: dict[str, st.SearchStrategy[Drawn]] = {
     "weighted": weighted_layers(),
     "lookup": lookups(),
+    "raw_sums": cases().map(lambda case: (RawSums(case.layer), (case.input,))),
+    "matmul": matmuls(),
+    "formula": formulas(),
     "add": adds(),
     "mul": muls(),
     "pair_lookup": pair_lookups(),
@@ -193,8 +284,12 @@ KINDS: dict[str, st.SearchStrategy[Drawn]] = {
     "constant": constants(),
     "reshape": reshapes(),
     "transpose": transposes(),
+    "view": views(),
     "pad": pads(),
     "concat": concats(),
+    "softmax": softmaxes(Softmax),
+    "float_softmax": softmaxes(FloatSoftmax),
+    "reciprocal_softmax": softmaxes(ReciprocalSoftmax),
 }
 
 

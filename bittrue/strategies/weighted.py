@@ -11,12 +11,12 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from bittrue.golden import reference
-from bittrue.golden.ops.weighted import WEIGHT_BITS, Conv2d, Linear, WeightedLayer
+from bittrue.golden.ops.weighted import WEIGHT_BITS, Conv2d, Linear
 from bittrue.golden.quant import validate
 from bittrue.golden.quant.rounding import FLOAT_RULES, FRACTION_BITS, SHIFTS, Requant
 
 Integers = NDArray[np.int64]
-Build = Callable[..., WeightedLayer]
+Build = Callable[..., Conv2d | Linear]
 # A constructor that has been given its input's shape, and the weights' shape.
 Geometry = tuple[Build, tuple[int, ...]]
 Scaling = Callable[[Generator, Integers, str, bool], tuple[Requant, Integers]]
@@ -43,7 +43,7 @@ _PADDINGS: st.SearchStrategy[Any] = st.sampled_from(["valid", "same"]) | st.tupl
 
 @dataclass(frozen=True)
 class Case:
-    layer: WeightedLayer
+    layer: Conv2d | Linear
     input: NDArray[np.int8]  # one sample
 
     def __repr__(self) -> str:

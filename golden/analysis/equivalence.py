@@ -4,11 +4,12 @@ Every rule is monotonic, so two are equal on a range of sums if they agree at it
 both sides of every sum at which one of them steps.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from bittrue.golden import reference
-from bittrue.golden.ops.elementwise import CODES, Add, Binary, PairLookup
+from bittrue.golden.ops.elementwise import Add, Binary, PairLookup
 from bittrue.golden.quant import validate
 from bittrue.golden.quant.rounding import FLOAT_RULES, Requant, rescale
 
@@ -23,7 +24,7 @@ _UNBOUNDED = 1 << 28
 
 
 def cheapest_rule(
-    requant: Requant, sums: tuple[ArrayLike, ArrayLike], results: tuple[int, int]
+    requant: Requant, sums: Sequence[ArrayLike] | Integers, results: tuple[int, int]
 ) -> Requant:
     """`requant`, or a "single" rule that equals it on every channel once clamped to `results`.
 
@@ -61,9 +62,7 @@ def cheapest_binary(layer: Binary) -> Binary:
         return layer
     clamp = int(layer.table.min()), int(layer.table.max())
     scale = Requant.from_scale(2.0**-_POINT, "single")
-    pairs = Add([(256, 1), (1, 256)], terms, scale, clamp=clamp)
-    codes = CODES.astype(np.int8)
-    if (reference.evaluate(pairs, codes[:, None], codes[None]) != layer.table).any():
+    if (rescale(np.add.outer(*terms.astype(np.int64)), scale).clip(*clamp) != layer.table).any():
         return layer
     return Add(layer.input_shapes, terms, scale, clamp=clamp)
 

@@ -1,11 +1,15 @@
 """What a layer is: shapes, constants and options, checked once. No arithmetic lives here."""
 
+import inspect
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any
+from functools import cache
+from operator import attrgetter
+from typing import Any, Self
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
 from bittrue.errors import InputError
 from bittrue.golden.quant import validate
@@ -14,9 +18,22 @@ from bittrue.golden.quant.rounding import Requant
 MAX_ELEMENTS = 2**26  # of any one tensor
 MAX_MACS = 2**36
 IMAGE_AXES = ("batch", "height", "width", "channels")
+INT8_ENDS = np.array(validate.INT8, np.int64)
+
+Sums = NDArray[np.int64]
+
+_ATTRIBUTES = {  # where a constructor's argument is kept, if not under its own name
+    "shape": "input_shape",
+    "shapes": "input_shapes",
+    "dtype": "output_dtype",
+    "kernel": "window.kernel",
+    "stride": "window.stride",
+    "dilation": "window.dilation",
+    "padding": "window.sides",
+}
 
 
-class Layer:
+class Layer(ABC):
     """An operation on tensors, int8 unless it says otherwise. Shapes include the batch axis."""
 
     kind: str
@@ -48,6 +65,32 @@ class Layer:
     def macs(self) -> int:
         """Multiply-accumulates in one run, padded taps included."""
         return 0
+
+    @abstractmethod
+    def sum_range(self) -> Sums | None:
+        """Return the accumulator's extremes before it wraps: [lowest, highest][each scale]."""
+
+    def arguments(self) -> dict[str, Any]:
+        """Return the constructor's arguments, from which `from_arguments` makes an equal layer."""
+        return {name: read(self) for name, read in _readers(type(self).__init__).items()}
+
+    @classmethod
+    def from_arguments(cls, **arguments: Any) -> Self:
+        return cls(**arguments)
+
+
+class NoAccumulator(Layer):
+    """A layer that keeps no 32-bit sum, and so has none that can overflow."""
+
+    def sum_range(self) -> None:
+        return None
+
+
+@cache
+def _readers(constructor: Any) -> dict[str, "attrgetter[Any]"]:
+    _, *parameters = inspect.signature(constructor).parameters.values()
+    names = (each.name for each in parameters if each.kind is not each.VAR_KEYWORD)
+    return {name: attrgetter(_ATTRIBUTES.get(name, name)) for name in names}
 
 
 def checked_shape(what: str, shape: Sequence[int], axes: Sequence[str] = ()) -> tuple[int, ...]:

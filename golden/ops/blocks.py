@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bittrue.errors import InputError
-from bittrue.golden.ops.base import Layer
+from bittrue.golden.ops.base import Layer, Sums
 from bittrue.golden.ops.weighted import Conv2d, Linear
 from bittrue.golden.quant import validate
 from bittrue.golden.quant.rounding import SHIFTS, Requant
@@ -65,6 +65,10 @@ class Block(Layer):
     @property
     def macs(self) -> int:
         return self.layer.macs
+
+    def sum_range(self) -> Sums | None:
+        """Return None: the sums follow the operands, and the DUT's ports bound them."""
+        return None
 
     @property
     def roles(self) -> set[str]:

@@ -6,13 +6,13 @@ from typing import Literal
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from bittrue.golden.ops.base import Layer, checked_integer_type, checked_shape
+from bittrue.golden.ops.base import NoAccumulator, checked_integer_type, checked_shape
 from bittrue.golden.quant import scales, validate
 
 Adjustment = tuple[Literal["add", "multiply", "divide"], NDArray[np.float32]]
 
 
-class Conversion(Layer):
+class Conversion(NoAccumulator):
     def __init__(
         self, shape: Sequence[int], scale: float, zero_point: int, dtype: DTypeLike
     ) -> None:
@@ -62,7 +62,7 @@ class Dequantize(Conversion):
         self.input_dtype = np.dtype(dtype)
 
 
-class HostSoftmax(Layer):
+class HostSoftmax(NoAccumulator):
     """A final softmax of floats over `axes`, computed in float64 and rounded to float32.
 
     With `is_log`, the result is its logarithm.

@@ -7,14 +7,21 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from bittrue.errors import InputError
-from bittrue.golden.ops.base import Layer, checked_clamp, checked_shape
+from bittrue.golden.ops.base import (
+    INT8_ENDS,
+    Layer,
+    NoAccumulator,
+    Sums,
+    checked_clamp,
+    checked_shape,
+)
 from bittrue.golden.quant import validate
 from bittrue.golden.quant.rounding import Requant
 
 CODES = np.arange(-128, 128)  # the order of every table's entries
 
 
-class Lookup(Layer):
+class Lookup(NoAccumulator):
     """Any unary operator: y = table[x + 128]. `kind` names the operator in reports."""
 
     def __init__(self, shape: Sequence[int], table: ArrayLike, kind: str = "lookup") -> None:
@@ -71,6 +78,10 @@ class Add(ScaledBinary):
         within_sum = validate.integers("the terms", terms, validate.signed_range(31))
         self.terms: NDArray[np.int32] = checked_table(within_sum, (2, 256), np.int32)
 
+    def sum_range(self) -> Sums:
+        terms = self.terms.astype(np.int64)
+        return np.array([[terms.min(axis=1).sum()], [terms.max(axis=1).sum()]])
+
 
 class Mul(ScaledBinary):
     """The integer is (a - zero_points[0]) * (b - zero_points[1])."""
@@ -88,8 +99,11 @@ class Mul(ScaledBinary):
         super().__init__(shapes, requant, output_zero_point, clamp)
         self.zero_points = validate.pair("zero_points", zero_points, validate.INT8)
 
+    def sum_range(self) -> Sums:
+        return product_range(self.zero_points)
 
-class PairLookup(Binary):
+
+class PairLookup(Binary, NoAccumulator):
     """Any binary operator: y = table[a + 128][b + 128]. `kind` names the operator in reports."""
 
     def __init__(
@@ -98,6 +112,12 @@ class PairLookup(Binary):
         self.kind = kind
         super().__init__(shapes)
         self.table: NDArray[np.int8] = checked_table(table, (256, 256), np.int8)
+
+
+def product_range(zero_points: Sequence[int]) -> Sums:
+    """Return the extreme products of two int8 values, each less its zero point."""
+    corners = np.outer(*(INT8_ENDS - zero_point for zero_point in zero_points))
+    return np.array([[corners.min()], [corners.max()]])
 
 
 def checked_table(

@@ -4,7 +4,7 @@ Every value is a 64-bit integer and wraps. Operands broadcast as in numpy. Each 
 the range of its values, so a backend can use fewer bits where those suffice.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum, auto
 from functools import reduce
@@ -90,9 +90,7 @@ class Expression:
         return 0 - self
 
     def __abs__(self) -> "Expression":
-        if self.low == INT64[0]:  # whose negative wraps
-            return maximum(self, -self)
-        return replace(maximum(self, -self), low=max(self.low, -self.high, 0))
+        return maximum(self, -self)
 
     def __mul__(self, other: Term) -> "Expression":
         a, b = self, term(other)
@@ -157,7 +155,10 @@ def maximum(first: Term, second: Term) -> Expression:
     a, b = term(first), term(second)
     if a.low >= b.high and _covers(a, b):
         return a
-    return _made(Op.MAX, (a, b), max(a.low, b.low), max(a.high, b.high))
+    low = max(a.low, b.low)
+    if b.op is Op.SUB and b.args[1] is a and _is(0, b.args[0], a) and a.low > INT64[0]:
+        low = max(low, 0)  # an absolute value, unless the negative can wrap
+    return _made(Op.MAX, (a, b), low, max(a.high, b.high))
 
 
 def clip(value: Term, low: Term, high: Term) -> Expression:
@@ -178,6 +179,26 @@ def wrap(value: Expression, bits: int) -> Expression:
     if value.bits <= validate.integer("a width", bits, (1, 64)):
         return value
     return Expression(Op.WRAP, (value,), value.shape, *validate.signed_range(bits), bits)
+
+
+BUILDERS: dict[Op, Callable[..., Expression]] = {
+    Op.CONSTANT: constant,
+    Op.OPERAND: operand,
+    Op.PREVIOUS: previous,
+    Op.TAKE: Expression.take,
+    Op.ADD: Expression.__add__,
+    Op.SUB: Expression.__sub__,
+    Op.MUL: Expression.__mul__,
+    Op.SHIFT_LEFT: Expression.__lshift__,
+    Op.SHIFT_RIGHT: Expression.__rshift__,
+    Op.MIN: minimum,
+    Op.MAX: maximum,
+    Op.AND: Expression.__and__,
+    Op.LESS: Expression.__lt__,
+    Op.SELECT: select,
+    Op.BIT_LENGTH: bit_length,
+    Op.WRAP: wrap,
+}
 
 
 def _made(op: Op, args: tuple[Expression, ...], *ends: int) -> Expression:

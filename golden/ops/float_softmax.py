@@ -7,14 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bittrue.errors import InputError
-from bittrue.golden.ops.base import Layer, checked_shape
+from bittrue.golden.ops.base import NoAccumulator, checked_shape
+from bittrue.golden.ops.softmax import Softmax
 from bittrue.golden.quant import libm, scales, validate
 
 MAX_STEPS = 2**16  # keeps each product with a table entry within 40 bits
 HEADROOM = 5  # the largest sum is e**5 times smaller than the largest float32
 
 
-class FloatSoftmax(Layer):
+class FloatSoftmax(NoAccumulator):
     """Over the last axis: y = min(even(e * steps / total) + output_zero_point, 127).
 
     e is table[the row's largest code - x]. `total` adds the row's e from first to last, rounding
@@ -38,7 +39,7 @@ class FloatSoftmax(Layer):
         self.table: NDArray[np.float32] = validate.frozen(np.array(powers), np.float32)
 
 
-class ReciprocalSoftmax(Layer):
+class ReciprocalSoftmax(NoAccumulator):
     """y = min(round(e * (1 / (total * output_scale))) + output_zero_point, 127), as in LiteRT.
 
     e and `total` are as in FloatSoftmax, and every step rounds to float32. The last one sends ties
@@ -64,6 +65,9 @@ class ReciprocalSoftmax(Layer):
         with np.errstate(over="ignore"):
             powers = libm.expf(np.arange(256, dtype=np.float32) * -np.float32(self.scale))
         self.table: NDArray[np.float32] = validate.frozen(powers, np.float32)
+
+
+AnySoftmax = Softmax | FloatSoftmax | ReciprocalSoftmax
 
 
 def _checked_output_scale(scale: float) -> float:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from bittrue.base import schema
 from bittrue.errors import InputError
-from bittrue.golden.ops.base import Layer, checked_shape
+from bittrue.golden.ops.base import NoAccumulator, checked_shape
 from bittrue.golden.ops.elementwise import Binary
 from bittrue.golden.ops.weighted import Convolution, Dense, Products
 from bittrue.golden.ops.window import Padding, Pair
@@ -17,7 +17,7 @@ FLOAT32 = np.dtype(np.float32)
 HALVES = ("float16", "bfloat16")
 
 
-class FloatLayer(Layer):
+class FloatLayer(NoAccumulator):
     """One that a backend runs, unlike the conversions that the host does at a model's edges."""
 
     input_dtype: np.dtype[Any] = FLOAT32

@@ -1,18 +1,19 @@
 """The layer for arithmetic that has no layer of its own: one integer expression for each output."""
 
 from collections.abc import Sequence
+from typing import Any, Self
 
 from numpy.typing import DTypeLike
 
 from bittrue.errors import InputError
-from bittrue.golden.ops.base import Layer, checked_axis, checked_integer_type, checked_shape
-from bittrue.golden.ops.expression import Expression, Op, maximum, previous
+from bittrue.golden.ops.base import NoAccumulator, checked_axis, checked_integer_type, checked_shape
+from bittrue.golden.ops.expression import BUILDERS, Expression, Op, maximum, previous
 from bittrue.golden.quant import validate
 
 MAX_FORMULA_STEPS = 1024
 
 
-class Formula(Layer):
+class Formula(NoAccumulator):
     """y = `expression`, wrapped to `dtype`. `kind` names the operator in reports.
 
     With `axes` it is a reduction. It visits the positions along them in C order, and `previous`
@@ -51,6 +52,37 @@ class Formula(Layer):
     def tensors(self) -> tuple[int, ...]:
         """The numbers that the operands were made with, for the importer that wires them."""
         return tuple(x.value for x in self.operands)
+
+    def arguments(self) -> dict[str, Any]:
+        """Return the expression as a list of steps, each of which names earlier ones by place."""
+        places = {step: n for n, step in enumerate(self.steps)}
+        steps = [_listed(step, [places[x] for x in step.args]) for step in self.steps]
+        return super().arguments() | {"expression": steps}
+
+    @classmethod
+    def from_arguments(cls, **arguments: Any) -> Self:
+        steps: list[Expression] = []
+        try:
+            for listed in arguments.pop("expression"):
+                details = dict(listed)
+                op, args = Op(details.pop("op")), [steps[n] for n in details.pop("args", ())]
+                numbered = {"tensor": len(steps)} if op is Op.OPERAND else {}
+                steps.append(BUILDERS[op](*args, **details, **numbered))
+            return cls(steps[-1], **arguments)
+        except (LookupError, ValueError) as error:
+            if isinstance(error, InputError):
+                raise
+            raise InputError(f"step {len(steps)} of a formula is malformed ({error})") from None
+
+
+def _listed(step: Expression, args: list[int]) -> dict[str, Any]:
+    details: dict[Op, dict[str, Any]] = {
+        Op.CONSTANT: {"values": step.value},
+        Op.OPERAND: {"shape": step.shape, "dtype": step.dtype},
+        Op.PREVIOUS: {"dtype": step.dtype},
+        Op.WRAP: {"args": args, "bits": step.value},
+    }
+    return {"op": step.op.value} | details.get(step.op, {"args": args})
 
 
 def total(terms: Expression, axes: Sequence[int], dtype: DTypeLike, kind: str = "sum") -> Formula:

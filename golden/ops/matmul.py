@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from bittrue.errors import InputError
-from bittrue.golden.ops.base import Layer, checked_clamp, checked_macs, checked_shape
+from bittrue.golden.ops.base import Layer, Sums, checked_clamp, checked_macs, checked_shape
+from bittrue.golden.ops.elementwise import product_range
 from bittrue.golden.quant import validate
 from bittrue.golden.quant.rounding import Requant
 
@@ -51,3 +52,6 @@ class MatMul(Layer):
     @property
     def macs(self) -> int:
         return math.prod(self.output_shape) * self.terms
+
+    def sum_range(self) -> Sums:
+        return product_range(self.zero_points) * self.terms

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from bittrue.errors import InputError
 from bittrue.golden.ops.base import (
     MAX_ELEMENTS,
-    Layer,
+    NoAccumulator,
     checked_axis,
     checked_integer_type,
     checked_shape,
@@ -19,7 +19,7 @@ from bittrue.golden.ops.elementwise import checked_table
 from bittrue.golden.quant import validate
 
 
-class Constant(Layer):
+class Constant(NoAccumulator):
     """An operand that the model stores. It has no inputs."""
 
     kind = "constant"
@@ -36,7 +36,7 @@ class Constant(Layer):
         return ()
 
 
-class Reshape(Layer):
+class Reshape(NoAccumulator):
     """The same bytes. `kind` names an operator that turned out to change nothing."""
 
     def __init__(
@@ -54,7 +54,7 @@ class Reshape(Layer):
             raise InputError(f"shape {self.input_shape} cannot become {self.output_shape}")
 
 
-class View(Layer):
+class View(NoAccumulator):
     """y[i, j, ...] = x.flat[offset + i * strides[0] + j * strides[1] + ...].
 
     That is any slice, transpose or tiling. Strides count elements, and may be 0 or negative.
@@ -112,7 +112,7 @@ class Transpose(View):
         super().__init__(shape, [shape[axis] for axis in self.axes], strides, 0, dtype, "transpose")
 
 
-class Pad(Layer):
+class Pad(NoAccumulator):
     """`sizes` has a (before, after) for each axis."""
 
     kind = "pad"
@@ -130,7 +130,7 @@ class Pad(Layer):
         self.fill = validate.integer("fill", fill, validate.type_range(self.output_dtype))
 
 
-class Concat(Layer):
+class Concat(NoAccumulator):
     """`tables` holds, for each operand, None or the lookup that brings it to the output's scale."""
 
     kind = "concat"

@@ -2,12 +2,22 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from bittrue.errors import InputError
-from bittrue.golden.ops.base import IMAGE_AXES, Layer, checked_axis, checked_clamp, checked_shape
+from bittrue.golden.ops.base import (
+    IMAGE_AXES,
+    INT8_ENDS,
+    Layer,
+    NoAccumulator,
+    Sums,
+    checked_axis,
+    checked_clamp,
+    checked_shape,
+)
 from bittrue.golden.ops.window import Padding, Pair, Window
 from bittrue.golden.quant import validate
 from bittrue.golden.quant.rounding import Requant
@@ -56,7 +66,7 @@ class Pool(Layer):
         return np.asarray(np.maximum(last - first + 1, 0))
 
 
-class MaxPool(Pool):
+class MaxPool(Pool, NoAccumulator):
     kind = "max_pool"
 
 
@@ -64,6 +74,9 @@ class AveragePool(Pool):
     """y = clamp(sum / count) on the raw codes, with ties away from zero."""
 
     kind = "average_pool"
+
+    def sum_range(self) -> Sums:
+        return np.outer(INT8_ENDS, self.counts.max())
 
 
 class ScaledPool(Pool):
@@ -78,10 +91,26 @@ class ScaledPool(Pool):
     def __init__(
         self, pool: Pool, requant: Requant, input_zero_point: int = 0, output_zero_point: int = 0
     ) -> None:
-        vars(self).update(vars(pool))
+        super().__init__(**pool.arguments())
+        self.pool = pool
         self.requant = requant.per_channel(self.taps)
         self.input_zero_point = validate.code("input_zero_point", input_zero_point)
         self.output_zero_point = validate.code("output_zero_point", output_zero_point)
+
+    def sum_range(self) -> Sums:
+        return np.outer(INT8_ENDS - self.input_zero_point, np.arange(self.taps) + 1)
+
+    def arguments(self) -> dict[str, Any]:
+        """Return the pool's arguments in place of the pool."""
+        own = super().arguments()
+        del own["pool"]
+        return self.pool.arguments() | own
+
+    @classmethod
+    def from_arguments(cls, **arguments: Any) -> Self:
+        names = ("requant", "input_zero_point", "output_zero_point")
+        own = {name: arguments.pop(name) for name in names if name in arguments}
+        return cls(AveragePool(**arguments), **own)
 
 
 class Mean(Layer):
@@ -111,8 +140,11 @@ class Mean(Layer):
         self.input_zero_point = validate.code("input_zero_point", input_zero_point)
         self.output_zero_point = validate.code("output_zero_point", output_zero_point)
 
+    def sum_range(self) -> Sums:
+        return np.outer(INT8_ENDS - self.input_zero_point, self.count) + self.bias
 
-class ArgMax(Layer):
+
+class ArgMax(NoAccumulator):
     """The index of the first largest code along an axis, which stays, with size 1."""
 
     kind = "arg_max"

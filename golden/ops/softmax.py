@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from bittrue.errors import InputError
-from bittrue.golden.ops.base import Layer, checked_shape
+from bittrue.golden.ops.base import NoAccumulator, checked_shape
 from bittrue.golden.quant import validate
 from bittrue.golden.quant.rounding import shift_away
 
@@ -23,7 +23,7 @@ RECIPROCAL_START = round(2**29 * 48 / 17), round(-(2**29) * 32 / 17)  # Newton's
 Fixed = NDArray[np.int64]
 
 
-class Softmax(Layer):
+class Softmax(NoAccumulator):
     """Over the last axis, to codes with scale 1/256 and zero point -128.
 
     `table[largest - x]` is exp(scale * (x - largest)) in Q0.31. `scale` is beta * input_scale.

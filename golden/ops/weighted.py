@@ -10,8 +10,10 @@ from numpy.typing import ArrayLike, NDArray
 from bittrue.errors import InputError
 from bittrue.golden.ops.base import (
     IMAGE_AXES,
+    INT8_ENDS,
     MAX_ELEMENTS,
     Layer,
+    Sums,
     checked_clamp,
     checked_macs,
     checked_shape,
@@ -133,6 +135,19 @@ class WeightedLayer(Products):
         self.output_zero_point = validate.code("output_zero_point", output_zero_point)
         self.clamp = checked_clamp(clamp)
 
+    def sum_range(self) -> Sums:
+        rows = self.weights.reshape(len(self.weights), -1)
+        weights = rows - self.weight_zero_point.astype(np.int16)[:, None]
+        positive = weights.sum(axis=1, dtype=np.int64, where=weights > 0)
+        negative = weights.sum(axis=1, dtype=np.int64) - positive
+        ends = INT8_ENDS - self.input_zero_point
+        return np.asarray(self.bias + np.outer(ends, positive) + np.outer(ends[::-1], negative))
+
+    def arguments(self) -> dict[str, Any]:
+        options = {name: getattr(self, name) for name in WeightedOptions.__annotations__}
+        options |= {"bias": self.bias if self.has_bias else None, "name": self.given_name}
+        return super().arguments() | {key: x for key, x in options.items() if x is not None}
+
 
 class Conv2d(WeightedLayer, Convolution):
     """A 2-D convolution of NHWC activations with OHWI weights. `options` are as for Linear."""
@@ -179,16 +194,9 @@ class Linear(WeightedLayer, Dense):
 
     def as_conv(self) -> Conv2d:
         """The 1x1 convolution that reads and writes the same bytes."""
-        return Conv2d(
-            *self._as_pointwise(),
-            self.requant,
-            bias=self.bias if self.has_bias else None,
-            input_zero_point=self.input_zero_point,
-            weight_zero_point=self.weight_zero_point,
-            output_zero_point=self.output_zero_point,
-            clamp=self.clamp,
-            weight_bits=self.weight_bits,
-            name=self.name,
+        shape, weights = self._as_pointwise()
+        return Conv2d.from_arguments(
+            **self.arguments() | {"input_shape": shape, "weights": weights}
         )
 
 
@@ -198,12 +206,17 @@ class RawSums(Layer):
     output_dtype = np.dtype(np.int32)
 
     def __init__(self, layer: Conv2d | Linear) -> None:
+        if not isinstance(layer, Conv2d | Linear):
+            raise InputError("raw sums are those of a convolution or a linear layer")
         self.layer, self.kind, self.given_name = layer, layer.kind, layer.given_name
         self.input_shape, self.output_shape = layer.input_shape, layer.output_shape
 
     @property
     def macs(self) -> int:
         return self.layer.macs
+
+    def sum_range(self) -> Sums:
+        return self.layer.sum_range()
 
 
 def checked_weight_bits(bits: int) -> int:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bittrue.golden.ops.base import Layer
+from bittrue.golden.ops.base import Sums as Sums
 from bittrue.golden.ops.elementwise import ScaledBinary
 from bittrue.golden.ops.matmul import MatMul
 from bittrue.golden.ops.reductions import Mean
@@ -14,7 +15,6 @@ from bittrue.golden.ops.weighted import WeightedLayer
 from bittrue.golden.quant.rounding import rescale
 
 Codes = NDArray[np.int8]
-Sums = NDArray[np.int64]
 Scaled = WeightedLayer | ScaledBinary | Mean | MatMul
 
 
@@ -46,3 +46,7 @@ def accumulators(layer: Scaled, *operands: Codes) -> Sums:
 @singledispatch
 def exact_sums(layer: Layer, *operands: Any) -> Sums:
     raise TypeError(f"{type(layer).__name__} has no accumulator")
+
+
+def has_sums(layer: Layer) -> bool:
+    return exact_sums.dispatch(type(layer)) is not exact_sums.dispatch(object)

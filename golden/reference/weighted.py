@@ -23,7 +23,12 @@ def _weighted(layer: WeightedLayer, x: Codes) -> Sums:
 
 @evaluate.register
 def _raw_sums(layer: RawSums, x: Codes) -> NDArray[np.int32]:
-    return exact_sums(layer.layer, x).astype(np.int32)
+    return exact_sums(layer, x).astype(np.int32)
+
+
+@exact_sums.register
+def _unscaled(layer: RawSums, x: Codes) -> Sums:
+    return exact_sums(layer.layer, x)
 
 
 @exact_sums.register

@@ -8,8 +8,18 @@ from collections.abc import Collection, Iterable
 from bittrue.isa.air.syntax import DATA_LAYOUT
 from bittrue.isa.ir import Array, Element, Kernel, Op
 
-ELEMENTS = {Element.INT8: "i8", Element.INT32: "i32", Element.FLOAT32: "float"}
-METAL_TYPES = {Element.INT8: "char", Element.INT32: "int", Element.FLOAT32: "float"}
+ELEMENTS = {
+    Element.INT8: "i8",
+    Element.INT16: "i16",
+    Element.INT32: "i32",
+    Element.FLOAT32: "float",
+}
+METAL_TYPES = {
+    Element.INT8: "char",
+    Element.INT16: "short",
+    Element.INT32: "int",
+    Element.FLOAT32: "float",
+}
 EVENT = "%struct._simdgroup_event_t"
 BUILTINS = {Op.THREAD: "thread_position_in_threadgroup", Op.BLOCK: "threadgroup_position_in_grid"}
 

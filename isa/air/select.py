@@ -155,7 +155,7 @@ class _Selector:
         for result, offset in zip(load.results, load.offsets, strict=True):
             pointer = self._element(array, index, offset)
             value = self._define(f"load {element}, {_access(array, pointer)}")
-            if array.element is Element.INT8:
+            if array.element in (Element.INT8, Element.INT16):
                 value = self._define(f"sext {element} {value} to i32")
             self._values[result] = value
 
@@ -163,7 +163,7 @@ class _Selector:
         array, element = store.array, ELEMENTS[store.array.element]
         pointer = self._address(array, store.index)
         value = self._value(store.value, array.element.type)
-        if array.element is Element.INT8:
+        if array.element in (Element.INT8, Element.INT16):
             value = self._define(f"trunc i32 {value} to {element}")
         self.lines.append(f"  store {element} {value}, {_access(array, pointer)}")
 

@@ -12,9 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from bittrue.golden.analysis.ranges import sum_range
 from bittrue.golden.ops.base import Layer
-from bittrue.golden.ops.weighted import Conv2d, Linear
+from bittrue.golden.ops.weighted import Conv2d
 from bittrue.isa.builder import BLOCK_SIZE, WAVE_SIZE, Variable, Word
 from bittrue.isa.ir import Array, Element, Op
 from bittrue.isa.kernels.plan import KernelPlan, LayerBuilder
@@ -26,7 +25,7 @@ from bittrue.isa.kernels.quads import (
     in_each_byte,
     unpacked_zero_points,
 )
-from bittrue.isa.kernels.requant import requantise
+from bittrue.isa.kernels.weighted import HasWeights, Weighted
 from bittrue.isa.kernels.window import ravel, unravel, window_corner
 from bittrue.isa.targets import Feature, GpuTarget
 
@@ -78,15 +77,16 @@ class _Tile:
 
 def plans(layer: Layer, target: GpuTarget) -> Iterator[KernelPlan]:
     """Suits an ungrouped layer whose pixels are whole words and whose window fits a tile."""
-    if not target.has(Feature.GROUP_COPY) or not isinstance(layer, Conv2d | Linear):
+    if not target.has(Feature.GROUP_COPY) or not isinstance(layer, HasWeights):
         return
-    conv = layer.as_conv()
+    weighted = Weighted(layer)
+    conv = weighted.conv
     if conv.groups > 1 or conv.input_shape[-1] % QUAD:
         return
     for pixels in (16, 4, 1):
         tile = _Tile.of(conv, pixels)
         if math.prod(tile.patch) <= SHARED_WORDS and tile.threads < 2**31:
-            yield _Kernel(layer.kind, tile).k.plan()
+            yield _Kernel(weighted, tile).k.plan()
 
 
 def _weight_words(conv: Conv2d) -> NDArray[np.int32]:
@@ -103,11 +103,10 @@ def _weight_words(conv: Conv2d) -> NDArray[np.int32]:
 
 
 class _Kernel:
-    def __init__(self, name: str, tile: _Tile) -> None:
-        self.tile, self.conv = tile, tile.conv
-        self.k = k = LayerBuilder(name, tile.threads, tile.block_size)
-        x = k.array("x", Element.INT8)
-        y = k.array("y", Element.INT8, writable=True)
+    def __init__(self, weighted: Weighted, tile: _Tile) -> None:
+        self.weighted, self.tile, self.conv = weighted, tile, tile.conv
+        self.k = k = LayerBuilder(weighted.name, tile.threads, tile.block_size)
+        x, y = weighted.buffers(k)
         thread = k.word(Op.THREAD)
         image, *corner = unravel(k.word(Op.BLOCK), tile.grid)
         top, left, first_quad = (at * size for at, size in zip(corner, tile.shape, strict=True))
@@ -204,5 +203,4 @@ class _Kernel:
         k, conv = self.k, self.conv
         total += k.per_channel("bias", folded_bias(conv), channel)
         total -= inputs * k.per_channel("w_zero_point", unpacked_zero_points(conv), channel)
-        scaling = conv.requant, sum_range(conv), conv.output_zero_point, conv.clamp
-        return requantise(k, total, channel, *scaling)
+        return self.weighted.output(k, total, channel)

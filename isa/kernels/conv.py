@@ -4,13 +4,11 @@ import math
 
 import numpy as np
 
-from bittrue.golden.analysis.ranges import sum_range
-from bittrue.golden.ops.weighted import Conv2d, Linear
+from bittrue.golden.ops.weighted import Conv2d
 from bittrue.golden.quant.packing import pack
 from bittrue.isa.builder import Word
-from bittrue.isa.ir import Element
-from bittrue.isa.kernels.plan import KernelPlan, LayerBuilder
-from bittrue.isa.kernels.requant import requantise
+from bittrue.isa.kernels.plan import KernelPlan, LayerBuilder, plain
+from bittrue.isa.kernels.weighted import HasWeights, Weighted
 from bittrue.isa.kernels.window import each_tap, first_input, in_runs, unravel
 
 
@@ -41,12 +39,13 @@ class _Weights:
         return [code - self._zero_point for code in codes]
 
 
-def weighted(layer: Conv2d | Linear) -> KernelPlan:
-    conv = layer.as_conv()
+@plain.register
+def _weighted(layer: HasWeights) -> KernelPlan:
+    weighted = Weighted(layer)
+    conv = weighted.conv
     depth = conv.weights.shape[-1]
     k = LayerBuilder(layer.kind, threads=math.prod(conv.output_shape))
-    x = k.array("x", Element.INT8)
-    y = k.array("y", Element.INT8, writable=True)
+    x, y = weighted.buffers(k)
     with k.each_thread() as index:
         image, row, column, channel = unravel(index, conv.output_shape)
         weights = _Weights(k, conv, channel)
@@ -64,6 +63,5 @@ def weighted(layer: Conv2d | Linear) -> KernelPlan:
 
             in_runs(k, depth, accumulate)
 
-        scaling = conv.requant, sum_range(conv), conv.output_zero_point, conv.clamp
-        k.store(y, index, requantise(k, total, channel, *scaling))
+        k.store(y, index, weighted.output(k, total, channel))
     return k.plan()

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from bittrue.golden.ops.base import Layer
-from bittrue.golden.ops.weighted import Conv2d, Linear
 from bittrue.isa.builder import BLOCK_SIZE
 from bittrue.isa.ir import Element
 from bittrue.isa.kernels.plan import KernelPlan
 from bittrue.isa.kernels.quads import QUAD
 from bittrue.isa.kernels.register_tile import Tile, TileBuilder, pixel_count
+from bittrue.isa.kernels.weighted import HasWeights, Weighted
 from bittrue.isa.targets import GpuTarget
 
 DIRECT_TILES = (Tile(2, 4, 4), Tile(1, 4, 2), Tile(1, 2, 1))
@@ -16,31 +16,32 @@ STAGED_TILES = (Tile(4, 4, 4), Tile(2, 4, 4), Tile(2, 2, 1))
 
 
 def direct(layer: Layer, target: GpuTarget) -> Iterator[KernelPlan]:
-    if conv := _in_whole_words(layer):
+    if weighted := _in_whole_words(layer):
+        conv = weighted.conv
         for tile in dict.fromkeys(tile.fitted(conv) for tile in DIRECT_TILES):
             if tile.pixels <= pixel_count(conv):
-                yield _direct(layer.kind, conv, tile)
+                yield _direct(weighted, tile)
 
 
 def staged(layer: Layer, target: GpuTarget) -> Iterator[KernelPlan]:
-    conv = _in_whole_words(layer)
-    if conv and pixel_count(conv) >= BLOCK_SIZE:
+    weighted = _in_whole_words(layer)
+    if weighted and pixel_count(conv := weighted.conv) >= BLOCK_SIZE:
         for tile in STAGED_TILES:
             if len(conv.weights) // conv.groups % (tile.pixels * tile.channels) == 0:
-                yield _staged(layer.kind, conv, tile.fitted(conv))
+                yield _staged(weighted, tile.fitted(conv))
 
 
-def _in_whole_words(layer: Layer) -> Conv2d | None:
+def _in_whole_words(layer: Layer) -> Weighted | None:
     """The layer as a convolution, if each group's inputs start on a word."""
-    if isinstance(layer, Conv2d | Linear) and layer.weights.shape[-1] % QUAD == 0:
-        return layer.as_conv()
-    return None
+    weighted = Weighted(layer) if isinstance(layer, HasWeights) else None
+    return weighted if weighted and weighted.conv.weights.shape[-1] % QUAD == 0 else None
 
 
-def _direct(name: str, conv: Conv2d, tile: Tile) -> KernelPlan:
+def _direct(weighted: Weighted, tile: Tile) -> KernelPlan:
+    conv = weighted.conv
     rows, columns = -(-pixel_count(conv) // tile.pixels), len(conv.weights) // tile.channels
     words = tile.weight_words(conv)
-    k = TileBuilder(name, conv, tile, rows * columns)
+    k = TileBuilder(weighted, tile, rows * columns)
     with k.each_thread() as thread:
         row, column = divmod(thread, columns)
         pixels = [row + n * rows for n in range(tile.pixels)]
@@ -48,16 +49,17 @@ def _direct(name: str, conv: Conv2d, tile: Tile) -> KernelPlan:
         k.start_sums(channel)
         with k.each_step(pixels, channel) as (inputs, weights):
             k.accumulate(inputs, k.load_many(k.w, own_weights + weights, words))
-        k.store_codes(pixels, ragged=pixel_count(conv) % tile.pixels > 0)
+        k.store_outputs(pixels, ragged=pixel_count(conv) % tile.pixels > 0)
     return k.plan()
 
 
-def _staged(name: str, conv: Conv2d, tile: Tile) -> KernelPlan:
+def _staged(weighted: Weighted, tile: Tile) -> KernelPlan:
     """Each thread fetches one pixel, and as many threads share it as a tile has pixels."""
+    conv = weighted.conv
     columns, words = tile.pixels, tile.weight_words(conv)
     rows, strips = BLOCK_SIZE // columns, len(conv.weights) // (columns * tile.channels)
     threads = -(-pixel_count(conv) // BLOCK_SIZE) * strips * BLOCK_SIZE
-    k = TileBuilder(name, conv, tile, threads, BLOCK_SIZE)
+    k = TileBuilder(weighted, tile, threads, BLOCK_SIZE)
     x_tile = k.shared("x_tile", Element.INT32, BLOCK_SIZE * tile.words)
     w_tile = k.shared("w_tile", Element.INT32, columns * words)
     with k.each_thread() as index:
@@ -78,5 +80,5 @@ def _staged(name: str, conv: Conv2d, tile: Tile) -> KernelPlan:
             k.accumulate(inputs, k.load_many(w_tile, w_from, words))
             k.barrier()
         pixels = [first + row + n * rows for n in range(tile.pixels)]
-        k.store_codes(pixels, ragged=pixel_count(conv) % BLOCK_SIZE > 0)
+        k.store_outputs(pixels, ragged=pixel_count(conv) % BLOCK_SIZE > 0)
     return k.plan()

@@ -8,10 +8,17 @@ import numpy as np
 
 from bittrue.golden.graph import Node
 from bittrue.golden.ops.base import Layer
-from bittrue.golden.ops.floats import FloatAdd, FloatConv2d, FloatLinear, FloatMul, FloatRelu
+from bittrue.golden.ops.floats import (
+    FloatAdd,
+    FloatConv2d,
+    FloatElementwise,
+    FloatLinear,
+    FloatMul,
+    FloatRelu,
+)
 from bittrue.isa.builder import Float, Word
 from bittrue.isa.ir import Element
-from bittrue.isa.kernels.plan import KernelPlan, LayerBuilder
+from bittrue.isa.kernels.plan import KernelPlan, LayerBuilder, plain
 from bittrue.isa.kernels.window import each_tap, first_input, in_runs, ravel, unravel
 
 _INSTRUCTIONS: dict[type[Layer], Callable[..., Float]] = {
@@ -21,7 +28,8 @@ _INSTRUCTIONS: dict[type[Layer], Callable[..., Float]] = {
 }
 
 
-def weighted(layer: FloatConv2d | FloatLinear) -> KernelPlan:
+@plain.register
+def _weighted(layer: FloatConv2d | FloatLinear) -> KernelPlan:
     conv = layer.as_conv()
     outputs, _, _, depth = conv.weights.shape
     k = LayerBuilder(layer.kind.replace(" ", "_"), threads=math.prod(conv.output_shape))
@@ -51,7 +59,8 @@ def weighted(layer: FloatConv2d | FloatLinear) -> KernelPlan:
     return k.plan()
 
 
-def elementwise(layer: Layer) -> KernelPlan:
+@plain.register
+def _elementwise(layer: FloatElementwise) -> KernelPlan:
     operands = tuple(range(len(layer.input_shapes)))
     return fused([Node(0, layer, operands, len(operands))], operands)
 

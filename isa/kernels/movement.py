@@ -1,4 +1,4 @@
-"""Layers that move codes."""
+"""Layers that move values."""
 
 import math
 from collections.abc import Sequence
@@ -6,57 +6,77 @@ from contextlib import ExitStack
 
 import numpy as np
 
-from bittrue.golden.ops.movement import Concat, Constant, Pad, Reshape, Transpose
-from bittrue.isa.ir import Element
-from bittrue.isa.kernels.plan import KernelPlan, LayerBuilder
+from bittrue.golden.ops.movement import Concat, Constant, Pad, Reshape, View
+from bittrue.isa.kernels.integers import ELEMENTS, Integers
+from bittrue.isa.kernels.plan import KernelPlan, LayerBuilder, plain
 from bittrue.isa.kernels.window import ravel, unravel
+from bittrue.isa.wide import WideVariable
 
 
-def constant(layer: Constant) -> KernelPlan:
+@plain.register
+def _constant(layer: Constant) -> KernelPlan:
     k = LayerBuilder("fill", threads=layer.codes.size)
-    y = k.array("y", Element.INT8, writable=True)
+    y = Integers.output(k, layer)
     with k.each_thread() as index:
-        k.store(y, index, k.load(k.table("codes", layer.codes), index))
+        y.store(index, Integers.table(k, "codes", layer.codes).load(index))
     return k.plan()
 
 
-def reshape(layer: Reshape) -> KernelPlan:
-    return _permute("reshape", [math.prod(layer.input_shape) * layer.input_dtype.itemsize], [0], 1)
+@plain.register
+def _reshape(layer: Reshape) -> KernelPlan:
+    return _copy("reshape", [(math.prod(layer.input_shape) * layer.input_dtype.itemsize, 1)], 0)
 
 
-def transpose(layer: Transpose) -> KernelPlan:
-    return _permute("transpose", layer.input_shape, layer.axes, layer.input_dtype.itemsize)
+@plain.register
+def _view(layer: View) -> KernelPlan:
+    """The bytes of an element are one more axis. Axes that continue each other become one."""
+    item = layer.input_dtype.itemsize
+    axes = [(item, 1)]
+    for size, stride in zip(layer.output_shape[::-1], layer.strides[::-1], strict=True):
+        inner_size, inner_stride = axes[0]
+        if stride * item == inner_size * inner_stride:
+            axes[0] = size * inner_size, inner_stride
+        elif size > 1:
+            axes.insert(0, (size, stride * item))
+    return _copy("view", axes, layer.offset * item)
 
 
-def _permute(name: str, shape: Sequence[int], axes: Sequence[int], item_bytes: int) -> KernelPlan:
-    """The words or bytes of an element are one more axis, which stays last."""
-    element = Element.INT8 if item_bytes % 4 else Element.INT32
-    shape, axes = [*shape, item_bytes // element.size], [*axes, len(axes)]
+def _copy(name: str, axes: Sequence[tuple[int, int]], offset: int) -> KernelPlan:
+    """Each axis is a size and a stride in bytes, and the last is contiguous.
+
+    A thread moves as many bytes, up to four, as are always aligned.
+    """
+    *outer, (run, _) = axes
+    unit = math.gcd(4, run, offset, *(stride for _, stride in outer))
+    shape = [*(size for size, _ in outer), run // unit]
     k = LayerBuilder(name, threads=math.prod(shape))
-    x, y = k.array("x", element), k.array("y", element, writable=True)
+    x, y = k.array("x", ELEMENTS[unit]), k.array("y", ELEMENTS[unit], writable=True)
     with k.each_thread() as index:
-        coordinates = unravel(index, [shape[axis] for axis in axes])
-        source = ravel([coordinates[position] for position in np.argsort(axes)], shape)
-        k.store(y, index, k.load(x, source))
+        *coordinates, source = unravel(index, shape)
+        for coordinate, (_, stride) in zip(coordinates, outer, strict=True):
+            source += coordinate * (stride // unit)
+        k.store(y, index, k.load(x, source + offset // unit))
     return k.plan()
 
 
-def pad(layer: Pad) -> KernelPlan:
+@plain.register
+def _pad(layer: Pad) -> KernelPlan:
     k = LayerBuilder("pad", threads=math.prod(layer.output_shape))
-    x, y = k.array("x", Element.INT8), k.array("y", Element.INT8, writable=True)
+    (x,), y = Integers.operands(k, layer), Integers.output(k, layer)
     with k.each_thread() as index:
-        coordinates, code = unravel(index, layer.output_shape), k.variable("code", layer.fill)
+        coordinates, value = unravel(index, layer.output_shape), WideVariable(k, "y", layer.fill)
         with ExitStack() as inside:
             for axis, (before, after) in enumerate(layer.sizes):
                 if before or after:
                     coordinates[axis] -= before
                     inside.enter_context(k.when(coordinates[axis].below(layer.input_shape[axis])))
-            code.set(k.load(x, ravel(coordinates, layer.input_shape)))
-        k.store(y, index, code)
+            value.set(x.load(ravel(coordinates, layer.input_shape)))
+        y.store(index, value.get())
     return k.plan()
 
 
-def concat(layer: Concat) -> KernelPlan:
+@plain.register
+def _concat(layer: Concat) -> KernelPlan:
     """Thread n moves element n of every operand that has one."""
     sizes = [math.prod(shape) for shape in layer.input_shapes]
     rows, pitch = (
@@ -64,18 +84,18 @@ def concat(layer: Concat) -> KernelPlan:
         math.prod(layer.output_shape[layer.axis :]),
     )
     k = LayerBuilder("concat", threads=max(sizes))
-    operands, y = k.operands(len(sizes)), k.array("y", Element.INT8, writable=True)
+    operands, y = Integers.operands(k, layer), Integers.output(k, layer)
     if present := [table for table in layer.tables if table is not None]:
-        tables = k.table("tables", np.stack(present))
+        tables = Integers.table(k, "tables", np.stack(present))
     start, zero_entry = 0, 128  # of the operand in an output row, and of its table
     with k.each_thread() as index:
         for x, size, table in zip(operands, sizes, layer.tables, strict=True):
             with k.when(index < size if size < max(sizes) else True):
-                code = k.load(x, index)
+                value = x.load(index)
                 if table is not None:
-                    code = k.load(tables, code + zero_entry)
+                    value = tables.load(value.low + zero_entry)
                     zero_entry += len(table)
                 row, column = unravel(index, (rows, size // rows))
-                k.store(y, row * pitch + column + start, code)
+                y.store(row * pitch + column + start, value)
             start += size // rows
     return k.plan()

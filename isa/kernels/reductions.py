@@ -7,15 +7,17 @@ from contextlib import ExitStack, contextmanager
 import numpy as np
 
 from bittrue.golden.analysis.equivalence import division
+from bittrue.golden.ops.base import INT8_ENDS
 from bittrue.golden.ops.reductions import ArgMax, AveragePool, MaxPool, Mean, Pool, ScaledPool
 from bittrue.isa.builder import Word
 from bittrue.isa.ir import Array, Element
-from bittrue.isa.kernels.plan import KernelPlan, LayerBuilder
-from bittrue.isa.kernels.requant import requantise
+from bittrue.isa.kernels.plan import KernelPlan, LayerBuilder, plain
+from bittrue.isa.kernels.requant import cheapest, requantise, requantise_layer
 from bittrue.isa.kernels.window import each_tap, ravel, unravel
 
 
-def max_pool(layer: MaxPool) -> KernelPlan:
+@plain.register
+def _max_pool(layer: MaxPool) -> KernelPlan:
     k, x, y = _start(layer)
     with k.each_thread() as index:
         largest = k.variable("largest", layer.clamp[0])
@@ -25,7 +27,8 @@ def max_pool(layer: MaxPool) -> KernelPlan:
     return k.plan()
 
 
-def average_pool(layer: AveragePool | ScaledPool) -> KernelPlan:
+@plain.register
+def _average_pool(layer: AveragePool | ScaledPool) -> KernelPlan:
     """Outputs whose windows hold the same count of taps share a scale."""
     counts, scale_at = np.unique(layer.counts.ravel(), return_inverse=True)
     if isinstance(layer, ScaledPool):
@@ -33,6 +36,7 @@ def average_pool(layer: AveragePool | ScaledPool) -> KernelPlan:
         zero_in, zero_out = layer.input_zero_point, layer.output_zero_point
     else:
         requant, zero_in, zero_out = division(counts), 0, 0
+    requant = cheapest(requant, np.outer(INT8_ENDS - zero_in, counts), zero_out, layer.clamp)
     k, x, y = _start(layer)
     with k.each_thread() as index:
         total = k.variable("sum", 0)
@@ -40,25 +44,24 @@ def average_pool(layer: AveragePool | ScaledPool) -> KernelPlan:
             total.set(total + (code - zero_in))
         position = index // layer.output_shape[-1] % len(scale_at)
         scale = k.per_channel("scale_at", scale_at, position)
-        sums = counts * (-128 - zero_in), counts * (127 - zero_in)
-        k.store(y, index, requantise(k, total, scale, requant, sums, zero_out, layer.clamp))
+        k.store(y, index, requantise(k, total, scale, requant, zero_out, layer.clamp))
     return k.plan()
 
 
-def mean(layer: Mean) -> KernelPlan:
+@plain.register
+def _mean(layer: Mean) -> KernelPlan:
     k, x, y = _start(layer)
     with k.each_thread() as index:
         start = layer.bias - layer.input_zero_point * layer.count
         total = k.variable("sum", start)
         with _each_along(k, layer, layer.axes, x, index) as (code, _):
             total.set(total + code)
-        low, high = (start + code * layer.count for code in (-128, 127))
-        scaling = layer.requant, (low, high), layer.output_zero_point, layer.clamp
-        k.store(y, index, requantise(k, total, k.constant(0), *scaling))
+        k.store(y, index, requantise_layer(k, layer, total))
     return k.plan()
 
 
-def arg_max(layer: ArgMax) -> KernelPlan:
+@plain.register
+def _arg_max(layer: ArgMax) -> KernelPlan:
     k, x, y = _start(layer, Element.INT32)
     with k.each_thread() as index:
         largest, first = k.variable("largest", -128), k.variable("first", 0)

@@ -11,12 +11,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bittrue.golden.analysis.equivalence import cheapest_rule
-from bittrue.golden.analysis.ranges import sum_range
 from bittrue.golden.ops.weighted import Conv2d
 from bittrue.golden.quant.packing import pack
 from bittrue.isa.builder import Condition, Word
-from bittrue.isa.ir import Array, Element, Operand
+from bittrue.isa.ir import Array, Operand
 from bittrue.isa.kernels.plan import LayerBuilder
 from bittrue.isa.kernels.quads import (
     EACH_BYTE,
@@ -26,7 +24,7 @@ from bittrue.isa.kernels.quads import (
     in_each_byte,
     unpacked_zero_points,
 )
-from bittrue.isa.kernels.requant import requantise
+from bittrue.isa.kernels.weighted import Weighted
 from bittrue.isa.kernels.window import first_input, unravel, window_corner
 
 
@@ -57,15 +55,14 @@ class TileBuilder(LayerBuilder):
     """Declares x, y and w, and records the steps that the dot-product kernels share."""
 
     def __init__(
-        self, name: str, conv: Conv2d, tile: Tile, threads: int, block: int | None = None
+        self, weighted: Weighted, tile: Tile, threads: int, block: int | None = None
     ) -> None:
-        super().__init__(name, threads, block)
-        self._conv, self._tile = conv, tile
+        super().__init__(weighted.name, threads, block)
+        self._weighted, self._conv, self._tile = weighted, weighted.conv, tile
         self._tables: dict[str, Array] = {}
         self._loaded: dict[tuple[str, Operand], Word] = {}
-        self.x = self.array("x", Element.INT8)
-        self.y = self.array("y", Element.INT8, writable=True)
-        self.w = self.table("w", _laid_out(conv, tile))
+        self.x, self.y = weighted.buffers(self)
+        self.w = self.table("w", _laid_out(weighted.conv, tile))
 
     def table(self, name: str, values: NDArray[Any]) -> Array:
         if name not in self._tables:
@@ -141,12 +138,9 @@ class TileBuilder(LayerBuilder):
             for n, total in enumerate(self._input_sums):
                 total.accumulate_bytes(values[n], self.constant(EACH_BYTE))
 
-    def store_codes(self, pixels: Sequence[Word], ragged: bool) -> None:
-        """Requantises the sums. If `ragged`, some pixels lie past the end."""
-        conv, ranges = self._conv, sum_range(self._conv)
-        low, high = (bound - conv.output_zero_point for bound in conv.clamp)
-        requant = cheapest_rule(conv.requant, ranges, (low, high))
-        scaling = requant, ranges, conv.output_zero_point, conv.clamp
+    def store_outputs(self, pixels: Sequence[Word], ragged: bool) -> None:
+        """If `ragged`, some pixels lie past the end."""
+        conv = self._conv
         for n, pixel in enumerate(pixels):
             codes = []
             for channel, products in zip(self._channels, self._sums[n], strict=True):
@@ -154,10 +148,12 @@ class TileBuilder(LayerBuilder):
                 if self._input_sums:
                     zero_point = self.per_channel("w_zero_point", self._zero_points, channel)
                     total -= self._input_sums[n] * zero_point
-                codes.append(requantise(self, total, channel, *scaling))
+                codes.append(self._weighted.output(self, total, channel))
             index = pixel * len(conv.weights) + self._channels[0]
             with self.when(pixel < pixel_count(conv) if ragged else True):
-                if len(codes) == QUAD:
+                if self._weighted.is_raw:
+                    self.store_words(self.y, index, codes)
+                elif len(codes) == QUAD:
                     parts = ((code & 255) << (8 * byte) for byte, code in enumerate(codes))
                     self.store_words(self.y, index, [reduce(or_, parts)])
                 else:

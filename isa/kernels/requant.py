@@ -1,8 +1,10 @@
 """Requantisation, in the instruction stream."""
 
-from numpy.typing import ArrayLike
-
 from bittrue.golden.analysis.equivalence import cheapest_rule
+from bittrue.golden.ops.base import Sums
+from bittrue.golden.ops.elementwise import Add, Mul
+from bittrue.golden.ops.matmul import MatMul
+from bittrue.golden.ops.reductions import Mean
 from bittrue.golden.quant.rounding import FLOAT_RULES, Requant
 from bittrue.isa.builder import Word
 from bittrue.isa.kernels.float_rules import scale_as_float
@@ -10,18 +12,28 @@ from bittrue.isa.kernels.plan import LayerBuilder
 from bittrue.isa.wide import Wide
 
 
+def requantise_layer(k: LayerBuilder, layer: Add | Mul | Mean | MatMul, total: Word) -> Word:
+    """Turn the sum of a layer with one scale into its output."""
+    zero_point, clamp = layer.output_zero_point, layer.clamp
+    requant = cheapest(layer.requant, layer.sum_range(), zero_point, clamp)
+    return requantise(k, total, k.constant(0), requant, zero_point, clamp)
+
+
+def cheapest(requant: Requant, sums: Sums, zero_point: int, clamp: tuple[int, int]) -> Requant:
+    """Return the cheapest rule that gives the same outputs over the range of `sums`."""
+    return cheapest_rule(requant, sums, (clamp[0] - zero_point, clamp[1] - zero_point))
+
+
 def requantise(
     k: LayerBuilder,
     total: Word,
     channel: Word,
     requant: Requant,
-    sums: tuple[ArrayLike, ArrayLike],
     zero_point: int,
     clamp: tuple[int, int],
 ) -> Word:
-    """Turns a sum into its int8 code. `sums` are the lowest and highest of each channel."""
+    """Turn a sum into its int8 value."""
     lowest, highest = (bound - zero_point for bound in clamp)
-    requant = cheapest_rule(requant, sums, (lowest, highest))
     if requant.rule in FLOAT_RULES:
         scaled = scale_as_float(k, total, channel, requant)
     else:

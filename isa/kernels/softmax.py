@@ -11,7 +11,7 @@ from bittrue.golden.ops.float_softmax import FloatSoftmax, ReciprocalSoftmax
 from bittrue.golden.ops.softmax import ONE, RECIPROCAL_START, SUM_LIMIT, SUM_SHIFT, Softmax
 from bittrue.isa.builder import Variable, Word
 from bittrue.isa.ir import Element
-from bittrue.isa.kernels.plan import KernelPlan, LayerBuilder
+from bittrue.isa.kernels.plan import KernelPlan, LayerBuilder, plain
 from bittrue.isa.kernels.requant import round_up
 from bittrue.isa.wide import Wide
 
@@ -45,7 +45,8 @@ class _Row:
         return self._largest - self._k.load(self._x, self._start + column)
 
 
-def fixed_point(layer: Softmax) -> KernelPlan:
+@plain.register
+def _fixed_point(layer: Softmax) -> KernelPlan:
     k = LayerBuilder("softmax", threads=math.prod(layer.input_shape[:-1]))
     with k.each_thread() as index:
         row, table = _Row(k, layer.input_shape[-1], index), k.table("table", layer.table)
@@ -90,7 +91,8 @@ def _reciprocal(value: Word) -> Word:
     return (estimate < 2**30).select(estimate * 2, ONE)
 
 
-def floating_point(layer: FloatSoftmax) -> KernelPlan:
+@plain.register
+def _floating_point(layer: FloatSoftmax) -> KernelPlan:
     k = LayerBuilder("softmax", threads=math.prod(layer.input_shape[:-1]))
     with k.each_thread() as index:
         row = _Row(k, layer.input_shape[-1], index)
@@ -107,7 +109,8 @@ def floating_point(layer: FloatSoftmax) -> KernelPlan:
     return k.plan()
 
 
-def by_reciprocal(layer: ReciprocalSoftmax) -> KernelPlan:
+@plain.register
+def _by_reciprocal(layer: ReciprocalSoftmax) -> KernelPlan:
     k = LayerBuilder("softmax", threads=math.prod(layer.input_shape[:-1]))
     with k.each_thread() as index:
         row = _Row(k, layer.input_shape[-1], index)

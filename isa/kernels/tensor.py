@@ -5,20 +5,17 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bittrue.golden.analysis.equivalence import cheapest_rule
-from bittrue.golden.analysis.ranges import sum_range
 from bittrue.golden.ops.base import Layer
 from bittrue.golden.ops.floats import HalfLinear
-from bittrue.golden.ops.weighted import Conv2d, Linear
 from bittrue.golden.ops.window import Window
 from bittrue.isa.builder import Float, Value, Word
 from bittrue.isa.ir import Element
 from bittrue.isa.kernels.plan import KernelPlan
 from bittrue.isa.kernels.quads import folded_bias
-from bittrue.isa.kernels.requant import requantise
 from bittrue.isa.kernels.tensor_product import ProductBuilder, Sums, tiles
 from bittrue.isa.kernels.tensor_tiles import DEPTH, Product, Tile
 from bittrue.isa.kernels.wave_product import ReplicatedWaveSums, WaveSums
+from bittrue.isa.kernels.weighted import HasWeights, Weighted
 from bittrue.isa.targets import Feature, GpuTarget
 
 # Rows, columns and depth. Narrower or shallower products leave half the smallest tile empty.
@@ -32,9 +29,10 @@ _HALVES = {"float16": ("f16", Element.FLOAT16), "bfloat16": ("bf16", Element.BFL
 
 
 def plans(layer: Layer, target: GpuTarget) -> Iterator[KernelPlan]:
-    if not any(map(target.has, _SUMS)) or not isinstance(layer, Conv2d | Linear):
+    if not any(map(target.has, _SUMS)) or not isinstance(layer, HasWeights):
         return
-    conv = layer.as_conv()
+    weighted = Weighted(layer)
+    conv = weighted.conv
     if conv.groups > 1 or conv.weight_bits < 8:
         return
     images, _, _, channels = conv.input_shape
@@ -43,7 +41,7 @@ def plans(layer: Layer, target: GpuTarget) -> Iterator[KernelPlan]:
     if np.less((product.rows, product.columns, product.depth), _SMALLEST).any():
         return
     for tile in tiles(product):
-        yield _int8(layer.kind, conv, product, tile, target)
+        yield _int8(weighted, product, tile, target)
 
 
 def half_plans(layer: Layer, target: GpuTarget) -> Iterator[KernelPlan]:
@@ -68,11 +66,10 @@ def half_plans(layer: Layer, target: GpuTarget) -> Iterator[KernelPlan]:
     yield k.plan()
 
 
-def _int8(name: str, conv: Conv2d, product: Product, tile: Tile, target: GpuTarget) -> KernelPlan:
+def _int8(weighted: Weighted, product: Product, tile: Tile, target: GpuTarget) -> KernelPlan:
     """Summed as in quads.py, to the end of the last step."""
-    k = ProductBuilder(name, product, tile)
-    x = k.array("x", Element.INT8)
-    y = k.array("y", Element.INT8, writable=True)
+    k, conv = ProductBuilder(weighted.name, product, tile), weighted.conv
+    x, y = weighted.buffers(k)
     w_zero_points = conv.weight_zero_point.astype(np.int64)
     asynchronous, row_sums = target.has(Feature.ASYNC_COPY), bool(w_zero_points.any())
     multiply = next(each for feature, each in _SUMS.items() if target.has(feature))
@@ -81,18 +78,9 @@ def _int8(name: str, conv: Conv2d, product: Product, tile: Tile, target: GpuTarg
     offset = k.per_channel("offset", bias, sums.channel)
     w_zero_point = k.per_channel("w_zero_point", w_zero_points, sums.channel)
 
-    reach = sum_range(conv)
-    lowest, highest = (bound - conv.output_zero_point for bound in conv.clamp)
-    requant = cheapest_rule(conv.requant, reach, (lowest, highest))
-
-    def code(total: Word) -> Word:
-        return requantise(
-            k, total, sums.channel, requant, reach, conv.output_zero_point, conv.clamp
-        )
-
     def store(index: Word, total: Word, row_sum: Word) -> None:
-        k.store(y, index, code(total + offset - row_sum * w_zero_point))
+        k.store(y, index, weighted.output(k, total + offset - row_sum * w_zero_point, sums.channel))
 
-    code(offset)  # only its loads are kept, which puts them ahead of the loops
+    weighted.output(k, offset, sums.channel)  # only its loads are kept, ahead of the loops
     sums.finish(store)
     return k.plan()

@@ -59,6 +59,7 @@ INTRINSICS = {
 }
 ELEMENTS = {
     Element.INT8: "s8",
+    Element.INT16: "s16",
     Element.INT32: "s32",
     Element.FLOAT32: "f32",
     Element.FLOAT16: "b16",

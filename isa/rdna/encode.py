@@ -187,12 +187,14 @@ _OPCODES: dict[Callable[[_Fields], list[int]], dict[str, tuple[int, ...]]] = {
     },
     _global(loads=True): {
         "global_load_i8": (9, 17),
+        "global_load_i16": (11, 19),
         "global_load_b32": (12, 20),
         "global_load_b64": (13, 21),
         "global_load_b128": (14, 23),
     },
     _global(loads=False): {
         "global_store_b8": (24,),
+        "global_store_b16": (26, 25),
         "global_store_b32": (28, 26),
         "global_store_b64": (29, 27),
         "global_store_b128": (30, 29),

@@ -75,7 +75,7 @@ VECTOR = {
     Op.LESS_UNSIGNED: "v_cmp_lt_u32_e64",
 }
 # By the bytes moved. A byte is loaded with its sign extended.
-LOADS, STORES = ({1: byte, 4: "b32", 8: "b64", 16: "b128"} for byte in ("i8", "b8"))
+LOADS, STORES = ({1: f"{c}8", 2: f"{c}16", 4: "b32", 8: "b64", 16: "b128"} for c in "ib")
 BOTH_SIGNED = "neg_lo:[1,1,0]"
 MATRIX_PRODUCT = "wmma.s8"
 CONSTANT_BUS_SLOTS = 2  # for the SGPRs and the one literal that a vector instruction reads

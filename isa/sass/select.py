@@ -184,9 +184,7 @@ class _Selector:
 
     def _load(self, array: ir.Array, size: int, results: Sequence[ir.Var], place: Virtual) -> None:
         opcode = "LDS" if array.shared_bytes else "LDG.E"
-        self._assign(
-            opcode + (".S8" if size == 1 else _SIZES[size]), results, [place], accesses=True
-        )
+        self._assign(opcode + _SIZES[size].replace("U", "S"), results, [place], accesses=True)
 
     def _store(
         self, array: ir.Array, size: int, values: Sequence[ir.Operand], place: Virtual

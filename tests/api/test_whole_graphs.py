@@ -15,6 +15,7 @@ from bittrue.golden.ops.conversions import Dequantize, Quantize
 from bittrue.golden.ops.elementwise import CODES, Add, Lookup
 from bittrue.golden.ops.movement import Reshape, Transpose
 from bittrue.golden.ops.reductions import ArgMax
+from bittrue.golden.ops.softmax import Softmax
 from bittrue.golden.partition import split_at_edges
 from bittrue.isa import fusion as gpu
 
@@ -130,9 +131,9 @@ def test_only_what_must_leave_the_core_does(host_softmax, core):
         Transpose(shape, (1, 0), np.float32),
         Quantize(shape, 1, 0, "away"),
         Transpose(shape, (1, 0)),
-        Lookup(shape, CODES, "softmax"),
+        Softmax(shape, 0.1),
         Lookup(shape, CODES),
-        Lookup(shape, CODES, "softmax"),
+        Softmax(shape, 0.1),
         Reshape(shape, (4,)),
         Dequantize((4,), 1, 0),
     )
@@ -164,7 +165,7 @@ def test_a_caveat_excuses_its_own_layer_alone(cli, monkeypatch, middle, last, ve
     tensors = {key: np.array([y], np.int8) for key, y in {1: middle, 2: last}.items() if y}
     monkeypatch.setattr("bittrue.api.simulate.load", lambda *_: graph)
     monkeypatch.setattr(
-        "bittrue.check.runtimes.tflite.run", lambda *_: RuntimeRun(tensors, "9", "plain", ["odd"])
+        "bittrue.check.runtimes.tflite.run", lambda *_: [RuntimeRun(tensors, "9", "plain", ["odd"])]
     )
     np.save("x.npy", [[1, 2]])
     code, out, _ = cli("sim m.tflite --backend golden --input x.npy --against-runtime")

@@ -4,7 +4,6 @@ import pytest
 from bittrue.check import vectors
 from bittrue.check.stimulus import Stimulus
 from bittrue.check.warnings import exact_sums
-from bittrue.golden.analysis.ranges import sum_range
 from bittrue.golden.graph import Graph
 from bittrue.golden.ops.weighted import Conv2d, Linear
 from bittrue.golden.quant.rounding import Requant
@@ -25,7 +24,7 @@ SCALE = Requant.from_scale(0.001)
     ids=["conv2d", "linear"],
 )
 def test_directed_vectors_reach_the_worst_sums_that_any_input_can(layer):
-    graph, (lowest, highest) = Graph.chain(layer), sum_range(layer)
+    graph, (lowest, highest) = Graph.chain(layer), layer.sum_range()
     sums = [exact_sums(graph.nodes[0], each.golden, 0) for each in vectors.directed(graph)]
     assert (np.min(sums), np.max(sums)) == (lowest.min(), highest.max())
 

@@ -3,7 +3,12 @@
 import numpy as np
 import pytest
 
+from bittrue.golden.reference import evaluate
+from bittrue.isa.compile import compile_layer
+from bittrue.isa.sass.parse import parse_function
 from support import judges
+from support.sass_paths import faults
+from support.sass_tools import READERS, inspect, meaning
 
 every_target = pytest.mark.parametrize(
     "target",
@@ -28,3 +33,17 @@ def execute(program, isa, expected, **inputs):
 
     buffers = {**program.constants, **inputs, program.output: np.invert(expected)}
     return run(program.text, isa, program.launch, buffers).buffers[program.output]
+
+
+def check_layer(layer, operands, target, *, judged=False):
+    program, expected = compile_layer(layer, *target), evaluate(layer, *operands)
+    got = execute(program, target[0], expected, **dict(zip(program.inputs, operands, strict=True)))
+    np.testing.assert_array_equal(got, expected)
+    if judged and target[0] == "sass":
+        ours = parse_function(program.text, program.launch.kernel)
+        theirs = inspect(program.files()["kernel.cubin"], *READERS["nvdisasm"])
+        assert meaning(parse_function(theirs, ours.name)) == meaning(ours)
+        assert faults(ours) == set()
+    elif judged:
+        judge(program.text, *target)
+    return program

@@ -83,7 +83,7 @@ def wide_sums(
     for half, zero in high, low:
         part = copy.copy(layer)
         part.input_zero_point = zero
-        if ranges.wraps(np.array(ranges.sum_range(part))).any():
+        if ranges.wraps(part.sum_range()).any():
             raise InputError("so many weights on an int16 input that a sum can leave 40 bits")
         sums.append(steps.add(RawSums(part), half))
     return (sums[0] << 8) + sums[1]

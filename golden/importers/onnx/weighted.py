@@ -232,7 +232,7 @@ class _Product:
             )
             if y.bits == 16:
                 return wide_sums(steps, source, layer, y.zero_point)
-            if ranges.wraps(np.array(ranges.sum_range(layer))).any():
+            if ranges.wraps(layer.sum_range()).any():
                 raise InputError("it has so many weights that a sum can leave 32 bits")
             return steps.add(RawSums(layer), source)
 

@@ -8,7 +8,6 @@ import tflite
 from numpy.typing import NDArray
 
 from bittrue.errors import InputError
-from bittrue.golden.analysis import ranges
 from bittrue.golden.importers.tflite import unary
 from bittrue.golden.importers.tflite.delegation import (
     NOT_DELEGATED,
@@ -99,7 +98,7 @@ def _wide_sum(operator: Operator, options: Any, sign: int) -> Reading:
 
 def _check_16_bits(operator: Operator, layer: ScaledBinary) -> None:
     if is_optimized(operator) and operator.name != "SUB":
-        sums = ranges.extreme_sums(layer)
+        sums = layer.sum_range()
         if sums is not None and np.abs(rescale(sums, layer.requant)).max() >= 2**15 - 255:
             operator.add_caveat(
                 "LiteRT's kernel wraps a result that leaves 16 bits, which here saturates; "

@@ -10,7 +10,6 @@ from bittrue.check.dut_inputs import CLAMP, STEP, TIE, WORST, Inputs
 from bittrue.cli import main
 from bittrue.fuzzing.dut.shrink import shrink
 from bittrue.golden import reference
-from bittrue.golden.analysis.ranges import sum_range
 from bittrue.golden.quant.rounding import rescale
 from bittrue.testing import write_images
 
@@ -206,7 +205,7 @@ def test_aimed_inputs_reach_the_sums_that_they_aim_at():
     for kind, codes in inputs.directed(0):
         image = reference.exact_sums(conv, codes.reshape(conv.input_shape))
         sums.setdefault(kind, []).append(image[0, image.shape[1] // 2, image.shape[2] // 2])
-    assert {each.item() for each in sums[WORST]} == {end.item() for end in sum_range(conv)}
+    assert {each.item() for each in sums[WORST]} == {end.item() for end in conv.sum_range()}
     assert {rescale(each, requant).item() for each in sums[CLAMP]} >= {-129, -128, 127, 128}
     for each in sums[STEP] + sums[TIE]:
         assert rescale(each - 1, requant) < rescale(each + 1, requant)

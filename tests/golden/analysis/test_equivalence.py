@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from bittrue.golden.analysis.equivalence import cheapest_binary, cheapest_rule, division
-from bittrue.golden.analysis.ranges import sum_range
 from bittrue.golden.ops.elementwise import CODES, Add, PairLookup
 from bittrue.golden.ops.weighted import Linear
 from bittrue.golden.quant import validate
@@ -75,7 +74,7 @@ def test_the_range_of_sums_is_reached():
     weights, options = [[127, -128, 3], [-5, 0, 9]], {"weight_zero_point": [-128, 4]}
     layer = Linear((8, 3), weights, Requant(1, 0), bias=[7, -9], input_zero_point=-3, **options)
     sums = exact_sums(layer, np.int8([*itertools.product(validate.INT8, repeat=3)]))
-    np.testing.assert_array_equal(sum_range(layer), [sums.min(axis=0), sums.max(axis=0)])
+    np.testing.assert_array_equal(layer.sum_range(), [sums.min(axis=0), sums.max(axis=0)])
 
 
 def test_division_steps_where_the_quotient_does_for_every_count():

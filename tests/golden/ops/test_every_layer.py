@@ -11,10 +11,8 @@ from bittrue.golden import ops, reference
 from bittrue.golden.ops.base import Layer
 from bittrue.golden.ops.blocks import Block
 from bittrue.golden.ops.conversions import Conversion, HostSoftmax
-from bittrue.golden.ops.float_softmax import FloatSoftmax, ReciprocalSoftmax
 from bittrue.golden.ops.floats import FloatLayer, HalfLinear
-from bittrue.golden.ops.movement import Reshape
-from bittrue.golden.ops.softmax import Softmax
+from bittrue.golden.ops.movement import Reshape, View
 from bittrue.golden.ops.weighted import WeightedLayer
 from bittrue.isa import compile as gpu
 from bittrue.rtlgen.schedule.lowering import lower
@@ -22,7 +20,6 @@ from bittrue.strategies import operators
 
 GUIDE = Path(__file__).parents[3] / "docs/extending/layer.md"
 ON_HOST = (Conversion, HostSoftmax)
-SOFTMAXES = (Softmax, FloatSoftmax, ReciprocalSoftmax)
 
 
 def kinds():
@@ -34,7 +31,9 @@ def kinds():
         found += [child for child in kind.__subclasses__() if child not in found]
     ours = [kind for kind in found if kind.__module__.startswith("bittrue.")]
     ours.remove(Block)  # only a DUT is one, so no backend has it
-    return [kind for kind in ours if "kind" in vars(kind) or not kind.__subclasses__()]
+    return [
+        kind for kind in ours if "kind" in vars(kind) or kind is View or not kind.__subclasses__()
+    ]
 
 
 def registered(function):
@@ -42,7 +41,7 @@ def registered(function):
 
 
 def has_strategy(kind):
-    return kind in case.KINDS and case.KINDS[kind][0] in operators.KINDS
+    return kind in case.KINDS and case.KINDS[kind] in operators.KINDS
 
 
 # Each place: whether it has a kind, what to do if not, and the kinds that need no entry.
@@ -51,22 +50,22 @@ PLACES = {
     "rtlgen/schedule/lowering.py": (
         registered(lower),
         "register it with `lower`",
-        (*ON_HOST, *SOFTMAXES, FloatLayer, Reshape),  # a reshape shares its input's memory
+        (*ON_HOST, FloatLayer, Reshape, View),  # the last two share their input's memory
     ),
-    "isa/compile.py": (
-        gpu._KERNELS.__contains__,
-        "add its kernel to _KERNELS",
+    "isa/kernels/": (
+        registered(gpu.plain),
+        "register its kernel with `plain`",
         (*ON_HOST, HalfLinear),  # which runs only on tensor cores
     ),
     "bittrue/check/case.py": (
         case.KINDS.__contains__,
-        "add its saved name and arguments to KINDS",
+        "add its saved name to KINDS",
         (*ON_HOST, FloatLayer),
     ),
     "bittrue/strategies/operators.py": (
         has_strategy,
         "add a strategy to KINDS, under its saved name",
-        (*ON_HOST, FloatLayer, *SOFTMAXES, WeightedLayer),  # the last three have their own
+        (*ON_HOST, FloatLayer, WeightedLayer),  # the last has its own
     ),
 }
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from bittrue.errors import InputError
-from bittrue.golden.ops.base import Layer
+from bittrue.golden.ops.base import NoAccumulator
 from bittrue.golden.ops.weighted import Conv2d, Linear
 from bittrue.golden.quant.rounding import FRACTION_BITS, SHIFTS, Requant
 from bittrue.golden.reference import evaluate
@@ -127,7 +127,7 @@ def test_an_unknown_target_is_refused(target, message):
 
 
 def test_a_layer_without_a_kernel_is_refused():
-    class Sort(Layer):
+    class Sort(NoAccumulator):
         kind = "sort"
 
     with pytest.raises(InputError, match="there is no plain GPU kernel for a sort layer"):

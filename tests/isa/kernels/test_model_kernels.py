@@ -12,27 +12,9 @@ from bittrue.golden.ops.reductions import AveragePool, Mean
 from bittrue.golden.ops.softmax import Softmax
 from bittrue.golden.ops.weighted import Linear
 from bittrue.golden.quant.rounding import FLOAT_RULES, Requant
-from bittrue.golden.reference import evaluate
 from bittrue.isa.compile import compile_layer
-from bittrue.isa.sass.parse import parse_function
 from bittrue.strategies.operators import KINDS, codes, with_operands
-from support.programs import every_target, execute, judge
-from support.sass_paths import faults
-from support.sass_tools import READERS, inspect, meaning
-
-
-def check(layer, operands, target, *, judged=False):
-    program, expected = compile_layer(layer, *target), evaluate(layer, *operands)
-    got = execute(program, target[0], expected, **dict(zip(program.inputs, operands, strict=True)))
-    np.testing.assert_array_equal(got, expected)
-    if judged and target[0] == "sass":
-        ours = parse_function(program.text, program.launch.kernel)
-        theirs = inspect(program.files()["kernel.cubin"], *READERS["nvdisasm"])
-        assert meaning(parse_function(theirs, ours.name)) == meaning(ours)
-        assert faults(ours) == set()
-    elif judged:
-        judge(program.text, *target)
-    return program
+from support.programs import check_layer, every_target
 
 
 @every_target
@@ -44,7 +26,7 @@ def test_random_layers(kind, target):
     @given(KINDS[kind])
     def run(case):
         seen.append(case)
-        check(*case, target, judged=len(seen) == 3)
+        check_layer(*case, target, judged=len(seen) == 3)
 
     run()
 
@@ -67,7 +49,7 @@ def test_float_rules_beside_ties(rule, target):
     layer = Linear(
         (3, 1), np.ones((len(sums), 1), int), Requant.from_scale(scales, rule), bias=sums
     )
-    program = check(layer, [np.int8([[0], [1], [-1]])], target, judged=True)
+    program = check_layer(layer, [np.int8([[0], [1], [-1]])], target, judged=True)
     assert "multiplier" not in program.constants
 
 
@@ -78,13 +60,13 @@ def test_a_float32_product_only_just_too_large_to_become_a_tie(target):
     layer = Linear(
         (1, 1), np.ones((len(sums), 1), int), Requant(multipliers, 24, "float32"), bias=sums
     )
-    check(layer, [np.int8([[0]])], target)
+    check_layer(layer, [np.int8([[0]])], target)
 
 
 @every_target
 def test_a_proved_stand_in_replaces_the_float_rule(target):
     layer = Linear((256, 1), [[1], [3]], Requant.from_scale([0.37109, 0.1234567], "float64"))
-    program = check(layer, [np.arange(-128, 128, dtype=np.int8)[:, None]], target)
+    program = check_layer(layer, [np.arange(-128, 128, dtype=np.int8)[:, None]], target)
     assert "multiplier" in program.constants
 
 
@@ -93,14 +75,14 @@ def test_a_mean_whose_sums_pass_24_bits(target):
     layer = Mean((8, 70_000), [1], Requant.from_scale(6.1e-6, "float32"), -128)
     lowest = np.array([-128, 0, 100, 110, 115, 120, 125, 127])[:, None]
     x = np.random.default_rng(0).integers(lowest, 128, layer.input_shape).astype(np.int8)
-    check(layer, [x], target)
+    check_layer(layer, [x], target)
 
 
 @every_target
 def test_an_average_rounds_ties_away_from_zero(target):
     x = np.zeros((1, 2, 3, 256), np.int8)
     x[0, 0, 0] = np.arange(-128, 128)
-    check(AveragePool(x.shape, (2, 3), padding="same"), [x], target)
+    check_layer(AveragePool(x.shape, (2, 3), padding="same"), [x], target)
 
 
 @every_target
@@ -108,7 +90,7 @@ def test_a_concat_of_more_operands_than_there_are_registers(target):
     random, count = np.random.default_rng(0), 29 if target == ("air",) else 140
     tables = [codes(random, 256) if n % 3 else None for n in range(count)]
     layer = Concat([(2, 1 + n % 4, 3) for n in range(count)], 1, tables)
-    check(*with_operands(random, layer), target, judged=True)
+    check_layer(*with_operands(random, layer), target, judged=True)
 
 
 def test_more_buffers_than_metal_can_bind_are_refused():
@@ -148,7 +130,9 @@ def softmax_input(shape):
 @pytest.mark.parametrize("name", SOFTMAXES)
 def test_softmax(name, target):
     layer = SOFTMAXES[name]
-    check(layer, [softmax_input(layer.input_shape)], target, judged=name in ("fixed", "float"))
+    check_layer(
+        layer, [softmax_input(layer.input_shape)], target, judged=name in ("fixed", "float")
+    )
 
 
 @every_target
@@ -156,7 +140,7 @@ def test_every_rounding_of_a_float_softmaxs_sum_counts(target):
     """In a row of equal codes only the sum's rounding errors decide a tie."""
     for length in (6, 10, 14, 22, 30):
         layer = FloatSoftmax((1, length), 0.1, 1 / (length * 3 // 2 + 0.5), 0)
-        check(layer, [np.zeros(layer.input_shape, np.int8)], target)
+        check_layer(layer, [np.zeros(layer.input_shape, np.int8)], target)
 
 
 @pytest.mark.parametrize("kind", [Softmax, FloatSoftmax])
