@@ -146,10 +146,6 @@ class Fault:
         register = f"register {name}" if name and not isinstance(name, int) else "a register"
         return f"{self._source(step - 1)} read {register}, which was never written"
 
-    def uses_unwritten_register(self) -> bool:
-        """Whether the undefined value is a register that this very instruction read unwritten."""
-        return self._detail >> ORIGIN_STEP == self._op.step + 1
-
     def _passed(self) -> tuple[int, int]:
         return self._row(Row.PASSED)[self._lane], self._detail
 

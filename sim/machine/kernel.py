@@ -90,7 +90,7 @@ class LoadedKernel:
         settings: Settings = {State.BUDGET: budget, State.PATIENCE: patience, State.SEED: seed}
         runs = Runs(self._plan, buffers, cores or os.cpu_count() or 1, settings, footprints or {})
         try:
-            _, processor, observer, count = runs.without_hazard(probes)
+            _, processor, observer, count, _ = runs.without_hazard(probes)
         finally:
             self.printed = runs.printed.decode(errors="replace")
         stats, store = observer.stats(), observer.last_store(processor)

@@ -17,6 +17,7 @@ from bittrue.sim.machine.setup import MAX_BYTES
 from bittrue.sim.microcode.layout import Plane, Region, State, Stop
 
 _WRITES = (Plane.WRITE, Plane.REPEAT)
+_JUNK_USERS = (State.JUNK_FROM_END, State.JUNK_END)
 
 
 def spread(main: Processor, cores: int, work: int) -> None:
@@ -52,21 +53,23 @@ def spread(main: Processor, cores: int, work: int) -> None:
     if all(_independent([main, *workers], number) for number in numbers):
         for worker, copy in zip(workers, copies, strict=True):
             for number, data in copy.items():
-                span, changed = worker.touched(number, [Plane.WRITE], grain=0)
-                np.copyto(contents[number][span], data[span], where=changed)
+                for span, changed in worker.history(number).touched([Plane.WRITE], grain=0):
+                    np.copyto(contents[number][span], data[span], where=changed)
             main.give({State.COUNT: main[State.COUNT] + worker[State.COUNT]})
+            main.give({name: max(main[name], worker[name]) for name in _JUNK_USERS})
         main.give({State.NEXT_BLOCK: plan.blocks})
 
 
 def _independent(processors: list[Processor], region: int) -> bool:
-    grain = min(int(each.regions[region, Region.GRAIN]) for each in processors)
-    cells = len(processors[0].memory.contents[region]) >> grain
-    written, read = np.zeros((2, cells), np.bool_)
-    for processor in processors:
-        span, writes = processor.touched(region, _WRITES, grain)
-        _, reads = processor.touched(region, [Plane.READ], grain)
-        if (written[span] & (writes | reads) | read[span] & writes).any():
-            return False
-        written[span] |= writes
-        read[span] |= reads
+    histories = [each.history(region) for each in processors]
+    grain = min(each.grain for each in histories)
+    written, read = np.zeros((2, len(processors[0].memory.contents[region]) >> grain), np.bool_)
+    for history in histories:
+        writes, reads = ([*history.touched(planes, grain)] for planes in (_WRITES, [Plane.READ]))
+        for earlier, accesses in ((written, writes + reads), (read, writes)):
+            if any((earlier[span] & marks).any() for span, marks in accesses):
+                return False
+        for earlier, accesses in ((written, writes), (read, reads)):
+            for span, marks in accesses:
+                earlier[span] |= marks
     return True

@@ -1,13 +1,13 @@
 """Checks that a block exits only after the others have finished with its shared memory."""
 
-import ctypes
 from collections import defaultdict
 
 import numpy as np
 
 from bittrue.errors import ExecutionError
 from bittrue.sim.machine.async_report import maker
-from bittrue.sim.machine.processor import Processor, Words
+from bittrue.sim.machine.history import Words, view
+from bittrue.sim.machine.processor import Processor
 from bittrue.sim.microcode.layout import (
     ASYNC_BLOCK,
     ASYNC_NAME_BITS,
@@ -25,18 +25,14 @@ from bittrue.sim.microcode.microops import LANES, Flag, column
 from bittrue.sim.microcode.model import Lost
 
 
-def _view(address: int, count: int) -> Words:
-    return np.frombuffer(memoryview((ctypes.c_uint64 * count).from_address(address)), np.uint64)
-
-
 def _visits(cpu: Processor) -> tuple[Words, Words]:
     """Return other blocks' last accesses to the shared memory, and who owns the time of each.
 
     Those to mbarriers are left out: seeing their effect is what orders them.
     """
-    planes = [cpu.events(SHARED_REGION, plane)[1] for plane in Plane if plane < Plane.RELEASED]
+    planes = [cpu.history(SHARED_REGION).events(plane) for plane in Plane if plane < Plane.RELEASED]
     events = np.unique(np.concatenate([each[each != 0] for each in planes]))
-    spans = _view(cpu[State.SPANS], (cpu[State.TIME] >> SPAN_SHIFT) + 1)
+    spans = view(cpu[State.SPANS], (cpu[State.TIME] >> SPAN_SHIFT) + 1)
     owners = spans[events >> TIME_SHIFT + SPAN_SHIFT]
     blocks = np.where(owners & ASYNC_BLOCK, (owners ^ ASYNC_BLOCK) >> ASYNC_NAME_BITS, owners)
     foreign = blocks != cpu[State.BLOCK]
@@ -51,7 +47,7 @@ def _visits(cpu: Processor) -> tuple[Words, Words]:
 def _known(cpu: Processor, since: int) -> dict[int, list[tuple[int, int]]]:
     """For each owner, the threads and times that the block's waves knew of when they exited."""
     known = defaultdict(list)
-    nodes = _view(cpu[State.NODES], (cpu[State.NODE_COUNT] + 1) * len(Node)).reshape(-1, len(Node))
+    nodes = view(cpu[State.NODES], (cpu[State.NODE_COUNT] + 1) * len(Node)).reshape(-1, len(Node))
     pending, seen = cpu.known_at_exit(), {0}
     while pending:
         if (number := pending.pop()) not in seen:

@@ -9,6 +9,7 @@ from enum import IntEnum
 import numpy as np
 from numpy.typing import NDArray
 
+from bittrue.sim.machine.history import History, Words
 from bittrue.sim.machine.printing import serve
 from bittrue.sim.machine.setup import ROW_BYTES, LaunchSetup
 from bittrue.sim.microcode.layout import (
@@ -20,9 +21,7 @@ from bittrue.sim.microcode.layout import (
     HIDDEN_BARRIERS,
     LOCAL_REGION,
     MAX_COPIES,
-    MAX_SITES,
     SHARED_REGION,
-    SITE_SHIFT,
     SPAN_SHIFT,
     Barrier,
     Clock,
@@ -50,9 +49,7 @@ _UNOPTIMISED_GRACE = (
 _PRINT_COST = 256  # in instructions, so that an endless loop that prints ends in good time
 _HOLDERS = LANES + BARRIERS + 1  # of clocks and nodes
 _OF_LAUNCH = slice(State.NEXT_BLOCK, None)
-_EXTENT = (Region.LOW, Region.END, Region.GRAIN)
 _BUFFERS = slice(LOCAL_REGION + 1, None)
-Words = NDArray[np.uint64]
 Settings = dict[State, int | NDArray[np.generic]]
 
 
@@ -294,34 +291,5 @@ class Processor:
             self._held.append(copy)
         return copies
 
-    def events(self, region: int, plane: Plane) -> tuple[int, Words]:
-        """The first cell of a region that has a history, and a view of a plane from there on."""
-        low, end, grain = (int(self.regions[region, field]) for field in _EXTENT)
-        first, address = min(low, end) >> grain, int(self._planes[region, plane])
-        count = (end >> grain) - first
-        if not address:
-            return first, np.broadcast_to(np.uint64(0), count)
-        cells = (ctypes.c_uint64 * count).from_address(address + 8 * first)
-        return first, np.frombuffer(memoryview(cells), np.uint64)
-
-    def touched(
-        self,
-        region: int,
-        planes: Iterable[Plane],
-        grain: int,
-        sites: NDArray[np.int64] | None = None,
-    ) -> tuple[slice, NDArray[np.bool_]]:
-        """A range of cells of 2 ** grain bytes, and which have an event in one of these planes.
-
-        With `sites`, only the events of those count.
-        """
-        finer, marks = int(self.regions[region, Region.GRAIN]) - grain, None
-        for plane in planes:
-            first, events = self.events(region, plane)
-            found = events != 0
-            if sites is not None:
-                found &= np.isin(events >> SITE_SHIFT & MAX_SITES - 1, sites)
-            marks = found if marks is None else marks | found
-        assert marks is not None
-        span = slice(first << finer, first + len(marks) << finer)
-        return span, marks.repeat(1 << finer) if finer else marks
+    def history(self, region: int) -> History:
+        return History(self.regions[region], self._planes[region])

@@ -1,7 +1,8 @@
 """Runs one launch as often as it takes to reach a verdict, which is once for most."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
@@ -11,7 +12,15 @@ from bittrue.sim.machine.clusters import Clusters
 from bittrue.sim.machine.cycles import Cycles
 from bittrue.sim.machine.dead_loads import MOST_RUNS, DeadLoads
 from bittrue.sim.machine.faults import Fault
-from bittrue.sim.machine.junk import TOLERANT, is_harmless
+from bittrue.sim.machine.junk import (
+    TOLERANT,
+    WHOLE,
+    Contents,
+    Start,
+    first_use,
+    is_harmless,
+    written_contents,
+)
 from bittrue.sim.machine.probes import Observer, Probes
 from bittrue.sim.machine.processor import Processor, Settings
 from bittrue.sim.machine.race_report import Race
@@ -19,14 +28,7 @@ from bittrue.sim.machine.residents import Residents
 from bittrue.sim.machine.review import must_restart
 from bittrue.sim.machine.setup import LaunchSetup
 from bittrue.sim.microcode.footprint import Footprint
-from bittrue.sim.microcode.layout import (
-    FROM_MEMORY,
-    PERHAPS_HARMLESS,
-    RACES,
-    UNDEFINED,
-    State,
-    Stop,
-)
+from bittrue.sim.microcode.layout import FROM_MEMORY, RACES, UNDEFINED, State, Stop
 from bittrue.sim.microcode.memory import Memory
 from bittrue.sim.microcode.microops import EXITED
 
@@ -39,6 +41,7 @@ class Run(NamedTuple):
     processor: Processor
     observer: Observer
     instructions: int
+    before_last: Contents | None
 
 
 class Runs:
@@ -54,46 +57,62 @@ class Runs:
         self._footprints = footprints
         self._traced, self.seconds, self.printed = 0, 0.0, b""
 
-    def _attempt(self, settings: Settings, probes: Probes | None = None) -> Run:
+    def _attempt(
+        self, settings: Settings, probes: Probes | None = None, start: Start = WHOLE
+    ) -> Run:
         plan = self._plan
-        if probes and probes.thread:
-            plan.find_polls()  # finding them later would change what was already traced
         while True:
             memory = Memory(plan.program.memory, self._buffers)
-            memory.footprints = {} if State.JUNK in settings else self._footprints
+            memory.footprints = {} if State.JUNK in settings or start.blocks else self._footprints
+            for region, data in start.contents.items():
+                memory.contents[region][:] = data
             observer = Observer(plan, probes or Probes(), self._traced)
             first = Processor(plan, memory, observer.image, self._settings | settings)
             observer.attach(first)
             scheduler = Clusters if plan.clustered else Residents
-            residents, started = scheduler(first, _runner(observer)), time.perf_counter()
-            stop = _finish(residents, 1 if observer.watching else self._cores)
+            runner = _Runner(observer)
+            if plan.ordered and not plan.clustered and not start.blocks:
+                first.give({State.PAUSE_BEFORE: plan.blocks - 1})
+            residents, started = scheduler(first, runner), time.perf_counter()
+            stop = _finish(residents, 1 if observer.watching or start.blocks else self._cores)
             self.seconds += time.perf_counter() - started
             if done := not must_restart(residents.present, stop):
                 observer.drain(residents.present, final=True)
             self._traced = max(self._traced, observer.traced)
             if done:
-                return Run(stop, residents.present, observer, residents.instructions)
+                return Run(
+                    stop, residents.present, observer, residents.instructions, runner.before_last
+                )
 
-    def _result(self, settings: Settings) -> Memory | None:
-        run = self._attempt(settings)
-        return run.processor.memory if run.stop is Stop.DONE else None
+    def _result(self, start: Start, settings: Settings) -> Processor | None:
+        run = self._attempt(settings | start.blocks, start=start)
+        return run.processor if run.stop is Stop.DONE else None
 
     def without_hazard(self, probes: Probes | None) -> Run:
         """Raises the hazard, unless running again shows that it changes no result."""
-        run = self._attempt({}, probes)
+        if tracing := bool(probes and probes.thread):
+            self._plan.find_polls()
+        # A trace must end at the hazard, so it waits until that is known.
+        settings, run = TOLERANT, self._attempt(TOLERANT, None if tracing else probes)
+        if run.processor[State.JUNK_END] and not self._is_harmless(run):
+            if self._plan.find_polls():
+                return self.without_hazard(probes)
+            settings, run = {}, self._attempt({})
+        elif run.stop in RACES and (excuse := self._find_dead_loads(run)):
+            settings, run = excuse
+        if tracing or (probes and run.stop is Stop.DONE and settings is not TOLERANT):
+            run = self._attempt(settings, probes)
         self.printed = bytes(run.processor.memory.host.printed)
-        if run.stop is Stop.DONE:
-            return run
-        excuse = None
-        if run.stop in RACES:
-            excuse = self._find_dead_loads(run)
-        elif run.stop in PERHAPS_HARMLESS and not Fault(run.processor).uses_unwritten_register():
-            excuse = self._tolerate_junk()
-        if excuse is None:
+        if run.stop is not Stop.DONE:
             raise _explain(run.processor, run.stop)
-        settings, run = excuse
-        self.printed = bytes(run.processor.memory.host.printed)
-        return self._attempt(settings, probes) if probes else run
+        return run
+
+    def _is_harmless(self, run: Run) -> bool:
+        if run.stop is not Stop.DONE:
+            return False
+        start = first_use(run.processor, run.before_last)
+        result = self._result(start, TOLERANT) if start.blocks else run.processor
+        return result is not None and is_harmless(result, partial(self._result, start))
 
     def _find_dead_loads(self, run: Run) -> tuple[Settings, Run] | None:
         if (load := Race(run.processor, run.stop).load) is None:
@@ -109,22 +128,28 @@ class Runs:
             run = self._attempt(settings)
         return (settings, run) if run.stop is Stop.DONE and dead.each_has_a_user() else None
 
-    def _tolerate_junk(self) -> tuple[Settings, Run] | None:
-        run = self._attempt(TOLERANT)
-        harmless = run.stop is Stop.DONE and is_harmless(run.processor, self._result)
-        return (TOLERANT, run) if harmless else None
 
+class _Runner:
+    """Advances a processor until it does more than pause.
 
-def _runner(observer: Observer) -> Callable[[Processor], Stop]:
-    def run(processor: Processor) -> Stop:
+    `before_last` is memory as it was before the last block, if all the others had finished by then.
+    """
+
+    def __init__(self, observer: Observer) -> None:
+        self._observer, self._in_order = observer, True
+        self.before_last: Contents | None = None
+
+    def __call__(self, processor: Processor) -> Stop:
         cycles = Cycles()
         while (stop := processor.advance(SLICE)) is Stop.PAUSED:
-            observer.drain(processor)
-            cycles.watch(processor)
-        observer.drain(processor)
+            self._observer.drain(processor)
+            if processor[State.LIVE]:
+                cycles.watch(processor)
+            elif self._in_order and processor[State.NEXT_BLOCK] == processor.plan.blocks - 1:
+                self.before_last = written_contents(processor)
+        self._observer.drain(processor)
+        self._in_order &= stop is not Stop.WAITING
         return stop
-
-    return run
 
 
 def _finish(residents: Residents, cores: int) -> Stop:

@@ -69,8 +69,7 @@ class Stop(IntEnum):
 
 
 RACES = (Stop.RACE_WITH_READ, Stop.RACE_WITH_WRITE)
-PERHAPS_HARMLESS = (Stop.UNDEFINED_DATA, Stop.UNDEFINED_ADDRESS, Stop.UNDEFINED_BRANCH)
-UNDEFINED = (*PERHAPS_HARMLESS, Stop.COPIED_JUNK)
+UNDEFINED = (Stop.UNDEFINED_DATA, Stop.UNDEFINED_ADDRESS, Stop.UNDEFINED_BRANCH, Stop.COPIED_JUNK)
 
 
 class Tolerance(IntEnum):
@@ -154,6 +153,7 @@ class State(IntEnum):
     END_BLOCK = auto()
     CHOSEN_BLOCK = auto()  # plus one: with clusters, Python says which block is next
     ISSUER = auto()  # plus one: the lane that the active ones are acting for
+    PAUSE_BEFORE = auto()  # if any: the loop returns once before it starts this block
     MAY_WAIT = auto()  # whether there is another block to run in the meantime
     ALONE_UNTIL = auto()  # the block does not give way while CHANGES is below this
     BLOCK = auto()
@@ -178,6 +178,11 @@ class State(IntEnum):
     BLOCK_TIME = auto()  # when the block started
     RESUME_TIME = auto()  # when it last took over from another
     COPY_COUNT = auto()
+    RELEASER = auto()  # who made the last release, while nothing else refers to its nodes;
+    RELEASE_FIRST = auto()  # NODE_COUNT before it and after;
+    RELEASE_LAST = auto()
+    RELEASED_IN_BLOCK = auto()  # and what its wave had released until then
+    RELEASED = auto()
     LEAVER = (
         auto()
     )  # of the threads that exited since the last barrier, the most bypasses plus one,
@@ -198,6 +203,8 @@ class State(IntEnum):
     # From here on, the words belong to the launch, and pass from one resident block to the next.
     NEXT_BLOCK = auto()  # how many have been started
     CHANGES = auto()  # how many stores have changed memory
+    JUNK_FROM_END = auto()  # the first block that has used undefined bits, counted from the end,
+    JUNK_END = auto()  # and the last, plus one
     TIME = auto()
     SPANS = auto()  # the block that each span of time was given to
     SPAN_ROOM = auto()
@@ -241,8 +248,11 @@ class Region(IntEnum):
     STEPS = auto()
     CREDIT = auto()  # how many more loads are recorded, unless a store comes
     UNRECORDED = auto()  # whether a load came after that
-    LOW = auto()  # the range of offsets that have a history
+    LOW = auto()  # the range of offsets that have a history of cells
     END = auto()
+    LINE_STRIDE = auto()  # the shape of the lines outside it, once there are any
+    LINE_SIZE = auto()
+    LINE_PHASE = auto()
     GRAIN = auto()  # a cell of history stands for 2 ** GRAIN bytes
     HISTORY = auto()  # the address of its row of the table of planes
 
@@ -250,7 +260,7 @@ class Region(IntEnum):
 class Plane(IntEnum):
     """A region's history: the addresses of arrays with a word for each cell, or 0 until needed.
 
-    All but the last hold events.
+    The last four have a word for each line instead. All but two hold events.
     """
 
     WRITE = 0  # the last plain store that changed the value
@@ -260,6 +270,10 @@ class Plane(IntEnum):
     READ = auto()
     OTHER_READ = auto()
     RELEASED = auto()  # two nodes: what the value carries to its block, below that to any block
+    LINE_WRITE = auto()
+    LINE_REPEATS = auto()  # the lanes in which that store changed nothing
+    LINE_READ = auto()
+    LINE_OTHER_READ = auto()
 
 
 class Strength(IntEnum):

@@ -140,6 +140,7 @@ class Asynchronous:
         """One lane updates the mbarrier a, for itself or the operation c. If b, a phase ends."""
         code, knowledge = self.code, self._knowledge
         with code.when(self._is_active()):
+            self._order.use_release()
             node = code.holding(self._order.held(Held.RELEASED_IN_BLOCK).get())
             with code.when(self._uniform("c").differs(0)):
                 node.set(self._node_of(self._uniform("c")))

@@ -250,6 +250,10 @@ class Code:
             self.function, self.ir, self.argument = caller
         return self.call(name, WORD, *self.alike(self.argument, *arguments))
 
+    @property
+    def in_routine(self) -> bool:
+        return bool(self.function.linkage == "internal")
+
     def variable(self, *, row: bool = False) -> Cell:
         type = ROW if row else WORD
         with self.ir.goto_entry_block():

@@ -108,9 +108,9 @@ class Core:
         self.code.finish(reason)
 
     def stop_unless(self, reason: Stop, succeeded: Word) -> None:
-        """Stops for a reason that is no lane's fault."""
+        """Stops for a reason that is no lane's fault. A routine gives 0 to its caller instead."""
         with self.code.rarely(succeeded.equals(0)):
-            self.code.finish(reason)
+            self.code.finish(0 if self.code.in_routine else reason)
 
     def stop_if_any(self, reason: Stop, lanes: Word) -> None:
         with self.code.when(lanes.differs(0)):

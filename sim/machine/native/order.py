@@ -130,6 +130,7 @@ class Order:
     def _hand_nodes_to(self, holder: Word | int) -> None:
         with self.code.when(self.knowledge.any()):
             self.knowledge.reserve()
+            self.use_release()
             self.held(Held.ACQUIRED).set(self._all_acquired(ALL_LANES))
             for field in Held:
                 self.knowledge.learn(self.held(field, holder), self.held(field).get())
@@ -260,6 +261,7 @@ class Order:
     def release(self, lanes: Word, wide: Word) -> None:
         """Gathers all that the lanes know, for their wave's strong stores to carry."""
         core, code, knowledge = self.core, self.code, self.knowledge
+        self._replace_unused_release((core[State.WAVE] * 2 + wide) << LANES | lanes)
         own_wave, node = core.wave_bit() << LANES, code.holding(self._all_acquired(lanes))
         kind = wide.differs(0).choose(Clock.BUFFER_WRITES, Clock.SHARED_WRITES)
         times = self.clock(core[State.WAVE], kind).row(0).get()
@@ -276,6 +278,25 @@ class Order:
         knowledge.learn(near, node.get())
         with code.when(wide.differs(0)):
             far.set(node.get())
+        core.state(State.RELEASE_LAST).set(core[State.NODE_COUNT])
+
+    def _replace_unused_release(self, releaser: Word) -> None:
+        """Takes back the nodes of the same lanes' last release, if no store has carried them."""
+        core = self.core
+        unused = core[State.RELEASER].equals(releaser)
+        unused &= core[State.RELEASE_LAST].equals(core[State.NODE_COUNT])
+        for saved, cell in (
+            (State.RELEASE_FIRST, core.state(State.NODE_COUNT)),
+            (State.RELEASED_IN_BLOCK, self.held(Held.RELEASED_IN_BLOCK)),
+            (State.RELEASED, self.held(Held.RELEASED)),
+        ):
+            cell.set(unused.choose(core[saved], cell.get()))
+            core.state(saved).set(cell.get())
+        core.state(State.RELEASER).set(releaser)
+
+    def use_release(self) -> None:
+        """Comes before the nodes of a wave's releases are passed on."""
+        self.core.state(State.RELEASER).set(0)
 
     def _in_block(self, carried: Word) -> Word:
         """The node that a value carries to its own block, if that is the present one."""
@@ -295,6 +316,7 @@ class Order:
     def publish(self, carried: Word, wide: Word) -> Word:
         """Adds what the wave has released to the two nodes that a value carries."""
         union = self.knowledge.union
+        self.use_release()
         near = union(self._in_block(carried), self.held(Held.RELEASED_IN_BLOCK).get())
         far = union(carried >> LANES, wide.differs(0).choose(self.held(Held.RELEASED).get(), 0))
         return far << LANES | near

@@ -22,7 +22,17 @@ class Planes:
 
     @routine
     def allocate(self, region: Word, plane: Word) -> Word:
-        cells = self._cells(region, self.core.region(region, Region.GRAIN).get())
+        cells = self.code.holding(self._cells(region, self.core.region(region, Region.GRAIN).get()))
+        with self.code.when(plane >= Plane.LINE_WRITE):
+            cells.set(self._lines(region))
+        return self._allocate(region, plane, cells.get())
+
+    def _lines(self, region: Word) -> Word:
+        fields = Region.READABLE, Region.LINE_STRIDE, Region.LINE_SIZE
+        readable, stride, size = (self.core.region(region, field).get() for field in fields)
+        return (readable // (stride * LANES) + 2) * (stride // size)
+
+    def _allocate(self, region: Word, plane: Word, cells: Word) -> Word:
         address = self.code.library("calloc", cells, 8)
         self._address(region, plane).set(address)
         if hasattr(mmap, "MADV_HUGEPAGE"):  # or page faults take as long as the kernel
@@ -33,26 +43,20 @@ class Planes:
 
     def fit(self, region: Word, offsets: Word, lanes: Word, size: Word) -> Word:
         """Splits the cells until the access covers whole ones, and gives their grain."""
-        low, end, grain = (
-            self.core.region(region, f) for f in (Region.LOW, Region.END, Region.GRAIN)
-        )
-        outside = (offsets < low.get()) | (end.get() < offsets + size)
-        with self.code.when(outside.as_bits().has(lanes)):
-            low.set(lanes.as_lanes().choose(offsets, -1).smallest().at_most(low.get()))
-            end.set((lanes.as_lanes().choose(offsets, 0).largest() + size).at_least(end.get()))
+        grain = self.core.region(region, Region.GRAIN)
         ends = lanes.as_lanes().choose(offsets | size, 0)
         with self.code.rarely(ends.has(grain.get().bit() - 1).as_bits().differs(0)):
             finer = ends.has(1).as_bits().differs(0).choose(0, 1)
-            self.core.stop_unless(Stop.NO_MEMORY, self._split(region, finer))
+            self.core.stop_unless(Stop.NO_MEMORY, self.split(region, finer))
         return grain.get()
 
     @routine
-    def _split(self, region: Word, finer: Word) -> Word:
+    def split(self, region: Word, finer: Word) -> Word:
         code, grain = self.code, self.core.region(region, Region.GRAIN)
         low, end = (self.core.region(region, f).get() for f in (Region.LOW, Region.END))
         coarser = grain.get()
         grain.set(finer)
-        with code.count(0, code.word(len(Plane))) as plane:
+        with code.count(0, code.word(Plane.LINE_WRITE)) as plane:
             old = self._address(region, plane).get()
             with code.when(old.differs(0)):
                 new = self.allocate(region, plane)

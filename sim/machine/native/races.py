@@ -4,12 +4,13 @@ Two accesses race if one changes the value, neither happens before the other, an
 both strong within each other's scope.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
 from bittrue.sim.machine.native.builder import Word
 from bittrue.sim.machine.native.core import Core, routine
+from bittrue.sim.machine.native.lines import Lines
 from bittrue.sim.machine.native.order import Order, wave_of
 from bittrue.sim.machine.native.planes import CellRow, Cells, Planes
 from bittrue.sim.microcode.layout import (
@@ -33,11 +34,12 @@ from bittrue.sim.microcode.layout import (
     Strength,
     Wave,
 )
-from bittrue.sim.microcode.microops import LANES, Flag, Op
+from bittrue.sim.microcode.microops import ALL_LANES, LANES, Flag, Op
 
 _READS = (Plane.READ, Plane.OTHER_READ)
 _STRONG = (Plane.STRONG, Plane.OTHER_STRONG)
 _IN_FLIGHT = Flag.COPY | Flag.ASYNC
+_NOT_IN_LINES = _IN_FLIGHT | Flag.ASYNC_PROXY | Flag.MAP_PROXY | Flag.UPPER
 _COHERENT, _READING = 1, 2  # how the later of two accesses is made
 
 
@@ -82,6 +84,7 @@ def _oldest(core: Core, region: Word) -> Word:
 class Races:
     def __init__(self, core: Core, order: Order) -> None:
         self.core, self.code, self.order, self.planes = core, core.code, order, Planes(core)
+        self.lines = Lines(core, self.planes)
 
     def event(self, strength: Word, tested: Word) -> Word:
         """The present micro-op, in lane 0."""
@@ -105,8 +108,7 @@ class Races:
             strength.set(part.is_uniform().choose(strength.get(), Strength.PLAIN))
         strong = strength.get().differs(Strength.PLAIN)
         event = self.event(strength.get(), strong)
-        check = _Check(self, part, event)
-        with check.each_cell():
+        with self._cells_of(part, event, ~strong, self.lines.read) as check:
             with code.when(strong & ~core.flag(Flag.OPAQUE)):
                 check.observe()
             for plane in Plane.WRITE, *_STRONG:
@@ -128,8 +130,9 @@ class Races:
         with code.when(publishes):
             self._release_implicitly(part)
         event = self.event(strong.choose(self._scope(), weak), core.flag(Flag.TESTED))
-        check, changing = _Check(self, part, event), update.choose(part.lanes, changing)
-        with check.each_cell():
+        changing = update.choose(part.lanes, changing)
+        plain = ~strong & ~publishes
+        with self._cells_of(part, event, plain, self.lines.write, changing) as check:
             with code.when(update & ~core.flag(Flag.OPAQUE)):
                 check.observe()
             with code.when(changing.differs(0)):
@@ -143,6 +146,27 @@ class Races:
             with code.when(hands_over):
                 check.carry(update.choose(0, changing), publishes)
         return event
+
+    @contextmanager
+    def _cells_of(
+        self, part: Part, event: Word, plain: Word, to_line: Callable[..., Word], *details: Word
+    ) -> Iterator["_Check"]:
+        """A loop over an access's cells, unless `to_line` can record it whole."""
+        core, code, done = self.core, self.code, self.code.holding(0)
+        whole = part.lanes.equals(ALL_LANES) & part.shadow.equals(0)
+        with code.when(plain & whole & ~core.flag(_NOT_IN_LINES)):
+            first = part.offsets.lane(code.word(0))
+            stride = part.offsets.lane(code.word(1)) - first
+            even = code.holding(part.run.choose(ALL_LANES, 0))
+            with code.when(~part.run):
+                even.set(part.offsets.equals(first + code.lane_numbers() * stride).as_bits())
+            with code.when(even.get().equals(ALL_LANES)):
+                done.set(to_line(part.region, first, stride, core.field("size"), event, *details))
+        with code.when(done.get().equals(0)):
+            self.lines.cover(part.region, part.offsets, part.lanes, core.field("size"))
+            check = _Check(self, part, event)
+            with check.each_cell():
+                yield check
 
     def _release_implicitly(self, part: Part) -> None:
         """Where a release is only a wait for earlier stores, it is left out if there are none."""

@@ -47,6 +47,10 @@ class Turns:
         with code.when(core[State.LIVE].equals(0)):
             with code.when(core[State.NEXT_BLOCK] >= core[State.END_BLOCK]):
                 code.finish(Stop.DONE)
+            pause = core[State.PAUSE_BEFORE]
+            with code.rarely(pause.differs(0) & pause.equals(core[State.NEXT_BLOCK])):
+                core.state(State.PAUSE_BEFORE).set(0)
+                code.finish(Stop.PAUSED)
             self._start_block()
         with code.when(core[State.RESUME_TIME].equals(0)):
             self.order.resume_block()

@@ -1,7 +1,7 @@
 """Follows undefined bits from row to row. Rows that have none cost only a look at their tags."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from functools import partial
 from typing import NamedTuple
 
 from bittrue.sim.machine.native.alu import ALU
@@ -133,13 +133,26 @@ class Undefined:
             lanes.set((self.of(name) & mask).differs(0).as_bits())
         return lanes.get()
 
-    def _unless_tolerated(self, least: Tolerance) -> AbstractContextManager[None]:
-        return self.core.code.when(self.core[State.TOLERANCE] < least)
+    def _use(self, reason: Stop, lanes: Word, origin: Callable[[], Word]) -> None:
+        """Stops if undefined bits matter in any lanes. A tolerant run only notes the block."""
+        core, code = self.core, self.core.code
+        with code.rarely(lanes.differs(0)):
+            found, block = origin(), core[State.BLOCK]
+            # No library starts to compute on a partial tile by using a register as it is.
+            careless = (found >> ORIGIN_STEP).equals(core.field("step") + 1)
+            careless &= core[State.JUNK_END].equals(0)
+            with code.when(
+                core[State.TOLERANCE] < careless.choose(Tolerance.ALL, Tolerance.COMPUTED)
+            ):
+                core.stop(reason, lanes, found)
+            for name, count in (
+                (State.JUNK_FROM_END, core[State.BLOCKS] - block),
+                (State.JUNK_END, block + 1),
+            ):
+                core.state(name).set(count.at_least(core[name]))
 
     def require(self, name: str, mask: Word | int, lanes: Word, reason: Stop) -> None:
-        bad = self.lanes_of(name, mask) & lanes
-        with self.core.code.when(bad.differs(0)), self._unless_tolerated(Tolerance.COMPUTED):
-            self.core.stop(reason, bad, self.origin_of(name))
+        self._use(reason, self.lanes_of(name, mask) & lanes, partial(self.origin_of, name))
 
     def _padding(self, lanes: Word, among: Word, bits: Word, offsets: Word) -> Word:
         """Which of these lanes, that copy whole undefined bytes, may be copying padding.
@@ -170,7 +183,7 @@ class Undefined:
         """What a store sends to a buffer must be defined, but for the padding of a struct."""
         core, code, keep = self.core, self.core.code, self.core.field("keep")
         bad = code.holding(self.lanes_of("c", keep) & lanes)
-        with code.when(bad.get().differs(0)), self._unless_tolerated(Tolerance.ALL):
+        with code.when(bad.get().differs(0) & (core[State.TOLERANCE] < Tolerance.ALL)):
             bits = self.of("c") & keep
             copied = ((bits & 0x0101_0101_0101_0101) * 0xFF).equals(bits)
             copied &= ~(core.source("c") ^ JUNK).has(bits)
@@ -180,13 +193,10 @@ class Undefined:
             status = core[State.POLLS].differs(0) & core.flag(Flag.STRONG) & ~core.flag(Flag.UPDATE)
             with code.when(bad.get().has(copied.as_bits()) & ~status):
                 core.stop(Stop.COPIED_JUNK, bad.get() & copied.as_bits(), self.origin_of("c"))
-            with code.when(bad.get().differs(0)), self._unless_tolerated(Tolerance.COMPUTED):
-                core.stop(Stop.UNDEFINED_DATA, bad.get(), self.origin_of("c"))
+            self._use(Stop.UNDEFINED_DATA, bad.get(), partial(self.origin_of, "c"))
 
     def require_guard(self, lanes: Word | int = ALL_LANES) -> None:
-        bad = self.doubtful.get() & lanes
-        with self.core.code.when(bad.differs(0)), self._unless_tolerated(Tolerance.COMPUTED):
-            self.core.stop(Stop.UNDEFINED_BRANCH, bad, self.doubt_origin.get())
+        self._use(Stop.UNDEFINED_BRANCH, self.doubtful.get() & lanes, self.doubt_origin.get)
 
     def clear(self) -> None:
         for cell in (self.lanes, self.exact, self.origin):

@@ -234,26 +234,52 @@ def test_a_quotient_by_zero_does_not_pass_for_padding():
         load(listing(body), "ptx", launch(4)).run(buffers(8))
 
 
+@pytest.mark.parametrize("ordered", ["", "red.global.add.u32 [%x], 1;"])
+@pytest.mark.parametrize(("use", "harmless"), [("sub.u32 %r0, %r0, %r1;", True), ("", False)])
+def test_only_a_last_partial_tile_is_run_again(ordered, use, harmless, monkeypatch):
+    counts, attempt = [], runs.Runs._attempt
+
+    def counting(*arguments, **options):
+        run = attempt(*arguments, **options)
+        counts.append(run.instructions)
+        return run
+
+    monkeypatch.setattr(runs.Runs, "_attempt", counting)
+    body = f"""mov.u32 %r2, %ctaid.x; mad.wide.u32 %out, %r2, 128, %out; {ordered}
+        setp.lt.u32 %p0, %r2, 99; @%p0 mov.u32 %r1, 5;
+        ld.global.u32 %r0, [%out]; add.u32 %r0, %r0, 1; add.u32 %r0, %r0, %r1; {use}
+        st.global.u32 [%out], %r0; ret;"""
+    loaded = load(listing(body), "ptx", launch(32, (100, 1, 1)))
+    if harmless:
+        assert loaded.run(buffers(3200)).buffers["y"].tolist() == [1] * 3200
+        assert counts[0] < sum(counts) < 1.1 * counts[0]
+    else:
+        with pytest.raises(ExecutionError, match=r"block \(99, 0, 0\).*never written"):
+            loaded.run(buffers(3200))
+
+
 MEASURE = """
-import resource, sys
+import re, sys
 import numpy as np
 from bittrue.sim.run import load
 from support.ptx import launch, listing
-body = '''mov.u32 %r1, %ctaid.x; mad.lo.u32 %r1, %r1, 1024, %i; mad.wide.u32 %d0, %r1, 4, %x;
-    ld.global.u32 %r0, [%d0]; setp.lt.u32 %p0, %r1, {}; mad.wide.u32 %d1, %r1, 4, %y;
-    @%p0 st.global.u32 [%d1], %r0;'''.format(sys.argv[1])
 given = {name: np.full(1 << 23, value, np.uint32) for name, value in (("x", 1), ("y", 2))}
-load(listing(body), "ptx", launch(1024, (1 << 13, 1, 1))).run(given, 1)
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+start = '''mov.u32 %r1, %ctaid.x; mad.lo.u32 %r1, %r1, 1024, %i; mad.wide.u32 %d0, %r1, 4, %x;
+    ld.global.u32 %r0, [%d0]; setp.lt.u32 %p0, %r1, 1024; mad.wide.u32 %d1, %r1, 4, %y;'''
+for body in sys.argv[1:]:
+    load(listing(start + body + "ret;"), "ptx", launch(1024, (1 << 13, 1, 1))).run(given, 1)
+    print(int(re.search('VmHWM:(.*)kB', open('/proc/self/status').read())[1]) >> 10)
 """
+FENCES = """setp.ne.u32 %p0, %r1, 0; @%p0 ret; ld.acquire.gpu.global.u32 %r2, [%y];
+    again: fence.sc.gpu; add.u32 %r2, %r2, 1; setp.lt.u32 %p0, %r2, 1000000; @%p0 bra again;"""
+SCATTERED = "xor.b32 %r1, %r1, 1; mad.wide.u32 %d1, %r1, 4, %y; st.global.u32 [%d1], %r0;"
 
 
 def test_memory_grows_with_the_bytes_written():
-    def mebibytes(words):
-        command = [sys.executable, "-c", MEASURE, str(words)]
-        return int(subprocess.check_output(command, cwd=Path(__file__).parents[2])) / 1024
-
     results("mov.u32 %r0, 0;")  # or the first would compile the interpreter
-    nothing = mebibytes(0)
-    assert mebibytes(1 << 10) - nothing < 16
-    assert mebibytes(1 << 23) - nothing < 2 * 32 + 16
+    bodies = ["", "@%p0 st.global.u32 [%d0], 7;", FENCES, "st.global.u32 [%d1], %r0;", SCATTERED]
+    command = [sys.executable, "-c", MEASURE, *bodies]
+    peaks = subprocess.check_output(command, cwd=Path(__file__).parents[2]).split()
+    nothing, *little, scattered = map(int, peaks)  # in MiB, for buffers of 32
+    assert max(little) - nothing < 16
+    assert 32 < scattered - nothing < 2 * 32 + 16

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from bittrue.errors import ExecutionError
+from bittrue.sim.machine import runs
 from bittrue.sim.run import load
 from support.ptx import launch, listing
 
@@ -78,3 +79,54 @@ def test_a_race_is_reported_exactly_if_there_is_one(batch):
                 reported = str(error)
             assert ("a race" in reported) == bool(reported) == verdicts[-1], (steps, seed, reported)
     assert 30 < sum(verdicts) < 120
+
+
+def random_wave_steps(rng):
+    """Loads and stores by whole waves, mostly of one shape. Some stores change only odd lanes."""
+    shapes = [(4, 4), (1, 1), (8, 8), (16, 4), (12, 4), (6, 2)]
+    usual, lines = rng.choice(shapes), []
+    for number in range(1, rng.randrange(4, 10)):
+        stride, size = usual if rng.random() < 0.85 else rng.choice(shapes)
+        offset = 48 + 32 * stride * rng.randrange(2) + rng.randrange(0, stride, size)
+        offset += stride * (rng.random() < 0.1)
+        first = 64 * rng.choice([0, 0, 0, 1, 2]) + 32 * (rng.random() < 0.3)
+        lanes = 32 if rng.random() < 0.85 else 5
+        value = f"selp.b64 %d1, {number * 0x0101_0101_0101_0101}, %d1, %p1;"
+        changing = "%p1" if rng.random() < 0.3 else "%p0"
+        access = rng.choice(
+            [
+                f"@%p0 ld.global.u{8 * size} %d1, [%d0+{offset}];",
+                f"@%p0 ld.global.u{8 * size} %d1, [%d0+{offset}]; bar.sync 0;",
+                f"mov.b64 %d1, 0; {value.replace('%p1', changing)}"
+                f"@%p0 st.global.u{8 * size} [%d0+{offset}], %d1;",
+            ]
+        )
+        lines.append(
+            f"sub.u32 %r2, %r1, {first}; setp.lt.u32 %p0, %r2, {lanes};"
+            f"mad.wide.u32 %d0, %r2, {stride}, %y; {access}"
+        )
+    return "\n".join(lines)
+
+
+def test_whole_waves_get_the_verdict_that_a_history_of_single_cells_gives(monkeypatch):
+    monkeypatch.setattr(runs, "ALONE", 1)
+    monkeypatch.setattr(runs, "SLICE", 20)
+    start = """mov.u32 %r1, %ctaid.x; mad.lo.u32 %r1, %r1, 64, %i; setp.eq.u32 %p2, %r1, {};
+        and.b32 %r2, %i, 1; setp.eq.u32 %p1, %r2, 1;
+        @%p2 ld.global.u32 %r0, [%y]; @%p2 ld.global.u32 %r0, [%y+1196];"""
+
+    def outcome(body, reader_of_both_ends, cores):
+        text = listing(start.format(reader_of_both_ends) + body + "ret;")
+        given = {"x": np.zeros(1), "y": np.zeros(300, np.uint32)}
+        try:
+            return load(text, "ptx", launch(64, (3, 1, 1))).run(given, cores).buffers["y"].tolist()
+        except ExecutionError as error:
+            return str(error).partition("): ")[2]
+
+    rng, reported = random.Random(0), 0
+    for _ in range(100):
+        body = random_wave_steps(rng)
+        expected = outcome(body, 0, 1)
+        assert outcome(body, 999, 1) == outcome(body, 999, 2) == expected, body
+        reported += "a race" in expected
+    assert 20 < reported < 80
