@@ -143,7 +143,7 @@ class SimulatorProcess:
 
     def _death(self) -> BittrueError:
         status = self._process.returncode
-        last_words = re.search(r"%Error.*|\S+ Verilog \$finish", self.new_output())
+        last_words = re.search(r"%Error.*|\S+ Verilog \$finish|(?<=:error: ).*", self.new_output())
         how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
         cause = f"{last_words[0] if last_words else how} (log: {self._log})"
         if self._has_answered:

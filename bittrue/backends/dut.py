@@ -3,17 +3,20 @@
 import math
 import re
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
 from bittrue.backends.base import Execution, Settings
 from bittrue.backends.dut_target import block_of, tensor_names, tensor_specs, value_range
 from bittrue.base.cache import digest
-from bittrue.errors import ExecutionError
+from bittrue.errors import ExecutionError, InputError
 from bittrue.golden.graph import Graph, Tensor, Tensors
 from bittrue.golden.ops.weighted import WeightedLayer
 from bittrue.golden.quant import packing, seeded
 from bittrue.tb.dut.design import Dut
+from bittrue.tb.dut.neighbours import neighbours
 from bittrue.tb.dut.simulator import DutSimulator
 from bittrue.tb.dut_bench.job import Recording, Step
 from bittrue.tb.interfaces.base import Sample
@@ -44,7 +47,7 @@ def weight_images(graph: Graph) -> dict[str, str]:
 
 
 def _agree(outputs: Tensors, golden: Tensors) -> bool:
-    return all(np.array_equal(values, golden[tensor]) for tensor, values in outputs.items())
+    return all(np.array_equal(values, golden[t][: len(values)]) for t, values in outputs.items())
 
 
 class DutBackend:
@@ -58,6 +61,7 @@ class DutBackend:
         generous = _CYCLES_A_STEP * (graph.macs + moved) + _SPARE_CYCLES
         limit = dut.max_cycles or generous
         self.simulator = DutSimulator(self.design, limit, settings.waves, bool(graph.state))
+        self._has_failed = False
         self.restart(float(settings.stress))
 
     def restart(self, effort: float) -> None:
@@ -76,17 +80,37 @@ class DutBackend:
         if effort and count < _LEAST_STRESSED:
             samples += self._fillers(_LEAST_STRESSED - count)
         numbers = range(first, first + count)
-        plain = self.simulator.run(samples, numbers, seed)
-        tensors = self._outputs(plain.outputs[:count])
+        try:
+            plain = self.simulator.run(samples, numbers, seed)
+            tensors = self._outputs(plain.outputs[:count])
+        except ExecutionError as error:
+            if hints := self._hints(golden):
+                raise ExecutionError(f"{error} Yet {hints[0]}.") from None
+            raise
+        notes = self._notes()
         # Wrong values say more than whatever stress would make of the same bug.
         if not _agree(tensors, golden):
             self.simulator.keep_waves()
+            notes += self._hints(golden)
         elif effort:
             self.simulator.run(samples, numbers, seed, plain, effort)
         lint = self._dut.found.warnings
-        return Execution(
-            tensors, plain.cycles, notes=self._notes(), warnings=lint, outputs_only=True
-        )
+        return Execution(tensors, plain.cycles, notes=notes, warnings=lint, outputs_only=True)
+
+    def _hints(self, golden: Tensors) -> list[str]:
+        """At the first failure, look for a slip in the design file that would explain it all."""
+        dut, tried, self._has_failed = self._dut, self._has_failed, True
+        if tried or not dut.origin or dut.simulator != Dut.simulator or self.design.harness.handles:
+            return []
+        samples = self._samples(golden, len(golden[self.graph.inputs[0]]))
+        for change, file in neighbours(dut.file, self.design.harness, self._names):
+            with suppress(ExecutionError, InputError):
+                harness = replace(dut, file=file).bind(tensor_specs(self.graph), {}).harness
+                trials = (samples[:2], samples)  # most are ruled out at little cost
+                runs = (self.simulator.run_as(harness, each).outputs for each in trials)
+                if all(_agree(self._outputs(outputs), golden) for outputs in runs):
+                    return [f"these samples are right with {change} in {dut.origin}"]
+        return []
 
     def aside(self, golden: Tensors) -> Tensors:
         """Return the outputs for some other samples, which are no part of the run."""

@@ -80,8 +80,16 @@ def as_block(model: Graph | Block, raw: bool) -> Block | None:
 def graph_for(model: Graph | Block, dut: Dut) -> Graph:
     """Return the target as the design sees it, or raise if the design's ports do not fit it."""
     graph = _seen_by(dut, model)
-    dut.bind(tensor_specs(selection.core_of(selection.split_for_dut(graph))), {})
-    return graph
+    bound = dut.bind(tensor_specs(selection.core_of(selection.split_for_dut(graph))), {})
+    if not (block := block_of(graph)) or "bias" not in bound.element_bits:
+        return graph
+    if dut.file.tensors.get("bias", Layout()).range:
+        return graph
+    # A bias is tried as wide as its port, while the sums still fit int32 and their own port.
+    room = min(bound.element_bits.get("sums", 32), 32) - 1
+    half, bias = 1 << min(bound.element_bits["bias"], room) - 1, block.operands["bias"]
+    wide = replace(bias, range=(min(-half, bias.range[0]), max(half - 1, bias.range[1])))
+    return replace(Graph.chain(block.taking({**block.operands, "bias": wide})), name=graph.name)
 
 
 def _seen_by(dut: Dut, model: Graph | Block) -> Graph:

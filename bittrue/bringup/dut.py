@@ -42,6 +42,8 @@ _LOGIC = (
 
 
 def played_on(graph: Graph, dut: Dut) -> Played:
+    if graph.state:
+        raise InputError("a board resets your design between runs, so it takes no model with state")
     core = Inputs(graph).core
     return played(dut.bind(tensor_specs(core), weight_images(core), packed=True))
 

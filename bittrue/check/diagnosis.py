@@ -243,11 +243,12 @@ def _narrow_bias(bits: int, signed: bool, sums: Sums, layer: Weighted) -> Sums:
 _NARROW = tuple(
     Suspect(name, add=partial(narrow, bits, form))
     for bits in range(8, 32)
-    for name, narrow in (
-        (f"an accumulator of only {bits} bits", _narrow_sum),
-        (f"a bias cut to {bits} bits", _narrow_bias),
+    for name, narrow, form in (
+        (f"an accumulator of only {bits} bits", _narrow_sum, True),
+        (f"an accumulator of only {bits} bits", _narrow_sum, False),
+        (f"a bias cut to {bits} bits", _narrow_bias, True),
+        (f"a bias read as {bits} unsigned bits", _narrow_bias, False),
     )
-    for form in (True, False)
 )
 _NO_BIAS, _NO_ZERO = "a missing bias", "a missing output zero point"
 _WRAP = "wrap-around in place of saturation"

@@ -23,6 +23,8 @@ Codes = NDArray[np.int64]  # one sample of all the design's inputs, in one row
 Rng = np.random.Generator
 
 WORST, STEP, TIE, CLAMP = "a worst-case sum", "a rounding step", "a rounding tie", "a clamp's edge"
+WIDE = "a wide bias"
+_USUAL_BIAS = 2**15  # larger ones mostly saturate the outputs, and hide other faults
 _NEARBY = (2, 4, 8, 16, 32, 64) * 3  # how far the inputs that test a suspect may stray
 # How far inside a clamp to aim. At a step, bit 0 is the side, and bit 1 the rounding that ties.
 _SIDES = {WORST: (0, 0), CLAMP: (-130, -1, 0, 1), STEP: (0, 1) * 3, TIE: (0, 1, 2, 3)}
@@ -71,6 +73,13 @@ def _scale_operand(rng: Rng, part: _Part) -> Codes:
     return np.where(rng.random(part.size) < 0.5, values >> dropped << dropped, values)
 
 
+def _usual(part: _Part) -> _Part:
+    if part.role != "bias":
+        return part
+    low, high = min(-_USUAL_BIAS, int(part.rest.min())), max(_USUAL_BIAS - 1, int(part.rest.max()))
+    return part._replace(low=max(part.low, low), high=min(part.high, high))
+
+
 class Inputs:
     def __init__(self, graph: Graph) -> None:
         parts = selection.split_for_dut(graph)
@@ -80,12 +89,15 @@ class Inputs:
             raise InputError("a design's inputs must have 8 bits: choose a layer with --layer")
         self.shapes = [core.shapes[tensor] for tensor in core.inputs]
         self._parts = [self._part(n) for n in range(len(self.shapes))]
+        self._spans = [(part.low, part.high) for part in self._parts]
+        self._parts = [self._parts[0], *map(_usual, self._parts[1:])]
         self.zeros: Codes = np.concatenate([part.rest for part in self._parts])
         reader = self._block or vectors.first_reader(core, core.inputs[0])[0]
         layer = reader and reader.layer
         self._layer = layer if isinstance(layer, Conv2d | Linear) else None
         aimed = (WORST,) if self._block and self._block.raw else (WORST, STEP, TIE, CLAMP)
         self.kinds = (*DISTRIBUTIONS, *(aimed if self._layer else ()))
+        self.kinds += (WIDE,) * (self._spans != [(part.low, part.high) for part in self._parts])
 
     def _part(self, place: int) -> _Part:
         tensor, size = self.core.inputs[place], math.prod(self.shapes[place])
@@ -102,7 +114,11 @@ class Inputs:
     def draw(self, kind: str, seed: int, number: int) -> Codes:
         rng = np.random.default_rng([seed, number])
         if kind in DISTRIBUTIONS:
-            return self._joined([DISTRIBUTIONS[kind](rng, part) for part in self._parts])
+            return self._joined(
+                [DISTRIBUTIONS[kind](rng, p).clip(p.low, p.high) for p in self._parts]
+            )
+        if kind == WIDE:
+            return self._with_wide_biases(rng)
         return self._aimed(kind, int(rng.choice([-1, 1])), int(rng.choice(_SIDES[kind])), rng)
 
     def directed(self, seed: int) -> Iterator[tuple[str, Codes]]:
@@ -113,18 +129,36 @@ class Inputs:
             yield "the zero point", self.zeros
             for data, weights, rest in itertools.product(("low", "high"), repeat=3):
                 ends = [{"input": data, "weights": weights}.get(p.role, rest) for p in self._parts]
-                values = [
-                    np.full(p.size, getattr(p, e)) for p, e in zip(self._parts, ends, strict=True)
-                ]
-                yield "every operand at an extreme", self._joined(values)
+                yield "every operand at an extreme", self._at_ends(ends)
         else:
             for label, golden in vectors.directed(self.core):
                 yield label, self.codes(golden, 0)
         yield "every bit set", self._joined([np.full(part.size, -1) for part in self._parts])
         rng = np.random.default_rng([seed, 0, 0])
+        if any(part.role == "shift" for part in self._parts):
+            for end in ("low", "high"):
+                ends = [
+                    {"shift": "low", "multiplier": "high"}.get(p.role, end) for p in self._parts
+                ]
+                yield "an extreme at the largest scale", self._at_ends(ends)
+        for _ in range(6 * (WIDE in self.kinds)):
+            yield WIDE, self._with_wide_biases(rng)
         for kind in (kind for kind in _SIDES if kind in self.kinds):
             for sign, side in itertools.product((-1, 1), _SIDES[kind]):
                 yield kind, self._aimed(kind, sign, side, rng)
+
+    def _at_ends(self, ends: Sequence[str]) -> Codes:
+        pairs = zip(self._parts, ends, strict=True)
+        return self._joined([np.full(part.size, getattr(part, end)) for part, end in pairs])
+
+    def _with_wide_biases(self, rng: Rng) -> Codes:
+        """Each bias has a random number of bits, up to all that its range allows."""
+        values = []
+        for part, (low, high) in zip(self._parts, self._spans, strict=True):
+            drawn = _uniform(rng, part._replace(low=low, high=high))
+            spare = max((high - low).bit_length() - (part.high - part.low).bit_length(), 0)
+            values.append(drawn >> rng.integers(-spare // 2, spare + 1, part.size).clip(0))
+        return self._joined(values)
 
     def _aimed(self, kind: str, sign: int, side: int, rng: Rng) -> Codes:
         def targets(layer: aim.Weighted, reach: aim.Reach) -> Codes:
@@ -165,7 +199,7 @@ class Inputs:
         return self._joined(values)
 
     def _joined(self, values: Sequence[Codes]) -> Codes:
-        clipped = (v.clip(p.low, p.high) for v, p in zip(values, self._parts, strict=True))
+        clipped = (v.clip(*span) for v, span in zip(values, self._spans, strict=True))
         return np.concatenate(list(clipped)).astype(np.int64)
 
     def codes(self, golden: Tensors, sample: int) -> Codes:

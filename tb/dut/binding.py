@@ -66,6 +66,7 @@ class Binding:
     ) -> None:
         self._design, self._ports, self._tensors = design, ports, tensors
         self.wires, self._roles = Wires(), dict[str, str]()
+        self.element_bits: dict[str, int] = {}  # that the ports give each tensor
         self.connections = Connections(
             {name: f"bt_port{n}" for n, name in enumerate(ports)}, packed
         )
@@ -146,6 +147,8 @@ class Binding:
             if (word := table.get("carries")) in ("input", "output") and word not in self._tensors:
                 several = [name for name in self._tensors if name.startswith(f"{word}_")]
                 table = {**table, "carries": several or word}
+            if misplaced := table.keys() & DesignFile.__struct_fields__:
+                raise InputError(f"move the key {min(misplaced)} above the first [[interface]]")
             self._keys = schema.convert(table, kind.keys)
             return kind(self._keys, self)
 
@@ -231,7 +234,9 @@ class Binding:
     def field(self, tensor: str, pin: Pin) -> Field:
         self._carried.append(tensor)
         layout = self._design.tensors.get(tensor, Layout())
-        return Field(tensor, self._tensors[tensor], layout, pin.name, pin.bits, pin.element_bits)
+        found = Field(tensor, self._tensors[tensor], layout, pin.name, pin.bits, pin.element_bits)
+        self.element_bits[tensor] = found.bits
+        return found
 
     def leave_the_rest(self, tensors: Sequence[str]) -> dict[str, tuple[int, ...]]:
         self._leaves_rest = True

@@ -56,6 +56,7 @@ class Dut:
             binding.harness,
             wrap(self.file, self.found, binding.connections),
             {name: text for name, text in images.items() if name not in theirs},
+            binding.element_bits,
         )
 
 
@@ -65,6 +66,7 @@ class DutDesign:
     harness: Harness
     wrapper: str
     images: Mapping[str, str]
+    element_bits: Mapping[str, int]  # that the ports give each tensor
 
     @property
     def sources(self) -> dict[str, str]:

@@ -23,6 +23,7 @@ _NICKNAMES = {
     "zero_point": "zp zero",
     "sums": "acc sum accumulator",
 }
+_POINTERS = {"input": "src source in", "output": "dst dest destination out"}
 _FIRST_ADDRESS = 0x100
 
 
@@ -47,7 +48,7 @@ class Draft:
         outputs: Sequence[str],
         other_output: str | None,
     ) -> None:
-        self._free = dict(ports)
+        self._ports, self._free, self._placed = ports, dict(ports), dict[str, int]()
         self._needed = {"input": list(inputs), "output": list(outputs)}
         self._extras = {"input": list(extras), "output": [other_output] if other_output else []}
         self._other = f'  # or "{other_output}"' if other_output else ""
@@ -62,7 +63,9 @@ class Draft:
             header[key] = names[0] if len(names) == 1 else names
         tables = ["\n".join(["", "[[interface]]", *lines]) for lines in self._interfaces()]
         lines = [f"{key} = {_toml(value)}" for key, value in header.items()]
-        if tied := {name: 0 for name, port in self._free.items() if port.direction == "input"}:
+        if tied := {
+            n: self._tied(n) for n, port in self._free.items() if port.direction == "input"
+        }:
             lines.append(f"tied = {_toml(tied)}  # a guess")
         if left := [*self._needed["input"], *self._needed["output"]]:
             tables.append(f"\n# No port was found for {', '.join(left)}.")
@@ -114,28 +117,39 @@ class Draft:
                     found[tensor] = self._take([name])[0]
         return found
 
-    def _addresses(self, *directions: str) -> str:
+    def _addresses(self, group: Mapping[str, str], *directions: str) -> str:
         tensors = [self._needed[way].pop(0) for way in directions for _ in self._needed[way][:]]
-        places = (f"{name} = {_FIRST_ADDRESS * n:#x}" for n, name in enumerate(tensors, 1))
-        return f"carries = {{ {', '.join(places)} }}  # a guess: give each tensor's address"
+        if not tensors:  # the data goes elsewhere, so the bus is likely for the constants
+            tensors = [each for each in ("weights", "bias") if each in self._extras["input"]]
+        bits = min(self._ports[name].width for role, name in group.items() if "addr" in role)
+        step = min(_FIRST_ADDRESS, 1 << max(bits - len(tensors).bit_length(), 0))
+        self._placed |= {name: step * n for n, name in enumerate(tensors, 1)}
+        places = ", ".join(f"{name} = {self._placed[name]:#x}" for name in tensors)
+        return f"carries = {{ {places} }}  # a guess: give each tensor's address"
+
+    def _tied(self, name: str) -> int:
+        """An input that is named like a pointer gets its tensor's address."""
+        words = set(name.lower().split("_"))
+        fits = [at for t, at in self._placed.items() if words & {t, *_POINTERS.get(t, "").split()}]
+        return next((at for at in fits if at >> self._ports[name].width == 0), 0)
 
     def _interfaces(self) -> Iterator[list[str]]:
         def opening(protocol: str, prefix: str) -> list[str]:
             return [f'protocol = "{protocol}"', *([f"prefix = {_toml(prefix)}"] if prefix else [])]
 
         buses = [
-            opening(name, prefix)
+            (opening(name, prefix), group)
             for name, kind in PROTOCOLS.items()
             if issubclass(kind, Registers)
-            for prefix, _ in self._groups(kind.signals)
+            for prefix, group in self._groups(kind.signals)
         ]
         for signals, ways in (
             (READS | WRITES, "input output"),
             (READS, "input"),
             (WRITES, "output"),
         ):
-            for prefix, _ in self._groups(signals):
-                yield [*opening("axi4-master", prefix), self._addresses(*ways.split())]
+            for prefix, group in self._groups(signals):
+                yield [*opening("axi4-master", prefix), self._addresses(group, *ways.split())]
         controls = [
             opening(name, prefix)
             for name in ("ap_ctrl_hs", "pulsed")
@@ -161,9 +175,11 @@ class Draft:
                 yield [*opening("memory", prefix), self._carries(way, prefix), *latency]
         for way, prefix in bare:
             yield [*opening("stream", prefix), f"carries = {_toml(self._loose(way))}"]
-        for lines in buses:
+        for lines, group in buses:
             registers = ["start = [0x0, 1]  # a guess", "done = [0x4, 1]  # a guess"]
-            yield [*lines, self._addresses("input", "output"), *([] if controls else registers)]
+            free_running = controls or not (self._needed["output"] or self._placed)
+            carries = self._addresses(group, "input", "output")
+            yield [*lines, carries, *([] if free_running else registers)]
         outputs = self._loose("output")
         if loose := self._loose("input") | outputs:
             latency = ["latency = 1  # a guess"] if outputs and not (controls or buses) else []

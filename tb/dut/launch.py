@@ -101,6 +101,8 @@ def _by_runner(design: DutDesign, folder: Path, waves: Path | None) -> Launch:
     dut, name, is_vhdl = design.dut, design.dut.simulator, design.dut.file.is_vhdl
     if dut.coverage or dut.file.dpi:
         raise InputError(f"coverage and DPI sources need Verilator, not {name}")
+    if name == "icarus" and dut.found.instances and not dut.netlist:
+        raise InputError(f"icarus takes no interface port, such as {min(dut.found.instances)}")
     if waves and name not in ("icarus", "ghdl"):
         raise InputError(f"bittrue cannot ask {name} for waves")
     written = (

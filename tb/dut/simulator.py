@@ -19,6 +19,7 @@ from bittrue.tb.dut_bench.job import (
     MARK,
     POWER_UP,
     DutJob,
+    Harness,
     Recording,
     Result,
 )
@@ -80,6 +81,11 @@ class DutSimulator(ExitStack):
         for point, hit in result.coverage.items():
             self.coverage[point] = hit or self.coverage.get(point, False)
         return result
+
+    def run_as(self, harness: Harness, samples: Sequence[Sample]) -> Result:
+        """Run with the same ports driven in another way."""
+        job = DutJob(harness, samples, range(0), "", self._cycle_limit, None)
+        return self._ask(self._live_process(), job)
 
     def record(self, samples: Sequence[Sample], seed: str, recording: Recording) -> Result:
         """Run from a reset, and return the steps for a board to play."""

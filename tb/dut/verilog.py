@@ -18,6 +18,10 @@ from bittrue.tb.verilator.tools import find_verilator
 SOURCE = "own.sv"
 _PROBE = "bt_probe"
 _MISSING = re.compile(r"Cannot find file containing (?:module|interface): '(.*?)'")
+_IN_THE_TOP = "in the top's parameters or ports:"
+_LISTED = 40
+_LOOP_INDEX = re.compile(r"\bfor\s*\([\w\s]*?(\w+)\s*=")
+_DELAYED_ELEMENT = re.compile(r"(\[[^;=\n]*\]\s*<=\s*)#\s*(\(\s*[\w.]+\s*\)|[\w.]+)")
 
 Json = dict[str, Any]
 
@@ -45,12 +49,20 @@ def elaborate(design: DesignFile) -> Elaborated:
         try:
             return _elaborate(design, sources)
         except InputError as error:
+            if (
+                str(error).startswith(_IN_THE_TOP)
+                and design.parameters
+                and not _MISSING.search(str(error))
+            ):
+                raise InputError(f"{error}. {_about_parameters(design, sources)}") from None
             if not (missing := _MISSING.search(str(error))):
                 raise
             place, module = str(error).partition(": ")[0], missing[1]
             if module == design.top:
+                found = re.findall(r"(?m)^\s*module\s+(\w+)", preprocess(design, sources))
                 raise InputError(
-                    f"the top module {module!r} was not found in the sources"
+                    f"the top module {module!r} was not found in the sources, which have "
+                    f"{', '.join(found[:_LISTED]) or 'none'}"
                 ) from None
             paths = (Path(f, module + end) for f in design.libraries for end in (".sv", ".v"))
             if not (new := [str(p) for p in paths if p.is_file() and str(p) not in sources]):
@@ -59,6 +71,33 @@ def elaborate(design: DesignFile) -> Elaborated:
                     "primitive its simulation model, to the sources or the libraries"
                 ) from None
             sources = (*sources, new[0])
+
+
+def _about_parameters(design: DesignFile, sources: Sequence[str]) -> str:
+    own = re.search(rf"(?s)\bmodule\s+{design.top}\b.*?endmodule", preprocess(design, sources))
+    lists = re.findall(r"(?s)\bparameter\b.*?(?=;|\blocalparam\b|\)\s*\()", own[0] if own else "")
+    names = [name for each in lists for name in re.findall(r"(\w+)\s*=(?!=)", each)]
+    texts = any(isinstance(value, str) for value in design.parameters.values())
+    hint = """. A string is an expression, so text needs inner quotes, as in '"fast"'""" * texts
+    return f"The parameters of {design.top} are: {', '.join(names) or 'none'}{hint}"
+
+
+def _without_loop_delays(text: str) -> tuple[str, list[str]]:
+    """Verilator 5.052 loses all but the last of `a[i] <= #1 x` in a loop over i.
+
+    A delay of at most one unit only eases the reading of waves, so it is dropped.
+    """
+    indices, warnings = set(_LOOP_INDEX.findall(text)), []
+
+    def mended(found: re.Match[str]) -> str:
+        if indices.isdisjoint(re.findall(r"\w+", found[1])):
+            return found[0]
+        if re.fullmatch(r"1|1\.0*|0(\.\d*)?|1ns|\d{1,3}ps", found[2].strip("( )")):
+            return found[1]
+        warnings.append(f"Verilator may get `{found[0]}` in a loop wrong: try --simulator icarus")
+        return found[0]
+
+    return _DELAYED_ELEMENT.sub(mended, text), warnings
 
 
 def overrides(settings: Mapping[str, Setting]) -> str:
@@ -72,7 +111,7 @@ def global_modules(text: str) -> list[str]:
 
 
 def _elaborate(design: DesignFile, sources: tuple[str, ...]) -> Elaborated:
-    text = preprocess(design, sources)
+    text, delays = _without_loop_delays(preprocess(design, sources))
     kinds = _interface_ports(text, str(design.top))
     if stray := design.interface_parameters.keys() - kinds.keys():
         raise InputError(f"{design.top} has no interface port {min(stray)}")
@@ -93,7 +132,7 @@ def _elaborate(design: DesignFile, sources: tuple[str, ...]) -> Elaborated:
         tree = json.loads(Path(folder, "tree.json").read_text("utf-8", "replace"), strict=False)
     warned = re.findall(r"^%Warning-(\w+): (.+?:\d+):\d+: (.*)", log, re.MULTILINE)
     warnings = [f"{at}: {what} [{code}]" for code, at, what in warned if _PROBE not in at]
-    return Elaborated(dict(_Tree(tree).ports()), text, sources, tuple(warnings), instances)
+    return Elaborated(dict(_Tree(tree).ports()), text, sources, (*delays, *warnings), instances)
 
 
 def _interface_ports(text: str, top: str) -> dict[str, str]:
@@ -188,7 +227,7 @@ def _verilate(arguments: Sequence[str], folder: str | None = None) -> tuple[str,
     )
     if error := re.search(r"^%Error[\w-]*: (.*)", result.stderr, re.MULTILINE):
         message = re.sub(r"(:\d+):\d+:", r"\1:", error[1], count=1)
-        raise InputError(message.replace(f"{_PROBE}.sv:1:", "in the top's parameters or ports:"))
+        raise InputError(message.replace(f"{_PROBE}.sv:1:", _IN_THE_TOP))
     if result.returncode:
         raise ToolError(f"Verilator ended with status {result.returncode}.")
     return result.stdout, result.stderr

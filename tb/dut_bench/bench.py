@@ -8,11 +8,13 @@ from collections.abc import Callable, Sequence
 from bittrue.tb.dut_bench.engine import Engine
 from bittrue.tb.dut_bench.job import FIRST_RESET, MARK, POWER_UP, DutJob
 from bittrue.tb.interfaces.base import FOREVER, Phase, Sample
+from bittrue.tb.interfaces.control import ApCtrlHs
 from bittrue.tb.interfaces.pace import EAGER, LONGEST_PAUSE, Pace, Pauses
 from bittrue.tb.messages import DesignError, FailedAssertionError
 
 _WAKE_COST = 40  # of a cycle that Python sees, against the C++ loop's
 _BURST_COST = 2**14  # between signs of life
+_SETTLING = 8  # cycles for a reset to pass any synchronizer
 _libc = ctypes.CDLL(None)
 
 
@@ -27,9 +29,13 @@ class DutBench:
         self._interfaces = sorted(job.harness.interfaces, key=lambda each: not each.controls)
         self.controlled = self._interfaces[0].controls
         self.overlaps = job.harness.overlap and all(each.overlaps for each in self._interfaces)
+        self.restarts = isinstance(self._interfaces[0], ApCtrlHs) and all(
+            each.repeats for each in self._interfaces
+        )
         self.rng, self.pace, self.stage = random.Random(job.seed), EAGER, POWER_UP
         self.phase: Phase = "idle"
-        self.now = self.cost = self.cycles = 0
+        self.now = self.cost = self.cycles = self.in_reset = 0
+        self._powered_at = 0  # `now` would be this at power-up, if it counted the cycles in reset
         self.cut_at = self._deadline = FOREVER
         self._done_at: int | None = None
         self._burst = _BURST_COST // engine.cycle_cost
@@ -41,6 +47,11 @@ class DutBench:
     def top(self) -> object:
         return self.engine.top
 
+    @property
+    def time_ns(self) -> float:
+        """Of the last rising edge, in the waves."""
+        return (self.now - self._powered_at) * self._harness.period_ns
+
     def enter(self, stage: str) -> None:
         """Name what the bench is trying, for a fault's report and for the simulator's log."""
         self.stage = stage
@@ -51,7 +62,7 @@ class DutBench:
         self.enter(POWER_UP)
         self._drive_reset(True)
         self.engine.power_up(self._harness, state, self.rng.randrange(1, 2**31), waves)
-        self._powered = True
+        self._powered, self._powered_at = True, self.now
         if self.controlled:  # or else the last write ends the run
             for port in self._harness.wires.write_ports:
                 self.engine.defer(port)
@@ -77,6 +88,10 @@ class DutBench:
             self._alive()
             if self.engine.failures() and not first:  # before the first, registers hold anything
                 raise FailedAssertionError
+        harness = self._harness
+        settled = harness.resets and harness.reset_cycles >= _SETTLING
+        self.in_reset = harness.wires.outputs if settled else 0
+        self._powered_at -= harness.reset_cycles
         self._drive_reset(False)
         self.enter(stage)
         await self.wait(self._harness.reset_wait)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from bittrue.base.text import counted
 from bittrue.errors import InputError
 from bittrue.tb.dut_bench.bench import CutShortError, DutBench
 from bittrue.tb.dut_bench.engine import ONES, RANDOM, ZEROS, Engine
@@ -29,7 +30,8 @@ async def run_job(
             return await recorded(bench, job, job.recording)
         return await (_Stress(bench, job).run() if job.plain else _plain(bench, job))
     except (DesignError, FailedAssertionError) as error:
-        fault = Fault(str(error) or None, bench.stage)
+        when = f", by {bench.time_ns:,.0f} ns in the waves" if job.waves else ""
+        fault = Fault(str(error) or None, bench.stage + when)
         bench.enter(AFTER_FAULT)
         bench.power_down()
         return fault
@@ -110,6 +112,9 @@ class _Stress:
         for each in paces:
             bench.enter(each.name)
             await self._repeat(max(count, 1), each)
+        if bench.restarts and not self._job.harness.has_state:
+            bench.enter(pace.RESTARTED.name)
+            await self._repeat(1, pace.RESTARTED)
         count = self._runs(2, _LONG_RUN) if bench.overlaps else 1
         stop = (count + 1) * self._span + _SHORT_QUIET
         bench.enter(name := "with a fast source and a stopped sink")
@@ -123,11 +128,11 @@ class _Stress:
             chosen = (EAGER, pace.RANDOM, EAGER, Pace("", stop=4 * self._span))[n % 4]
             if n % 2:
                 cut = self._span + rng.randint(-min(self._span - 1, 12), self._span // 2)
-            bench.enter(f"in a run that was to be reset after {cut} cycles")
+            bench.enter(f"in a run that was to be reset after {counted(cut, 'cycle')}")
             bench.cut_at = bench.now + cut
             with contextlib.suppress(CutShortError):
                 await bench.run(rng.choices(self._job.samples, k=3), chosen)
-            await bench.reset(f"after a reset {cut} cycles into a run")
+            await bench.reset(f"after a reset {counted(cut, 'cycle')} into a run")
             await bench.wait(rng.choice((0, 0, 40)))
             await self._repeat(1, EAGER)
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
+from bittrue.base.text import counted
 from bittrue.errors import InputError
 from bittrue.tb.interfaces.base import Bench, Binder, Sample, listed
 from bittrue.tb.interfaces.packing import Field
@@ -31,9 +32,13 @@ def place(
         if at < 0 or at % step:
             raise InputError(f"{name} is at {at:#x}, which is not the start of a word")
         end = at // step + field.words
-        if address.bits > MAX_ADDRESS_BITS or end * step > 1 << address.bits:
-            how = "too many" if address.bits > MAX_ADDRESS_BITS else f"too few for {end} words"
-            raise InputError(f"{address.name} has {address.bits} bits, {how}")
+        if address.bits > MAX_ADDRESS_BITS:
+            raise InputError(f"{address.name} has {address.bits} bits, too many")
+        if end * step > 1 << address.bits:
+            raise InputError(
+                f"{address.name} has {address.bits} bits, too few for {name}, which would lie "
+                f"from {at:#x} to {end * step - 1:#x}"
+            )
         placed.append((at // step, field))
     for is_output in (False, True):
         own = sorted((p for p in placed if p[1].is_output == is_output), key=lambda p: p[0])
@@ -63,12 +68,12 @@ class Written:
     def check(self, bench: Bench, word: int) -> int:
         """Return the bits that matter in a word that the design writes."""
         if bench.phase != "running":
-            when = "after done" if bench.phase == "done" else "while idle"
+            when = "after done" if bench.phase == "done" else "with no run under way"
             raise DesignError(f"wrote {self._name(word)} {when}")
         if word not in self.needed:
-            raise DesignError(
-                f"wrote {self._name(word)}, outside the {len(self.needed)} output words"
-            )
+            words = counted(len(self.needed), "output word")
+            start = f" from {self._name(first)}" if (first := min(self.needed, default=0)) else ""
+            raise DesignError(f"wrote {self._name(word)}, outside the {words}{start}")
         return self.needed[word]
 
     def store(self, word: int, value: int, mask: int) -> None:

@@ -8,16 +8,21 @@ from bittrue.errors import InputError
 from bittrue.tb.interfaces.address_map import Written, byte_mask, place
 from bittrue.tb.interfaces.base import Binder, Interface, Keys, Sample, Signal
 from bittrue.tb.interfaces.handshake import Receiver, Sender, beat
+from bittrue.tb.interfaces.pace import EAGER
 from bittrue.tb.interfaces.wires import Pin
 from bittrue.tb.messages import DesignError
 
 _FIXED, _INCREMENTING, _WRAPPING = range(3)
 _PAGE, _MOST_FIXED = 4096, 16
+_IDLE = "began a transfer with no run under way"
+# A slave may take one half of a write only once it has the other.
+_DATA_FIRST, _ADDRESS_FIRST, _ANY_ORDER = _ORDERS = range(3)
 _BURST = ("id", "len", "size", "burst")
 
 
 class AxiMemoryKeys(Keys, frozen=True, kw_only=True):
     carries: dict[str, int]  # byte addresses
+    padded: bool = False  # the design may write all of an output's last word
 
 
 class _Burst(NamedTuple):
@@ -63,11 +68,19 @@ class AxiMemory(Interface):
         ports = {False: (p["araddr"], p["rdata"]), True: (p["awaddr"], p["wdata"])}
         self._placed = place(keys.carries, binder, ports, self._bytes)
         self._written = Written(self._placed, "memory", self._bytes)
+        inputs = {at + n for at, f in self._placed if not f.is_output for n in range(f.words)}
+        self.repeats = inputs.isdisjoint(self._written.needed)
+        self._not_its_own = {
+            at + field.words - 1: field.past_the_end
+            for at, field in self._placed
+            if field.is_output and p["wstrb"] and not keys.padded
+        }
+        self._paced_runs = 0
         self._ar, self._aw = (
-            Receiver(p[f"{c}valid"], p[f"{c}ready"], [p[c + n] for n in ("addr", *_BURST)])
+            Receiver(p[f"{c}valid"], p[f"{c}ready"], [p[c + n] for n in ("addr", *_BURST)], _IDLE)
             for c in ("ar", "aw")
         )
-        self._w = Receiver(p["wvalid"], p["wready"], [p["wdata"], p["wstrb"], p["wlast"]])
+        self._w = Receiver(p["wvalid"], p["wready"], [p["wdata"], p["wstrb"], p["wlast"]], _IDLE)
         self._r = Sender(
             p["rvalid"], p["rready"], [p[n] for n in ("rid", "rdata", "rlast", "rresp")]
         )
@@ -77,6 +90,7 @@ class AxiMemory(Interface):
         self._memory: dict[int, int] = {}
         self._bursts: deque[_Burst] = deque()
         self._data: deque[tuple[int, int, int, int]] = deque()  # value, unknown, strobes and last
+        self._order = _ANY_ORDER
         self._written.clear()
         takers = (self._ar, self._read), (self._aw, self._address), (self._w, self._take_data)
         for receiver, take in takers:
@@ -85,8 +99,22 @@ class AxiMemory(Interface):
         self._b.reset(self.bench)
 
     def edge(self) -> int:
+        self._block()
         # The senders go last, and so answer from the cycle after a request.
         return min([end.edge() for end in (self._ar, self._aw, self._w, self._r, self._b)])
+
+    def _block(self) -> None:
+        address, length = self._aw.valid, self._pins["awlen"]
+        self._w.blocked = self._order == _ADDRESS_FIRST and not self._bursts
+        self._aw.blocked = self._order == _DATA_FIRST and (
+            not address.read() or len(self._data) <= length.read()
+        )
+
+    def excuse(self) -> str:
+        for ours, other in ((self._aw, self._w), (self._w, self._aw)):
+            if ours.blocked and ours.valid.read():
+                return f" while {ours.ready.name} waits for {other.valid.name}, as a slave may"
+        return ""
 
     def _burst(self, channel: str) -> _Burst:
         pins: dict[str, Pin] = {n: self._pins[channel + n] for n in ("addr", *_BURST)}
@@ -114,6 +142,7 @@ class AxiMemory(Interface):
         if not self._r.queue:
             self._r.hold_back()
         for n, (word, lanes) in enumerate(beats, 1):
+            self._read_words.setdefault(word)
             noise = self.bench.rng.getrandbits(8 * self._bytes)
             value = self._memory.get(word, noise) & lanes | noise & ~lanes
             answer = beat((p["rid"], tag), (p["rdata"], value), (p["rlast"], n == len(beats)))
@@ -140,6 +169,11 @@ class AxiMemory(Interface):
                 if (strobes := self._pins["wstrb"]) and mask & ~lanes:
                     raise DesignError(f"had {strobes.name} high outside the lanes of beat {n}")
                 mask &= lanes
+                if mask & self._not_its_own.get(word, 0):
+                    raise DesignError(
+                        f"overwrote the bytes after its output, in the word at "
+                        f"{word * self._bytes:#x} (set `padded` if they are its own)"
+                    )
                 if mask and self._written.check(self.bench, word) & unknown & mask:
                     raise DesignError(f"drove X or Z on {self._pins['wdata'].name}")
                 self._written.store(word, value, mask)
@@ -156,6 +190,12 @@ class AxiMemory(Interface):
             if not field.is_output
             for word, value in enumerate(field.pack(samples[0][field.name]), at)
         }
+        self._read_words: dict[int, None] = {}  # in order
+        if self.bench.pace is EAGER:
+            self._order = _ANY_ORDER
+        else:
+            self._order, self._paced_runs = self._paced_runs % len(_ORDERS), self._paced_runs + 1
+        self._block()
         for receiver in (self._ar, self._aw, self._w):
             receiver.begin(may_stop=receiver is self._w)
 
@@ -169,4 +209,10 @@ class AxiMemory(Interface):
             await self.bench.until(lambda: not self._written.missing, self._written.owed)
 
     async def collect(self) -> Sequence[Sample]:
+        for at, field in (each for each in self._placed if not each[1].is_output):
+            if not any(word in self._read_words for word in range(at, at + field.words)):
+                first = [f", and first read {w * self._bytes:#x}" for w in self._read_words][:1]
+                raise DesignError(
+                    f"never read {field.name} at {at * self._bytes:#x}{''.join(first)}"
+                )
         return [self._written.sample()]

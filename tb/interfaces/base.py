@@ -56,6 +56,7 @@ class Bench(Protocol):
     pace: Pace
     rng: random.Random
     controlled: bool  # some interface says when a run is done
+    in_reset: int  # the outputs at the end of the last reset, if that was long enough to settle
 
     @property
     def top(self) -> Any:
@@ -86,6 +87,7 @@ class Interface:
     signals: ClassVar[Mapping[str, Signal]] = {}
     overlaps = False  # it can take the next sample before the last is out
     controls = False  # it says when a run is done
+    repeats = False  # it can serve a second run of a sample with nothing loaded again
     needs_control = False  # some interface must say so
     bench: Bench
 

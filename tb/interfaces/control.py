@@ -4,15 +4,16 @@ from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 from bittrue.tb.interfaces.base import FOREVER, Binder, Interface, Keys, Sample, Signal
-from bittrue.tb.interfaces.pace import Pauses
+from bittrue.tb.interfaces.pace import EAGER, Pauses
 from bittrue.tb.messages import DesignError
 
 _START, _DONE = Signal("input", "start go"), Signal("output", "done finish finished")
+_LAG = 4  # cycles by which a status output may follow what it reports
 
 
 class Control(Interface):
     keys = Keys
-    controls = True
+    controls = repeats = True
 
     def __init__(self, keys: Keys, binder: Binder) -> None:
         self._pins = binder.pins(self.signals)
@@ -86,17 +87,21 @@ class Pulsed(Control):
     def reset(self) -> None:
         super().reset()
         self._was_done = True  # it may stand for idle
+        self._was_busy = False
 
     def edge(self) -> int:
         self._set_start(False)
-        done = bool(self._done.read())
+        done, busy, began = bool(self._done.read()), self._pins["busy"], self._began
+        self._was_busy = began is not None and (self._was_busy or not busy or bool(busy.read()))
         if done and not self._was_done:
+            if began is not None and self.bench.now > began + _LAG and not self._was_busy:
+                raise DesignError(f"left {busy.name} low for a whole run")
             self._end_run()
         self._was_done = done
         return FOREVER
 
     async def load(self, samples: Sequence[Sample]) -> None:
-        busy = self._pins["busy"]
+        busy, self._was_busy = self._pins["busy"], False
         await self.bench.until(lambda: not busy.read(), lambda: f"{busy.name} stayed high")
 
 
@@ -115,17 +120,33 @@ class ApCtrlHs(Control):
     def reset(self) -> None:
         super().reset()
         self._pins["continue"].set(1)
+        self._readies = self._dones = 0  # that are still to come
+
+    async def load(self, samples: Sequence[Sample]) -> None:
+        if (idle := self._pins["idle"]) and self.bench.pace is not EAGER:
+            await self.bench.until(idle.read, lambda: f"{idle.name} stayed low after a run")
+
+    async def start(self, samples: Sequence[Sample]) -> None:
+        self._readies = self._dones = 1 + self.bench.pace.restarts
+        await super().start(samples)
 
     def edge(self) -> int:
-        done, idle, was_starting = self._done.read(), self._pins["idle"], self._starting
-        under_way = self._began is not None and self.bench.now > self._began + 1
+        bench, idle, ready = self.bench, self._pins["idle"], self._pins["ready"]
+        done, was_starting = self._done.read(), self._starting
+        under_way = self._began is not None and bench.now > self._began + 1
         if under_way and not done and idle.read():
             raise DesignError(f"raised {idle.name} in the middle of a run")
-        if self._pins["ready"].read():
-            self._set_start(False)
-        if done:
+        if was_starting and ready.read():
+            self._readies -= 1
+            self._set_start(self._readies > 0)
+        if self._starting and self._began is None:
+            raise DesignError(f"raised {self._done.name} with no {ready.name}, so it started again")
+        if done and self._dones > 1:
+            self._dones, self._began = self._dones - 1, bench.now
+            bench.renew()
+        elif done:
             self._end_run()
-        return 1 if done or (was_starting and idle.read()) else FOREVER
+        return 1 if done or (was_starting and (idle.read() or ready.read())) else FOREVER
 
     async def finish(self) -> None:
         await super().finish()

@@ -80,8 +80,14 @@ class Sender:
 class Receiver:
     """Calls `take` in the cycle of each transfer, and checks that a stalled beat holds."""
 
-    def __init__(self, valid: Pin, ready: Pin, payload: Iterable[Pin]) -> None:
-        self.valid, self.ready = valid.watch(), ready
+    def __init__(
+        self,
+        valid: Pin,
+        ready: Pin,
+        payload: Iterable[Pin],
+        unasked: str = "sent beats that no input asked for",
+    ) -> None:
+        self.valid, self.ready, self._unasked = valid.watch(), ready, unasked
         self._payload = [pin for pin in payload if pin]
         self._mask = sum(pin.mask for pin in self._payload)
 
@@ -92,13 +98,14 @@ class Receiver:
         self._stalled: int | None = None
         self.needed = self._mask  # the payload bits that mean something in the next beat
         self.waiting = False  # for valid
+        self.blocked = False  # by another channel
         self._set_ready(True)
 
     def begin(self, may_stop: bool = True) -> None:
         """Take up the bench's pace."""
         pace = self._bench.pace
         stop = pace.stop if may_stop else 0
-        if self.ready and self._stalled is None and (stop or pace.waits_for_valid):
+        if self.ready and self._stalled is None and (stop or pace.waits_for_valid or self.blocked):
             self.waiting, self._resumes = pace.waits_for_valid, self._bench.now + stop
             self._bench.allow(stop)
             self._set_ready(False)
@@ -107,6 +114,8 @@ class Receiver:
         bench, wires, valid = self._bench, self.valid.wires, self.valid.read()
         if valid and self._fresh:
             raise DesignError(f"had {self.valid.name} high on the first cycle after a reset")
+        if self._fresh and bench.in_reset & self.valid.mask:
+            raise DesignError(f"had {self.valid.name} high during a reset")
         self._fresh = False
         if self._stalled is not None:
             self._check_held(valid, self._stalled)
@@ -114,7 +123,7 @@ class Receiver:
             self._stalled = None
         if valid:
             if not self._is_due():
-                raise DesignError(f"sent beats that no input asked for, on {self.valid.name}")
+                raise DesignError(f"{self._unasked}, on {self.valid.name}")
             if self._is_ready:
                 self._take()
                 if self.ready.bits and (pause := self._pauses.next(bench.pace.sink)):
@@ -124,7 +133,7 @@ class Receiver:
                 self._stalled, self.waiting = wires.outputs, False
                 wires.watched |= self._mask
         left = self._resumes - bench.now
-        if (ready := left <= 0 and not self.waiting) != self._is_ready:
+        if (ready := left <= 0 and not (self.waiting or self.blocked)) != self._is_ready:
             self._set_ready(ready)
             return 1
         if ready:

@@ -59,6 +59,7 @@ class Memory(Interface):
         self._keys, self._shift, self._port = keys, step.bit_length() - 1, None
         if self._write.watch():
             self._enable.watch()
+        self.repeats = not (read and self._write)
         self._writer = WritePort(self._write, self._enable, self.edge)
         if not read and self._write.bits <= WORD:
             binder.wires.write_ports.append(self._writer)

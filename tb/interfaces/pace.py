@@ -16,12 +16,14 @@ class Pace:
     idle: float = 0  # between runs
     waits_for_valid: bool = False  # as a receiver may
     stop: int = 0  # cycles for which sinks take nothing at first
+    restarts: bool = False  # a start that may stay high does so, for a second run
 
 
 EAGER = Pace("at full speed")
 RANDOM = Pace("under random stalls", None, None, 0.5)
 SLOW_SOURCE = Pace("with a gap after each input", source=1, idle=1)
 SLOW_SINK = Pace("with a slow sink", sink=1, waits_for_valid=True)
+RESTARTED = Pace("with the start held for a second run", restarts=True)
 
 
 class Pauses:

@@ -69,6 +69,12 @@ class Field:
         self._plain = f"<{'i' if self._signed else 'u'}{bits // 8}" if is_plain else ""
         self.masks = self.pack(np.full(self.count, -1))  # the bits of each word that hold data
 
+    @property
+    def past_the_end(self) -> int:
+        """The whole bytes of the last word that no element reaches."""
+        spare = (1 << self.word_bits) - 1 & ~self.masks[-1]
+        return sum(255 << n for n in range(0, self.word_bits, 8) if spare >> n & 255 == 255)
+
     def rows(self, values: Values) -> NDArray[np.uint8]:
         """Return each word's bytes, the lowest first."""
         elements = np.concatenate((values, _PADDING)).astype("<i8")[self._places]

@@ -31,7 +31,7 @@ class Parallel(Interface):
         self._inputs = [(field, pin) for field, pin in fields if not field.is_output]
         self._outputs = [(field, pin) for field, pin in fields if field.is_output]
         self._keys, self.controls = keys, keys.latency is not None
-        self.needs_control = bool(self._outputs)
+        self.needs_control, self.repeats = bool(self._outputs), not keys.captured
 
     def reset(self) -> None:
         self._result: Sample = {}

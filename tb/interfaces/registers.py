@@ -1,17 +1,26 @@
 """Register maps: the bench is the bus master, and writes, starts, polls and reads."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from bittrue.errors import InputError
-from bittrue.tb.interfaces.address_map import place
+from bittrue.tb.interfaces.address_map import byte_mask, place
 from bittrue.tb.interfaces.base import FOREVER, Binder, Interface, Keys, Sample, Signal
 from bittrue.tb.interfaces.handshake import Receiver, Sender, beat
-from bittrue.tb.interfaces.pace import Pauses
+from bittrue.tb.interfaces.pace import EAGER, Pauses
 from bittrue.tb.messages import DesignError
 
 _POLL_SHARE = 8  # a long run is polled at this fraction of its time so far
+_POLL_GRACE = 1000  # cycles past the hang limit for a poll, so that the bus is not blamed
+_MOST_IN_FLIGHT = 16  # requests on AXI4-Lite
+_UNASKED = "answered a request that was not made"
+
+
+class _Write(NamedTuple):
+    address: int
+    value: int
+    strobes: int = -1
 
 
 class RegisterKeys(Keys, frozen=True, kw_only=True):
@@ -20,6 +29,9 @@ class RegisterKeys(Keys, frozen=True, kw_only=True):
     start: tuple[int, int] | None = None
     done: tuple[int, int] | None = None  # an address, and the bits to wait for
     word_addresses: bool = False
+    byte_writes: bool = (
+        False  # the tensors honour the byte strobes, which AXI4-Lite leaves optional
+    )
 
 
 class Registers(Interface):
@@ -35,7 +47,10 @@ class Registers(Interface):
         )
         if written.bits != read.bits or read.bits % 8:
             raise InputError(f"{written.name} and {read.name} must be equally many whole bytes")
-        self._step = 1 if keys.word_addresses else read.bits // 8
+        self._bytes = read.bits // 8
+        self._step = 1 if keys.word_addresses else self._bytes
+        if keys.byte_writes and not (pins.get("strobe") or pins.get("wstrb")):
+            raise InputError("byte_writes needs a port for the byte strobes")
         ports = {False: (write_at, written), True: (read_at, read)}
         self._placed = place(keys.carries, binder, ports, self._step)
         self.needs_control = any(field.is_output for _, field in self._placed)
@@ -45,38 +60,55 @@ class Registers(Interface):
         if keys.done and not keys.done[1]:
             raise InputError("done needs a bit to wait for")
 
-    async def _write(self, address: int, value: int) -> None:
+    async def _write(self, writes: Sequence[_Write]) -> None:
         raise NotImplementedError
 
-    async def _read(self, address: int, needed: int) -> int:
+    async def _read(self, reads: Sequence[tuple[int, int]]) -> list[int]:
+        """Each read is an address, and the bits that are needed of it."""
         raise NotImplementedError
 
     async def load(self, samples: Sequence[Sample]) -> None:
-        for address, value in self._keys.setup:
-            await self._write(address, value)
-        for at, field in self._placed:
-            for n, word in enumerate(() if field.is_output else field.pack(samples[0][field.name])):
-                await self._write((at + n) * self._step, word)
+        await self._write([_Write(*each) for each in self._keys.setup])
+        for at, field in (each for each in self._placed if not each[1].is_output):
+            words = enumerate(field.pack(samples[0][field.name]), at)
+            await self._write([part for n, word in words for part in self._parts(n, word)])
+
+    def _parts(self, place: int, word: int) -> Iterator[_Write]:
+        """Write a word whole, or in two parts with noise in the bytes that are not strobed."""
+        address, rng, size = place * self._step, self.bench.rng, self._bytes
+        if not self._keys.byte_writes or self.bench.pace is EAGER:
+            yield _Write(address, word)
+            return
+        first = rng.getrandbits(size)
+        for strobes in (first, ~first):
+            noise = rng.getrandbits(8 * size) & ~byte_mask(strobes, size)
+            yield _Write(address, word ^ noise, strobes)
 
     async def start(self, samples: Sequence[Sample]) -> None:
         if self._keys.start:
-            await self._write(*self._keys.start)
+            await self._write([_Write(*self._keys.start)])
 
     async def finish(self) -> None:
-        if self._keys.done:
-            (address, bits), bench, began = self._keys.done, self.bench, self.bench.now
-            while await self._read(address, bits) != bits:
-                bench.check_limit(f"no done at {address:#x} {bench.now - began} cycles after start")
-                await bench.wait((bench.now - began) // _POLL_SHARE, allowed=False)
-            bench.signal_done()
+        if not self._keys.done:
+            return
+        (address, bits), bench, began = self._keys.done, self.bench, self.bench.now
+        while True:
+            bench.allow(grace := _POLL_GRACE + (bench.now - began) // _POLL_SHARE)
+            if await self._read([(address, bits)]) == [bits]:
+                break
+            bench.allow(-grace)
+            bench.check_limit(
+                f"no done {bench.now - began} cycles after start, as the bits {bits:#x} at "
+                f"{address:#x} were never set: check `start` and `done` too"
+            )
+            await bench.wait((bench.now - began) // _POLL_SHARE, allowed=False)
+        bench.signal_done()
 
     async def collect(self) -> Sequence[Sample]:
         sample = {}
         for at, field in (each for each in self._placed if each[1].is_output):
-            masks = enumerate(field.masks, at)
-            sample[field.name] = field.unpack(
-                [await self._read(n * self._step, m) for n, m in masks]
-            )
+            reads = [(n * self._step, mask) for n, mask in enumerate(field.masks, at)]
+            sample[field.name] = field.unpack(await self._read(reads))
         return [sample]
 
 
@@ -98,12 +130,14 @@ class AxiLite(Registers):
         self._aw = Sender(p["awvalid"], p["awready"], [p["awaddr"], p["awprot"]])
         self._w = Sender(p["wvalid"], p["wready"], [p["wdata"], p["wstrb"]])
         self._ar = Sender(p["arvalid"], p["arready"], [p["araddr"], p["arprot"]])
-        self._b = Receiver(p["bvalid"], p["bready"], [p["bresp"]])
-        self._r = Receiver(p["rvalid"], p["rready"], [p["rdata"], p["rresp"]])
+        self._b = Receiver(p["bvalid"], p["bready"], [p["bresp"]], _UNASKED)
+        self._r = Receiver(p["rvalid"], p["rready"], [p["rdata"], p["rresp"]], _UNASKED)
 
     def reset(self) -> None:
         self._open: Receiver | None = None
-        self._address = self._needed = self._value = 0
+        self._senders: Sequence[Sender] = ()
+        self._requests: Sequence[tuple[int, int]] = ()  # each address, and the bits to read
+        self._values: list[int] = []  # one for each response so far
         for sender in (self._aw, self._w, self._ar):
             sender.reset(self.bench)
         for receiver in (self._b, self._r):
@@ -111,43 +145,59 @@ class AxiLite(Registers):
 
     def _is_due(self, receiver: Receiver) -> bool:
         """A response comes only after the cycle that completes its request."""
-        return self._open is receiver and not (self._aw.queue or self._w.queue or self._ar.queue)
+        return self._open is receiver and all(s.sent > len(self._values) for s in self._senders)
 
     def _take(self) -> None:
+        address, needed = self._requests[len(self._values)]
         response = self._pins["rresp" if self._open is self._r else "bresp"]
         if code := response.read():
-            raise DesignError(f"answered {response.name} = {code} at address {self._address:#x}")
-        self._value, self._open = self._pins["rdata"].read(self._needed), None
+            raise DesignError(f"answered {response.name} = {code} at address {address:#x}")
+        self._values.append(self._pins["rdata"].read(needed))
 
     def edge(self) -> int:
         return min([end.edge() for end in (self._b, self._r, self._aw, self._w, self._ar)])
 
-    async def _transfer(self, requests: Mapping[Sender, int], response: Receiver) -> None:
-        self._open = response
-        response.begin(may_stop=False)
-        for sender, value in requests.items():
-            sender.hold_back()
-            sender.send([(value, False)])
-        await self.bench.until(
-            lambda: self._open is None,
-            lambda: f"no {response.valid.name} for address {self._address:#x}",
-        )
+    async def _transfer(
+        self, requests: Sequence[tuple[int, int]], beats: Mapping[Sender, list[int]], end: Receiver
+    ) -> list[int]:
+        """Under stalls, a request does not wait for the last one's response."""
+        values: list[int] = []
+        size = 1 if self.bench.pace is EAGER else _MOST_IN_FLIGHT
+        for first in range(0, len(requests), size):
+            self._open, self._senders = end, list(beats)
+            self._requests, self._values = requests[first : first + size], []
+            end.begin(may_stop=False)
+            for sender, own in beats.items():
+                sender.hold_back()
+                sender.send((each, size > 1) for each in own[first : first + size])
+            await self.bench.until(lambda: len(self._values) == len(self._requests), self._owed)
+            values += self._values
+        return values
 
-    async def _write(self, address: int, value: int) -> None:
-        p, self._address, self._needed = self._pins, address, 0
-        data = beat((p["wdata"], value), (p["wstrb"], -1))
-        await self._transfer({self._aw: beat((p["awaddr"], address)), self._w: data}, self._b)
+    def _owed(self) -> str:
+        assert self._open
+        count, name = len(self._values), self._open.valid.name
+        if self._requests[1:]:
+            return f"{name} answered {count} of {len(self._requests)} requests in a row"
+        return f"no {name} for address {self._requests[count][0]:#x}"
 
-    async def _read(self, address: int, needed: int) -> int:
-        self._address, self._needed = address, needed
-        await self._transfer({self._ar: beat((self._pins["araddr"], address))}, self._r)
-        return self._value
+    async def _write(self, writes: Sequence[_Write]) -> None:
+        p = self._pins
+        addresses = [beat((p["awaddr"], each.address)) for each in writes]
+        data = [beat((p["wdata"], each.value), (p["wstrb"], each.strobes)) for each in writes]
+        requests = [(each.address, 0) for each in writes]
+        await self._transfer(requests, {self._aw: addresses, self._w: data}, self._b)
+
+    async def _read(self, reads: Sequence[tuple[int, int]]) -> list[int]:
+        addresses = [beat((self._pins["araddr"], address)) for address, _ in reads]
+        return await self._transfer(reads, {self._ar: addresses}, self._r)
 
 
 class _SharedBus(Registers):
     """A bus with one address, on which the master waits for the slave to end each transfer."""
 
     _selects: ClassVar[tuple[str, ...]]
+    _read_strobes: ClassVar[int]
     _payload: ClassVar[tuple[str, ...]] = ("address", "write", "write_data", "strobe", "protection")
 
     def reset(self) -> None:
@@ -160,27 +210,37 @@ class _SharedBus(Registers):
             elif role in self._selects:
                 pin.set(0)
 
-    async def _write(self, address: int, value: int) -> None:
-        await self._transfer(address, value, 0)
+    async def _write(self, writes: Sequence[_Write]) -> None:
+        for each in writes:
+            await self._transfer(each.address, each, 0)
 
-    async def _read(self, address: int, needed: int) -> int:
-        return await self._transfer(address, None, needed)
+    async def _read(self, reads: Sequence[tuple[int, int]]) -> list[int]:
+        return [await self._transfer(address, None, needed) for address, needed in reads]
 
-    async def _transfer(self, address: int, value: int | None, needed: int) -> int:
+    async def _transfer(self, address: int, write: _Write | None, needed: int) -> int:
         await self.bench.wait(Pauses(self.bench.rng).next(self.bench.pace.source))
         pins = self._pins
         pins["address"].set(address)
-        pins["write"].set(value is not None)
-        if value is not None:
-            pins["write_data"].set(value)
-        await self._access(value is not None, f"no answer for address {address:#x}")
+        pins["write"].set(write is not None)
+        pins["strobe"].set(write.strobes if write else self._read_strobes)
+        if write:
+            pins["write_data"].set(write.value)
+        await self._access(f"no answer for address {address:#x}")
         if pins["error"].read():
             raise DesignError(f"raised {pins['error'].name} at address {address:#x}")
         result = pins["read_data"].read(needed)
         self._idle()
+        if self.bench.pace is not EAGER:
+            self._tempt(address)
         return result
 
-    async def _access(self, writing: bool, missing: str) -> None:
+    def _tempt(self, address: int) -> None:
+        """Leave on the bus all of a write to the last address but its select."""
+        if self.bench.rng.getrandbits(1):
+            for role, value in (("address", address), ("write", 1), ("strobe", -1)):
+                self._pins[role].set(value)
+
+    async def _access(self, missing: str) -> None:
         raise NotImplementedError
 
 
@@ -198,12 +258,12 @@ class Apb(_SharedBus):
         "ready": Signal("output", "pready", optional=True),
         "error": Signal("output", "pslverr", optional=True),
     }
-    _selects = ("select",)
+    _selects, _read_strobes = ("select",), 0
     _payload = (*_SharedBus._payload, "enable")  # which the other slaves share
 
-    async def _access(self, writing: bool, missing: str) -> None:
+    async def _access(self, missing: str) -> None:
         pins, ready = self._pins, self._pins["ready"].watch()
-        for role, value in (("select", 1), ("enable", 0), ("protection", 0), ("strobe", -writing)):
+        for role, value in (("select", 1), ("enable", 0), ("protection", 0)):
             pins[role].set(value)
         await self.bench.wait(1, allowed=False)
         pins["enable"].set(1)
@@ -227,12 +287,16 @@ class Wishbone(_SharedBus):
         "stall": Signal("output", "stall", optional=True),
         "error": Signal("output", "err", optional=True),
     }
-    _selects = ("cycle", "request")
+    _selects, _read_strobes = ("cycle", "request"), -1
 
     def reset(self) -> None:
         super().reset()
         self._active = False
         self._pins["ack"].watch()
+
+    def _tempt(self, address: int) -> None:
+        super()._tempt(address)
+        self._pins[self.bench.rng.choice(self._selects)].set(1)  # a transfer takes both
 
     def edge(self) -> int:
         ack, stall = self._pins["ack"], self._pins["stall"]
@@ -242,10 +306,10 @@ class Wishbone(_SharedBus):
             self._pins["request"].set(0)
         return FOREVER
 
-    async def _access(self, writing: bool, missing: str) -> None:
+    async def _access(self, missing: str) -> None:
         pins, self._active = self._pins, True
-        for role in ("cycle", "request", "strobe"):
-            pins[role].set(-1)
+        for role in self._selects:
+            pins[role].set(1)
         ack, error, _ = pins["ack"], pins["error"].watch(), pins["stall"].watch()
         await self.bench.wait(1, allowed=False)
         await self.bench.until(lambda: ack.read() or error.read(), lambda: missing)

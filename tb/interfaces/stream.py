@@ -154,7 +154,9 @@ class Stream(Interface):
             await self.bench.until(lambda: self._moved == self._due, self._owed)
 
     def _owed(self) -> str:
-        end, name = self._end, self._end.valid.name
+        end, name, field = self._end, self._end.valid.name, self._packets[0][0][0]
+        if field.bits > field.word_bits:
+            name += f", where each {field.bits}-bit element of {field.name} takes several"
         if isinstance(end, Sender):
             return f"{end.sent} of {self._due} input beats taken on {name}"
         return f"{self._moved} of {self._due} output beats sent on {name}"

@@ -11,12 +11,12 @@ pytestmark = pytest.mark.long
 
 # For each design, its target and the numbers of its bugs. Those from 100 are in common.svh.
 DESIGNS = {
-    "stream": ("layer", [*range(1, 16), 101, 103, 107, 121, 132]),
+    "stream": ("layer", [*range(1, 17), 101, 103, 107, 121, 132]),
     "ram": ("layer", [*range(1, 13), 104, 108, 122, 131, 134]),
-    "axi_lite": ("layer", [*range(1, 8), 21, 22, 23, 102, 125, 133]),
+    "axi_lite": ("layer", [*range(1, 10), 21, 22, 23, 102, 125, 133, 135]),
     "apb": ("layer", [1, 2, 3, 4, 109]),
-    "wishbone": ("layer", [1, 2, 3, 4, 110]),
-    "dma": ("layer", [*range(1, 12), 105, 106, 123, 124]),
+    "wishbone": ("layer", [1, 2, 3, 4, 5, 110]),
+    "dma": ("layer", [*range(1, 17), 105, 106, 123, 124]),
     "matmul": ("product", [*range(1, 7)]),
     "requantizer": ("scaling", [1, 2, 3, 4, 102, 103, 105, 111]),
 }
@@ -40,6 +40,7 @@ CAUSES = {
     131: "a missing bias",
     132: "a bias cut to 8 bits",
     133: "a bias cut to 12 bits",
+    135: "a bias cut to 16 bits",
     134: "an accumulator of only 17 bits",
     ("matmul", 3): "an accumulator of only 16 bits",
     ("matmul", 4): "the weights transposed",
@@ -56,7 +57,7 @@ MESSAGES = {
     ("stream", 9): "m_tkeep 1111, not 0011",
     ("stream", 12): "in a long run with no reset",
     ("ram", 3): "never wrote out[0x4]",
-    ("ram", 4): "while idle",
+    ("ram", 4): "with no run under way",
     ("ram", 5): "wrote out[0x8], outside",
     ("ram", 7): "raised done with no start",
     ("ram", 12): "hung: no done",
@@ -68,6 +69,15 @@ MESSAGES = {
     ("dma", 3): "crossed a 4 KB boundary",
     ("dma", 5): "had WLAST 1 on beat 1",
     ("dma", 11): "said done before its writes were answered",
+    ("dma", 2): "raised ap_done with no ap_ready",
+    ("dma", 12): "overwrote the bytes after its output",
+    ("dma", 13): "m_axi_awready waits for m_axi_wvalid",
+    ("dma", 14): "m_axi_wready waits for m_axi_awvalid",
+    ("dma", 15): "ap_idle stayed low",
+    ("dma", 16): "with the start held for a second run",
+    ("stream", 16): "m_tvalid high during a reset",
+    ("axi_lite", 8): "requests in a row",
+    ("axi_lite", 9): "changed rdata during a stall",
 }
 
 

@@ -89,6 +89,14 @@ def test_a_draft_finds_each_protocol(source, top, protocols, cli):
     assert (code, found, "tied" in out) == (0, protocols, False)
 
 
+def test_a_drafts_addresses_fit_the_bus_and_reach_its_pointers(enter):
+    enter("bugs")
+    edit("registers.sv", "[9:0]  PADDR", "[7:0]  PADDR")
+    assert "input = 0x40, output = 0x80" in bittrue.draft("layer.toml", "registers.sv", "apb")
+    edit("dma.sv", "ap_start,", "ap_start, input logic [31:0] src, dst,")
+    assert "tied = { src = 256, dst = 512 }" in bittrue.draft("layer.toml", "dma.sv")
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
@@ -128,7 +136,9 @@ def test_a_wrong_interface_is_named_with_the_designs_ports(old, new, message, en
     [
         ("format = 1", "format = 2", "reads format 1, not 2"),
         ("format = 1", "reset_cycles = 0", "reset_cycles"),
-        ("format = 1", "parameters.Depth = 2", "Depth"),
+        ("format = 1", "parameters.Depth = 2", "Depth'. The parameters of wide_axis are: none"),
+        ("format = 1", 'top = "wide"', "not found in the sources, which have wide_axis"),
+        ('"output"', '"output"\ntied.a = 1', "move the key tied above"),
         ("format = 1", "tensors.input.range = [0, 200]", "the range of input"),
         ('"input"', '"wieghts"', "no tensor 'wieghts', only input, weights, bias"),
         ('["wide_axis.sv"]', "[]", "no sources"),
@@ -327,3 +337,47 @@ def test_an_axi_master_may_use_narrow_wrapping_and_fixed_bursts(
     master = 'protocol = "axi4-master", carries = { input = 0xffc, output = 0x40 }'
     report = copying("bursts", "", ['protocol = "pulsed"', master], "bursts.sv")
     assert (report.exit_code, message in str(report)) == (int(message != "PASS"), True), report
+
+
+@pytest.mark.parametrize(
+    ("keys", "latency", "hint"),
+    [
+        ("", 1, "latency = 2 for interface[1] in design.toml"),
+        ('reset_active = "low"', 0, 'reset_active = "high"'),
+    ],
+)
+def test_a_slip_in_the_design_file_is_found_by_trying_its_neighbours(keys, latency, hint, enter):
+    enter("features")
+    design = f"""sources = ["plain.sv"]\ntop = "in_place"\n{keys}
+    interface = [{{ protocol = "pulsed" }},
+      {{ protocol = "memory", latency = {latency}, carries = {{ input = 1, output = 3 }} }}]"""
+    report = negating(design)
+    assert (report.exit_code, f"right with {hint}" in str(report)) == (1, True), report
+
+
+def test_a_delayed_write_in_a_loop_is_not_lost(enter):
+    enter("features")
+    Path("fussy.sv").write_text(
+        """module looped (input clk, input [7:0] x[4], output logic [7:0] y[4]);
+        always @(posedge clk) for (int n = 0; n < 4; n++) y[n] <= #1 x[n];
+        endmodule"""
+    )
+    ports = 'protocol = "parallel", carries = { input = "x", output = "y" }, latency = 1'
+    assert (report := copying("looped", "reset = []", [ports])), report
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("old", "new", "strobed", "message"),
+    [
+        ("[0x4, 1]", "[0x8, 1]", True, "the bits 0x1 at 0x8 were never set"),
+        ("done =", "byte_writes = true\ndone =", True, "PASS"),
+        ("done =", "byte_writes = true\ndone =", False, "under random stalls"),
+    ],
+)
+def test_a_register_map_is_polled_and_strobed_as_its_file_says(old, new, strobed, message, enter):
+    enter("real/axi_lite")
+    edit("design.toml", old, new)
+    if not strobed:
+        edit("axi_lite.sv", "if (s_axi_wstrb[k])", "if (1)")
+    assert message in str(bittrue.simulate("layer.toml", dut="design.toml", max_cycles=3000))

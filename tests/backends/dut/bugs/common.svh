@@ -42,6 +42,7 @@ function automatic int biased(int sum, int bias, int fault);
   if (fault == 132) return sum + int'($signed(bias[7:0]));
   if (fault == 133) return sum + int'($signed(bias[11:0]));
   if (fault == 134) return int'($signed(sum[16:0])) + bias;
+  if (fault == 135) return sum + int'($signed(bias[15:0]));
   return sum + bias;
 endfunction
 

@@ -19,7 +19,7 @@ module dma (
   logic        second;
   int          sum;
 
-  assign ap_idle      = state == Idle || (bug == 1 && state == Compute);
+  assign ap_idle      = (state == Idle && bug != 15) || (bug == 1 && state == Compute);
   assign ap_done      = state == Done;
   assign ap_ready     = state == Compute && bug != 2;
   assign m_axi_araddr = 40'h10_0000_0ff0 + (bug == 3 ? 8 : 0);
@@ -27,12 +27,14 @@ module dma (
   assign {m_axi_arlen, m_axi_awlen, m_axi_rready, m_axi_bready} = {8'd2, 8'd1, 2'b11};
   assign m_axi_wdata  = second ? y[63:32] : y[31:0];
   assign m_axi_wlast  = second || bug == 5;
-  assign m_axi_wstrb  = !second ? 4'hf : bug == 6 ? 4'h1 : 4'h3;
+  assign m_axi_wstrb  = !second ? 4'hf : bug == 6 ? 4'h1 : bug == 12 ? 4'hf : 4'h3;
 
   always @(posedge ap_clk) begin
     if (m_axi_arready || bug == 7) m_axi_arvalid <= 1'b0;
     if (m_axi_awready) m_axi_awvalid <= 1'b0;
     if (m_axi_wvalid && (m_axi_wready || bug == 8)) {m_axi_wvalid, second} <= {!second, !second};
+    if (bug == 13 && m_axi_awvalid && m_axi_awready) m_axi_wvalid <= 1'b1;
+    if (bug == 14 && m_axi_wvalid && m_axi_wready && second) m_axi_awvalid <= 1'b1;
     case (state)
       Idle: if (ap_start) {state, m_axi_arvalid} <= {3'(Read), 1'b1};
       Read: begin
@@ -45,10 +47,11 @@ module dma (
           for (int n = 0; n < N; n++) sum += product(x[8*n+:8], weights[N*o+n], bug);
           y[8*o+:8] <= `OUTPUT(sum, o);
         end
-        {state, m_axi_awvalid, m_axi_wvalid, second} <= {3'(Write), 3'b110};
+        {state, m_axi_awvalid, m_axi_wvalid, second} <= {3'(Write), bug != 14, bug != 13, 1'b0};
       end
       Write: if (m_axi_bvalid || (bug == 11 && second && m_axi_wready)) state <= Done;
-      default: state <= Idle;
+      Done: state <= bug == 16 && ap_start ? 3'd5 : 3'(Idle);
+      default: if (!ap_start) state <= Idle;
     endcase
     if (!ap_rst_n) {state, m_axi_arvalid, m_axi_awvalid, m_axi_wvalid} <= '0;
   end

@@ -46,8 +46,8 @@ module axi_lite (
   logic [9:0]  address;
   logic [31:0] data, read, read_q;
 
-  assign {awready, wready, arready} = ~{has_address, has_data, rvalid};
-  assign write = has_address && (has_data || bug == 1);
+  assign {awready, wready, arready} = ~{has_address, has_data, rvalid && bug != 9};
+  assign write = has_address && (has_data || bug == 1) && (!bvalid || bug == 8);
   assign {bresp, rresp} = {bug == 2 && address == 'h104, 3'd0};
   assign rdata = bug == 3 ? read : read_q;
   register_file file (aclk, !aresetn, write, bug == 4 ? awaddr : address, araddr, data, read, bug);
@@ -91,7 +91,7 @@ module wishbone (
   logic [7:0]  bug;
   logic [31:0] read;
   register_file file (
-    wb_clk_i, wb_rst_i, (wb_stb_i || bug == 1) && wb_we_i, {wb_adr_i, 2'd0}, {wb_adr_i, 2'd0}, wb_dat_i, read, bug
+    wb_clk_i, wb_rst_i, (wb_stb_i || bug == 1) && (wb_cyc_i || bug == 5) && wb_we_i, {wb_adr_i, 2'd0}, {wb_adr_i, 2'd0}, wb_dat_i, read, bug
   );
   always @(posedge wb_clk_i) begin
     wb_ack_o <= !wb_rst_i && wb_cyc_i && wb_stb_i && (!wb_ack_o || bug == 2) && !(bug == 3 && &wb_dat_i);

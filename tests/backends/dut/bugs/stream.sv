@@ -24,7 +24,7 @@ module stream (
   assign s_tready = pushes == 0 && !full && (!settling[1] || bug == 2);
   assign taken    = s_tvalid && (s_tready || bug == 3) && !settling[1];
   assign m_tvalid = (head != tail && !(bug == 4 && !m_tready) && !(bug == 5 && stalled))
-                 || (bug == 6 && idle == 2000);
+                 || (bug == 6 && idle == 2000) || (bug == 16 && !rst_n);
   assign m_tdata  = fifo[head][31:0] ^ 32'(bug == 7 && stalled);
   assign m_tlast  = fifo[head][32] && bug != 8;
   assign m_tkeep  = fifo[head][32] && bug != 9 ? 4'b0011 : 4'b1111;
