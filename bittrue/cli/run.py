@@ -9,7 +9,7 @@ EXAMPLE = "kernel.ptx --launch launch.json --inputs inputs.npz --expect expected
 
 def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("listing", metavar="LISTING", help="a .ptx, .sass, .cubin, .s (RDNA), .ll or .metallib")
+    add("listing", metavar="LISTING", help="a .ptx, .sass, .cubin, .s, .hsaco, .ll or .metallib")
     add("--launch", required=True, metavar="FILE.json", help="grid, block, arguments")
     add("--inputs", required=True, metavar="FILE.npz", help="each buffer at the start")
     add("--expect", metavar="FILE.npz", help="buffers to match at the end")

@@ -10,11 +10,13 @@ from bittrue.isa.launch import Launch
 from bittrue.listing.launch_file import read_banks
 
 MAX_LISTING_BYTES = 2**26
+_AMD_BINARIES = (".hsaco", ".co", ".hipfb")
 ISA_BY_SUFFIX = {
     ".ptx": "ptx",
     ".sass": "sass",
     ".cubin": "sass",
     ".s": "rdna",
+    **dict.fromkeys(_AMD_BINARIES, "rdna"),
     ".ll": "air",
     ".metallib": "air",
 }
@@ -49,6 +51,14 @@ def identify(
     return path, ISA_BY_SUFFIX[path.suffix.lower()]
 
 
+def _is_binary(path: Path) -> bool:
+    """Whether it starts as an ELF file or an offload bundle does. A pipe can be read only once."""
+    if not path.is_file():
+        return False
+    with files.reading(path), path.open("rb") as stream:
+        return stream.read(4) in (b"\x7fELF", b"__CL", b"CCOB")
+
+
 def read_source(listing: Path | str, isa: str, launch: Launch) -> Source:
     if isinstance(listing, str):
         return Source(listing, launch)
@@ -65,5 +75,11 @@ def read_source(listing: Path | str, isa: str, launch: Launch) -> Source:
         content = files.read_bytes(listing)
         with files.blaming(listing):
             return Source(kernel_text(content, launch.kernel), launch)
+    if isa == "rdna" and (listing.suffix.lower() in _AMD_BINARIES or _is_binary(listing)):
+        from bittrue.listing.amd.assembly import assembly
+
+        content = files.read_bytes(listing)
+        with files.blaming(listing):
+            return Source(assembly(content, launch.kernel, launch.arch), launch)
     text = files.read_text(listing, MAX_LISTING_BYTES)
     return Source(text, launch, read_banks(listing) if isa == "sass" else None)

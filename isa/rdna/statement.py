@@ -25,7 +25,7 @@ _INDEX = r"\s*(\d{1,4})\s*"
 _FLOAT = re.compile(r"-?\d+\.\d*(?:[eE][-+]?\d+)?(?![\w.])")
 _REGISTER = re.compile(rf"([vs])(?:(\d{{1,4}})(?:\.([lh]))?(?![\w.$])|\[{_INDEX}(?::{_INDEX})?\])")
 _RELOCATION = re.compile(rf"({WORD})@([\w@]+)([-+]\d{{1,10}})?")
-_LONG_BRANCH = re.compile(rf"\(({WORD})-({WORD})\)(&4294967295|>>32)")
+_LONG_BRANCH = re.compile(rf"\(({WORD})([-+]\d{{1,10}})?-({WORD})\)(&4294967295|>>32)")
 _WRAPPER = re.compile(r"(neg|abs|sext|lit)\(")
 _CALL = re.compile(r"(hwreg|sendmsg|swizzle)\(")
 _MODIFIER_WITH_VALUE = re.compile(r"(?!(?:neg|abs|sext|lit|hwreg)\()\w+(?:\(|:(?!:))")
@@ -108,7 +108,8 @@ def _operand(line: Line, depth: int = 0) -> Operand:
     if match := line.take(_RELOCATION):
         return Relocation(match[1], match[2], int(match[3] or 0))
     if match := line.take(_LONG_BRANCH):
-        return Relocation(match[1], "hi" if match[3] == ">>32" else "lo", 0, origin=match[2])
+        word = "hi" if match[4] == ">>32" else "lo"
+        return Relocation(match[1], word, int(match[2] or 0), origin=match[3])
     return _call(line) or Name(line.need(NAME, "an operand")[0])
 
 

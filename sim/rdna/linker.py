@@ -55,10 +55,10 @@ class Linker:
                 if body not in self.functions:
                     self.functions.append(body)
                 found = [
-                    operand.symbol
+                    operand.symbol if type(operand) is Relocation else str(operand)
                     for instruction in listing.instructions[body.start : body.stop]
                     for operand in instruction.operands
-                    if type(operand) is Relocation
+                    if type(operand) is Relocation or instruction.mnemonic == "s_call_b64"
                 ]
             symbols += [name for name in dict.fromkeys(found) if name not in seen]
             seen.update(found)

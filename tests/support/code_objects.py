@@ -1,10 +1,15 @@
-"""Compares a generated AMD code object with what llvm-mc makes of the same listing."""
+"""AMD code objects as LLVM makes them, and generated ones compared with those."""
 
 import io
+import subprocess
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import msgspec
 from elftools.elf.elffile import ELFFile
 
+from bittrue.tb.verilator import conda
+from support import hip
 from support.judges import assemble_rdna
 
 
@@ -20,3 +25,13 @@ def assert_assembles_alike(program, arch):
     assert essentials(program.files()["kernel.hsaco"]) == essentials(
         assemble_rdna(program.text, arch)
     )
+
+
+def linked(text, arch, *options):
+    """The code object that llvm-mc and ld.lld make of a listing."""
+    lld = conda.install(["lld 22.*"], ["lld", *hip.PACKAGES[2:]]) / "bin" / "ld.lld"
+    wave64 = ["-mattr=+wavefrontsize64"] * (".amdhsa_wavefront_size32 0" in text)
+    with TemporaryDirectory() as folder:
+        Path(folder, "k.o").write_bytes(assemble_rdna(text, arch, *wave64))
+        subprocess.run([lld, "-shared", *options, "k.o", "-o", "k.hsaco"], cwd=folder, check=True)
+        return Path(folder, "k.hsaco").read_bytes()

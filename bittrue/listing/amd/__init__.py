@@ -1,0 +1,1 @@
+"""AMD code objects and offload bundles, read back as assembly."""
