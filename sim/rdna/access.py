@@ -29,6 +29,10 @@ class Size(NamedTuple):
     words: int = 1  # registers
     half: str | None = None  # which half of the register, if only one takes part
 
+    @property
+    def bytes(self) -> int:
+        return self.type.size * self.words
+
     def registers(self, operands: Operands, operand: syntax.Operand) -> list[Operand]:
         words = operands.words(operand, Role.VECTOR, self.words)
         return [words[0].seen_as(HALVES[self.half])] if self.half else words

@@ -85,13 +85,15 @@ Address = tuple[Addressing, list[Operand]]
 
 
 @cache
-def _in_own_stack(addressing: Addressing, upper: int, size: int, upper_start: int) -> Addressing:
-    """In a wave of 64, a machine lane has two threads' stacks. An overrun must reach neither."""
+def _in_own_stack(addressing: Addressing, first_moved: int, upper_start: int) -> Addressing:
+    """In a wave of 64, a machine lane has two threads' stacks.
+
+    The lower half's overruns move to the upper stack too, where they are still past the end.
+    """
 
     def moved(place: Place) -> Place:
         address = place.base + place.offset
-        offset = address.to(I32)
-        beyond = is_local(address) & (offset >= (0 if upper else size))
+        beyond = is_local(address) & (address.to(I32) >= first_moved)
         return place._replace(base=select(beyond, address + upper_start, address), offset=0)
 
     return addressing._replace(places=lambda *given: [*map(moved, addressing.places(*given))])
@@ -156,11 +158,14 @@ class _Segment(NamedTuple):
         modifiers = ("offset", *self.modifiers, *policy_modifiers(operands.target))
         return operands.expect(instruction, self.arity + more, modifiers)
 
-    def address(self, operands: Operands, instruction: Instruction, written: Written) -> Address:
+    def address(
+        self, operands: Operands, instruction: Instruction, written: Written, size: int
+    ) -> Address:
         addressing, sources = self.read(operands, instruction, written)
         stacks = operands.program.memory.local.variables
         if len(stacks) == 2 and self.read is not _global:
-            addressing = _in_own_stack(addressing, operands.half, stacks[1].size, stacks[1].offset)
+            first_moved = 0 if operands.half else stacks[0].size - size + 1
+            addressing = _in_own_stack(addressing, first_moved, stacks[1].offset)
         return addressing, sources
 
     def split_data(self, written: Written) -> tuple[syntax.Operand, Written]:
@@ -177,14 +182,14 @@ _SEGMENTS = {
 
 def _load(segment: _Segment, size: Size, operands: Operands, instruction: Instruction) -> None:
     data, *written = segment.expect(operands, instruction, 1)
-    addressing, address = segment.address(operands, instruction, written)
+    addressing, address = segment.address(operands, instruction, written, size.bytes)
     definition = loading(addressing, size)
     operands.program.emit(definition, size.registers(operands, data), address, operands.enabled)
 
 
 def _store(segment: _Segment, size: Size, operands: Operands, instruction: Instruction) -> None:
     data, rest = segment.split_data(segment.expect(operands, instruction, 1))
-    addressing, address = segment.address(operands, instruction, rest)
+    addressing, address = segment.address(operands, instruction, rest, size.bytes)
     definition = storing(addressing, size)
     sources = address + size.registers(operands, data)
     operands.program.emit(definition, (), sources, operands.enabled)
@@ -198,7 +203,7 @@ def _atomic(
     own_result = returns and segment.read is not _buffer
     written = segment.expect(operands, instruction, 1 + own_result)
     data, rest = segment.split_data(written[own_result:])
-    addressing, address = segment.address(operands, instruction, rest)
+    addressing, address = segment.address(operands, instruction, rest, update.type.size)
     sources = values(operands, data, update.type, update.data)
     result = values(operands, written[0], update.type) if own_result else sources[:returns]
     definition = updating(addressing, update, returns, operands.mode)

@@ -53,6 +53,11 @@ class _Layout(NamedTuple):
         return 8 // self.halves
 
     @property
+    def packed(self) -> bool:
+        """Whether two results share a register."""
+        return self.shape.result.bits == 16 and not self.replicated
+
+    @property
     def factor_words(self) -> int:
         copies = 1 if self.replicated else 2 * self.halves
         return max(self.shape.depth * self.shape.a.bits // 32 // copies, 1)
@@ -95,7 +100,8 @@ def _product(layout: _Layout, neg_lo: Flags, neg_hi: Flags, clamp: bool) -> Defi
     """Its sources are the lower half's A, B and C, and then any upper half's."""
     shape, count = layout.shape, layout.factor_words
     result, factors = shape.result, (shape.a, shape.b)
-    types = (U32,) * 2 * count + (result,) * layout.results
+    sums = (U32,) * (layout.results // 2) if layout.packed else (result,) * layout.results
+    types = (U32,) * 2 * count + sums
 
     def function(*sources: Value) -> list[Value]:
         halves = [sources[at : at + len(types)] for at in range(0, len(sources), len(types))]
@@ -106,33 +112,39 @@ def _product(layout: _Layout, neg_lo: Flags, neg_hi: Flags, clamp: bool) -> Defi
         results = []
         for half, own in enumerate(halves):
             column = b[half] if layout.replicated else layout.vector(b, half, lane_id() & 15)
-            for row, total in zip(layout.rows(half), own[2 * count :], strict=True):
+            totals = own[2 * count :]
+            if layout.packed:
+                totals = tuple(each for word in totals for each in floats.unpack(word, result))
+            for row, total in zip(layout.rows(half), totals, strict=True):
                 if result.floating:
                     total = abs(total) if neg_hi[2] else total
                     total = -total if neg_lo[2] else total
                     total = total if result == F32 else floats.convert(total, F32)
                 total = matrix.dot(layout.vector(a, half, row), column, total, saturating=clamp)
                 results.append(total if total.type == result else floats.convert(total, result))
+        if layout.packed:
+            return [floats.pack(results[n : n + 2]) for n in range(0, len(results), 2)]
         return results
 
-    return Definition(function, types * layout.halves, (result,) * layout.results * layout.halves)
+    return Definition(function, types * layout.halves, sums * layout.halves)
+
+
+def _in_both_halves(word: Value) -> Value:
+    return (word & 0xFFFF) * 0x10001
 
 
 def _wmma(shape: Shape, operands: Operands, instruction: Instruction) -> None:
     layout = _Layout(shape, 1 + operands.wave64, operands.target.has(Feature.REPLICATED_WMMA))
-    narrow = shape.result.bits == 16
+    halved, count = shape.result.bits == 16 and not layout.packed, layout.results >> layout.packed
     accepted = ["neg_lo", "neg_hi" if shape.result.floating else "clamp"]
-    d, a, b, c = operands.expect(instruction, 4, accepted + ["op_sel"] * narrow * layout.replicated)
+    d, a, b, c = operands.expect(instruction, 4, accepted + ["op_sel"] * halved)
     neg_lo, neg_hi, op_sel = (
         operands.flags(instruction, name) for name in ("neg_lo", "neg_hi", "op_sel")
     )
 
     def accumulators(operand: syntax.Operand) -> list[Operand]:
-        if not narrow:
-            return operands.words(operand, Role.VECTOR, layout.results)
-        parts = "lh"[op_sel[2]] if layout.replicated else "lh"
-        words = operands.words(operand, Role.VECTOR, layout.results // len(parts))
-        return [word.seen_as(HALVES[part]) for word in words for part in parts]
+        words = operands.words(operand, Role.VECTOR, count)
+        return [word.seen_as(HALVES["lh"[op_sel[2]]]) for word in words] if halved else words
 
     dst, src = [], []
     for _ in operands.halves():
@@ -140,7 +152,8 @@ def _wmma(shape: Shape, operands: Operands, instruction: Instruction) -> None:
         for factor in (a, b):
             src += operands.words(factor, Role.VECTOR, layout.factor_words)
         if isinstance(c, int | float):
-            src += [operands.source(c, Parameter(shape.result, Role.ANY))] * layout.results
+            value = operands.source(c, Parameter(shape.result, Role.ANY))
+            src += [value.map(_in_both_halves) if layout.packed else value] * count
         else:
             src += accumulators(c)
     definition = _product(layout, neg_lo, neg_hi, "clamp" in instruction.modifiers)

@@ -179,7 +179,7 @@ def test_what_is_not_understood_is_named_with_its_line(arch, code, message):
         ({"arch": "gfx900"}, "the listing is for gfx900"),
         ({"shared_vgpr_count": 1}, "shared_vgpr_count 1 are not supported"),
         ({"user_sgpr_count": 1}, "user_sgpr_count is 1, but 2 are enabled"),
-        ({"block": (65, 1, 1)}, "allows 64 threads .* but the launch has 65"),
+        ({"block": (129, 1, 1)}, "allows 128 threads .* but the launch has 129"),
     ],
 )
 def test_unsupported_kernels_are_refused(options, message):
