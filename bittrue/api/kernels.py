@@ -29,7 +29,7 @@ from bittrue.listing.signatures import (
     declared_signature,
     find_signatures,
 )
-from bittrue.listing.source import Source, identify, read_source
+from bittrue.listing.source import Source, identify, is_amd_binary, read_source
 from bittrue.listing.variables import Variable, declared_variables, require_variable
 
 Shape = int | Sequence[int]
@@ -42,12 +42,13 @@ def load_kernels(
     """Compiles a .cu or a .hip with those options, or reads a listing or a binary.
 
     `arch` is by default that of `bittrue exec`, or else sm_90 for CUDA and gfx1100 for HIP.
+    It also chooses among the architectures of an offload bundle.
     """
     path = Path(source)
     if path.suffix.lower() not in COMPILERS:
-        if arch is not None or options:
+        if options or (arch is not None and not is_amd_binary(path)):
             raise InputError(f"arch and options are for a .cu or a .hip, and {path} is compiled")
-        return Kernels(*identify(path, None, COMPILERS))
+        return Kernels(*identify(path, None, COMPILERS), arch)
     isa, default, _ = COMPILERS[path.suffix.lower()]
     gpu = VirtualGpu.current
     target = gpu.target if arch is None and gpu and gpu.chosen else one_target(arch or default)
@@ -59,9 +60,9 @@ def load_kernels(
 class Kernels:
     """A file's kernels, by name or as attributes, and the variables that they share."""
 
-    def __init__(self, origin: Path | str, isa: str) -> None:
-        self._origin, self._isa = origin, isa
-        self._signatures = find_signatures(origin, isa)
+    def __init__(self, origin: Path | str, isa: str, arch: str | None = None) -> None:
+        self._origin, self._isa, self._arch = origin, isa, arch
+        self._signatures = find_signatures(origin, isa, arch)
         self._kernels: dict[str, Kernel] = {}
         self._values: dict[str, bytes | tuple[Any, ...]] = {}  # of variables, by their symbols
 
@@ -77,7 +78,9 @@ class Kernels:
         """Takes a symbol, or a C++ name with as much of its signature as tells it from others."""
         signature = self._find(name) if self._signatures else Signature(name, None)
         if signature.symbol not in self._kernels:
-            source = read_source(self._origin, self._isa, blank_launch(signature.symbol))
+            source = read_source(
+                self._origin, self._isa, blank_launch(signature.symbol, self._arch)
+            )
             declared = declared_signature(source) if signature.parameters is None else signature
             self._kernels[signature.symbol] = Kernel(self, source, declared)
         return self._kernels[signature.symbol]

@@ -80,7 +80,7 @@ def _in_text(text: str, isa: str) -> list[Signature]:
     return [Signature(name, None) for name in parse_listing(text)]
 
 
-def find_signatures(listing: Path | str, isa: str) -> list[Signature]:
+def find_signatures(listing: Path | str, isa: str, arch: str | None = None) -> list[Signature]:
     """Returns each kernel's. There are none for AIR, whose arguments are bound by number."""
     if isa == "air":
         return []
@@ -89,7 +89,7 @@ def find_signatures(listing: Path | str, isa: str) -> list[Signature]:
 
         found = [Signature(symbol, None) for symbol in kernel_usage(listing)]
     else:
-        text = read_source(listing, isa, blank_launch("")).text
+        text = read_source(listing, isa, blank_launch("", arch)).text
         with nullcontext() if isinstance(listing, str) else files.blaming(listing):
             found = _in_text(text, isa)
     if not found:
@@ -97,8 +97,8 @@ def find_signatures(listing: Path | str, isa: str) -> list[Signature]:
     return found
 
 
-def blank_launch(symbol: str) -> Launch:
-    return Launch(symbol, (1, 1, 1), (1, 1, 1), ())
+def blank_launch(symbol: str, arch: str | None = None) -> Launch:
+    return Launch(symbol, (1, 1, 1), (1, 1, 1), (), arch=arch)
 
 
 def declared_signature(source: Source) -> Signature:

@@ -45,18 +45,21 @@ def identify(
     path = Path(listing)
     if isa is not None:
         return path, choose_isa(isa)
+    if is_amd_binary(path):
+        return path, "rdna"
     if path.suffix.lower() not in ISA_BY_SUFFIX:
         known = ", ".join([*ISA_BY_SUFFIX, *other_suffixes])
         raise InputError(f"the listing {path} must end in one of {known}")
     return path, ISA_BY_SUFFIX[path.suffix.lower()]
 
 
-def _is_binary(path: Path) -> bool:
-    """Whether it starts as an ELF file or an offload bundle does. A pipe can be read only once."""
-    if not path.is_file():
-        return False
+def is_amd_binary(path: Path) -> bool:
+    """A HIP program or library may have any name, so it is known by its section of bundles."""
+    suffix = path.suffix.lower()
+    if suffix in ISA_BY_SUFFIX or not path.is_file():
+        return suffix in _AMD_BINARIES
     with files.reading(path), path.open("rb") as stream:
-        return stream.read(4) in (b"\x7fELF", b"__CL", b"CCOB")
+        return stream.read(4) == b"\x7fELF" and b"\0.hip_fatbin\0" in stream.read()
 
 
 def read_source(listing: Path | str, isa: str, launch: Launch) -> Source:
@@ -75,11 +78,13 @@ def read_source(listing: Path | str, isa: str, launch: Launch) -> Source:
         content = files.read_bytes(listing)
         with files.blaming(listing):
             return Source(kernel_text(content, launch.kernel), launch)
-    if isa == "rdna" and (listing.suffix.lower() in _AMD_BINARIES or _is_binary(listing)):
-        from bittrue.listing.amd.assembly import assembly
+    if isa == "rdna" and is_amd_binary(listing):
+        from bittrue.listing.amd.assembly import assembly, declarations
 
         content = files.read_bytes(listing)
         with files.blaming(listing):
+            if not launch.kernel:  # only the signatures are wanted
+                return Source(declarations(content, launch.arch), launch)
             return Source(assembly(content, launch.kernel, launch.arch), launch)
     text = files.read_text(listing, MAX_LISTING_BYTES)
     return Source(text, launch, read_banks(listing) if isa == "sass" else None)

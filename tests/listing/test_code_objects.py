@@ -14,6 +14,7 @@ from bittrue.isa.ir import Array, Element, Kernel
 from bittrue.isa.launch import Buffer, Launch
 from bittrue.isa.rdna.wrapper import wrap
 from bittrue.isa.targets import TARGETS
+from bittrue.listing import compilers
 from bittrue.listing.amd.assembly import assembly
 from bittrue.sim.run import load, run
 from bittrue.tb.verilator import conda
@@ -40,12 +41,6 @@ def test_calls_and_tables_survive_linking(case, build):
     fresh.assert_agrees(case, assembly(calls(*build), fresh.launch(case).kernel), "rdna")
 
 
-def test_all_kernels_can_be_listed_at_once():
-    text = assembly(calls("gfx1201"))
-    for case in CALLS:
-        fresh.assert_agrees(case, text, "rdna")
-
-
 def compiled(folder, body, declarations="", arch="gfx1100", options="-O3"):
     path = folder / "k.hip"
     path.write_text(f'#include "portable.h"\n{declarations}\nKERNEL(32) k(u32* y) {{\n{body}\n}}')
@@ -55,6 +50,17 @@ def compiled(folder, body, declarations="", arch="gfx1100", options="-O3"):
 def run_k(binary):
     launch = Launch("k", (1, 1, 1), (32, 1, 1), (Buffer("y"),))
     return run(assembly(binary, "k"), "rdna", launch, {"y": np.arange(32, dtype=np.uint32)})
+
+
+def test_python_calls_a_code_objects_kernel(tmp_path):
+    body, other = "y[tid_x()] *= gain;", "__device__ u32 gain = 3; KERNEL(32) j(float a) {}"
+    (tmp_path / "k.hsaco").write_bytes(compiled(tmp_path, body, other))
+    kernels, y = bittrue.load_kernels(tmp_path / "k.hsaco"), np.arange(32, dtype=np.uint32)
+    assert repr(kernels) == "j(4 bytes)\nk(pointer)"
+    kernels.k(y, grid=1, block=32)
+    kernels.write_variable("gain", np.uint32(5))
+    kernels.k(y, grid=1, block=32)
+    np.testing.assert_array_equal(y, 15 * np.arange(32))
 
 
 def test_an_overrun_names_its_variable_and_its_source_line(tmp_path):
@@ -115,23 +121,25 @@ def test_other_files_are_refused(make, message):
         assembly(make(), "k")
 
 
-@pytest.mark.parametrize("arch", hip.ARCHS)
+@pytest.mark.parametrize("arch", ["gfx1030", "gfx1201"])
 def test_a_generated_code_object_runs(arch, tmp_path):
     bittrue.generate("linear", "rdna", tmp_path, arch=arch)
     files = (tmp_path / name for name in ("kernel.hsaco", "launch.json", "inputs.npz"))
     assert bittrue.run(*files, expect=tmp_path / "expected.npz").verdict == "pass"
 
 
-def bundled(folder, *options):
+def bundled(folder, *options, kernel="k"):
     """Each architecture's kernel stores its own number."""
-    packages = ["clang-tools", *hip.PACKAGES[1:]]
+    packages = ["clang-tools", *compilers._CLANG_PACKAGES[1:]]
     bundler = conda.install(["clang-tools 22.*"], packages) / "bin" / "clang-offload-bundler-22"
     targets, inputs = ["host-x86_64-unknown-linux-gnu"], ["--input=/dev/null"]
     for number in (1030, 1201):
         path = folder / f"{number}.hsaco"
-        source = folder / str(number)
+        source = folder / f"{kernel}{number}"
         source.mkdir(exist_ok=True)
-        path.write_bytes(compiled(source, f"y[tid_x()] = {number};", arch=f"gfx{number}"))
+        path.write_bytes(
+            compiled(source, f"y[tid_x()] = {number};", f"#define k {kernel}", arch=f"gfx{number}")
+        )
         targets.append(f"hipv4-amdgcn-amd-amdhsa--gfx{number}")
         inputs.append(f"--input={path}")
     output = folder / "k.hipfb"
@@ -143,7 +151,7 @@ def bundled(folder, *options):
 def run_file(path, **launch):
     (path.parent / "launch.json").write_text(json.dumps(LAUNCH | launch))
     inputs = {"y": np.zeros(32, np.uint32)}
-    return bittrue.run(path, path.parent / "launch.json", inputs, isa="rdna").buffers["y"][0]
+    return bittrue.run(path, path.parent / "launch.json", inputs).buffers["y"][0]
 
 
 @pytest.mark.long
@@ -155,13 +163,16 @@ def test_the_launch_picks_an_architecture_from_a_bundle(options, tmp_path):
         run_file(path)
     with pytest.raises(InputError, match="code for gfx1030, gfx1201: not for gfx1100"):
         run_file(path, arch="gfx1100")
+    y = np.zeros(32, np.uint32)
+    bittrue.load_kernels(path, arch="gfx1201").k(y, grid=1, block=32)
+    assert y[0] == 1201
     assert damaged(path.read_bytes(), "gfx1201", 40) > 5
 
 
 @pytest.mark.long
 def test_a_program_holds_a_bundle_for_each_source_file(tmp_path):
     own = bundled(tmp_path).read_bytes()
-    other = own.replace(b"\0k.kd\0", b"\0j.kd\0")
+    other = bundled(tmp_path, kernel="j").read_bytes()
     (tmp_path / "fatbin").write_bytes(
         b"".join(x + bytes(-len(x) % 4096) for x in (other, own, other))
     )

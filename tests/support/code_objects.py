@@ -8,8 +8,8 @@ from tempfile import TemporaryDirectory
 import msgspec
 from elftools.elf.elffile import ELFFile
 
+from bittrue.listing import compilers
 from bittrue.tb.verilator import conda
-from support import hip
 from support.judges import assemble_rdna
 
 
@@ -29,7 +29,7 @@ def assert_assembles_alike(program, arch):
 
 def linked(text, arch, *options):
     """The code object that llvm-mc and ld.lld make of a listing."""
-    lld = conda.install(["lld 22.*"], ["lld", *hip.PACKAGES[2:]]) / "bin" / "ld.lld"
+    lld = conda.install(["lld 22.*"], ["lld", *compilers._CLANG_PACKAGES[2:]]) / "bin" / "ld.lld"
     wave64 = ["-mattr=+wavefrontsize64"] * (".amdhsa_wavefront_size32 0" in text)
     with TemporaryDirectory() as folder:
         Path(folder, "k.o").write_bytes(assemble_rdna(text, arch, *wave64))

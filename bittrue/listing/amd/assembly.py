@@ -3,62 +3,77 @@
 import json
 import re
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from bittrue.errors import InputError
 from bittrue.isa.rdna.line import WORD
-from bittrue.isa.targets import GpuTarget
+from bittrue.isa.targets import TARGETS, GpuTarget
 from bittrue.listing.amd.bundle import code_objects
 from bittrue.listing.amd.functions import Code
-from bittrue.listing.amd.image import Image, Section, read_image, target_of
+from bittrue.listing.amd.image import Image, Kernel, Section, read_image, target_of
 
 _ROW_BYTES, _POINTER_BYTES, _WIDEST_LOAD = 64, 8, 16
 
 
-def assembly(content: bytes, kernel: str | None = None, arch: str | None = None) -> str:
-    """Return a listing of `kernel` and what it calls, or of all the kernels of one code object.
-
-    `arch` chooses among the architectures of a bundle.
-    """
-    image = read_image(*_choose(content, kernel, arch))
-    if kernel is not None and kernel not in image.kernels:
-        found = ", ".join(image.kernels) or "no kernel"
+def assembly(content: bytes, kernel: str, arch: str | None = None) -> str:
+    """Return a listing of a kernel and what it calls. `arch` chooses among those of a bundle."""
+    target, objects = _choose(content, arch)
+    likely = [each for each in objects if f"{kernel}.kd\0".encode() in each]
+    images = (read_image(each, target) for each in likely)
+    if (image := next((each for each in images if kernel in each.kernels), None)) is None:
+        found = ", ".join(_kernels(objects, target)) or "no kernel"
         raise InputError(f"the launch names the kernel {kernel}, but the code object has {found}")
-    kernels = list(image.kernels) if kernel is None else [kernel]
+    entry, directives, _ = image.kernels[kernel]
     with TemporaryDirectory() as folder:
         path = Path(folder, "code.hsaco")
         path.write_bytes(image.content)
-        code = Code(image, path)
+        code = Code(image, path, wave64=not directives["wavefront_size32"])
         pointed_to = [to for to in image.pointers.values() if isinstance(to, int)]
-        for name in kernels:
-            entry, directives, _ = image.kernels[name]
-            wave64 = not directives["wavefront_size32"]
-            code.reach(entry, *filter(code.is_code, pointed_to), wave64=wave64)
-    return "\n".join(_Writer(image, code, kernels).lines()) + "\n"
+        code.reach(entry, *filter(code.is_code, pointed_to))
+    return _listing(target, _Writer(image, code, kernel).lines(), {kernel: image.kernels[kernel]})
 
 
-def _choose(content: bytes, kernel: str | None, arch: str | None) -> tuple[bytes, GpuTarget]:
-    chosen: dict[str, tuple[bytes, GpuTarget]] = {}
+def declarations(content: bytes, arch: str | None = None) -> str:
+    """Return a listing that describes every kernel, but has a trap in place of its code."""
+    target, objects = _choose(content, arch)
+    kernels = _kernels(objects, target)
+    return _listing(target, (f"{name}: s_trap 2" for name in kernels), kernels)
+
+
+def _choose(content: bytes, arch: str | None) -> tuple[GpuTarget, list[bytes]]:
+    objects: dict[str, list[bytes]] = {}
     for each in code_objects(content):
-        target = target_of(each)
-        if target and (target.name not in chosen or f"\0{kernel}.kd\0".encode() in each):
-            chosen[target.name] = each, target
-    if not chosen:
+        if target := target_of(each):
+            objects.setdefault(target.name, []).append(each)
+    if not objects:
         raise InputError("it holds no code for RDNA 2, 3, 3.5 or 4")
-    if arch is None and len(chosen) == 1:
-        (arch,) = chosen
-    if arch not in chosen:
-        advice = 'choose one with "arch" in the launch' if arch is None else f"not for {arch}"
-        raise InputError(f"it holds code for {', '.join(chosen)}: {advice}")
-    return chosen[arch]
+    if arch is None and len(objects) == 1:
+        (arch,) = objects
+    if arch not in objects:
+        advice = 'choose one with "arch"' if arch is None else f"not for {arch}"
+        raise InputError(f"it holds code for {', '.join(objects)}: {advice}")
+    return TARGETS[arch], objects[arch]
+
+
+def _kernels(objects: list[bytes], target: GpuTarget) -> dict[str, Kernel]:
+    return {name: k for each in objects for name, k in read_image(each, target).kernels.items()}
+
+
+def _listing(target: GpuTarget, body: Iterable[str], kernels: dict[str, Kernel]) -> str:
+    lines = [f'.amdgcn_target "amdgcn-amd-amdhsa--{target.name}"', *body]
+    for name, kernel in kernels.items():
+        fields = (f"\t.amdhsa_{field} {value}" for field, value in kernel.directives.items())
+        lines += [f".amdhsa_kernel {name}", *fields, ".end_amdhsa_kernel"]
+    metadata = json.dumps({"amdhsa.kernels": [each.metadata for each in kernels.values()]})
+    return "\n".join([*lines, ".amdgpu_metadata", metadata, ".end_amdgpu_metadata", ""])
 
 
 class _Writer:
-    def __init__(self, image: Image, code: Code, kernels: list[str]) -> None:
-        self._image, self._code, self._kernels = image, code, kernels
+    def __init__(self, image: Image, code: Code, kernel: str) -> None:
+        self._image, self._code = image, code
         pointed_to = {each.target for each in code.references.values()}
         pointed_to |= {to for to in image.pointers.values() if isinstance(to, int)}
         self._pieces = {
@@ -70,14 +85,12 @@ class _Writer:
         labelled = {*code.functions, *code.branches.values(), *filter(code.is_code, pointed_to)}
         labelled |= {each.origin for each in code.references.values()}
         self._names = {address: f".L{address:x}" for address in (*labelled, *self._pieces)}
-        taken = set(kernels)  # local symbols of different source files may share a name
+        taken = {kernel}  # local symbols of different source files may share a name
         for address, symbol in sorted((image.functions | image.variables).items()):
             if address in self._names and symbol.name not in taken:
                 self._names[address] = symbol.name
                 taken.add(symbol.name)
-        self._entries: dict[int, list[str]] = {}
-        for name in kernels:
-            self._entries.setdefault(image.kernels[name].entry, []).append(name)
+        self._names[image.kernels[kernel].entry] = kernel
 
     def _cuts(self, section: Section, pointed_to: set[int]) -> list[int]:
         """Split a section into variables, so that accesses are checked against their bounds.
@@ -106,23 +119,14 @@ class _Writer:
         return f"{self._names[start]}{address - start:+}"
 
     def lines(self) -> Iterator[str]:
-        yield f'.amdgcn_target "amdgcn-amd-amdhsa--{self._image.target.name}"'
         yield from self._text()
         for start in self._starts:
             if not self._names[start].endswith(".kd"):
                 yield from self._variable(start)
-        for name in self._kernels:
-            yield f".amdhsa_kernel {name}"
-            for field, value in self._image.kernels[name].directives.items():
-                yield f"\t.amdhsa_{field} {value}"
-            yield ".end_amdhsa_kernel"
-        entries = [self._image.kernels[name].metadata for name in self._kernels]
-        yield f".amdgpu_metadata\n{json.dumps({'amdhsa.kernels': entries})}\n.end_amdgpu_metadata"
 
     def _text(self) -> Iterator[str]:
         code, files = self._code, dict[str, int]()
         for address, each in sorted(code.instructions.items()):
-            yield from (f"{name}:" for name in self._entries.get(address, ()))
             if address in code.functions:
                 yield f".type {self._names[address]},@function"
             if address in self._names:

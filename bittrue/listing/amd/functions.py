@@ -1,4 +1,4 @@
-"""Disassembles the code that some kernels can reach, and finds the addresses that it forms."""
+"""Disassembles the code that a kernel can reach, and finds the addresses that it forms."""
 
 import re
 from bisect import bisect_right
@@ -27,8 +27,8 @@ class Reference(NamedTuple):
 
 
 class Code:
-    def __init__(self, image: Image, path: Path) -> None:
-        self._image, self._path = image, path
+    def __init__(self, image: Image, path: Path, *, wave64: bool) -> None:
+        self._image, self._path, self._wave64 = image, path, wave64
         self._known_starts = sorted({*image.functions, *(k.entry for k in image.kernels.values())})
         self.instructions: dict[int, Decoded] = {}  # these are all by address
         self.branches: dict[int, int] = {}
@@ -38,13 +38,13 @@ class Code:
     def is_code(self, address: int) -> bool:
         return any(address in each for each in self._image.code)
 
-    def reach(self, *entries: int, wave64: bool) -> None:
+    def reach(self, *entries: int) -> None:
         queue = list(entries)
         for start in queue:
             if start in self.functions:
                 continue
             self.functions.add(start)
-            body = self._body(start, wave64)
+            body = self._body(start)
             self.instructions |= {each.address: each for each in body}
             for index, each in enumerate(body):
                 target, is_call = self._target(each, body[index + 1 : index + 9])
@@ -52,7 +52,7 @@ class Code:
                 if target is not None and self.is_code(target) and (is_call or not inside):
                     queue.append(target)
 
-    def _body(self, start: int, wave64: bool) -> list[Decoded]:
+    def _body(self, start: int) -> list[Decoded]:
         """Without a symbol's size, a function ends at the next one or at its padding."""
         section = next((each for each in self._image.code if start in each), None)
         if section is None or start % 4:
@@ -61,7 +61,7 @@ class Code:
         size, following = symbol.size if symbol else 0, bisect_right(self._known_starts, start)
         ends = [start + size] if size else self._known_starts[following : following + 1]
         addresses = range(start, min([section.stop, *ends]))
-        body = disassemble(self._path, addresses, self._image.target, wave64=wave64)
+        body = disassemble(self._path, addresses, self._image.target, wave64=self._wave64)
         if not size:
             body[1:] = takewhile(lambda each: each.text not in ("", "s_code_end"), body[1:])
         for each in body:
