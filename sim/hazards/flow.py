@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from bittrue.sim.microcode.microops import ACCESSES, MicroOp, Op, column, has_result
+from bittrue.sim.microcode.microops import ACCESSES, Flag, MicroOp, Op, column, has_result
 from bittrue.sim.microcode.program import Image
 
 
@@ -34,6 +34,10 @@ class Flow:
             found &= code[:, column("flags")] & flags != 0
         steps: list[int] = np.unique(code[found, column("step")]).tolist()
         return steps
+
+    def upper_halves(self) -> set[int]:
+        """The accesses that repeat the one before for lanes 32 to 63 of a wave."""
+        return {step for op in ACCESSES for step in self.steps_with(op, Flag.UPPER)}
 
     def span(self, step: int) -> range:
         """The indices of a step's micro-ops."""

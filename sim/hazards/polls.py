@@ -51,6 +51,7 @@ class _Polls:
                 if exits & uses.bits.get(step, 0):
                     self._spins |= places.read_by(step)
         others = {step for op in (*ACCESSES, Op.BARRIER) for step in flow.steps_with(op)}
+        others -= flow.upper_halves()  # which are no further instructions
         # The steps from which an acquire can be the next thing to concern memory.
         self._fenced = flow.leading_to(flow.steps_with(Op.FENCE, Flag.ACQUIRE), avoiding=others)
 
@@ -115,10 +116,13 @@ def _is_a_lock(analysis: Analysis, wait: int) -> bool:
 
     Without an atomic, two threads can both find such a lock free.
     """
-    flow, stores = analysis.flow, analysis.places.stores_over(wait)
+    flow, upper = analysis.flow, analysis.flow.upper_halves()
+    own_half = upper if wait in upper else {*flow.steps_with(Op.STORE)} - upper
+    stores = analysis.places.stores_over(wait) & own_half
     if len(stores) < 2 or any(flow.flags(store) & Flag.UPDATE for store in stores):
         return False
-    others = {*flow.steps_with(Op.STORE), *flow.steps_with(Op.BARRIER), *flow.steps_with(Op.FENCE)}
+    others = own_half.intersection(flow.steps_with(Op.STORE))
+    others |= {*flow.steps_with(Op.BARRIER), *flow.steps_with(Op.FENCE)}
     takes = {s for s in stores if s in flow.reached_from([wait], avoiding=others - {s})}
     return bool(takes and (stores - takes) & flow.reached_from(takes, avoiding={wait}))
 

@@ -63,7 +63,7 @@ class Race:
     def is_within_one_store(self) -> bool:
         own, other = self.own, self.other
         if own.flags & Flag.UPPER and other.step == own.step - 1:
-            own = own._replace(step=other.step, flags=other.flags)
+            own = own._replace(step=other.step, flags=other.flags, strength=other.strength)
         return own._replace(lane=0) == other._replace(lane=0)
 
     def describe(self) -> str:

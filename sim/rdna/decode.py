@@ -26,7 +26,7 @@ from bittrue.sim.rdna.names import instructions, mnemonics
 from bittrue.sim.rdna.operands import Operands
 from bittrue.sim.rdna.table import ALU, SPECIAL, WHOLE_WAVE, Entry, UnsupportedError
 from bittrue.sim.rdna.timing import TIMING, WAIT
-from bittrue.sim.rdna.wave64 import WIDE, emit_halves
+from bittrue.sim.rdna.wave64 import WIDE, bind_fixed_lane, emit_halves
 from bittrue.sim.semantics.sync import order_lanes
 
 __all__ = ["decode", "instructions"]
@@ -149,6 +149,8 @@ class _Decoder:
             if "_f32" in instruction.text:
                 self._check_mode(operands.enabled)
             program.emit(*bind_pair(operands, (name, instruction), (other, partner)))
+        elif operands.wave64 and (step := bind_fixed_lane(operands, name, instruction)):
+            program.emit(*step)
         elif entry := self._entries.get(name):
             self._compute(entry, instruction, encoding)
         elif name in SPECIAL:

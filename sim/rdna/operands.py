@@ -93,7 +93,7 @@ class Operands:
         self.scc = program.register("scc")
         self._implied = [self._implied_in(half) for half in ("lo", "hi")]
         self._known: dict[tuple[str, int, int, str | None, Type, Role, int], Operand] = {}
-        self._enter(0)
+        self.enter(0)
 
     def _implied_in(self, half: str) -> dict[Parameter, Operand]:
         implied = {Parameter(BOOL, Role.SCC): self.scc}
@@ -105,7 +105,7 @@ class Operands:
             implied[Parameter(U64, role)] = pair(low.seen_as(view), high)
         return implied
 
-    def _enter(self, half: int) -> None:
+    def enter(self, half: int) -> None:
         self.half, self.first_lane, self.implied = half, half * LANES, self._implied[half]
         self.exec = self.implied[EXEC]
         # This lane's bit of exec, kept ready for speed.
@@ -118,10 +118,10 @@ class Operands:
     def _both_halves(self) -> Iterator[int]:
         for half in (0, 1):
             first = self.program.step
-            self._enter(half)
+            self.enter(half)
             yield half
             self.program.mark_half(first, half)
-        self._enter(0)
+        self.enter(0)
 
     def vgpr(self, number: int, half: int) -> Operand:
         return self.program.register(Upper(f"v{number}") if half else f"v{number}")

@@ -5,14 +5,15 @@ A VGPR is then two rows. The instructions here see both at once, as the words of
 
 from collections.abc import Sequence
 
+from bittrue.isa.rdna.syntax import Instruction
 from bittrue.sim.microcode.functions import join
 from bittrue.sim.microcode.microops import LANES
 from bittrue.sim.microcode.program import move
 from bittrue.sim.microcode.values import BOOL, U32, U64, Value, lane_id, read_lane, select
-from bittrue.sim.rdna.alu import Step
+from bittrue.sim.rdna.alu import Step, bind
 from bittrue.sim.rdna.operands import SGPR, Operands
 from bittrue.sim.rdna.scalar import mask_branches
-from bittrue.sim.rdna.table import Entry, Function, Parameter, Role
+from bittrue.sim.rdna.table import ALU, Entry, Function, Parameter, Role
 from bittrue.sim.semantics.bitfields import first_from_bottom
 
 BOTH, _OLD, EXEC = (Parameter(U64, role) for role in (Role.BOTH, Role.OLD, Role.EXEC))
@@ -30,6 +31,20 @@ def emit_halves(operands: Operands, steps: Sequence[Step]) -> None:
     src = [each._replace(rows=tuple(copies.get(r, r) for r in each.rows)) for each in upper.src]
     for half in operands.halves():
         program.emit(*(upper._replace(src=src) if half else lower))
+
+
+def bind_fixed_lane(operands: Operands, name: str, instruction: Instruction) -> Step | None:
+    """A constant lane lies in a known half, so the instruction can be that of wave32 on one row.
+
+    The hazard checks can then follow the SGPRs that compilers keep in a VGPR's lanes.
+    """
+    match name, instruction.operands:
+        case "v_readlane_b32" | "v_writelane_b32", (_, _, int(lane)):
+            operands.enter(lane // LANES % 2)
+            step = bind(operands, ALU[name], instruction)
+            operands.enter(0)
+            return step
+    return None
 
 
 def word_of_lane(both: Value, lane: Value) -> Value:

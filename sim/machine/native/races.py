@@ -369,12 +369,17 @@ class _Check:
                 many = (apart & (before >= self._oldest)).choose(MANY_WAVES, 0)
                 row.set(Plane.REPEAT, self._events | many, repeating)
 
+    def _by_lower_half(self, others: Word) -> Word:
+        """Whether each event is from the present instruction, if this is its upper half."""
+        apart = others ^ self._event - (1 << SITE_SHIFT)
+        return apart & ~(3 << STRENGTH_SHIFT) < self._core.flag(Flag.UPPER).choose(LANES, 0)
+
     def _against_lower_half(self, changing: Word) -> None:
         """The upper half of a wave of 64 must not change what the lower half has just stored."""
         for plane in Plane.WRITE, Plane.REPEAT:
             with self._code.when(self._cells.used(plane)):
                 others = self._row.get(plane) & ~MANY_WAVES
-                wrong = (others ^ self._event - (1 << SITE_SHIFT) < LANES).as_bits() & changing
+                wrong = self._by_lower_half(others).as_bits() & changing
                 with self._code.rarely(wrong.differs(0)):
                     self._stop(wrong.lowest_lane(), others.lane(wrong.lowest_lane()))
 
@@ -385,7 +390,7 @@ class _Check:
         """
         core, code, reads = self._core, self._code, self._row.get(Plane.READ)
         apart, read_at, written_at = writes ^ self._event, reads >> TIME_SHIFT, writes >> TIME_SHIFT
-        same_store = (apart < LANES) & writes.differs(self._events)
+        same_store = (apart < LANES) & writes.differs(self._events) | self._by_lower_half(writes)
         other_wave = ~apart.has(SITE_MASK) & apart.has(WAVE_MASK) & (read_at < written_at)
         lanes &= ((same_store | other_wave) & (reads >= self._recent)).as_bits()
         with code.when(lanes.differs(0)):

@@ -39,6 +39,10 @@ EVERYWHERE = {
         "v0": np.where(LANE == 40, 9, LANE),
         "s4": 0,
     },
+    "s_mov_b32 s6, 104; v_writelane_b32 v0, 9, s6; v_readlane_b32 s4, v0, s6": {
+        "v0": np.where(LANE == 40, 9, LANE),
+        "s4": 9,
+    },
     UPPER + "s_mov_b32 s4, 0; s_cbranch_execz past; s_mov_b32 s4, 1; past: v_mov_b32 v0, 0": {
         "s4": 1,
         "v0": LANE * (LANE < 32),
@@ -101,6 +105,11 @@ TWINS = "v_and_b32 v1, 31, v0; v_lshlrev_b32 v1, 2, v1; "
     [
         (TWINS + "ds_store_b32 v1, v0", "lane 32 writes .* lane 0 wrote .* Lanes of one instr"),
         (TWINS + "v_and_b32 v2, 31, v0; ds_store_b32 v1, v2; ds_store_b32 v1, v0", "Lanes of one"),
+        (
+            TWINS + "v_mov_b32 v2, 5; ds_store_b32 v1, v2; ds_load_b32 v2, v1; "
+            "v_add_nc_u32 v2, 1, v2; ds_store_b32 v1, v2",
+            "lane 32 writes .* lane 0 wrote .* an update is lost",
+        ),
         (ADDRESS + "global_load_b32 v2, v1, s[60:61] offset:8", "lane 62 reads 4 bytes at offset"),
         ("scratch_load_b32 v1, off, off offset:16", "lane 0 reads .* 16 of the stack, outside"),
         ("scratch_load_b32 v1, off, off offset:150", "lane 0 reads .* 150 of the stack, outside"),
