@@ -104,7 +104,8 @@ class Graph:
             for tensor, shape in zip(node.inputs, node.layer.input_shapes, strict=True):
                 self._check_size(node, "reads", tensor, shape)
             self._check_size(node, "writes", node.output, node.layer.output_shape)
-        if unwritten := set(self.outputs) - {node.output for node in self.nodes}:
+        written -= set(self.sources)
+        if unwritten := set(self.outputs) - written:
             raise InputError(f"no layer writes tensor {min(unwritten)}, the model's output")
         if unwritten := {each.update for each in self.state} - written:
             raise InputError(f"no layer writes tensor {min(unwritten)}, the model's next state")

@@ -2,8 +2,9 @@
 
 import math
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from itertools import groupby
 from typing import Any
 
 from bittrue.backends.selection import split
@@ -15,7 +16,7 @@ from bittrue.golden.analysis import ranges
 from bittrue.golden.graph import Graph, Node
 from bittrue.golden.importers.load import KERNELS, Target, load, matching
 from bittrue.golden.ops.floats import FloatWeighted
-from bittrue.golden.ops.weighted import WeightedLayer
+from bittrue.golden.ops.weighted import RawSums, WeightedLayer
 from bittrue.golden.quant.validate import signed_bits
 from bittrue.rtlgen.configure.plan import Plan, plan
 from bittrue.rtlgen.configure.widths import RefusedOptionError
@@ -57,7 +58,7 @@ class LayerInfo:
     cycles: int | None  # on the RTL, by its cycle model
 
     def cells(self) -> list[str]:
-        shapes = [", ".join(map(_shape, self.inputs)), _shape(self.output)]
+        shapes = [_shapes(self.inputs), _shape(self.output)]
         counts = [f"{n:,}" if n else "" for n in (self.macs, self.weight_bytes)]
         arithmetic = [self.rounding or "", str(self.accumulator_bits or "")]
         cycles = f"{self.cycles:,}" if self.cycles else ""
@@ -96,6 +97,7 @@ class ModelInfo:
     rtl: RtlInfo | None  # None if the RTL cannot run it, and a warning says why
     caveats: Sequence[str]
     warnings: Sequence[str]
+    state: Sequence[Port] = ()  # the tensors that one frame leaves for the next
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -117,6 +119,7 @@ class ModelInfo:
             [
                 f"{printable(self.target)}: {', '.join(facts)}",
                 *(f"{key}: {port.dtype} {_shape(port.shape)}" for key, port in self.ports.items()),
+                *([f"state: {_described(self.state)}"] if self.state else []),
                 *table(rows, "><<<>><>>"),
                 *([str(self.rtl)] if self.rtl else []),
                 *(f"caveat: {caveat}" for caveat in self.caveats),
@@ -142,7 +145,8 @@ def info(
     except InputError as error:
         planned, warnings = None, [*warnings, str(error)]
     cycles = planned.layer_cycles if planned else {}
-    layers = [_describe(graph, node, cycles.get(node.output)) for node in graph.nodes]
+    sized = zip(graph.nodes, _weight_bytes(graph), strict=True)
+    layers = [_describe(graph, node, size, cycles.get(node.output)) for node, size in sized]
     ports = arrays.keys("input", graph.inputs) | arrays.keys("output", graph.outputs)
     return ModelInfo(
         graph.name,
@@ -154,6 +158,7 @@ def info(
         _describe_rtl(planned) if planned else None,
         caveats(graph),
         warnings,
+        [Port(each.initial.dtype.name, each.initial.shape) for each in graph.state],
     )
 
 
@@ -170,18 +175,32 @@ def _describe_rtl(planned: Plan) -> RtlInfo:
     )
 
 
-def _describe(graph: Graph, node: Node, cycles: int | None) -> LayerInfo:
+def _weight_bytes(graph: Graph) -> Iterator[int]:
+    """An operator's weights count once, however many of its steps use them."""
+    seen: set[tuple[int, bytes]] = set()
+    for node in graph.nodes:
+        layer, size = node.layer.layer if isinstance(node.layer, RawSums) else node.layer, 0
+        if isinstance(layer, WeightedLayer | FloatWeighted):
+            bits = (
+                layer.weight_bits
+                if isinstance(layer, WeightedLayer)
+                else 8 * layer.weights.itemsize
+            )
+            if (key := (node.index, layer.weights.tobytes())) not in seen:
+                size = math.ceil(layer.weights.size * bits / 8)
+            seen.add(key)
+        yield size
+
+
+def _describe(graph: Graph, node: Node, weight_bytes: int, cycles: int | None) -> LayerInfo:
     layer, sums = node.layer, node.layer.sum_range()
-    bits = layer.weights.size * layer.weight_bits if isinstance(layer, WeightedLayer) else 0
-    if isinstance(layer, FloatWeighted):
-        bits = layer.weights.nbytes * 8
     return LayerInfo(
         node.index,
         layer.kind,
         [graph.as_stored(tensor).shape for tensor in node.inputs],
         graph.as_stored(node.output).shape,
         layer.macs,
-        math.ceil(bits / 8),
+        weight_bytes,
         layer.requant.rule if layer.requant else None,
         None if sums is None else signed_bits(sums),
         cycles,
@@ -190,3 +209,17 @@ def _describe(graph: Graph, node: Node, cycles: int | None) -> LayerInfo:
 
 def _shape(shape: Shape) -> str:
     return "x".join(map(str, shape)) or "scalar"
+
+
+def _shapes(shapes: Sequence[Shape]) -> str:
+    return _listed([_shape(shape) for shape in shapes])
+
+
+def _described(tensors: Sequence[Port]) -> str:
+    return _listed([f"{each.dtype} {_shape(each.shape)}" for each in tensors])
+
+
+def _listed(items: Sequence[str]) -> str:
+    """Join with commas. More than three equal neighbours are counted."""
+    runs = ((item, len(list(run))) for item, run in groupby(items))
+    return ", ".join(f"{n} of {item}" if n > 3 else ", ".join([item] * n) for item, n in runs)

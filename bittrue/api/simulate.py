@@ -20,7 +20,6 @@ from bittrue.check.verdict import Remarks
 from bittrue.errors import InputError
 from bittrue.golden import arrays
 from bittrue.golden.arrays import Samples
-from bittrue.golden.graph import Graph
 from bittrue.golden.importers.load import Target, load
 from bittrue.listing.device import card as cards
 from bittrue.rtlgen.options import read_options
@@ -95,7 +94,7 @@ def simulate(
         if "rtl" in inapplicable and (waves or netlist or rtl is not None):
             raise InputError(inapplicable["rtl"])
         status("golden: running the model")
-        given = _inputs_of(saved, graph) if saved else input
+        given = saved.named_inputs if saved else input
         samples, labels = stack.enter_context(
             choice.stimulus(graph, given, seed, expect is None, reset_every)
         )
@@ -170,8 +169,3 @@ def _saved_example(target: Target) -> case.Example | None:
 def _check_apart(checked: Path, written: Sequence[Path]) -> None:
     if any(folder.resolve().is_relative_to(checked.resolve()) for folder in written):
         raise InputError(f"this would write into {checked}, which it checks: give another --out")
-
-
-def _inputs_of(saved: case.Example, graph: Graph) -> arrays.Named:
-    keys = arrays.keys("input", graph.inputs).items()
-    return {key: graph.as_stored(tensor).outward(saved.golden[tensor]) for key, tensor in keys}

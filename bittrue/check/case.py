@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from bittrue.backends.base import Generated, Settings
 from bittrue.base import files, schema
 from bittrue.errors import InputError
-from bittrue.golden import reference
+from bittrue.golden import arrays, reference
 from bittrue.golden.graph import Graph, Node, State, Stored, Tensors
 from bittrue.golden.ops.base import Layer
 from bittrue.golden.ops.elementwise import Add, Lookup, Mul, PairLookup
@@ -67,6 +67,12 @@ class Example:
     def golden(self) -> Tensors:
         frames = zip(self.inputs, *self.later, strict=True)
         return reference.evaluate_graph(self.graph, dict(enumerate(map(np.stack, frames))))
+
+    @property
+    def named_inputs(self) -> dict[str, NDArray[Any]]:
+        """Every frame, as a user would give it."""
+        keys = arrays.keys("input", self.graph.inputs).items()
+        return {key: self.graph.as_stored(t).outward(self.golden[t]) for key, t in keys}
 
     @property
     def settings(self) -> Settings:

@@ -69,9 +69,10 @@ class Mismatch:
 
 
 def first_mismatch(graph: Graph, golden: Tensors, execution: Execution) -> Mismatch | None:
-    for node in graph.nodes:
-        if node.output not in execution.tensors:
-            continue
+    nodes = [node for node in graph.nodes if node.output in execution.tensors]
+    if graph.state:  # through which a later layer's fault reaches earlier layers, a frame later
+        nodes.sort(key=lambda node: _right_frames(node, golden, execution.tensors[node.output]))
+    for node in nodes:
         reference = golden
         if isinstance(node.layer, HalfLinear):  # an earlier one's allowed error is in its input
             reference = {**golden, node.inputs[0]: execution.tensors[node.inputs[0]]}
@@ -119,6 +120,11 @@ def compare_node(graph: Graph, node: Node, golden: Tensors, got: Tensor) -> Mism
         size=wrong[0].size,
         heat=heat_map(got, expected, wrong, axes, (sample, *index)),
     )
+
+
+def _right_frames(node: Node, golden: Tensors, got: Tensor) -> int:
+    wrong = _wrong(node, golden, got).reshape(len(got), -1).any(axis=1)
+    return int(wrong.argmax()) if wrong.any() else len(got)
 
 
 def _wrong(node: Node, golden: Tensors, got: Tensor) -> Tensor:

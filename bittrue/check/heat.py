@@ -77,9 +77,13 @@ def heat_map(
 
 def _levels(got: Tensor, expected: Tensor) -> NDArray[np.intp]:
     with np.errstate(all="ignore"):
-        error = np.abs(got.astype(np.float64) - expected)
         if got.dtype.kind == "f":
-            error /= np.spacing(np.abs(expected))
+            error = np.abs(got.astype(np.float64) - expected) / np.spacing(np.abs(expected))
+        else:  # a float64 would lose a small difference between two int64
+            larger, smaller = (
+                pick(got, expected).astype(np.uint64) for pick in (np.maximum, np.minimum)
+            )
+            error = (larger - smaller).astype(np.float64)
     # A NaN sorts above every level, and a zero of the wrong sign is still wrong.
     return np.maximum(np.digitize(error, LEVELS), 1)
 

@@ -48,17 +48,27 @@ def layer_statuses(
 ) -> Iterator[LayerStatus]:
     """The comparison stops at the first wrong tensor, so nothing after it passes."""
     ran, checked = {node.output for node in hosted.core.nodes}, set(hosted.checked(execution))
-    spoilt: set[int] = set()
+    spoilt, is_past = _reached_from(graph, mismatch.tensor) if mismatch else set(), False
     for node in graph.nodes:
         if node.output not in ran:
             yield "host"
         elif mismatch and node.output == mismatch.tensor:
-            spoilt.add(node.output)
+            is_past = True
             yield "fail"
-        elif spoilt.intersection(node.inputs):
-            spoilt.add(node.output)
+        elif node.output in spoilt:
             yield "downstream"
         elif node.output not in checked:
             yield "hidden" if execution.outputs_only else "fused"
         else:
-            yield "not compared" if spoilt else "pass"
+            yield "not compared" if is_past or (spoilt and graph.state) else "pass"
+
+
+def _reached_from(graph: Graph, tensor: int) -> set[int]:
+    """Return the tensors that depend on one, in its frame or a later one."""
+    reached, size = {tensor}, 0
+    while size < (size := len(reached)):
+        for node in graph.nodes:
+            if reached.intersection(node.inputs):
+                reached.add(node.output)
+        reached.update([each.tensor for each in graph.state if each.update in reached])
+    return reached

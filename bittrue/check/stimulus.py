@@ -138,15 +138,22 @@ def _check_separate(graph: Graph, inputs: Mapping[int, arrays.Series]) -> None:
             )
 
 
+def input_range(graph: Graph, tensor: int) -> tuple[int, int]:
+    """Return the values to try in an integer input: valid indices, or its type's up to 16 bits."""
+    bits = min(8 * graph.dtype(tensor).itemsize, 16)
+    return graph.index_ranges.get(tensor, validate.signed_range(bits))
+
+
 def _seeded(graph: Graph, tensor: int, key: str, seed: int) -> Tensor:
     frames = _SEEDED_FRAMES if graph.state else 1
     shape, dtype = (frames, *graph.as_stored(tensor).shape), graph.stored_dtype(tensor)
     if is_float(dtype) and graph.float_nodes:
         return seeded.reals(key, seed, shape)
     if dtype.kind != "f":
-        limits = np.iinfo(dtype if dtype.itemsize <= 2 else np.int16)
-        ends = graph.index_ranges.get(tensor, (limits.min, limits.max))
-        return seeded.integers(key, seed, shape, ends).astype(dtype)
+        offset = 128 if graph.as_stored(tensor).unsigned else 0
+        return (seeded.integers(key, seed, shape, input_range(graph, tensor)) + offset).astype(
+            dtype
+        )
     codes = seeded.integers(key, seed, shape, (-128 * _STEPS, 127 * _STEPS)) / _STEPS
     if not (layer := _first_quantize(graph, tensor)):
         return codes / 128

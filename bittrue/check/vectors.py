@@ -8,13 +8,15 @@ from typing import NamedTuple
 import numpy as np
 
 from bittrue.base.text import printable
-from bittrue.check.stimulus import Stimulus
+from bittrue.check.stimulus import Stimulus, input_range
 from bittrue.errors import InputError
 from bittrue.golden import reference
 from bittrue.golden.graph import Graph, Node, Tensor, Tensors
+from bittrue.golden.ops.base import Layer
 from bittrue.golden.ops.elementwise import Mul
+from bittrue.golden.ops.matmul import MatMul
 from bittrue.golden.ops.movement import Reshape
-from bittrue.golden.ops.weighted import Conv2d, Linear
+from bittrue.golden.ops.weighted import Conv2d, Linear, RawSums
 from bittrue.golden.quant import seeded
 from bittrue.golden.quant.validate import INT8
 
@@ -34,23 +36,26 @@ def directed(core: Graph) -> Iterator[Vector]:
     def size(tensor: int) -> int:
         return math.prod(core.shapes[tensor])
 
-    def repeating(codes: Sequence[int], tensor: int) -> Tensor:
-        return np.resize(codes, size(tensor))
+    def repeating(levels: Sequence[int], tensor: int) -> Tensor:
+        """Level 0 is the tensor's lowest value, and level 255 its highest."""
+        low, high = input_range(core, tensor)
+        return np.resize([low + level * (high - low) // 255 for level in levels], size(tensor))
 
     def quiet(tensor: int) -> Tensor:
         return np.full(size(tensor), zero_point(core, tensor))
 
     def impulse(along: float, tensor: int) -> Tensor:
         codes, at = quiet(tensor), round(along * (size(tensor) - 1))
-        codes[at] = HIGH if codes[at] < 0 else LOW
+        low, high = input_range(core, tensor)
+        codes[at] = high if 2 * codes[at] <= low + high else low
         return codes
 
     makers: dict[str, Callable[[int], Tensor]] = {
-        "a ramp": partial(repeating, [37 * n % 256 + LOW for n in range(256)]),
+        "a ramp": partial(repeating, [37 * n % 256 for n in range(256)]),
         "the zero point": quiet,
-        "the lowest code": partial(repeating, [LOW]),
-        "the highest code": partial(repeating, [HIGH]),
-        "alternating extremes": partial(repeating, [LOW, HIGH]),
+        "the lowest code": partial(repeating, [0]),
+        "the highest code": partial(repeating, [255]),
+        "alternating extremes": partial(repeating, [0, 255]),
         "an impulse at the start": partial(impulse, 0),
         "an impulse in the middle": partial(impulse, 0.5),
         "an impulse at the end": partial(impulse, 1),
@@ -59,17 +64,19 @@ def directed(core: Graph) -> Iterator[Vector]:
         yield _vector(core, label, {tensor: make(tensor) for tensor in core.inputs})
     for tensor in core.inputs:
         node, _ = first_reader(core, tensor)
-        if node and isinstance(node.layer, Conv2d | Linear):
+        if node and isinstance(layer := _summing(node), Conv2d | Linear):
             for word, sign in (("largest", 1), ("smallest", -1)):
                 inputs = {other: quiet(other) for other in core.inputs}
-                inputs[tensor] = _extreme_sum(node.layer.as_conv(), sign)
+                inputs[tensor] = _extreme_sum(layer.as_conv(), sign)
                 yield _vector(core, f"the {word} sum of {node}", inputs)
 
 
 def random(core: Graph, count: int, seed: int) -> Iterator[Vector]:
     for n in range(count):
         inputs = {
-            tensor: seeded.integers(f"board {n} {place}", seed, core.shapes[tensor], INT8)
+            tensor: seeded.integers(
+                f"board {n} {place}", seed, core.shapes[tensor], input_range(core, tensor)
+            )
             for place, tensor in enumerate(core.inputs)
         }
         yield _vector(core, f"random vector {n} of seed {seed}", inputs)
@@ -131,9 +138,13 @@ def first_reader(core: Graph, tensor: int) -> tuple[Node | None, int]:
 def zero_point(core: Graph, tensor: int) -> int:
     """0 where the layer keeps none, as a pool or a table does not."""
     node, operand = first_reader(core, tensor)
-    if node and isinstance(node.layer, Mul):
+    if node and isinstance(node.layer, Mul | MatMul):
         return node.layer.zero_points[operand]
-    return int(getattr(node and node.layer, "input_zero_point", 0))
+    return int(getattr(node and _summing(node), "input_zero_point", 0))
+
+
+def _summing(node: Node) -> Layer:
+    return node.layer.layer if isinstance(node.layer, RawSums) else node.layer
 
 
 def _extreme_sum(conv: Conv2d, sign: int) -> Tensor:

@@ -13,12 +13,12 @@ from bittrue.bringup.report import Climb
 from bittrue.check.dut import DutCheck
 from bittrue.check.layers import Timing, layer_rows
 from bittrue.check.run import on_host
-from bittrue.check.stimulus import Stimulus
 from bittrue.check.verdict import Remarks, Verdict
 from bittrue.errors import BittrueError, InputError
 from bittrue.regression import simulated
 from bittrue.regression.place import Place
 from bittrue.regression.results import Check, Result, broken
+from bittrue.regression.simulated import Given
 from bittrue.regression.suite import Test
 from bittrue.rtlgen.board.design import (
     LEAST_CLOCKS_PER_BIT,
@@ -29,8 +29,6 @@ from bittrue.rtlgen.board.design import (
 )
 from bittrue.rtlgen.board.player import MAX_STEPS, generate_player
 from bittrue.tb.dut.design import Dut
-
-Given = Sequence[tuple[str, Stimulus]]
 
 
 def run(test: Test, place: Place, given: Given, status: Status) -> Result:

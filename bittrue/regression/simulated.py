@@ -17,6 +17,7 @@ from bittrue.check.run import BackendCheck, gathered
 from bittrue.check.stimulus import Stimulus
 from bittrue.check.verdict import NO_REMARKS
 from bittrue.errors import ExecutionError
+from bittrue.golden.graph import Graph
 from bittrue.golden.partition import split_at_edges
 from bittrue.regression.place import Place
 from bittrue.regression.results import Result, as_check
@@ -24,8 +25,10 @@ from bittrue.regression.suite import Test
 from bittrue.rtlgen.synth.parts import find_part
 from bittrue.tb.dut.design import Dut
 
+Given = Sequence[tuple[str, Stimulus]]
 
-def run(test: Test, place: Place, given: Sequence[tuple[str, Stimulus]], status: Status) -> Result:
+
+def run(test: Test, place: Place, given: Given, status: Status) -> Result:
     settings = replace(test.settings, status=status)
     rows = [(name, name, settings) for name in test.backends]
     if place.netlist_part and "rtl" in test.backends:
@@ -36,12 +39,12 @@ def run(test: Test, place: Place, given: Sequence[tuple[str, Stimulus]], status:
         )
         rows.insert(1, ("netlist", "rtl", replace(settings, source=netlist)))
 
-    vectors, labels, results = vectors_of(test, given), [], Totals()
+    labels, results = [], Totals()
     with ExitStack() as stack:
         backends = {
             row: stack.enter_context(BackendCheck(name, test.graph, own)) for row, name, own in rows
         }
-        while chunk := list(islice(vectors, stimulus.chunk_size(test.graph))):
+        for chunk in _chunks(test, given):
             labels += [vector.label for vector in chunk]
             golden = make.stacked(chunk)
             for row, backend in backends.items():
@@ -72,23 +75,47 @@ def run(test: Test, place: Place, given: Sequence[tuple[str, Stimulus]], status:
     )
 
 
-def vectors_of(test: Test, given: Sequence[tuple[str, Stimulus]]) -> Iterator[make.Vector]:
+def _chunks(test: Test, given: Given) -> Iterator[list[make.Vector]]:
+    """With state, each chunk is a sequence of frames from a reset, and each file is one chunk."""
+    graph, size = _reached(test), stimulus.chunk_size(test.graph)
+
+    def chunked(vectors: Iterator[make.Vector]) -> Iterator[list[make.Vector]]:
+        while chunk := list(islice(vectors, size)):
+            yield list(make.as_frames(graph, chunk))
+
+    if not graph.state:
+        return chunked(vectors_of(test, given))
+    directed, random = _made(test, graph)
+    files = (list(make.given(graph, [each])) for each in given)
+    return chain(chunked(directed), files, chunked(random))
+
+
+def vectors_of(test: Test, given: Given) -> Iterator[make.Vector]:
+    graph = _reached(test)
+    directed, random = _made(test, graph)
+    return chain(directed, make.given(graph, given), random)
+
+
+def _reached(test: Test) -> Graph:
     """A board's vectors are quantized, so they enter past the host's conversion of the input."""
-    graph, seed = test.graph, test.settings.seed
+    whole = test.settings.has_dut or test.graph.float_nodes
+    return test.graph if whole else split_at_edges(test.graph).core or test.graph
+
+
+def _made(test: Test, graph: Graph) -> tuple[Iterator[make.Vector], Iterator[make.Vector]]:
+    """Return the directed vectors, and the random ones."""
+    seed, numbers = test.settings.seed, range(test.random)
     if test.settings.has_dut:
         inputs = Inputs(graph)
-        drawn = (
-            (f"random vector {n}", inputs.draw("uniform", seed + 1, n)) for n in range(test.random)
+        drawn = ((f"random vector {n}", inputs.draw("uniform", seed + 1, n)) for n in numbers)
+        directed, random = (
+            (make.Vector(label, inputs.golden([codes])) for label, codes in labelled)
+            for labelled in (inputs.directed(seed), drawn)
         )
-        labelled = chain(inputs.directed(seed), drawn)
-        made = (make.Vector(label, inputs.golden([codes])) for label, codes in labelled)
-        return chain(made, make.given(graph, given))
-    if not graph.float_nodes and (core := split_at_edges(graph).core):
-        return chain(
-            make.directed(core), make.given(core, given), make.random(core, test.random, seed)
-        )
-    random = (
+        return directed, random
+    if graph is not test.graph:
+        return make.directed(graph), make.random(graph, test.random, seed)
+    return iter(()), (
         make.Vector(f"the input of seed {n}", stimulus.golden_tensors(graph, None, n))
-        for n in range(test.random)
+        for n in numbers
     )
-    return chain(make.given(graph, given), random)

@@ -215,8 +215,7 @@ def _recorded(graph: Graph, named: VectorFiles, folder: Path) -> Recorded:
 
 def _case(name: str, entry: Entry, path: Path) -> Test:
     saved = read_case(path)
-    keys = arrays.keys("input", saved.graph.inputs)
-    given = Recorded("the saved input", {key: saved.golden[n] for key, n in keys.items()})
+    given = Recorded("the saved input", saved.named_inputs)
     return _test(name, entry, replace(saved.graph, name="case"), saved.settings, [given])
 
 

@@ -11,6 +11,7 @@ from bittrue.base.files import PathLike
 from bittrue.base.text import either
 from bittrue.errors import InputError
 from bittrue.golden.graph import Graph
+from bittrue.golden.importers.decompose.joins import with_short_joins
 from bittrue.golden.importers.toml import layer_file
 from bittrue.golden.ops.base import Layer
 
@@ -113,10 +114,12 @@ def _read_model(
     if suffix == ".tflite":
         from bittrue.golden.importers import tflite
 
-        return replace(tflite.read_model(path, layer, match, until), match=match)
-    from bittrue.golden.importers.onnx import read_model
+        graph = tflite.read_model(path, layer, match, until)
+    else:
+        from bittrue.golden.importers.onnx import read_model
 
-    return replace(read_model(path, layer, until), match=match)
+        graph = read_model(path, layer, until)
+    return replace(with_short_joins(graph), match=match)
 
 
 def _path(target: Path) -> Path:

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -5,9 +7,10 @@ from bittrue.check import vectors
 from bittrue.check.stimulus import Stimulus
 from bittrue.check.warnings import exact_sums
 from bittrue.golden.graph import Graph
-from bittrue.golden.ops.weighted import Conv2d, Linear
+from bittrue.golden.ops.weighted import Conv2d, Linear, RawSums
 from bittrue.golden.quant.rounding import Requant
 from support.bringup import small_model
+from support.stateful import running_sum
 
 RANDOM = np.random.default_rng(0)
 COMMON = {"bias": RANDOM.integers(-9000, 9000, 6), "input_zero_point": 11, "weight_zero_point": -5}
@@ -20,8 +23,9 @@ SCALE = Requant.from_scale(0.001)
     [
         Conv2d((1, 9, 8, 4), RANDOM.integers(-128, 128, (6, 3, 2, 2)), SCALE, **COMMON, **WINDOW),
         Linear((3, 20), RANDOM.integers(-128, 128, (6, 20)), SCALE, **COMMON),
+        RawSums(Linear((3, 20), RANDOM.integers(-128, 128, (6, 20)), SCALE, **COMMON)),
     ],
-    ids=["conv2d", "linear"],
+    ids=["conv2d", "linear", "raw sums"],
 )
 def test_directed_vectors_reach_the_worst_sums_that_any_input_can(layer):
     graph, (lowest, highest) = Graph.chain(layer), layer.sum_range()
@@ -50,3 +54,17 @@ def test_each_given_sample_is_a_vector():
     _, (label, golden) = vectors.given(graph, [("a\nfile", Stimulus(graph, {"input": both[0]}, 0))])
     assert label == "a\\nfile, sample 1"
     assert np.array_equal(golden[3], second.golden[3])
+
+
+def test_vectors_span_a_wider_input_or_the_valid_indices():
+    def ends(graph, vectors):
+        values = np.concatenate([each.golden[0] for each in vectors])
+        return values.min(), values.max()
+
+    graph = running_sum()
+    assert ends(graph, vectors.directed(graph)) == (-(2**15), 2**15 - 1)
+    assert np.abs(ends(graph, vectors.random(graph, 8, 0))).min() > 2**14
+    graph = replace(graph, index_ranges={0: (0, 6)})
+    assert (
+        ends(graph, vectors.directed(graph)) == ends(graph, vectors.random(graph, 8, 0)) == (0, 6)
+    )

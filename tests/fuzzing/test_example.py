@@ -6,8 +6,11 @@ import pytest
 from hypothesis import given, settings
 
 import bittrue
-from bittrue.check.case import read, to_text
+from bittrue.check.case import Example, read, to_text
 from bittrue.fuzzing import bins
+from bittrue.golden.graph import State
+from bittrue.golden.ops.expression import operand
+from bittrue.golden.ops.formula import Formula
 from bittrue.strategies import examples
 
 # Format 1, as it was first written. It must always open.
@@ -83,3 +86,26 @@ def test_the_examples_reach_every_bin_and_are_mostly_unsaturated():
     draw()
     assert [name for name in bins.model_bins() if not hit[name]] == []
     assert np.mean(shares) < 0.25
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"op": "add"', '"op": "div"', "step 2 of a formula is malformed"),
+        ('"args": [0, 1]', '"args": [0, 7]', "step 2 of a formula is malformed"),
+        ('"op": "add"', '"op": "shift_left"', "a shift can be -32768 to 32767"),
+        ('"update": 1', '"update": 0', "no layer writes tensor 0, the model's next state"),
+        ('"update": 1', '"update": 9', "no layer writes tensor 9"),
+        ("[5, 6]", "[5, 6, 7]", "every frame's inputs must have the first frame's shapes"),
+        ('"int16", "kind"', '"int32", "kind"', "another size or type than its state"),
+    ],
+)
+def test_a_damaged_formula_or_state_is_refused(tmp_path, old, new, message):
+    layer = Formula(operand(0, (2,), np.int16) + operand(-1, (2,), np.int16), np.int16)
+    first, initial, second = np.int16([[1, 2], [3, 4], [5, 6]])
+    example = Example([(layer, (0, -1))], [first], state=[State(-1, 1, initial)], later=[[second]])
+    (path := tmp_path / "case.json").write_text(to_text(example))
+    assert bittrue.simulate(path, "ptx").outputs["ptx"].tolist() == [4, 6, 9, 12]
+    path.write_text(to_text(example).replace(old, new))
+    with pytest.raises(bittrue.InputError, match=message):
+        read(path)

@@ -106,3 +106,8 @@ def test_the_suite_in_the_manual_is_read(tmp_path, examples, write):
     path = write("suite.toml", re.search(r"```toml\n(.*?)```", page, re.DOTALL)[1])
     tests = read_suite(tmp_path / path, Entry(), (), None)
     assert [test.name for test in tests] == ["tinyconv", "linear-writable", "fixed/a"]
+
+
+def test_a_saved_case_with_uint8_ports_runs(cli, write, tmp_path):
+    save_case(tmp_path / "a.case.json", unsigned=True)
+    assert cli(str(write("suite.toml", '[[test]]\ncases = "*.json"\nbackends = "ptx"')))[0] == 0

@@ -2,9 +2,13 @@
 
 import re
 from importlib import import_module
+from itertools import product
 from pathlib import Path
 
+import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from bittrue.check import case
 from bittrue.golden import ops, reference
@@ -84,3 +88,26 @@ def test_the_guide_names_each_place_and_only_files_that_exist():
     named = set(re.findall(r"`(\w+/[\w/]+(?:\.\w+)?)`", GUIDE.read_text()))
     assert named >= set(PLACES)
     assert [name for name in named if not (GUIDE.parents[2] / name).exists()] == []
+
+
+@pytest.mark.parametrize("kind", ["add", "mul", "mean", "matmul", "weighted", "raw_sums"])
+@settings(max_examples=10)
+@given(data=st.data())
+def test_sums_stay_within_the_range_that_the_layer_states(kind, data):
+    layer, operands = data.draw(operators.KINDS[kind])
+    lowest, highest = layer.sum_range()
+    for ends in product([None, -128, 127], repeat=len(operands)):
+        xs = (
+            x if end is None else np.full_like(x, end)
+            for x, end in zip(operands, ends, strict=True)
+        )
+        sums = reference.exact_sums(layer, *xs)
+        assert ((lowest <= sums) & (sums <= highest)).all()
+
+
+def test_a_layer_must_state_its_sums():
+    class Sort(Layer):
+        kind = "sort"
+
+    with pytest.raises(TypeError, match="sum_range"):
+        Sort()
