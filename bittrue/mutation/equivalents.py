@@ -18,9 +18,8 @@ def explained(mutant: Mutant) -> Mutant:
 
 
 def site(mutant: Mutant) -> Site:
-    """A module's lines move as it is edited. A listing's digest pins its own, which can repeat."""
-    place = mutant.file if mutant.backend == "rtl" else f"{mutant.file}:{mutant.line}"
-    return place, mutant.before, mutant.after
+    """Leave out the line, because a module's lines move as it is edited."""
+    return mutant.file, mutant.before, mutant.after
 
 
 @cache
