@@ -47,11 +47,12 @@ def mark_elections(analysis: Analysis) -> None:
     one address. Addresses that collide by their own arithmetic do not look so.
     """
     flow, uses = analysis.flow, analysis.uses
+    atomic_loads = sum(uses.bits[step] for step in flow.steps_with(Op.LOAD, Flag.STRONG))
     for step in flow.steps_with(Op.STORE, Flag.UNMARKED):
         address, value, guard = uses.addressed[step], uses.stored[step], uses.steers[step]
         chosen = address & DATA or (guard & DATA and not address & THREAD)
         plausible = value & VARYING and (chosen or not (address & VARYING or value & DATA))
-        if plausible and not (value | guard) & _earlier_values(analysis, step):
+        if plausible and not (value | guard & ~atomic_loads) & _earlier_values(analysis, step):
             flow.mark(step, Flag.STRONG, Op.STORE)
 
 

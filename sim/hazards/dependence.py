@@ -95,7 +95,7 @@ class Dependence:
                 self._compare(op, bits, values)
             elif op.op == Op.STORE:
                 self.addressed[step] |= values.get(op.a, 0) | values.get(op.b, 0)
-                self.stored[step] |= values.get(op.c, 0)
+                self.stored[step] |= 0 if index in self._places.constants else values.get(op.c, 0)
                 self._store(index, op, values)
             elif op.op == Op.LOAD:
                 self.addressed[step] |= bits
@@ -105,7 +105,9 @@ class Dependence:
                 target, source = (op.dst, lane) if op.op == Op.READ_LANE else (lane, op.b)
                 _assign(values, target, values.get(source, 0))
             elif has_result(op.op):
-                bits = self._computed(op, bits, values) | self.bits.get(step, 0) * self._made(op)
+                bits = self._computed(op, bits, values) | self.bits.get(step, 0) * self._made(
+                    op, bits
+                )
                 kept = values.get(op.dst, 0) * (self._KEEPS_OLD and guarded and not op.force)
                 _assign(values, op.dst, bits | kept)
         for op in ops:
@@ -119,7 +121,7 @@ class Dependence:
         elif op.a in held or op.b in held:
             self.expected[op.step] |= values.get(op.b if op.a in held else op.a, 0)
 
-    def _made(self, op: MicroOp) -> bool:
+    def _made(self, op: MicroOp, bits: int) -> bool:
         """Whether a followed step's own value starts at this micro-op."""
         return op.op == Op.LOAD
 
@@ -144,13 +146,43 @@ class Dependence:
 
 
 class Influence(Dependence):
-    """Follows all that some steps compute, and not only what they load."""
+    """Follows what some steps compute, but for what they only load again.
 
-    def _made(self, op: MicroOp) -> bool:
-        return not op.force
+    Compilers repeat a load after a store that might have changed it. Such values are marked DATA.
+    """
+
+    def __init__(
+        self,
+        flow: Flow,
+        places: Places,
+        steps: set[int],
+        lane_masks: Collection[int],
+        ends: set[int],
+    ) -> None:
+        """Nothing is followed through the stores that are `ends`."""
+        others = set(flow.steps_with(Op.LOAD)) - steps
+        self._loaded_elsewhere = {place for step in others for place in places.read_by(step)}
+        self._ends = ends
+        super().__init__(flow, places, steps, lane_masks)
 
     def _starts(self) -> Mapping[int, Values]:
         return {step: {} for step in self.bits}
+
+    def _store(self, index: int, op: MicroOp, values: Values) -> None:
+        if op.step not in self._ends:
+            super()._store(index, op, values)
+
+    def _made(self, op: MicroOp, bits: int) -> bool:
+        return not op.force and not bits & DATA
+
+    def _load(self, index: int, op: MicroOp, address: int, values: Values) -> int:
+        stored = super()._load(index, op, 0, values)
+        again = op.step in self.bits and self._places.of[index] <= self._loaded_elsewhere
+        return stored | DATA * (again and index not in self._places.reloads)
+
+    def is_used_elsewhere(self) -> bool:
+        uses = (*self.stored.items(), *self.addressed.items())
+        return any(bits & self._followed for step, bits in uses if step not in self.bits)
 
 
 class PossibleDependence(Dependence):

@@ -52,10 +52,8 @@ def _only_marks(analysis: Analysis, load: int, marks: set[int], controlled: set[
         varying = uses.stored[step] | (0 if step in marks else uses.addressed[step])
         if step not in uses.stored or flow.flags(step) & Flag.UPDATE or varying & VARYING:
             return False
-    later = Influence(flow, analysis.places, controlled, analysis.lane_masks)
-    for found in (later.stored, later.addressed):
-        if any(bits for step, bits in found.items() if step not in controlled):
-            return False
+    if Influence(flow, analysis.places, controlled, analysis.lane_masks, marks).is_used_elsewhere():
+        return False
     return not (union(uses.stored.values()) | union(uses.addressed.values())) & uses.bits[load]
 
 

@@ -14,15 +14,17 @@ from bittrue.sim.hazards.flow import Flow
 from bittrue.sim.microcode.microops import ACCESSES, Flag, MicroOp, Op, Row, has_result, sources
 
 _WORD = 0xFFFF_FFFF  # offsets wrap here, and extending one does not change it
+_HALF = 0xFFFF
 _CHANGEABLE = Flag.STRONG | Flag.VOLATILE  # what another thread may have stored in the meantime
 # SASS uses XOR to make an address depend on its descriptor.
 _EXACT: dict[int, Callable[[int, int], int]] = {Op.ADD: add, Op.SUB: sub, Op.MUL: mul, Op.XOR: xor}
-_ZERO, _ONES = (0, True, 0), (_WORD, True, 0)
+_ZERO, _ONES = (0, True, False, 0), (_WORD, True, False, 0)
 
 
 class _Value(NamedTuple):
     fingerprint: int
     constant: bool = False
+    constant_half: bool = False  # the low one
     buffer: int = 0  # the one that it may point into, for the low words of all buffers are alike
 
 
@@ -44,7 +46,11 @@ def _compute(op: int, a: _Value, b: _Value, c: _Value) -> _Value:
         return _Value(a.fingerprint & b.fingerprint, constant)
     if op == Op.OR and _ZERO in (a, b):
         return _Value(a.fingerprint | b.fingerprint, constant)
-    return b if op == Op.BLEND and a == _ONES else _unknown(op, a, b, c)
+    if op == Op.BLEND and a == _ONES:
+        return b
+    cleared = op == Op.AND and b.constant and not b.fingerprint & _HALF
+    half = cleared or (op == Op.OR and all(each.constant or each.constant_half for each in (a, b)))
+    return _unknown(op, a, b, c)._replace(constant_half=half)
 
 
 class Places:
@@ -54,13 +60,14 @@ class Places:
         # By index in the code: an access's fingerprints, one for each call of its function.
         self.of: dict[int, set[int]] = defaultdict(set)
         self.reloads: set[int] = set()  # the loads of what an earlier store put there
+        self.constants: set[int] = set()  # the narrow stores of a constant half of a register
         self.lanes: dict[int, int] = {}  # that of each lane that is written and read back
         self._loads: dict[int, set[int]] = defaultdict(set)  # the places that a step reads
         self._stores: dict[int, set[int]] = defaultdict(set)  # the steps that write a place
         constants = enumerate(flow.image.constants.tolist(), -len(flow.image.constants))
         starts = {part: start for start in buffers for part in (start, start >> 32)}
         self._rows = {
-            row: _Value(bits & _WORD, True, starts.get(bits, 0)) for row, bits in constants
+            row: _Value(bits & _WORD, True, buffer=starts.get(bits, 0)) for row, bits in constants
         }
         self._memory: dict[int, _Value] = {}
         self._lane_tests: dict[_Value, _Value] = {}  # the constant that each compares the lane with
@@ -90,6 +97,8 @@ class Places:
         self.of[index].add(place)
         if op.op == Op.STORE:
             self._stores[place].add(op.step)
+            if data.constant_half and op.size <= 2:
+                self.constants.add(index)
             self._memory[place] = data._replace(constant=False)
         else:
             self._loads[op.step].add(place)

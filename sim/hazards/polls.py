@@ -87,21 +87,16 @@ class _Polls:
 
     def of_volatile(self, step: int) -> int:
         """A flag is waited for, tested for a value, or followed by a fence and a decision."""
-        bit, flow = self.uses.bits[step], self._flow
+        bit = self.uses.bits[step]
         if self._ending_loops & bit and self._is_repeated(step):
             return 0 if _is_a_lock(self._analysis, step) else _FLAG
         compared = bool(self.uses.compared & bit)
         if self._acquires(step):
             is_flag = compared or self._steers(step) or bool(self._addressing & bit)
         else:
-            rewrites = {
-                store
-                for store in self._analysis.places.stores_over(step)
-                if not flow.flags(store) & Flag.UPDATE
-            }
-            is_flag = compared and self._steers(step)
-            if is_flag and rewrites:
-                is_flag = rewrites.isdisjoint(self._analysis.controlled_by(step, self.uses))
+            stores = self._analysis.places.stores_over(step)
+            updated = any(self.uses.stored[store] & bit for store in stores)
+            is_flag = compared and self._steers(step) and not updated
         return (_FLAG | Flag.IF_UNIFORM) * is_flag
 
     def _is_repeated(self, step: int) -> bool:

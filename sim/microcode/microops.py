@@ -134,6 +134,7 @@ class Flag(IntFlag):
     # Of a fence:
     ACQUIRE = auto()  # an atomic has it too, if such a fence comes next
     RELEASE = auto()
+    CUMULATIVE = auto()  # its release also passes on what the wave has seen, but not yet acquired
     # Of a branch:
     DISPATCH = auto()  # it is one case of a computed jump, such as a return
     BYPASS_IF_TAKEN = auto()  # one way goes round a barrier, to where another may follow

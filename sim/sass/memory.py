@@ -121,7 +121,9 @@ def _copy(size: Size, fills: bool) -> list[Entry]:
 define("LDGDEPBAR", (), (), sync.commit_copies)
 for scope in SCOPES:
     # An acquire of a wider scope than the block is the CCTL that follows.
-    order = Flag.RELEASE | (Flag.NARROW | Flag.ACQUIRE if scope in _BLOCK_SCOPES else 0)
+    order = Flag.RELEASE | (
+        Flag.NARROW | Flag.ACQUIRE if scope in _BLOCK_SCOPES else Flag.CUMULATIVE
+    )
     for kind in ("SC", "ALL"):
         define(f"MEMBAR.{kind}.{scope}", (), (), partial(sync.fence, order))
 define("CCTL.IVALL", (), (), partial(sync.fence, Flag.ACQUIRE))

@@ -235,7 +235,8 @@ class Order:
             with code.when(core.flag(Flag.ACQUIRE)):
                 self.acquire(lanes, wide)
             with code.when(core.flag(Flag.RELEASE)):
-                self.release(lanes, wide)
+                seen = core.flag(Flag.CUMULATIVE).choose(self.held(Held.OBSERVED).get(), 0)
+                self.release(lanes, wide, seen)
                 self.tick()
                 core.wave(Wave.STORING).set(0)
         code.jump(core.next)
@@ -258,11 +259,12 @@ class Order:
             acquired.set(same.as_lanes().choose(self.knowledge.union(root, node), acquired.get()))
 
     @routine
-    def release(self, lanes: Word, wide: Word) -> None:
-        """Gathers all that the lanes know, for their wave's strong stores to carry."""
+    def release(self, lanes: Word, wide: Word, also: Word) -> None:
+        """Gathers all that the lanes know, and another node, for their wave's strong stores."""
         core, code, knowledge = self.core, self.code, self.knowledge
         self._replace_unused_release((core[State.WAVE] * 2 + wide) << LANES | lanes)
         own_wave, node = core.wave_bit() << LANES, code.holding(self._all_acquired(lanes))
+        knowledge.learn(node, also)
         kind = wide.differs(0).choose(Clock.BUFFER_WRITES, Clock.SHARED_WRITES)
         times = self.clock(core[State.WAVE], kind).row(0).get()
         with code.distinct(times, (times >= core[State.BLOCK_TIME]).as_bits()) as (time, waves):

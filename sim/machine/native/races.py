@@ -175,7 +175,7 @@ class Races:
         storing = core.wave(Wave.STORING)
         with code.when(core[State.IMPLICIT_RELEASE].differs(0) & may_be_flag):
             self.order.knowledge.reserve()
-            self.order.release(part.lanes, storing.get() ^ 1)
+            self.order.release(part.lanes, storing.get() ^ 1, 0)
             self.order.tick()
         with code.when(part.region.differs(SHARED_REGION) & ~core.flag(Flag.STRONG)):
             storing.set(1)

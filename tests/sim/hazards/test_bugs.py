@@ -68,14 +68,29 @@ def test_its_twin_is_accepted_and_agrees_on_every_target_and_schedule(file, name
             np.testing.assert_array_equal(got["y"], expected["y"])
 
 
-def test_unoptimised_code_may_seed_a_swap_loop_too():
-    path, launch = bugs.ROOT / "buffers.cu", bugs.launch("swap_loop_mended")
-    for text, isa in (
-        (fresh.nvcc(path, "-G"), "ptx"),
-        (hip.listing(path, "gfx1100", "-O0"), "rdna"),
-    ):
-        got = load(text, isa, launch).run(bugs.buffers()).buffers
-        assert got["y"][0] == got["x"][:256].sum(dtype=np.uint32)
+@pytest.mark.parametrize("isa", ["ptx", "rdna"])
+@pytest.mark.parametrize(
+    ("file", "name"),
+    [
+        ("buffers", "swap_loop_mended"),
+        ("buffers", "look_before_a_maximum_mended"),
+        ("buffers", "last_block_by_its_index_faulty"),
+        ("buffers", "count_by_each_lane_faulty"),
+        pytest.param("shared", "every_lane_stores_a_partial_sum_mended", marks=pytest.mark.long),
+        pytest.param("shared", "lanes_add_their_total_once_mended", marks=pytest.mark.long),
+        pytest.param("flags", "grid_barrier_used_twice_faulty", marks=pytest.mark.long),
+    ],
+)
+def test_unoptimised_code_gets_the_same_verdict(file, name, isa):
+    path = bugs.ROOT / f"{file}.cu"
+    text = fresh.nvcc(path, "-G") if isa == "ptx" else hip.listing(path, "gfx1100", "-O0")
+    loaded = load(text, isa, bugs.launch(name))
+    if name.endswith("faulty"):
+        with pytest.raises(ExecutionError, match="a race"):
+            loaded.run(bugs.buffers())
+    else:
+        expected = bugs.kernel(file, name, "ptx").run(bugs.buffers()).buffers["y"]
+        np.testing.assert_array_equal(loaded.run(bugs.buffers()).buffers["y"], expected)
 
 
 LITMUS = product(

@@ -77,6 +77,9 @@ CORRECT(look_before_a_swap) {
   }
 }
 CORRECT(look_before_a_mark) { for (int k = 0; k < 4; k++) { u32 *seen = y + x[i + 256 * k] % 512; if (!*seen) *seen = 1; } }
+CORRECT(look_before_a_mark_in_a_byte) { u8 *seen = (u8 *)y + x[i] % 100; if (!*seen) *seen = 1; }
+CORRECT(work_after_a_mark) { u32 v = x[i] % 99; if (!y[v]) y[v] = 1; z[i] = x[i] + 1; }
+CORRECT(first_finder_stops_the_rest) { y[i] = 1; if (!*(vu32 *)z && x[i] % 16 == 0) *(vu32 *)z = i + 1; }
 CORRECT(frontier_of_a_search) { u32 *level = y + 1 + x[i] % 64; if (*level == 0) *level = z[1] + 1, *y = 1; }
 CORRECT(bound_prunes_a_search) { if (x[i] > *(vu32 *)z) atomic_max(y, x[i]), atomic_max(z, x[i] / 2); }
 CORRECT(any_finder_is_named) { if (x[i] % 4 == 0) store<LOOSE, DEVICE>(z, i); y[i] = 1; }

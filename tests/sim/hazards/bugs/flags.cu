@@ -116,6 +116,18 @@ CORRECT(blocks_take_turns) {
   fence<DEVICE>(); *y = *y * 3 + x[i]; fence<DEVICE>();
   *(vu32 *)z = b + 1;
 }
+CORRECT(grid_barrier_that_the_last_block_opens) {
+  x[i] += 1; barrier();
+  if (t == 0) {
+    vu32 *generation = z + 1;
+    u32 before = *generation;
+    fence<DEVICE>();
+    if (atomic_add(z, 1u) == 3) fence<DEVICE>(), *generation = before + 1;
+    else while (*generation == before) {}
+    fence<DEVICE>();
+  }
+  barrier(); y[i] = x[255 - i];
+}
 CORRECT(last_block_stores_over_the_sums) {
   __shared__ bool last;
   if (t == 0) y[b] = x[b], fence<DEVICE>(), last = atomic_add(z, 1u) == 3;

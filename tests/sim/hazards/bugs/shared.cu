@@ -130,6 +130,13 @@ CORRECT(lanes_add_their_total_once) {
   }
   barrier(); y[i] = counts[0] + counts[1];
 }
+CORRECT(look_before_a_shared_mark) {
+  __shared__ u32 found;
+  if (t == 0) found = 0;
+  barrier();
+  if (x[i] % 3 == 0 && !found) found = 1;
+  barrier(); y[i] = found;
+}
 CORRECT(threads_return_as_a_reduction_narrows) {
   TILE; s[t] = x[i]; barrier();
   for (int d = 32 + z[0]; d; d /= 2) { if (t >= d) return; s[t] += s[t + d]; barrier(); }
