@@ -24,6 +24,8 @@ _INDICES |= dict.fromkeys((Row.BLOCK_X, Row.BLOCK_Y, Row.BLOCK_Z), BLOCK)
 _ARITHMETIC = {Op.ADD, Op.SUB, Op.MUL, Op.FLOAT_ADD, Op.FLOAT_MUL, Op.FLOAT_FMA}
 _ARITHMETIC |= {Op.DOUBLE_ADD, Op.DOUBLE_MUL, Op.DOUBLE_FMA}
 _EQUALITIES = {Op.EQUAL, Op.UNEQUAL, Op.FLOAT_EQUAL, Op.DOUBLE_EQUAL}
+_NOT_PLAIN = {Op.LOAD, Op.STORE, Op.GUARD, Op.BRANCH}
+_LONG_STEP = 400  # micro-ops: each result of such a step, a matrix product, comes from every source
 _MEMORY = 1 << 64  # from here on, rows stand for what has been stored
 
 Values = dict[int, int]  # the bit set of each row that has one
@@ -59,6 +61,8 @@ class Dependence:
         self.addressed: dict[int, int] = defaultdict(int)
         self.expected: dict[int, int] = defaultdict(int)  # what its atomic compares memory with
         self.compared = 0  # by any step, for equality
+        self._summaries: dict[int, tuple[set[int], set[int]] | None] = {}
+        self._loaded: dict[int, set[int]] = {}  # the rows that each step loads
         self._follow(self._starts())
 
     def _starts(self) -> Mapping[int, Values]:
@@ -86,8 +90,16 @@ class Dependence:
 
     def _visit(self, step: int, values: Values) -> None:
         ops, guarded = self._flow.all_ops[step], False
+        if len(ops) > _LONG_STEP and (rows := self._only_computes(step)):
+            bits = union(values.get(row, 0) for row in rows[0])
+            bits |= (bits & self._followed) << 1 | (POOLED if bits & THREAD else 0)
+            for row in rows[1]:
+                _assign(values, row, bits)
+            return
         for index, op in enumerate(ops, self._flow.span(step).start):
-            bits = union(values.get(row, 0) for row in sources(op))
+            bits = 0
+            for row in sources(op):
+                bits |= values.get(row, 0)
             if op.op in (Op.GUARD, Op.BRANCH):
                 self.steers[step] |= bits
                 guarded = True
@@ -114,8 +126,20 @@ class Dependence:
             if op.dst < 0:  # temporaries do not outlive their step
                 values.pop(op.dst, None)
 
+    def _only_computes(self, step: int) -> tuple[set[int], set[int]] | None:
+        """Returns the registers that a step reads and writes, if it does nothing else."""
+        if step not in self._summaries:
+            ops = self._flow.all_ops[step]
+            plain = step not in self.bits and not _NOT_PLAIN.intersection(op.op for op in ops)
+            reads = {row for op in ops for row in sources(op) if row >= 0}
+            writes = {op.dst for op in ops if op.dst > 0 and has_result(op.op)}
+            self._summaries[step] = (reads, writes) if plain else None
+        return self._summaries[step]
+
     def _compare(self, op: MicroOp, bits: int, values: Values) -> None:
-        held = {each.dst for each in self._flow.all_ops[op.step] if each.op == Op.LOAD}
+        if (held := self._loaded.get(op.step)) is None:
+            ops = self._flow.all_ops[op.step]
+            held = self._loaded[op.step] = {each.dst for each in ops if each.op == Op.LOAD}
         if not held:
             self.compared |= bits
         elif op.a in held or op.b in held:

@@ -42,7 +42,8 @@ class LaunchSetup:
         if self._barriers:
             mark_tails(self.analysis.flow)
             mark_bypasses(self.analysis)
-        if self._may_poll():
+        # ROCm's printf and assert poll, at length, and most runs never reach them.
+        if self._may_poll() and not program.hostcall_buffer:
             self.find_polls()
 
     def has(self, op: Op, flags: int = 0, without: int = 0) -> bool:

@@ -25,8 +25,8 @@ def split_product(a, b, c, T: tl.constexpr):
 
 
 def split_without_atomics():
-    a, b = torch.randn(2, 2, 64, 64, device="cuda").half()
-    split_product[(2,)](a, b, torch.zeros(64, 64, device="cuda"), T=64)
+    a, b = torch.randn(2, 2, 32, 32, device="cuda").half()
+    split_product[(2,)](a, b, torch.zeros(32, 32, device="cuda"), T=32)
 
 
 @triton.jit
