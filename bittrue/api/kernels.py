@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -31,6 +31,9 @@ from bittrue.listing.signatures import (
 )
 from bittrue.listing.source import Source, identify, is_amd_binary, read_source
 from bittrue.listing.variables import Variable, declared_variables, require_variable
+
+if TYPE_CHECKING:
+    from bittrue.sim.microcode.memory import FinalValue
 
 Shape = int | Sequence[int]
 _RAW = "pass its bytes, with .view(np.uint8)"
@@ -64,7 +67,8 @@ class Kernels:
         self._origin, self._isa, self._arch = origin, isa, arch
         self._signatures = find_signatures(origin, isa, arch)
         self._kernels: dict[str, Kernel] = {}
-        self._values: dict[str, bytes | tuple[Any, ...]] = {}  # of variables, by their symbols
+        self._values: dict[str, bytes | tuple[Any, ...]] = {}  # for variables to start with
+        self._latest: dict[str, bytes] = {}  # what launches have left in them
 
     def __repr__(self) -> str:
         return "\n".join(map(str, self._signatures))
@@ -105,6 +109,16 @@ class Kernels:
         source = self[self._signatures[0].symbol].source
         return require_variable(name, declared_variables(source, self._isa))
 
+    def _keep(self, variables: Mapping[str, "FinalValue"]) -> None:
+        for symbol, final in variables.items():
+            self._latest[symbol] = final.data.tobytes()
+            if isinstance(self._values.get(symbol), tuple):
+                continue
+            if final.is_listings_own:  # it may hold addresses, which each launch fills in afresh
+                self._values.pop(symbol, None)
+            else:
+                self._values[symbol] = self._latest[symbol]
+
     def write_variable(self, name: str, value: NDArray[Any] | np.generic | tuple[Any, ...]) -> None:
         """Fills a __constant__ or __device__ variable from its start. A tuple is a struct."""
         variable = self._variable(name)
@@ -127,6 +141,8 @@ class Kernels:
         variable = self._variable(name)
         data = self._values.get(variable.symbol)
         if not isinstance(data, bytes):
+            data = self._latest.get(variable.symbol)
+        if data is None:
             raise InputError(f"no launch has left a value in {name}")
         if len(data) % np.dtype(dtype).itemsize:
             raise InputError(f"{name} has {len(data)} bytes, which are no whole {np.dtype(dtype)}s")
@@ -159,7 +175,7 @@ class Kernel:
             self.source.launch,
             grid=_shape("grid", grid),
             block=_shape("block", block),
-            shared_bytes=shared_bytes,
+            shared_bytes=_shape("shared bytes", shared_bytes, 1)[0],
             cluster=None if cluster is None else _shape("cluster", cluster),
             args=self._convert(args, arguments),
             variables=_initial_values(owner._values, arguments),
@@ -176,9 +192,7 @@ class Kernel:
         check_scalars(launch, kernel := load(launch), load)
         untyped = arguments.memory.named.keys() - arguments.typed
         outcome = gpu.run(symbol, kernel, arguments.memory, check_types if untyped else None)
-        for name, data in outcome.variables.items():
-            if not isinstance(owner._values.get(name), tuple):
-                owner._values[name] = data.tobytes()
+        owner._keep(outcome.variables)
         report = partial(RunReport, symbol, {}, outcome.instructions, outcome.seconds)
         return report(checks_off=kernel.checks_off, printed=kernel.printed)
 
@@ -209,13 +223,14 @@ def _listed(signatures: Sequence[Signature]) -> str:
     return " or ".join(map(str, signatures[:8])) + more
 
 
-def _shape(what: str, shape: Any) -> tuple[int, int, int]:
+def _shape(what: str, shape: Any, most: int = 3) -> tuple[int, int, int]:
     try:
         sizes = [operator.index(size) for size in (shape if np.ndim(shape) else [shape])]
     except (TypeError, ValueError):
         sizes = []
-    if not 1 <= len(sizes) <= 3:
-        raise InputError(f"the {what} must be one to three whole numbers, not {shape!r}")
+    if not 1 <= len(sizes) <= most:
+        wanted = "one to three whole numbers" if most > 1 else "a whole number"
+        raise InputError(f"the {what} must be {wanted}, not {shape!r}")
     x, y, z, *_ = *sizes, 1, 1
     return x, y, z
 

@@ -14,6 +14,7 @@ from bittrue.sim.machine.runs import Runs
 from bittrue.sim.machine.setup import LaunchSetup
 from bittrue.sim.microcode.footprint import Footprint
 from bittrue.sim.microcode.layout import Note, State
+from bittrue.sim.microcode.memory import FinalValue
 from bittrue.sim.microcode.model import Lost
 from bittrue.sim.microcode.program import Program, Source
 from bittrue.sim.microcode.value_types import ValueTypes
@@ -31,7 +32,7 @@ class Outcome:
     seconds: float  # executing only
     stats: list[Counts] = field(default_factory=list)
     last_store: LastStore | None = None
-    variables: dict[str, NDArray[Any]] = field(default_factory=dict)  # the writable ones, as bytes
+    variables: dict[str, FinalValue] = field(default_factory=dict)
 
 
 class LoadedKernel:

@@ -54,6 +54,15 @@ class Area(NamedTuple):
     first: bytes = b""  # what the launch puts in place of the start of `data`
 
 
+class FinalValue(NamedTuple):
+    area: Area
+    data: NDArray[np.uint8]
+
+    @property
+    def is_listings_own(self) -> bool:
+        return self.data.tobytes() == self.area.data
+
+
 class Variable(NamedTuple):
     name: str
     offset: int
@@ -201,10 +210,13 @@ class Memory:
             raise InputError(f"the launch needs the buffer {area.name}, but was given {given}")
         return self.buffers[area.name]
 
-    def variables(self) -> dict[str, NDArray[np.uint8]]:
-        """Returns the bytes of each writable variable that the kernel can reach, by its symbol."""
-        areas = zip(self.space.areas, self.contents, strict=True)
-        return {area.symbol: data for area, data in areas if area.symbol and area.writable}
+    def variables(self) -> dict[str, FinalValue]:
+        """Returns what each writable variable that the kernel can reach holds, by its symbol."""
+        return {
+            area.symbol: FinalValue(area, data)
+            for area, data in zip(self.space.areas, self.contents, strict=True)
+            if area.symbol and area.writable
+        }
 
     def _find(self, address: int) -> Variable | None:
         """What an address is in or near, with the address's offset from its start."""

@@ -137,6 +137,17 @@ def test_a_bad_file_is_named(tmp_path, name, settings, message):
         bittrue.load_kernels(tmp_path / name, **settings)
 
 
+def test_a_variable_that_the_listing_points_elsewhere_is_linked_for_each_launch(tmp_path):
+    module = ".global .u32 seven = 7; .global .u64 pointer = generic(seven);"
+    body = "ld.global.u64 %d0, [pointer]; ld.u32 %r0, [%d0]; st.global.u32 [%y], %r0;"
+    (tmp_path / "k.ptx").write_text(ptx.listing(body, module))
+    kernels, y = bittrue.load_kernels(tmp_path / "k.ptx"), np.int32([0])
+    for x in (y, np.int32([1])):  # one buffer, and then two
+        y[0] = 0
+        kernels.k(x, y, grid=1, block=1)
+        assert y[0] == kernels.read_variable("seven", np.int32)[0] == 7
+
+
 def test_large_integers_are_not_taken_for_pointers(tmp_path):
     """One of them is an address of the host's, and the kernel stores one of its own beside them."""
     (tmp_path / "k.ptx").write_text(ptx.listing("st.global.u64 [%y], %x;"))
