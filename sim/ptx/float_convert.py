@@ -99,16 +99,19 @@ def packed(*sources: Value, rounding: Rounding, relu: bool, finite: bool, d: Typ
     return floats.pack([floats.relu(result) if relu else result for result in results])
 
 
-@instruction("cvt.rn.satfinite.{relu}.{d}.f16x2", "d = f16x2", relu=RELU, d=QUARTERS)
-def halves_to_quarters(a: Value, *, relu: bool, d: Type) -> Value:
-    low, high = floats.unpack(a, F16)
+_PAIRS = {"f16x2": F16, "bf16x2": BF16}
+
+
+@instruction("cvt.rn.satfinite.{relu}.{d}.{t}", "d = t", relu=RELU, d=QUARTERS, t=_PAIRS)
+def halves_to_quarters(a: Value, *, relu: bool, d: Type, t: Type) -> Value:
+    low, high = floats.unpack(a, t)
     return packed(high, low, rounding=Rounding.NEAREST, relu=relu, finite=True, d=d)
 
 
-@instruction("cvt.rn.{relu}.f16x2.{t}", "f16x2 = t", relu=RELU, t=QUARTERS)
-def quarters_to_halves(a: Value, *, relu: bool, t: Type) -> Value:
+@instruction("cvt.rn.{relu}.{d}.{t}", "d = t", relu=RELU, d=_PAIRS, t=QUARTERS)
+def quarters_to_halves(a: Value, *, relu: bool, d: Type, t: Type) -> Value:
     low, high = floats.unpack(a, t)
-    return packed(high, low, rounding=Rounding.NEAREST, relu=relu, finite=False, d=F16)
+    return packed(high, low, rounding=Rounding.NEAREST, relu=relu, finite=False, d=d)
 
 
 @instruction("cvt.{rounding}.{relu}.tf32.f32", "b32 = f32", rounding=CLAMPED["rounding"], relu=RELU)

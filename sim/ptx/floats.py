@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 from bittrue.sim.microcode.values import (
@@ -44,6 +45,7 @@ def flag(word: str) -> dict[str, bool]:
 
 
 SINGLE, DOUBLE = {"f32": Format(F32)}, {"f64": Format(F64)}
+SINGLES = {"f32x2": Format(F32)}
 HALVES = dict.fromkeys(("f16", "f16x2"), Format(F16))
 BRAINS = dict.fromkeys(("bf16", "bf16x2"), Format(BF16))
 ROUNDINGS = {"rn": Rounding.NEAREST, "rz": Rounding.ZERO, "rm": Rounding.DOWN, "rp": Rounding.UP}
@@ -89,6 +91,8 @@ _exact(_BINARY, "t t", rounding=UNSTATED | NEAREST, t=BRAINS)
 _FUSED: dict[str, Operation] = {"fma": floats.fma, "mad": floats.fma}
 _exact(_FUSED, "t t t", rounding=ROUNDINGS, ftz=FTZ, sat=SAT, t=SINGLE)
 _exact(_FUSED, "t t t", rounding=ROUNDINGS, t=DOUBLE)
+_exact(_BINARY, "t t", rounding=UNSTATED | ROUNDINGS, ftz=FTZ, t=SINGLES)
+_exact({"fma": floats.fma}, "t t t", rounding=ROUNDINGS, ftz=FTZ, t=SINGLES)
 _exact({"fma": floats.fma}, "t t t", rounding=NEAREST, ftz=FTZ, sat=SAT, t=HALVES)
 _exact({"fma": floats.fma}, "t t t", rounding=NEAREST, ftz=FTZ, relu=RELU, t=HALVES)
 _exact({"fma": floats.fma}, "t t t", rounding=NEAREST, relu=RELU, t=BRAINS)
@@ -96,6 +100,20 @@ for _ftz, _types in ((FTZ, SINGLE), (NEVER, DOUBLE)):
     _exact({"div": floats.divide}, "t t", rounding=ROUNDINGS, ftz=_ftz, t=_types)
     _exact({"rcp": _reciprocal, "sqrt": floats.sqrt}, "t", rounding=ROUNDINGS, ftz=_ftz, t=_types)
 _exact({"rcp": _reciprocal}, "t", rounding=ROUNDINGS, unused_ftz="ftz", t=DOUBLE)
+
+
+_MIXED: dict[str, Any] = {"sat": SAT, "t": "f16 bf16"}
+_SUMS = {"add": floats.add, "sub": floats.subtract}
+
+
+@instruction("{op}.{r}.{sat}.f32.{t}", "f32 = t f32", op=_SUMS, r=UNSTATED | ROUNDINGS, **_MIXED)
+@instruction(
+    "{op}.{r}.{sat}.f32.{t}", "f32 = t t f32", op={"fma": floats.fma}, r=ROUNDINGS, **_MIXED
+)
+def mixed(*operands: Value, op: Operation, r: Rounding, sat: bool) -> Value:
+    """Sources of 16 bits are widened first."""
+    wide = (each if each.type == F32 else floats.convert(each, F32) for each in operands)
+    return op(*wide, Mode(r, False, sat))
 
 
 def change_sign(a: Value, *, op: Operation, t: Format, ftz: bool) -> Value:
@@ -138,6 +156,18 @@ def extreme(
         return select(floats.is_negative(x ^ y) & ~floats.is_nan(size), -size, size)
 
     return t.map(element, a, b, ftz=ftz)
+
+
+_OF_THREE: dict[str, Any] = {"op": _EXTREMES, "ftz": FTZ, "nan": flag("NaN"), "t": SINGLE}
+
+
+@instruction("{op}.{ftz}.{nan}.{t}", "t = t t f32?", **_OF_THREE)
+@instruction("{op}.{ftz}.{nan}.{sizes}.{t}", "t = t t t", sizes={"abs": True}, **_OF_THREE)
+def extreme_of_three(
+    *sources: Value, op: Operation, t: Format, ftz: bool, nan: bool, sizes: bool = False
+) -> Value:
+    pair = partial(extreme, op=op, t=t, ftz=ftz, nan=nan)
+    return reduce(pair, map(abs, sources) if sizes else sources)
 
 
 def _turns(radians: Value) -> Value:

@@ -62,6 +62,9 @@ def statement(form):
 
 
 BLACKWELL = r"(ld|st)\..*(v8\..32|v4\..64)|st\.bulk|tensormap\.replace|fence\.proxy\.async::"
+BLACKWELL += (
+    r"|.*f32x2|(min|max)(?!.*xorsign).*\.f32|cvt(?=.*bf16x2).*e[45]m|(add|sub|fma).*f32\.b?f16"
+)
 # Vectors that exist only for other types or spaces, and what takes only particular literals.
 UNTRIED = r"(ld|st)u?\.(?!v8\.[bsuf]32|v4\.[bsuf]64).*(v8|v4\..64)|ldu.*v4\..64|setmaxnreg"
 
@@ -74,7 +77,7 @@ def test_every_spelling_is_one_that_ptxas_knows_and_a_sample_decodes(tmp_path):
     for arch, is_late in (("sm_90", False), ("sm_100a", True)):
         own = [line for line in lines if bool(re.match(BLACKWELL, line)) == is_late]
         text = listing("\n".join([".reg .b128 %q; ret;", *own])).replace("sm_90", arch)
-        (path := tmp_path / "all.ptx").write_text(re.sub(r"version \S+", "version 9.0", text))
+        (path := tmp_path / "all.ptx").write_text(re.sub(r"version \S+", "version 9.2", text))
         judges.run_tool("ptxas", f"-arch={arch}", "-w", path, "-o", tmp_path / "a.cubin")
 
 
