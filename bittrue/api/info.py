@@ -16,7 +16,7 @@ from bittrue.golden.analysis import ranges
 from bittrue.golden.graph import Graph, Node
 from bittrue.golden.importers.load import KERNELS, Target, load, matching
 from bittrue.golden.ops.floats import FloatWeighted
-from bittrue.golden.ops.weighted import RawSums, WeightedLayer
+from bittrue.golden.ops.weighted import WeightedLayer, summed_by
 from bittrue.golden.quant.validate import signed_bits
 from bittrue.rtlgen.configure.plan import Plan, plan
 from bittrue.rtlgen.configure.widths import RefusedOptionError
@@ -179,7 +179,7 @@ def _weight_bytes(graph: Graph) -> Iterator[int]:
     """An operator's weights count once, however many of its steps use them."""
     seen: set[tuple[int, bytes]] = set()
     for node in graph.nodes:
-        layer, size = node.layer.layer if isinstance(node.layer, RawSums) else node.layer, 0
+        layer, size = summed_by(node.layer), 0
         if isinstance(layer, WeightedLayer | FloatWeighted):
             bits = (
                 layer.weight_bits

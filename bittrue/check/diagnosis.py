@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bittrue.golden.graph import Node, Tensor, Tensors
-from bittrue.golden.ops.base import Sums
+from bittrue.golden.ops.base import Layer, Sums
 from bittrue.golden.ops.blocks import Block
-from bittrue.golden.ops.weighted import Conv2d, Linear
+from bittrue.golden.ops.weighted import Conv2d, Linear, RawSums, summed_by
 from bittrue.golden.quant.rounding import FRACTION_BITS, SHIFTS, Requant, rescale, shift_away
 from bittrue.golden.reference import exact_sums
 
@@ -62,7 +62,7 @@ class Evidence:
     """What a design gave for one sample."""
 
     def __init__(self, node: Node, golden: Tensors, got: Tensor, sample: int) -> None:
-        layer = node.layer
+        layer = summed_by(node.layer)
         shaped = zip(node.inputs, layer.input_shapes, strict=True)
         operands = [golden[tensor][sample].reshape(shape) for tensor, shape in shaped]
         assert isinstance(layer, Weighted | Block)
@@ -70,7 +70,7 @@ class Evidence:
             layer.bound(operands) if isinstance(layer, Block) else (layer, operands[0])
         )
         self._layer, self._x = bound
-        self._raw = isinstance(layer, Block) and layer.raw
+        self._raw = _is_raw(node.layer)
         self.got = got[sample].reshape(layer.output_shape)
         self._wrong = self.got != golden[node.output][sample].reshape(layer.output_shape)
         self.is_wrong = bool(self._wrong.any())
@@ -101,12 +101,16 @@ class Evidence:
 def suspects(node: Node) -> list[Suspect]:
     """None at all for a kind of layer that has no known bug patterns."""
     block = node.layer if isinstance(node.layer, Block) else None
-    if not isinstance(layer := block.layer if block else node.layer, Weighted):
+    if not isinstance(layer := block.layer if block else summed_by(node.layer), Weighted):
         return []
     found = [*_ARITHMETIC, *_NARROW, *_layouts(layer), *_shifts(layer)]
     if block and "input" not in block.roles:
         return [each for each in found if each.requantizes]
-    return [each for each in found if not (block and block.raw and each.requantizes)]
+    return [each for each in found if not (_is_raw(node.layer) and each.requantizes)]
+
+
+def _is_raw(layer: Layer) -> bool:
+    return isinstance(layer, RawSums) or (isinstance(layer, Block) and layer.raw)
 
 
 def diagnose(node: Node, golden: Tensors, got: Tensor) -> tuple[str, ...] | None:

@@ -12,11 +12,10 @@ from bittrue.check.stimulus import Stimulus, input_range
 from bittrue.errors import InputError
 from bittrue.golden import reference
 from bittrue.golden.graph import Graph, Node, Tensor, Tensors
-from bittrue.golden.ops.base import Layer
 from bittrue.golden.ops.elementwise import Mul
 from bittrue.golden.ops.matmul import MatMul
 from bittrue.golden.ops.movement import Reshape
-from bittrue.golden.ops.weighted import Conv2d, Linear, RawSums
+from bittrue.golden.ops.weighted import Conv2d, Linear, summed_by
 from bittrue.golden.quant import seeded
 from bittrue.golden.quant.validate import INT8
 
@@ -64,7 +63,7 @@ def directed(core: Graph) -> Iterator[Vector]:
         yield _vector(core, label, {tensor: make(tensor) for tensor in core.inputs})
     for tensor in core.inputs:
         node, _ = first_reader(core, tensor)
-        if node and isinstance(layer := _summing(node), Conv2d | Linear):
+        if node and isinstance(layer := summed_by(node.layer), Conv2d | Linear):
             for word, sign in (("largest", 1), ("smallest", -1)):
                 inputs = {other: quiet(other) for other in core.inputs}
                 inputs[tensor] = _extreme_sum(layer.as_conv(), sign)
@@ -140,11 +139,7 @@ def zero_point(core: Graph, tensor: int) -> int:
     node, operand = first_reader(core, tensor)
     if node and isinstance(node.layer, Mul | MatMul):
         return node.layer.zero_points[operand]
-    return int(getattr(node and _summing(node), "input_zero_point", 0))
-
-
-def _summing(node: Node) -> Layer:
-    return node.layer.layer if isinstance(node.layer, RawSums) else node.layer
+    return int(getattr(node and summed_by(node.layer), "input_zero_point", 0))
 
 
 def _extreme_sum(conv: Conv2d, sign: int) -> Tensor:

@@ -24,6 +24,7 @@ from bittrue.golden.reference import conversions
 from bittrue.golden.reference.dispatch import has_sums
 
 _Scaling = WeightedLayer | ScaledBinary | Mean | ScaledPool | MatMul
+_Moving = Constant | Reshape | View
 _UNPORTABLE = {
     "uncastable": "inputs leave int32 when divided by the scale; bittrue saturates there, "
     "but the runtime's cast overflows and can give another code",
@@ -72,9 +73,12 @@ class DataWarnings:
                     f"the {what}: its floats are whole numbers, and were quantized by the scale "
                     f"{scale:.6g}; if they are quantized values already, save them as integers"
                 )
+        # An operator's inner step may well be constant, as an LSTM's first recurrent sums are.
+        results = {node.index: node.output for node in self._graph.nodes}
         for node in self._graph.nodes:
             if counts := self._counts[node.output]:
-                found = *_weak(node.layer, counts, self._first[node.output]), *_unportable(counts)
+                first = self._first[node.output] if results[node.index] == node.output else None
+                found = *_weak(node.layer, counts, first), *_unportable(counts)
                 yield from (f"{node}: {each}" for each in found)
 
 
@@ -150,7 +154,7 @@ def _weak(layer: Layer, counts: Counter[str], first: object) -> Iterator[str]:
         )
     elif (share := counts["not finite"] / size) > 0.5:
         yield f"{share:.0%} of the outputs are infinite or NaN, where they hide arithmetic faults"
-    elif size >= 8 and not (counts["varied"] or isinstance(layer, Constant | Reshape | View)):
+    elif size >= 8 and not (first is None or counts["varied"] or isinstance(layer, _Moving)):
         yield f"every output is {first}, which hides arithmetic faults"
 
 

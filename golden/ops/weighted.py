@@ -219,6 +219,11 @@ class RawSums(Layer):
         return self.layer.sum_range()
 
 
+def summed_by(layer: Layer) -> Layer:
+    """Return the layer that holds the weights of raw sums, and any other layer as it is."""
+    return layer.layer if isinstance(layer, RawSums) else layer
+
+
 def checked_weight_bits(bits: int) -> int:
     if np.ndim(bits) or bits not in WEIGHT_BITS:
         raise InputError(f"weight_bits must be 8, 4 or 2, not {bits!r}")

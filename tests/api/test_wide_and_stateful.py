@@ -7,6 +7,8 @@ import pytest
 
 import bittrue
 from bittrue.backends.gpu import GpuBackend
+from bittrue.check.compare import compare_node
+from bittrue.check.stimulus import golden_tensors
 from bittrue.golden.graph import Graph, Node
 from bittrue.golden.importers.decompose.joins import with_short_joins
 from bittrue.golden.ops.expression import operand
@@ -105,3 +107,19 @@ def test_a_fault_is_not_blamed_on_an_earlier_layer_that_reads_it_a_frame_later(m
     result = bittrue.simulate(graph, "ptx", input=FRAMES).backends["ptx"]
     assert (result.mismatch.layer, result.mismatch.sample) == (1, 0)
     assert tuple(result.by_layer) == ("downstream", "fail")
+
+
+def test_a_constant_step_inside_an_operator_is_no_weak_data():
+    x = operand(0, (9,))
+    graph = Graph.chain(Formula(x & 0, np.int8), Formula(x + np.arange(9), np.int8))
+    assert "every output is 0" in bittrue.simulate(graph, "golden").warnings[0]
+    as_one = replace(graph, nodes=tuple(replace(node, index=0) for node in graph.nodes))
+    assert not bittrue.simulate(as_one, "golden").warnings
+
+
+def test_wrong_raw_sums_are_diagnosed():
+    layer = Linear((4, 5), np.arange(15).reshape(3, 5), ONE, bias=[900, -70, 3])
+    graph = Graph.chain(RawSums(layer))
+    golden = golden_tensors(graph, None, 0)
+    got = (golden[1] - layer.bias).astype(np.int32)
+    assert "a missing bias" in compare_node(graph, graph.nodes[0], golden, got).explained_by
