@@ -9,6 +9,8 @@ from bittrue.errors import InputError
 
 FunctionConstant = bool | int | float | Sequence[bool | int | float]
 AddressOf = Callable[[str], int]  # of the buffer with that name
+ADDRESS_BANK = 4  # the constant bank in which SASS finds the addresses of symbols
+ADDRESS_SECTION = f".nv.constant{ADDRESS_BANK}"
 SCALAR_FORMATS = {
     "bool": "<?",
     "i8": "<b",
@@ -125,11 +127,21 @@ def leaves(arguments: Iterable[Argument]) -> Iterator[Buffer | Scalar | Bytes]:
 
 @dataclass(frozen=True)
 class DeviceVariable:
-    """A variable in global memory, whose address the driver writes into constant bank 4."""
+    """A variable in global memory."""
 
     name: str
     data: bytes
-    offset: int  # of its address in the bank
+
+
+@dataclass(frozen=True)
+class Relocation:
+    """A place where the loader writes a symbol's address."""
+
+    within: str  # a function, a variable, or else a section
+    offset: int
+    part: str  # whole, low or high; empty if its type is unknown
+    symbol: str
+    addend: int = 0
 
 
 @dataclass(frozen=True)
@@ -155,7 +167,9 @@ class SassResources:
     required_block: tuple[int, ...] | None = None
     parameter_offsets: tuple[int, ...] | None = None
     constants: tuple[ConstantVariable, ...] = ()
-    imports: tuple[tuple[int, str], ...] = ()  # the driver's functions, by their offset in bank 4
+    imports: tuple[str, ...] = ()  # the driver's functions
+    relocations: tuple[Relocation, ...] = ()
+    required_cluster: tuple[int, ...] | None = None
 
 
 @dataclass(frozen=True)

@@ -43,9 +43,14 @@ class Feature(Flag):
 
 @dataclass(frozen=True)
 class SassAbi:
-    parameter_base: int  # in constant bank 0
-    memory_descriptor: int | None  # its offset there
+    """But for the first, these are offsets in constant bank 0, read from what ptxas writes."""
+
     shared_base: int  # the address at which a block's own shared memory starts
+    parameter_base: int
+    memory_descriptor: int | None
+    parameter_pointer: tuple[int, int]  # where a generic address of the bank is, and its offset
+    constant_pointer: int  # the generic address of the __constant__ variables
+    workspace: int  # %envreg1 and %envreg2
 
 
 @dataclass(frozen=True)
@@ -77,6 +82,12 @@ class GpuTarget:
         assert self.rdna is not None
         return self.rdna
 
+    @property
+    def abi(self) -> SassAbi:
+        if self.sass_abi is None:
+            raise InputError(f"SASS is not supported for {self.name}")
+        return self.sass_abi
+
     def has(self, feature: Feature) -> bool:
         return feature in self.features
 
@@ -93,8 +104,9 @@ def _nvidia(
 _AMPERE = Feature.INT8_MMA | Feature.HALF_MMA | Feature.ASYNC_COPY
 _BLACKWELL = _AMPERE | Feature.CLUSTERS
 _HOPPER = _BLACKWELL | Feature.MEASURED_LATENCIES
-_TURING_ABI, _AMPERE_ABI = SassAbi(0x160, None, 0), SassAbi(0x160, 0x118, 0)
-HOPPER_ABI = SassAbi(0x210, 0x208, 0x400)
+_TURING_ABI = SassAbi(0, 0x160, None, (0x40, 0), 0x50, 0x8C)
+_AMPERE_ABI = replace(_TURING_ABI, memory_descriptor=0x118)
+HOPPER_ABI = SassAbi(0x400, 0x210, 0x208, (0x198, 0x210), 0xD0, 0x44)
 _NVIDIA = (
     _nvidia("sm_75", "6.3", Feature.NONE, 64, _TURING_ABI),
     _nvidia("sm_80", "7.0", _AMPERE, 163, _AMPERE_ABI),

@@ -11,6 +11,7 @@ from bittrue.isa.sass.cubin import write_cubin
 from bittrue.isa.sass.parse import parse_listing
 from bittrue.isa.sass.syntax import Function
 from bittrue.isa.sass.unlift import from_python
+from bittrue.isa.targets import HOPPER_ABI
 from bittrue.listing.launch_file import read_launch
 from bittrue.listing.source import MAX_LISTING_BYTES
 
@@ -18,6 +19,8 @@ from bittrue.listing.source import MAX_LISTING_BYTES
 def lift(listing: PathLike) -> str:
     """Every function of a SASS listing as Python, one call per instruction."""
     functions = _read(listing)
+    if others := {each.gpu.name for each in functions.values() if each.gpu.abi != HOPPER_ABI}:
+        raise InputError(f"{listing}: only sm_90 can be lifted, not {min(others)}")
 
     from bittrue.isa.sass.lift import to_python  # LibCST is slow to load
 

@@ -20,7 +20,7 @@ def load_on_card(card: Card, origin: Path | str, isa: str, source: Source) -> Ca
         raise InputError("values for variables are not supported on a device")
     if isa == "ptx":
         return card.load(source.text, source.launch)
-    if isinstance(origin, Path) and origin.suffix.lower() == ".cubin":
+    if isinstance(origin, Path) and origin.suffix.lower() in (".cubin", ".fatbin"):
         return card.load(files.read_bytes(origin), source.launch)
     if source.banks or (source.launch.sass and source.launch.sass.variables):
         raise InputError("a listing with constant banks or variables needs its .cubin on a device")

@@ -41,6 +41,7 @@ def run(
     *,
     expect: PathLike | Arrays | None = None,
     isa: str | None = None,
+    arch: str | None = None,
     jobs: int | None = None,
     max_steps: int | None = None,
     seed: int = 0,
@@ -56,13 +57,13 @@ def run(
     It tries `schedules` seeds from `seed` up, and stops at the first that fails.
     Bad input raises InputError; a hazard or a wrong output is in the report.
     """
-    origin, isa = identify(listing, isa)
+    origin, isa = identify(listing, isa, arch=arch)
     card = open_card([isa]) if device else None
     jobs, budget = _count("jobs", jobs, MAX_JOBS), choose_steps(max_steps)
     seeds = choose_seeds(seed, schedules)
     started, (tolerances, dtypes) = read_launch(launch)
     thread = None if trace is None else choose_thread(trace, started)
-    source = read_source(origin, isa, started)
+    source = read_source(origin, isa, started, arch)
     buffers = read_buffers(inputs, dtypes)
     expected = {} if expect is None else read_expected(expect, dtypes)
     with nullcontext() if isinstance(origin, str) else files.blaming(origin):

@@ -9,10 +9,15 @@ EXAMPLE = "kernel.ptx --launch launch.json --inputs inputs.npz --expect expected
 
 def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("listing", metavar="LISTING", help="a .ptx, .sass, .cubin, .s, .hsaco, .ll or .metallib")
+    add(
+        "listing",
+        metavar="LISTING",
+        help="a .ptx, .sass, .cubin, .fatbin, .s, .hsaco, .ll or .metallib",
+    )
     add("--launch", required=True, metavar="FILE.json", help="grid, block, arguments")
     add("--inputs", required=True, metavar="FILE.npz", help="each buffer at the start")
     add("--expect", metavar="FILE.npz", help="buffers to match at the end")
+    add("--arch", help="the member of a fatbin to run, such as sm_80 (default the newest)")
     add("--jobs", type=int, metavar="N", help="cores to spread the blocks over (default all)")
     common.add_schedule_options(parser)
     add(
@@ -29,7 +34,16 @@ def configure(parser: ArgumentParser) -> None:
 
 def execute(arguments: Namespace) -> int:
     options = common.given(
-        arguments, "expect", "jobs", "max_steps", "seed", "schedules", "trace", "stats", "device"
+        arguments,
+        "expect",
+        "arch",
+        "jobs",
+        "max_steps",
+        "seed",
+        "schedules",
+        "trace",
+        "stats",
+        "device",
     )
     report = bittrue.run(arguments.listing, arguments.launch, arguments.inputs, **options)
     outputs.deliver(arguments, report, report.buffers)

@@ -1,16 +1,13 @@
 """A cubin as a listing: cuobjdump gives its text and sizes, and its sections the constant data."""
 
 import io
-import math
 import os
 import re
 import shutil
 import struct
 import subprocess
-from collections.abc import Iterator
 from importlib import metadata
 from pathlib import Path
-from typing import Any
 
 from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
@@ -18,12 +15,12 @@ from elftools.elf.elffile import ELFFile
 from bittrue.base import files
 from bittrue.base.text import pip_install
 from bittrue.errors import InputError, ToolError
-from bittrue.isa.launch import ConstantVariable, DeviceVariable, SassResources
+from bittrue.isa.launch import SassResources
+from bittrue.isa.targets import architectures
+from bittrue.listing.cubin_symbols import Symbols
 
-_RESERVED_SHARED_BYTES = 0x400  # counted by cuobjdump, but the driver's
-_MAX_DATA_BYTES = 2**28
+_DAMAGE = ELFError, struct.error, ValueError, OverflowError, AttributeError, LookupError
 _TIMEOUT_SECONDS = 120
-_ADDRESS_BANK = 4
 _NVCC = "a .cu", "nvidia-cuda-nvcc", "nvidia-cuda-cccl"  # what needs the tool, and its wheels
 _DISASSEMBLERS = "a cubin", "nvidia-cuda-cuobjdump", "nvidia-cuda-nvdisasm"
 _ADDRESS = re.compile(r"^[ \t]*/\*([\da-f]{4,})\*/.*", re.MULTILINE)  # an instruction's line
@@ -38,30 +35,33 @@ def read_cubin(path: Path, kernel: str) -> tuple[str, SassResources, dict[int, b
             raise InputError(f"the launch names the kernel {kernel}, but the cubin has {found}")
         text = _cuobjdump("-sass", path)
         try:
-            elf = ELFFile(io.BytesIO(content))
-            banks, variables = dict(_banks(elf, kernel)), tuple(_variables(elf))
-            constants, imports = tuple(_constants(elf)), tuple(_imports(elf))
-            has_lines = elf.get_section_by_name(".debug_line") is not None
-        except (ELFError, struct.error, ValueError, OverflowError, AttributeError):
+            symbols = Symbols(ELFFile(io.BytesIO(content)), kernel)
+            banks, variables = dict(symbols.banks()), tuple(symbols.variables())
+            constants, imports = tuple(symbols.constants()), tuple(symbols.imports())
+            attributes = symbols.attributes()
+        except _DAMAGE:
             raise InputError("the cubin's sections are damaged") from None
         # A recursive kernel's stack is UNKNOWN.
         sizes = {name: int(size) for name, size in re.findall(r"(\w+):(\d+)", usage[kernel])}
-        info = _cuobjdump("-elf", path).partition(f"\n.nv.info.{kernel}\n")[2].partition("\n.")[0]
-        most = _attribute(info, "MAX_THREADS")
+        named = re.search(r"code for (\w+)", text)
+        gpu = architectures("sass").get(named[1]) if named else None
+        reserved = gpu.abi.shared_base if gpu else 0  # counted by cuobjdump, but the driver's
         resources = SassResources(
             registers=sizes.get("REG"),
-            static_shared_bytes=max(sizes.get("SHARED", 0) - _RESERVED_SHARED_BYTES, 0),
+            static_shared_bytes=max(sizes.get("SHARED", 0) - reserved, 0),
             stack_bytes=sizes.get("STACK"),
-            parameter_sizes=tuple(size for _, size in _parameters(info)),
-            parameter_offsets=tuple(offset for offset, _ in _parameters(info)),
+            parameter_sizes=tuple(size for _, size in attributes.parameters),
+            parameter_offsets=tuple(offset for offset, _ in attributes.parameters),
             constants=constants,
             imports=imports,
             variables=variables,
-            max_threads=math.prod(most) if most else None,
-            required_block=_attribute(info, "REQNTID"),
+            relocations=symbols.relocations,
+            required_cluster=attributes.cluster,
+            max_threads=attributes.max_threads,
+            required_block=attributes.block,
         )
-        if has_lines:
-            text = _with_source_lines(text, _run("nvdisasm", path, "-c", "-gi"), kernel)
+        if symbols.has_section(".debug_line"):
+            text = _with_source_lines(text, run_tool("nvdisasm", path, "-c", "-gi"))
     return text, resources, banks
 
 
@@ -71,61 +71,14 @@ def kernel_usage(path: Path) -> dict[str, str]:
     with files.blaming(path):
         if not content.startswith(b"\x7fELF"):
             raise InputError("this is not a cubin, such as `nvcc -cubin` writes")
-        return dict(re.findall(r"Function (\S+):\n(.*)", _cuobjdump("-res-usage", path)))
+        functions = re.findall(r"Function (\S+):\n(.*)", _cuobjdump("-res-usage", path))
+    return {name: usage for name, usage in functions if "CONSTANT[0]" in usage}
 
 
-def _banks(elf: Any, kernel: str) -> Iterator[tuple[int, bytes]]:
-    """Bank 0 is filled from the launch, and the bank of addresses from the variables."""
-    for section in elf.iter_sections("SHT_PROGBITS"):
-        named = re.fullmatch(rf"\.nv\.constant(\d+)(\.{re.escape(kernel)})?", section.name)
-        if named and int(named[1]) not in (0, _ADDRESS_BANK):
-            yield int(named[1]), _data(section)
-
-
-def _addressed(elf: Any) -> Iterator[tuple[int, Any]]:
-    """Each symbol whose address the driver writes into the bank of addresses, after its offset."""
-    for kind in ("rel", "rela"):
-        if relocations := elf.get_section_by_name(f".{kind}.nv.constant{_ADDRESS_BANK}"):
-            symbols = elf.get_section(relocations["sh_link"])
-            for relocation in relocations.iter_relocations():
-                yield relocation["r_offset"], symbols.get_symbol(relocation["r_info_sym"])
-
-
-def _is_variable(symbol: Any) -> bool:
-    return symbol["st_info"]["type"] == "STT_OBJECT" and isinstance(symbol["st_shndx"], int)
-
-
-def _variables(elf: Any) -> Iterator[DeviceVariable]:
-    for offset, symbol in _addressed(elf):
-        if _is_variable(symbol):
-            data = _data(elf.get_section(symbol["st_shndx"]))[symbol["st_value"] :]
-            yield DeviceVariable(symbol.name, data[: symbol["st_size"]], offset)
-
-
-def _imports(elf: Any) -> Iterator[tuple[int, str]]:
-    return ((at, each.name) for at, each in _addressed(elf) if each["st_shndx"] == "SHN_UNDEF")
-
-
-def _constants(elf: Any) -> Iterator[ConstantVariable]:
-    for table in elf.iter_sections("SHT_SYMTAB"):
-        for symbol in filter(_is_variable, table.iter_symbols()):
-            section = elf.get_section(symbol["st_shndx"])
-            start, size = symbol["st_value"], symbol["st_size"]
-            bank = re.fullmatch(r"\.nv\.constant(\d+)", section.name)
-            if bank and start + size <= section.data_size:
-                yield ConstantVariable(symbol.name, int(bank[1]), start, size)
-
-
-def _data(section: Any) -> bytes:
-    if section.data_size > _MAX_DATA_BYTES:
-        raise InputError(f"{section.name} is over the limit of {_MAX_DATA_BYTES:,} bytes")
-    return bytes(section.data())
-
-
-def _with_source_lines(text: str, annotated: str, kernel: str) -> str:
-    """Copies nvdisasm's comments on the source to the ends of the same instructions' lines."""
+def _source_comments(annotated: str) -> dict[str, str]:
+    """Returns nvdisasm's comment on the source for each address of one function."""
     comments, comment = {}, ""
-    for line in annotated.partition(f"\n.text.{kernel}:\n")[2].partition("\n//---")[0].split("\n"):
+    for line in annotated.partition("\n//---")[0].split("\n"):
         if found := _ADDRESS.match(line):
             comments[found[1]], comment = comment, ""
         elif "//## File" in line:  # the innermost call comes first, and the kernel's own line last
@@ -135,34 +88,31 @@ def _with_source_lines(text: str, annotated: str, kernel: str) -> str:
                 if comment
                 else f" //## File {place}"
             )
-    before, name, rest = text.partition(f"Function : {kernel}\n")
-    own, following, after = rest.partition("Function : ")
-    own = _ADDRESS.sub(lambda line: line[0] + comments.get(line[1], ""), own)
-    return before + name + own + following + after
+    return comments
 
 
-def _attribute(info: str, name: str) -> tuple[int, ...] | None:
-    found = re.search(rf"EIATTR_{name}\n.*\n\s*Value:((?:[ \t]+0x[\da-f]+)+)", info)
-    return tuple(int(word, 16) for word in found[1].split()) if found else None
+def _with_source_lines(text: str, annotated: str) -> str:
+    """Copies nvdisasm's comments on the source to the ends of the same instructions' lines."""
+    sections = dict(part.partition(":\n")[::2] for part in annotated.split("\n.text."))
 
+    def commented(function: str) -> str:
+        comments = _source_comments(sections.get(function.partition("\n")[0], ""))
+        return _ADDRESS.sub(lambda line: line[0] + comments.get(line[1], ""), function)
 
-def _parameters(info: str) -> list[tuple[int, int]]:
-    """Each one's offset and size."""
-    number = r"\s*: 0x([\da-f]+)"
-    found = re.findall(rf"Ordinal{number}\s+Offset{number}\s+Size{number}", info)
-    return sorted((int(offset, 16), int(size, 16)) for _, offset, size in found)
+    return "Function : ".join(map(commented, text.split("Function : ")))
 
 
 def _cuobjdump(option: str, path: Path) -> str:
-    return _run("cuobjdump", path, option)
+    return run_tool("cuobjdump", path, option)
 
 
-def _run(tool: str, path: Path, *options: str) -> str:
+def run_tool(tool: str, path: Path, *options: str, folder: str | None = None) -> str:
     command: list[str | Path] = [find_tool(tool), *options, path.absolute()]
     try:
         done = subprocess.run(
             command,
             env=os.environ | {"PATH": str(find_tool("nvdisasm").parent)},  # which cuobjdump runs
+            cwd=folder,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             encoding="utf-8",

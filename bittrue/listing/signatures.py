@@ -9,7 +9,7 @@ from bittrue.base import files
 from bittrue.base.demangle import demangle, parameter_types
 from bittrue.errors import InputError
 from bittrue.isa.launch import Launch, SassResources
-from bittrue.listing.source import Source, read_source
+from bittrue.listing.source import Source, is_fatbin, read_source
 
 _PTX_FLOATS = ("f16", "f32", "f64")
 
@@ -84,6 +84,11 @@ def find_signatures(listing: Path | str, isa: str, arch: str | None = None) -> l
     """Returns each kernel's. There are none for AIR, whose arguments are bound by number."""
     if isa == "air":
         return []
+    if is_fatbin(listing):
+        from bittrue.listing.fatbin import member
+
+        with member(Path(listing), isa, None) as extracted:
+            return find_signatures(extracted, isa)
     if isinstance(listing, Path) and listing.suffix.lower() == ".cubin":
         from bittrue.listing.cubin import kernel_usage
 

@@ -15,6 +15,7 @@ ISA_BY_SUFFIX = {
     ".ptx": "ptx",
     ".sass": "sass",
     ".cubin": "sass",
+    ".fatbin": "sass",  # or its PTX, if it has no cubin that can be run
     ".s": "rdna",
     **dict.fromkeys(_AMD_BINARIES, "rdna"),
     ".ll": "air",
@@ -34,8 +35,15 @@ def choose_isa(name: str) -> str:
     return schema.choose("ISA", str(name), _ISAS)
 
 
+def is_fatbin(listing: Path | str) -> bool:
+    return isinstance(listing, Path) and listing.suffix.lower() == ".fatbin"
+
+
 def identify(
-    listing: files.PathLike, isa: str | None, other_suffixes: Iterable[str] = ()
+    listing: files.PathLike,
+    isa: str | None,
+    other_suffixes: Iterable[str] = (),
+    arch: str | None = None,
 ) -> tuple[Path | str, str]:
     """The listing's path, or its text if it is a string that comes with an ISA; and that ISA."""
     if isinstance(listing, str) and isa is not None:
@@ -50,6 +58,10 @@ def identify(
     if path.suffix.lower() not in ISA_BY_SUFFIX:
         known = ", ".join([*ISA_BY_SUFFIX, *other_suffixes])
         raise InputError(f"the listing {path} must end in one of {known}")
+    if is_fatbin(path):
+        from bittrue.listing.fatbin import preferred_isa
+
+        return path, preferred_isa(path, arch)
     return path, ISA_BY_SUFFIX[path.suffix.lower()]
 
 
@@ -62,7 +74,15 @@ def is_amd_binary(path: Path) -> bool:
         return stream.read(4) == b"\x7fELF" and b"\0.hip_fatbin\0" in stream.read()
 
 
-def read_source(listing: Path | str, isa: str, launch: Launch) -> Source:
+def read_source(listing: Path | str, isa: str, launch: Launch, arch: str | None = None) -> Source:
+    """`arch` chooses among the members of a fatbin."""
+    if is_fatbin(listing):
+        from bittrue.listing.fatbin import member
+
+        with member(Path(listing), isa, arch) as extracted:
+            return read_source(extracted, isa, launch)
+    if arch is not None:
+        raise InputError("arch chooses among a fatbin's members: any other listing names its own")
     if isinstance(listing, str):
         return Source(listing, launch)
     if listing.suffix.lower() == ".cubin":

@@ -14,6 +14,7 @@ from bittrue.isa.launch import Argument, Launch, SassResources, layout
 from bittrue.isa.sass.encode import encode_function
 from bittrue.isa.sass.match import match
 from bittrue.isa.sass.syntax import INSTRUCTION_BYTES, Function, Immediate
+from bittrue.isa.targets import HOPPER_ABI
 
 PARAMETER_BASE = 0x210  # in constant bank 0
 MAX_PARAMETER_BYTES = 4096
@@ -80,6 +81,8 @@ def parameter_layout(args: Sequence[Argument]) -> list[tuple[int, int]]:
 
 def write_cubin(function: Function, launch: Launch) -> bytes:
     """`function` with its control fields as they are, taking the arguments of `launch`."""
+    if function.gpu.abi != HOPPER_ABI:
+        raise InputError(f"a cubin can be written only for sm_90, not for {function.gpu.name}")
     registers, shared_bytes = _resources(function, launch.sass or SassResources())
     parameters = parameter_layout(launch.args)
     parameter_bytes = sum(parameters[-1]) if parameters else 0

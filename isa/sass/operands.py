@@ -9,6 +9,7 @@ from bittrue.isa.sass.syntax import (
     Float,
     Immediate,
     Label,
+    MatrixDescriptors,
     Memory,
     Operand,
     Register,
@@ -19,9 +20,11 @@ NAME = r"[A-Za-z_.$][\w.$]*"
 _HEX = r"-?0x[0-9a-fA-F]{1,16}"
 _IMMEDIATE = re.compile(_HEX)
 _FLOAT = re.compile(r"[-+]?(?:\d+(?:\.\d*)?(?:e[-+]?\d+)?|INF|[QS]NAN)", re.ASCII)
-_SPECIAL = re.compile(r"SR_[\w.]+|SRZ|U?PR|S?B\d\d?|\{\d(?:,\d)*\}", re.ASCII)
+_SPECIAL = re.compile(r"SR_[\w.]+|SRZ|gsb0|Rpc\.(?:LO|HI)|U?PR|S?B\d\d?|\{\d(?:,\d)*\}", re.ASCII)
 _LABEL = re.compile(rf"`\(({NAME})\)", re.ASCII)
 _MEMORY = re.compile(r"(?:desc\[(\w+)\])?\[([^\]]+)\]")
+_MATRICES = re.compile(r"gdesc\[UR([1-5]?\d|Z)\]((?:\.\w+)*)", re.ASCII)
+_POLICY = re.compile(r"desc\[UR([1-5]?\d)\]", re.ASCII)
 _DECORATED = re.compile(
     r"(?P<prefix>[-~!]?)(?P<bar>\|?)"
     r"(?:(?P<file>U?[RP])(?P<index>\d{1,3}|(?<=R)Z|(?<=P)T)"
@@ -40,6 +43,11 @@ def parse_operand(text: str) -> Operand | None:
         return Immediate(int(text, 16))
     if found := _MEMORY.fullmatch(text):
         return _memory(found[2], found[1])
+    if found := _MATRICES.fullmatch(text):
+        first = Register("UR", CONSTANT_INDEX["UR"] if found[1] == "Z" else int(found[1]))
+        return MatrixDescriptors(first, tuple(found[2].split(".")[1:]))
+    if found := _POLICY.fullmatch(text):
+        return Memory(None, descriptor=Register("UR", int(found[1])))
     if _FLOAT.fullmatch(text):
         return Float(text)
     if _SPECIAL.fullmatch(text):

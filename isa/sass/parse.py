@@ -1,6 +1,7 @@
 """Reads SASS listings: cuobjdump's, `nvdisasm -c -hex`'s, and ours with control prefixes."""
 
 import re
+from collections.abc import Mapping
 from functools import lru_cache
 
 from bittrue.errors import InputError
@@ -17,8 +18,9 @@ from bittrue.isa.sass.syntax import (
     Operand,
     Register,
 )
+from bittrue.isa.targets import architectures, target_for
 
-ARCHITECTURES = ("sm_90", "sm_90a")
+ARCHITECTURES = architectures("sass")
 
 # Two kinds of comment are data: an instruction's address, and a word of its encoding.
 _ADDRESS = r"/\*([0-9a-f]{4,8})\*/"
@@ -39,6 +41,7 @@ _OTHER = re.compile(
     rf"|{_ADDRESS}|{_WORD}|\Z)",
     re.ASCII,
 )
+_UP_TO_NEXT_PART = re.compile(r".*?(?=^[ \t]*code for|\Z)", re.DOTALL | re.MULTILINE)
 _HEAD = re.compile(r"(?:@(\S*)\s+)?([A-Z][A-Z0-9_]*(?:\.\w+)*)(?:\s+|\Z)", re.ASCII)
 _OPERAND = re.compile(r"\s*+((?:\{[^}]*+\}|[^,])*+)(,?)")
 _REGISTER_THEN_TARGET = re.compile(r"^(U?R\w+)\s+(?=[-0`])")
@@ -57,12 +60,15 @@ class _MalformedError(Exception):
 
 
 def parse_listing(text: str) -> dict[str, Function]:
-    """Every function in `text`, by name."""
+    """Every function in `text`, by name. Of a fatbin's several, it is the newest supported."""
     return _Reader(text).read()
 
 
 def parse_function(text: str, name: str) -> Function:
-    functions = parse_listing(text)
+    return find_function(parse_listing(text), name)
+
+
+def find_function(functions: Mapping[str, Function], name: str) -> Function:
     if name not in functions:
         raise InputError(
             f"the listing has no function named {name!r}; it has {', '.join(functions) or 'none'}"
@@ -79,6 +85,9 @@ class _Reader:
         self.instructions: list[Instruction] = []
         self.labels: dict[str, int] = {}
         self.line, self.counted_to = 1, 0
+        self.gpu = target_for("sass")
+        self.defined: set[tuple[str, str]] = set()  # with their architectures
+        self.refusal: InputError | None = None  # of the first part that is skipped
 
     def read(self) -> dict[str, Function]:
         position = 0
@@ -87,6 +96,8 @@ class _Reader:
                 self._instruction(found)
             elif found := _OTHER.match(self.text, position):
                 self._other(found)
+                if found["architecture"] and found["architecture"] not in ARCHITECTURES:
+                    found = _UP_TO_NEXT_PART.match(self.text, found.end()) or found
             else:
                 raise self._error(
                     len(self.text) - len(self.text[position:].lstrip()),
@@ -94,6 +105,8 @@ class _Reader:
                 )
             position = found.end()
         self._close_function()
+        if self.refusal and not any(each.instructions for each in self.functions.values()):
+            raise self.refusal
         return self.functions
 
     def _instruction(self, found: re.Match[str]) -> None:
@@ -133,21 +146,28 @@ class _Reader:
     def _other(self, found: re.Match[str]) -> None:
         if name := found["function"]:
             self._close_function()
-            if name in self.functions:
+            if (name, self.gpu.name) in self.defined:
                 raise self._error(found.start("function"), f"{name} is defined twice")
+            self.defined.add((name, self.gpu.name))
             self.name, self.instructions, self.labels = name, [], {}
         elif label := found["label"]:
             if label in self.labels:
                 raise self._error(found.start("label"), f"{label} is defined twice")
             self.labels[label] = len(self.instructions)
-        elif (architecture := found["architecture"]) and architecture not in ARCHITECTURES:
-            raise self._error(
-                found.start("architecture"), f"only sm_90 is supported, not {architecture}"
-            )
+        elif (architecture := found["architecture"]) in ARCHITECTURES:
+            if self.instructions:
+                self._close_function()
+            self.gpu = ARCHITECTURES[architecture]
+        elif architecture and not self.refusal:
+            fault = f"SASS is supported for {', '.join(ARCHITECTURES)}, not {architecture}"
+            self.refusal = self._error(found.start("architecture"), fault)
 
     def _close_function(self) -> None:
         if self.name is not None:
-            self.functions[self.name] = Function(self.name, tuple(self.instructions), self.labels)
+            function = Function(self.name, tuple(self.instructions), self.labels, self.gpu)
+            if self.functions.get(self.name, function).gpu.sm <= self.gpu.sm:
+                self.functions[self.name] = function
+            self.name, self.instructions, self.labels = None, [], {}
 
     def _blank(self, comment: re.Match[str]) -> str:
         """Spaces in a comment's place, so that lines and columns stay where they were."""

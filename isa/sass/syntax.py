@@ -1,11 +1,12 @@
 """What a SASS listing says, and how to print it. Operands are spelled as cuobjdump spells them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, Self
 
 from bittrue.errors import InputError
+from bittrue.isa.targets import GpuTarget, target_for
 
 INSTRUCTION_BYTES = 16
 BARRIERS = 6  # on the scoreboard
@@ -97,7 +98,20 @@ class Memory:
 
     def __str__(self) -> str:
         descriptor = f"desc[{self.descriptor}]" if self.descriptor else ""
+        if descriptor and self == Memory(None, descriptor=self.descriptor):
+            return descriptor  # a cache policy
         return f"{descriptor}[{_sum(self.base, self.uniform, self.offset)}]"
+
+
+@dataclass(frozen=True, slots=True)
+class MatrixDescriptors:
+    """gdesc[first]: those of A and B, in four uniform registers."""
+
+    first: Register
+    suffixes: tuple[str, ...] = ()  # such as negA and tnspB
+
+    def __str__(self) -> str:
+        return ".".join((f"gdesc[{self.first}]", *self.suffixes))
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,7 +132,7 @@ class Label:
         return f"`({self.name})"
 
 
-Operand = Register | Immediate | Float | Constant | Memory | Special | Label
+Operand = Register | Immediate | Float | Constant | Memory | MatrixDescriptors | Special | Label
 
 RZ = Register("R", 255)
 PT = Register("P", 7)
@@ -183,6 +197,9 @@ class Function:
     name: str
     instructions: tuple[Instruction, ...]
     labels: Mapping[str, int] = field(default_factory=dict)  # to indices of instructions
+    gpu: GpuTarget = field(default_factory=lambda: target_for("sass"))
+    # Where a linker knows that a call or a return can lead, by its index.
+    jumps: Mapping[int, Sequence[int]] = field(default_factory=dict)
 
     @cached_property
     def index_at(self) -> dict[int, int]:
@@ -210,7 +227,7 @@ class Function:
         heads = [""] * (len(controls) + 1)
         for name, index in self.labels.items():
             heads[index] += f"{name}:\n"
-        lines = [f".target sm_90\nFunction : {self.name}\n"]
+        lines = [f".target {self.gpu.name}\nFunction : {self.name}\n"]
         for head, control, each in zip(heads, controls, self.instructions, strict=False):
             address = f"/*{each.address:04x}*/" if addressed else ""
             lines.append(f"{head}{address}  {control:{width}} {each} ;\n")

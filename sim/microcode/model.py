@@ -16,6 +16,7 @@ class Lost(StrEnum):
     VOLATILE = "volatile in place of a barrier, as the listing spells volatile and atomic alike"
     FLAGS = "races on flags, as the listing does not mark every volatile or atomic access"
     SCOPES = "the scope of atomics and releases, as the listing does not give it"
+    STALLS = "stall counts, as they were measured only on sm_90, and not on this architecture"
     PEER_EXIT = "blocks that exit before others have used them, as a cluster barrier is relaxed"
     ATOMIC_STORES = "races between stores that may be atomic, as the listing spells both alike"
     EARLY_RETURN = "barriers that threads skip on their way out, as an early return looks the same"

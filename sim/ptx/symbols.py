@@ -11,12 +11,12 @@ from bittrue.sim.microcode.microops import LANES
 from bittrue.sim.microcode.operands import BLOCK_ID, LANE_ID, THREAD_ID, WAVE_ID, Operand, View
 from bittrue.sim.microcode.program import Program
 from bittrue.sim.microcode.values import U64, Slot, Type, Value
+from bittrue.sim.semantics.clock import MULTIPROCESSORS, clock
 from bittrue.sim.semantics.clusters import rank_operand
 from bittrue.sim.semantics.spaces import cluster_shared, local, shared
 
 # The spaces whose addresses are offsets, each with the function that makes them generic.
 WINDOWS = {"shared": shared, "shared::cluster": cluster_shared, "local": local}
-_TICKS = 1024  # by which a clock advances each time that it is read
 _LANE_MASKS: dict[str, Callable[[Value], Value]] = {
     "eq": lambda lane: 1 << lane,
     "lt": lambda lane: (1 << lane) - 1,
@@ -25,7 +25,7 @@ _LANE_MASKS: dict[str, Callable[[Value], Value]] = {
     "ge": lambda lane: -1 << lane,
 }
 # One multiprocessor of an H100.
-_FIXED = {"WARP_SZ": LANES, "%nwarpid": 64, "%smid": 0, "%nsmid": 132, "%gridid": 1}
+_FIXED = {"WARP_SZ": LANES, "%nwarpid": 64, "%smid": 0, "%nsmid": MULTIPROCESSORS, "%gridid": 1}
 
 
 class Symbol(NamedTuple):
@@ -64,16 +64,6 @@ class Indexed(Sum):
         return (WINDOWS[self.window](total) if self.window else total).view(type)
 
 
-@dataclass(frozen=True)
-class _Clock(View):
-    shift: int
-
-    def read(self, type: Type, *slots: Slot) -> Value:
-        now = slots[0].read(U64) + _TICKS
-        slots[0].write(now, all_lanes=True)
-        return (now >> self.shift).view(type)
-
-
 @cache
 def _by(divide: Callable[[Value, int], Value], size: int) -> Callable[[Value], Value]:
     return lambda block: divide(block, size)
@@ -99,9 +89,9 @@ def special_registers(program: Program) -> dict[str, Symbol]:
         operands[f"%cluster_nctaid.{letter}"] = constant(size)
     operands |= {f"%{name}.w": constant(0) for name in ("tid", "ntid", "ctaid", "nctaid")}
     for name in ("%clock", "%clock64", "%globaltimer", "%globaltimer_lo"):
-        operands[name] = program.state("clock").seen_as(_Clock(0))
+        operands[name] = clock(program)
     for name in ("%clock_hi", "%globaltimer_hi"):
-        operands[name] = program.state("clock").seen_as(_Clock(32))
+        operands[name] = clock(program, high=True)
     wide = ("%clock64", "%globaltimer", "%gridid")
     return {
         name: Symbol(operand, 64 if name in wide else 32, "sreg")

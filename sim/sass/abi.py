@@ -1,22 +1,25 @@
-"""What the driver sets up on an H100: the constant banks, the stack and shared memory."""
+"""What the driver sets up for a kernel: the constant banks, the stack and shared memory."""
 
+import math
 import struct
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
-from bittrue.isa.launch import SassResources
+from bittrue.isa.launch import ADDRESS_BANK, ADDRESS_SECTION, SassResources
 from bittrue.isa.sass.syntax import Function, Immediate, Register
+from bittrue.isa.targets import Feature
 from bittrue.sim.microcode.program import Program
+from bittrue.sim.sass.linker import Linker
+from bittrue.sim.semantics.clock import MULTIPROCESSORS
 from bittrue.sim.semantics.spaces import LOCAL, SHARED
 
-SHARED_BASE = 0x400  # the bytes below belong to the driver
 _STACK_POINTER = 0xFFFDC0
-_DESCRIPTOR_AT, _ARGUMENTS_AT = 0x208, 0x210
-_WORKSPACE_WORDS = {0x44: 32, 0x48: 0}  # where ptxas reads %envreg1 and %envreg2
-_VARIABLE_BANK = 4
-_IMPORTS = 1 << 32  # where the driver's functions are taken to lie
-_MOST_STATIC_SHARED, _MOST_SHARED = 48 << 10, 227 << 10
+_MULTIPROCESSORS_AT, _CONSTANT_BANK = 0x10C, 3
+_BANK_BYTES = 1 << 16
+_CLUSTER_FIELDS, _CLUSTER_SIZE = 0x140, 0x188
+_MOST_STATIC_SHARED = 48 << 10
 _ROOM_FOR_RECURSION = 4096
 _USE_SHARED = frozenset({"LDS", "STS", "ATOMS", "LDSM", "STSM", "LDGSTS", "LD", "ST", "ATOM"})
+_USE_SHARED |= {"SYNCS", "UBLKCP", "UTMALDG"}
 
 
 def _frames(function: Function) -> int:
@@ -30,11 +33,22 @@ def _frames(function: Function) -> int:
     return total
 
 
+def _cluster_fields(program: Program) -> dict[int, bytes]:
+    """Whether there are clusters, their shape, its reciprocals rounded up, and their grid."""
+    launch, shape = program.launch, program.cluster
+    units = (2 ** (23 + (size - 1).bit_length()) for size in shape)
+    inverses = (-(-unit // size) / unit for unit, size in zip(units, shape, strict=True))
+    counts = (blocks // size for blocks, size in zip(launch.grid, shape, strict=True))
+    fields = struct.pack("<4I3f3I", launch.cluster is not None, *shape, *inverses, *counts)
+    return {_CLUSTER_FIELDS: fields, _CLUSTER_SIZE: struct.pack("<I", math.prod(shape))}
+
+
 class Abi:
     """Where the launch lacks a size, there is room enough for any correct kernel."""
 
-    def __init__(self, program: Program, function: Function, banks: Mapping[int, bytes]) -> None:
-        self._program, launch = program, program.launch
+    def __init__(self, program: Program, linker: Linker, banks: Mapping[int, bytes]) -> None:
+        function = linker.function
+        self._program, launch, self.gpu = program, program.launch, function.gpu
         declared = launch.sass or SassResources()
         if declared.parameter_sizes is not None:
             program.check_arguments(declared.parameter_sizes)
@@ -52,22 +66,31 @@ class Abi:
         fields = {
             0x0: struct.pack("<6I2Q", *launch.block, *launch.grid, SHARED, self.local_window),
             0x28: struct.pack("<2I", _STACK_POINTER, launch.shared_bytes & 0xFFFF_FFFF),
-            _DESCRIPTOR_AT: bytes(8) + program.packed_arguments(declared.parameter_offsets),
+            _MULTIPROCESSORS_AT: struct.pack("<I", MULTIPROCESSORS),
+            self.gpu.abi.parameter_base: program.packed_arguments(declared.parameter_offsets),
         }
+        if self.gpu.abi.memory_descriptor is not None:
+            fields[self.gpu.abi.memory_descriptor] = bytes(8)
+        if self.gpu.has(Feature.CLUSTERS):
+            fields |= _cluster_fields(program)
         self._fill(0, fields)
-        addresses = {
-            each.offset: program.add_variable(each.name, each.data, writable=True)
-            for each in declared.variables
-        }
-        self.imports = {name: _IMPORTS + offset for offset, name in declared.imports}
-        addresses |= {offset: self.imports[name] for offset, name in declared.imports}
+        self.imports = linker.imports
         for constant in declared.constants:
-            if first := program.initial_value(constant.name, constant.size):
-                bank = bytearray(self.bank(constant.bank))
+            if constant.bank in self._contents:
+                bank = bytearray(self._contents[constant.bank])
+                linker.patch(constant.name, bank, constant.offset)
+                first = program.initial_value(constant.name, constant.size)
                 bank[constant.offset : constant.offset + len(first)] = first
                 self._contents[constant.bank] = bytes(bank)
+        addresses = {
+            each.offset: struct.pack("<Q", (linker.addresses[each.symbol] + each.addend) % 2**64)
+            for each in declared.relocations
+            if each.within == ADDRESS_SECTION
+            and each.symbol in linker.addresses
+            and each.offset < _BANK_BYTES
+        }
         if addresses:
-            self._fill(_VARIABLE_BANK, {at: struct.pack("<Q", to) for at, to in addresses.items()})
+            self._fill(ADDRESS_BANK, addresses)
 
     @property
     def local_window(self) -> int:
@@ -75,8 +98,9 @@ class Abi:
         return LOCAL - self.stack_bottom
 
     def _add_shared(self, size: int | None, function: Function) -> None:
+        dynamic = self._program.launch.shared_bytes
         if size is None and any(each.opcode in _USE_SHARED for each in function.instructions):
-            size = min(_MOST_STATIC_SHARED, _MOST_SHARED - self._program.launch.shared_bytes) & ~15
+            size = min(_MOST_STATIC_SHARED, self.gpu.max_shared_bytes - dynamic) & ~15
         if size and size > 0:
             self._program.memory.add_shared("static shared memory", size)
 
@@ -98,7 +122,7 @@ class Abi:
 
     def is_for_driver(self, bank: int, offset: int) -> bool:
         """Whether a constant may be an address that only a call to printf or assert needs."""
-        if not self._calls_driver or bank != _VARIABLE_BANK:
+        if not self._calls_driver or bank != ADDRESS_BANK:
             return False
         known = self._known.get(bank, [range(len(self._contents.get(bank, b"")))])
         return not any(offset in field for field in known)
@@ -111,13 +135,26 @@ class Abi:
             )
         return self._contents[bank]
 
+    def _pointer(self, offset: int, size: int) -> Callable[[], int] | None:
+        """The words of bank 0 that hold addresses, whose memory is mapped only if they are read."""
+        abi, mask = self.gpu.abi, (1 << 8 * size) - 1
+        (parameters, start), shift = abi.parameter_pointer, offset % 8 * 8
+        if size == 4 and offset in (abi.workspace, abi.workspace + 4):
+            high = offset == abi.workspace
+            return lambda: self._program.memory.grid_workspace() >> 32 * high & mask
+        if offset & ~7 == parameters:
+            return lambda: self.address(0) + start >> shift & mask
+        if offset & ~7 == abi.constant_pointer:
+            return lambda: self.address(_CONSTANT_BANK) >> shift & mask
+        return None
+
     def read(self, bank: int, offset: int, size: int) -> int:
         """A constant at a fixed place, which is known before the kernel runs."""
-        if bank == 0 and size == 4 and offset in _WORKSPACE_WORDS:
-            return self._program.memory.grid_workspace() >> _WORKSPACE_WORDS[offset] & 0xFFFF_FFFF
+        if bank == 0 and not offset % size and (pointer := self._pointer(offset, size)):
+            return pointer()
         data, place, error = self.bank(bank), f"c[{bank:#x}][{offset:#x}]", self._program.error
         if bank == 0 and offset + size > len(data):
-            given = len(data) - _ARGUMENTS_AT
+            given = len(data) - self.gpu.abi.parameter_base
             raise error(f"{place} is past the {given} bytes of arguments that the launch gives")
         if not 0 <= offset <= len(data) - size:
             raise error(f"{place} is outside the bank's {len(data)} bytes")

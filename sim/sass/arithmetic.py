@@ -57,6 +57,7 @@ for carries in (0, 1, 2):
     results = (U32, *[BOOL] * carries)
     define("IADD3", (ADDEND if carries else NEGATABLE,) * 3, results, partial(add, carries))
     define("IADD3.X", (*[INVERTIBLE] * 3, PREDICATE, PREDICATE), results, partial(add, carries))
+define("IADD3.64", (negatable(U64),) * 3, (U64,), lambda a, b, c: a + b + c)
 define("VIADD", (NEGATABLE, NEGATABLE), (U32,), operator.add)
 define("IABS", (I32,), (I32,), abs)
 

@@ -27,6 +27,7 @@ from bittrue.sim.microcode.values import (
     U64,
     Value,
     ballot,
+    ballot_everywhere,
     branch,
     constant,
     exit_lanes,
@@ -37,7 +38,7 @@ from bittrue.sim.microcode.values import (
     trap,
 )
 from bittrue.sim.sass.operands import Operands, Step
-from bittrue.sim.sass.table import LABEL, PREDICATE, Parameter, define, invertible
+from bittrue.sim.sass.table import LABEL, PREDICATE, Parameter, Role, define, invertible
 from bittrue.sim.sass.warp import from_first_lane, has_lane, matching
 from bittrue.sim.semantics import sync
 from bittrue.sim.semantics.device_library import LIBRARY
@@ -47,15 +48,25 @@ _MASK = invertible(U32)
 _JUMP_TABLES = 2  # the constant bank that holds them
 _CONVERGENCE_BARRIERS = frozenset(Special(f"B{n}") for n in range(16))
 
+
+def _is_converged() -> Value:
+    return active_lanes() == ballot_everywhere(constant(1, BOOL))
+
+
 for name in ("BRA", "CALL.REL.NOINC"):  # a caller has put the return address in place
     define(name, (LABEL,), (), branch)
     define(name, (PREDICATE, LABEL), (), lambda condition, target: branch(target, condition))
 define("BRA.DIV", (_MASK, LABEL), (), lambda mask, to: branch(to, active_lanes() != mask))
 define("BRA.CONV", (_MASK, LABEL), (), lambda mask, to: branch(to, active_lanes() == mask))
+define("BRA.DIV", (LABEL,), (), lambda to: branch(to, ~_is_converged()))
+define("BRA.CONV", (LABEL,), (), lambda to: branch(to, _is_converged()))
 define("EXIT", (), (), exit_lanes)
 define("EXIT", (PREDICATE,), (), lambda condition: branch(constant(EXITED, U64), condition))
 define("BPT.TRAP", (U32,), (), lambda _: trap())
-define("NANOSLEEP", (U32,), (), lambda _: None)
+for name in ("NANOSLEEP", "NANOSLEEP.WARP", "NANOSLEEP.SYNCS", "USETMAXREG.DEALLOC.CTAPOOL"):
+    define(name, (U32,), (), lambda _: None)
+_GRANTED = Parameter(BOOL, Role.UNIFORM)
+define("USETMAXREG.TRY_ALLOC.CTAPOOL", (U32,), (_GRANTED,), lambda _: constant(1, BOOL))
 define("WARPSYNC", (_MASK,), (), sync.sync_lanes)
 define("WARPSYNC.ALL", (), (), lambda: sync.sync_lanes(constant(-1, U32)))
 
@@ -132,7 +143,9 @@ def _wait_for_copies(left: int) -> Step:
 class Control:
     """The instructions that become several steps, or that need to see the whole function."""
 
-    def __init__(self, function: Function, operands: Operands) -> None:
+    def __init__(self, function: Function, operands: Operands, converges: bool) -> None:
+        """Linked functions that recurse need not reconverge, and at mixed depths cannot."""
+        self._converges = converges
         self._function, self._operands, self._program = function, operands, operands.program
         self._code = function.instructions
         self.members: Operand | None = None  # their mask, inside a WARPSYNC.COLLECTIVE
@@ -189,6 +202,8 @@ class Control:
 
     def close(self, instruction: Instruction) -> list[Step]:
         members = self._state(self._operands.expect(instruction, 1)[0])
+        if not self._converges:
+            return [NOTHING]
         steps = [Step(_MEET, [], [members])]
         if self._recurses:
             again = self._program.label(self._function.index_at[instruction.address])
@@ -288,12 +303,23 @@ class Control:
         )
         return [*(Step(_BRANCH_IF_EQUAL, [], src) for src in sources), Step(_LOST, [], [address])]
 
+    def _linked_targets(self, instruction: Instruction) -> list[int] | None:
+        indices = self._function.jumps.get(self._function.index_at[instruction.address])
+        return (
+            None
+            if indices is None
+            else [self._code[n].address for n in indices if n < len(self._code)]
+        )
+
     def _after(self, instruction: Instruction, *opcodes: str) -> list[Step]:
         register, origin = self._operands.expect(instruction, 2)
-        if origin not in (Immediate(0), Label(self._function.name)):
+        if not isinstance(origin, Immediate) and origin != Label(self._function.name):
             raise self._operands.unfit(origin)
+        start = origin.value if isinstance(origin, Immediate) else 0
+        if (known := self._linked_targets(instruction)) is not None:
+            return self._dispatch(register, start, known)
         ends = (each.address for each in self._code if each.opcode in opcodes)
-        return self._dispatch(register, 0, (address + INSTRUCTION_BYTES for address in ends))
+        return self._dispatch(register, start, (address + INSTRUCTION_BYTES for address in ends))
 
     def back(self, instruction: Instruction) -> list[Step]:
         return self._after(instruction, "CALL")
@@ -315,6 +341,10 @@ class Control:
         """The function's address is in a register pair, and its arguments are from R4 on."""
         program, imports = self._program, self._operands.abi.imports
         known = [(name, count) for name, count in LIBRARY if name in imports]
+        if functions := (self._linked_targets(instruction) or [])[:-1]:
+            holds = self._source(instruction.guard or PT, PREDICATE)
+            for step in self._dispatch(self._operands.expect(instruction, 1)[0], 0, functions)[:-1]:
+                program.emit(*step, holds)
         if not known:
             return [Step(_CALL_DRIVER, [], [program.constant(1)])]
         target = self._source(self._operands.expect(instruction, 1)[0], Parameter(U64))
@@ -365,7 +395,9 @@ CONTROL: dict[str, Callable[[Control, Instruction], list[Step]]] = {
     },
     "B2R.RESULT": Control.barrier_result,
     "DEPBAR.LE": Control.wait,
+    "DEPBAR": lambda control, instruction: [NOTHING],  # only the scoreboards notice
     "RET.REL.NODEC": Control.back,
+    "RET.ABS.NODEC": Control.back,
     "LEPC": Control.own_address,
     "CALL.ABS.NOINC": Control.call_driver,
     "BRX": Control.switch,

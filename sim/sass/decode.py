@@ -2,23 +2,38 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
 from itertools import pairwise
 
+from bittrue.errors import InputError
 from bittrue.isa.launch import Launch
 from bittrue.isa.sass import syntax
-from bittrue.isa.sass.parse import parse_function
+from bittrue.isa.sass.parse import find_function, parse_listing
 from bittrue.isa.sass.syntax import PT, RZ, Float, Function, Immediate, Instruction, Register
+from bittrue.isa.targets import Feature
 from bittrue.sim.hazards.watches import Watches
 from bittrue.sim.microcode.model import Lost, MemoryModel
 from bittrue.sim.microcode.operands import NOWHERE, Operand
-from bittrue.sim.microcode.program import BRANCH, TRAP, Definition, Program
+from bittrue.sim.microcode.program import BRANCH, TRAP, Definition, Program, move
+from bittrue.sim.microcode.unsupported import Refusals, UnsupportedError
 from bittrue.sim.microcode.values import BF16, BOOL, F16, U8, Value
-from bittrue.sim.sass import arithmetic, atomics, bitwise, convert, floats, matrix, memory, warp  # noqa: F401 (they fill the table)
-from bittrue.sim.sass.abi import SHARED_BASE, Abi
+from bittrue.sim.sass import (  # noqa: F401 (they fill the table)
+    arithmetic,
+    atomics,
+    bitwise,
+    convert,
+    floats,
+    matrix,
+    mbarrier,
+    memory,
+    warp,
+)
+from bittrue.sim.sass.abi import Abi
+from bittrue.sim.sass.asynchronous import ASYNCHRONOUS, Asynchronous
 from bittrue.sim.sass.control import CONTROL, Control
 from bittrue.sim.sass.hazards import find_hazards
+from bittrue.sim.sass.linker import Linker
 from bittrue.sim.sass.operands import IllegalRegisterError, Operands, Step
+from bittrue.sim.sass.spellings import table_name
 from bittrue.sim.sass.table import (
     PREDICATE,
     UNIFORM_OPCODES,
@@ -48,15 +63,18 @@ _BIT = Definition(lambda byte, position: byte >> position, (U8, U8), (BOOL,))
 
 def decode(text: str, launch: Launch, banks: Mapping[int, bytes]) -> Program:
     """An illegal register is reported where it is reached or, failing that, on leaving."""
-    function = parse_function(text, launch.kernel)
-    decoder = _Decoder(function, launch, banks, None)
+    functions = parse_listing(text)
+    if launch.sass and launch.sass.required_cluster:
+        launch = launch.with_required_cluster(launch.sass.required_cluster)
+    decoder = _Decoder(functions, launch, banks, None)
     if decoder.illegal:
-        decoder = _Decoder(function, launch, banks, decoder.illegal[0])
-    decoder.program.lost |= set(_lost_checks(function))
+        decoder = _Decoder(functions, launch, banks, decoder.illegal[0])
     return decoder.program
 
 
 def _lost_checks(function: Function) -> Iterator[Lost]:
+    if not function.gpu.has(Feature.MEASURED_LATENCIES):
+        yield Lost.STALLS
     for opcode, modifiers in {(each.opcode, each.modifiers) for each in function.instructions}:
         if opcode in ("LDS", "STS"):
             yield Lost.SHARED_BOUNDS
@@ -70,20 +88,12 @@ def _lost_checks(function: Function) -> Iterator[Lost]:
 
 def instructions() -> list[str]:
     """Every mnemonic, leaving out the cache hints that memory instructions may also have."""
-    names = [*mnemonics(), *CONTROL, *memory.CONSTANT_LOADS, "R2P"]
+    names = [*mnemonics(), *CONTROL, *ASYNCHRONOUS, *memory.CONSTANT_LOADS, "R2P"]
     twins = {plain: uniform for uniform, plain in UNIFORM_OPCODES.items()}
     parts = (name.partition(".") for name in names)
     return sorted(
         names + [twins[first] + dot + rest for first, dot, rest in parts if first in twins]
     )
-
-
-@cache
-def _name(opcode: str, modifiers: tuple[str, ...]) -> str:
-    """What the tables call an instruction."""
-    if opcode in memory.HINTED:
-        modifiers = tuple(each for each in modifiers if each not in memory.CACHE_HINTS)
-    return ".".join((UNIFORM_OPCODES.get(opcode, opcode), *modifiers))
 
 
 def _is_number(halves: syntax.Operand) -> bool:
@@ -95,21 +105,42 @@ def _is_number(halves: syntax.Operand) -> bool:
 
 class _Decoder:
     def __init__(
-        self, function: Function, launch: Launch, banks: Mapping[int, bytes], exit_to: int | None
+        self,
+        functions: Mapping[str, Function],
+        launch: Launch,
+        banks: Mapping[int, bytes],
+        exit_to: int | None,
     ) -> None:
+        gpu = find_function(functions, launch.kernel).gpu
+        if launch.cluster and not gpu.has(Feature.CLUSTERS):
+            raise InputError(f"the launch has a cluster, but {gpu.name} has none")
         self.program = Program(
-            launch, model=MemoryModel(implicit_acquire=True), shared_base=SHARED_BASE
+            launch,
+            model=MemoryModel(implicit_acquire=True),
+            shared_base=gpu.abi.shared_base,
         )
         self.illegal: list[int] = []
-        operands = Operands(self.program, Abi(self.program, function, banks))
+        linker = Linker(self.program, functions)
+        function, operands = (
+            linker.function,
+            Operands(self.program, Abi(self.program, linker, banks)),
+        )
+        self.program.lost |= set(_lost_checks(function))
+        for each in function.instructions:
+            if each.opcode == "USETMAXREG" and isinstance(
+                count := (RZ, *each.operands)[-1], Immediate
+            ):
+                operands.allow_registers(count.value)
+        self._asynchronous = Asynchronous(function, operands)
         self._function, self._operands, self._exit_to = function, operands, exit_to
-        self._control = Control(function, operands)
+        self._control = Control(function, operands, converges=not linker.recurses)
         self._watches = Watches(self.program, find_hazards(function))
         self._resolved: dict[tuple[int, int, bool, bool], list[Operand]] = {}
         self._kept: list[syntax.Operand] = []  # so that no other operand takes their identity
-        self._emit_all()
+        with Refusals() as refusals:
+            self._emit_all(refusals)
 
-    def _emit_all(self) -> None:
+    def _emit_all(self, refusals: Refusals) -> None:
         program = self.program
         for index, instruction in enumerate(self._function.instructions):
             program.place(index)
@@ -121,6 +152,8 @@ class _Decoder:
             except IllegalRegisterError as fault:
                 self.illegal.append(index)
                 program.report(f"has an illegal register: {fault}")
+            except UnsupportedError as error:
+                refusals.add(instruction.mnemonic, instruction.line, error)
         program.emit(TRAP)
         self._control.finish()
 
@@ -131,14 +164,26 @@ class _Decoder:
             (guard,) = self._resolve(instruction.guard, PREDICATE, False)
         if index in self._watches.watched:
             self._watches.emit(index, guard)
+        if self._asynchronous.is_used:
+            self._asynchronous.before(instruction, guard)
+        opcode = instruction.opcode
+        if handler := ASYNCHRONOUS.get(instruction.mnemonic if opcode == "BRA" else opcode):
+            handler(self._asynchronous, instruction, guard)
+            return
         first = self.program.step
-        for step in self._steps(index, instruction):
+        steps, took_part = self._steps(index, instruction), None
+        if opcode == "R2UR" and guard and steps[0].dst[-1].rows:
+            took_part = self.program.state("takes part")
+            self.program.emit(move(BOOL), [took_part], [guard])
+        for step in steps:
             self.program.emit(*step, guard)
+        if took_part:
+            self.program.emit(warp.SPREAD, steps[0].dst[-1:], [took_part, steps[0].dst[-1]])
         if flags := memory.access_flags(instruction.opcode, instruction.modifiers):
             self.program.mark(first, loads=flags, stores=flags)
 
     def _steps(self, index: int, instruction: Instruction) -> list[Step]:
-        name = _name(instruction.opcode, instruction.modifiers)
+        name = table_name(instruction.opcode, instruction.modifiers)
         if name == "EXIT" and self._exit_to is not None:
             return [Step(BRANCH, [], [self.program.label(self._exit_to)])]
         if instruction.opcode == "CALL" and forms(name):
@@ -147,6 +192,8 @@ class _Decoder:
                     return self._control.call_pointer(instruction)
         if entries := forms(name):
             written = self._written(instruction)
+            if name == "R2UR.OR":  # its predicate is also a source
+                written = (*written, *written[:1])
             if name == "HFMA2.MMA" and written[1:-1] == _MINUS_ZERO and _is_number(written[-1]):
                 return self._regular(forms("MOV")[2], instruction, (written[0], *written[3:]))
             if not (entry := entries.get(len(written))):
@@ -161,7 +208,7 @@ class _Decoder:
             return CONTROL[name](self._control, instruction)
         if name == "R2P":
             return self._to_predicates(instruction)
-        raise self.program.error(f"unknown instruction {instruction.mnemonic}")
+        raise self.program.unsupported(f"unknown instruction {instruction.mnemonic}")
 
     def _written(self, instruction: Instruction) -> Sequence[syntax.Operand]:
         """The operands, with two 16-bit numbers as the one immediate that they are."""

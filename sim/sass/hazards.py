@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import cache, partial
 
 from bittrue.isa.sass.syntax import PT, Control, Function, Immediate, Instruction, Label, Register
+from bittrue.isa.targets import Feature
 from bittrue.sim.hazards.in_flight import ControlFlow, Fault, Watch, follow
 from bittrue.sim.microcode.program import Source
 from bittrue.sim.sass.latencies import LONGEST, Port
@@ -19,7 +20,8 @@ def find_hazards(function: Function) -> list[Watch]:
     known: dict[str, Usage] = {}
     usages = [known.get(each.text) or known.setdefault(each.text, Usage(each)) for each in code]
     pipeline = _Pipeline(function, graph, usages)
-    return [*DependencyBarriers(code, usages).watches(graph), *pipeline.stalls(), *pipeline.reuse()]
+    stalls = pipeline.stalls() if function.gpu.has(Feature.MEASURED_LATENCIES) else ()
+    return [*DependencyBarriers(code, usages).watches(graph), *stalls, *pipeline.reuse()]
 
 
 @cache
@@ -41,7 +43,9 @@ def _graph(function: Function) -> ControlFlow:
     jumps = {}
     for index, each in flow:
         targets: list[int] = []
-        if each.opcode == "RET":
+        if index in function.jumps:
+            targets += function.jumps[index]
+        elif each.opcode == "RET":
             targets += returns
         elif _is_indirect(each):
             targets += range(len(code))

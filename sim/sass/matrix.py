@@ -1,7 +1,9 @@
 """The tensor cores' products, and the instructions that move their fragments."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
+from operator import and_, xor
 from typing import Any
 
 from bittrue.sim.microcode.microops import LANES
@@ -16,6 +18,7 @@ from bittrue.sim.microcode.values import (
     U8,
     U32,
     Type,
+    Value,
     load,
     store,
 )
@@ -37,6 +40,8 @@ from bittrue.sim.semantics.matrix import Types
 
 Shape = tuple[int, int]  # M and K, for N is always 8
 _BYTES = {".S8": I8, ".U8": U8}
+_NIBBLES = {".S4": Type(4, signed=True), ".U4": Type(4)}
+_BIT_PRODUCTS = {".AND": and_, ".XOR": xor}
 _LAYOUTS = {".M88": False, ".MT88": True}
 _COUNTS = {"": 1, ".2": 2, ".4": 4}
 
@@ -59,14 +64,17 @@ def _shapes(spelling: str, *shapes: Shape) -> dict[str, Shape]:
     return {spelling.format(*shape): shape for shape in shapes}
 
 
+@family("IMMA", _shapes(".{}8{}", (8, 32), (16, 32), (16, 64)), _NIBBLES, _NIBBLES, flag(".SAT"))
 @family("IMMA", _shapes(".{}8{}", (8, 16), (16, 16), (16, 32)), _BYTES, _BYTES, flag(".SAT"))
 def _integer_product(shape: Shape, a: Type, b: Type, saturating: bool) -> Entry:
     return _product(shape, a, b, I32, saturating=saturating)
 
 
-@family("BMMA", _shapes(".{}8{}", (8, 128), (16, 128), (16, 256)), ".AND.POPC")
-def _bit_product(shape: Shape) -> Entry:
-    return _product(shape, Type(1), Type(1), I32)
+@family("BMMA", _shapes(".{}8{}", (8, 128), (16, 128), (16, 256)), _BIT_PRODUCTS, ".POPC")
+def _bit_product(shape: Shape, op: Callable[[Value, Value], Value]) -> Entry:
+    return replace(
+        _product(shape, Type(1), Type(1), I32), function=partial(matrix.count_bits, op=op)
+    )
 
 
 @family("HMMA", _shapes(".{}8{}", (16, 4), (16, 8)), {".F32.TF32": (F32, TF32)})

@@ -60,10 +60,6 @@ SCOPES = ("CTA", "SM", "GPU", "SYS")
 _BLOCK_SCOPES = frozenset({"CTA", "SM"})
 _ORDERS = dict.fromkeys(("", *(f".STRONG.{scope}" for scope in SCOPES), ".MMIO.SYS"))
 
-# These only steer caches, so they are dropped before an instruction is looked up.
-CACHE_HINTS = frozenset({"EF", "EL", "LU", "EU", "NA", "BYPASS", "LTC64B", "LTC128B", "LTC256B"})
-HINTED = frozenset({"LD", "LDG", "LDL", "ST", "STG", "STL", "LDGSTS", "ATOM", "ATOMG", "REDG"})
-
 
 @cache
 def access_flags(opcode: str, modifiers: tuple[str, ...]) -> int:
@@ -119,7 +115,7 @@ def _copy(size: Size, fills: bool) -> list[Entry]:
 
 
 define("LDGDEPBAR", (), (), sync.commit_copies)
-for scope in SCOPES:
+for scope in (*SCOPES, "VC"):
     # An acquire of a wider scope than the block is the CCTL that follows.
     order = Flag.RELEASE | (
         Flag.NARROW | Flag.ACQUIRE if scope in _BLOCK_SCOPES else Flag.CUMULATIVE
@@ -131,7 +127,6 @@ define("NOP", (), (), sync.order_lanes)  # what ptxas leaves of a __syncwarp() i
 for name in (
     "ERRBAR",
     "CGAERRBAR",
-    "FENCE.VIEW.ASYNC.S",
     "PREEXIT",
     "ACQBULK",
 ):

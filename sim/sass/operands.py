@@ -30,12 +30,15 @@ from bittrue.sim.microcode.values import BF16, BOOL, F16, F32, F64, U32, Type, l
 from bittrue.sim.sass import views
 from bittrue.sim.sass.abi import Abi
 from bittrue.sim.sass.table import Parameter, Role
-from bittrue.sim.semantics.spaces import SHARED, local
+from bittrue.sim.semantics.clock import clock
+from bittrue.sim.semantics.clusters import rank_operand
+from bittrue.sim.semantics.spaces import SHARED, local, shared
 
 _RESERVED_REGISTERS = 2  # an H100 faults on the last two of the declared count
 _OFFSETS = range(-(1 << 23), 1 << 24)
 _SCALES = {(): 1, ("X4",): 4, ("X8",): 8, ("X16",): 16}
-_ADDRESSES = (Role.GLOBAL, Role.SHARED, Role.LOCAL)
+_ADDRESSES = (Role.GLOBAL, Role.SHARED, Role.LOCAL, Role.CLUSTER)
+_CLOCKS = ("CLOCK", "GLOBALTIMER")
 _FORMATS = {F16: "<e", BF16: "<f", F32: "<f", F64: "<d"}
 
 _SPECIAL = {
@@ -48,7 +51,6 @@ _SPECIAL = {
     "SR_GTMASK": LANE_ID.map(lambda lane: -2 << lane),
     "SR_GEMASK": LANE_ID.map(lambda lane: -1 << lane),
     "SR_VIRTID": WAVE_ID.map(lambda wave: wave << 8 | lane_id()),
-    "SR_CgaCtaId": NOWHERE,  # there are no clusters
     "SR_VIRTUALSMID": NOWHERE,
     "SRZ": NOWHERE,
 }
@@ -71,10 +73,23 @@ class Operands:
         self.program, self.abi = program, abi
         self.uniform = False  # whether the current instruction is on the uniform datapath
         self._declared = program.launch.sass.registers if program.launch.sass else None
+        self.in_cluster, self.in_block = views.in_cluster(program.cluster), shared
+        self._translations: dict[Role, views.Modifier] = {Role.LOCAL: local}
+        if program.cluster != (1, 1, 1):
+            self.in_block = views.in_block
+            self._translations[Role.SHARED] = self.in_block
+            self._translations[Role.CLUSTER] = self.in_cluster
+            self._translations[Role.GLOBAL] = views.generic_in_cluster(program.cluster)
         self._special = _SPECIAL | {
+            "SR_CgaCtaId": rank_operand(program.cluster),
+            **{f"SR_{name}LO": clock(program) for name in _CLOCKS},
+            **{f"SR_{name}HI": clock(program, high=True) for name in _CLOCKS},
             "SR_SWINHI": program.constant(SHARED >> 32),
             "SR_LMEMHIOFF": program.constant(abi.stack_bottom),
         }
+
+    def allow_registers(self, count: int) -> None:
+        self._declared = self._declared and max(self._declared, count)
 
     def expect(self, instruction: Instruction, count: int) -> tuple[syntax.Operand, ...]:
         if (found := len(instruction.operands)) != count:
@@ -82,7 +97,7 @@ class Operands:
         return instruction.operands
 
     def unfit(self, operand: syntax.Operand) -> InputError:
-        return self.program.error(f"the operand {operand} is not supported in this place")
+        return self.program.unsupported(f"the operand {operand} is not supported in this place")
 
     def words(self, operand: syntax.Operand, count: int, file: str = "R") -> list[Operand]:
         """The `count` registers from an unmodified one up."""
@@ -113,7 +128,7 @@ class Operands:
     def destination(self, operand: syntax.Operand, parameter: Parameter) -> list[Operand]:
         uniform = self.uniform or parameter.role is Role.UNIFORM
         file = ("U" if uniform else "") + ("P" if parameter.type == BOOL else "R")
-        return _joined(self.words(operand, _word_count(parameter), file), parameter.type)
+        return _joined(self.words(operand, parameter.words, file), parameter.type)
 
     def source(self, operand: syntax.Operand, parameter: Parameter) -> list[Operand]:
         """One for each value of the parameter."""
@@ -125,7 +140,7 @@ class Operands:
             case Memory() if role in _ADDRESSES:
                 return [self._address(operand, role)]
             case Special(name) if role is Role.SPECIAL and name in self._special:
-                if type.bits == 64 and name != "SRZ":
+                if type.bits == 64 and name != "SRZ" and name[3:-2] not in _CLOCKS:
                     raise self.unfit(operand)
                 return [self._special[name]]
             case _ if role is Role.PREDICATES:
@@ -164,7 +179,7 @@ class Operands:
             raise self.unfit(register)
         if register.is_constant and file == "P":
             return [self.program.constant(1)]
-        return _joined(self._registers(register, _word_count(parameter)), parameter.type)
+        return _joined(self._registers(register, parameter.words), parameter.type)
 
     def _address(self, place: Memory, role: Role) -> Operand:
         base, uniform, wide = place.base or syntax.RZ, place.uniform, role is Role.GLOBAL
@@ -184,8 +199,8 @@ class Operands:
         last = self.program.constant(offset).rows if offset else ()
         address = Operand(rows[0] + rows[1] + last, view)
         if steering := tuple(row for word in descriptor for row in word.rows):
-            return Operand(steering + address.rows, views.Described(view))
-        return address.map(local) if role is Role.LOCAL else address
+            address = Operand(steering + address.rows, views.Described(view))
+        return address.map(self._translations[role]) if role in self._translations else address
 
     def float_bits(self, number: Float, type: Type) -> int:
         """Only the encoding has a NaN's payload, which matters when FSEL picks half a double."""
@@ -196,10 +211,6 @@ class Operands:
         except OverflowError:
             raise self.unfit(number) from None
         return bits >> 16 if type == BF16 else bits
-
-
-def _word_count(parameter: Parameter) -> int:
-    return (parameter.length or 1) * (2 if parameter.type.bits == 64 else 1)
 
 
 def _joined(words: list[Operand], type: Type) -> list[Operand]:

@@ -59,6 +59,11 @@ def cycles(control: Control) -> int:
     return max(control.stall, 1 + control.yields)
 
 
+def _blocks_at_once(instruction: Instruction) -> bool:
+    """On sm_75, ptxas relies on such a barrier coming after the sources of earlier accesses."""
+    return instruction.opcode == "BAR" and instruction.modifiers[-1:] == ("SYNC",)
+
+
 def _bit(barrier: int | None) -> int:
     return 0 if barrier is None else 1 << barrier
 
@@ -74,7 +79,7 @@ class DependencyBarriers:
             for index, each in enumerate(code)
             if each.control.wait
             or each.opcode in _QUEUES
-            or each.opcode == "DEPBAR"
+            or each.opcode in ("DEPBAR", "BAR")
             or not each.control.stall
         }
         self._most_allowed = max((event.allowed for event in self._events.values()), default=0)
@@ -113,6 +118,8 @@ class DependencyBarriers:
             return pending, self._touched[index]
         queue, is_result, own, covers, later, unseen = pending
         queues, control, counted, allowed, waits = event
+        if queue == "memory" and not is_result and _blocks_at_once(self._code[index]):
+            return None, 0
         covers |= own & ~unseen
         if waits & covers or (counted & covers and (later >= allowed or not counted & own)):
             return None, 0

@@ -31,6 +31,7 @@ class Role(Enum):
     GLOBAL = auto()  # the three kinds of address, which the function is given as generic ones
     SHARED = auto()
     LOCAL = auto()
+    CLUSTER = auto()  # shared memory, of any block of the cluster
     LABEL = auto()
     TABLE = auto()  # a truth table, which the function is given first, as a Python integer
     SHIFTED = auto()  # its prefix applies after a shift, so the function is first told of it
@@ -47,6 +48,12 @@ class Parameter(NamedTuple):
     prefixes: str = ""  # those that it may have
     keeps_sign: bool = False  # whether the function sees the sign that |bars| would remove
     length: int = 0  # if any, it is a list of this many values, in consecutive registers
+
+    @property
+    def words(self) -> int:
+        """How many registers it takes."""
+        is_pair = self.type.bits == 64 and self.role is not Role.ADDEND
+        return (self.length or 1) * (1 + is_pair)
 
 
 def negatable(type: Type) -> Parameter:
@@ -71,6 +78,7 @@ TABLE = Parameter(U8, Role.TABLE)
 LABEL = Parameter(U64, Role.LABEL)
 UNIFORM = Parameter(U32, Role.UNIFORM)
 GLOBAL, SHARED, LOCAL = (Parameter(U64, role) for role in (Role.GLOBAL, Role.SHARED, Role.LOCAL))
+CLUSTER = Parameter(U64, Role.CLUSTER)
 
 Parameters = tuple[Type | Parameter, ...]
 

@@ -1,11 +1,16 @@
 """The registers that an instruction reads and writes, as bit sets, and through which ports."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import TypeVar
 
 from bittrue.isa.sass.syntax import CONSTANT_INDEX, Constant, Instruction, Memory, Operand, Register
+from bittrue.sim.microcode.values import BOOL
 from bittrue.sim.sass.latencies import ALU, FMA, MMA_RESULTS, RESULTS, XU, Needs, Port, sooner
+from bittrue.sim.sass.memory import CONSTANT_LOADS
+from bittrue.sim.sass.spellings import table_name
+from bittrue.sim.sass.table import UNWRITTEN, Entry, forms
 
 T = TypeVar("T")
 
@@ -27,16 +32,6 @@ _RESULT_PORTS = {
     **dict.fromkeys(ALU, Port.ALU_RESULT),
     **dict.fromkeys(("ULDC", "UMOV"), Port.UNIFORM_MOVE_RESULT),
 }
-_DATA_WORDS = {"128": 4, "4": 4, "2": 2, "64": 2, "S64": 2, "U64": 2, "F64": 2}
-_MMA_WORDS = {  # of A, B and C
-    "IMMA.16832": (4, 2, 4),
-    "IMMA.16816": (2, 1, 4),
-    "IMMA.8816": (1, 1, 2),
-    "HMMA.16816.F32": (4, 2, 4),
-    "HMMA.16816.F16": (4, 2, 2),
-    "HMMA.1688.F32": (2, 1, 4),
-    "HMMA.1688.F16": (2, 1, 2),
-}
 
 
 class Usage:
@@ -44,7 +39,7 @@ class Usage:
 
     def __init__(self, instruction: Instruction) -> None:
         opcode, operands, guard = instruction.opcode, instruction.operands, instruction.guard
-        form = _form(opcode, instruction.modifiers)
+        form = _form(opcode, instruction.modifiers, len(operands))
         # Where it may come too soon after another instruction, and another too soon after it.
         ports: list[tuple[Port, int]] = []
         results: list[tuple[Needs, int]] = []
@@ -52,7 +47,7 @@ class Usage:
         self.slots = [0] * 3 if form.first_slot < 3 else []  # A, B and C, for the reuse cache
         self.reused: tuple[int, ...] = ()  # the slots that it flags
         reads = writes = position = 0
-        count = _result_count(opcode, operands)
+        count = _result_count(opcode, operands) if form.count is None else form.count
         for operand in operands[:count]:
             if type(operand) is Register and (first := _BITS[operand.file][operand.index]):
                 if first & PREDICATES:
@@ -85,6 +80,7 @@ class Usage:
             elif type(operand) is Memory:
                 wide = "E" in instruction.modifiers and not operand.uniform and opcode != "LDGSTS"
                 bits, port = _address(operand.base, wide) | _bits(operand.uniform), Port.ADDRESS
+                port = port if opcode in _MEMORY else Port.UNMEASURED
                 reads |= _bits(operand.descriptor) * 3
             else:
                 if type(operand) is Constant:
@@ -111,6 +107,7 @@ class Usage:
 class _Form:
     """What follows from the mnemonic. A mask has a bit for each register of an operand."""
 
+    count: int | None  # of the operands that are results, if the table has the instruction
     result_mask: int
     sources: tuple[tuple[int, Port], ...]  # masks and ports
     results: tuple[Needs, ...]  # for each register
@@ -127,6 +124,14 @@ def register_name(registers: int) -> str:
         (file for file, first in _FIRST_BIT.items() if first <= bit), key=_FIRST_BIT.__getitem__
     )
     return f"{file}{bit - _FIRST_BIT[file]}"
+
+
+def register_names(registers: int) -> Iterator[str]:
+    """The names of the general ones."""
+    left = registers & GENERAL
+    while left:
+        yield register_name(left)
+        left &= left - 1
 
 
 def _bits(register: Register | None) -> int:
@@ -155,8 +160,10 @@ def _result_count(opcode: str, operands: tuple[Operand, ...]) -> int:
 
 
 @lru_cache(maxsize=1 << 12)
-def _form(opcode: str, modifiers: tuple[str, ...]) -> _Form:
-    result_words, *words = _words(opcode, modifiers)
+def _form(opcode: str, modifiers: tuple[str, ...], operands: int) -> _Form:
+    name = table_name(opcode, modifiers)
+    entry = forms(name).get(operands)
+    result_words, *words = _words(name, entry)
     port, uniform_port, predicate_port = Port.UNMEASURED, Port.UNMEASURED, Port.UNMEASURED
     ports: list[Port] = []
     results = [RESULTS[opcode]] * result_words if opcode in RESULTS else []
@@ -168,7 +175,7 @@ def _form(opcode: str, modifiers: tuple[str, ...]) -> _Form:
     elif opcode in FMA:
         port = uniform_port = predicate_port = Port.FMA
         results, predicate_result, first_slot = [RESULTS["FMA"]], RESULTS["FMA predicate"], 0
-        if opcode == "IMAD" and words[2:] == [2]:
+        if opcode == "IMAD" and words[2:3] == [2]:
             ports = [port, port, Port.WIDE_ADDEND]
             results = [RESULTS["WIDE low"], RESULTS["WIDE high"]][-result_words:]
     elif opcode in XU:
@@ -184,6 +191,7 @@ def _form(opcode: str, modifiers: tuple[str, ...]) -> _Form:
         results = []
     most = 6  # sources, in any instruction
     return _Form(
+        len(entry.dst) if entry else None,
         2**result_words - 1,
         tuple(zip([2**n - 1 for n in words] + [1] * most, ports + [port] * most, strict=False)),
         tuple(results),
@@ -199,29 +207,12 @@ def _by_prefix(table: dict[str, T], opcode: str, modifiers: tuple[str, ...]) -> 
     return next((value for name, value in table.items() if mnemonic.startswith(name)), None)
 
 
-def _words(opcode: str, modifiers: tuple[str, ...]) -> tuple[int, ...]:
-    """How many registers the result and each source take. Those left out take one."""
-    double, long = 1 + ("F64" in modifiers), 1 + ("S64" in modifiers or "U64" in modifiers)
-    if opcode in _MEMORY:
-        return (max((_DATA_WORDS.get(each, 1) for each in modifiers), default=1),) * 4
-    if shape := _by_prefix(_MMA_WORDS, opcode, modifiers):
-        return shape[-1], *shape
-    match opcode:
-        case "DADD" | "DMUL" | "DFMA" | "DSETP":
-            return 2, 2, 2, 2
-        case "IMAD" | "UIMAD" if "WIDE" in modifiers or "HI" in modifiers:
-            return 1 + ("WIDE" in modifiers), 1, 1, 2
-        case "F2I":
-            return long, double
-        case "I2F":
-            return double, long
-        case "FRND":
-            return double, double
-        case "F2F":
-            types = [each for each in modifiers if each[-2:].isdigit()]
-            return *(1 + (each == "F64") for each in types), 1
-        case "MATCH":
-            return 1, long
-        case "CS2R":
-            return (2 - ("32" in modifiers),)
-    return (1,)
+def _words(name: str, entry: Entry | None) -> tuple[int, ...]:
+    """How many registers the result and each source take, by the instruction's definition."""
+    if name in CONSTANT_LOADS:
+        return (CONSTANT_LOADS[name].words,)
+    if not entry:
+        return (1,)
+    results = [each.words for each in entry.dst if each.type != BOOL]
+    sources = (each.words for each in entry.src if each.role not in UNWRITTEN)
+    return max(results, default=1), *sources

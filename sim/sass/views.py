@@ -1,16 +1,34 @@
 """The ways in which a SASS operand's prefixes and suffixes make its registers read."""
 
+import math
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
+from functools import cache, reduce
 
+from bittrue.sim.microcode.layout import RANK_SHIFT
 from bittrue.sim.microcode.operands import View
-from bittrue.sim.microcode.values import BOOL, I32, U16, U32, U64, Slot, Type, Value, constant
+from bittrue.sim.microcode.values import (
+    BOOL,
+    F16,
+    F32,
+    I32,
+    U16,
+    U32,
+    U64,
+    Slot,
+    Type,
+    Value,
+    constant,
+    select,
+)
 from bittrue.sim.sass.table import Parameter, Role
-from bittrue.sim.semantics.spaces import shared
+from bittrue.sim.semantics.clusters import Shape, own_rank
+from bittrue.sim.semantics.floats import Mode, Rounding, convert, pack
+from bittrue.sim.semantics.spaces import cluster_shared, is_shared, peer_offset, shared
 
 Modifier = Callable[[Value], Value]
+_IN_BLOCK = (1 << RANK_SHIFT) - 1
 
 _PREFIXES: dict[str, Modifier] = {
     "-": operator.neg,
@@ -57,6 +75,14 @@ class _Twice(_Part):
 
 
 @dataclass(frozen=True)
+class _Narrowed(View):
+    """A single, cut to a half and repeated."""
+
+    def read(self, type: Type, *slots: Slot) -> Value:
+        return pack([convert(super().read(F32, *slots), F16, Mode(Rounding.ZERO))] * 2)
+
+
+@dataclass(frozen=True)
 class Bits(View):
     """Predicates, as the bits of a number."""
 
@@ -82,7 +108,7 @@ class Address(View):
             values[0] *= self.scale
         values += [slot.read(width) for slot in slots]
         total = reduce(operator.add, values) if values else constant(0, width)
-        return shared(total) if self.role is Role.SHARED else total.to(U64)
+        return shared(total) if self.role in (Role.SHARED, Role.CLUSTER) else total.to(U64)
 
 
 @dataclass(frozen=True)
@@ -98,10 +124,34 @@ class Described(View):
         return self.address.read(type, *rest) ^ zero.to(U64)
 
 
+@cache
+def in_cluster(cluster: Shape) -> Modifier:
+    """From an offset into shared memory whose top byte is a block's rank, to a generic address."""
+
+    def address(offset: Value) -> Value:
+        low, rank = offset.to(U32) & _IN_BLOCK, offset.to(U32) >> RANK_SHIFT
+        is_peer = (rank != own_rank(cluster)) & (rank < math.prod(cluster))
+        own = select(rank == own_rank(cluster), low, offset.to(U32))
+        return cluster_shared(select(is_peer, peer_offset(low, rank), own))
+
+    return address if math.prod(cluster) > 1 else shared
+
+
+@cache
+def generic_in_cluster(cluster: Shape) -> Modifier:
+    return lambda address: select(is_shared(address), in_cluster(cluster)(address), address)
+
+
+def in_block(offset: Value) -> Value:
+    """Like `in_cluster`, for an instruction that reaches only its own block."""
+    return shared(offset.to(U32) & _IN_BLOCK)
+
+
 _OF_ROLES: dict[tuple[Role, str], View] = {
     (Role.CONDITION, "SIGN"): _Sign(),
     (Role.HALVES, "H0_H0"): _Twice(0),
     (Role.HALVES, "H1_H1"): _Twice(16),
+    (Role.HALVES, "F32"): _Narrowed(),
     (Role.HALVES, "H1_H0"): View(),
     (Role.FRAGMENT, "ROW"): View(),
     (Role.FRAGMENT, "COL"): View(),

@@ -10,6 +10,7 @@ from functools import partial, reduce
 
 from bittrue.sim.microcode.functions import maximum, minimum
 from bittrue.sim.microcode.microops import LANES
+from bittrue.sim.microcode.program import Definition
 from bittrue.sim.microcode.values import (
     BOOL,
     I32,
@@ -17,6 +18,7 @@ from bittrue.sim.microcode.values import (
     U64,
     Type,
     Value,
+    ballot,
     ballot_everywhere,
     lane_id,
     read_lane,
@@ -42,7 +44,23 @@ def has_lane(mask: Value, lane: Value) -> Value:
     return (mask >> lane).to(BOOL)
 
 
+def _to_uniform(a: Value, differed: Value | int = 0) -> tuple[Value, Value]:
+    """The predicate marks the lanes whose value is not the one taken."""
+    return (a != from_first_lane(a)) | differed, from_first_lane(a)
+
+
 define("R2UR", (U32,), (UNIFORM,), from_first_lane)
+define("R2UR", (U32,), (BOOL, UNIFORM), _to_uniform)
+define("R2UR.OR", (U32, BOOL), (BOOL, UNIFORM), _to_uniform)
+
+
+def _spread(took_part: Value, own: Value) -> Value:
+    voters = ballot(took_part)
+    return select(voters != 0, read_lane(own, first_from_bottom(voters)), own)
+
+
+# After a guarded R2UR: the lanes that its guard kept out share the register too.
+SPREAD = Definition(_spread, (BOOL, U32), (U32,))
 
 
 def elect(group: Value, _: Value) -> tuple[Value, Value]:

@@ -39,9 +39,9 @@ _RESULTS = {
 _EDGES = (0, -0.0, 1, -1, 0.5, 1.5, -2.5, 255.5, 65504, 2.0**31, -(2.0**31), np.inf, -np.inf, 1e-40)
 
 
-def module(statements):
+def module(statements, arch="sm_90"):
     """Kernel `k{n}` holds statement n."""
-    text = ".version 8.7\n.target sm_90\n.address_size 64\n"
+    text = f".version 8.7\n.target {arch}\n.address_size 64\n"
     for number, statement in enumerate(statements):
         named = set(re.findall(r"%\w+", statement))
         stores = "\n".join(store for name, store in _RESULTS.items() if name in named)
@@ -50,14 +50,14 @@ def module(statements):
     return text
 
 
-def assemble(statements, level=3):
+def assemble(statements, level=3, arch="sm_90"):
     """Each statement's kernel, as a listing of its own."""
     with TemporaryDirectory() as folder:
         source, cubin = Path(folder, "k.ptx"), Path(folder, "k.cubin")
-        source.write_text(module(statements))
-        run_tool("ptxas", "-arch=sm_90", f"-O{level}", source, "-o", cubin)
+        source.write_text(module(statements, arch))
+        run_tool("ptxas", f"-arch={arch}", f"-O{level}", source, "-o", cubin)
         parts = run_tool("cuobjdump", "-sass", cubin).split("Function : ")[1:]
-    listings = {part.split()[0]: f"Function : {part}" for part in parts}
+    listings = {part.split()[0]: f".target {arch}\nFunction : {part}" for part in parts}
     return [listings[f"k{number}"] for number in range(len(statements))]
 
 

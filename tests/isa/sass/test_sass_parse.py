@@ -112,7 +112,7 @@ def test_a_branch_must_lead_to_an_instruction(target):
         ("/*0008*/ [stall=1] NOP;", 3, "multiples of 16"),
         ("a: a:", 4, "a is defined twice"),
         ("Function : k", 12, "k is defined twice"),
-        (".target sm_80", 9, "not sm_80"),
+        (".target sm_70", 9, "not sm_70"),
         (" /* open", 2, "never closed"),
     ],
 )

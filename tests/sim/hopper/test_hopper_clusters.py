@@ -59,7 +59,7 @@ def pipeline(isa, seed, bug=0):
     np.testing.assert_array_equal(got["y"], a.astype(int) @ b.T.astype(int))
 
 
-@pytest.mark.parametrize("isa", ISAS)
+@pytest.mark.parametrize("isa", ["ptx", "sass"])
 @pytest.mark.parametrize("seed", range(3))
 def test_a_pipeline_equals_numpy(isa, seed):
     pipeline(isa, seed)

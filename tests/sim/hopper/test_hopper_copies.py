@@ -98,7 +98,7 @@ def test_a_map_that_is_larger_than_its_buffer_is_reported():
         hopper.run("ptx", "box1", (*maps, "c", "raw", 64, 0), buffers, shared_bytes=64)
 
 
-@pytest.mark.parametrize("isa", ISAS)
+@pytest.mark.parametrize("isa", ["ptx", "sass"])
 def test_the_encoder_agrees_with_the_code_that_ptxas_writes_for_tensormap_replace(isa):
     got = hopper.run(isa, "build_map", ["map"], {"map": np.zeros(128, np.uint8)}, block=1)["map"]
     sizes, strides = [1000, 70000, 3, 9, 11], [2000, 0xA000000010, 48, 0xFFFFFFFFF0]

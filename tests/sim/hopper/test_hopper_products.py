@@ -145,3 +145,15 @@ def test_what_triton_writes_equals_numpy(name):
     folder = hopper.ROOT / "triton" / name
     listing, launch, inputs = (folder / n for n in ("kernel.ptx", "launch.json", "inputs.npz"))
     assert bittrue.run(listing, launch, inputs, expect=folder / "expected.npz").passed
+
+
+def test_an_accumulator_is_watched_in_sass_too(monkeypatch):
+    read = hopper.disassembled
+
+    def without_the_wait(*arguments):
+        text, *rest = read(*arguments)
+        return text.replace("gsb0, 0x0", "gsb0, 0x1"), *rest
+
+    monkeypatch.setattr(hopper, "disassembled", without_the_wait)
+    with pytest.raises(ExecutionError, match=r"reads R\d+, the accumulator of the wgmma"):
+        product("sass", "s32.s8.u8", (None, 64))

@@ -13,7 +13,7 @@ from bittrue.isa.sass.parse import parse_listing
 from bittrue.sim.microcode.values import BOOL
 from bittrue.sim.run import load, run
 from bittrue.sim.sass.decode import instructions
-from bittrue.sim.sass.memory import CACHE_HINTS
+from bittrue.sim.sass.spellings import CACHE_HINTS
 from bittrue.sim.sass.table import UNWRITTEN, Role, forms, mnemonics
 from support import silicon
 from support.snippets import assert_registers, run_sass
@@ -112,7 +112,7 @@ def test_other_banks_come_from_the_caller():
         ("MOV P0, R1", "the operand P0"),
         ("UMOV UR0, R1", "the operand R1"),
         ("SEL R0, R1, R2, R3", "the operand R3"),
-        ("S2R R0, SR_CLOCKLO", "the operand SR_CLOCKLO"),
+        ("S2R R0, SR_PM0", "the operand SR_PM0"),
         ("LOP3.LUT R0, R1, R2, R3, 0x100, !PT", "the operand 0x100"),
         ("LDS R0, [R2.64]", "the operand [R2.64]"),
         ("MOV R0, c[0x0][0x220]", "past the 16 bytes of arguments that the launch gives"),
@@ -147,7 +147,7 @@ def test_faults_name_their_line(code, message):
 def test_every_family_traces():
     """One spelling in five, which is enough to meet every builder."""
     names = {Role.TABLE: "0x96", Role.LABEL: "`(end)", Role.SPECIAL: "SRZ", Role.PREDICATES: "PR"}
-    names |= dict.fromkeys((Role.GLOBAL, Role.SHARED, Role.LOCAL), "[R0]")
+    names |= dict.fromkeys((Role.GLOBAL, Role.SHARED, Role.LOCAL, Role.CLUSTER), "[R0]")
 
     def operand(parameter):
         register = "U" * (parameter.role is Role.UNIFORM) + (
