@@ -5,7 +5,7 @@ PORT :=
 BIN := .venv/bin
 FOLDERS := golden isa rtlgen sim tb
 
-.PHONY: sim fuzz regress synth test test-long lint bench clean
+.PHONY: sim fuzz regress synth prove test test-long lint bench clean
 
 sim: .venv/base
 	@$(BIN)/bittrue sim "$(TARGET)" $(if $(BACKEND),--backend "$(BACKEND)") $(ARGS)
@@ -18,6 +18,9 @@ regress: .venv/base
 
 synth: .venv/synth
 	@$(BIN)/bittrue synth "$(TARGET)" $(if $(PART),--part "$(PART)") $(if $(BOARD),--board "$(BOARD)") $(ARGS)
+
+prove: .venv/prove
+	@$(BIN)/bittrue prove "$(TARGET)" $(ARGS)
 
 test: .venv/dev
 	$(BIN)/pytest -n auto -m "not long" $(ARGS)
@@ -55,10 +58,15 @@ $(BIN)/python:
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[synth]'
 	@touch .venv/base $@
 
+.venv/prove: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing into .venv"
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[prove]'
+	@touch .venv/base $@
+
 .venv/dev: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing into .venv"
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
-	@touch .venv/base .venv/synth $@
+	@touch .venv/base .venv/synth .venv/prove $@
 
 # pip takes PyTorch's CPU build wherever one of its indexes has it, and otherwise a CUDA build.
 .venv/triton: .venv/dev tests/frameworks/constraints.txt

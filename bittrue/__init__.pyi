@@ -40,6 +40,8 @@ from .golden.quant.rounding import Requant as Requant
 from .mutation.dut import mutate_design as mutate_design
 from .mutation.report import MutationReport as MutationReport
 from .mutation.run import mutate as mutate
+from .proof.report import ProofReport as ProofReport
+from .proof.run import prove as prove
 from .regression.report import RegressReport as RegressReport
 from .regression.run import regress as regress
 

@@ -60,14 +60,14 @@ def directed(core: Graph) -> Iterator[Vector]:
         "an impulse at the end": partial(impulse, 1),
     }
     for label, make in makers.items():
-        yield _vector(core, label, {tensor: make(tensor) for tensor in core.inputs})
+        yield vector_of(core, label, {tensor: make(tensor) for tensor in core.inputs})
     for tensor in core.inputs:
         node, _ = first_reader(core, tensor)
         if node and isinstance(layer := summed_by(node.layer), Conv2d | Linear):
             for word, sign in (("largest", 1), ("smallest", -1)):
                 inputs = {other: quiet(other) for other in core.inputs}
-                inputs[tensor] = _extreme_sum(layer.as_conv(), sign)
-                yield _vector(core, f"the {word} sum of {node}", inputs)
+                inputs[tensor] = extreme_sum(layer.as_conv(), sign)
+                yield vector_of(core, f"the {word} sum of {node}", inputs)
 
 
 def random(core: Graph, count: int, seed: int) -> Iterator[Vector]:
@@ -78,7 +78,7 @@ def random(core: Graph, count: int, seed: int) -> Iterator[Vector]:
             )
             for place, tensor in enumerate(core.inputs)
         }
-        yield _vector(core, f"random vector {n} of seed {seed}", inputs)
+        yield vector_of(core, f"random vector {n} of seed {seed}", inputs)
 
 
 def given(core: Graph, recorded: Iterable[tuple[str, Stimulus]]) -> Iterator[Vector]:
@@ -109,7 +109,7 @@ def output_bytes(core: Graph, golden: Tensors) -> bytes:
     return b"".join(golden[tensor].tobytes() for tensor in core.outputs)
 
 
-def _vector(core: Graph, label: str, codes: Tensors) -> Vector:
+def vector_of(core: Graph, label: str, codes: Tensors) -> Vector:
     inputs = {t: x.astype(core.dtype(t)).reshape(1, *core.shapes[t]) for t, x in codes.items()}
     return Vector(label, reference.evaluate_graph(core, inputs))
 
@@ -142,12 +142,12 @@ def zero_point(core: Graph, tensor: int) -> int:
     return int(getattr(node and summed_by(node.layer), "input_zero_point", 0))
 
 
-def _extreme_sum(conv: Conv2d, sign: int) -> Tensor:
-    """The input that takes one sum, at the middle pixel, as far as any of the layer's can go."""
+def extreme_sum(conv: Conv2d, sign: int, offset: Tensor | int = 0) -> Tensor:
+    """The input that takes one sum, with `offset`, as far as any can go, at the middle pixel."""
     zero, window = conv.input_zero_point, conv.window
     weights = conv.weights.astype(np.int64) - conv.weight_zero_point.reshape(-1, 1, 1, 1)
     codes = np.where(sign * weights > 0, HIGH, LOW)
-    sums = (weights * (codes - zero)).sum(axis=(1, 2, 3)) + conv.bias
+    sums = (weights * (codes - zero)).sum(axis=(1, 2, 3)) + conv.bias + offset
     channel, depth = int(np.argmax(sign * sums)), weights.shape[3]
     first = channel // (len(weights) // conv.groups) * depth
     image = np.full(conv.input_shape, zero)

@@ -24,7 +24,7 @@ from bittrue.cli.stale import withdrawn_results
 from bittrue.errors import BittrueError, InputError, ToolError
 
 COMMANDS = (
-    *("sim", "gen", "info", "synth", "regress", "fuzz", "mutate", "draft"),
+    *("sim", "gen", "info", "synth", "regress", "fuzz", "mutate", "prove", "draft"),
     *("run", "exec", "lower", "lift", "asm", "list", "doctor", "cache"),
 )
 _PROGRAM = "exec"  # its arguments and the terminal are the user's program's

@@ -38,7 +38,7 @@ def map_design(
 ) -> Mapped:
     """`library` declares the vendor's cells that the design instantiates."""
     steps = [script, "tee -q -o cells.json stat -json", f"write_json {NETLIST}"]
-    folder = _run(design, steps, status, library)
+    folder = run_script(design, steps, status, library=library)
     statistics = json.loads(files.read_text(folder / "cells.json"))
     cells = statistics["modules"][f"\\{design.top}"]["num_cells_by_type"]
     return Mapped(design.top, cells, folder)
@@ -50,15 +50,22 @@ def netlist_sources(
     """The design as Yosys understood it, in Verilog, after the models of its cells."""
     # A simulator takes a vector whose bits feed each other for a loop, so vectors are split.
     steps = [how.script, "splitnets", "opt_clean -purge", "write_verilog -noattr netlist.v"]
-    netlist = _run(design, steps, status) / "netlist.v"
+    netlist = run_script(design, steps, status) / "netlist.v"
     paths = [yowasp.shared_file(how.models), netlist] if how.models else [netlist]
     return {path.name: files.read_text(path) for path in paths}
 
 
-def _run(
-    design: Design | Sources, steps: list[str], status: Status, library: str | None = None
+def run_script(
+    design: Design | Sources,
+    steps: list[str],
+    status: Status,
+    flags: str = "",
+    library: str | None = None,
 ) -> Path:
-    read = f"read_slang -j 1 -D SYNTHESIS --top {design.top} {' '.join(design.sources)}"
+    """Read the design, with `flags` for slang, and return the folder that the steps ran in."""
+    read = " ".join(
+        filter(None, ["read_slang -j 1 -D SYNTHESIS", flags, "--top", design.top, *design.sources])
+    )
     read += f" -v /share/{library}" if library else ""  # where YoWASP mounts Yosys's files
     inputs = {**design.sources, **design.images, "synth.ys": "\n".join([read, *steps, ""])}
 

@@ -57,6 +57,8 @@ def candidates(ports: Mapping[str, Port], prefix: str, signal: Signal) -> list[s
 
 
 class Binding:
+    """With no tensors there are no interfaces either, and every other port gets a bare pin."""
+
     def __init__(
         self,
         design: DesignFile,
@@ -90,6 +92,9 @@ class Binding:
         ]
         interfaces = [self._interface(n, table) for n, table in enumerate(design.interface)]
         self._check_whole(interfaces)
+        for name, port in () if self._tensors else self._ports.items():
+            if name not in self._roles:
+                self._pin(name, "a pin", Signal(port.direction, "", 0))
         free = [
             n for n, p in self._ports.items() if p.direction == "input" and n not in self._roles
         ]

@@ -100,6 +100,24 @@ def _without_loop_delays(text: str) -> tuple[str, list[str]]:
     return _DELAYED_ELEMENT.sub(mended, text), warnings
 
 
+def parameters_in(design: DesignFile, module: str) -> dict[str, Setting]:
+    """Return the parameters that an instance of `module` has inside the design."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, SOURCE).write_text(preprocess(design, design.sources), encoding="utf-8")
+        tree = _json_tree(
+            ["--timing", "--Mdir", ".", "--top-module", str(design.top), SOURCE], folder
+        )
+    found = next(each for each in tree["modulesp"] if each["origName"] == module)
+    given = (each for each in _of(found, "VAR") if each["varType"] == "GPARAM")
+    return {each["name"]: each["valuep"][0]["name"] for each in given}
+
+
+def _json_tree(flags: Sequence[str], folder: str) -> Json:
+    _verilate(["--json-only", "--json-only-output", "tree.json", *flags], folder)
+    tree: Json = json.loads(Path(folder, "tree.json").read_text("utf-8", "replace"), strict=False)
+    return tree
+
+
 def overrides(settings: Mapping[str, Setting]) -> str:
     listed = ", ".join(f".{name}({value})" for name, value in verilog_settings(settings).items())
     return f" #({listed})" if listed else ""
@@ -128,8 +146,7 @@ def _elaborate(design: DesignFile, sources: tuple[str, ...]) -> Elaborated:
         flags = ["--timing", "--assert", "--timescale", "1ns/1ps", "--Mdir", "."]
         flags += ["--top-module", _PROBE, SOURCE, f"{_PROBE}.sv"]
         _, log = _verilate(["--lint-only", "-Wall", "-Wno-DECLFILENAME", *flags], folder)
-        _verilate(["--json-only", "--json-only-output", "tree.json", *flags], folder)
-        tree = json.loads(Path(folder, "tree.json").read_text("utf-8", "replace"), strict=False)
+        tree = _json_tree(flags, folder)
     warned = re.findall(r"^%Warning-(\w+): (.+?:\d+):\d+: (.*)", log, re.MULTILINE)
     warnings = [f"{at}: {what} [{code}]" for code, at, what in warned if _PROBE not in at]
     return Elaborated(dict(_Tree(tree).ports()), text, sources, (*delays, *warnings), instances)

@@ -45,7 +45,7 @@ class Field:
         self, name: str, spec: TensorSpec, layout: Layout, port: str, width: int, element_bits: int
     ) -> None:
         self.name, self.is_output, self.shape = name, spec.is_output, spec.shape
-        self.count, self._signed = math.prod(spec.shape), spec.signed
+        self.count, self.is_signed = math.prod(spec.shape), spec.signed
         self.bits = bits = _element_bits(spec, layout, width, element_bits)
         lanes = max(width // bits, 1) if layout.lanes is None else layout.lanes
         if bits < spec.least_bits:
@@ -66,7 +66,7 @@ class Field:
         places[: self.count] = _order(name, spec.shape, layout)
         self._places = places.reshape(-1, lanes)[:, :: -1 if layout.msb_first else 1].ravel()
         is_plain = bits in (8, 16, 32) and self.word_bits % 8 == 0  # numpy has the elements' type
-        self._plain = f"<{'i' if self._signed else 'u'}{bits // 8}" if is_plain else ""
+        self._plain = f"<{'i' if self.is_signed else 'u'}{bits // 8}" if is_plain else ""
         self.masks = self.pack(np.full(self.count, -1))  # the bits of each word that hold data
 
     @property
@@ -74,6 +74,11 @@ class Field:
         """The whole bytes of the last word that no element reaches."""
         spare = (1 << self.word_bits) - 1 & ~self.masks[-1]
         return sum(255 << n for n in range(0, self.word_bits, 8) if spare >> n & 255 == 255)
+
+    def offset(self, element: int) -> int | None:
+        """Return an element's lowest bit, if all of it is in the first word."""
+        found = np.flatnonzero(self._places[: self.word_bits // self.bits] == element)
+        return int(found[0]) * self.bits if found.size else None
 
     def rows(self, values: Values) -> NDArray[np.uint8]:
         """Return each word's bytes, the lowest first."""
@@ -104,7 +109,7 @@ class Field:
         bits = _bits(words, self.word_bits).reshape(-1, self.bits)
         wide = np.zeros((len(bits), _MOST_BITS), np.uint8)
         wide[:, : self.bits] = bits
-        if self._signed:
+        if self.is_signed:
             wide[:, self.bits :] = bits[:, -1:]
         return np.packbits(wide, axis=1, bitorder="little").view("<i8").ravel()
 

@@ -19,7 +19,7 @@ class Parallel(Interface):
     def __init__(self, keys: ParallelKeys, binder: Binder) -> None:
         binder.pins(self.signals)
         pins = {name: binder.port(port, name) for name, port in keys.carries.items()}
-        fields = [(binder.field(name, pin), pin) for name, pin in pins.items()]
+        self.fields = fields = [(binder.field(name, pin), pin) for name, pin in pins.items()]
         for field, pin in fields:
             if field.words > 1:
                 raise InputError(
@@ -30,7 +30,7 @@ class Parallel(Interface):
             raise InputError("latency cannot be negative")
         self._inputs = [(field, pin) for field, pin in fields if not field.is_output]
         self._outputs = [(field, pin) for field, pin in fields if field.is_output]
-        self._keys, self.controls = keys, keys.latency is not None
+        self.settings, self.controls = keys, keys.latency is not None
         self.needs_control, self.repeats = bool(self._outputs), not keys.captured
 
     def reset(self) -> None:
@@ -52,11 +52,11 @@ class Parallel(Interface):
     def edge(self) -> int:
         if self._began is None:
             return FOREVER
-        if self._keys.captured:
+        if self.settings.captured:
             self._scramble()
-        if self._keys.latency is None:
+        if self.settings.latency is None:
             return FOREVER
-        if left := self._began + self._keys.latency + 1 - self.bench.now:
+        if left := self._began + self.settings.latency + 1 - self.bench.now:
             return left
         self._began = None
         self.bench.signal_done()

@@ -31,7 +31,7 @@ def stream_signals(forward: str, backward: str) -> dict[str, Signal]:
     }
 
 
-class _Beat(NamedTuple):
+class Beat(NamedTuple):
     packet: Packet
     number: int  # in its tensor
     last: bool
@@ -51,15 +51,15 @@ class Stream(Interface):
             raise InputError("a stream carries either inputs or outputs")
         if keys.gap < 0 or (keys.packet is not None and keys.packet < 1):
             raise InputError("gap cannot be negative, and packet must be at least 1")
-        self._keys, self._is_output = keys, directions.pop()
-        signals = stream_signals("output", "input") if self._is_output else dict(self.signals)
+        self.settings, self.is_output = keys, directions.pop()
+        signals = stream_signals("output", "input") if self.is_output else dict(self.signals)
         if isinstance(keys.carries, Mapping):
             del signals["data"]
-            self._pins = pins = binder.pins(signals)
+            self.pins = pins = binder.pins(signals)
             data = [binder.port(port, name) for name, port in keys.carries.items()]
             packets = [[(binder.field(n, pin), pin) for n, pin in zip(names, data, strict=True)]]
         else:
-            self._pins = pins = binder.pins(signals)
+            self.pins = pins = binder.pins(signals)
             data = [pins["data"]]
             packets = [[(binder.field(name, data[0]), data[0])] for name in names]
         for mask in (pins["keep"], pins["strobe"]):
@@ -67,12 +67,12 @@ class Stream(Interface):
                 raise InputError(
                     f"{mask.name} has {mask.bits} bits, but {data[0].name} has {data[0].bits}"
                 )
-        self._packets, self._beats = packets, [b for p in packets for b in self._framed(p)]
+        self._packets, self.beats = packets, [b for p in packets for b in self._framed(p)]
         self._qualifiers = [pins["last"], pins["keep"], pins["strobe"]]
         ends = pins["valid"], pins["ready"], [*data, *self._qualifiers]
-        self._end = Receiver(*ends) if self._is_output else Sender(*ends, keys.gap)
+        self._end = Receiver(*ends) if self.is_output else Sender(*ends, keys.gap)
 
-    def _framed(self, packet: Packet) -> Iterator[_Beat]:
+    def _framed(self, packet: Packet) -> Iterator[Beat]:
         (first, pin), *_ = packet
         if odd := [field for field, _ in packet if field.words != first.words]:
             raise InputError(
@@ -83,9 +83,9 @@ class Stream(Interface):
             mask: sum(bool(mask >> 8 * n & 255) << n for n in range(pin.bits // 8))
             for mask in set(first.masks)
         }
-        every = self._keys.packet or first.words
+        every = self.settings.packet or first.words
         for n, mask in enumerate(first.masks):
-            yield _Beat(packet, n, (n + 1) % every == 0 or n + 1 == first.words, keeps[mask])
+            yield Beat(packet, n, (n + 1) % every == 0 or n + 1 == first.words, keeps[mask])
 
     def reset(self) -> None:
         self._moved = self._due = 0
@@ -94,13 +94,13 @@ class Stream(Interface):
             self._end.reset(self.bench)
         else:
             self._end.reset(self.bench, self._take, lambda: self._moved < self._due)
-            self._expect(self._beats[0])
+            self._expect(self.beats[0])
 
     def edge(self) -> int:
         return self._end.edge()
 
     async def load(self, samples: Sequence[Sample]) -> None:
-        self._moved, self._due, self._words = 0, len(samples) * len(self._beats), []
+        self._moved, self._due, self._words = 0, len(samples) * len(self.beats), []
 
     async def start(self, samples: Sequence[Sample]) -> None:
         if isinstance(self._end, Receiver):
@@ -112,7 +112,7 @@ class Stream(Interface):
     def _packed(self, sample: Sample) -> Iterator[tuple[int, bool]]:
         words = {f.name: f.pack(sample[f.name]) for packet in self._packets for f, _ in packet}
         last, keep, strobe = self._qualifiers
-        for packet, n, is_last, kept in self._beats:
+        for packet, n, is_last, kept in self.beats:
             value = is_last << last.offset & last.mask
             for field, pin in packet:
                 value |= words[field.name][n] << pin.offset
@@ -122,10 +122,10 @@ class Stream(Interface):
                 pin = packet[0][1]
                 null = sum(255 << 8 * k for k in range(keep.bits) if not kept >> k & 1)
                 value |= beat((pin, self.bench.rng.getrandbits(pin.bits) & null))
-            yield value, not self._keys.gapless or n + 1 == packet[0][0].words
+            yield value, not self.settings.gapless or n + 1 == packet[0][0].words
 
     def _take(self) -> None:
-        packet, n, is_last, kept = self._beats[self._moved % len(self._beats)]
+        packet, n, is_last, kept = self.beats[self._moved % len(self.beats)]
         (last, keep, _), size = self._qualifiers, packet[0][0].words
         if last.bits and last.read() != is_last:
             what = "gave no TLAST" if is_last else "raised TLAST"
@@ -135,11 +135,11 @@ class Stream(Interface):
             raise DesignError(f"sent a beat with {keep.name} {how}")
         self._words.append([pin.read(field.masks[n]) for field, pin in packet])
         self._moved += 1
-        if not (place := self._moved % len(self._beats)):
+        if not (place := self._moved % len(self.beats)):
             self.bench.renew()
-        self._expect(self._beats[place])
+        self._expect(self.beats[place])
 
-    def _expect(self, coming: _Beat) -> None:
+    def _expect(self, coming: Beat) -> None:
         assert isinstance(self._end, Receiver)
         needed = self._qualifiers[0].mask | self._qualifiers[1].mask
         for field, pin in coming.packet:
@@ -168,7 +168,7 @@ class Stream(Interface):
 
     async def collect(self) -> Sequence[Sample]:
         samples, beats = [], iter(self._words)
-        for _ in range(len(self._words) // len(self._beats)):
+        for _ in range(len(self._words) // len(self.beats)):
             sample = {}
             for packet in self._packets:
                 rows = [next(beats) for _ in range(packet[0][0].words)]

@@ -1,0 +1,127 @@
+"""Prove a monitor's claims for all time, or find a run from a reset that breaks one."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+from bittrue.base.text import counted
+from bittrue.proof.engines.monitor import Ghosts, Monitor, Step, Trace
+from bittrue.proof.engines.reachable import Fault, Path, Reachable
+from bittrue.proof.logic.circuit import Frame
+from bittrue.proof.logic.integers import FALSE, TRUE, Int, every
+from bittrue.proof.logic.solver import Solver, UndecidedError
+from bittrue.proof.logic.values import Model
+from bittrue.proof.result import Counterexample, Finding, Standing
+
+_SEARCH_DEPTH = 24  # cycles of a search from a reset
+_LONGEST_STEP = 3  # cycles that an induction step may assume
+
+
+def prove_protocol(monitor: Monitor, solver: Solver) -> Finding:
+    if monitor.enumerated:
+        return _by_enumeration(monitor, solver)
+    with suppress(KeyError):  # the design has lost a register that the invariants name
+        for length in range(1, _LONGEST_STEP + 1):
+            if _is_inductive(monitor, solver, length) and _starts_well(monitor, solver, length):
+                _check_covers(monitor, solver)
+                return Finding(Standing.PROVED, f"{monitor.scope}, by induction")
+    return _search(monitor, solver, "the invariants of bittrue's own RTL do not hold of it")
+
+
+def _holds(step: Step) -> Int:
+    return every(*step.claims.values(), *step.data_claims.values())
+
+
+def _strengthened(monitor: Monitor, trace: Trace) -> tuple[Int, Int]:
+    step, ghosts = trace.extend()
+    invariant, instances = monitor.invariants(trace.frames[-1], ghosts)
+    return _holds(step) & invariant, instances
+
+
+def _is_inductive(monitor: Monitor, solver: Solver, length: int) -> bool:
+    trace = Trace(monitor, from_reset=False)
+    earlier = [each for _ in range(length) for each in _strengthened(monitor, trace)]
+    last, _ = _strengthened(monitor, trace)
+    return not solver.satisfy([*trace.assumed, *earlier, last.negated])
+
+
+def _starts_well(monitor: Monitor, solver: Solver, length: int) -> bool:
+    trace = Trace(monitor, from_reset=True)
+    goals = (_strengthened(monitor, trace)[0] for _ in range(length))
+    return not any(solver.satisfy([goal.negated, *trace.assumed]) for goal in goals)
+
+
+def _check_covers(monitor: Monitor, solver: Solver) -> None:
+    trace, left = Trace(monitor, from_reset=True), None
+    for _ in range(_SEARCH_DEPTH):
+        covers = trace.extend()[0].covers
+        left = [n for n in left or covers if not solver.satisfy([*trace.assumed, covers[n]])]
+        if not left:
+            return
+    _refuse_vacuous(left or ())
+
+
+def _refuse_vacuous(uncovered: Iterable[str]) -> None:
+    for name in uncovered:
+        raise UndecidedError(f"no run was found with {name}, so a proof could be vacuous")
+
+
+def _search(monitor: Monitor, solver: Solver, why: str) -> Finding:
+    trace, depth = Trace(monitor, from_reset=True), 0
+    try:
+        while depth < _SEARCH_DEPTH:
+            if found := _breaks_next(monitor, solver, trace):
+                return found
+            depth += 1
+    except UndecidedError:
+        if not depth:
+            raise
+    detail = f"it holds for {counted(depth, 'cycle')} after a reset; {why}"
+    return Finding(Standing.BOUNDED, detail, depth)
+
+
+def _breaks_next(monitor: Monitor, solver: Solver, trace: Trace) -> Finding | None:
+    wrong = _holds(trace.extend()[0]).negated
+    if not (model := solver.satisfy([*trace.assumed, wrong])):
+        return None
+    return Finding.refuted(Counterexample.of(trace.frames, model, monitor.judge))
+
+
+def _along(monitor: Monitor, path: Path) -> Trace:
+    trace = Trace(monitor, from_reset=True)
+    for picked in path:
+        trace.extend(picked)
+    return trace
+
+
+def _by_enumeration(monitor: Monitor, solver: Solver) -> Finding:
+    """With the control known, data that holds is the same expression, however costly that is."""
+    states = Reachable(monitor, solver)
+    if states.fault:
+        return _refuted(monitor, states.fault)
+    if states.gave_up:
+        return _search(monitor, solver, states.gave_up)
+    for state, picked in states.stalls:
+        trace = states.trace_from(state)
+        trace.extend(picked)
+        if solver.satisfy([every(*trace.extend()[0].data_claims.values()).negated]):
+            found = _breaks_next(monitor, solver, _along(monitor, [*states.path(state), picked]))
+            return found or _search(monitor, solver, "whether its data holds was not decided")
+    _refuse_vacuous(states.uncovered)
+    how = f"by induction over its {counted(len(states), 'control state')}"
+    return Finding(Standing.PROVED, f"{monitor.scope}, {how}")
+
+
+def _refuted(monitor: Monitor, fault: Fault) -> Finding:
+    def never_sends(frames: Sequence[Frame]) -> str | None:
+        ghosts: Ghosts = monitor.ghosts(anything=False)
+        owes, cycles = FALSE, frames[len(monitor.resetting()) :]
+        for frame in cycles:
+            step = monitor.step(frame, ghosts)
+            owes, ghosts = step.owes, monitor.advanced(ghosts, step)
+        stuck = (
+            f"lost a beat: by cycle {len(cycles)} after the reset it idles for ever, owing output"
+        )
+        return stuck if owes.known == TRUE.known else None
+
+    judge = never_sends if fault.is_stuck else monitor.judge
+    return Finding.refuted(Counterexample.of(_along(monitor, fault.path).frames, Model(), judge))

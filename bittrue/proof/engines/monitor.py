@@ -1,0 +1,111 @@
+"""A protocol, written as a machine that watches a module's ports."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from bittrue.proof.logic import words
+from bittrue.proof.logic.circuit import Circuit, Frame, State, SymbolicFrame
+from bittrue.proof.logic.integers import FALSE, TRUE, Int
+
+Ghosts = dict[str, Any]  # the monitor's own registers, each an unsigned Int, and its arrays
+Pick = Callable[[str], Int]  # one of the environment's free choices, by name: 0 or 1
+
+
+@dataclass
+class Step:
+    """What a monitor makes of one cycle. A claim's key says what is wrong if it does not hold."""
+
+    ghosts: Ghosts  # those that change
+    claims: dict[str, Int]
+    covers: dict[str, Int]  # each must be possible, or the assumptions exclude too much
+    assumed: Int = TRUE
+    data_claims: dict[str, Int] = field(default_factory=dict)  # too wide to enumerate
+    stalls: Int = FALSE  # without which the next cycle's data claims are empty
+    owes: Int = FALSE  # the design has something to send, and does not offer it
+    is_calm: Int = TRUE  # nothing keeps it from doing so
+
+
+class Monitor:
+    """Its ghosts are 0 after a reset."""
+
+    registers: Mapping[str, int]  # each ghost's bits
+    enumerated: Sequence[str] = ()  # if any, the ghosts that `reachable` follows, with the control
+    scope = ""  # what a proof of it says
+
+    def __init__(self, circuit: Circuit) -> None:
+        self.circuit = circuit
+
+    def resetting(self) -> list[Mapping[str, Any]]:
+        """Return the inputs in each cycle of a reset."""
+        return [{"rst_i": 1}]
+
+    def drive(self, ghosts: Ghosts, pick: Pick) -> Mapping[str, Any]:
+        """An input that is left out may be anything."""
+        return {"rst_i": 0}
+
+    def step(self, ports: Frame, ghosts: Ghosts) -> Step:
+        raise NotImplementedError
+
+    def invariants(self, inside: SymbolicFrame, ghosts: Ghosts) -> tuple[Int, Int]:
+        """Return what ties the design's registers to the ghosts. It is proved, not trusted.
+
+        The first part may speak of a memory at a ghost's arbitrary index. The second then gives
+        the same at other indices.
+        """
+        return TRUE, TRUE
+
+    def ghosts(self, anything: bool) -> Ghosts:
+        return {
+            name: Int.unsigned(words.variable(bits)) if anything else FALSE
+            for name, bits in self.registers.items()
+        }
+
+    def advanced(self, ghosts: Ghosts, step: Step) -> Ghosts:
+        changed = {
+            name: Int.of(value).wrapped(self.registers[name]) if name in self.registers else value
+            for name, value in step.ghosts.items()
+        }
+        return ghosts | changed
+
+    def judge(self, frames: Sequence[Frame]) -> str | None:
+        """Say what is wrong with a simulated run from a reset."""
+        ghosts, first = self.ghosts(anything=False), len(self.resetting())
+        for cycle, frame in enumerate(frames[first:], 1):
+            step = self.step(frame, ghosts)
+            for what, holds in (step.claims | step.data_claims).items():
+                if holds.known == 0:
+                    return f"{what}, in cycle {cycle} after the reset"
+            ghosts = self.advanced(ghosts, step)
+        return None
+
+
+class Trace:
+    """A design and its monitor, run together from a reset or from any state."""
+
+    def __init__(self, monitor: Monitor, from_reset: bool) -> None:
+        self._monitor, self.frames = monitor, list[SymbolicFrame]()
+        self.state: State = monitor.circuit.any_state()
+        self.ghosts = monitor.ghosts(anything=not from_reset)
+        self.picks: dict[str, Int] = {}  # in the last cycle
+        self.assumed: list[Int] = []
+        for given in monitor.resetting() if from_reset else ():
+            self._frame(given)
+
+    def _frame(self, given: Mapping[str, Any]) -> SymbolicFrame:
+        self.frames.append(frame := self._monitor.circuit.frame(self.state, given))
+        self.state = frame.next_state()
+        return frame
+
+    def extend(self, picked: Mapping[str, int] | None = None) -> tuple[Step, Ghosts]:
+        """Add a cycle. Return its step, and the ghosts as they were in it."""
+
+        def pick(name: str) -> Int:
+            chosen = Int.of(picked[name]) if picked and name in picked else Int.between(0, 1)
+            return self.picks.setdefault(name, chosen)
+
+        self.picks, ghosts = {}, self.ghosts
+        step = self._monitor.step(self._frame(self._monitor.drive(ghosts, pick)), ghosts)
+        self.ghosts = self._monitor.advanced(ghosts, step)
+        self.assumed.append(step.assumed)
+        return step, ghosts

@@ -1,0 +1,1 @@
+"""What is proved. Each specification is written from the arithmetic or the protocol."""

@@ -1,0 +1,273 @@
+"""The handshakes of the generated design: each module that stands between the core and a port."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from bittrue.proof.engines.monitor import Ghosts, Monitor, Pick, Step
+from bittrue.proof.logic import words
+from bittrue.proof.logic.circuit import Circuit, Frame, SymbolicFrame
+from bittrue.proof.logic.integers import TRUE, Int, choose, every, some
+
+_PATIENCE = 7  # cycles for which a beat may be inside and not on offer
+
+
+def _waited(ghosts: Ghosts, name: str, is_waiting: Int) -> tuple[Ghosts, Int]:
+    return {name: choose(is_waiting, ghosts[name] + 1, 0)}, ghosts[name] < _PATIENCE
+
+
+class StartAndDone(Monitor):
+    """For bt_control."""
+
+    registers: Mapping[str, int] = dict.fromkeys(("asked", "was_done", "was_start"), 1)
+    enumerated = tuple(registers)
+    scope = "done rises only after a start, holds until start falls, and then falls"
+
+    def drive(self, ghosts: Ghosts, pick: Pick) -> Mapping[str, Any]:
+        flags = (name for name, width in self.circuit.widths.items() if width == 1)
+        return {name: pick(name) for name in flags if name != "rst_i"} | {"rst_i": 0}
+
+    def step(self, ports: Frame, ghosts: Ghosts) -> Step:
+        start, done, was_done = ports["start_i"], ports["done_o"], ghosts["was_done"]
+        asked = (ghosts["asked"] | start) & done.negated
+        claims = {
+            "raised done with no start": done.implies(was_done | ghosts["asked"]),
+            "dropped done while start was high": (was_done & ghosts["was_start"]).implies(done),
+            "held done after start fell": (was_done & done).implies(ghosts["was_start"]),
+        }
+        after = {"asked": asked, "was_done": done, "was_start": start}
+        return Step(after, claims, {"a done that falls": was_done & done.negated})
+
+
+class MemoryPorts(Monitor):
+    """For bt_memory_ports."""
+
+    scope = "each input byte is read, and each output byte written, once and in order"
+
+    def __init__(self, circuit: Circuit) -> None:
+        super().__init__(circuit)
+        x_bits, y_bits = (len(circuit.module.outputs[f"{each}_addr_o"]) for each in "xy")
+        self.registers = {"taken": x_bits, "sent": y_bits, "due": 1, "place": y_bits, "byte": 8}
+
+    def step(self, ports: Frame, ghosts: Ghosts) -> Step:
+        taken, sent, sends, writes = (
+            ghosts["taken"],
+            ghosts["sent"],
+            ports["out_valid_i"],
+            ports["y_we_o"],
+        )
+        after = {
+            "taken": choose(ports["in_ready_i"], choose(ports["in_last_i"], 0, taken + 1), taken),
+            "sent": choose(ports["done_i"], 0, sent + sends),
+            "due": sends,
+            "place": sent,
+            "byte": ports["out_byte_i"],
+        }
+        claims = {
+            "read the wrong input byte": ports["x_addr_o"] == taken,
+            "lost a write, or made one up": writes == ghosts["due"],
+            "wrote at the wrong address": writes.implies(ports["y_addr_o"] == ghosts["place"]),
+            "wrote the wrong byte": writes.implies(ports["y_din_o"] == ghosts["byte"]),
+        }
+        return Step(after, claims, {"a write": writes})
+
+    def invariants(self, inside: SymbolicFrame, ghosts: Ghosts) -> tuple[Int, Int]:
+        return inside["next_y_q"] == ghosts["sent"], TRUE
+
+
+class _Beats:
+    """The beats that have gone into a module and not yet come out, the oldest first."""
+
+    DEPTH = 6
+
+    def __init__(self, name: str, ghosts: Ghosts) -> None:
+        self._name, self._ghosts, self.count = name, ghosts, ghosts[name]
+        self.slots = [ghosts[f"{name} {n}"] for n in range(self.DEPTH)]
+
+    @classmethod
+    def registers(cls, name: str) -> dict[str, int]:
+        return {name: 3, f"{name} wait": 3} | {f"{name} {n}": 9 for n in range(cls.DEPTH)}
+
+    def step(self, put: Int, beat: Int, offers: Int, ready: Int) -> tuple[Ghosts, dict[str, Int]]:
+        name, takes = self._name, offers & ready
+        after, is_prompt = _waited(self._ghosts, f"{name} wait", (self.count > 0) & offers.negated)
+        after[name] = self.count + put - takes
+        for n, (own, behind) in enumerate(itertools.pairwise([*self.slots, beat])):
+            kept = choose(takes, behind, own)
+            after[f"{name} {n}"] = choose(put & (self.count - takes == n), beat, kept)
+        claims = {f"repeated an {name} beat": offers.implies(self.count > 0)}
+        return after, claims | {f"lost an {name} beat": is_prompt}
+
+    def are_in(self, inside: SymbolicFrame, register: str) -> Int:
+        """Say that a skid buffer holds just these."""
+        count = self.count
+        return every(
+            count <= 2,
+            self._ghosts[f"{self._name} wait"] == 0,
+            inside[f"{register}.valid_o"] == (count > 0),
+            inside[f"{register}.ready_o"] == (count < 2),
+            (count > 0).implies(inside[f"{register}.data_o"] == self.slots[0]),
+            (count > 1).implies(inside[f"{register}.spare_q"] == self.slots[1]),
+        )
+
+
+class AxisPorts(Monitor):
+    """For bt_axis_ports, given packets of the right lengths."""
+
+    scope = "no beat is lost, repeated, changed or reordered either way, under any stalls"
+
+    def __init__(self, circuit: Circuit, packets: Sequence[int]) -> None:
+        super().__init__(circuit)
+        self._ends = list(itertools.accumulate(packets))
+        places = dict.fromkeys(("arrived", "passed"), self._ends[-1].bit_length())
+        beats = _Beats.registers("input") | _Beats.registers("output")
+        self.registers = beats | places | {"due": 1, "byte": 8, "stalled": 1}
+
+    def _is_last(self, place: Int) -> Int:
+        return some(*(place == end - 1 for end in self._ends))
+
+    def _next(self, place: Int, moves: Int) -> Int:
+        return Int.of(choose(moves & (place == self._ends[-1] - 1), 0, place + moves))
+
+    def drive(self, ghosts: Ghosts, pick: Pick) -> Mapping[str, Any]:
+        last = choose(pick("valid"), self._is_last(ghosts["arrived"]), pick("noise"))
+        return {"rst_i": 0, "s_valid_i": pick("valid"), "s_last_i": last}
+
+    def step(self, ports: Frame, ghosts: Ghosts) -> Step:
+        def beat(data: str, last: str) -> Int:
+            return Int.unsigned(ports.word(data) + ports.word(last))
+
+        inputs, outputs = _Beats("input", ghosts), _Beats("output", ghosts)
+        arrives, offers = ports["s_valid_i"] & ports["s_ready_o"], ports["m_valid_o"]
+        passes, leaves = (
+            ports["in_valid_o"] & ports["in_ready_i"],
+            ports["out_valid_i"] & ports["out_ready_o"],
+        )
+        ours, claims = inputs.step(
+            arrives, beat("s_data_i", "s_last_i"), ports["in_valid_o"], ports["in_ready_i"]
+        )
+        theirs, more = outputs.step(
+            leaves, beat("out_byte_i", "out_last_i"), offers, ports["m_ready_i"]
+        )
+        after = (
+            ours
+            | theirs
+            | {
+                "arrived": self._next(ghosts["arrived"], arrives),
+                "passed": self._next(ghosts["passed"], passes),
+                "due": passes,
+                "byte": inputs.slots[0],
+                "stalled": offers & ports["m_ready_i"].negated,
+            }
+        )
+        claims |= more | {
+            "gave the core the wrong byte": ghosts["due"].implies(
+                ports["in_byte_o"] == ghosts["byte"]
+            ),
+            "sent the wrong beat": offers.implies(beat("m_data_o", "m_last_o") == outputs.slots[0]),
+            "dropped TVALID before TREADY": ghosts["stalled"].implies(offers),
+            "raised frame_error on a sound packet": ports["frame_error_o"].negated,
+        }
+        has_room = (inputs.count < _Beats.DEPTH) & (outputs.count < _Beats.DEPTH)
+        covers = {"two beats waiting each way": (inputs.count > 1) & (outputs.count > 1) & passes}
+        return Step(after, claims, covers, has_room)
+
+    def invariants(self, inside: SymbolicFrame, ghosts: Ghosts) -> tuple[Int, Int]:
+        inputs, place = _Beats("input", ghosts), ghosts["passed"]
+        second = self._next(place, inputs.count > 0)
+        tensor = sum((place >= end for end in self._ends), Int.of(0))
+        end = sum((choose(tensor == n, end, 0) for n, end in enumerate(self._ends)), Int.of(0))
+        left = (end - 2 - place).wrapped(len(inside.word("u_framer.count_q")))
+        return every(
+            inputs.are_in(inside, "u_input"),
+            _Beats("output", ghosts).are_in(inside, "u_output"),
+            place < self._ends[-1],
+            ghosts["arrived"] == self._next(second, inputs.count > 1),
+            (inputs.count > 0).implies(inputs.slots[0] >> 8 == self._is_last(place)),
+            (inputs.count > 1).implies(inputs.slots[1] >> 8 == self._is_last(second)),
+            inside["u_framer.tensor_q"] == tensor,
+            inside["u_framer.count_q"] == left,
+            (inside["u_framer.filling_q"] | inside["u_framer.cutting_q"]).negated,
+        ), TRUE
+
+
+class OutputQueue(Monitor):
+    """For bt_output_queue. The ghosts keep a log of the beats, and a place in the oldest."""
+
+    scope = "no byte is lost, repeated, changed or reordered, under any stalls, while it has room"
+
+    def __init__(self, circuit: Circuit) -> None:
+        super().__init__(circuit)
+        self._lanes = circuit.widths["mask_i"]
+        sizes = (cell.number("SIZE") for cell in circuit.stores if cell.kind != "$dff")
+        self._bits = (max(sizes, default=4) - 1).bit_length()
+        self._log = words.new_array(self._bits, 9 * self._lanes + 1)
+        self._anywhere = Int.between(0, 2**self._bits - 1)
+        places = dict.fromkeys(("newest", "oldest"), self._bits)
+        self.registers = places | {"lane": self._lanes.bit_length(), "wait": 3, "stalled": 1}
+
+    def ghosts(self, anything: bool) -> Ghosts:
+        return super().ghosts(anything) | {"log": self._log}
+
+    def _entry(self, array: words.Node, place: Int) -> Int:
+        return Int.unsigned(words.selected(array, place.bits(self._bits)))
+
+    def _fields(self, entry: Int) -> tuple[Int, Int, Int]:
+        """Its bytes, its mask and its last flag."""
+        lanes = self._lanes
+        return entry.wrapped(8 * lanes), (entry >> 8 * lanes).wrapped(lanes), entry >> 9 * lanes
+
+    def _is_beat(self, entry: Int) -> Int:
+        mask = self._fields(entry)[1]
+        return (mask > 0) & (mask & mask + 1 == 0)
+
+    def step(self, ports: Frame, ghosts: Ghosts) -> Step:
+        newest, oldest, lane, log = (ghosts[each] for each in ("newest", "oldest", "lane", "log"))
+        given = ports.word("bytes_i") + ports.word("mask_i") + ports.word("last_i")
+        puts, offers = ports["mask_i"] > 0, ports["valid_o"]
+        data, mask, last = self._fields(self._entry(log, oldest))
+        ends, takes = mask >> lane <= 1, offers & ports["ready_i"]
+        after, is_prompt = _waited(ghosts, "wait", (newest != oldest) & offers.negated)
+        after |= {
+            "log": words.stored(log, newest.bits(self._bits), given),
+            "newest": newest + puts,
+            "oldest": oldest + (takes & ends),
+            "lane": choose(takes, choose(ends, 0, lane + 1), lane),
+            "stalled": offers & takes.negated,
+        }
+        claims = {
+            "sent a byte that it was not given": offers.implies(newest != oldest),
+            "sent the wrong byte": offers.implies(ports["byte_o"] == (data >> (lane << 3)) & 255),
+            "marked the wrong byte as the last": offers.implies(ports["last_o"] == last & ends),
+            "dropped valid before ready": ghosts["stalled"].implies(offers),
+            "lost a byte": is_prompt,
+        }
+        has_room = (newest + 1).wrapped(self._bits) != oldest
+        assumed = puts.implies(self._is_beat(Int.unsigned(given)) & has_room)
+        covers = {"a byte that leaves after a stall": ghosts["stalled"] & takes & puts}
+        return Step(after, claims, covers, assumed)
+
+    def invariants(self, inside: SymbolicFrame, ghosts: Ghosts) -> tuple[Int, Int]:
+        oldest, lane, log, bits = ghosts["oldest"], ghosts["lane"], ghosts["log"], self._bits
+        write, read = inside["write_q"], inside["read_q"]
+        has_head, has_fetched = inside["valid_o"], inside["fetched_valid_q"]
+
+        def is_logged(place: Int) -> Int:
+            entry = self._entry(inside.memory("entries"), place)
+            waits = (place - read).wrapped(bits) < (write - read).wrapped(bits)
+            return waits.implies((entry == self._entry(log, place)) & self._is_beat(entry))
+
+        first, fetched = self._entry(log, oldest), inside["fetched_q"]
+        (data, mask, last), head = self._fields(first), self._fields(inside["head_q"])
+        is_head = every(head[0] == data >> (lane << 3), head[1] == mask >> lane, head[2] == last)
+        return every(
+            write == ghosts["newest"],
+            read == (oldest + has_head + has_fetched).wrapped(bits),
+            (write - oldest).wrapped(bits) >= has_head + has_fetched,
+            choose(has_head, is_head & self._is_beat(first), lane == 0),
+            has_fetched.implies(
+                (fetched == self._entry(log, oldest + has_head)) & self._is_beat(fetched)
+            ),
+            ghosts["wait"] <= choose(has_head, 2, has_fetched),
+            is_logged(self._anywhere),
+        ), is_logged(read)

@@ -1,0 +1,92 @@
+"""Replay a counterexample in Verilator, which shares nothing with the solver but the sources."""
+
+import json
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from bittrue.base import files
+from bittrue.base.text import JSON_FORMAT
+from bittrue.errors import ExecutionError
+from bittrue.proof.logic import words
+from bittrue.proof.logic.circuit import Frame
+from bittrue.proof.result import Counterexample, Finding, Standing
+from bittrue.rtlgen.emit.design import Design
+from bittrue.tb.dut import design, verilog
+from bittrue.tb.dut.design import DutDesign
+from bittrue.tb.dut.design_file import DesignFile
+from bittrue.tb.dut.ports import Port
+from bittrue.tb.dut.simulator import DutSimulator
+from bittrue.tb.interfaces.script import Script
+from bittrue.tb.sources import write_files
+
+INPUTS, WAVES = "counterexample.json", "waves.fst"
+
+_POWER_UPS = 8  # as a fault may show only from some values of registers that have no reset
+
+
+@contextmanager
+def module_of(generated: Design, name: str, resets: list[str]) -> Iterator[DutDesign]:
+    """Yield one module of a generated design alone, with the parameters that it has there."""
+    with tempfile.TemporaryDirectory() as folder:
+        write_files(Path(folder), generated.sources)
+        sources = tuple(str(Path(folder, each)) for each in generated.sources)
+        whole = DesignFile(sources=sources, top=generated.top, defines={"SYNTHESIS": 1})
+        parameters = verilog.parameters_in(whole, name)
+        alone = DesignFile(
+            sources=sources, top=name, defines=whole.defines, parameters=parameters, reset=resets
+        )
+        yield design.elaborated(alone, None).bind({}, {})
+
+
+def replayed(found: Counterexample, bound: DutDesign, folder: Path, as_yosys: bool) -> Finding:
+    """With `as_yosys`, the counterexample has an array's first element in the highest bits."""
+    dut, wires = bound.dut, bound.harness.wires
+
+    def ordered(name: str, value: int) -> int:
+        return _reversed(dut.found.ports[name], value) if as_yosys else value
+
+    script = Script(wires, bound.harness.resets)
+    scripted = replace(bound, harness=replace(bound.harness, interfaces=[script]))
+    pins = {pin.name: pin for pin in (*wires.input_pins, *wires.output_pins)}
+    sample = {
+        name: np.array([ordered(name, row[name]) for row in found.inputs], object)
+        for name in found.inputs[0]
+    }
+    document = {"format": JSON_FORMAT, "top": dut.top, "cycles": found.inputs}
+    files.write(folder / INPUTS, json.dumps(document, indent=2).encode() + b"\n")
+
+    def wrong(seed: int) -> str | None:
+        try:
+            (seen,) = simulator.run([sample], range(0), str(seed)).outputs
+        except ExecutionError as error:
+            return str(error).removeprefix(f"{dut.top} ").rstrip(".")
+        ports = {**sample, **seen}.items()
+        return found.judge(
+            [
+                Frame(
+                    {
+                        name: words.constant(ordered(name, each[n]), pins[name].bits)
+                        for name, each in ports
+                    }
+                )
+                for n in range(len(found.inputs))
+            ]
+        )
+
+    kept = str(folder / INPUTS), str(folder / WAVES)
+    with DutSimulator(scripted, len(found.inputs) + 1, folder / WAVES) as simulator:
+        if what := next(filter(None, map(wrong, range(_POWER_UPS))), None):
+            simulator.keep_waves()
+            return Finding(Standing.FAILED, f"{dut.top} {what}", files=kept)
+    detail = "the solver's counterexample passes in simulation, so it may rest on an X"
+    return Finding(Standing.UNDECIDED, detail, files=kept)
+
+
+def _reversed(port: Port, value: int) -> int:
+    elements = [value >> at & (1 << port.bits) - 1 for at in range(0, port.width, port.bits)]
+    return sum(each << n * port.bits for n, each in enumerate(reversed(elements)))
