@@ -1,9 +1,12 @@
 """A graph as a list of tasks, with a place in activation memory for every tensor."""
 
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+
+import numpy as np
 
 from bittrue.errors import InputError
 from bittrue.golden.graph import Graph, Node
@@ -34,6 +37,7 @@ class Schedule:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.sizes = {t: math.prod(s) * graph.dtype(t).itemsize for t, s in graph.shapes.items()}
+        self._spare_numbers = itertools.count(min(0, *self.sizes) - 1, -1)
         self._same: dict[int, int] = {}  # each reshape's first form
         self._slices: dict[int, tuple[int, int]] = {}  # the tensor that holds each, and its offset
         self._views: dict[int, Strided] = {}  # those that no pass has had to copy
@@ -129,8 +133,7 @@ class Schedule:
         return [*idle, replace(entries[0], loads=last), *entries[1:]]
 
     def _temporary(self, size: int) -> int:
-        tensor = min(0, *self.sizes) - 1
-        self.sizes[tensor] = size
+        self.sizes[tensor := next(self._spare_numbers)] = size
         return tensor
 
     def _lifetimes(self) -> dict[int, range]:
@@ -170,12 +173,13 @@ class Schedule:
 
 def allocate(sizes: Mapping[int, int], lifetimes: Mapping[int, range]) -> dict[int, int]:
     """Largest first, each tensor at the lowest address that is free for as long as it lives."""
-    addresses: dict[int, int] = {}
-    for tensor in sorted(lifetimes, key=lambda tensor: -sizes[tensor]):
-        life, address = lifetimes[tensor], 0
-        for other in sorted(addresses, key=addresses.__getitem__):
-            together = lifetimes[other].start < life.stop and life.start < lifetimes[other].stop
-            if together and addresses[other] < address + sizes[tensor]:
-                address = max(address, addresses[other] + sizes[other])
-        addresses[tensor] = address
-    return addresses
+    order = sorted(lifetimes, key=lambda tensor: -sizes[tensor])
+    starts, stops = np.array([(lifetimes[t].start, lifetimes[t].stop) for t in order]).T
+    spans: list[tuple[int, int]] = []
+    for n, tensor in enumerate(order):
+        address, together = 0, np.flatnonzero((starts[:n] < stops[n]) & (starts[n] < stops[:n]))
+        for first, end in sorted(spans[other] for other in together.tolist()):
+            if first < address + sizes[tensor]:
+                address = max(address, end)
+        spans.append((address, address + sizes[tensor]))
+    return {tensor: first for tensor, (first, _) in zip(order, spans, strict=True)}

@@ -12,6 +12,7 @@ import pytest
 import bittrue
 from bittrue import InputError, Linear, Requant
 from bittrue.golden.graph import Graph
+from bittrue.golden.ops.softmax import Softmax
 from bittrue.tb.verilator.tools import find_verilator
 
 
@@ -157,3 +158,10 @@ def test_other_targets_and_options_are_refused(folder, cli):
     ]:
         code, _, errors = cli(f"sim linear --backend rtl {more}")
         assert (code, message in errors) == (2, True), errors
+
+
+def test_a_folder_without_the_final_softmax_is_still_checked(folder):
+    """As an earlier release generated it."""
+    layers = [node.layer for node in model().nodes]
+    result = check(folder, Graph.chain(*layers, Softmax((1, 3), 0.1)))
+    assert (result.passed, list(result.host)) == (True, ["layer 2 (softmax)"])
