@@ -1,6 +1,6 @@
 """Which layers at a model's edges are left to the host."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from bittrue.golden.graph import Graph, Node
 from bittrue.golden.ops.conversions import Conversion, HostSoftmax
@@ -50,18 +50,7 @@ def split_at_edges(graph: Graph, host_softmax: bool = False) -> Parts:
     written = {node.output for node in inside}
     wanted = dict.fromkeys([*graph.outputs, *(tensor for node in after for tensor in node.inputs)])
     outputs = tuple(tensor for tensor in wanted if tensor in written)
-    return Parts(tuple(before), _core(graph, inside, outputs) if inside else None, tuple(after))
-
-
-def _core(graph: Graph, nodes: list[Node], outputs: tuple[int, ...]) -> Graph:
-    """It keeps all the state, even that whose next value is an input or other state."""
-    part = graph.part(nodes, outputs)
-    inside = {*(node.output for node in nodes), *(each.tensor for each in graph.state)}
-    needed = dict.fromkeys([*part.inputs, *(each.update for each in graph.state)])
-    ordered = dict.fromkeys([*graph.inputs, *needed])
-    inputs = tuple(t for t in ordered if t in needed and t not in inside)
-    carried = {t: graph.shapes[t] for t in (*inputs, *(each.tensor for each in graph.state))}
-    return replace(part, shapes={**part.shapes, **carried}, inputs=inputs, state=graph.state)
+    return Parts(tuple(before), graph.part(inside, outputs) if inside else None, tuple(after))
 
 
 def _must_leave(node: Node, host_softmax: bool) -> bool:

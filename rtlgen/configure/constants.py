@@ -104,7 +104,7 @@ def shifts(task: Task) -> Integers:
 def _weights(run: Pass, fast_mac: bool) -> tuple[Integers, Integers]:
     task, nest, split = run.task, run.nest, run.split
     if task.varies != "by channel":
-        ones = _padded(np.ones((split.out_lanes, 1), np.int64), 1, split.in_lanes)
+        ones = _padded(np.ones((split.out_lanes, nest.tail), np.int64), 1, split.in_lanes)
         return ones.reshape(1, -1), np.tile(task.weight_zeros, (1, split.out_lanes))
     codes = task.weights if fast_mac else task.codes
     runs = codes.reshape(len(codes), nest.turns(1, TILE), -1)

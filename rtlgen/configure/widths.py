@@ -13,7 +13,7 @@ from bittrue.golden.quant.validate import signed_bits
 from bittrue.rtlgen.configure import constants
 from bittrue.rtlgen.descriptor import Unit
 from bittrue.rtlgen.options import Options
-from bittrue.rtlgen.schedule.task import Task
+from bittrue.rtlgen.schedule.task import UNSCALED, Task
 
 MIN_ACC_BITS = 9  # an operand's width
 MIN_SUM_BITS = 17  # bt_multiply cuts the sum at bit 16
@@ -93,9 +93,7 @@ def retrainable(tasks: Sequence[Task], options: Options) -> Arithmetic:
     }
     unset = {name: value for name, value in roomy.items() if getattr(options, name) is None}
     least = narrowest(tasks, structs.replace(options, **unset))
-    adds = any(
-        (task.unit is Unit.TABLE and len(task.table) > 1) or task.is_softmax for task in tasks
-    )
+    adds = any(task.unit is Unit.TABLE and task.requant is not UNSCALED for task in tasks)
     floats = _float_bits([task.requant for task in tasks])  # new scales may allow no stand-in
     return replace(
         least,

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,18 @@ from bittrue.golden.ops.formula import Formula
 from bittrue.golden.ops.movement import Concat, Constant, Pad
 from bittrue.rtlgen.descriptor import Unit
 from bittrue.rtlgen.schedule.formulas import formula_task
-from bittrue.rtlgen.schedule.nest import KEPT_AXES, Loop, dense_axes, merged
+from bittrue.rtlgen.schedule.nest import (
+    KEPT_AXES,
+    Loop,
+    Nest,
+    ceil_div,
+    dense_axes,
+    merged,
+    strided_nest,
+)
 from bittrue.rtlgen.schedule.place import Place, Strided, Tasks, lower
 from bittrue.rtlgen.schedule.task import Task, looked_up, strided, summed
+from bittrue.rtlgen.split import Split
 
 
 def copy(axes: Sequence[Loop], source: int, output: int, **nest: Any) -> Task:
@@ -25,11 +35,21 @@ def copy(axes: Sequence[Loop], source: int, output: int, **nest: Any) -> Task:
 
 def copy_view(view: Strided, itemsize: int, output: int) -> Task:
     axes = merged([*view.axes, Loop(itemsize, 1)])
+    first = Loop(address=view.offset)
+    if len(axes) <= KEPT_AXES and axes and not axes[-1].address:
+        return summed(partial(_repeating, axes, first), 1, (view.tensor,), output)
     if len(axes) <= KEPT_AXES:
-        return copy(axes, view.tensor, output, first=Loop(address=view.offset))
+        return copy(axes, view.tensor, output, first=first)
     dtype = f"int{8 * itemsize}"
     layer = Formula(operand(0, [axis.turns for axis in view.axes], dtype), dtype)
     return formula_task(layer, [view], output)
+
+
+def _repeating(axes: Sequence[Loop], first: Loop, split: Split) -> Nest:
+    """The innermost axis repeats one byte, which every output lane can take at once."""
+    tiles = Loop(ceil_div(axes[-1].turns, split.out_lanes))
+    nest = strided_nest([*axes[:-1], tiles], 1, first=first)
+    return replace(nest, lanewise=False, lanes=split.out_lanes, group_outputs=axes[-1].turns)
 
 
 def run_of(size: int) -> list[Loop]:

@@ -1,7 +1,7 @@
 """Lower the layers that one unit of the datapath computes, and register all the others."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bittrue.golden.analysis import equivalence
-from bittrue.golden.ops.elementwise import Add, Binary, Lookup, Mul, PairLookup
+from bittrue.golden.ops.elementwise import CODES, Add, Binary, Lookup, Mul, PairLookup
 from bittrue.golden.ops.movement import Pad
 from bittrue.golden.ops.reductions import ArgMax, AveragePool, MaxPool, Mean, Pool, ScaledPool
 from bittrue.golden.ops.weighted import Conv2d, Linear, RawSums
@@ -27,6 +27,7 @@ from bittrue.rtlgen.schedule.nest import (
     dense_axes,
     filled,
     merged,
+    strided_nest,
     window_nest,
 )
 from bittrue.rtlgen.schedule.place import Place, Strided, Tasks
@@ -102,7 +103,17 @@ def _average_pool(layer: AveragePool | ScaledPool, at: Place) -> Tasks:
 def _mean(layer: Mean, at: Place) -> Tasks:
     axes = dense_axes(layer.input_shape)
     kept = merged([axis for n, axis in enumerate(axes) if n not in layer.axes])
-    nest = strided(Unit.MAC, kept, reduced=merged([axes[n] for n in layer.axes]))
+    reduced = merged([axes[n] for n in layer.axes])
+    plain = strided(Unit.MAC, kept, reduced=reduced)
+
+    def nest(split: Split) -> Nest:
+        """Terms that lie side by side can share a step, through the adder tree."""
+        lanes, run = split.in_lanes, reduced[-1] if reduced else Loop()
+        if run.address != 1 or run.turns % lanes:
+            return plain(split)
+        steps = strided_nest(kept, 1, [*reduced[:-1], Loop(run.turns // lanes, lanes)])
+        return replace(steps, tail=lanes, lanewise=False)
+
     task = replace(summed(nest, layer.count, at.inputs, at.output), bias=np.array([layer.bias]))
     yield replace(task, fill=layer.input_zero_point, **output_stage(layer))
 
@@ -124,15 +135,35 @@ def _arg_max(layer: ArgMax, at: Place) -> Tasks:
 
 @lower.register
 def _lookup(layer: Lookup, at: Place) -> Tasks:
-    source = at.views.get(at.operands[0])
+    yield _unary(layer.table, at, 0, layer.input_shape)
+
+
+def _unary(table: Any, at: Place, n: int, shape: Sequence[int]) -> Task:
+    source = at.views.get(at.operands[n])
     if not source or len(source.axes) > KEPT_AXES:
-        source = at.dense(0, [math.prod(layer.input_shape)])
+        source = at.dense(n, [math.prod(shape)])
     first = Loop(address=source.offset)
-    yield looked_up(source.axes, layer.table, source.tensor, at.output, first=first)
+    return looked_up(source.axes, table, source.tensor, at.output, first=first)
+
+
+def _with_scalar(layer: Binary, at: Place, fixed: int) -> Task:
+    """With one operand constant, the other needs only a table of 256 entries."""
+    free, code = 1 - fixed, int(at.scalars[at.operands[fixed]].codes.item())
+    if isinstance(layer, PairLookup):
+        return _unary(layer.table.take(code + 128, fixed), at, free, layer.output_shape)
+    if isinstance(layer, Mul):
+        table = (CODES - layer.zero_points[free]) * (code - layer.zero_points[fixed])
+    else:
+        assert isinstance(layer, Add)
+        table = layer.terms[free].astype(np.int64) + layer.terms[fixed][code + 128]
+    return replace(_unary(table, at, free, layer.output_shape), **output_stage(layer))
 
 
 @lower.register
 def _binary(layer: Binary, at: Place) -> Tasks:
+    if scalars := [n for n, tensor in enumerate(at.operands) if tensor in at.scalars]:
+        yield _with_scalar(layer, at, scalars[-1])
+        return
     size, sources = math.prod(layer.output_shape), list(at.inputs)
     for n, shape in enumerate(layer.input_shapes):
         if math.prod(shape) < size:  # both operands are read with one address, so spread it out

@@ -4,16 +4,28 @@ One pass lays the second operand out as weights are, in bt_matrix. The next is a
 """
 
 import itertools
+import math
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
+from bittrue.golden.ops.base import Layer
 from bittrue.golden.ops.matmul import MatMul
+from bittrue.golden.ops.movement import View
 from bittrue.golden.quant import validate
 from bittrue.rtlgen.descriptor import Unit
-from bittrue.rtlgen.schedule.nest import Loop, Nest, ceil_div, merged_together, strided_nest
-from bittrue.rtlgen.schedule.place import Place, Tasks, lower
+from bittrue.rtlgen.schedule.copies import copy_view
+from bittrue.rtlgen.schedule.nest import (
+    Loop,
+    Nest,
+    ceil_div,
+    dense_axes,
+    merged,
+    merged_together,
+    strided_nest,
+)
+from bittrue.rtlgen.schedule.place import Place, Strided, Tasks, lower
 from bittrue.rtlgen.schedule.task import Task, output_stage, summed
 from bittrue.rtlgen.split import Split
 
@@ -21,6 +33,33 @@ from bittrue.rtlgen.split import Split
 @lower.register
 def _matmul(layer: MatMul, at: Place) -> Tasks:
     a, b = at.rows(0, layer.input_shape), at.strided(1, layer.other_shapes[0])
+    return _passes(layer, a, b, at.output)
+
+
+def transposes(view: Layer, layer: MatMul) -> bool:
+    """Whether `view` swaps the rows and columns of the product, as Keras does to its scores."""
+    *batch, rows, columns = dense_axes(layer.output_shape)
+    if not isinstance(view, View) or view.offset:
+        return False
+    axes = list(map(Loop, view.output_shape, view.strides))
+    return merged(axes) == merged([*batch, columns, rows])
+
+
+def lower_transposed(layer: MatMul, at: Place) -> Tasks:
+    """The transpose of a product is that of the operands' transposes, in the other order."""
+    b = at.strided(1, layer.other_shapes[0])
+    if not layer.transposed:
+        b = b._replace(axes=[*b.axes[:-2], b.axes[-1], b.axes[-2]])
+    shape = [axis.turns for axis in b.axes]
+    if b.axes[-1].address != 1 and layer.terms > 1:
+        yield copy_view(b._replace(axes=merged(b.axes)), 1, rows := at.temporary(math.prod(shape)))
+        b = Strided(rows, 0, dense_axes(shape))
+    stage = layer.requant, layer.output_zero_point, layer.clamp
+    swapped = MatMul([shape, layer.input_shape], layer.zero_points[::-1], *stage, transposed=True)
+    yield from _passes(swapped, b, at.strided(0, layer.input_shape), at.output)
+
+
+def _passes(layer: MatMul, a: Strided, b: Strided, output: int) -> Tasks:
     *a_batch, rows, _ = a.broadcast((*layer.batch, *layer.input_shape[-2:]))
     *b_batch, terms, columns = b.broadcast((*layer.batch, *layer.other_shapes[0][-2:]))
     if layer.transposed:
@@ -39,12 +78,12 @@ def _matmul(layer: MatMul, at: Place) -> Tasks:
             for side, start in enumerate((a.offset, b.offset))
         )
         layout = partial(_layout, b_matrices, columns, terms, b_first)
-        yield replace(summed(layout, 1, (b.tensor,), at.output), matrix="writes")
+        yield replace(summed(layout, 1, (b.tensor,), output), matrix="writes")
         yield Task(
             Unit.MAC,
             partial(_product, layer, a_matrices, rows, a_first),
             (a.tensor,),
-            at.output,
+            output,
             offset=n * size,
             fill=first_zero,
             weights=extremes,

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from bittrue.errors import InputError
 from bittrue.golden.ops.base import Layer
+from bittrue.golden.ops.movement import Constant
 from bittrue.rtlgen.schedule.nest import Loop, dense_axes
 from bittrue.rtlgen.schedule.task import Task
 
@@ -50,6 +51,7 @@ class Place:
     temporary: Callable[[int], int]  # gives a new tensor of so many bytes
     stored: Callable[[int], int]  # gives the tensor with an operand's bytes; it may copy a view
     views: Mapping[int, Strided]  # the operands that have not been copied, with merged axes
+    scalars: Mapping[int, Constant]  # likewise, those that are one number
 
     @property
     def inputs(self) -> tuple[int, ...]:

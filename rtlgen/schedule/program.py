@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -10,7 +10,9 @@ import numpy as np
 
 from bittrue.errors import InputError
 from bittrue.golden.graph import Graph, Node
-from bittrue.golden.ops.movement import Reshape, View
+from bittrue.golden.ops.matmul import MatMul
+from bittrue.golden.ops.movement import Constant, Reshape, View
+from bittrue.rtlgen.schedule import matmul
 from bittrue.rtlgen.schedule.copies import constant, copy, copy_view, run_of, zeros
 from bittrue.rtlgen.schedule.lowering import lower
 from bittrue.rtlgen.schedule.nest import Loop, merged
@@ -41,6 +43,7 @@ class Schedule:
         self._same: dict[int, int] = {}  # each reshape's first form
         self._slices: dict[int, tuple[int, int]] = {}  # the tensor that holds each, and its offset
         self._views: dict[int, Strided] = {}  # those that no pass has had to copy
+        self._scalars: dict[int, Constant] = {}  # likewise
         self.entries = [
             Entry(replace(constant(each.initial, each.tensor), is_initial=True), None)
             for each in graph.state
@@ -60,26 +63,33 @@ class Schedule:
         return self._slices.get(tensor, (tensor, 0))
 
     def _add_layers(self) -> None:
-        refused = defaultdict(list)
-        for node in self.graph.nodes:
+        refused, absorbed = defaultdict(list), _absorbed_transposes(self.graph)
+        skipped = set(absorbed.values())
+        for node in (node for node in self.graph.nodes if node.output not in skipped):
             try:
-                self._add_layer(node)
+                self._add_layer(node, absorbed.get(node.output))
             except InputError as error:
                 refused[str(error)].append(str(node))
         if refused:
             reasons = (f"{', '.join(nodes)}: {reason}" for reason, nodes in refused.items())
             raise InputError(f"the RTL backend cannot run {'; '.join(reasons)}")
 
-    def _add_layer(self, node: Node) -> None:
+    def _add_layer(self, node: Node, transposed: int | None) -> None:
         operands = tuple(self._same.get(tensor, tensor) for tensor in node.inputs)
         if isinstance(node.layer, Reshape):
             self._same[node.output] = operands[0]
         elif isinstance(node.layer, View):
             self._add_view(node.layer, self._stored(operands[0]), node.output)
+        elif isinstance(node.layer, Constant) and node.layer.codes.size == 1:
+            self._scalars[node.output] = node.layer
         else:
-            at = Place(operands, node.output, self._temporary, self._stored, self._views)
-            tasks = list(lower(node.layer, at))  # which may first add the copies of some views
-            self.entries += [Entry(task, node.output) for task in tasks]
+            output = node.output if transposed is None else transposed
+            at = Place(operands, output, self._temporary, self._stored, self._views, self._scalars)
+            if isinstance(node.layer, MatMul) and transposed is not None:
+                tasks = list(matmul.lower_transposed(node.layer, at))
+            else:
+                tasks = list(lower(node.layer, at))  # which may first add the copies of some views
+            self.entries += [Entry(task, output) for task in tasks]
 
     def _add_view(self, layer: View, source: int, output: int) -> None:
         size = layer.input_dtype.itemsize
@@ -96,6 +106,8 @@ class Schedule:
         if view := self._views.pop(tensor, None):
             task = copy_view(view, self.graph.dtype(tensor).itemsize, tensor)
             self.entries.append(Entry(task, tensor))
+        if scalar := self._scalars.pop(tensor, None):
+            self.entries.append(Entry(constant(scalar.codes, tensor), tensor))
         return tensor
 
     def _add_endings(self) -> None:
@@ -169,6 +181,20 @@ class Schedule:
         stored = self.graph.stored.get(tensor)
         unsigned = stored is not None and stored.unsigned
         return Transfer(tensor, self.addresses.get(tensor, 0), self.sizes[tensor], unsigned)
+
+
+def _absorbed_transposes(graph: Graph) -> dict[int, int]:
+    """The transposed tensor, for each matrix product that is needed only in that form."""
+    readers = Counter(tensor for node in graph.nodes for tensor in node.inputs)
+    readers.update([*graph.outputs, *(each.update for each in graph.state)])
+    products = {node.output: node.layer for node in graph.nodes if isinstance(node.layer, MatMul)}
+    return {
+        tensor: node.output
+        for node in graph.nodes
+        for tensor in node.inputs
+        if tensor in products and readers[tensor] == 1
+        if matmul.transposes(node.layer, products[tensor])
+    }
 
 
 def allocate(sizes: Mapping[int, int], lifetimes: Mapping[int, range]) -> dict[int, int]:

@@ -7,13 +7,13 @@ import bittrue
 from bittrue import Conv2d, ExecutionError, InputError, Linear, Requant
 from bittrue.golden.graph import Graph
 from bittrue.golden.ops import expression as ex
-from bittrue.golden.ops.elementwise import CODES, Lookup
+from bittrue.golden.ops.elementwise import CODES, Add, Lookup, Mul, PairLookup
 from bittrue.golden.ops.fixed_point import rescale
 from bittrue.golden.ops.float_softmax import FloatSoftmax, ReciprocalSoftmax
 from bittrue.golden.ops.formula import Formula, largest, total
 from bittrue.golden.ops.matmul import MatMul
 from bittrue.golden.ops.movement import Concat, Constant, Pad, Reshape, Transpose, view
-from bittrue.golden.ops.reductions import ArgMax
+from bittrue.golden.ops.reductions import ArgMax, Mean
 from bittrue.golden.ops.softmax import Softmax
 from bittrue.golden.ops.weighted import RawSums
 from bittrue.rtlgen.configure.plan import plan
@@ -58,6 +58,8 @@ def others():
     shape = (2, 3, 4, 5)
     yield "reversed", view(shape, lambda x: x[:, ::-1, 1:, ::-2], np.int16)
     yield "tiled", view(shape, lambda x: np.broadcast_to(x[1, :, :1], (3, 6, 5)))
+    yield "repeated", view(shape, lambda x: np.broadcast_to(x[..., 2:3], (2, 3, 4, 9)))
+    yield "mean of rows", Mean((3, 2, 16), [0, 2], Requant.from_scale(1 / 48), 5, -3)
     yield "slice", view(shape, lambda x: x[1, 1:], np.int32)
     yield "eight axes", Transpose((2,) * 8, range(7, -1, -1), np.int16)
     for fill in (0, -1, 300):
@@ -79,6 +81,26 @@ def others():
     yield "reciprocal softmax", ReciprocalSoftmax((6, 19), 0.6, 1 / 256, adds_half=True)
 
 
+def shortcuts():
+    """Graphs in which a layer takes no pass, as its neighbour does the work."""
+    for transposed in (False, True):
+        shapes = [(2, 1, 5, 4), (3, 7, 4) if transposed else (3, 4, 7)]
+        add = Wiring(*shapes)
+        x = add(MatMul(shapes, (-3, 100), SCALE, 5, transposed=transposed), 0, 1)
+        x = add(Transpose((2, 3, 5, 7), (0, 1, 3, 2)), x)
+        yield f"transposed product {transposed}", add.graph("product", (0, 1), (x,))
+    add, shape, outputs = Wiring((3, 7)), (3, 7), []
+    for order in (1, -1):
+        shapes = [shape, (1,)][::order]
+        for layer in (
+            Add(shapes, [CODES * 3, -CODES], Requant.from_scale(0.3)),
+            Mul(shapes, (3, -40), Requant.from_scale(0.01)),
+            PairLookup(shapes, RANDOM.integers(-128, 128, (256, 256))),
+        ):
+            outputs.append(add(layer, *[0, add(Constant(37))][::order]))
+    yield "scalars", add.graph("scalars", (0,), tuple(outputs))
+
+
 LAYERS = dict([*formulas(), *others()])
 
 
@@ -88,6 +110,7 @@ def test_each_gives_the_golden_bits_in_the_predicted_cycles(options, float_rule)
     add = Wiring((1, 2))
     joined = add(Concat([(1, 2)] * 2, 0, dtype=np.int32), 0, add(Constant([[1, -70000]], np.int32)))
     graphs["constant"] = add.graph("constant", (0,), (joined,))
+    graphs |= dict(shortcuts())
     graphs |= {"attention": attention(6, 2, 5), "streaming": streaming()}
     designs = {n: generate(g, options, Capacity(float_rule=float_rule)) for n, g in graphs.items()}
     wrong = {}
@@ -144,6 +167,11 @@ def test_slices_and_views_that_a_reader_can_follow_take_no_pass():
     x = add(Lookup((4, 6), CODES[::-1]), x)
     design = check_kernel(add.graph("views", (0,), (x,)), Options(4))
     assert len(design.plan.passes) == 3
+
+
+def test_scalars_and_the_transpose_of_a_product_take_no_pass():
+    passes = [len(plan(graph, Options()).passes) for _, graph in shortcuts()]
+    assert passes == [1 + 1 + 2 * 2 + 1, 1 + 2 * 2 + 1, 6 + 6]  # with loads and sends
 
 
 @pytest.mark.parametrize(("tokens", "depth"), [(64, 32), (64, 64), (200, 32), (200, 64)])

@@ -8,7 +8,7 @@ from bittrue.golden.ops.elementwise import CODES, Lookup
 from bittrue.golden.ops.expression import operand
 from bittrue.golden.ops.formula import Formula
 from bittrue.golden.ops.matmul import MatMul
-from bittrue.golden.ops.movement import Concat, Reshape, Transpose, View, view
+from bittrue.golden.ops.movement import Concat, Constant, Reshape, Transpose, View, view
 from bittrue.golden.ops.softmax import Softmax
 from bittrue.golden.ops.weighted import Linear, RawSums
 from bittrue.golden.quant.rounding import Requant
@@ -76,8 +76,8 @@ def streaming():
     state = (
         State(1, newest, np.full((4, 3), -9, np.int8)),
         State(2, running, np.int32([[1, -70000, 3]])),
-        State(3, 4, np.int8([5, 6])),
-        State(4, 3, np.int8([7, 8])),
+        State(3, add(Reshape((2,), (2,)), 4), np.int8([5, 6])),
+        State(4, add(Reshape((2,), (2,)), 3), np.int8([7, 8])),
     )
     return add.graph("streaming", (0,), (running, swapped), state)
 
@@ -116,7 +116,11 @@ def check(simulator, design, *operands):
     )
     for tensor in {
         *got,
-        *(n.output for n in graph.nodes if not isinstance(n.layer, View | Reshape)),
+        *(
+            n.output
+            for n in graph.nodes
+            if not isinstance(n.layer, View | Reshape | Constant | MatMul)
+        ),
     }:
         np.testing.assert_array_equal(got[tensor], expected[tensor], f"tensor {tensor}")
     np.testing.assert_equal(set(run.cycles), {design.cycles})
