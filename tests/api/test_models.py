@@ -104,4 +104,4 @@ def test_hostile_names_reach_neither_the_code_nor_the_terminal(examples, tmp_pat
     for file in written:
         assert str(file.relative_to(tmp_path)).isascii()
         assert b"evil" not in file.read_bytes()
-        assert file.suffix in (".npz", ".cubin") or file.read_bytes().isascii()
+        assert file.suffix in (".npz", ".cubin", ".hsaco") or file.read_bytes().isascii()

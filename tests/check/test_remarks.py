@@ -10,7 +10,7 @@ import pytest
 import bittrue
 from bittrue.check.verdict import Remarks, Verdict
 from bittrue.golden.graph import Graph
-from bittrue.golden.ops.softmax import Softmax
+from bittrue.golden.ops.conversions import Dequantize
 from bittrue.testing import Scoreboard
 
 WARNING, CAVEAT, UNCHECKED = "do not fit 32 bits", "no exact result", "not checked: layer 1"
@@ -23,7 +23,7 @@ def model():
         bittrue.Requant.from_scale(2.0**-25),
         bias=[2**31 - 1, -(2**31)] * 4,
     )
-    graph = Graph.chain(layer, Softmax((1, 8), 0.1))
+    graph = Graph.chain(layer, Dequantize((1, 8), 0.1, 0))
     first, second = graph.nodes
     return replace(graph, nodes=(replace(first, caveat=CAVEAT), second))
 
