@@ -34,7 +34,7 @@ def broadcasting(w, x):
 
 def sliced(w, x):
     axis, step = int(w.rng.integers(len(x.shape))), pick(w, 1, 1, 2, -1, -2)
-    start, end = int(w.rng.integers(x.shape[axis])), 99 if step > 0 else -99
+    start, end = int(w.rng.integers(x.shape[axis])), step * 10**6
     shape = sized(x, lambda z: z.swapaxes(0, axis)[start::step].swapaxes(0, axis))
     return w.move("Slice", x, shape, [w.constant([n]) for n in (start, end, axis, step)])
 
