@@ -8,14 +8,12 @@ from bittrue.golden.partition import split_at_edges
 from support import tflite_models
 
 
-def model_files(match, folder, backends):
+def model_files(match, folder):
     if match == "onnxruntime":
         pytest.importorskip("onnx")
         from support import onnx_models
 
-        return onnx_models.models(is_plain=backends != "rtl").map(
-            lambda writer: writer.save(folder)
-        )
+        return onnx_models.models().map(lambda writer: writer.save(folder))
 
     def save(model):
         (folder / "model.tflite").write_bytes(model.content)
@@ -28,7 +26,7 @@ def model_files(match, folder, backends):
 @pytest.mark.parametrize(("backends", "count"), [("ptx,sass,rdna,air", 15), ("rtl", 3)])
 def test_random_models(tmp_path, match, backends, count):
     @settings(max_examples=count, phases=[Phase.generate])  # a shrinking step could be a build
-    @given(model_files(match, tmp_path, backends))
+    @given(model_files(match, tmp_path))
     def check(path):
         graph = bittrue.load(path, match=match)
         assume(split_at_edges(graph).core)

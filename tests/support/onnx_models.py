@@ -14,15 +14,14 @@ STEPS = [*onnx_cnn_steps.STEPS, *onnx_steps.STEPS]
 
 
 @st.composite
-def models(draw, first=None, is_plain=False):
-    """`is_plain` keeps to the layers of an 8-bit convolutional network."""
-    form, dtype = draw(st.sampled_from(FORMS[:4] if is_plain else FORMS))
+def models(draw, first=None):
+    form, dtype = draw(st.sampled_from(FORMS))
     w = Writer(form, dtype, draw(st.integers(0, 2**32)), draw(st.sampled_from(PREFIXES)), opset=20)
     shape = [pick(w, 1, 1, 2), *w.rng.integers(1, 8, pick(w, 3, 3, 3, 2)).tolist()]
     x = w.input(shape, is_float=draw(st.booleans()), dynamic=shape[0] == 1 and draw(st.booleans()))
     steps = draw(
         st.lists(
-            st.sampled_from(onnx_cnn_steps.STEPS if is_plain else STEPS),
+            st.sampled_from(STEPS),
             min_size=not first,
             max_size=3,
         )

@@ -1,5 +1,6 @@
 """Running a model in a default onnxruntime session."""
 
+import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache, lru_cache
@@ -56,7 +57,8 @@ def _sessions(
     from bittrue.golden.importers.onnx import convert
 
     model = onnx.load_model_from_string(content)
-    graph = convert.to_graph(model, "", until)
+    plain, signed = (None, ()) if until else _plain_session(content, option)
+    graph = convert.to_graph(model, "", until, signed)
     # Asking for a float value between two conversions would undo their fusion. These are integers.
     edges = {value.name for value in (*model.graph.input, *model.graph.output)}
     inner = {x.key: x for x in graph.stored.values() if x.key not in edges}
@@ -75,7 +77,21 @@ def _sessions(
                 tensors[stored.key] = np.asarray(x ^ 1 << 8 * x.itemsize - 1).view(f"i{x.itemsize}")
         return tensors
 
-    return exposed if until else _session(content, option), exposed
+    return plain or exposed, exposed
+
+
+def _plain_session(
+    content: bytes, option: str | None
+) -> tuple[Callable[[Arrays], Arrays], set[str]]:
+    """Also returns the conversions that it left int8, which bittrue cannot always foresee."""
+    import onnx
+
+    with tempfile.TemporaryDirectory() as folder:
+        session = _session(content, option, saved := Path(folder, "optimized.onnx"))
+        graph = onnx.load(saved).graph
+    signed = {x.name for x in graph.initializer if x.data_type == onnx.TensorProto.INT8}
+    quantizers = (node for node in graph.node if node.op_type == "QuantizeLinear")
+    return session, {node.output[0] for node in quantizers if signed.intersection(node.input[2:])}
 
 
 @cache
@@ -95,11 +111,15 @@ def saturates() -> bool:
     return bool((sums != 32 * 255 * 127).any())
 
 
-def _session(model: bytes, option: str | None = None) -> Callable[[Arrays], Arrays]:
+def _session(
+    model: bytes, option: str | None = None, saved: Path | None = None
+) -> Callable[[Arrays], Arrays]:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
+    if saved:
+        options.optimized_model_filepath = str(saved)
     if option:
         options.add_session_config_entry(option, "1")
     with _as_tool_error():

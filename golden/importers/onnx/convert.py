@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import cache
@@ -47,25 +47,28 @@ _MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticErro
 _SMALL = 16  # elements of a constant that may be a conversion's scale or zero point
 
 
-def to_graph(model: onnx.ModelProto, name: str, until: Sequence[str] = ()) -> Graph:
+def to_graph(
+    model: onnx.ModelProto, name: str, until: Sequence[str] = (), signed: Collection[str] = ()
+) -> Graph:
     """The graph that a default session runs. `model` is rewritten as by that session, and cut."""
     operators = file.operators(model)
     if not all(op.outputs for op in operators):
         raise InputError("an operator has no output")
     supported.check_static(model, cuts.needed(operators, until))
     with np.errstate(all="ignore"):  # an overflow to infinity saturates, as in the runtime
-        unsigned = session.rewrite(model, _folded(model, operators))
+        unsigned, uncertain = session.rewrite(model, _folded(model, operators), signed)
         operators = cuts.cut(model, until)
         found = supported.refusals(model, operators)
         walk = _Walk(model.graph, operators)
+        walk.readers.update(uncertain)  # which has the same effect as a second reader
         with suppress(InputError) if found else nullcontext():
             walk.run()
     if found or walk.faults:
         causes = [f"these are not supported: {', '.join(found)}"] if found else walk.faults
         raise InputError("; ".join([*causes, *cuts.advice(operators, walk.cuttable())]))
     graph = walk.graph(name)
-    signed = {t: replace(x, unsigned=False) for t, x in graph.stored.items() if x.key in unsigned}
-    return replace(graph, stored={**graph.stored, **signed})
+    reported = {t: replace(x, unsigned=False) for t, x in graph.stored.items() if x.key in unsigned}
+    return replace(graph, stored={**graph.stored, **reported})
 
 
 def _folded(model: onnx.ModelProto, operators: Sequence[Operator]) -> dict[str, NDArray[Any]]:

@@ -5,7 +5,7 @@ Both edit the model in place, and keep each node's position and each value's nam
 
 import itertools
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +19,11 @@ from bittrue.golden.importers.onnx.values import CODE_TYPES
 from bittrue.golden.quant.rounding import round_away
 
 QUANTIZE, DEQUANTIZE = file.CONVERSIONS
+_REMOVABLE = (
+    "Transpose",
+    "Expand",
+    "Slice",
+)  # the first by moving it, the others if they do nothing
 
 
 class _Grid(NamedTuple):
@@ -27,10 +32,18 @@ class _Grid(NamedTuple):
     dtype: np.dtype[Any]
 
 
-def rewrite(model: onnx.ModelProto, folded: Mapping[str, NDArray[Any]]) -> frozenset[str]:
-    """Apply the session's rewrites. Returns the int8 values that have become uint8.
+class Rewritten(NamedTuple):
+    unsigned: frozenset[str]  # the int8 values that have become uint8
+    uncertain: frozenset[str]  # the results of operators that may or may not be fused
 
-    `folded` has the small constants that nodes compute. Every node must have an output.
+
+def rewrite(
+    model: onnx.ModelProto, folded: Mapping[str, NDArray[Any]], signed: Collection[str] = ()
+) -> Rewritten:
+    """Apply the session's rewrites.
+
+    `folded` has the small constants that nodes compute. The values in `signed` are known to
+    stay int8. Every node must have an output.
     """
     graph = _Graph(model)
     _drop_copies(graph, model, folded)
@@ -40,10 +53,13 @@ def rewrite(model: onnx.ModelProto, folded: Mapping[str, NDArray[Any]]) -> froze
         merges = sum(node.op_type == QUANTIZE and _merge_pairs(graph, node) for node in quantizers)
         if not sweep:
             graph.fold(folded)
+            if not _is_dynamic(model):
+                graph.drop_shapes()
             _share_twins(graph, quantizers)
             _cancel_transposes(graph, model)
         elif not merges:
             break
+    measured = graph.drop_shapes()  # those of a dynamic batch may be gone too
     # The session computes equal nodes once, and then that one node has all their readers.
     twins = defaultdict(list)
     for node in quantizers:
@@ -54,10 +70,23 @@ def rewrite(model: onnx.ModelProto, folded: Mapping[str, NDArray[Any]]) -> froze
             and (grid := graph.grid(node))
         ):
             twins[graph.source(node.input[0]), grid].append(node)
-    lone = [nodes[0] for nodes in twins.values() if len(nodes) == 1]
+    lone = [
+        nodes[0] for nodes in twins.values() if len(nodes) == 1 and nodes[0].output[0] not in signed
+    ]
     unsigned = frozenset(node.output[0] for node in lone if _make_unsigned(graph, node))
     del model.graph.value_info[:]  # whose types may now be wrong
-    return unsigned
+    uncertain = set(_after_transposes(graph, model))
+    for node in (node for node in lone if node.output[0] in unsigned):
+        (dequantize,) = filter(None, graph.readers(node))
+        if is_measured := not measured.isdisjoint([node.output[0], dequantize.output[0]]):
+            uncertain.update(x.output[0] for x in graph.readers(dequantize) if x)
+        if is_measured or _may_merge(graph, node, unsigned):
+            uncertain.add(graph.source(node.input[0]))
+    return Rewritten(unsigned, frozenset(uncertain))
+
+
+def _is_dynamic(model: onnx.ModelProto) -> bool:
+    return any(dim.dim_value < 1 for x in model.graph.input for dim in x.type.tensor_type.shape.dim)
 
 
 class _Graph:
@@ -95,6 +124,18 @@ class _Graph:
     def fold(self, values: Mapping[str, NDArray[Any]]) -> None:
         for name in values.keys() & self._writers.keys() - self.varying:
             self._constants.setdefault(name, numpy_helper.from_array(values[name]))
+
+    def drop_shapes(self) -> set[str]:
+        """Stop counting Shape and Size as readers. Returns the values that they read."""
+        measured = set()
+        for name, readers in list(self._readers.items()):
+            kept = [node for node in readers if node.op_type not in ("Shape", "Size")]
+            if len(kept) < len(readers):
+                self._readers[name], writer = kept, self.writer(name)
+                if writer and writer.op_type == DEQUANTIZE and not self.readers(writer):
+                    self.make_copy(writer, writer.input[0])
+                measured.add(self.source(name))
+        return measured
 
     def writer(self, name: str) -> NodeProto | None:
         return self._writers.get(self.source(name))
@@ -236,6 +277,28 @@ def _shared_range(a: _Grid, b: _Grid) -> _Grid:
         raise InputError("two conversions in a row share no range for onnxruntime to merge them on")
     scale = (high - low) / (ends[1] - ends[0])
     return _Grid(scale, int(round_away(ends[0] - low / scale)), a.dtype)
+
+
+def _may_merge(graph: _Graph, quantize: NodeProto, unsigned: Collection[str]) -> bool:
+    """Whether only operators that the session may remove part a pair from one that stays int8."""
+    node: NodeProto | None = quantize
+    while node and (node := graph.sole_reader(node, *file.CONVERSIONS, *_REMOVABLE)):
+        if node.op_type == QUANTIZE and node.output[0] not in unsigned:
+            return any(x and x.op_type == DEQUANTIZE for x in graph.readers(node))
+    return False
+
+
+def _after_transposes(graph: _Graph, model: onnx.ModelProto) -> Iterator[str]:
+    """Moving a Transpose past an Add or a Mul gives its int8 operand a new pair, which is uint8."""
+    reached: set[str] = set()
+    for node in model.graph.node:
+        passes = not node.op_type.startswith(("Conv", "MatMul", "Gemm"))
+        if node.op_type == "Transpose" or (passes and not reached.isdisjoint(node.input)):
+            reached.update(filter(None, node.output))
+            writers = map(graph.writer, node.input) if node.op_type in ("Add", "Mul") else ()
+            grids = [graph.grid(x) for x in writers if x and x.op_type == DEQUANTIZE]
+            if any(grid and grid.dtype == np.int8 for grid in grids):
+                yield node.output[0]
 
 
 def _make_unsigned(graph: _Graph, quantize: NodeProto) -> bool:

@@ -135,6 +135,40 @@ def test_an_int8_add_rounds_as_a_uint8_one(tmp_path, monkeypatch):
     assert (read_model(w.save(tmp_path)).nodes[2].layer.table != right).any()
 
 
+def transposed(w, x, order):
+    return w.move("Transpose", x, [x.shape[n] for n in order], perm=order)
+
+
+def channels_last_norm(w, x):
+    """The session moves the first Transpose down, so the Conv's pair gets two readers."""
+    real = w.real(transposed(w, conv(w, x), [0, 2, 3, 1]))
+    centered = w.node("Sub", [real, w.node("ReduceMax", [real, w.constant([-1])])])
+    return transposed(w, w.quantize(centered, w.value((1, 300, 300, 8))), [0, 3, 1, 2])
+
+
+def add_between_transposes(w, x):
+    """The constant is transposed instead, and gets a uint8 pair."""
+    y = w.between(
+        "Add",
+        [transposed(w, x, [0, 2, 3, 1]), w.stored(w.codes((300, 300, 8)), 0.03)],
+        w.value((1, 300, 300, 8), 0.1),
+    )
+    return transposed(w, y, [0, 3, 1, 2])
+
+
+def measured(w, x):
+    y = conv(w, x)
+    return w.between("Reshape", [y], y, [w.node("Shape", [w.real(y)])])
+
+
+@pytest.mark.parametrize("graph", [channels_last_norm, add_between_transposes, measured])
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_fusion_that_cannot_be_foreseen_has_a_caveat(tmp_path, graph, dynamic):
+    w = Writer()
+    w.output(graph(w, w.input((1, 8, 300, 300), 0.02, True, dynamic)), is_float=True)
+    assert len(assert_agrees(w.save(tmp_path))) == (dynamic or graph is not measured)
+
+
 def test_a_cycle_of_identities_is_refused(tmp_path):
     w = Writer()
     w.output(w.quantize("loop", w.input((4,))))
