@@ -51,12 +51,14 @@ class GpuBackend:
             prefer=self.settings.path,
         )
         self._stages = {stage.node.output: stage for stage in stages}
-        self._decoded: dict[object, LoadedKernel] = {}
+        self._decoded: dict[tuple[str, str], LoadedKernel] = {}
 
     def files(self, golden: Tensors) -> dict[str, bytes]:
         """Each kernel with all that `bittrue run` needs to repeat the first sample."""
         stages = self._stages.values()
-        folders = dict(zip(_folders([each.node for each in stages]), stages, strict=True))
+        is_whole = len(next(iter(stages)).nodes) == len(self.graph.nodes)
+        names = [""] if is_whole else _folders([each.node for each in stages])
+        folders = dict(zip(names, stages, strict=True))
         contents = wiring.files(self.graph, folders)
         for folder, stage in folders.items():
             program, expected = stage.program, golden[stage.node.output][0]
@@ -78,7 +80,7 @@ class GpuBackend:
         """Decode each distinct kernel once, for all its nodes, frames and chunks."""
         from bittrue.sim.run import load  # generating does not need LLVM
 
-        if (key := (program.text, program.launch.grid, program.launch.block)) not in self._decoded:
+        if (key := (program.text, repr(program.launch))) not in self._decoded:
             kernel = self.settings.kernel or load(program.text, self.isa, program.launch)
             self._decoded[key] = kernel
         return self._decoded[key]
@@ -108,10 +110,11 @@ class GpuBackend:
 
         graph, done = self.graph, 0
         instructions: dict[int, int] = {}
+        count = 1 if graph.state else len(golden[graph.nodes[0].output])  # samples at a time
 
         def run_kernels(sources: Tensors) -> Tensors:
             nonlocal done
-            tensors, count = dict(sources), len(sources[graph.inputs[0]])
+            tensors = dict(sources)
             for place, node in enumerate(graph.nodes):
                 if stage := self._stages.get(node.output):
                     self.settings.status(f"{self.isa}: {node}, {place + 1} of {len(graph.nodes)}")
@@ -157,7 +160,7 @@ def _folders(nodes: Sequence[Node]) -> Iterator[str]:
     for node in nodes:
         part = f"_{seen[node.index]}" if kernels[node.index] > 1 else ""
         seen[node.index] += 1
-        yield f"layer{node.index}{part}/" if len(nodes) > 1 else ""
+        yield f"layer{node.index}{part}/"
 
 
 def launch_buffers(program: CompiledKernel, operands: Sequence[Tensor], expected: Tensor) -> Arrays:

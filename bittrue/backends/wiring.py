@@ -12,8 +12,8 @@ FORMAT = 1
 
 
 def files(graph: Graph, stages: Mapping[str, Stage]) -> dict[str, bytes]:
-    """`stages` are in order, by folder. A lone kernel with no state needs no wiring."""
-    if len(stages) == 1 and not graph.state:
+    """`stages` are in order, by folder. A kernel that is the whole model needs no wiring."""
+    if "" in stages and not graph.state:
         return {}
     state = {f"state{n}": each for n, each in enumerate(graph.state)}
     tensors = [*graph.sources, *(stage.node.output for stage in stages.values())]

@@ -65,3 +65,12 @@ def test_only_a_reshape_that_gives_an_output_has_a_kernel():
     graph = Graph.chain(flatten, unflatten, Lookup((2, 3), CODES[::-1]), flatten)
     assert [(s.inputs, s.node.output) for s in compile(graph, "ptx")] == [((0,), 3), ((3,), 4)]
     assert bittrue.simulate(graph, "ptx").passed
+
+
+def test_a_kernel_keeps_its_layers_folder_when_it_is_the_only_one_left(tmp_path):
+    bittrue.generate(Graph.chain(Reshape((2, 3), (6,)), Lookup((6,), CODES)), "ptx", out=tmp_path)
+    (path,) = tmp_path.rglob("wiring.json")
+    assert json.loads(path.read_text())["kernels"] == [
+        {"folder": "layer1", "reads": {"x": 0}, "writes": {"y": 2}}
+    ]
+    assert (path.parent / "layer1/kernel.ptx").exists()
