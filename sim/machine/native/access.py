@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from bittrue.sim.machine.native.builder import Cell, Word
+from bittrue.sim.machine.native.cell_check import Part
 from bittrue.sim.machine.native.copies import Copies
 from bittrue.sim.machine.native.core import Core, entry
 from bittrue.sim.machine.native.progress import Progress
-from bittrue.sim.machine.native.races import Part, Races
+from bittrue.sim.machine.native.races import Races
 from bittrue.sim.machine.native.undefined import Undefined
 from bittrue.sim.microcode.layout import (
     ALWAYS,

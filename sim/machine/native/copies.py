@@ -1,10 +1,10 @@
 """Asynchronous copies. Their loads and stores are in flight, and so race, until the wait."""
 
 from bittrue.sim.machine.native.builder import Cell, Word
+from bittrue.sim.machine.native.cell_check import Part
 from bittrue.sim.machine.native.core import Core, entry
 from bittrue.sim.machine.native.order import wave_of
 from bittrue.sim.machine.native.planes import Cells, Planes
-from bittrue.sim.machine.native.races import Part
 from bittrue.sim.microcode.layout import (
     IN_FLIGHT,
     MAX_COPIES,

@@ -226,6 +226,10 @@ class Waves:
     def sync_lanes(self) -> None:
         """Waits until the lanes in mask a are at a step of kind b, with the same mask."""
         core, code, members = self.core, self.code, self.core.row(Row.MEMBERS)
+        named = (core.source("a") & ALL_LANES).equals(ALL_LANES).as_bits()
+        with code.when((named & core.active.get()).equals(ALL_LANES)):  # as it mostly is
+            self.order.sync_lanes(code.word(ALL_LANES))
+            code.jump(core.next)
         active, absent = core.active.get(), core.exited()
         wanted = core.source("a") & (absent ^ ALL_LANES) | core.source("b") << LANES
         members.set(active.as_lanes().choose(wanted, members.get() & ~absent))
