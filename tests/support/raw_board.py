@@ -8,6 +8,8 @@ import serial
 
 from bittrue.golden.graph import Graph
 from bittrue.golden.ops.elementwise import Lookup, PairLookup
+from bittrue.golden.ops.expression import operand
+from bittrue.golden.ops.formula import Formula
 from bittrue.golden.ops.weighted import Linear
 from bittrue.golden.quant.rounding import Requant
 from bittrue.golden.reference import evaluate_graph
@@ -105,6 +107,7 @@ def board_with_every_rom(writable):
         PairLookup([(1, 12), (1, 12)], random.integers(-128, 128, (256, 256))),
         dense(12, 10, weight_zero_point=np.arange(10)),
         Lookup((1, 10), random.integers(-128, 128, 256)),
+        Formula(operand(0, (1, 10)) * 3 + np.arange(10), np.int8),
     )
     options = Options(lanes=2, in_lanes=1, requantisers=2, fast_mac=False, writable=writable)
     return generate_board(graph, options)

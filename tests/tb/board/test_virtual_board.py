@@ -237,7 +237,7 @@ def test_every_kind_of_rom(writable):
         if writable:
             weights = next(rom for rom in board.roms if rom.name == "weights")
             host.write(weights, bytes(len(weights.contents)))
-            assert host.wrong_layers() == [1, 2]
+            assert host.wrong_layers() == [1, 2, 3]
 
 
 @pytest.mark.long
