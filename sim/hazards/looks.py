@@ -37,10 +37,13 @@ def _is_look(analysis: Analysis, load: int, stores: set[int]) -> bool:
     # An atomic sum does not test the value again, so a look before it may let in too many.
     if any(not uses.stored[step] & uses.bits[step] << 1 for step in atomics & controlled):
         return True
-    marks = stores & controlled - atomics
-    if len(marks) != 1 or not _only_marks(analysis, load, marks, controlled):
+    upper = flow.upper_halves()
+    lower = {step - (step in upper) for step in stores & controlled - atomics}
+    marks = lower | {step + 1 for step in lower} & upper  # one instruction, in a wave of any size
+    if len(lower) != 1 or not _only_marks(analysis, load, marks, controlled):
         return False
-    flow.mark(marks.pop(), Flag.STRONG, Op.STORE)
+    for step in marks:
+        flow.mark(step, Flag.STRONG, Op.STORE)
     return True
 
 

@@ -26,7 +26,7 @@ from bittrue.sim.rdna.names import instructions, mnemonics
 from bittrue.sim.rdna.operands import Operands
 from bittrue.sim.rdna.table import ALU, SPECIAL, WHOLE_WAVE, Entry, UnsupportedError
 from bittrue.sim.rdna.timing import TIMING, WAIT
-from bittrue.sim.rdna.wave64 import WIDE, bind_fixed_lane, emit_halves
+from bittrue.sim.rdna.wave64 import WIDE, bind_by_rows, emit_halves
 from bittrue.sim.semantics.sync import order_lanes
 
 __all__ = ["decode", "instructions"]
@@ -44,6 +44,8 @@ def decode(text: str, launch: Launch) -> Program:
     if (target := architectures("rdna").get(listing.arch)) is None:
         known = ", ".join(architectures("rdna"))
         raise InputError(f"the listing is for {listing.arch}, which is not one of {known}")
+    if launch.arch not in (None, listing.arch):
+        raise InputError(f"the listing is for {listing.arch}, not for {launch.arch}")
     program = Program(launch, model=ordering.MODEL, whole_waves=True)
     program.check_kernel(listing.kernels)
     kernel, linker = listing.kernels[launch.kernel], Linker(program, listing, launch.kernel)
@@ -57,7 +59,6 @@ def decode(text: str, launch: Launch) -> Program:
     hazards = find_hazards(listing, launch)
     watches = [Watches(program, hazards, half) for half in operands.halves()]
     decoder = _Decoder(operands, listing, watches)
-    decoder.refuse_unknown(linker.functions)
     for body in linker.functions:
         if body is not linker.functions[0]:
             program.report("runs past the last instruction")
@@ -108,22 +109,21 @@ class _Decoder:
             if instruction.mnemonic == "s_trap":  # what follows talks to the trap handler
                 reachable = False
 
-    def refuse_unknown(self, functions: list[range]) -> None:
+    def _unknown(self) -> InputError:
+        """Names every unknown instruction that the kernel has, and not only the present one."""
         unknown: dict[str, Instruction] = {}
-        for body in functions:
+        for body in self._operands.linker.functions:
             for _, first in self._reachable(body):
                 for each in (first, first.partner) if first.partner else (first,):
                     name, _ = _look_up(each.mnemonic, *self._dialect)
                     if not name or (name in DUAL) != bool(first.partner):
                         unknown.setdefault(each.mnemonic, first)
-        if unknown:
-            (name, first), *others = unknown.items()
-            self._program.at(first.line, first.text)
-            rest = ", ".join(f"{name} (line {each.line})" for name, each in others)
-            raise self._program.error(
-                f"unknown instruction {name} for {self._target.name}"
-                + (f"; also unknown: {rest}" if rest else "")
-            )
+        (name, _), *others = unknown.items()
+        rest = ", ".join(f"{name} (line {each.line})" for name, each in others)
+        return self._program.error(
+            f"unknown instruction {name} for {self._target.name}"
+            + (f"; also unknown: {rest}" if rest else "")
+        )
 
     def emit_function(self, body: range) -> None:
         self._operands.mode, linker = self._initial_mode, self._operands.linker
@@ -142,14 +142,17 @@ class _Decoder:
         for half in operands.halves() if index in self._watches[0].watched else ():
             self._watches[half].emit(index, operands.enabled if is_masked(instruction) else None)
         name, encoding = _look_up(instruction.mnemonic, *self._dialect)
+        partner = instruction.partner
+        other = _look_up(partner.mnemonic, *self._dialect)[0] if partner else ""
+        if not (name in DUAL and other in DUAL if partner else name and name not in DUAL):
+            raise self._unknown()
         if name == "v_rcp_iflag_f32":  # the first step of a division
             program.lost.add(Lost.DIVISION)
-        if partner := instruction.partner:
-            other, _ = _look_up(partner.mnemonic, *self._dialect)
+        if partner:
             if "_f32" in instruction.text:
                 self._check_mode(operands.enabled)
             program.emit(*bind_pair(operands, (name, instruction), (other, partner)))
-        elif operands.wave64 and (step := bind_fixed_lane(operands, name, instruction)):
+        elif operands.wave64 and (step := bind_by_rows(operands, name, instruction)):
             program.emit(*step)
         elif entry := self._entries.get(name):
             self._compute(entry, instruction, encoding)

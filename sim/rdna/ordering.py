@@ -34,7 +34,8 @@ def mark(program: Program, first_step: int, name: str, instruction: Instruction)
         elif segment == "ds":
             program.mark(first_step, loads=Flag.UNMARKED)
     elif operation.startswith("store_"):
-        program.mark(first_step, stores=Flag.STRONG | narrow if scope else Flag.UNMARKED)
+        strong = Flag.STRONG | (Flag.VOLATILE if scope is Scope.SCOPE_SYS else narrow)
+        program.mark(first_step, stores=strong if scope else Flag.UNMARKED)
     elif operation.startswith("atomic"):
         program.mark(first_step, loads=narrow, stores=narrow)
         program.lost.add(Lost.SCOPES)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from bittrue.isa.rdna.syntax import Instruction
 from bittrue.sim.microcode.functions import join
 from bittrue.sim.microcode.microops import LANES
-from bittrue.sim.microcode.program import move
+from bittrue.sim.microcode.program import Definition, move
 from bittrue.sim.microcode.values import BOOL, U32, U64, Value, lane_id, read_lane, select
 from bittrue.sim.rdna.alu import Step, bind
 from bittrue.sim.rdna.operands import SGPR, Operands
@@ -33,10 +33,27 @@ def emit_halves(operands: Operands, steps: Sequence[Step]) -> None:
         program.emit(*(upper._replace(src=src) if half else lower))
 
 
-def bind_fixed_lane(operands: Operands, name: str, instruction: Instruction) -> Step | None:
-    """A constant lane lies in a known half, so the instruction can be that of wave32 on one row.
+def _or_words(a: Value, b: Value, c: Value, d: Value) -> list[Value]:
+    low, high = a | c, b | d
+    return [low, high, low | high != 0]
 
-    The hazard checks can then follow the SGPRs that compilers keep in a VGPR's lanes.
+
+def _or_words_and_save(a: Value, b: Value, c: Value, d: Value) -> list[Value]:
+    low, high, any_set = _or_words(a, b, c, d)
+    return [low, high, c, d, any_set]
+
+
+_BY_WORDS = {
+    "s_or_b64": Definition(_or_words, (U32,) * 4, (U32, U32, BOOL)),
+    "s_or_saveexec_b64": Definition(_or_words_and_save, (U32,) * 4, (*(U32,) * 4, BOOL)),
+}
+
+
+def bind_by_rows(operands: Operands, name: str, instruction: Instruction) -> Step | None:
+    """Bind an instruction row by row, where the hazard checks must recognise its wave32 form.
+
+    They follow the SGPRs that compilers keep in fixed lanes of a VGPR, and the OR that restores
+    exec after a branch.
     """
     match name, instruction.operands:
         case "v_readlane_b32" | "v_writelane_b32", (_, _, int(lane)):
@@ -44,7 +61,15 @@ def bind_fixed_lane(operands: Operands, name: str, instruction: Instruction) -> 
             step = bind(operands, ALU[name], instruction)
             operands.enter(0)
             return step
-    return None
+    if name not in _BY_WORDS:
+        return None
+    step, definition = bind(operands, ALU[name], instruction), _BY_WORDS[name]
+    dst, src = (
+        [each._replace(rows=(row,)) for each in side for row in each.rows]
+        for side in (step.dst, step.src)
+    )
+    all_registers = (len(dst), len(src)) == (len(definition.dst), len(definition.src))
+    return Step(definition, dst, src, None) if all_registers else step
 
 
 def word_of_lane(both: Value, lane: Value) -> Value:

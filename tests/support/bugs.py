@@ -1,5 +1,6 @@
 """Compiles the kernels in tests/sim/hazards/bugs for each target, and loads them."""
 
+from dataclasses import replace
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -13,6 +14,7 @@ from support import fresh, hip, judges
 ROOT = Path(__file__).parents[1] / "sim" / "hazards" / "bugs"
 NVIDIA = ("ptx", "sass")
 TARGETS = (*NVIDIA, "gfx1100", "gfx1030")
+UPPER_HALF = "gfx1201-wave64"
 
 
 def buffers():
@@ -40,4 +42,7 @@ def kernel(file, name, target):
         return load(fresh.nvcc(path), "ptx", launch(name))
     if target == "sass":
         return load(_disassembly(path), "sass", launch(name))
+    if target == UPPER_HALF:
+        text = hip.listing(path, "gfx1201", f"-O3 {hip.WAVE64} -DUPPER_HALF")
+        return load(text, "rdna", replace(launch(name), block=(128, 1, 1)))
     return load(hip.listing(path, target), "rdna", launch(name))

@@ -47,13 +47,13 @@ def read_arrays(case, name):
         return dict(arrays)
 
 
-def assert_reproduces(listing):
-    """Runs "case/file" and holds every buffer to the bytes that the card left in it."""
+def assert_reproduces(listing, text=None):
+    """Runs "case/file", or a text in its place, and checks every buffer against the card's."""
     path = ROOT / listing
     case = path.parent.name
     inputs = read_arrays(case, "inputs")
     banks = read_banks(case) if path.suffix == ".sass" else None
-    outcome = run(path.read_text(), ISAS[path.suffix], read_launch(case), inputs, banks)
+    outcome = run(text or path.read_text(), ISAS[path.suffix], read_launch(case), inputs, banks)
     tolerances = read_fields(case).get("tolerance", {})
     for name, expected in (inputs | read_arrays(case, "expected")).items():
         got, bits = outcome.buffers[name], f"u{expected.itemsize}"

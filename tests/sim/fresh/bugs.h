@@ -7,12 +7,12 @@
 
 #define PARAMETERS u32 *x, u32 *y, u32 *z
 #define BODY(name) template <bool MENDED> DEV void name(PARAMETERS, int t, int b, int i)
-#ifdef HALF  // in wave64: the threads keep their waves, and fill only this half of each
-#define TWIN(name, suffix, mended)                                              \
-  KERNEL(128) name##suffix(PARAMETERS) {                                        \
-    int t = tid_x() / 64 * 32 + tid_x() % 32;                                   \
-    if (tid_x() / 32 % 2 == HALF) name<mended>(x, y, z, t, bid_x(), bid_x() * 64 + t); \
-  }
+#ifdef UPPER_HALF  // in wave64: the threads keep their waves, and are lanes 32 to 63 of each
+DEV bool in_upper_half() { return tid_x() & 32; }
+DEV int thread_in_half() { return tid_x() / 64 * 32 + tid_x() % 32; }
+#define tid_x thread_in_half
+#define TWIN(name, suffix, mended) KERNEL(128) name##suffix(PARAMETERS) { \
+  if (in_upper_half()) name<mended>(x, y, z, tid_x(), bid_x(), bid_x() * 64 + tid_x()); }
 #else
 #define TWIN(name, suffix, mended) \
   KERNEL(64) name##suffix(PARAMETERS) { name<mended>(x, y, z, tid_x(), bid_x(), bid_x() * 64 + tid_x()); }

@@ -93,6 +93,22 @@ def test_unoptimised_code_gets_the_same_verdict(file, name, isa):
         np.testing.assert_array_equal(loaded.run(bugs.buffers()).buffers["y"], expected)
 
 
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("file", "name", "kind"), [(f, name, kind) for f, name, on, kind in FAULTY if on == "gfx1100"]
+)
+def test_a_bug_is_reported_on_rdna4_in_wave64(file, name, kind):
+    with pytest.raises(ExecutionError, match=REPORTS[kind]):
+        bugs.kernel(file, f"{name}_faulty", bugs.UPPER_HALF).run(bugs.buffers())
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("file", "name"), [each[:2] for each in MENDED if each[2] == "gfx1100"])
+def test_its_twin_is_accepted_on_rdna4_in_wave64(file, name):
+    got = bugs.kernel(file, f"{name}_mended", bugs.UPPER_HALF).run(bugs.buffers()).buffers
+    assert any((got[key] != array).any() for key, array in bugs.buffers().items())
+
+
 LITMUS = product(
     ("message_passing", "store_buffering"),
     ("BLOCK", "DEVICE", "SYSTEM"),

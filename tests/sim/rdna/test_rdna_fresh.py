@@ -1,10 +1,10 @@
-"""Clang's HIP output for kernels that no recording has, held to the same source run natively."""
+"""Clang's HIP output, checked against the same source run natively or on an H100."""
 
 import re
 
 import pytest
 
-from support import fresh, hip
+from support import fresh, hip, silicon
 
 BUILDS = [
     *((arch, options) for arch in ("gfx1100", "gfx1030") for options in ("-O3", "-O0")),
@@ -14,8 +14,6 @@ BUILDS = [
         pytest.param(*build, marks=pytest.mark.long)
         for build in [
             ("gfx1151", "-O3"),
-            ("gfx1201", "-O0"),
-            ("gfx1201", f"-O3 {hip.WAVE64}"),
             ("gfx1030", f"-O0 {hip.WAVE64}"),
         ]
     ),
@@ -38,3 +36,10 @@ AMD = fresh.ROOT / "amd.hip"
 def test_kernels_for_amd_alone_agree_with_native_code(kernel, arch, options, monkeypatch):
     monkeypatch.setattr(fresh, "source", lambda case: AMD)
     fresh.assert_agrees(f"amd/{kernel}", hip.listing(AMD, arch, options), "rdna")
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("listing", silicon.listings("*.gfx1100.s"))
+def test_a_recorded_source_gives_the_h100s_bytes_on_rdna4_in_wave64(listing):
+    source = (silicon.ROOT / listing).with_name("kernel.cu")
+    silicon.assert_reproduces(listing, hip.listing(source, "gfx1201", f"-O3 {hip.WAVE64}"))

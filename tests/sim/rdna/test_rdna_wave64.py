@@ -43,6 +43,15 @@ EVERYWHERE = {
         "v0": np.where(LANE == 40, 9, LANE),
         "s4": 9,
     },
+    "s_mov_b64 exec, 6; s_lshl_b64 s[4:5], 1, 35; s_or_saveexec_b64 s[4:5], s[4:5]; "
+    "s_or_b64 s[6:7], exec, s[4:5]; s_or_b64 s[8:9], 1, s[6:7]": {
+        "s4": 6,
+        "s5": 0,
+        "s7": 8,
+        "s8": 7,
+        "s9": 8,
+        "scc": 1,
+    },
     UPPER + "s_mov_b32 s4, 0; s_cbranch_execz past; s_mov_b32 s4, 1; past: v_mov_b32 v0, 0": {
         "s4": 1,
         "v0": LANE * (LANE < 32),
