@@ -4,6 +4,7 @@ import io
 import subprocess
 import tempfile
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -83,6 +84,8 @@ COMPILERS: dict[str, tuple[str, str, Callable[[GpuTarget], list[str | Path]]]] =
 
 def compile_source(path: Path, target: GpuTarget, options: Sequence[str]) -> str:
     files.read_bytes(path, MAX_LISTING_BYTES)  # a missing file is no fault of the compiler's
+    if "-mwavefrontsize64" in options:  # HIP's header takes warpSize from a macro
+        target = replace(target, wave_size=64)
     command = COMPILERS[path.suffix.lower()][2](target)
     name, source = Path(command[0]).name, f"./{path}" if str(path).startswith("-") else path
     with tempfile.TemporaryDirectory() as folder:

@@ -171,3 +171,13 @@ def test_every_wave_of_an_amd_kernel_can_print(tmp_path, capsys, arch, options):
         bittrue.load_kernels(tmp_path / "k.hip", options=options).k(grid=2, block=96)
     printed = capsys.readouterr().out.splitlines()
     assert sorted(printed) == sorted(f"{-i} {text} {i / 2}" for i in range(192))
+
+
+def test_hip_knows_the_size_of_a_wave_of_64(tmp_path):
+    body = "int v = 1; for (int d = warpSize / 2; d; d /= 2) v += __shfl_xor(v, d);"
+    (tmp_path / "k.hip").write_text(f"__global__ void k(int* y) {{ {body} y[threadIdx.x] = v; }}")
+    kernels = bittrue.load_kernels(
+        tmp_path / "k.hip", arch="gfx1201", options=["-mwavefrontsize64"]
+    )
+    kernels.k(y := np.zeros(128, np.int32), grid=1, block=128)
+    assert (y == 64).all()
