@@ -1,7 +1,6 @@
 """Compiles the device code of a CUDA or HIP source to a listing that names its source lines."""
 
 import io
-import subprocess
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -12,10 +11,11 @@ from elftools.elf.elffile import ELFFile
 
 from bittrue.base import files
 from bittrue.base.cache import cached_folder, digest
-from bittrue.errors import InputError, ToolError
+from bittrue.errors import InputError
 from bittrue.isa.targets import GpuTarget
 from bittrue.listing.cubin import find_tool
 from bittrue.listing.source import MAX_LISTING_BYTES
+from bittrue.listing.tools import capture
 from bittrue.tb.verilator import conda
 
 _TIMEOUT_SECONDS = 1800
@@ -89,19 +89,9 @@ def compile_source(path: Path, target: GpuTarget, options: Sequence[str]) -> str
     command = COMPILERS[path.suffix.lower()][2](target)
     name, source = Path(command[0]).name, f"./{path}" if str(path).startswith("-") else path
     with tempfile.TemporaryDirectory() as folder:
-        try:
-            done = subprocess.run(
-                [*command, *options, source, "-o", output := Path(folder, "listing")],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                encoding="utf-8",
-                errors="replace",
-                timeout=_TIMEOUT_SECONDS,
-            )
-        except (OSError, subprocess.TimeoutExpired) as error:
-            raise ToolError(f"{name} failed: {error}") from None
+        output = Path(folder, "listing")
+        done = capture([*command, *options, source, "-o", output], _TIMEOUT_SECONDS)
         if done.returncode:
-            said = "\n".join(done.stdout.strip().splitlines()[:_MESSAGE_LINES])
+            said = "\n".join((done.stdout + done.stderr).strip().splitlines()[:_MESSAGE_LINES])
             raise InputError(f"{name} cannot compile {path}:\n{said}")
         return files.read_text(output, MAX_LISTING_BYTES)

@@ -5,7 +5,6 @@ import os
 import re
 import shutil
 import struct
-import subprocess
 from importlib import metadata
 from pathlib import Path
 
@@ -18,6 +17,7 @@ from bittrue.errors import InputError, ToolError
 from bittrue.isa.launch import SassResources
 from bittrue.isa.targets import architectures
 from bittrue.listing.cubin_symbols import Symbols
+from bittrue.listing.tools import capture
 
 _DAMAGE = ELFError, struct.error, ValueError, OverflowError, AttributeError, LookupError
 _TIMEOUT_SECONDS = 120
@@ -108,19 +108,8 @@ def _cuobjdump(option: str, path: Path) -> str:
 
 def run_tool(tool: str, path: Path, *options: str, folder: str | None = None) -> str:
     command: list[str | Path] = [find_tool(tool), *options, path.absolute()]
-    try:
-        done = subprocess.run(
-            command,
-            env=os.environ | {"PATH": str(find_tool("nvdisasm").parent)},  # which cuobjdump runs
-            cwd=folder,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            timeout=_TIMEOUT_SECONDS,
-        )
-    except (OSError, subprocess.TimeoutExpired) as error:
-        raise ToolError(f"{tool} failed: {error}") from None
+    env = os.environ | {"PATH": str(find_tool("nvdisasm").parent)}  # which cuobjdump runs
+    done = capture(command, _TIMEOUT_SECONDS, env, folder)
     if done.returncode:
         reason = " ".join(done.stderr.split()) or f"exit code {done.returncode}"
         raise InputError(f"{tool} cannot read it ({reason})")

@@ -175,12 +175,14 @@ _OPCODES: dict[Callable[[_Fields], list[int]], dict[str, tuple[int, ...]]] = {
     _vop3p: {"v_dot4_i32_i8": (22,), "v_dot4_i32_iu8": (22,), "v_wmma_i32_16x16x16_iu8": (68,)},
     _lds(loads=True): {
         "ds_load_i8": (57,),
+        "ds_load_i16": (59,),
         "ds_load_b32": (54,),
         "ds_load_b64": (118,),
         "ds_load_b128": (255,),
     },
     _lds(loads=False): {
         "ds_store_b8": (30,),
+        "ds_store_b16": (31,),
         "ds_store_b32": (13,),
         "ds_store_b64": (77,),
         "ds_store_b128": (223,),

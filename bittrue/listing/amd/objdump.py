@@ -2,13 +2,13 @@
 
 import re
 import shutil
-import subprocess
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from bittrue.errors import InputError, ToolError
+from bittrue.errors import InputError
 from bittrue.isa.targets import Feature, GpuTarget
+from bittrue.listing.tools import capture
 from bittrue.tb.verilator import conda
 
 LLVM_RELEASE = 22
@@ -28,25 +28,11 @@ class Decoded(NamedTuple):
         return self.address + 4 * len(self.words)
 
 
-def _run(*command: str | Path) -> subprocess.CompletedProcess[str]:
-    try:
-        return subprocess.run(
-            command,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            timeout=_TIMEOUT_SECONDS,
-        )
-    except (OSError, subprocess.TimeoutExpired) as error:
-        raise ToolError(f"llvm-objdump failed: {error}") from None
-
-
 @cache
 def _tool() -> Path:
     for name in (f"llvm-objdump-{LLVM_RELEASE}", "llvm-objdump"):
         if found := shutil.which(name):
-            about = _run(found, "--version").stdout
+            about = capture([found, "--version"], _TIMEOUT_SECONDS).stdout
             if f"LLVM version {LLVM_RELEASE}." in about and "amdgcn" in about:
                 return Path(found)
     return conda.install([f"llvm-tools {LLVM_RELEASE}.*"]) / "bin" / "llvm-objdump"
@@ -56,11 +42,12 @@ def disassemble(path: Path, addresses: range, target: GpuTarget, *, wave64: bool
     """Return at least one instruction, each of which starts where the last ends."""
     features = f"+wavefrontsize{64 if wave64 else 32}"
     features += ",+real-true16" if target.has(Feature.HALF_REGISTERS) else ""
-    done = _run(
+    command: list[str | Path] = [
         *(_tool(), "--disassemble", "--disassemble-zeroes", "--line-numbers", "--no-debuginfod"),
         *(f"--mcpu={target.name}", f"--mattr={features}"),
         *(f"--start-address={addresses.start}", f"--stop-address={addresses.stop}", path),
-    )
+    ]
+    done = capture(command, _TIMEOUT_SECONDS)
     code, source, expected = list[Decoded](), None, addresses.start
     for line in done.stdout.split("\n"):
         if found := _SOURCE_LINE.match(line):
