@@ -186,7 +186,6 @@ class Launch:
     variables: Mapping[str, Argument] = field(default_factory=dict, hash=False)
     # and the buffers that hold __device__ variables, or their first bytes.
     variable_buffers: Mapping[str, str] = field(default_factory=dict, hash=False)
-    arch: str | None = None  # which to run, of a file that holds code for several
     indirect: tuple[str, ...] = ()  # the buffers that only pointers in other buffers lead to
     cluster: tuple[int, int, int] | None = None  # in blocks
 

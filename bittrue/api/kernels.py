@@ -83,7 +83,7 @@ class Kernels:
         signature = self._find(name) if self._signatures else Signature(name, None)
         if signature.symbol not in self._kernels:
             source = read_source(
-                self._origin, self._isa, blank_launch(signature.symbol, self._arch)
+                self._origin, self._isa, blank_launch(signature.symbol), self._arch
             )
             declared = declared_signature(source) if signature.parameters is None else signature
             self._kernels[signature.symbol] = Kernel(self, source, declared)

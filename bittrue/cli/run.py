@@ -17,7 +17,7 @@ def configure(parser: ArgumentParser) -> None:
     add("--launch", required=True, metavar="FILE.json", help="grid, block, arguments")
     add("--inputs", required=True, metavar="FILE.npz", help="each buffer at the start")
     add("--expect", metavar="FILE.npz", help="buffers to match at the end")
-    add("--arch", help="the member of a fatbin to run, such as sm_80 (default the newest)")
+    add("--arch", help="the member of a fatbin (default the newest) or an offload bundle to run")
     add("--jobs", type=int, metavar="N", help="cores to spread the blocks over (default all)")
     common.add_schedule_options(parser)
     add(

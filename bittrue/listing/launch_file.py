@@ -78,7 +78,6 @@ class _Document(schema.Table, frozen=True):
     shared_bytes: Size = 0
     cluster: Extents | None = None
     sass: _Sass | None = None
-    arch: str | None = None
     tolerance: dict[str, Tolerance] = msgspec.field(default_factory=dict)
     dtypes: dict[str, str] = msgspec.field(default_factory=dict)
     function_constants: dict[str, Number | list[Number]] = msgspec.field(default_factory=dict)
@@ -111,8 +110,6 @@ def launch_json(
         document["cluster"] = launch.cluster
     if launch.sass:
         document["sass"] = _Sass(*(getattr(launch.sass, key) for key in _Sass.__struct_fields__))
-    if launch.arch:
-        document["arch"] = launch.arch
     if tolerance:
         document["tolerance"] = tolerance
     if buffers:
@@ -155,7 +152,6 @@ def _launch(table: dict[str, Any]) -> tuple[Launch, BufferRules]:
         document.function_constants,
         {name: _argument(f"variables.{name}", each) for name, each in document.variables.items()},
         cluster=None if document.cluster is None else _three(document.cluster),
-        arch=document.arch,
     )
     check_threads(launch)
     return launch, BufferRules(document.tolerance, dtypes)

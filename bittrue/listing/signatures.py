@@ -94,7 +94,7 @@ def find_signatures(listing: Path | str, isa: str, arch: str | None = None) -> l
 
         found = [Signature(symbol, None) for symbol in kernel_usage(listing)]
     else:
-        text = read_source(listing, isa, blank_launch("", arch)).text
+        text = read_source(listing, isa, blank_launch(""), arch).text
         with nullcontext() if isinstance(listing, str) else files.blaming(listing):
             found = _in_text(text, isa)
     if not found:
@@ -102,8 +102,8 @@ def find_signatures(listing: Path | str, isa: str, arch: str | None = None) -> l
     return found
 
 
-def blank_launch(symbol: str, arch: str | None = None) -> Launch:
-    return Launch(symbol, (1, 1, 1), (1, 1, 1), (), arch=arch)
+def blank_launch(symbol: str) -> Launch:
+    return Launch(symbol, (1, 1, 1), (1, 1, 1), ())
 
 
 def declared_signature(source: Source) -> Signature:

@@ -75,14 +75,24 @@ def is_amd_binary(path: Path) -> bool:
 
 
 def read_source(listing: Path | str, isa: str, launch: Launch, arch: str | None = None) -> Source:
-    """`arch` chooses among the members of a fatbin."""
+    """`arch` chooses among the members of a fatbin or an offload bundle."""
     if is_fatbin(listing):
         from bittrue.listing.fatbin import member
 
         with member(Path(listing), isa, arch) as extracted:
             return read_source(extracted, isa, launch)
+    if isa == "rdna" and isinstance(listing, Path) and is_amd_binary(listing):
+        from bittrue.listing.amd.assembly import assembly, declarations
+
+        content = files.read_bytes(listing)
+        with files.blaming(listing):
+            if not launch.kernel:  # only the signatures are wanted
+                return Source(declarations(content, arch), launch)
+            return Source(assembly(content, launch.kernel, arch), launch)
     if arch is not None:
-        raise InputError("arch chooses among a fatbin's members: any other listing names its own")
+        raise InputError(
+            "arch chooses among a fatbin's or a bundle's members: any other listing names its own"
+        )
     if isinstance(listing, str):
         return Source(listing, launch)
     if listing.suffix.lower() == ".cubin":
@@ -98,13 +108,5 @@ def read_source(listing: Path | str, isa: str, launch: Launch, arch: str | None 
         content = files.read_bytes(listing)
         with files.blaming(listing):
             return Source(kernel_text(content, launch.kernel), launch)
-    if isa == "rdna" and is_amd_binary(listing):
-        from bittrue.listing.amd.assembly import assembly, declarations
-
-        content = files.read_bytes(listing)
-        with files.blaming(listing):
-            if not launch.kernel:  # only the signatures are wanted
-                return Source(declarations(content, launch.arch), launch)
-            return Source(assembly(content, launch.kernel, launch.arch), launch)
     text = files.read_text(listing, MAX_LISTING_BYTES)
     return Source(text, launch, read_banks(listing) if isa == "sass" else None)

@@ -44,8 +44,6 @@ def decode(text: str, launch: Launch) -> Program:
     if (target := architectures("rdna").get(listing.arch)) is None:
         known = ", ".join(architectures("rdna"))
         raise InputError(f"the listing is for {listing.arch}, which is not one of {known}")
-    if launch.arch not in (None, listing.arch):
-        raise InputError(f"the listing is for {listing.arch}, not for {launch.arch}")
     program = Program(launch, model=ordering.MODEL, whole_waves=True)
     program.check_kernel(listing.kernels)
     kernel, linker = listing.kernels[launch.kernel], Linker(program, listing, launch.kernel)

@@ -148,18 +148,18 @@ def bundled(folder, *options, kernel="k"):
     return output
 
 
-def run_file(path, **launch):
-    (path.parent / "launch.json").write_text(json.dumps(LAUNCH | launch))
+def run_file(path, arch=None):
+    (path.parent / "launch.json").write_text(json.dumps(LAUNCH))
     inputs = {"y": np.zeros(32, np.uint32)}
-    return bittrue.run(path, path.parent / "launch.json", inputs).buffers["y"][0]
+    return bittrue.run(path, path.parent / "launch.json", inputs, arch=arch).buffers["y"][0]
 
 
 @pytest.mark.long
 @pytest.mark.parametrize("options", [(), ("--compress",)])
-def test_the_launch_picks_an_architecture_from_a_bundle(options, tmp_path):
+def test_arch_picks_a_member_of_a_bundle(options, tmp_path):
     path = bundled(tmp_path, *options)
     assert [run_file(path, arch=arch) for arch in ("gfx1030", "gfx1201")] == [1030, 1201]
-    with pytest.raises(InputError, match='code for gfx1030, gfx1201: choose one with "arch"'):
+    with pytest.raises(InputError, match="code for gfx1030, gfx1201: choose one with --arch"):
         run_file(path)
     with pytest.raises(InputError, match="code for gfx1030, gfx1201: not for gfx1100"):
         run_file(path, arch="gfx1100")

@@ -53,7 +53,7 @@ def _choose(content: bytes, arch: str | None) -> tuple[GpuTarget, list[bytes]]:
     if arch is None and len(objects) == 1:
         (arch,) = objects
     if arch not in objects:
-        advice = 'choose one with "arch"' if arch is None else f"not for {arch}"
+        advice = "choose one with --arch" if arch is None else f"not for {arch}"
         raise InputError(f"it holds code for {', '.join(objects)}: {advice}")
     return TARGETS[arch], objects[arch]
 

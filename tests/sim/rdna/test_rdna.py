@@ -202,11 +202,6 @@ def test_the_launch_is_held_to_the_metadata():
         load(CONV_TEXT, "rdna", replace(launch, args=launch.args[1:]))
 
 
-def test_the_launch_may_not_name_another_architecture():
-    with pytest.raises(InputError, match="the listing is for gfx1100, not for gfx1201"):
-        load(CONV_TEXT, "rdna", replace(silicon.read_launch(CONV), arch="gfx1201"))
-
-
 def test_one_changed_instruction_changes_the_result():
     text = CONV_TEXT.replace("global_load_i8", "global_load_u8", 1)
     outcome = run(text, "rdna", silicon.read_launch(CONV), silicon.read_arrays(CONV, "inputs"))
