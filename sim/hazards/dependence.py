@@ -61,6 +61,7 @@ class Dependence:
         self.addressed: dict[int, int] = defaultdict(int)
         self.expected: dict[int, int] = defaultdict(int)  # what its atomic compares memory with
         self.compared = 0  # by any step, for equality
+        self._asynchronous = set(flow.steps_with(Op.LOAD, Flag.ASYNC))  # copies and products
         self._summaries: dict[int, tuple[set[int], set[int]] | None] = {}
         self._loaded: dict[int, set[int]] = {}  # the rows that each step loads
         self._follow(self._starts())
@@ -90,8 +91,11 @@ class Dependence:
 
     def _visit(self, step: int, values: Values) -> None:
         ops, guarded = self._flow.all_ops[step], False
-        if len(ops) > _LONG_STEP and (rows := self._only_computes(step)):
+        if (len(ops) > _LONG_STEP or step in self._asynchronous) and (rows := self._summary(step)):
             bits = union(values.get(row, 0) for row in rows[0])
+            if step in self._asynchronous:
+                self.addressed[step] |= bits
+                bits |= DATA
             bits |= (bits & self._followed) << 1 | (POOLED if bits & THREAD else 0)
             for row in rows[1]:
                 _assign(values, row, bits)
@@ -126,14 +130,14 @@ class Dependence:
             if op.dst < 0:  # temporaries do not outlive their step
                 values.pop(op.dst, None)
 
-    def _only_computes(self, step: int) -> tuple[set[int], set[int]] | None:
-        """Returns the registers that a step reads and writes, if it does nothing else."""
+    def _summary(self, step: int) -> tuple[set[int], set[int]] | None:
+        """Returns the registers that a step reads and writes, if those tell enough."""
         if step not in self._summaries:
             ops = self._flow.all_ops[step]
             plain = step not in self.bits and not _NOT_PLAIN.intersection(op.op for op in ops)
             reads = {row for op in ops for row in sources(op) if row >= 0}
             writes = {op.dst for op in ops if op.dst > 0 and has_result(op.op)}
-            self._summaries[step] = (reads, writes) if plain else None
+            self._summaries[step] = (reads, writes) if plain or step in self._asynchronous else None
         return self._summaries[step]
 
     def _compare(self, op: MicroOp, bits: int, values: Values) -> None:

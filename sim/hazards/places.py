@@ -73,7 +73,12 @@ class Places:
         self._lane_tests: dict[_Value, _Value] = {}  # the constant that each compares the lane with
         self._lane_writes: dict[int, list[int]] = defaultdict(list)
         self._count = count()
+        asynchronous = set(flow.steps_with(Op.LOAD, Flag.ASYNC))
         for step in order:
+            if step in asynchronous:  # such steps are long, and keep no pointers
+                written = {op.dst for op in flow.all_ops[step] if op.dst > 0}
+                self._rows |= {row: _unknown(row, next(self._count)) for row in sorted(written)}
+                continue
             for index, op in enumerate(flow.all_ops[step], flow.span(step).start):
                 if has_result(op.op) or op.op == Op.STORE:
                     self._visit(index, op, *(self._rows.get(r) or _unknown(r) for r in sources(op)))

@@ -26,6 +26,7 @@ from bittrue.sim.ptx import (  # noqa: F401  (they fill the table)
     copies,
     float_convert,
     matrix,
+    microscaling,
     ordering,
     transfer,
     video,
@@ -129,7 +130,8 @@ def _handler(opcode: str) -> Handler:
         for start, handler in LONGER_NAMES.items():
             if opcode.startswith(f"{start}."):
                 return handler
-    return HANDLERS.get(name, warp.collective if name in warp.KINDS else tabled)
+    is_collective = name in warp.KINDS and ".sync" in opcode
+    return HANDLERS.get(name, warp.collective if is_collective else tabled)
 
 
 def _uses(functions: Iterable[Function], start: str) -> bool:

@@ -20,7 +20,9 @@ TYPES |= {"f16": F16, "bf16": BF16, "f32": F32, "f64": F64}
 # These name what a register is packed with.
 TYPES |= dict.fromkeys(("tf32", "e4m3", "e5m2", "s4", "u4", "b1"), Type(32))
 TYPES |= dict.fromkeys(("e4m3x2", "e5m2x2"), Type(16))
-TYPES["f32x2"] = Type(64)
+TYPES |= dict.fromkeys(("e2m1", "e2m3", "e3m2"), Type(32))
+TYPES |= dict.fromkeys(("e2m3x2", "e3m2x2", "ue8m0x2"), Type(16))
+TYPES |= {"e2m1x2": Type(8), "f32x2": Type(64)}
 BITS, UNSIGNED, SIGNED = "b16 b32 b64", "u16 u32 u64", "s16 s32 s64"
 INTEGERS = f"{UNSIGNED} {SIGNED}"
 REGISTER_TYPES = f"{BITS} {INTEGERS} f32 f64"

@@ -4,7 +4,7 @@ Members may come to different instructions of one kind. So each posts its value 
 all those instructions share, waits for the rest, reads theirs, and waits until they have read too.
 """
 
-from functools import cache
+from functools import cache, partial
 from operator import add
 
 from bittrue.isa.ptx.syntax import Instruction
@@ -26,10 +26,11 @@ from bittrue.sim.microcode.values import (
 )
 from bittrue.sim.ptx.arithmetic import EXTREMES, WORDS, Binary
 from bittrue.sim.ptx.bits import LOGIC
+from bittrue.sim.ptx.floats import Operation, flag
 from bittrue.sim.ptx.operands import bind
 from bittrue.sim.ptx.scope import Scope
 from bittrue.sim.ptx.table import instruction
-from bittrue.sim.semantics import nvidia
+from bittrue.sim.semantics import floats, nvidia
 from bittrue.sim.semantics.sync import await_lanes
 
 KINDS = {name: kind for kind, name in enumerate(("shfl", "vote", "match", "redux", "elect"), 1)}
@@ -89,6 +90,18 @@ def poll(a: Value, members: Value, *, mode: str) -> Value:
     return {"all": none_against, "any": ~none_for, "uni": none_for | none_against}[mode]
 
 
+# Before sm_70 these had no .sync: the lanes that are together take part.
+@instruction("shfl.{mode}.b32", "b32 pred = b32 s32 s32", mode=" ".join(nvidia.SHUFFLES))
+def shuffle_together(a: Value, b: Value, c: Value, *, mode: str) -> tuple[Value, Value]:
+    return shuffle(a, b, c, nvidia.active_lanes(), mode=mode)
+
+
+@instruction("vote.ballot.b32", "b32 = pred")
+@instruction("vote.{mode}.pred", "pred = pred", mode="all any uni")
+def vote_together(a: Value, *, mode: str = "") -> Value:
+    return poll(a, nvidia.active_lanes(), mode=mode) if mode else vote(a, nvidia.active_lanes())
+
+
 @instruction("activemask.b32", "b32 =")
 def active_lanes() -> Value:
     return nvidia.active_lanes()
@@ -116,6 +129,17 @@ def reduce(a: Value, members: Value, *, op: Binary) -> Value:
     for lane in range(LANES):
         total = select((others >> lane).to(BOOL), op(total, read_lane(a, lane)), total)
     return total
+
+
+@instruction(
+    "redux.sync.{op}.{sizes}.{nan}.f32",
+    "f32 = f32 b32",
+    op={"min": floats.minimum, "max": floats.maximum},
+    sizes=flag("abs"),
+    nan=flag("NaN"),
+)
+def reduce_floats(a: Value, members: Value, *, op: Operation, sizes: bool, nan: bool) -> Value:
+    return reduce(abs(a) if sizes else a, members, op=partial(op, propagate=nan))
 
 
 @instruction("elect.sync", "b32 pred = b32")

@@ -42,6 +42,8 @@ def spell(name):
     """An operand of a form."""
     if name in ("literal", "address", "base", "shared"):
         return "128" if name == "literal" else "[%x]"
+    if name in ("e2m1x2", "u16*2"):
+        return "%b" if name == "e2m1x2" else "{0, 0}"
     type, count = shape(name)
     register = {1: "%p1", 8: "%h1", 16: "%h1", 32: "%r1", 64: "%d1"}[type.bits]
     return f"{{{', '.join([register] * count)}}}" if "*" in name else register
@@ -65,6 +67,14 @@ BLACKWELL = r"(ld|st)\..*(v8\..32|v4\..64)|st\.bulk|tensormap\.replace|fence\.pr
 BLACKWELL += (
     r"|.*f32x2|(min|max)(?!.*xorsign).*\.f32|cvt(?=.*bf16x2).*e[45]m|(add|sub|fma).*f32\.b?f16"
 )
+BLACKWELL += r"|cvt.*(e[23]m[123]|ue8m0)|redux.*f32"
+# A spelling is tried on the first architecture whose pattern it matches.
+ARCHS = {
+    "sm_60": r"(shfl|vote)\.(?!sync)",
+    "sm_120a": "mma.*kind::",
+    "sm_100a": BLACKWELL,
+    "sm_90": "",
+}
 # Vectors that exist only for other types or spaces, and what takes only particular literals.
 UNTRIED = r"(ld|st)u?\.(?!v8\.[bsuf]32|v4\.[bsuf]64).*(v8|v4\..64)|ldu.*v4\..64|setmaxnreg"
 
@@ -73,12 +83,16 @@ def test_every_spelling_is_one_that_ptxas_knows_and_a_sample_decodes(tmp_path):
     lines = [statement(form) for form in forms() if not re.match(UNTRIED, form.opcode)]
     by_mnemonic = {line.partition(".")[0]: line for line in lines}
     sample = [*by_mnemonic.values(), *random.Random(0).sample(lines, 500)]
-    load(listing("\n".join([".reg .b128 %q;", *sample])), "ptx", launch())
-    for arch, is_late in (("sm_90", False), ("sm_100a", True)):
-        own = [line for line in lines if bool(re.match(BLACKWELL, line)) == is_late]
-        text = listing("\n".join([".reg .b128 %q; ret;", *own])).replace("sm_90", arch)
+    load(listing("\n".join([".reg .b128 %q; .reg .b8 %b;", *sample])), "ptx", launch())
+    for arch, pattern in ARCHS.items():
+        own = [line for line in lines if re.match(pattern, line)]
+        lines = [line for line in lines if not re.match(pattern, line)]
+        text = listing(
+            "\n".join([".reg .b8 %b; ret;", *[".reg .b128 %q;"] * (arch != "sm_60"), *own])
+        ).replace("sm_90", arch)
         (path := tmp_path / "all.ptx").write_text(re.sub(r"version \S+", "version 9.2", text))
-        judges.run_tool("ptxas", f"-arch={arch}", "-w", path, "-o", tmp_path / "a.cubin")
+        gpu = "sm_75" if arch == "sm_60" else arch
+        judges.run_tool("ptxas", f"-arch={gpu}", "-w", path, "-o", tmp_path / "a.cubin")
 
 
 def test_the_list_of_instructions_has_spellings_and_mnemonics():
