@@ -35,5 +35,11 @@ def _installed(gpu: VirtualGpu) -> Iterator[VirtualGpu]:
 
             triton_driver.install(stack, gpu)
 
-        with when_imported({"torch": install_torch, "triton": install_triton}):
+        def install_checkpoints() -> None:
+            from bittrue.frameworks import tensors
+
+            tensors.allow_checkpoints(stack)
+
+        actions = {"torch": install_torch, "triton": install_triton}
+        with when_imported(actions | {"torch.utils.checkpoint": install_checkpoints}):
             yield gpu

@@ -5,7 +5,7 @@ from bittrue.isa.targets import GpuTarget
 MULTIPROCESSORS = 8  # few, so that a persistent kernel goes round its loop on a small input
 REGISTERS = 65536  # of a multiprocessor
 THREADS = 2048  # likewise
-MEMORY_BYTES = 16 << 30
+MEMORY_BYTES, CACHE_BYTES = 16 << 30, 4 << 20
 CLOCK_KHZ, BUS_BITS = 1_000_000, 256
 
 

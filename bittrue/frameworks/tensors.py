@@ -5,6 +5,7 @@ their results are marked if an operand was.
 """
 
 import ctypes
+import sys
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
@@ -60,10 +61,10 @@ def _is_gpu(device: Any) -> bool:
 
 def _autocast(function: Callable[..., Any], args: Sequence[Any], named: Mapping[str, Any]) -> Any:
     """Calls an operator under the CPU's autocast, if the GPU's is on."""
-    if not torch.is_autocast_enabled("cuda"):
+    halves = torch.float16, torch.bfloat16
+    if not torch.is_autocast_enabled("cuda") or torch.get_autocast_dtype("cuda") not in halves:
         return function(*args, **named)
     if getattr(function, "__name__", "") in _IN_FLOAT32 and named.get("dtype") is None:
-        halves = torch.float16, torch.bfloat16
         args = [each.float() if getattr(each, "dtype", None) in halves else each for each in args]
     with torch.autocast("cpu", torch.get_autocast_dtype("cuda"), cache_enabled=False):
         return function(*args, **named)
@@ -112,6 +113,8 @@ class _GpuTensors(TorchFunctionMode):  # type: ignore[misc]
             return self._move(args[0], function is _Tensor.cuda and _is_gpu(device))
         elif function is _Tensor.to:
             return self._to(args[0], list(args[1:]), named)
+        elif function is _Tensor.type_as:
+            return self._to(args[0], [*args[1:], *named.values()], {})
         elif function is _Tensor.pin_memory:
             return args[0].clone()
         elif function is torch._C._nn._parse_to:
@@ -167,6 +170,21 @@ class _GpuTensors(TorchFunctionMode):  # type: ignore[misc]
         return self._move(tensor.to(*args, **named), gpu, tensor)
 
 
+def _load_onto_gpu(storage: Any, location: str) -> Any:
+    if not location.startswith("cuda"):
+        return None
+    setattr(storage, _MARK, True)
+    return storage
+
+
+def allow_checkpoints(stack: ExitStack) -> None:
+    """A checkpoint notes a tensor's device where it is the CPU, and checks it where it is not."""
+    checks = sys.modules["torch.utils.checkpoint"]._allowed_determinism_checks_to_fns
+    stack.enter_context(
+        mock.patch.dict(checks, default=lambda x: {"shape": x.shape, "dtype": x.dtype})
+    )
+
+
 def install(stack: ExitStack) -> None:
     mode, run_backward = _GpuTensors(), torch.autograd._engine_run_backward
 
@@ -176,4 +194,6 @@ def install(stack: ExitStack) -> None:
             return run_backward(outputs, *args, **named)
 
     stack.enter_context(mock.patch.object(torch.autograd, "_engine_run_backward", backward))
+    loaders = [(0, lambda storage: None, _load_onto_gpu), *torch.serialization._package_registry]
+    stack.enter_context(mock.patch.object(torch.serialization, "_package_registry", loaders))
     stack.enter_context(mode)

@@ -94,6 +94,7 @@ def install(stack: ExitStack, target: GpuTarget) -> None:
         shared_memory_per_block=min(target.max_shared_bytes, 48 << 10 if target.sm else 64 << 10),
         shared_memory_per_block_optin=target.max_shared_bytes,
         shared_memory_per_multiprocessor=target.max_shared_bytes,
+        L2_cache_size=properties.CACHE_BYTES,
         warp_size=target.wave_size,
     )
     answers = {
@@ -112,7 +113,13 @@ def install(stack: ExitStack, target: GpuTarget) -> None:
         "_lazy_init": None,
     }
     cuda: dict[str, object] = {name: _always(value) for name, value in answers.items()}
-    cuda |= {"Event": Event, "Stream": Stream, "device": _Device, "CUDAGraph": _Graph}
+    cuda |= {
+        "Event": Event,
+        "Stream": Stream,
+        "device": _Device,
+        "device_of": _Device,
+        "CUDAGraph": _Graph,
+    }
     cuda |= dict.fromkeys(("manual_seed", "manual_seed_all"), torch.default_generator.manual_seed)
     cuda["get_rng_state"] = lambda device=0: torch.get_rng_state()
     cuda["set_rng_state"] = lambda state, device=0: torch.set_rng_state(state)
@@ -121,6 +128,7 @@ def install(stack: ExitStack, target: GpuTarget) -> None:
     for module, names in (
         (torch.cuda, cuda),
         (torch.cuda.nvtx, dict.fromkeys(("range_push", "range_pop", "mark"), _always(None))),
+        (torch.accelerator, {"synchronize": _always(None)}),
         (torch.version, version),
         (torch, {"Generator": _Generator}),
     ):

@@ -110,6 +110,8 @@ class _Arguments:
         tensor = value if isinstance(value, torch.Tensor) else getattr(value, "base", None)
         address = value if isinstance(value, int) else value.data_ptr()
         if isinstance(tensor, torch.Tensor):
+            if (device := tensor.untyped_storage().device).type != "cpu":
+                raise InputError(f"{name} is a tensor on {device}, which a kernel cannot reach")
             allocation = tensors.allocation(tensor.untyped_storage(), tensor.dtype)
             return self.memory.pointer(name, allocation, address or allocation.start)
         return self.memory.pointer(name, self._holding(name, address), address)

@@ -40,11 +40,12 @@ def clang() -> Path:
     return conda.install(["clang-22 22.*"], _CLANG_PACKAGES) / "bin" / "clang-22"
 
 
-def _nvcc(target: GpuTarget) -> list[str | Path]:
+def _nvcc(target: GpuTarget, options: Sequence[str]) -> list[str | Path]:
     return [find_tool("nvcc"), "-x", "cu", "-ptx", "-lineinfo", f"-arch={target.name}"]
 
 
-def _hip_clang(target: GpuTarget) -> list[str | Path]:
+def _hip_clang(target: GpuTarget, options: Sequence[str]) -> list[str | Path]:
+    wave_size = 64 if "-mwavefrontsize64" in options else 32  # the header needs to be told
     rocm = conda.install([f"{name} {version}" for name, version in _ROCM.items()], list(_ROCM))
 
     def fill(folder: Path) -> None:
@@ -57,7 +58,7 @@ def _hip_clang(target: GpuTarget) -> list[str | Path]:
     return [
         *(clang(), "-xhip", "--cuda-device-only", "-S", "-O3", "-gline-tables-only", "-nogpuinc"),
         *(f"--offload-arch={target.name}", f"--rocm-device-lib-path={rocm}/lib/amdgcn/bitcode"),
-        *("-D__HIPCC_RTC__", f"-D__AMDGCN_WAVEFRONT_SIZE={target.wave_size}", f"-I{headers}", "-w"),
+        *("-D__HIPCC_RTC__", f"-D__AMDGCN_WAVEFRONT_SIZE={wave_size}", f"-I{headers}", "-w"),
         *("-include", headers / "hiprtc.h", "-include", Path(__file__).with_name("hip_prelude.h")),
     ]
 
@@ -76,7 +77,7 @@ def _hiprtc_header(library: Path) -> bytes:
 
 
 # By the suffix: the ISA, the architecture unless one is named, and the command.
-COMPILERS: dict[str, tuple[str, str, Callable[[GpuTarget], list[str | Path]]]] = {
+COMPILERS: dict[str, tuple[str, str, Callable[[GpuTarget, Sequence[str]], list[str | Path]]]] = {
     ".cu": ("ptx", "sm_90", _nvcc),
     ".hip": ("rdna", "gfx1100", _hip_clang),
 }
@@ -86,7 +87,7 @@ def compile_source(path: Path, target: GpuTarget, options: Sequence[str]) -> str
     files.read_bytes(path, MAX_LISTING_BYTES)  # a missing file is no fault of the compiler's
     if "-mwavefrontsize64" in options:  # HIP's header takes warpSize from a macro
         target = replace(target, wave_size=64)
-    command = COMPILERS[path.suffix.lower()][2](target)
+    command = COMPILERS[path.suffix.lower()][2](target, options)
     name, source = Path(command[0]).name, f"./{path}" if str(path).startswith("-") else path
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "listing")

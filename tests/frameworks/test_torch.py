@@ -21,7 +21,13 @@ def torch():
 def test_a_tensor_and_what_is_made_of_it_are_on_the_gpu(torch):
     x, host = torch.ones(2, 3, device="cuda"), torch.ones(2, 3)
     made = [x + 1, x.T, x.half(), x.new_zeros(2), torch.empty_like(x), x.max(1).indices]
-    made += [host.cuda(), host.to(x), host.to(0), host.to(device="cuda:0", dtype=torch.int8)]
+    made += [
+        host.type_as(x),
+        host.cuda(),
+        host.to(x),
+        host.to(0),
+        host.to(device="cuda:0", dtype=torch.int8),
+    ]
     made += [torch.as_tensor(host, device="cuda"), copy.deepcopy(x), torch.nn.Parameter(x)]
     assert {each.device for each in made} == {torch.device("cuda", 0)}
     back = [host, x.cpu(), x.to("cpu"), host.copy_(x), torch.zeros_like(x, device="cpu")]
@@ -55,6 +61,16 @@ def test_autocast_applies_to_the_gpus_tensors(torch):
     with torch.autocast("cuda"):
         results = x @ x, (x @ x).softmax(0), host @ host
     assert [each.dtype for each in results] == [torch.float16, torch.float32, torch.float32]
+
+
+def test_loading_and_checkpointing(torch, tmp_path):
+    from torch.utils.checkpoint import checkpoint
+
+    torch.save(torch.zeros(2), tmp_path / "x.pt")
+    x = torch.load(tmp_path / "x.pt", map_location="cuda").requires_grad_()
+    checkpoint(torch.sin, x, use_reentrant=False).sum().backward()
+    assert x.grad.is_cuda
+    assert x.grad.tolist() == [1, 1]
 
 
 def test_a_model_trains(torch):

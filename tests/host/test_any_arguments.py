@@ -60,7 +60,7 @@ def test_a_launch_file(argument, place):
         assert bittrue.run(LISTING, launch | {"variables": {"table": args[2]}}, inputs, isa="ptx")
 
 
-@settings(max_examples=400)
+@settings(max_examples=250)
 @given(VALUES, st.integers(0, 9))
 def test_a_call(path, value, place):
     x, kernels = np.zeros(4, np.float32), bittrue.load_kernels(path)

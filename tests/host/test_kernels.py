@@ -137,6 +137,15 @@ def test_a_bad_file_is_named(tmp_path, name, settings, message):
         bittrue.load_kernels(tmp_path / name, **settings)
 
 
+@pytest.mark.parametrize(("options", "lanes"), [([], 32), (["-mwavefrontsize64"], 64)])
+def test_hips_library_knows_the_size_of_a_wave(tmp_path, options, lanes):
+    body = "y[threadIdx.x] = __shfl_xor(expf(threadIdx.x / 64.f), 5) + warpSize;"
+    source = f"#include <hip/hip_runtime.h>\n__global__ void k(float* y) {{ {body} }}"
+    (tmp_path / "k.hip").write_text(source)
+    bittrue.load_kernels(tmp_path / "k.hip", options=options).k(y := floats(64), grid=1, block=64)
+    np.testing.assert_allclose(y, np.exp((np.arange(64) ^ 5) / 64) + lanes, rtol=1e-6)
+
+
 def test_a_variable_that_the_listing_points_elsewhere_is_linked_for_each_launch(tmp_path):
     module = ".global .u32 seven = 7; .global .u64 pointer = generic(seven);"
     body = "ld.global.u64 %d0, [pointer]; ld.u32 %r0, [%d0]; st.global.u32 [%y], %r0;"
