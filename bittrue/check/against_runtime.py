@@ -77,11 +77,11 @@ def _check_onnx(path: Cut, graph: Graph, golden: Tensors, each_sample: EachSampl
     result = _compare(graph, golden, plain)
     if result.passed or not (graph.macs and onnx.saturates()):
         return result
-    for option in saturation.CURES:
+    for option in (*saturation.CURES, onnx.UINT8_WEIGHTS):
         with suppress(ToolError):  # each stops some models from loading
             cured = _compare(graph, golden, each_sample(partial(run, option=option)))
             if cured.passed:
-                gap = _gap(graph, golden, plain, f"{saturation.FAULT}. Set {option}=1")
+                gap = _gap(graph, golden, plain, f"{saturation.FAULT}. {onnx.remedy(option)}")
                 return replace(cured, default_gap=replace(gap, is_fault=True))
     uncured = f"on this CPU, {saturation.FAULT}, but no session option removes this difference"
     return replace(result, notes=[*result.notes, uncured])

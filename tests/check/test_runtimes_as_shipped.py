@@ -18,7 +18,7 @@ from bittrue.check import stimulus
 from bittrue.check.runtimes import onnx as onnx_runtime
 from bittrue.golden.importers.onnx import session
 from support import tflite_models
-from support.onnx_writer import Writer
+from support.onnx_writer import Writer, described
 
 RECORDED = Path(__file__).parent / "recorded"
 REFERENCE = "matching litert (LiteRT's reference kernels)"
@@ -146,17 +146,28 @@ def test_on_a_cpu_without_vnni(tmp_path):
     weights = w.stored(w.codes((8, 8, 3, 3)), 0.005, np.int8(0))
     x = w.operator("Conv", [w.input((1, 8, 40, 40), 0.02, True), weights], w.value((), 0.05))
     w.output(w.operator("Add", [x, w.stored(w.codes((8, 38, 38)), 0.03)], w.value((), 0.1)), True)
+    (tmp_path / "add").mkdir()
+    with_add = w.save(tmp_path / "add")
+    # Nothing cures a product of two activations.
+    w = Writer("qoperator", np.uint8)
+    w.inputs.append(described("b", np.int8, (64, 9)))
+    b = w.value((64, 9), 0.01, np.int8(0), "b")
+    w.output(w.operator("MatMul", [w.input((9, 64), 0.02), b], w.value((), 0.2, np.uint8(128))))
     script = (
         "import bittrue as b, json, sys\n"
         "rows = (b.simulate(m, 'golden', against_runtime=True).runtime for m in sys.argv[1:])\n"
         "print(json.dumps([row.to_json() for row in rows]))"
     )
-    models = [RECORDED / "avx2.onnx", w.save(tmp_path), RECORDED / "two_pairs.onnx"]
+    models = [RECORDED / "avx2.onnx", with_add, w.save(tmp_path), RECORDED / "two_pairs.onnx"]
     command = ["qemu-x86_64", "-cpu", "Haswell", sys.executable, "-c", script, *models]
-    cured, uncured, sound = json.loads(
+    cured, converted, uncured, sound = json.loads(
         subprocess.run(command, capture_output=True, check=True).stdout
     )
     assert [row["verdict"] for row in (cured, uncured, sound)] == ["caveat", "fail", "pass"]
     assert cured["configuration"] == "a session with session.x64quantprecision=1"
+    assert (converted["verdict"], converted["configuration"]) == (
+        "caveat",
+        "a session with uint8 weights",
+    )
     assert cured["default_gap"]["differing"] > 0
     assert "no session option removes" in uncured["notes"][-1]

@@ -16,6 +16,8 @@ from bittrue.check.runtimes import RuntimeRun, not_installed
 from bittrue.errors import ToolError
 from bittrue.golden.importers.load import cut_at
 
+UINT8_WEIGHTS = "uint8 weights"  # in place of an option: the same weights, stored 128 higher
+
 Arrays = Mapping[int | str, NDArray[Any]]
 
 UNSTEADY = (
@@ -38,9 +40,19 @@ def run(path: PathLike, match: str, inputs: Arrays, option: str | None = None) -
     return RuntimeRun(
         {**tensors, **outputs},
         onnxruntime.__version__,
-        f"a session with {option}=1" if option else "a default session",
+        f"a session with {_setting(option)}" if option else "a default session",
         () if is_steady else (UNSTEADY,),
     )
+
+
+def remedy(option: str) -> str:
+    return (
+        "Quantize with weight_type=QUInt8" if option == UINT8_WEIGHTS else f"Set {_setting(option)}"
+    )
+
+
+def _setting(option: str) -> str:
+    return option if option == UINT8_WEIGHTS else f"{option}=1"
 
 
 @lru_cache(maxsize=1)
@@ -56,6 +68,8 @@ def _sessions(
 
     from bittrue.golden.importers.onnx import convert
 
+    if option == UINT8_WEIGHTS:
+        content, option = _with_unsigned_weights(content, until), None
     model = onnx.load_model_from_string(content)
     plain, signed = (None, ()) if until else _plain_session(content, option)
     graph = convert.to_graph(model, "", until, signed)
@@ -92,6 +106,38 @@ def _plain_session(
     signed = {x.name for x in graph.initializer if x.data_type == onnx.TensorProto.INT8}
     quantizers = (node for node in graph.node if node.op_type == "QuantizeLinear")
     return session, {node.output[0] for node in quantizers if signed.intersection(node.input[2:])}
+
+
+def _with_unsigned_weights(content: bytes, until: tuple[str, ...]) -> bytes:
+    """Store as uint8 the int8 weights that the session would multiply by uint8 activations."""
+    import onnx
+
+    from bittrue.golden.importers.onnx import convert, file
+
+    model, rewritten = (onnx.load_model_from_string(content) for _ in range(2))
+    convert.to_graph(rewritten, "", until)
+    arrays = {x.name: file.array(x) for x in rewritten.graph.initializer}
+    before, after = ({x.output[0]: x for x in y.graph.node} for y in (model, rewritten))
+
+    def has_type(name: str, dtype: type) -> bool:
+        return name in arrays and arrays[name].dtype == dtype
+
+    for name, node in after.items():
+        if node.op_type in ("QLinearConv", "QLinearMatMul", "QGemm"):
+            zero, holder, place = node.input[2:3], before[name], 3
+        elif node.op_type in ("Conv", "MatMul", "Gemm") and after.keys() >= {*node.input[:2]}:
+            zero, holder, place = after[node.input[0]].input[2:3], before[node.input[1]], 0
+        else:
+            continue
+        stored = holder.input[place : place + 3 : 2]  # the weights and their zero point
+        is_mixed = all(has_type(x, np.uint8) for x in zero) and all(
+            has_type(x, np.int8) for x in stored
+        )
+        for n in (place, place + 2) if is_mixed and len(stored) == 2 else ():
+            values = np.asarray(arrays[holder.input[n]].view(np.uint8) ^ 0x80)
+            holder.input[n] = f"{name}/uint8/{n}"
+            model.graph.initializer.append(onnx.numpy_helper.from_array(values, holder.input[n]))
+    return bytes(model.SerializeToString())
 
 
 @cache

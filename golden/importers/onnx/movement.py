@@ -186,9 +186,8 @@ def _reshaped(build: Builder, op: Operator, x: Value | None, shape: Sizes) -> Va
         return with_values(x, lambda values: values.reshape(shape))
 
     def move(x: Codes) -> Codes:
-        if (axes := _kept_layout(x, shape)) is None:
-            x, axes = build.arranged(op.index, x, in_order(len(x.shape))), in_order(len(shape))
-        output = replace(x, shape=shape, axes=axes)
+        x = build.arranged(op.index, x, in_order(len(x.shape)))
+        output = replace(x, shape=shape, axes=in_order(len(shape)))
         return build.add(op.index, Reshape(x.inner, output.inner, dtype=x.dtype), [x], output)
 
     return moved(build.steps(op), x, shape, move)
@@ -199,15 +198,3 @@ def with_values(x: Packed, move: Callable[[NDArray[Any]], NDArray[Any]]) -> Valu
     if x.scale.size == x.zero_point.size == 1:
         return replace(x, values=move(x.values), direct=False)
     return move(x.reals)
-
-
-def _kept_layout(x: Codes, shape: Sizes) -> Sizes | None:
-    """Find a layout in which `x` has the new shape without moving a byte, if it is out of order."""
-    moving = [x.axes[n] for n, size in enumerate(x.shape) if size > 1]
-    if moving == sorted(moving):
-        return None
-    whole = np.empty(x.inner, np.int8)
-    if not np.may_share_memory(view := whole.transpose(x.axes).reshape(shape), whole):
-        return None
-    strides = [-math.inf if size == 1 else -n for n, size in zip(view.strides, shape, strict=True)]
-    return tuple(np.argsort(np.argsort(strides, kind="stable")).tolist())
