@@ -72,7 +72,7 @@ def _with_litert_default(
 
 def _check_onnx(path: Cut, graph: Graph, golden: Tensors, each_sample: EachSample) -> BackendResult:
     """The runtime's own fault excuses a difference only if an option removes all of it."""
-    run = partial(onnx.run, path.path, "onnxruntime")
+    run = partial(onnx.run, path, "onnxruntime")
     plain = each_sample(run)
     result = _compare(graph, golden, plain)
     if result.passed or not (graph.macs and onnx.saturates()):

@@ -73,6 +73,7 @@ def test_the_cut_that_a_refusal_suggests_works(tmp_path):
     assert [node.index for node in graph.nodes] == [0, 3, 6, 9]
     assert [caveat is None for *_, caveat in differences(cut)] == [True, False, True, True]
     assert_agrees(cut)
+    assert bittrue.simulate(cut, "golden", against_runtime=True).passed
     with pytest.raises(InputError, match="--until nothing: no operator writes that"):
         read_model(w.save(tmp_path), until=["nothing"])
 
