@@ -292,7 +292,7 @@ def _after_transposes(graph: _Graph, model: onnx.ModelProto) -> Iterator[str]:
     """Moving a Transpose past an Add or a Mul gives its int8 operand a new pair, which is uint8."""
     reached: set[str] = set()
     for node in model.graph.node:
-        passes = not node.op_type.startswith(("Conv", "MatMul", "Gemm"))
+        passes = node.op_type not in ("Conv", "ConvTranspose", "MatMul", "Gemm")
         if node.op_type == "Transpose" or (passes and not reached.isdisjoint(node.input)):
             reached.update(filter(None, node.output))
             writers = map(graph.writer, node.input) if node.op_type in ("Add", "Mul") else ()
