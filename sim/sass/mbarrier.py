@@ -4,7 +4,7 @@ from functools import partial
 
 from bittrue.sim.microcode.layout import Proxy
 from bittrue.sim.microcode.microops import Flag
-from bittrue.sim.microcode.values import BOOL, I64, U32, U64, Value, store
+from bittrue.sim.microcode.values import BOOL, I64, U32, U64, Value, select, store
 from bittrue.sim.sass.table import (
     CLUSTER,
     GLOBAL,
@@ -20,6 +20,7 @@ from bittrue.sim.sass.table import (
 from bittrue.sim.semantics import mbarrier, sync
 from bittrue.sim.semantics.asynchronous import fence_proxies
 from bittrue.sim.semantics.matrix import as_one_wave
+from bittrue.sim.semantics.spaces import atomic
 
 # The arrivals (A) and the bytes (T): none, one, or R for the register's number. X negates it.
 _COUNTS = {"": "1R", **{f".A{a}T{t}": a + t for a, t in ("10", "R0", "0R", "0X", "01")}}
@@ -70,6 +71,32 @@ def _after_copies(counts: tuple[int, int]) -> Entry:
 
     return entry((SHARED,), (), function)
 
+
+def _ampere_arrival(address: Value) -> Value:
+    """Before sm_90 the word has no bytes, and ptxas reads and writes it with plain instructions.
+
+    Its low half is 2^30 less the expected arrivals. Its high half is 2^31 less the pending ones,
+    so that the last carries into the phase.
+    """
+
+    def arrived(old: Value) -> Value:
+        new = old + (1 << 32)
+        refill = (new.field(0, 32) + (1 << 30)).field(0, 31) << 32
+        return select(new.field(32, 31) == 0, new | refill, new)
+
+    return atomic(address, U64, arrived)
+
+
+define("ATOMS.ARRIVE.64", (SHARED,), (U64,), _ampere_arrival)
+
+
+def _ampere_after_copies(address: Value) -> None:
+    sync.wait_copies(0, U32.max)
+    sync.fence(Flag.RELEASE | Flag.NARROW)
+    _ampere_arrival(address)
+
+
+define("ARRIVES.LDGSTSBAR.64", (SHARED,), (), _ampere_after_copies)
 
 # The first is all that is left of a fence of both spaces, after a MEMBAR.
 define("FENCE.VIEW.ASYNC.S", (), (), partial(fence_proxies, Proxy.ASYNC_SHARED, Proxy.ASYNC_GLOBAL))

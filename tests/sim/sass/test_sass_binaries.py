@@ -100,6 +100,17 @@ def test_older_spellings_agree_with_ptx(arch):
             np.testing.assert_array_equal(got[name], expected[name], statements[number])
 
 
+@pytest.mark.parametrize("arch", ["sm_80", pytest.param("sm_90", marks=long)])
+def test_copies_are_handed_over_through_an_mbarrier(tmp_path, arch):
+    path = built(tmp_path, f"-cubin -arch={arch}", SOURCE.with_name("staged.cu"))
+    x = np.arange(192, dtype=np.int32) ** 2
+    y = x.reshape(3, 64).sum(axis=0, dtype=np.int32)[::-1]
+    for waits in (1, 0):
+        launch = LAUNCH | {"block": 96, "args": [{"buffer": "x"}, {"buffer": "y"}, {"i32": waits}]}
+        report = bittrue.run(path, launch, {"x": x, "y": y * 0}, expect={"y": y}, schedules=4)
+        assert report.passed if waits else "a race" in str(report), str(report)
+
+
 def test_a_fatbin_runs_its_newest_cubin_or_the_one_named(tmp_path):
     path = built(tmp_path, FAT)
     assert checked(path) != checked(path, arch="sm_75")
