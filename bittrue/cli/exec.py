@@ -1,8 +1,8 @@
 import argparse
-import runpy
 import sys
 import traceback
 from pathlib import Path
+from types import ModuleType
 
 import bittrue
 from bittrue.base.text import pip_install
@@ -38,28 +38,31 @@ def execute(arguments: argparse.Namespace) -> int:
 
 def _run_script(words: list[str], hazards: list[ExecutionError]) -> int:
     """Runs it as Python would, and returns its exit code."""
-    argv, path = sys.argv, sys.path
-    sys.argv, sys.path = words, [str(Path(words[0]).resolve().parent), *path]
+    script, main = Path(words[0]).absolute(), ModuleType("__main__")
+    main.__file__ = str(script)  # absolute, so Triton finds the source after a chdir
+    before = sys.argv, sys.path, sys.modules["__main__"]
+    sys.argv, sys.modules["__main__"] = words, main
+    sys.path = [str(script.resolve().parent), *sys.path]
     try:
-        runpy.run_path(words[0], run_name="__main__")
+        exec(compile(script.read_bytes(), script, "exec"), vars(main))
     except SystemExit as stop:
         if isinstance(stop.code, int | None):
             return stop.code or 0
         print(stop.code, file=sys.stderr)
         return 1
     except Exception as error:
-        return 1 if error in hazards else _report(error, words[0])
+        return 1 if error in hazards else _report(error, script, words[0])
     finally:
-        sys.argv, sys.path = argv, path
+        sys.argv, sys.path, sys.modules["__main__"] = before
     return 0
 
 
-def _report(error: Exception, script: str) -> int:
+def _report(error: Exception, script: Path, typed: str) -> int:
     frames = error.__traceback__
-    while frames and frames.tb_frame.f_code.co_filename != script:
+    while frames and frames.tb_frame.f_code.co_filename != str(script):
         frames = frames.tb_next
     if isinstance(error, BittrueError):
-        line = f"{script}:{frames.tb_lineno}: " if frames else ""
+        line = f"{typed}:{frames.tb_lineno}: " if frames else ""
         common.complain(f"{line}{error}")
         return error.exit_code
     traceback.print_exception(type(error), error, frames)

@@ -1,5 +1,6 @@
 """The GPU that a program's launches go to: its settings, and what has run on it."""
 
+import os
 import sys
 import traceback
 from collections import Counter
@@ -7,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from numpy.typing import NDArray
@@ -43,7 +45,7 @@ def _caller() -> str:
     """Returns the file and line of the user's code that is launching a kernel."""
     for frame, line in traceback.walk_stack(sys._getframe()):
         if frame.f_globals.get("__name__", "").partition(".")[0] not in _LIBRARIES:
-            return f"{frame.f_code.co_filename}:{line}"
+            return f"{frame.f_code.co_filename.removeprefix(f'{Path.cwd()}{os.sep}')}:{line}"
     return "an unknown place"
 
 

@@ -50,7 +50,7 @@ def test_a_fault_is_caught_at_its_line(arch, fault):
         program("faults.py", arch)[fault]()
     assert FAULTS[fault] in str(raised.value)
     assert f"from faults.py:{line}" in str(raised.value)
-    assert f"launched at {PROGRAMS / 'faults.py'}:" in str(raised.value)
+    assert re.search(r"launched at .*faults\.py:", str(raised.value))
 
 
 @pytest.mark.parametrize("arch", ["sm_80", "gfx1100"])

@@ -58,7 +58,7 @@ def test_views_of_one_array_alias_and_a_hazard_changes_nothing(kernels):
     with pytest.raises(ExecutionError) as raised:
         kernels.shift(data, data[1:], 2.0, grid=2, block=4)
     assert re.search(r"from kernels\.\w+:29.* of buffer data, .*a race", str(raised.value))
-    assert f"launched at {__file__}:" in str(raised.value)
+    assert re.search(r"launched at .*test_kernels\.py:", str(raised.value))
     assert np.array_equal(data, before)
 
 
