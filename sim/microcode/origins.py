@@ -33,8 +33,11 @@ def _inlined(inner: str, outer: str) -> str:
 def _directives(text: str) -> Marks:
     files = dict(_FILE.findall(text))
     outermost: dict[tuple[str, ...], str] = {}  # the call in the kernel, for each position
+    in_asm = False  # there LLVM adds the line within the asm's text to that of the source
     for number, line in enumerate(text.split("\n") if files else (), 1):
-        if found := _LOC.match(line):
+        if line.endswith(("// begin inline asm", "// end inline asm")):
+            in_asm = "// begin" in line
+        elif not in_asm and (found := _LOC.match(line)):
             position, caller = found.groups()[:3], found.groups()[3:]
             outer = caller[0] and (outermost.get(caller) or _place(files.get(caller[0]), caller[1]))
             outermost[position] = outer

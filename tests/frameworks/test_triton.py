@@ -64,7 +64,8 @@ def test_exec_installs_itself_when_the_program_imports_the_frameworks():
     command = [sys.executable, "-m", "bittrue", "exec", "--arch", "sm_80", PROGRAMS / "faults.py"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 1
-    assert re.search(r"shift: FAIL\n.* from faults.py:11.*a race", done.stdout), done.stderr
+    both = r"shift: FAIL\n.* from faults.py:11: .* from faults.py:11: a race"
+    assert re.search(both, done.stdout), done.stdout + done.stderr
 
 
 def test_benchmarks_run_once_and_tuning_stays_off_the_disk(tmp_path, monkeypatch, capsys):
