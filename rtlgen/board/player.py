@@ -20,6 +20,7 @@ MAX_STEPS = 2**20
 _STEPS, _RECORDS = range(2)  # bt_player's memories
 _BLOCK_BYTES = {"ecp5": 2048, "ice40": 512}
 _SAMPLES_A_RUN = 8  # that the memories hold, if there is room
+_LEAST_ROOM = 2  # in samples, as another one under other stalls may take more steps
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ def depth_for(played: Played, steps: int, part: Part | None = None) -> int:
     """Choose the memories' depth, for samples of `steps` steps and half of the part's block RAM."""
     block = _BLOCK_BYTES[part.family.name] if part else 1
     depth = min(max(1 << (_SAMPLES_A_RUN * steps - 1).bit_length(), block), MAX_STEPS)
-    while part and depth // 2 >= max(steps, block):
+    while part and depth // 2 >= max(_LEAST_ROOM * steps, block):
         if sum(played.widths) * depth // block <= part.capacity["bram"] // 2:
             break
         depth //= 2

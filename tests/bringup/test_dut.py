@@ -148,7 +148,7 @@ def test_the_player_is_clean_and_its_depth_suits_the_part():
     assert [depth_for(own, steps, find_part("ice40-up5k")) for steps in (9, 200, 600)] == [
         512,
         512,
-        1024,
+        2048,
     ]
     assert depth_for(own, 600, find_part("ecp5-85k")) == 8192
     with pytest.raises(bittrue.InputError, match="at most 4,080 bits"):
