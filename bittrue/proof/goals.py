@@ -61,14 +61,10 @@ class Generated:
     def goals(self) -> Iterator[tuple[str, Goal]]:
         hardware, design = self._plan.hardware, self.design
         for rule in rules(hardware.arithmetic.multiplier_bits, hardware.arithmetic.float_bits):
-            yield (
-                f"requantizer, {rule}",
-                self._of("bt_requant", partial(prove_requantizer, name=rule)),
-            )
-        yield (
-            "multiply-accumulate",
-            self._of("bt_mac_array", partial(prove_macs, hardware=hardware)),
-        )
+            requantizer = partial(prove_requantizer, name=rule)
+            yield f"requantizer, {rule}", self._of("bt_requant", requantizer)
+        macs = partial(prove_macs, hardware=hardware)
+        yield "multiply-accumulate", self._of("bt_mac_array", macs)
         yield "accumulators", self._accumulators
         yield "addresses", self._addresses
         yield "start and done", self._of("bt_control", _protocol(protocols.StartAndDone))
@@ -114,10 +110,7 @@ class Generated:
         return [str(given), str(waves)]
 
     def _accumulators(self, _: Solver, folder: Path) -> Finding:
-        (array, *_others), requantizers = (
-            self._instances("bt_mac_array"),
-            self._instances("bt_requant"),
-        )
+        array, requantizers = self._instances("bt_mac_array")[0], self._instances("bt_requant")
         accumulator_bits = len(array.outputs["sums_o"]) * 8 // len(array.inputs["weight_zeros_i"])
         sum_bits = min(len(each.inputs["sum_i"]) for each in requantizers)
         if self._settings.folder and not self._has_generated_images():
@@ -168,7 +161,8 @@ class Generated:
         if result.error:
             return Finding(Standing.FAILED, str(result.error), files=kept)
         if result.mismatch:  # an address that wraps round stays in range
-            detail = f"they are in range, but the run that visits them is wrong:\n{result.mismatch}"
+            why = "an address wraps round, or some other fault is to blame"
+            detail = f"the run that visits them is wrong, so {why}:\n{result.mismatch}"
             return Finding(Standing.FAILED, detail, files=kept)
         return Finding(Standing.PROVED, f"{independent}, and the run that visits them all is right")
 
