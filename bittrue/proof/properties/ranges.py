@@ -39,8 +39,6 @@ def _extremes(task: Task, subtracts: bool) -> tuple[Integers, Integers]:
     if task.unit is Unit.MAC:
         by_end = [np.multiply(task.weights, end - task.fill) for end in INT8]
         own = np.stack([np.minimum(*by_end).sum(axis=1), np.maximum(*by_end).sum(axis=1)])
-        if task.matrix:  # each row of weights is one extreme of those that arrive at run time
-            own = np.array([[own.min()], [own.max()]])
         raw = own if subtracts else own + task.fill * task.weights.sum(axis=1)
         return raw, own + task.bias
     if task.unit is Unit.TABLE:
