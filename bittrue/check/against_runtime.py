@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from bittrue.base.progress import Status
-from bittrue.check.compare import Mismatch, compare_node
-from bittrue.check.result import BackendResult, DefaultGap, Difference
+from bittrue.check.compare import Mismatch, compare_node, gaps_between
+from bittrue.check.result import BackendResult, DefaultGap, Difference, measured
 from bittrue.check.runtimes import RuntimeRun, onnx, saturation, tflite
 from bittrue.errors import BittrueError, InputError, ToolError
 from bittrue.golden import reference
@@ -89,17 +89,8 @@ def _check_onnx(path: Cut, graph: Graph, golden: Tensors, each_sample: EachSampl
 
 def _gap(graph: Graph, golden: Tensors, runs: Sequence[RuntimeRun], remedy: str) -> DefaultGap:
     theirs = _exposed(graph, runs)
-    gaps = np.concatenate([_gaps(golden[t], theirs[t]).ravel() for t in graph.outputs])
-    return DefaultGap(runs[0].configuration, *_measured(gaps), remedy, gaps.size // len(runs))
-
-
-def _gaps(ours: Tensor, theirs: Tensor) -> Tensor:
-    with np.errstate(invalid="ignore"):  # two equal infinities
-        return np.where(ours == theirs, 0, np.abs(theirs.astype(np.float64) - ours))
-
-
-def _measured(gaps: Tensor) -> tuple[int, int, float]:
-    return int(np.count_nonzero(gaps)), gaps.size, float(gaps.max())
+    gaps = np.concatenate([gaps_between(golden[t], theirs[t]).ravel() for t in graph.outputs])
+    return DefaultGap(runs[0].configuration, *measured(gaps), remedy, gaps.size // len(runs))
 
 
 def _exposed(graph: Graph, runs: Sequence[RuntimeRun]) -> Tensors:
@@ -155,8 +146,8 @@ def _compare(graph: Graph, golden: Tensors, runs: Sequence[RuntimeRun]) -> Backe
             return ours
         unexcused = theirs
         if excuse:
-            gaps = _gaps(ours, theirs)
-            differences.append(Difference(excuse.index, excuse.layer.kind, *_measured(gaps)))
+            gaps = gaps_between(ours, theirs)
+            differences.append(Difference.of(excuse, gaps))
             unexcused = np.where(gaps <= excuse.bound, ours, theirs)
         if not mismatch:
             local = {**dict(zip(node.inputs, operands, strict=True)), node.output: ours}

@@ -145,3 +145,8 @@ def _axis_names(graph: Graph, stored: Stored) -> tuple[str, ...]:
         return tuple(names[axis] for axis in stored.axes) if len(names) == len(stored.axes) else ()
     # Four axes that an ONNX model holds as we do need not be an image.
     return () if graph.match == "onnxruntime" and graph.stored and len(names) == 4 else names
+
+
+def gaps_between(ours: Tensor, theirs: Tensor) -> Tensor:
+    with np.errstate(invalid="ignore"):  # two equal infinities
+        return np.where(ours == theirs, 0, np.abs(theirs.astype(np.float64) - ours))

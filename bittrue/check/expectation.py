@@ -10,14 +10,15 @@ import numpy as np
 
 from bittrue.base.text import counted
 from bittrue.check import runtime_fit
-from bittrue.check.compare import Mismatch, compare_node
-from bittrue.check.result import BackendResult
+from bittrue.check.compare import Mismatch, compare_node, gaps_between
+from bittrue.check.result import BackendResult, Difference
 from bittrue.check.stimulus import Stimulus, chunk_size
 from bittrue.check.verdict import Remarks
 from bittrue.errors import InputError
 from bittrue.golden import arrays
 from bittrue.golden.arrays import Samples, Series
 from bittrue.golden.graph import Graph, Tensors
+from bittrue.golden.quant import validate
 
 _RECORDED = "tensor_"  # and then what the runtime calls it
 _EXPECTED = re.compile(rf"(?s){_RECORDED}.*|output(_\d+)?")
@@ -71,14 +72,21 @@ class Expectation:
 
         compared = 0
         mismatch: Mismatch | None = None
+        differences = []
         for node in graph.nodes:
             found = [each[node.output] for each in (outputs, recorded) if node.output in each]
             compared += max((array.size for array in found), default=0)
             for array in found:
                 first = {t: golden[t][: len(array)] for t in (*node.inputs, node.output)}
+                if node.bound and array.dtype.kind == "f":  # the order of a runtime's float sums
+                    gaps = gaps_between(first[node.output], array)
+                    differences.append(Difference.of(node, gaps))
+                    array = np.where(gaps <= node.bound, first[node.output], array)
                 mismatch = mismatch or compare_node(graph, node, first, array)
         seconds = time.perf_counter() - started
-        return BackendResult(seconds, compared, mismatch=mismatch, remarks=self._remarks)
+        return BackendResult(
+            seconds, compared, mismatch=mismatch, differences=differences, remarks=self._remarks
+        )
 
     def explained(self, result: BackendResult, samples: Stimulus) -> BackendResult:
         """The result of all the chunks, with notes on which runtime fits if it is a miss."""
@@ -110,7 +118,8 @@ def _check_values(graph: Graph, series: Series, tensor: int) -> None:
         series.read(start, start + size)
         if series.is_real and tensor not in graph.inputs:
             steps = series.steps(series.as_given(start, start + size))
-            if not np.allclose(steps, np.rint(steps).clip(-128, 127), rtol=0, atol=0.01):
+            nearest = np.rint(steps).clip(*validate.type_range(graph.dtype(tensor)))
+            if not np.allclose(steps, nearest, rtol=0, atol=0.01):
                 raise InputError(
                     f"the {series.what} must hold integers, or dequantized values: multiples of "
                     f"the scale {graph.scales[tensor][0]:.6g} that are in range"

@@ -4,13 +4,21 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
+
+import numpy as np
 
 from bittrue.backends.base import Execution
 from bittrue.check.compare import Mismatch
 from bittrue.check.layers import LayerStatus, Timing
 from bittrue.check.verdict import NO_REMARKS, Outcome, Remarks, Verdict
 from bittrue.errors import BittrueError, ExecutionError
+from bittrue.golden.graph import Node, Tensor
+
+
+def measured(gaps: Tensor) -> tuple[int, int, float]:
+    """How many differ, of how many, and by how much at most."""
+    return int(np.count_nonzero(gaps)), gaps.size, float(gaps.max())
 
 
 @dataclass(frozen=True)
@@ -22,6 +30,10 @@ class Difference:
     differing: int
     outputs: int
     largest: float
+
+    @classmethod
+    def of(cls, node: Node, gaps: Tensor) -> Self:
+        return cls(node.index, node.layer.kind, *measured(gaps))
 
     def __str__(self) -> str:
         amount = f", by at most {self.largest:g}" if self.differing else ""

@@ -60,8 +60,6 @@ class Stimulus:
         self.count, self.is_real = counts[0], any(each.is_real for each in self._inputs.values())
         if self.count > 1 and graph.across_batch:
             _check_separate(graph, self._inputs)
-        if reset_every is not None and not graph.state:
-            raise InputError("--reset-every is for a model with state, and this one has none")
         if graph.state:  # each chunk starts from a reset
             self._size = _sequence_length(graph, self.count, reset_every)
         self._warnings = DataWarnings(graph)
@@ -107,6 +105,8 @@ class Stimulus:
 def opened(
     graph: Graph, given: Samples | None, seed: int, reset_every: int | None = None
 ) -> Iterator[Stimulus]:
+    if reset_every is not None and not graph.state:
+        raise InputError("--reset-every is for a model with state, and this one has none")
     with nullcontext() if given is None else arrays.opened(graph, given, "input") as named:
         with arrays.blaming(given):
             stimulus = Stimulus(graph, named, seed, reset_every)

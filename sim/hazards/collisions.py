@@ -18,6 +18,13 @@ def _earlier_values(analysis: Analysis, store: int, seen: int | None = None) -> 
     return sum(loads[s] for s in loads if s == seen or store in analysis.places.stores_over(s))
 
 
+def _indexed_alike(analysis: Analysis, store: int) -> int:
+    """The bits of the loads whose address comes from the same loaded index as a store's."""
+    loads, addressed = analysis.uses.bits, analysis.uses.addressed
+    indices = addressed[store] & sum(loads[s] for s in loads if addressed[s] & VARYING)
+    return sum(loads[s] for s in loads if addressed[s] & indices)
+
+
 def is_update(analysis: Analysis, store: int, load: int | None) -> bool:
     """Whether a store that is not atomic depends on what its thread loaded from that address."""
     uses = analysis.uses
@@ -52,7 +59,8 @@ def mark_elections(analysis: Analysis) -> None:
         address, value, guard = uses.addressed[step], uses.stored[step], uses.steers[step]
         chosen = address & DATA or (guard & DATA and not address & THREAD)
         plausible = value & VARYING and (chosen or not (address & VARYING or value & DATA))
-        if plausible and not (value | guard & ~atomic_loads) & _earlier_values(analysis, step):
+        earlier = _earlier_values(analysis, step) | _indexed_alike(analysis, step)
+        if plausible and not (value | guard & ~atomic_loads) & earlier:
             flow.mark(step, Flag.STRONG, Op.STORE)
 
 

@@ -19,6 +19,7 @@ CHECKS = re.findall(r"^def (check_\w+)", (PROGRAMS / "tutorials.py").read_text()
 FAULTS = {
     "overlapping_views": "a race",
     "split_without_atomics": "a race",
+    "scatter_without_atomics": "race",
     "missing_barrier": "a race",
     "lock_released_early": "a race",
     "one_bad_configuration": "outside its 768 bytes",

@@ -45,7 +45,8 @@ def run(
         cut = kept_operators(content, until), list(map(int, until))
     reply = _worker().ask((match, content, [dict(frame) for frame in frames], cut))
     if isinstance(reply, str):
-        raise ToolError(f"{package} {version} cannot run {path}: {reply}")
+        hint = "; for LiteRT, use --match xnnpack or litert" if match == "tflite-micro" else ""
+        raise ToolError(f"{package} {version} cannot run {path}: {reply}{hint}")
     return [RuntimeRun(tensors, version, configuration) for tensors in reply]
 
 

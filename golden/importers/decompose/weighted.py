@@ -65,7 +65,7 @@ def transposed_convolution(
     top, left = crop - first * strides
     wanted = np.s_[:, top : top + size[0], left : left + size[1]]
     whole = (batch, rows * strides[0], columns * strides[1], outputs)
-    trim = view(whole, lambda x: x[wanted], phases.dtype, "crop")
+    trim = view(whole, lambda x: x[wanted], phases.dtype, "transposed_conv2d")
     return steps.add(trim, steps.add(interleave, phases))
 
 

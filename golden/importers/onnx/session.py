@@ -24,6 +24,7 @@ _REMOVABLE = (
     "Expand",
     "Slice",
 )  # the first by moving it, the others if they do nothing
+_PRODUCTS = ("Gemm", "MatMul")
 
 
 class _Grid(NamedTuple):
@@ -115,7 +116,13 @@ class _Graph:
             self._writers |= dict.fromkeys(filter(None, node.output), node)
             for name in node.input:
                 self._readers[name].append(node)
-            if not self.varying.isdisjoint(node.input):
+            # The session does not fold a product of dequantized constants.
+            first = (
+                self._writers.get(node.input[0])
+                if node.op_type in _PRODUCTS and node.input
+                else None
+            )
+            if not self.varying.isdisjoint(node.input) or (first and first.op_type == DEQUANTIZE):
                 self.varying.update(filter(None, node.output))
             if node.op_type == "Constant" and node.attribute:
                 self._constants[node.output[0]] = _literal(node.attribute[0])

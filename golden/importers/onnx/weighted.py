@@ -111,7 +111,7 @@ def conv_transpose(build: Builder, op: Operator, operands: Operands) -> Value:
 
 
 def gemm(build: Builder, op: Operator, operands: Operands) -> Value:
-    x = scaled(op.index, operands[0])
+    x = _rows(build, op, operands[0])
     if len(x.shape) != 2:
         raise InputError(f"its input must be a matrix, not of shape {x.shape}")
     if op.attributes.get("transA"):
@@ -123,7 +123,7 @@ def gemm(build: Builder, op: Operator, operands: Operands) -> Value:
 def mat_mul(build: Builder, op: Operator, operands: Operands) -> Value:
     if not isinstance(operands[1], Packed | np.ndarray) or len(operands[1].shape) > 2:
         return matmul.of_activations(build, op, operands)
-    x, w = scaled(op.index, operands[0]), _weights(operands[1], 2, 1)
+    x, w = _rows(build, op, operands[0]), _weights(operands[1], 2, 1)
 
     def with_bias(bias: Value) -> Pending | None:
         is_row = bias.shape[-1:] in ((), (1,), w.shape[1:]) and set(bias.shape[:-1]) <= {1}
@@ -132,6 +132,14 @@ def mat_mul(build: Builder, op: Operator, operands: Operands) -> Value:
         return _linear(build, op, x, w, bias)
 
     return replace(_linear(build, op, x, w, None), with_bias=with_bias)
+
+
+def _rows(build: Builder, op: Operator, x: Value | None) -> Scaled:
+    """An unrolled recurrence starts from a constant."""
+    if isinstance(x, Packed):
+        codes = build.constant(op.index, x.values, in_order(len(x.shape)))
+        return Scaled(codes, x.quantization, direct=False)
+    return scaled(op.index, x)
 
 
 def _linear(build: Builder, op: Operator, x: Scaled, w: Packed, bias: Value | None) -> Pending:

@@ -49,7 +49,12 @@ def before(
             if op.name in ("ASSIGN_VARIABLE", "CALL_ONCE"):
                 return []
             lost.update(op.outputs)
-            wanted += op.inputs
+            islands = op.subgraph.islands
+            wanted += [islands[x].codes.value if x in islands else x for x in op.inputs]
         elif any(not x.is_constant for x in op.operands):
-            good |= {y.index: y for y in op.results if y.type in QUANTIZED}
+            good |= {
+                y.index: y
+                for y in op.results
+                if y.type in QUANTIZED and y.index not in op.subgraph.islands
+            }
     return sorted(good.keys() & wanted)

@@ -29,6 +29,15 @@ FUNCTIONS: dict[str, tuple[Callable[[NDArray[Any]], NDArray[Any]], float]] = {
 }
 
 
+_SLICED = {"SLICE": 0, "SPLIT": 1, "SPLIT_V": 0, "STRIDED_SLICE": 0, "UNPACK": 0}  # which input
+
+
+def sliced(operator: Operator) -> int | None:
+    """The tensor on an island that the operator slices. Its codes can be sliced in its place."""
+    given = operator.inputs[_SLICED[operator.name] :] if operator.name in _SLICED else ()
+    return given[0] if given and given[0] in operator.subgraph.islands else None
+
+
 def is_on_island(operator: Operator) -> bool:
     return operator.name in FUNCTIONS and operator.inputs[:1] in [
         (t,) for t in operator.subgraph.islands
@@ -53,6 +62,8 @@ def quantized(operator: Operator, island: Island, rule: Quantize) -> Reading:
     if rule.output_dtype != np.int8 or not (np.abs(island.reals) < 2**30 * rule.scale).all():
         raise InputError("float32 input, where only an int8 or uint8 output in range is supported")
     margin = island.slack * np.maximum(np.abs(island.reals), 1)
+    if operator.match == "xnnpack":  # whether it fuses them depends on what else reads them
+        margin += 2**-20 * np.abs(island.reals)
     table, *extremes = (reference.evaluate(rule, island.reals + n * margin) for n in (0, -1, 1))
     if gap := int(np.ptp(np.array(extremes, np.int64), axis=0).max()):
         operator.add_caveat(

@@ -33,7 +33,8 @@ MATCHES = ("tflite-micro", "litert", "xnnpack")
 
 TO_CONVERT = (
     "; float, hybrid and dynamic-range models must be converted again, with a "
-    "representative_dataset and supported_ops=[tf.lite.OpsSet.TFLITE_BUILTINS_INT8]"
+    "representative_dataset and supported_ops=[tf.lite.OpsSet.TFLITE_BUILTINS_INT8], "
+    "and for a streaming model, _experimental_variable_quantization=True"
 )
 
 # flatbuffers verifies nothing: a bad offset surfaces as one of these, wherever it is followed.

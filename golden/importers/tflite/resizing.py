@@ -152,7 +152,9 @@ def batch_to_space(operator: Operator) -> Reading:
     moved = rearranged(operator.steps, x.values, split, (2, 3, 0, 4, 1, 5), operator.kind)
     (top, bottom), (left, right), rows, columns = *sides, height * down, width * across
     kept = np.s_[:, top : max(rows - bottom, 0), left : max(columns - right, 0)]
-    crop = view((split[2], rows, columns, channels), lambda whole: whole[kept], x.dtype, "crop")
+    crop = view(
+        (split[2], rows, columns, channels), lambda whole: whole[kept], x.dtype, operator.kind
+    )
     return operator.steps.add(crop, moved).reshape(*crop.output_shape[: len(x.shape) - 1], channels)
 
 

@@ -72,6 +72,7 @@ class Subgraph:
         self.state: list[State] = []
         self.variables: dict[object, Variable] = {}  # by name, and by each handle's tensor
         self.islands: dict[int, Island] = {}
+        self.read_as_codes: set[int] = set()  # floats that the present operator only slices
         self.same_indices: dict[int, int] = {}  # the tensor that each was made from
         self.index_ranges: dict[int, tuple[int, int]] = {}
 
@@ -81,7 +82,7 @@ class Island(NamedTuple):
 
     codes: Expression
     reals: NDArray[np.float32]  # for each code
-    slack: float = 0  # how far the runtime's may be, as a share
+    slack: float = 0  # how far the runtime's may be, as a share of each or of 1
 
 
 @dataclass
@@ -99,7 +100,7 @@ class Tensor:
             raise InputError(f"it has no {role}")
         self.index, self.role, self._subgraph = index, role, subgraph
         self._model, self._table = subgraph.model, subgraph.table.Tensors(index)
-        self.type = type_name(self._table.Type())
+        self.type = "int8" if index in subgraph.read_as_codes else type_name(self._table.Type())
         self.offset = 128 if self.type == "uint8" else 0
         shape = subgraph.shapes.get(index) or vector(self._table.ShapeAsNumpy(), MAX_RANK)
         self.stored = Stored(index, shape, unsigned=self.type == "uint8")

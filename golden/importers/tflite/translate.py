@@ -9,12 +9,12 @@ import numpy as np
 from bittrue.errors import InputError
 from bittrue.golden import reference
 from bittrue.golden.graph import Node
-from bittrue.golden.importers.tflite import delegation
+from bittrue.golden.importers.tflite import delegation, islands
 from bittrue.golden.importers.tflite.operators import Operator
 from bittrue.golden.importers.tflite.readers import Reader
 from bittrue.golden.importers.tflite.tensors import INTEGERS, Tensor
 from bittrue.golden.ops.base import Layer
-from bittrue.golden.ops.expression import Expression, Op
+from bittrue.golden.ops.expression import Expression, Op, operand
 from bittrue.golden.ops.movement import Constant, Reshape
 
 Output = tuple[int, tuple[int, ...]]  # the tensor that a step wrote, and its shape
@@ -22,7 +22,13 @@ Output = tuple[int, tuple[int, ...]]  # the tensor that a step wrote, and its sh
 
 def translate(operator: Operator, reader: Reader) -> list[Node]:
     """Only the nodes that write an output carry the operator's caveat."""
-    reading = reader(operator)
+    subgraph, floats = operator.subgraph, islands.sliced(operator)
+    subgraph.read_as_codes = set() if floats is None else {floats, *operator.outputs}
+    try:
+        reading = reader(operator)
+        results = operator.results
+    finally:
+        subgraph.read_as_codes = set()
     if isinstance(reading, np.ndarray):
         _check_shape(operator, operator.result, reading.shape or (1,))
         operator.subgraph.folded[operator.result.index] = reading
@@ -39,12 +45,15 @@ def translate(operator: Operator, reader: Reader) -> list[Node]:
         raise InputError(f"it has {len(operator.results)} outputs")
     if what := delegation.failure(operator):
         operator.beyond_runtime(what, "the operator's usual rule applies")
-    names = {}
-    for (tensor, shape), y in zip(outputs, operator.results, strict=False):
+    names = {} if floats is None else {floats: subgraph.islands[floats].codes.value}
+    for (tensor, shape), y in zip(outputs, results, strict=False):
         _check_shape(operator, y, shape)
-        names[tensor] = y.index
+        if floats is None:
+            names[tensor] = y.index
+        else:
+            codes = operand(tensor, y.shape)
+            subgraph.islands[y.index] = subgraph.islands[floats]._replace(codes=codes)
     nodes = [_renamed(operator, node, names) for node in operator.steps.nodes]
-    subgraph = operator.subgraph
     subgraph.state = [replace(s, update=names.get(s.update, s.update)) for s in subgraph.state]
     return _with_constants(operator, nodes)
 

@@ -43,8 +43,6 @@ def quantize(operator: Operator) -> Reading:
             if is_optimized(operator):
                 operator.add_caveat(f"{NOT_DELEGATED}; this follows the reference kernel", bound=1)
             return rule
-        if operator.match == "xnnpack":  # whether it fuses them depends on what else reads them
-            island = island._replace(slack=island.slack + 2**-20)
         return islands.quantized(operator, island, rule)
     if x.dtype != np.int8 or y.dtype != np.int8:
         if x.type == "int8" and y.type == "int32" and not operator.is_micro:

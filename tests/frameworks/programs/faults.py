@@ -54,6 +54,18 @@ def lock_released_early():
     early_unlock[(2,)](x[0], x[1], lock, BLOCK=128)
 
 
+@triton.jit
+def scatter_add(index, x, sums, BLOCK: tl.constexpr):
+    at = tl.arange(0, BLOCK)
+    out = sums + tl.load(index + at)
+    tl.store(out, tl.load(out) + tl.load(x + at))  # scatter_without_atomics
+
+
+def scatter_without_atomics():
+    x, sums = torch.rand(2, 128, device="cuda")
+    scatter_add[(1,)](torch.arange(128, device="cuda") // 2, x, sums, BLOCK=128)
+
+
 @triton.autotune([triton.Config({"BLOCK": size}) for size in (64, 128)], key=[])
 @triton.jit
 def unmasked(x, BLOCK: tl.constexpr):

@@ -148,3 +148,23 @@ def test_resizing_in_old_opsets(tmp_path, opset, kind, scale):
     scales = np.float32([1, 1, 3, max(scale, 1) if kind == "Upsample" else scale])
     w.output(w.move(kind, w.input((1, 2, 5, 9)), (), [w.constant(scales)]))
     assert not assert_agrees(w.save(tmp_path))
+
+
+def test_a_product_of_two_constants_starts_a_recurrence(tmp_path):
+    w = Writer()
+    first, weights = (
+        w.stored(w.rng.integers(-99, 99, (4, 4), np.int8), 0.01, np.int8(0)) for _ in "xw"
+    )
+    hidden = w.between("Gemm", [first, weights], w.value((4, 4), 0.02))
+    w.output(w.between("Add", [w.input((4, 4), 0.02), hidden], w.value((4, 4), 0.04)))
+    assert_agrees(w.save(tmp_path))
+
+
+def test_expected_floats_may_be_off_by_a_caveats_bound(tmp_path):
+    w = Writer()
+    reals = w.node("Sigmoid", [w.real(w.input((1, 64), 0.05))])
+    w.float_output(reals)
+    graph = read_model(w.save(tmp_path))
+    golden, bound = bittrue.simulate(graph, "golden").outputs["golden"], graph.nodes[-1].bound
+    near, far = (bittrue.simulate(graph, "golden", expect=golden + n * bound) for n in (0.5, 4))
+    assert (near.expect.verdict, far.expect.verdict) == ("caveat", "fail")

@@ -162,6 +162,8 @@ def test_real_values_are_quantized_for_an_int16_input():
         bittrue.simulate(graph, "golden", input=x).outputs for x in (codes, reals)
     )
     assert np.array_equal(by_codes["golden"], by_reals["golden"])
+    dequantized = by_codes["golden"] * graph.scales[graph.outputs[0]][0]
+    assert bittrue.simulate(graph, "golden", input=codes, expect=dequantized).passed
 
 
 def island(maker, *names):
@@ -191,6 +193,25 @@ def test_a_float_function_at_the_end_is_refused(tmp_path):
     with pytest.raises(
         bittrue.InputError, match=r"NEG \(layer 1: float32 output that is not quantized"
     ):
+        bittrue.load(path)
+
+
+@pytest.mark.parametrize("match", MATCHES)
+def test_floats_may_be_split_before_they_are_quantized_again(tmp_path, match):
+    maker = Maker(0, match, np.int8)
+    first = maker.make("DEQUANTIZE", maker.tensor((2, 12)))
+    y, *more = (Tensor(np.zeros((2, 4), np.float32), (), ()) for _ in range(3))
+    split = Op("SPLIT", [constant(1), first.output], y, "SplitOptions", {"NumSplits": 3}, more)
+    last = [Op("QUANTIZE", [part], maker.tensor((2, 4))) for part in split.outputs]
+    assert_agrees(tmp_path / "model.tflite", packed([first, split, *last]), match)
+
+
+def test_the_cut_before_a_refused_float_operator(tmp_path):
+    maker, path = Maker(0, "litert", np.int8), tmp_path / "model.tflite"
+    first = maker.make("HARD_SWISH", maker.tensor(4))
+    reals = maker.make("DEQUANTIZE", first.output)
+    path.write_bytes(model(first, reals, Op("CUMSUM", [reals.output], replace(reals.output))))
+    with pytest.raises(bittrue.InputError, match="runs with --until 1;"):
         bittrue.load(path)
 
 
