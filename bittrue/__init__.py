@@ -2,7 +2,7 @@
 
 The names below are the public API. Each is imported on first use, so `import bittrue` is instant.
 
-Checking:    simulate, regress, fuzz, fuzz_design, mutate, mutate_design
+Checking:    simulate, regress, fuzz, fuzz_design, mutate, mutate_design, prove
 Building:    generate, synthesize, draft
 Models:      info, load, list_targets, build_graph, and layers such as Conv2d and Linear
 Listings:    run, lift, assemble, lower, list_instructions
