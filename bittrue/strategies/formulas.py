@@ -41,7 +41,7 @@ def random_formula(
     reduces: bool = False,
     dtype: DTypeLike | None = None,
 ) -> Formula:
-    """Return a formula that reads all `operands`, which must broadcast. Every step has a reader."""
+    """Return a formula of `operands`, which must broadcast. Every step has a reader."""
     if dtype is None and (reduces or random.random() < 0.3):
         dtype = INTEGER_TYPES[random.integers(4)]
     so_far = [ex.previous(dtype)] if reduces and dtype and random.random() < 0.9 else []
@@ -53,6 +53,10 @@ def random_formula(
         return Formula(root, dtype or root.dtype)
     axes = np.flatnonzero(random.random(len(root.shape)) < 0.5).tolist() or [-1]
     return Formula(root, dtype, axes=axes, start=int(typed_values(random, (1,), dtype)[0]))
+
+
+def _reads_a_tensor(x: Expression) -> bool:
+    return x.op is Op.OPERAND or any(map(_reads_a_tensor, x.args))
 
 
 class _Pool:
@@ -87,7 +91,10 @@ class _Pool:
         self._unread.append(self._made[-1])
 
     def joined(self) -> Expression:
-        return sum(self._unread[1:], self._unread[0])
+        root = sum(self._unread[1:], self._unread[0])
+        if root.shape == self._shape and _reads_a_tensor(root):
+            return root
+        return sum(self._operands, root)  # which a minimum or a maximum had simplified away
 
     def _expression(self) -> Expression:
         if self._unread and self._random.random() < 0.7:

@@ -6,8 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bittrue.golden import reference
+from bittrue.golden.ops.expression import operand
 from bittrue.isa.compile import compile_layer
 from bittrue.strategies import cases
+from bittrue.strategies.formulas import random_formula
 from bittrue.strategies.weighted import tuned_cases
 
 
@@ -61,3 +63,9 @@ def test_cases_reach_every_corner_and_are_mostly_unsaturated():
 @given(data=st.data())
 def test_tuned_cases_suit_their_kernel(path, data):
     assert compile_layer(data.draw(tuned_cases(path)).layer, "ptx", prefer=path).path == path
+
+
+def test_a_formula_whose_operand_is_simplified_away_still_reads_it():
+    x = operand(0, (3,))
+    for seed in range(1500):
+        assert random_formula(np.random.default_rng(seed), [x], 1).output_shape == (3,)
