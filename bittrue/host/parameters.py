@@ -141,7 +141,8 @@ class Arguments:
         name = self._names.get(id(value), name)
         if isinstance(value, list):
             return self._table(name, value, type)
-        if value.dtype.hasobject or value.dtype.kind in "UmM" or not value.dtype.isnative:
+        dtype = value.dtype
+        if dtype.hasobject or dtype.kind in "UmM" or not (dtype.isnative and dtype.itemsize):
             raise InputError(f"is {_described(value)}, which a GPU cannot hold")
         if not value.flags.forc:
             raise InputError(
