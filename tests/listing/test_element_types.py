@@ -53,7 +53,9 @@ def test_generated_kernels_need_no_dtypes_and_refuse_numpys_defaults(tmp_path, i
     for path in tmp_path.rglob("launch.json"):
         launch, inputs = json.loads(path.read_text()), dict(np.load(path.with_name("inputs.npz")))
         del launch["dtypes"]
-        (listing,) = (p for p in path.parent.glob("kernel.*") if p.suffix not in (".cubin", ".hsaco"))
+        (listing,) = (
+            p for p in path.parent.glob("kernel.*") if p.suffix not in (".cubin", ".hsaco")
+        )
         assert bittrue.run(listing, launch, inputs, expect=path.with_name("expected.npz"))
         name = "x" if inputs["y"].dtype == np.float32 and "x" in inputs else "y"
         wide = inputs[name].astype(float if inputs[name].dtype == np.float32 else int)

@@ -8,7 +8,7 @@ import tflite
 from numpy.typing import NDArray
 
 from bittrue.errors import InputError
-from bittrue.golden.importers.tflite import unary
+from bittrue.golden.importers.tflite import gemmlowp, unary
 from bittrue.golden.importers.tflite.delegation import (
     NOT_DELEGATED,
     is_delegated,
@@ -16,7 +16,7 @@ from bittrue.golden.importers.tflite.delegation import (
     is_square,
 )
 from bittrue.golden.importers.tflite.operators import Operator, Reading
-from bittrue.golden.importers.tflite.pointwise import centred, pair
+from bittrue.golden.importers.tflite.pointwise import applied, centred, pair
 from bittrue.golden.importers.tflite.tensors import QUANTIZED, Grid
 from bittrue.golden.ops.elementwise import CODES, Add, Mul, ScaledBinary
 from bittrue.golden.ops.fixed_point import scaled, shift_away
@@ -46,6 +46,8 @@ def mul(operator: Operator) -> Reading:
     scale = scales.product_scale(a.grid.scale, b.grid.scale, y.grid.scale, rule)
     if y.type == "int16":
         return operator.quantized(scaled(centred(a) * centred(b), scale), clamp)
+    if gemmlowp.is_huge(scale) and not is_optimized(operator):
+        return applied(operator, lambda x, y: gemmlowp.scaled_in_32_bits(x * y, scale), clamp)
     layer = Mul(
         (a.shape, b.shape),
         (a.grid.zero_point, b.grid.zero_point),

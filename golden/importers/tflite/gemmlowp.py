@@ -2,8 +2,23 @@
 
 import math
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from bittrue.golden.ops.expression import Expression, bit_length, maximum, select, term, wrap
-from bittrue.golden.ops.fixed_point import saturated, shift_away, times
+from bittrue.golden.ops.fixed_point import saturated, scaled, shift_away, times
+from bittrue.golden.quant.rounding import SHIFTS
+
+
+def is_huge(scale: ArrayLike) -> bool:
+    """Whether it is too large for a Requant, though the runtimes can shift by it."""
+    return bool(2 ** -SHIFTS[0] <= np.max(scale) < 2**30)
+
+
+def scaled_in_32_bits(value: Expression, scale: ArrayLike) -> Expression:
+    """The runtimes shift up first, in an int32. With a huge scale, ordinary values wrap there."""
+    places = np.maximum(np.frexp(scale)[1], 0).astype(np.int64)
+    return scaled(wrap(value << places, 32), np.ldexp(scale, -places))
 
 
 def inverse_root(value: Expression) -> tuple[Expression, Expression]:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from bittrue.errors import InputError
 from bittrue.golden.importers.decompose.weighted import transposed_convolution
-from bittrue.golden.importers.tflite import delegation, wide_sums
+from bittrue.golden.importers.tflite import delegation, gemmlowp, wide_sums
 from bittrue.golden.importers.tflite.operators import Operator, Reading
 from bittrue.golden.importers.tflite.tensors import (
     QUANT_SPEC,
@@ -22,7 +22,7 @@ from bittrue.golden.importers.tflite.tensors import (
 )
 from bittrue.golden.ops.base import IMAGE_AXES, checked_shape
 from bittrue.golden.ops.expression import Expression
-from bittrue.golden.ops.weighted import Conv2d, Linear
+from bittrue.golden.ops.weighted import Conv2d, Linear, RawSums
 from bittrue.golden.ops.window import Window
 from bittrue.golden.quant import scales
 from bittrue.golden.quant.rounding import Requant
@@ -199,6 +199,16 @@ class _Scaling:
             steps = wide_sums.scaled_sums(operator, self.options, build(Requant(0, 0)), bias, scale)
             return operator.steps.compute(
                 operator.quantized(steps, self.clamp), "requantize", np.int16
+            )
+        if (
+            gemmlowp.is_huge(scale)
+            and self.rule == "q0.31"
+            and not delegation.is_optimized(operator)
+        ):
+            raw = RawSums(build(Requant(0, 0), bias=bias, input_zero_point=x.grid.zero_point))
+            steps = gemmlowp.scaled_in_32_bits(operator.steps.add(raw, x.values), scale)
+            return operator.steps.compute(
+                operator.quantized(steps, self.clamp), "requantize", np.int8
             )
         requant = operator.requant(scale, self.rule)
         if delegation.is_delegated(operator):

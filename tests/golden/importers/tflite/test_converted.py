@@ -141,7 +141,19 @@ def test_a_scale_past_a_requants_limit(tmp_path, match):
     graph = assert_agrees(tmp_path / "model.tflite", packed([op]), match)
     outputs = reference.evaluate_graph(graph, {0: x.content[None]})[graph.outputs[0]]
     assert set(outputs.flat) == {-128, 5, 127}
-    assert "overflow on a sum past 1024" in graph.nodes[-1].caveat
+    assert match != "litert" or "overflow on a sum past 1024" in graph.nodes[-1].caveat
+
+
+@pytest.mark.parametrize("match", ["tflite-micro", "litert"])
+@pytest.mark.parametrize("name", ["MUL", "CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV"])
+def test_a_huge_scale_wraps_as_in_the_runtime(tmp_path, name, match):
+    maker = Maker(0, match, np.int8)
+    ops = [maker.make(name, maker.tensor((1, 6, 6, 4))) for _ in range(6)]
+    for op in ops:
+        op.output.scale = (1e-10,)
+        op.options["FusedActivationFunction"] = 0
+    graph = assert_agrees(tmp_path / "model.tflite", packed(ops), match)
+    assert not any(node.caveat for node in graph.nodes)
 
 
 @pytest.mark.parametrize("match", MATCHES)
