@@ -22,7 +22,8 @@ FOLLOWED = [
     "README.md",
     pytest.param("docs/tutorials/fpga.md", marks=pytest.mark.long),
     "docs/tutorials/kernel.md",
-    "docs/tutorials/listing.md",
+    "docs/tutorials/ci.md",
+    "docs/checking.md",
     "docs/tutorials/verification.md",
     "docs/commands.md",
     "docs/python.md",
@@ -116,8 +117,16 @@ def followed():
 def test_a_page_does_what_it_shows(page, tmp_path):
     reader = Reader(tmp_path)
     assert blocks(page)
-    for language, text in blocks(page):
+    for language, text in blocks(page, without="A Triton kernel"):
         reader.follow(language, text)
+
+
+@pytest.mark.long  # only `make test-long` installs Triton
+def test_the_triton_tutorial_does_what_it_shows(tmp_path):
+    reader = Reader(tmp_path)
+    for language, text in blocks("docs/tutorials/kernel.md", without="A CUDA kernel"):
+        reader.follow(language, text)
+    assert "mask=column < columns)" in (reader.folder / "softmax.py").read_text()
 
 
 def test_ptxas_accepts_the_kernel_with_the_bugs(examples):

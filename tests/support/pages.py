@@ -1,6 +1,7 @@
 """The manual's pages as data: their code blocks, links and headings."""
 
 import re
+from itertools import pairwise
 from pathlib import Path
 
 from markdown_it import MarkdownIt
@@ -17,9 +18,15 @@ def _tokens(page):
     return MarkdownIt("commonmark").enable("table").parse((ROOT / page).read_text(encoding="utf-8"))
 
 
-def blocks(page):
-    """Each fenced block's language and text."""
-    return [(token.info, token.content) for token in _tokens(page) if token.type == "fence"]
+def blocks(page, without=None):
+    """Each fenced block's language and text, except those under the heading `without`."""
+    found, heading = [], ""
+    for before, token in pairwise(_tokens(page)):
+        if before.type == "heading_open":
+            heading = token.content
+        elif token.type == "fence" and heading != without:
+            found.append((token.info, token.content))
+    return found
 
 
 def links(page):
