@@ -16,6 +16,7 @@ from bittrue.base import files, schema
 from bittrue.errors import InputError
 from bittrue.golden import arrays, reference
 from bittrue.golden.graph import Graph, Node, State, Stored, Tensors
+from bittrue.golden.ops import floats
 from bittrue.golden.ops.base import Layer
 from bittrue.golden.ops.elementwise import Add, Lookup, Mul, PairLookup
 from bittrue.golden.ops.float_softmax import FloatSoftmax, ReciprocalSoftmax
@@ -109,6 +110,12 @@ KINDS: dict[type[Layer], str] = {
     Softmax: "softmax",
     FloatSoftmax: "float_softmax",
     ReciprocalSoftmax: "reciprocal_softmax",
+    floats.FloatConv2d: "float_conv2d",
+    floats.FloatLinear: "float_linear",
+    floats.HalfLinear: "half_linear",
+    floats.FloatAdd: "float_add",
+    floats.FloatMul: "float_mul",
+    floats.FloatRelu: "float_relu",
 }
 _CLASSES = {name: kind for kind, name in KINDS.items()}
 
@@ -120,12 +127,25 @@ class _SavedLayer(schema.Table, frozen=True):
 
 
 class _SavedArray(schema.Table, frozen=True):
-    dtype: Literal["int8", "int16", "int32", "int64"]
+    """A float is saved as the signed integer with its bits, since JSON has no NaN."""
+
+    dtype: Literal["int8", "int16", "int32", "int64", "float32", "float16", "bfloat16"]
     values: list[Any]
 
     def array(self, what: str) -> NDArray[Any]:
-        bounds = validate.type_range(np.dtype(self.dtype))
-        return validate.integers(what, self.values, bounds).astype(self.dtype)
+        if self.dtype == "bfloat16":
+            import ml_dtypes  # noqa: F401 (it gives numpy that name)
+        bits = _as_integer(np.dtype(self.dtype))
+        values = validate.integers(what, self.values, validate.type_range(bits))
+        return values.astype(bits).view(self.dtype)
+
+
+def _as_integer(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return np.dtype(f"i{dtype.itemsize}")
+
+
+def _saved(x: NDArray[Any]) -> dict[str, Any]:
+    return {"dtype": x.dtype, "values": x.view(_as_integer(x.dtype))}
 
 
 class _SavedState(_SavedArray, frozen=True):
@@ -147,17 +167,14 @@ class _Saved(schema.Table, frozen=True):
 
 
 def to_text(example: Example) -> str:
-    def saved(x: NDArray[Any]) -> dict[str, Any]:
-        return {"dtype": x.dtype, "values": x}
-
     document = {
         "format": FORMAT,
         "layers": [_plain(layer) | {"reads": reads} for layer, reads in example.steps],
-        "inputs": [saved(x) for x in example.inputs],
+        "inputs": [_saved(x) for x in example.inputs],
     }
     if example.state or example.later:
-        document["state"] = [saved(s.initial) | {"update": s.update} for s in example.state]
-        document["later"] = [[saved(x) for x in frame] for frame in example.later]
+        document["state"] = [_saved(s.initial) | {"update": s.update} for s in example.state]
+        document["later"] = [[_saved(x) for x in frame] for frame in example.later]
     document |= {name: getattr(example, name) for name in _SETTINGS}
     return json.dumps(document, default=_plain) + "\n"
 
@@ -208,6 +225,9 @@ def _layer(kind: str, arguments: Mapping[str, Any]) -> Layer:
             given["requant"] = Requant(**given["requant"])
         if "layer" in given:
             given["layer"] = _layer(**given["layer"])
+        if issubclass(build, floats.FloatWeighted):
+            for name in filter(given.get, ("weights", "bias")):
+                given[name] = schema.convert(given[name], _SavedArray).array(name)
         return build.from_arguments(**given)
     except (TypeError, KeyError) as error:
         raise InputError(f"a {kind} layer has the wrong arguments ({error})") from None
@@ -215,7 +235,10 @@ def _layer(kind: str, arguments: Mapping[str, Any]) -> Layer:
 
 def _plain(value: Any) -> Any:
     if isinstance(value, Layer):
-        return {"kind": KINDS[type(value)], "arguments": value.arguments()}
+        arguments = value.arguments()
+        if isinstance(value, floats.FloatWeighted):
+            arguments |= {k: _saved(x) for k, x in arguments.items() if isinstance(x, np.ndarray)}
+        return {"kind": KINDS[type(value)], "arguments": arguments}
     if isinstance(value, Requant):
         return {"multiplier": value.multiplier, "shift": value.shift, "rule": value.rule}
     return str(value) if isinstance(value, np.dtype) else value.tolist()

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bittrue.backends.table import BACKENDS
 from bittrue.check.case import KINDS, Example
 from bittrue.golden import reference
 from bittrue.golden.graph import Graph, Node, Tensors
@@ -14,6 +15,14 @@ from bittrue.golden.ops.base import Layer
 from bittrue.golden.ops.elementwise import Binary
 from bittrue.golden.ops.expression import Op
 from bittrue.golden.ops.float_softmax import AnySoftmax
+from bittrue.golden.ops.floats import (
+    HALVES,
+    FloatConv2d,
+    FloatElementwise,
+    FloatLayer,
+    FloatWeighted,
+    HalfLinear,
+)
 from bittrue.golden.ops.formula import Formula
 from bittrue.golden.ops.matmul import MatMul
 from bittrue.golden.ops.movement import Concat, Pad, View
@@ -150,17 +159,58 @@ _GRAPH: dict[str, Callable[[Graph], Any]] = {
         isinstance(node.layer, AnySoftmax) for node in graph.nodes[:-1]
     ),
 }
+_FLOAT_VALUES: dict[str, Callable[[NDArray[np.float32]], Any]] = {
+    "a NaN": np.isnan,
+    "an infinity": np.isinf,
+    "a denormal": lambda x: (x != 0) & (np.abs(x) < np.finfo(np.float32).smallest_normal),
+    "a negative zero": lambda x: (x == 0) & np.signbit(x),
+}
+_FLOAT_LAYER: dict[str, Callable[[Layer], Any]] = {
+    "no float bias": lambda layer: isinstance(layer, FloatWeighted) and not layer.has_bias,
+    "float groups": lambda layer: isinstance(layer, FloatConv2d) and layer.groups > 1,
+    "float padding": lambda layer: isinstance(layer, FloatConv2d) and any(layer.window.sides),
+    "float broadcasting": lambda layer: len(set(layer.input_shapes)) > 1,
+}
+_FUSED = "fused float layers"
 
 
-def model_bins() -> list[str]:
+def integer_bins() -> list[str]:
+    kinds = (name for kind, name in KINDS.items() if not issubclass(kind, FloatLayer))
     corners = (name for bins in _BY_CLASS.values() for name in bins)
-    return [*KINDS.values(), *_WEIGHTED, *corners, *_TYPED, *_GRAPH]
+    return [*kinds, *_WEIGHTED, *corners, *_TYPED, *_GRAPH]
+
+
+def model_bins(backend: str) -> list[str]:
+    """Return the bins of the models that a backend can run."""
+    traits = BACKENDS[backend]
+    kinds = (n for k, n in KINDS.items() if issubclass(k, FloatLayer) and k is not HalfLinear)
+    values = (f"{name} {way}" for way in ("read", "written") for name in _FLOAT_VALUES)
+    singles = [*kinds, *values, *_FLOAT_LAYER, _FUSED] if traits.floats else []
+    halves = [f"{dtype} linear" for dtype in HALVES] if traits.half_products else []
+    return [*integer_bins(), *singles, *halves]
 
 
 def hit_by(example: Example) -> set[str]:
     graph = example.graph
+    if graph.float_nodes:
+        return set(_hit_by_floats(graph, example.golden))
     hit = {name for node in graph.nodes for name in _hit_by_node(node, example.golden)}
     return hit | {name for name, holds in _GRAPH.items() if holds(graph)}
+
+
+def _hit_by_floats(graph: Graph, golden: Tensors) -> Iterator[str]:
+    for node in graph.nodes:
+        if isinstance(layer := node.layer, HalfLinear):
+            yield layer.kind
+            continue
+        yield KINDS[type(layer)]
+        yield from (name for name, holds in _FLOAT_LAYER.items() if holds(layer))
+        for way, tensors in (("read", node.inputs), ("written", (node.output,))):
+            for name, holds in _FLOAT_VALUES.items():
+                if any(holds(golden[tensor]).any() for tensor in tensors):
+                    yield f"{name} {way}"
+    if sum(isinstance(node.layer, FloatElementwise) for node in graph.nodes) > 1:
+        yield _FUSED
 
 
 def _hit_by_node(node: Node, golden: Tensors) -> Iterator[str]:

@@ -136,6 +136,8 @@ class _Campaign:
             status(f"trying {path.name}")
             saved = case.read(path)
             for name in self._names:
+                if selection.refusal(name, saved.graph, saved.arch):  # a float model on the RTL
+                    continue
                 try:
                     failure, _ = check(saved, name, self._card)
                 except ToolError:
@@ -199,7 +201,7 @@ class _Campaign:
         ]
 
     def coverage(self, name: str) -> dict[str, int]:
-        wanted = bins.model_bins() + selection.module(name).bins(name)
+        wanted = bins.model_bins(name) + selection.module(name).bins(name)
         return {each: self._bins[name][each] for each in wanted}
 
     def _absorb(self, explored: Explored) -> list[Finding]:

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from itertools import count
 
+from bittrue.backends import selection
 from bittrue.base import interrupts
 from bittrue.check.case import Example, to_text
 from bittrue.errors import ToolError
@@ -21,6 +22,7 @@ from bittrue.tb.verilator.coverage import Hits
 
 SHRINK_SECONDS = 30
 REBUILD_EVERY = 2  # shards; one of their examples is also built as a fixed design
+FLOAT_EVERY = 12  # places, on average
 _REBUILT = 40  # that example's earliest place in its shard: the first few are nearly empty
 
 
@@ -49,6 +51,20 @@ class Shard:
 
     def open_card(self) -> Card | None:
         return Card() if self.device else None
+
+
+@dataclass(frozen=True)
+class Draw:
+    """One place in a shard. Its float model, if any, goes to the backends that can run it."""
+
+    integer: Example
+    floating: Example | None = None
+
+    def example_for(self, backend: str) -> Example:
+        model = self.floating
+        if model is None or selection.refusal(backend, model.graph, model.arch):
+            return self.integer
+        return model
 
 
 @dataclass(frozen=True)
@@ -84,20 +100,20 @@ def explore(shard: Shard, tick: Callable[[int], None] | None = None) -> Explored
     meter = Meter(shard.coverage) if shard.coverage else None
     to_rebuild = shard.number % REBUILD_EVERY == 0 and "rtl" in shard.backends
 
-    def visit(drawn: Example) -> None:
+    def visit(drawn: Draw) -> None:
         nonlocal to_rebuild
         late = shard.seconds is not None and time.monotonic() - started > shard.seconds
         if late or interrupts.requested():
             raise _Enough
-        place, live = next(places), as_live(drawn, shard.number)
-        runs = [(backend, live) for backend in shard.backends]
-        if to_rebuild and shard.suits_rebuilding(drawn, place):
-            runs.append(("rtl", as_fixed(drawn, shard.streaming)))
+        place, live = next(places), replace(drawn, integer=as_live(drawn.integer, shard.number))
+        runs = [(backend, live.example_for(backend), True) for backend in shard.backends]
+        hit = {key: bins.hit_by(each) for key, each in {id(x): x for _, x, _ in runs}.items()}
+        if to_rebuild and shard.suits_rebuilding(drawn.integer, place):
+            runs.append(("rtl", as_fixed(drawn.integer, shard.streaming), False))
             to_rebuild = False
         if tick:
             tick(place)
-        hit = bins.hit_by(live)
-        for backend, example in runs:
+        for backend, example, is_live in runs:
             try:
                 failure, own_bins = check(example, backend, card, meter)
             except ToolError as error:
@@ -105,13 +121,11 @@ def explore(shard: Shard, tick: Callable[[int], None] | None = None) -> Explored
                 raise _Enough from None
             if failure and interrupts.requested():  # the signal may have ended a tool
                 raise _Enough
-            explored.examples[backend] += example is live
-            explored.bins[backend].update(hit | own_bins)
+            explored.examples[backend] += is_live
+            explored.bins[backend].update(own_bins.union(hit.get(id(example), ())))
             if failure:
                 if not explored.failures[failure.key]:
-                    explored.findings.append(
-                        Finding(failure, to_text(example), place, example is live)
-                    )
+                    explored.findings.append(Finding(failure, to_text(example), place, is_live))
                 explored.failures[failure.key] += 1
 
     try:
@@ -127,11 +141,15 @@ def shrink(shard: Shard, finding: Finding) -> Finding:
     smallest, places, deadline = finding, count(), time.monotonic() + SHRINK_SECONDS
     card = shard.open_card()
 
-    def visit(drawn: Example) -> None:
+    def visit(drawn: Draw) -> None:
         nonlocal smallest
         if next(places) < finding.place:
             return
-        example = as_live(drawn, shard.number) if finding.live else as_fixed(drawn, shard.streaming)
+        if finding.live:
+            live = replace(drawn, integer=as_live(drawn.integer, shard.number))
+            example = live.example_for(finding.failure.backend)
+        else:
+            example = as_fixed(drawn.integer, shard.streaming)
         try:
             failure, _ = check(example, finding.failure.backend, card)
         except ToolError:
@@ -155,12 +173,19 @@ def _is_ternary(example: Example) -> bool:
     return bool(weighted) and narrow and not declined
 
 
-def draw(shard: Shard, visit: Callable[[Example], None], shrinking: bool = False) -> None:
+def draw(shard: Shard, visit: Callable[[Draw], None], shrinking: bool = False) -> None:
     # Hypothesis is slow to import, and only a process that draws needs it.
-    from hypothesis import HealthCheck, Phase, Verbosity, given, seed, settings
+    from hypothesis import HealthCheck, Phase, Verbosity, given, seed, settings, strategies
 
     from bittrue.fuzzing.repeatable import independent_draws
-    from bittrue.strategies import examples
+    from bittrue.strategies import examples, float_examples
+
+    integers, floats = examples(), float_examples()
+    rarely = strategies.sampled_from([False] * (FLOAT_EVERY - 1) + [True])
+
+    @strategies.composite
+    def draws(take: strategies.DrawFn) -> Draw:
+        return Draw(take(integers), take(floats) if take(rarely) else None)
 
     @seed(f"{shard.seed}:{shard.number}")
     @settings(
@@ -173,9 +198,9 @@ def draw(shard: Shard, visit: Callable[[Example], None], shrinking: bool = False
         suppress_health_check=list(HealthCheck),
         verbosity=Verbosity.quiet,
     )
-    @given(examples())
-    def run(example: Example) -> None:
-        visit(example)
+    @given(draws())
+    def run(drawn: Draw) -> None:
+        visit(drawn)
 
     with independent_draws(), contextlib.suppress(_Enough):
         run()

@@ -23,7 +23,7 @@ def drawn(stimulus: Stimulus) -> list[tuple[int, Example]]:
     for number, start in enumerate(range(0, stimulus.examples, SHARD_SIZE)):
         found: list[Example] = []
         size = min(stimulus.examples - start, SHARD_SIZE)
-        draw(Shard(stimulus.seed, number, size, ()), found.append)
+        draw(Shard(stimulus.seed, number, size, ()), lambda each: found.append(each.integer))  # noqa: B023
         examples += [(number, example) for example in found]
     return examples
 

@@ -4,7 +4,8 @@ Hypothesis draws shapes and options, so those shrink; the arrays come from one d
 Constants are fitted to the values that the input really gives, so most outputs are unsaturated.
 """
 
+from bittrue.strategies.floats import float_examples
 from bittrue.strategies.graphs import examples, rtl_options
 from bittrue.strategies.weighted import Case, cases, inputs
 
-__all__ = ["Case", "cases", "examples", "inputs", "rtl_options"]
+__all__ = ["Case", "cases", "examples", "float_examples", "inputs", "rtl_options"]

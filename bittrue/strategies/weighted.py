@@ -16,7 +16,7 @@ from bittrue.golden.quant import validate
 from bittrue.golden.quant.rounding import FLOAT_RULES, FRACTION_BITS, SHIFTS, Requant
 
 Integers = NDArray[np.int64]
-Build = Callable[..., Conv2d | Linear]
+Build = Callable[..., Any]
 # A constructor that has been given its input's shape, and the weights' shape.
 Geometry = tuple[Build, tuple[int, ...]]
 Scaling = Callable[[Generator, Integers, str, bool], tuple[Requant, Integers]]
@@ -51,7 +51,7 @@ class Case:
 
 
 def cases() -> st.SearchStrategy[Case]:
-    return _cases(st.one_of(_linears(), _convolutions()), _BITS)
+    return _cases(st.one_of(linears(), convolutions()), _BITS)
 
 
 def tuned_cases(path: str) -> st.SearchStrategy[Case]:
@@ -115,14 +115,14 @@ def inputs(shape: tuple[int, ...]) -> st.SearchStrategy[NDArray[np.int8]]:
 
 
 @st.composite
-def _linears(draw: st.DrawFn) -> Geometry:
+def linears(draw: st.DrawFn, kind: Build = Linear) -> Geometry:
     rows = draw(st.lists(st.integers(1, 3), min_size=1, max_size=2))
     inputs, outputs = draw(st.integers(1, 70)), draw(st.integers(1, 40))
-    return partial(Linear, (*rows, inputs)), (outputs, inputs)
+    return partial(kind, (*rows, inputs)), (outputs, inputs)
 
 
 @st.composite
-def _convolutions(draw: st.DrawFn) -> Geometry:
+def convolutions(draw: st.DrawFn, kind: Build = Conv2d) -> Geometry:
     def pair(largest: int) -> tuple[int, int]:
         return draw(st.integers(1, largest)), draw(st.integers(1, largest))
 
@@ -134,7 +134,7 @@ def _convolutions(draw: st.DrawFn) -> Geometry:
             padded = 0 if padding == "valid" else sum(padding[2 * axis : 2 * axis + 2])
             image[axis] += max((kernel[axis] - 1) * dilation[axis] - padded, 0)
     shape = (draw(st.integers(1, 2)), *image, groups * inputs)
-    build = partial(Conv2d, shape, stride=stride, dilation=dilation, padding=padding, groups=groups)
+    build = partial(kind, shape, stride=stride, dilation=dilation, padding=padding, groups=groups)
     return build, (groups * outputs, *kernel, inputs)
 
 

@@ -37,6 +37,10 @@ class FloatWeighted(FloatLayer, Products):
             raise InputError(f"bias must have 1 or {channels} values, not shape {given.shape}")
         self.bias: NDArray[np.float32] = np.broadcast_to(given, channels)
 
+    def arguments(self) -> dict[str, Any]:
+        optional = {"bias": self.bias if self.has_bias else None, "name": self.given_name}
+        return super().arguments() | optional
+
 
 class FloatConv2d(FloatWeighted, Convolution):
     """A float32 convolution of NHWC activations with OHWI weights."""
@@ -117,6 +121,9 @@ class FloatElementwise(FloatLayer):
 class _FloatBinary(FloatElementwise, Binary):
     def __init__(self, shape: Sequence[int], other_shape: Sequence[int] | None = None) -> None:
         super().__init__((shape, shape if other_shape is None else other_shape))
+
+    def arguments(self) -> dict[str, Any]:
+        return dict(zip(("shape", "other_shape"), self.input_shapes, strict=True))
 
 
 class FloatAdd(_FloatBinary):

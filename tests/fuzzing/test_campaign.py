@@ -242,7 +242,7 @@ def test_a_tool_that_ctrl_c_ends_is_not_blamed(monkeypatch, tmp_path):
 
     drawn = []
     shard.draw(shard.Shard(0, 0, 1, ("ptx",)), drawn.append)
-    (tmp_path / "saved.case.json").write_text(case.to_text(drawn[0]))
+    (tmp_path / "saved.case.json").write_text(case.to_text(drawn[0].integer))
     monkeypatch.setattr(campaign, "check", end_a_tool_by_ctrl_c)
     report = bittrue.fuzz("ptx", out=tmp_path)
     assert (report.exit_code, report.replayed, report.error) == (130, 0, None)

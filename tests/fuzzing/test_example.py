@@ -11,7 +11,7 @@ from bittrue.fuzzing import bins
 from bittrue.golden.graph import State
 from bittrue.golden.ops.expression import operand
 from bittrue.golden.ops.formula import Formula
-from bittrue.strategies import examples
+from bittrue.strategies import examples, float_examples
 
 # Format 1, as it was first written. It must always open.
 SAVED = {
@@ -50,6 +50,23 @@ def test_a_saved_example_is_the_same_example(tmp_path_factory, example):
         np.testing.assert_array_equal(again.golden[tensor], values)
 
 
+def test_float_examples_reach_their_bins_and_are_saved_bit_for_bit(tmp_path):
+    hit, path = set(), tmp_path / "saved.case.json"
+
+    @settings(max_examples=300)
+    @given(float_examples())
+    def draw(example):
+        hit.update(bins.hit_by(example))
+        path.write_text(to_text(example))
+        again = read(path)
+        assert to_text(again) == to_text(example)
+        for tensor, values in example.golden.items():
+            assert again.golden[tensor].tobytes() == values.tobytes()
+
+    draw()
+    assert set(bins.model_bins("ptx")) - set(bins.model_bins("rtl")) == hit
+
+
 def test_format_1_opens_as_people_save_it(tmp_path):
     text = json.dumps(SAVED, indent=1).replace("\n", "\r\n")
     (tmp_path / "case.json").write_text(text, encoding="utf-8-sig")
@@ -84,7 +101,7 @@ def test_the_examples_reach_every_bin_and_are_mostly_unsaturated():
         shares.append(np.isin(example.golden[example.graph.outputs[0]], (-128, 127)).mean())
 
     draw()
-    assert [name for name in bins.model_bins() if not hit[name]] == []
+    assert [name for name in bins.integer_bins() if not hit[name]] == []
     assert np.mean(shares) < 0.25
 
 

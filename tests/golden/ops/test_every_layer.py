@@ -20,7 +20,7 @@ from bittrue.golden.ops.movement import Reshape, View
 from bittrue.golden.ops.weighted import WeightedLayer
 from bittrue.isa import compile as gpu
 from bittrue.rtlgen.schedule.lowering import lower
-from bittrue.strategies import operators
+from bittrue.strategies import floats, operators
 
 GUIDE = Path(__file__).parents[3] / "docs/extending/layer.md"
 ON_HOST = (Conversion, HostSoftmax)
@@ -45,7 +45,7 @@ def registered(function):
 
 
 def has_strategy(kind):
-    return kind in case.KINDS and case.KINDS[kind] in operators.KINDS
+    return kind in case.KINDS and case.KINDS[kind] in operators.KINDS | floats.FLOAT_KINDS
 
 
 # Each place: whether it has a kind, what to do if not, and the kinds that need no entry.
@@ -64,12 +64,12 @@ PLACES = {
     "bittrue/check/case.py": (
         case.KINDS.__contains__,
         "add its saved name to KINDS",
-        (*ON_HOST, FloatLayer),
+        ON_HOST,
     ),
     "bittrue/strategies/operators.py": (
         has_strategy,
         "add a strategy to KINDS, under its saved name",
-        (*ON_HOST, FloatLayer, WeightedLayer),  # the last has its own
+        (*ON_HOST, WeightedLayer),  # the last has its own
     ),
 }
 
