@@ -12,9 +12,10 @@ from bittrue.isa.simplify import fold, signed, tidy
 
 BLOCK_SIZE = 128
 WAVE_SIZE = 32
+_PER_THREAD = frozenset({Op.THREAD, Op.DOT4})  # never uniform, whatever their sources
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Value:
     builder: "Builder"
     operand: Operand
@@ -278,7 +279,7 @@ class Builder:
     def append(self, statement: Statement) -> None:
         for source in ir.reads(statement):
             if isinstance(source, Var) and source not in self._visible:
-                raise ValueError(f"{source.name} is used outside the block that computes it")
+                raise _out_of_scope(source)
         self._body.append(statement)
 
     def finish(self) -> ir.Kernel:
@@ -308,13 +309,16 @@ class Builder:
 
     def _compute(self, kind: Type, op: Op, values: tuple[Value | int, ...]) -> Operand:
         op, sources = fold(op, tuple(map(_operand, values)))
-        variables = [source for source in sources if isinstance(source, Var)]
-        if op is Op.MOV and not any(source.mutable for source in variables):
+        if op is Op.MOV and not (isinstance(sources[0], Var) and sources[0].mutable):
             return sources[0]
-        per_thread = kind is not Type.WORD or op in (Op.THREAD, Op.DOT4)
-        uniform = not per_thread and all(variable.uniform for variable in variables)
+        uniform = kind is Type.WORD and op not in _PER_THREAD
+        for source in sources:
+            if isinstance(source, Var):
+                if source not in self._visible:
+                    raise _out_of_scope(source)
+                uniform &= source.uniform
         result = self._var(kind, "t", uniform=uniform)
-        self.append(ir.Compute(result, op, sources))
+        self._body.append(ir.Compute(result, op, sources))
         return result
 
     def _var(self, kind: Type, name: str, *, uniform: bool = False, mutable: bool = False) -> Var:
@@ -327,6 +331,10 @@ def _reachable(array: Array, index: Word, offset: int) -> tuple[Operand, int]:
     """An index and an offset that together are index + offset, with an offset that fits."""
     beyond = offset - offset % ((ir.MAX_OFFSET_BYTES + 1) // array.element.size)
     return (index + beyond).operand, offset - beyond
+
+
+def _out_of_scope(var: Var) -> ValueError:
+    return ValueError(f"{var.name} is used outside the block that computes it")
 
 
 def _operand(value: Value | int) -> Operand:

@@ -1,11 +1,18 @@
-"""From a layer to a program for one ISA."""
+"""Compile one layer to a kernel for one ISA."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cache
+from hashlib import blake2b
 from importlib import import_module
+from itertools import tee
+
+import numpy as np
 
 from bittrue.errors import InputError
 from bittrue.golden.ops.base import Layer
+from bittrue.golden.ops.formula import Formula
+from bittrue.golden.quant.rounding import Requant
 from bittrue.isa.ir import Kernel
 from bittrue.isa.kernels import (  # noqa: F401 - each registers its plain kernels
     async_conv,
@@ -36,16 +43,64 @@ class Variant:
     # The largest tile comes first. There are none if the variant does not suit.
     plans: Callable[[Layer, GpuTarget], Iterable[KernelPlan]]
     least_macs: int = 0  # a smaller layer takes this path only when it is asked for by name
+    portable: bool = False  # its plans are the same for every architecture
 
 
 PATHS = {  # in order of preference
     "tensor": Variant(tensor.plans, least_macs=2**20),
     "half": Variant(tensor.half_plans),
     "async": Variant(async_conv.plans, least_macs=100_000),
-    "tiled": Variant(dot.staged, least_macs=2**21),
-    "dot": Variant(dot.direct, least_macs=2**19),
-    "plain": Variant(lambda layer, _: [plain(layer)]),
+    "tiled": Variant(dot.staged, least_macs=2**21, portable=True),
+    "dot": Variant(dot.direct, least_macs=2**19, portable=True),
+    "plain": Variant(lambda layer, _: [plain(layer)], portable=True),
 }
+
+
+class SharedPlans:
+    """Keeps the kernel IR of a model's layers, so that it is built once for all the ISAs."""
+
+    def __init__(self) -> None:
+        self._keys: dict[int, tuple[Layer, int]] = {}  # holding the layer keeps its id unique
+        self._numbers: dict[Hashable, int] = {}
+        self._plans: dict[Hashable, Iterator[KernelPlan]] = {}
+
+    def key(self, layer: Layer) -> int:
+        """Return a number that only equal layers share."""
+        if id(layer) not in self._keys:
+            number = self._numbers.setdefault(_identity(layer), len(self._numbers))
+            self._keys[id(layer)] = layer, number
+        return self._keys[id(layer)][1]
+
+    def plans(self, layer: Layer, path: str, target: GpuTarget) -> Iterator[KernelPlan]:
+        """Yield the plans of a path. Each is built only when it is first reached."""
+        variant = PATHS[path]
+        key = self.key(layer), path, None if variant.portable else target.features
+        # The entry is taken out meanwhile, so a builder that raises is run again next time.
+        built = self._plans.pop(key, None) or variant.plans(layer, target)
+        kept, given = tee(built)
+        for plan in given:
+            self._plans[key] = kept
+            yield plan
+            del self._plans[key]
+        self._plans[key] = kept
+
+
+def _identity(value: object) -> Hashable:
+    """Return a key that only equal values share."""
+    match value:
+        case int() | str() | None:
+            return value
+        case list() | tuple():
+            return tuple(map(_identity, value))
+        case np.ndarray():
+            return value.dtype, value.shape, blake2b(value.tobytes()).digest()
+        case dict():
+            return tuple(value), tuple(map(_identity, value.values()))
+        case Formula():  # whose arguments leave out which tensors it reads
+            return Formula, _identity(value.arguments())
+        case Layer() | Requant():
+            return id(type(value)), _identity(vars(value))
+    return repr(value) if isinstance(value, np.dtype) else value
 
 
 @dataclass(frozen=True)
@@ -65,13 +120,14 @@ class CompiledKernel:
 
     @property
     def device_code(self) -> str | bytes:
-        """What NVIDIA's driver loads: the cubin, or else the text."""
+        """Return what NVIDIA's driver loads: the cubin, or else the text."""
         return self.listing.binaries.get("kernel.cubin", self.text)
 
     def files(self) -> dict[str, bytes]:
         return {self.listing.filename: self.text.encode(), **self.listing.binaries}
 
 
+@cache
 def generated_target(isa: str, arch: str = DEFAULT_ARCH) -> GpuTarget:
     """Return the architecture to generate for, with only the features that the generator uses."""
     target = target_for(isa, arch)
@@ -91,8 +147,9 @@ def compile_layer(
     path: str | None = None,
     registers: int | None = None,
     prefer: str | None = None,
+    shared: SharedPlans | None = None,
 ) -> CompiledKernel:
-    """The first kernel that suits the layer and fits the registers.
+    """Return the first kernel that suits the layer and fits the registers.
 
     `path` forces one of PATHS, and `prefer` tries one first, however small the layer. `registers`
     limits a thread's vector registers in SASS and RDNA; those of PTX and AIR are virtual.
@@ -104,7 +161,8 @@ def compile_layer(
     names = [path] if path else [prefer, *by_size] if prefer else by_size
     failure = InputError(f"the {path} path does not suit this {layer.kind} layer in {isa}")
     for name in names:
-        for plan in PATHS[name].plans(layer, target):
+        plans = shared.plans(layer, name, target) if shared else PATHS[name].plans(layer, target)
+        for plan in plans:
             try:
                 return replace(compile_plan(plan, isa, arch, registers), path=name)
             except OutOfRegistersError as error:

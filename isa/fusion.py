@@ -1,12 +1,9 @@
-"""From a graph to its kernels for one ISA, with chains of elementwise layers fused."""
+"""Compile a graph to its kernels for one ISA, fusing chains of elementwise layers."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from hashlib import blake2b
-
-import numpy as np
 
 from bittrue.base.files import blaming
 from bittrue.base.progress import Status, silent
@@ -14,10 +11,8 @@ from bittrue.golden.graph import Node
 from bittrue.golden.importers.load import Target, load
 from bittrue.golden.ops.base import Layer
 from bittrue.golden.ops.floats import FloatElementwise
-from bittrue.golden.ops.formula import Formula
 from bittrue.golden.ops.movement import Reshape
-from bittrue.golden.quant.rounding import Requant
-from bittrue.isa.compile import CompiledKernel, compile_layer, compile_plan
+from bittrue.isa.compile import CompiledKernel, SharedPlans, compile_layer, compile_plan
 from bittrue.isa.kernels.floats import fused
 from bittrue.isa.regalloc import OutOfRegistersError
 from bittrue.isa.targets import DEFAULT_ARCH, target_for
@@ -43,19 +38,22 @@ def compile(
     registers: int | None = None,
     status: Status = silent,
     prefer: str | None = None,
+    shared: SharedPlans | None = None,
 ) -> list[Stage]:
-    """The kernels, in an order in which each reads only what earlier ones wrote.
+    """Return the kernels, in an order in which each reads only what earlier ones wrote.
 
     Equal layers share one program. A reshape inside the model has none: its readers read its input.
     """
-    graph = load(target)
+    graph, plans = load(target), shared or SharedPlans()
     stored = {*graph.outputs, *(each.update for each in graph.state)}
-    programs: dict[Hashable, CompiledKernel] = {}
+    programs: dict[int, CompiledKernel] = {}
     sources: dict[int, int] = {}  # for each reshape's output, the tensor that holds its bytes
 
     def alone(layer: Layer) -> CompiledKernel:
-        if (key := _identity(layer)) not in programs:
-            programs[key] = compile_layer(layer, isa, arch, registers=registers, prefer=prefer)
+        if (key := plans.key(layer)) not in programs:
+            programs[key] = compile_layer(
+                layer, isa, arch, registers=registers, prefer=prefer, shared=shared
+            )
         return programs[key]
 
     stages: list[Stage] = []
@@ -69,24 +67,8 @@ def compile(
     return [replace(s, inputs=tuple(sources.get(t, t) for t in s.inputs)) for s in stages]
 
 
-def _identity(value: object) -> Hashable:
-    """Return a key that only equal layers share."""
-    match value:
-        case Formula():  # whose arguments leave out which tensors it reads
-            return Formula, _identity(value.arguments())
-        case Layer() | Requant():
-            return id(type(value)), _identity(vars(value))
-        case np.ndarray():
-            return value.dtype.name, value.shape, blake2b(value.tobytes()).digest()
-        case dict():
-            return _identity(list(value.items()))
-        case list() | tuple():
-            return tuple(map(_identity, value))
-    return repr(value) if isinstance(value, np.dtype) else value
-
-
 def _groups(nodes: Sequence[Node], stored: Collection[int]) -> list[tuple[Node, ...]]:
-    """A node joins the kernel that holds all its readers, unless its output must be `stored`."""
+    """Group nodes into kernels. A node joins the kernel of all its readers, unless it is stored."""
     readers: dict[int, list[Node]] = defaultdict(list)
     last_of: dict[int, int] = {}  # for each node's output, that of its kernel
     for node in reversed(nodes):
@@ -102,7 +84,7 @@ def _groups(nodes: Sequence[Node], stored: Collection[int]) -> list[tuple[Node, 
 
 
 def _fuses(writer: Node, reader: Node) -> bool:
-    """Whether each thread of `reader` wants just the element that it would compute for `writer`."""
+    """Tell whether each thread of `reader` reads only the element that it computes for `writer`."""
     reads = zip(reader.inputs, reader.layer.input_shapes, strict=True)
     shapes = {shape for tensor, shape in reads if tensor == writer.output}
     return (
@@ -117,7 +99,7 @@ def _fitted(
     alone: Callable[[Layer], CompiledKernel],
     together: Callable[[tuple[Node, ...]], Stage | None],
 ) -> Iterator[Stage]:
-    """One kernel or, with too many buffers or live values for that, those of each half."""
+    """Yield one kernel for the group, or split it if it has too many buffers or live values."""
     if len(group) == 1:
         yield Stage(group, group[0].inputs, alone(group[0].layer))
     elif stage := together(group):

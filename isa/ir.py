@@ -1,18 +1,25 @@
-"""What a kernel is before any ISA sees it: structured statements over words, floats and predicates.
+"""The kernel IR: structured statements over words, floats and predicates, common to every ISA.
 
-A back end implements this file and nothing else. Everything richer (division, 64-bit integers,
-clamps) is spelled in these operations by the builder.
+An ISA's instruction selector implements these operations and no others. The builder expresses
+everything else (division, 64-bit integers, clamps) in terms of them.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from typing import NamedTuple
 
 MAX_OFFSET_BYTES = 2047  # the largest that every ISA's loads can hold as an immediate
 RESIDENT_POINTERS = 16  # where registers are finite, later arguments are read at each use
 
 
-class Type(Enum):
+class FastEnum(Enum):
+    """An Enum that hashes by identity. Enum's own hash is a Python function, and slow."""
+
+    __hash__ = object.__hash__
+
+
+class Type(FastEnum):
     WORD = auto()  # 32 bits; the operation says whether they are signed
     PREDICATE = auto()
     FLOAT = auto()  # float32. A constant in its place is its bits
@@ -20,7 +27,7 @@ class Type(Enum):
     BFLOAT = auto()
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Var:
     """Assigned once and before any use, unless it is `mutable`."""
 
@@ -33,7 +40,7 @@ class Var:
 Operand = Var | int  # a constant is in the range of int32
 
 
-class Op(Enum):
+class Op(FastEnum):
     """Arithmetic wraps. A shift count must be 0 to 31: the ISAs disagree beyond that."""
 
     THREAD = auto()  # the thread's index in its block
@@ -70,7 +77,7 @@ class Op(Enum):
 COMPARISONS = frozenset({Op.EQUAL, Op.NOT_EQUAL, Op.LESS, Op.LESS_EQUAL, Op.LESS_UNSIGNED})
 
 
-class Element(Enum):
+class Element(FastEnum):
     """How a buffer stores a value. Integer loads extend the sign, and integer stores truncate."""
 
     INT8 = 1, Type.WORD
@@ -97,8 +104,7 @@ class Array:
     shared_bytes: int = 0  # 0 for an argument
 
 
-@dataclass(frozen=True)
-class Compute:
+class Compute(NamedTuple):
     result: Var
     op: Op
     sources: tuple[Operand, ...]
@@ -194,15 +200,15 @@ class Kernel:
 
 
 def walk(body: Sequence[Statement]) -> Iterator[Statement]:
-    """Every statement, nested ones included, in the order they are written."""
+    """Yield every statement, nested ones included, in the order they are written."""
     for statement in body:
         yield statement
-        if isinstance(statement, When | Loop):
+        if isinstance(statement, (When, Loop)):
             yield from walk(statement.body)
 
 
 def reads(statement: Statement) -> tuple[Operand, ...]:
-    """The statement's own operands, without those of its body."""
+    """Return the statement's own operands, without those of its body."""
     match statement:
         case Compute() | Intrinsic():
             return statement.sources

@@ -17,6 +17,7 @@ from bittrue.rtlgen.options import Options
 from bittrue.rtlgen.synth.parts import Part
 
 if TYPE_CHECKING:
+    from bittrue.isa.compile import SharedPlans
     from bittrue.sim.run import LoadedKernel
     from bittrue.tb.dut.design import Dut
     from bittrue.tb.portable import Portable
@@ -60,6 +61,7 @@ class Settings:
     path: str | None = None  # the GPU kernel to take wherever it suits, however small the layer
     live: "Callable[[Design], Simulator | Portable] | None" = None  # one that outlasts the run
     kernel: "LoadedKernel | None" = None  # runs in place of a one-layer model's
+    plans: "SharedPlans | None" = None  # the kernel IR, if several GPU backends are to share it
 
     def __post_init__(self) -> None:
         validate.integer("seed", self.seed, (0, 2**63 - 1))

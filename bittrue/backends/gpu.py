@@ -49,6 +49,7 @@ class GpuBackend:
             self.settings.arch,
             status=self.settings.status,
             prefer=self.settings.path,
+            shared=self.settings.plans,
         )
         self._stages = {stage.node.output: stage for stage in stages}
         self._decoded: dict[tuple[str, str], LoadedKernel] = {}

@@ -1,11 +1,13 @@
-"""Machine code for the instructions that the generator selects. It is not a general assembler."""
+"""Encode the RDNA instructions that the generator selects. This is not a general assembler."""
 
 import struct
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from bittrue.errors import InputError
 from bittrue.isa.rdna.mnemonics import spellings
+from bittrue.isa.rdna.statement import plain_instruction
 from bittrue.isa.rdna.syntax import Instruction, Name, Operand, Register
 
 _NAMED = {"exec_lo": 126, "ttmp9": 117}
@@ -224,7 +226,7 @@ def _code(operand: Operand, literals: list[int]) -> int:
 
 
 def _words(instruction: Instruction, family: int) -> list[int]:
-    """A branch's distance is left as zero."""
+    """Encode one instruction, leaving a branch's distance as zero."""
     name = instruction.mnemonic.removesuffix("_e32").removesuffix("_e64")
     form, opcodes = _FORMATS[name]
     opcode, literals = opcodes[min(family, len(opcodes) - 1)], list[int]()
@@ -238,11 +240,18 @@ def _words(instruction: Instruction, family: int) -> list[int]:
     return form(_Fields(family, opcode, codes, instruction.modifiers)) + literals
 
 
+@lru_cache(maxsize=1 << 14)
+def _plain_words(text: str, family: int) -> list[int] | None:
+    instruction = plain_instruction(text)
+    return _words(instruction, family) if instruction else None
+
+
 def encode(code: Sequence[Instruction], labels: Mapping[str, int], generation: str) -> bytes:
-    words, starts = list[int](), []
+    words, starts, family = list[int](), [], _FAMILIES[generation]
     for instruction in code:
         starts.append(len(words))
-        words += _words(instruction, _FAMILIES[generation])
+        plain = _plain_words(instruction.text, family)
+        words += plain or _words(instruction, family)
     for start, instruction in zip(starts, code, strict=True):
         if instruction.mnemonic.startswith("s_cbranch"):
             distance = starts[labels[str(instruction.operands[0])]] - start - 1

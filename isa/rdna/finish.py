@@ -1,4 +1,4 @@
-"""From selected RDNA instructions to text: registers are allocated, then waits are counted.
+"""Turn selected RDNA instructions into text: allocate registers, insert waits, and print.
 
 Waits for memory, and on RDNA 4 for SGPRs, are the only hazards that this code can meet. The others
 need wave64, transcendentals, v_cmpx, lane permutes or a WMMA whose result is a factor of the next.
@@ -7,7 +7,8 @@ s_delay_alu affects speed alone. Opcodes have their RDNA 3 names until they are 
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
+from typing import NamedTuple
 
 from bittrue.isa.rdna.mnemonics import spellings
 from bittrue.isa.regalloc import Allocation, Part, Pool, Register, Step, allocate
@@ -32,8 +33,7 @@ Held = Register | Part
 Source = Held | int | str
 
 
-@dataclass(frozen=True)
-class Instruction:
+class Instruction(NamedTuple):
     opcode: str
     result: Held | None = None
     sources: Sequence[Source] = ()
@@ -64,12 +64,13 @@ def finish(code: Code, target: GpuTarget) -> tuple[str, Allocation]:
     code = [item for item in code if not _copies_to_itself(item, registers)]
     if target.has(Feature.SGPR_WAITS):
         code = list(_with_sgpr_waits(code, registers))
-    lines = (_line(item, registers, target) for item in _with_waits(code, registers, target))
+    names, generation = _Names(registers), target.generation.name
+    lines = [_line(item, names, generation) for item in _with_waits(code, registers, target)]
     return "\n".join(lines), registers
 
 
 def waits(counts: dict[str, int], target: GpuTarget) -> list[Instruction]:
-    """Return what waits until each of these queues has at most so many in flight."""
+    """Return the instructions that wait until each queue has at most its count in flight."""
     if target.has(Feature.SPLIT_COUNTERS):
         return [Instruction(f"s_wait_{COUNTERS[q][1]}", None, [n]) for q, n in counts.items()]
     fields = " ".join(f"{COUNTERS[queue][0]}({n})" for queue, n in counts.items())
@@ -80,12 +81,16 @@ def pool_of(held: Held) -> Pool:
     return held.register.pool if isinstance(held, Part) else held.pool
 
 
-def _numbers(held: Held, registers: Allocation) -> range:
-    return range(registers[held], registers[held] + (1 if isinstance(held, Part) else held.width))
-
-
 def _numbers_in(pool: Pool, registers: Allocation, operands: list[Held]) -> set[int]:
-    return {n for held in operands if pool_of(held) == pool for n in _numbers(held, registers)}
+    numbers: set[int] = set()
+    for held in operands:
+        if isinstance(held, Part):
+            if held.register.pool is pool:
+                numbers.add(registers[held])
+        elif held.pool is pool:
+            first = registers.numbers[held]
+            numbers.update(range(first, first + held.width))
+    return numbers
 
 
 def _copies_to_itself(item: Instruction | Label, registers: Allocation) -> bool:
@@ -98,13 +103,14 @@ def _copies_to_itself(item: Instruction | Label, registers: Allocation) -> bool:
 def _step(item: Instruction | Label) -> Step:
     if isinstance(item, Label):
         return Step(item.name, label=item.name)
-    return Step(item.opcode, item.writes, item.reads, target=item.target)
+    return Step(item.opcode, item.writes, item.reads, None, item.target)
 
 
 def _with_sgpr_waits(code: Code, registers: Allocation) -> Iterator[Instruction | Label]:
-    """Once the vector unit has read a pair of SGPRs, a later write to it is not interlocked.
+    """Insert RDNA 4's waits for writes to SGPRs.
 
-    A scalar write must then be waited for before any read, and a vector one before a vector read.
+    Once the vector unit has read a pair of SGPRs, a later write to it is not interlocked. A scalar
+    write must then be waited for before any read, and a vector write before a vector read.
     """
     sgprs = partial(_numbers_in, SGPRS, registers)
     vector = (each for each in code if isinstance(each, Instruction) and each.opcode[0] == "v")
@@ -129,47 +135,67 @@ def _with_sgpr_waits(code: Code, registers: Allocation) -> Iterator[Instruction 
 def _with_waits(
     code: Code, registers: Allocation, target: GpuTarget
 ) -> Iterator[Instruction | Label]:
-    """Each counter's accesses finish in order, so a wait may leave all the later ones in flight.
+    """Insert a wait before each use of a register that a load has yet to write.
 
+    Each counter's accesses finish in order, so a wait may leave all the later ones in flight.
     None is left in flight across a branch or a label, and no LDS access across a barrier.
     """
     vgprs = partial(_numbers_in, VGPRS, registers)
     in_flight: dict[str, list[set[int]]] = {name: [] for name in IN_ORDER}  # what each will write
     for item in code:
-        touched = vgprs(item.writes + item.reads) if isinstance(item, Instruction) else set()
-        counts = {}
-        for name, queue in in_flight.items():
-            if (
-                isinstance(item, Label)
-                or item.target
-                or (item.opcode.startswith("s_barrier") and name == "ds_")
-            ):
+        if any(in_flight.values()):
+            touched = vgprs(item.writes + item.reads) if isinstance(item, Instruction) else set()
+            counts = {}
+            for name, queue in in_flight.items():
                 needed = len(queue)
-            else:
-                needed = max((n + 1 for n, words in enumerate(queue) if words & touched), default=0)
-            if needed:
-                queue[:] = queue[needed:][-MAX_COUNT:]
-                counts[name] = len(queue)
-            if isinstance(item, Instruction) and item.opcode.startswith(name):
-                queue.append(vgprs(item.writes))
-        yield from waits(counts, target)
+                if needed and not _drains(item, name):
+                    while needed and touched.isdisjoint(queue[needed - 1]):
+                        needed -= 1
+                if needed:
+                    queue[:] = queue[needed:][-MAX_COUNT:]
+                    counts[name] = len(queue)
+            if counts:
+                yield from waits(counts, target)
+        if isinstance(item, Instruction) and item.opcode.startswith(IN_ORDER):
+            queue = next(in_flight[name] for name in IN_ORDER if item.opcode.startswith(name))
+            queue.append(vgprs(item.writes))
         yield item
 
 
-def _line(item: Instruction | Label, registers: Allocation, target: GpuTarget) -> str:
+def _drains(item: Instruction | Label, queue: str) -> bool:
+    if isinstance(item, Label) or item.target:
+        return True
+    return queue == "ds_" and item.opcode.startswith("s_barrier")
+
+
+class _Names(dict[Source, str]):
+    """The text of each operand."""
+
+    def __init__(self, registers: Allocation) -> None:
+        self._registers = registers
+
+    def __missing__(self, source: Source) -> str:
+        if isinstance(source, Held):
+            prefix, first = PREFIXES[pool_of(source).name], self._registers[source]
+            last = first if isinstance(source, Part) else first + source.width - 1
+            text = f"{prefix}{first}" if first == last else f"{prefix}[{first}:{last}]"
+        elif isinstance(source, int) and source not in INLINE_CONSTANTS:
+            text = hex(source % 2**32)
+        else:
+            text = str(source)
+        self[source] = text
+        return text
+
+
+def _line(item: Instruction | Label, names: _Names, generation: str) -> str:
     if isinstance(item, Label):
         return f"{item.name}:"
-    operands = ", ".join(_operand(source, registers) for source in [*item.writes, *item.sources])
-    stem, *encoding = item.opcode.partition("_e32" if item.opcode.endswith("_e32") else "_e64")
-    opcode = spellings(stem)[target.generation.name] + "".join(encoding)
-    return "\t" + " ".join(filter(None, [opcode, operands, item.modifier, item.target]))
+    operands = ", ".join([names[source] for source in (*item.writes, *item.sources)])
+    parts = _mnemonic(item.opcode, generation), operands, item.modifier, item.target
+    return "\t" + " ".join(filter(None, parts))
 
 
-def _operand(source: Source, registers: Allocation) -> str:
-    if isinstance(source, Held):
-        prefix, numbers = PREFIXES[pool_of(source).name], _numbers(source, registers)
-        first, last = numbers[0], numbers[-1]
-        return f"{prefix}{first}" if first == last else f"{prefix}[{first}:{last}]"
-    if isinstance(source, int) and source not in INLINE_CONSTANTS:
-        return hex(source % 2**32)
-    return str(source)
+@cache
+def _mnemonic(opcode: str, generation: str) -> str:
+    stem, *encoding = opcode.partition("_e32" if opcode.endswith("_e32") else "_e64")
+    return spellings(stem)[generation] + "".join(encoding)

@@ -1,4 +1,4 @@
-"""Reads RDNA assembly: its instructions, data, kernel descriptors and argument metadata.
+"""Parse RDNA assembly: its instructions, data, kernel descriptors and argument metadata.
 
 The syntax is llvm-mc's, without its macros and conditionals, or expressions in operands.
 """
@@ -28,6 +28,9 @@ _WITHOUT_EFFECT = {
     *(".hidden", ".ident", ".loc", ".local", ".p2align", ".p2alignl", ".protected", ".size"),
     *(".type", ".weak"),
 }
+_IGNORED_LINE = re.compile(
+    rf"(?:{'|'.join(map(re.escape, _WITHOUT_EFFECT - {'.type', '.p2align'}))}) [^:]*"
+)
 
 
 class _Section(Enum):
@@ -46,12 +49,12 @@ _SECTIONS = {
 
 
 def parse(text: str) -> Listing:
-    """Parses a whole `.s` file. Malformed text raises InputError with its line and column."""
+    """Parse a whole `.s` file. Malformed text raises InputError with its line and column."""
     return _Reader(text).listing()
 
 
 def _blank(match: re.Match[str]) -> str:
-    """Keeps what follows a comment on its line and in its column."""
+    """Blank out a comment, leaving the text after it on the same line and in the same column."""
     if match[0].startswith("/*"):
         return re.sub(r"[^\n]", " ", match[0])
     return match[0] if match[0].startswith('"') else ""
@@ -71,14 +74,12 @@ class _Reader:
         seen: dict[str, Instruction] = {}
         for number, line in self._lines:
             words = " ".join(line.split())
-            if not words:
+            if not words or (words[0] == "." and _IGNORED_LINE.fullmatch(words)):
                 continue
             if self._section is not _Section.CODE or words[0] == "." or words[-1] == ":":
                 self._statement(Line(number, line.rstrip()))
-            elif same := seen.get(words):
-                self._instructions.append(same.on_line(number))
-            elif instruction := plain_instruction(number, words):
-                self._instructions.append(instruction)
+            elif known := plain_instruction(words) or seen.get(words):
+                self._instructions.append(known.on_line(number))
             elif instruction := self._statement(Line(number, line.rstrip())):
                 seen[instruction.text] = instruction
 

@@ -174,7 +174,8 @@ class _Selector:
     def _compute(self, var: Var, op: Op, sources: list[Value]) -> None:
         scalar = var.uniform and op in SCALAR and not any(map(_is_vgpr, sources))
         pool = SGPRS if scalar or var.type is Type.PREDICATE else VGPRS
-        result = self._registers.setdefault(var, Register(pool, var.name))
+        if (result := self._registers.get(var)) is None:
+            result = self._registers[var] = Register(pool, var.name)
         if scalar:
             self._add(SCALAR[op], result, *sources)
         elif op in self._builtins:

@@ -1,4 +1,4 @@
-"""Reads one instruction: its mnemonic, operands and modifiers."""
+"""Parse one RDNA instruction: its mnemonic, operands and modifiers."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -32,14 +32,15 @@ _MODIFIER_WITH_VALUE = re.compile(r"(?!(?:neg|abs|sext|lit|hwreg)\()\w+(?:\(|:(?
 _PLAIN = re.compile(r"([a-z]\w*) ((?:[^ ,(]+, )*[^ ,(]+)(?: (.*))?")
 
 
-def plain_instruction(number: int, text: str) -> Instruction | None:
-    """A shortcut for the way compilers write: None if the line needs `read_instruction`."""
+@lru_cache(maxsize=1 << 14)
+def plain_instruction(text: str) -> Instruction | None:
+    """Parse a line in the usual format of compilers. Return None if it needs `read_instruction`."""
     first, dual, second = text.partition(" :: ")
     match = _PLAIN.fullmatch(first)
     if match is None:
         return None
     mnemonic, written, rest = match.groups()
-    partner = plain_instruction(number, second) if dual and "::" not in second else None
+    partner = plain_instruction(second) if dual and "::" not in second else None
     if dual and partner is None:
         return None
     try:
@@ -47,7 +48,7 @@ def plain_instruction(number: int, text: str) -> Instruction | None:
         modifiers = _whole_modifiers(rest or "")
     except InputError:
         return None
-    return Instruction(mnemonic.lower(), operands, modifiers, number, text, partner)
+    return Instruction(mnemonic.lower(), operands, modifiers, 0, text, partner)
 
 
 def _whole(read: Callable[[Line], T]) -> Callable[[str], T]:

@@ -1,4 +1,4 @@
-"""What an RDNA listing says, with no meaning attached yet."""
+"""The syntax tree of an RDNA listing."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -70,7 +70,7 @@ Operand = Register | Name | Relocation | Modified | Call | int | float
 ModifierValue = int | str | tuple[int, ...] | Call | None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)  # never changed, but a frozen one takes four times as long to make
 class Instruction:
     mnemonic: str
     operands: tuple[Operand, ...]

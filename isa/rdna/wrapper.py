@@ -1,7 +1,7 @@
-"""Wraps a kernel's code with its descriptor and metadata, as assembly and as a code object."""
+"""Wrap a kernel's code with its descriptor and metadata, as assembly and as a code object."""
 
-from functools import partial
-from textwrap import indent
+from collections.abc import Iterator, Mapping
+from functools import lru_cache, partial
 
 import yaml
 
@@ -50,12 +50,12 @@ DESCRIPTION = f"""\
 
 
 def user_sgprs(target: GpuTarget) -> int:
-    """The kernarg pointer is the first two, and the block's index follows the last."""
+    """Count the user SGPRs. The first two hold the kernarg pointer; the block index follows."""
     return 15 if target.has(Feature.SIXTEEN_INITIAL_SGPRS) else 2
 
 
 def shared_layout(kernel: Kernel, target: GpuTarget) -> tuple[dict[Array, int], int]:
-    """Where each shared array starts, and the bytes that they take in all."""
+    """Return where each shared array starts, and their total size in bytes."""
     starts, end = {}, 0
     for array in kernel.shared:
         starts[array] = end + -end % SHARED_ALIGNMENT
@@ -113,6 +113,27 @@ def _metadata(kernel: Kernel, target: GpuTarget, directives: dict[str, int]) -> 
     return {"amdhsa.kernels": [entry], "amdhsa.target": triple, "amdhsa.version": [1, 2]}
 
 
+def _yaml_lines(mapping: Mapping[str, object], first: str = "", indent: str = "") -> Iterator[str]:
+    """Yield the lines that `yaml.dump` would write, in a small part of its time."""
+    for key, value in sorted(mapping.items()):
+        if isinstance(value, list) and value:
+            yield f"{first}{key}:\n"
+            for item in value:
+                if isinstance(item, dict):
+                    yield from _yaml_lines(item, f"{indent}- ", f"{indent}  ")
+                else:
+                    yield f"{indent}- {item}\n"
+        else:
+            yield f"{first}{key}: {_yaml_text(value) if isinstance(value, str) else value}\n"
+        first = indent
+
+
+@lru_cache
+def _yaml_text(text: str) -> str:
+    """Quote a string if YAML would read it as something else."""
+    return yaml.safe_dump([text], width=1 << 20).removeprefix("- ").rstrip()
+
+
 def wrap(kernel: Kernel, target: GpuTarget, code: str, vgprs: int, sgprs: int) -> Listing:
     directives = _directives(kernel, target, vgprs, sgprs)
     metadata, name = _metadata(kernel, target, directives), kernel.name
@@ -129,7 +150,7 @@ def wrap(kernel: Kernel, target: GpuTarget, code: str, vgprs: int, sgprs: int) -
     binary = elf.write_code_object(name, machine_code, describe, metadata, target)
     text += DESCRIPTION.format(
         name=name,
-        directives=indent("\n".join(f".amdhsa_{k} {v}" for k, v in directives.items()), "\t\t"),
-        metadata=yaml.dump(metadata, Dumper=getattr(yaml, "CSafeDumper", yaml.SafeDumper)),
+        directives="\n".join([f"\t\t.amdhsa_{key} {value}" for key, value in directives.items()]),
+        metadata="".join(_yaml_lines(metadata)),
     )
     return Listing("kernel.s", text, {"kernel.hsaco": binary})

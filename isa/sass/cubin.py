@@ -1,4 +1,4 @@
-"""Writes one kernel as a cubin: the ELF file that the CUDA driver loads.
+"""Write one kernel as a cubin: the ELF file that the CUDA driver loads.
 
 The format is undocumented. This is a reduction of ptxas's output that an H100 was seen to run.
 The driver reports no error for a missing parameter attribute: the parameters just do not arrive.
@@ -12,8 +12,8 @@ from enum import IntEnum
 from bittrue.errors import InputError
 from bittrue.isa.launch import Argument, Launch, SassResources, layout
 from bittrue.isa.sass.encode import encode_function
-from bittrue.isa.sass.match import match
-from bittrue.isa.sass.syntax import INSTRUCTION_BYTES, Function, Immediate
+from bittrue.isa.sass.match import match, per_statement
+from bittrue.isa.sass.syntax import INSTRUCTION_BYTES, Function, Immediate, Instruction
 from bittrue.isa.targets import HOPPER_ABI
 
 PARAMETER_BASE = 0x210  # in constant bank 0
@@ -68,10 +68,14 @@ class _Section:
 
 
 def register_count(function: Function) -> int:
-    """The smallest count that a cubin may declare for `function`."""
-    used = (found.reads | found.writes for found in map(match, function.instructions))
-    highest = max((index for cells in used for file, index in cells if file == "R"), default=0)
-    return highest + REGISTER_MARGIN
+    """Return the smallest register count that a cubin may declare for `function`."""
+    return max(map(_highest_register, function.instructions), default=0) + REGISTER_MARGIN
+
+
+@per_statement
+def _highest_register(instruction: Instruction) -> int:
+    found = match(instruction)
+    return max((index for file, index in found.reads | found.writes if file == "R"), default=0)
 
 
 def parameter_layout(args: Sequence[Argument]) -> list[tuple[int, int]]:

@@ -1,4 +1,4 @@
-"""Turns instructions into their 128-bit words."""
+"""Encode SASS instructions as 128-bit words."""
 
 from bittrue.isa.sass.forms import (
     A_POSITION,
@@ -9,13 +9,14 @@ from bittrue.isa.sass.forms import (
     Slot,
     Unit,
 )
-from bittrue.isa.sass.match import Match, match, refusal
+from bittrue.isa.sass.match import Match, match, per_statement, refusal
 from bittrue.isa.sass.syntax import (
     CONTROL_SHIFT,
     INSTRUCTION_BYTES,
     PT,
     RZ,
     Constant,
+    Control,
     Function,
     Immediate,
     Instruction,
@@ -50,26 +51,39 @@ class _OutOfReachError(Exception):
 
 
 def encode_function(function: Function) -> bytes:
-    """The instructions, packed from address 0; branches follow their targets."""
+    """Pack the instructions from address 0, with each branch relative to its target."""
     words = (encode(function, index) for index in range(len(function.instructions)))
     return b"".join(word.to_bytes(INSTRUCTION_BYTES, "little") for word in words)
 
 
 def encode(function: Function, index: int) -> int:
     instruction = function.instructions[index]
-    found = match(instruction)
+    word, has_result, branches = _statement(instruction)
+    try:
+        word |= _control(instruction.control, has_result)
+        return word | _branch(function.target(instruction) - index - 1) if branches else word
+    except _OutOfReachError as fault:
+        raise refusal(instruction, str(fault)) from None
+
+
+@per_statement
+def _statement(instruction: Instruction) -> tuple[int, bool, bool]:
+    """Encode all but the control field and a branch's target.
+
+    Also return whether the instruction has a result, and whether it has a target.
+    """
+    found, branches = match(instruction), False
     try:
         word = found.form.bits | found.modifier_bits | _guard(instruction, found)
-        word |= _control(instruction, found)
         layout, places = _layout(found)
         for slot, operand in found.operands:
             if slot.kinds == ("target",):
-                word |= _branch(function.target(instruction) - index - 1)
+                branches = True
             else:
                 word |= _operand(slot, operand, places.get(slot.position, slot.position))
     except _OutOfReachError as fault:
         raise refusal(instruction, str(fault)) from None
-    return word | layout
+    return word | layout, any(slot.writes for slot in found.form.slots), branches
 
 
 def _guard(instruction: Instruction, found: Match) -> int:
@@ -80,17 +94,16 @@ def _guard(instruction: Instruction, found: Match) -> int:
     return _predicate(guard) << _GUARD_POSITION
 
 
-def _control(instruction: Instruction, found: Match) -> int:
-    control = instruction.control
+def _control(control: Control, has_result: bool) -> int:
     if not control.yields and control.stall not in STALLS_WITHOUT_YIELD:
         raise _OutOfReachError(f"a stall of {control.stall} needs `yield`")
-    if control.write is not None and not any(slot.writes for slot in found.form.slots):
+    if control.write is not None and not has_result:
         raise _OutOfReachError("it has no result for a write barrier to guard")
     return control.bits << CONTROL_SHIFT
 
 
 def _layout(found: Match) -> tuple[int, dict[int, int]]:
-    """The opcode bits that tell the kinds of B and C, and the positions that swap if any do."""
+    """Return the opcode bits that give the kinds of B and C, and any positions that swap."""
     if found.form.bits & _LAYOUT_MASK:
         return 0, {}
     ordinary = "UR" if found.form.unit is Unit.UNIFORM else "R"

@@ -6,10 +6,12 @@ tests hold the table to both. Bit positions count from 0 in the 128-bit little-e
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from enum import Enum, auto
+from enum import auto
+
+from bittrue.isa.ir import FastEnum
 
 
-class Unit(Enum):
+class Unit(FastEnum):
     """Instructions of one unit share their latencies."""
 
     ALU = auto()

@@ -1,8 +1,8 @@
-"""Finds an instruction's row in the table of forms, and from it the registers that it uses."""
+"""Find an instruction's row in the table of forms, and from it the registers that it uses."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cache, lru_cache
+from collections.abc import Callable, Iterator
+from functools import cache, lru_cache, wraps
+from typing import NamedTuple, TypeVar
 
 from bittrue.errors import InputError
 from bittrue.isa.sass.forms import FORMS, SIZE_WORDS, SIZED, SPECIAL_REGISTERS, Form, Slot
@@ -18,11 +18,11 @@ from bittrue.isa.sass.syntax import (
     Special,
 )
 
+T = TypeVar("T")
 Cell = tuple[str, int]  # one 32-bit register or one predicate: its file and its index
 
 
-@dataclass(frozen=True, slots=True)
-class Match:
+class Match(NamedTuple):
     form: Form
     modifier_bits: int
     operands: tuple[tuple[Slot, Operand], ...]  # with the optional ones filled in
@@ -30,21 +30,23 @@ class Match:
     writes: frozenset[Cell]
 
 
+def per_statement(compute: Callable[[Instruction], T]) -> Callable[[Instruction], T]:
+    """Cache a function that depends only on an instruction's guard, mnemonic and operands."""
+    cached = lru_cache(maxsize=1 << 14)(lambda statement: compute(Instruction(*statement)))
+
+    @wraps(compute)
+    def lookup(instruction: Instruction) -> T:
+        try:
+            return cached(instruction[:4])
+        except InputError:
+            return compute(instruction)  # fails again, and now names the line
+
+    return lookup
+
+
+@per_statement
 def match(instruction: Instruction) -> Match:
-    """Raises an InputError that names the opcode, modifier or operand that the table lacks."""
-    try:
-        return _remembered(instruction.opcode, instruction.modifiers, instruction.operands)
-    except InputError:
-        return _match(instruction)  # fails again, naming the guard and the line
-
-
-@lru_cache(maxsize=1 << 14)
-def _remembered(opcode: str, modifiers: tuple[str, ...], operands: tuple[Operand, ...]) -> Match:
-    """The scheduler, the register count and the encoder all ask about each instruction."""
-    return _match(Instruction(opcode, modifiers, operands))
-
-
-def _match(instruction: Instruction) -> Match:
+    """Raise an InputError that names any opcode, modifier or operand that the table lacks."""
     form, modifier_bits = _form(instruction)
     operands = tuple(_bind(instruction, form))
     size = max((SIZE_WORDS.get(name, 1) for name in instruction.modifiers), default=1)
@@ -142,7 +144,7 @@ def _is_plain(register: Register, file: str, *suffixes: str) -> bool:
 
 
 def _registers(operand: Operand, words: int) -> list[tuple[Register, int]]:
-    """The first register and the length of each run of registers in `operand`."""
+    """Return the first register and the length of each run of registers in `operand`."""
     match operand:
         case Register():
             return [(operand, words)]

@@ -1,10 +1,11 @@
-"""Fills in control fields: stalls for fixed latencies, scoreboard barriers for variable ones.
+"""Fill in control fields: stalls for fixed latencies, scoreboard barriers for variable ones.
 
 Instructions keep their order. Every path is covered, back edges included, and an instruction
 under a guard is taken to run. Operands are never marked for reuse.
 """
 
 from collections.abc import Sequence
+from functools import cache
 from itertools import accumulate, cycle
 
 from bittrue.isa.sass.encode import STALLS_WITHOUT_YIELD
@@ -17,7 +18,7 @@ from bittrue.isa.sass.latency import (
     Use,
     least_distance,
 )
-from bittrue.isa.sass.match import match, refusal
+from bittrue.isa.sass.match import match, per_statement, refusal
 from bittrue.isa.sass.syntax import (
     BARRIERS,
     INSTRUCTION_BYTES,
@@ -30,6 +31,7 @@ from bittrue.isa.sass.syntax import (
 
 MAX_STALL = 15
 READ_BARRIER = BARRIERS - 1  # results take turns on the others
+_VARIABLE = Unit.VARIABLE
 
 # A variable-latency instruction that may not have finished: its index, and whether it may still
 # be reading its sources.
@@ -37,33 +39,36 @@ _InFlight = tuple[int, bool]
 
 
 def schedule(function: Function) -> Function:
-    """`function`, whose branches must name labels, with new control fields and addresses."""
+    """Return `function` with new control fields and addresses. Its branches must name labels."""
     function, uses = _with_room_for_stalls(function)
     successors = [_successors(function, index) for index in range(len(uses))]
     turns = cycle(range(READ_BARRIER))
-    late = [use.unit is Unit.VARIABLE for use in uses]
+    late = [use.unit is _VARIABLE for use in uses]
     writes = [next(turns) if late[n] and use.writes else None for n, use in enumerate(uses)]
     reads = [READ_BARRIER if late[n] and use.reads else None for n, use in enumerate(uses)]
     sets = [_mask(write) | _mask(read) for write, read in zip(writes, reads, strict=True)]
     waits = _waits(uses, successors, writes)
     stalls = [LEAST_STALL.get(instruction.opcode, 1) for instruction in function.instructions]
     for index, following in enumerate(successors):
-        if any(sets[index] & waits[after] for after in following):
+        if sets[index] and any(sets[index] & waits[after] for after in following):
             stalls[index] = max(stalls[index], BARRIER_TO_WAIT)
     _lengthen(stalls, uses, successors)
-    controls = (
-        Control(stall, stall not in STALLS_WITHOUT_YIELD, write, read, wait)
-        for stall, write, read, wait in zip(stalls, writes, reads, waits, strict=True)
-    )
-    instructions = tuple(
-        instruction._replace(control=control, address=index * INSTRUCTION_BYTES)
-        for index, (instruction, control) in enumerate(
+    controls = map(_control, stalls, writes, reads, waits)
+    instructions = [
+        Instruction(opcode, modifiers, operands, guard, control, n * INSTRUCTION_BYTES, line, text)
+        for n, ((opcode, modifiers, operands, guard, _, _, line, text), control) in enumerate(
             zip(function.instructions, controls, strict=True)
         )
-    )
-    return Function(function.name, instructions, function.labels)
+    ]
+    return Function(function.name, tuple(instructions), function.labels)
 
 
+@cache
+def _control(stall: int, write: int | None, read: int | None, wait: int) -> Control:
+    return Control(stall, stall not in STALLS_WITHOUT_YIELD, write, read, wait)
+
+
+@per_statement
 def _use(instruction: Instruction) -> Use:
     found, guard = match(instruction), instruction.guard
     for slot, operand in found.operands:
@@ -76,8 +81,10 @@ def _use(instruction: Instruction) -> Use:
 
 
 def _with_room_for_stalls(function: Function) -> tuple[Function, list[Use]]:
-    """Puts a NOP between neighbours that must be further apart than one stall can hold them."""
+    """Insert a NOP between neighbours that need a longer gap than one stall can give."""
     given = [_use(instruction) for instruction in function.instructions]
+    if not any(use.unit is Unit.MMA for use in given):
+        return function, given
     nop = Instruction("NOP")
     instructions, uses, sizes = [], [], []
     for index, (instruction, use) in enumerate(zip(function.instructions, given, strict=True)):
@@ -109,7 +116,7 @@ def _mask(barrier: int | None) -> int:
 def _waits(
     uses: Sequence[Use], successors: Sequence[list[int]], write_barriers: Sequence[int | None]
 ) -> list[int]:
-    """Each instruction's wait mask, from what may be in flight on any path that reaches it."""
+    """Compute each instruction's wait mask, from what may be in flight on any path to it."""
     results = [_mask(barrier) for barrier in write_barriers]
     waits = [0] * len(uses)
     arriving: dict[int, frozenset[_InFlight]] = {0: frozenset()} if uses else {}
@@ -118,52 +125,65 @@ def _waits(
         index = min(stale)
         stale.remove(index)
         use, in_flight, wait = uses[index], arriving[index], 0
-        touched = use.reads | use.writes
-        for earlier, _ in in_flight:
-            if uses[earlier].writes & touched:
-                wait |= results[earlier]
-        # A result that has arrived shows that its sources were read.
-        in_flight = frozenset(each for each in in_flight if not results[each[0]] & wait)
-        if any(reading and uses[earlier].reads & use.writes for earlier, reading in in_flight):
-            wait |= 1 << READ_BARRIER
-            in_flight = frozenset((earlier, False) for earlier, _ in in_flight if results[earlier])
+        if in_flight:
+            touched, overwrites = use.reads | use.writes, False
+            for earlier, _ in in_flight:
+                if not touched.isdisjoint(uses[earlier].writes):
+                    wait |= results[earlier]
+            if wait:  # a result that has arrived shows that its sources were read
+                in_flight = frozenset(each for each in in_flight if not results[each[0]] & wait)
+            for earlier, reading in in_flight:
+                overwrites |= reading and not use.writes.isdisjoint(uses[earlier].reads)
+            if overwrites:
+                wait |= 1 << READ_BARRIER
+                in_flight = frozenset((each, False) for each, _ in in_flight if results[each])
         waits[index] = wait
-        if use.unit is Unit.VARIABLE:
+        if use.unit is _VARIABLE:
             in_flight |= {(index, bool(use.reads))}
         for after in successors[index]:
-            if after not in arriving or not in_flight <= arriving[after]:
-                arriving[after] = arriving.get(after, in_flight) | in_flight
+            if (known := arriving.get(after)) is None or not in_flight <= known:
+                arriving[after] = in_flight if known is None else known | in_flight
                 stale.add(after)
     return waits
 
 
 def _lengthen(stalls: list[int], uses: Sequence[Use], successors: Sequence[list[int]]) -> None:
-    """Raises stalls until every path keeps every distance. No raise can undo an earlier one."""
+    """Lengthen stalls until dependent instructions are far enough apart on every path."""
     horizon = MMA_RESULT if any(use.unit is Unit.MMA for use in uses) else UNMEASURED
     predecessors: list[list[int]] = [[] for _ in uses]
     for index, following in enumerate(successors):
         for after in following:
             predecessors[after].append(index)
+    used = [use.reads | use.writes | {use.guard} for use in uses]
+    written = [use.writes for use in uses]
     for index, use in enumerate(uses):
-        touched = use.reads | use.writes | {use.guard}
-        # Each path runs backwards from `index`, with its length before any later raise.
+        # Each path runs backwards from `index`, with its length before any later change.
         paths = [([before], stalls[before]) for before in predecessors[index]]
         while paths:
             path, distance = paths.pop()
-            if distance >= horizon:
-                continue
-            first = uses[path[-1]]
-            if (
-                not touched.isdisjoint(first.writes)
-                or not use.writes.isdisjoint(first.reads)
-                or first.guard in use.writes
-            ):
-                needed = least_distance(first, use)
-                missing = needed - sum(stalls[step] for step in path) if needed > distance else 0
-                for step in path if missing > 0 else ():
-                    added = min(missing, MAX_STALL - stalls[step])
-                    stalls[step] += added
-                    missing -= added
-                distance = max(distance, needed)
-            for before in predecessors[path[-1]]:
-                paths.append(([*path, before], distance + stalls[before]))
+            while distance < horizon:
+                first = path[-1]
+                if not (
+                    used[index].isdisjoint(written[first]) and used[first].isdisjoint(use.writes)
+                ):
+                    needed = least_distance(uses[first], use)
+                    if needed > distance:
+                        _stretch(stalls, path, needed)
+                        distance = needed
+                if not (earlier := predecessors[first]):
+                    break
+                if len(earlier) > 1:
+                    paths += [([*path, each], distance + stalls[each]) for each in earlier[:-1]]
+                path.append(earlier[-1])
+                distance += stalls[earlier[-1]]
+
+
+def _stretch(stalls: list[int], path: Sequence[int], cycles: int) -> None:
+    """Lengthen the stalls along `path` until they add up to at least `cycles`."""
+    missing = cycles - sum([stalls[step] for step in path])
+    for step in path:
+        if missing <= 0:
+            return
+        added = min(missing, MAX_STALL - stalls[step])
+        stalls[step] += added
+        missing -= added

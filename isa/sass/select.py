@@ -91,6 +91,7 @@ _COMPARISONS = {
     Op.LESS_EQUAL: ("LE", "GE"),
     Op.LESS_UNSIGNED: ("LT.U32", "GT.U32"),
 }
+_SPECIAL_CASES = frozenset({Op.SUB, Op.SELECT, *_COMPARISONS})
 _PRINTED_UNSIGNED = ("MOV", "SEL", "LOP3.LUT")  # as cuobjdump prints their immediates
 _SIZES = {1: ".U8", 2: ".U16", 4: "", 8: ".64", 16: ".128"}  # by bytes
 
@@ -106,13 +107,14 @@ def emit(kernel: ir.Kernel, target: GpuTarget) -> Listing:
 
 
 def _with_trailer(function: Function) -> Function:
-    """Ends the code as ptxas does: a branch to itself, and a line of NOPs for the prefetcher."""
+    """End the code as ptxas does: a branch to itself, and a line of NOPs for the prefetcher."""
     end, trap = len(function.instructions), Label(".L_end")
     padding = FETCH_LINE + -(end + 1) % FETCH_LINE
-    trailer = [Instruction("BRA", operands=(trap,)), *[Instruction("NOP")] * padding]
-    placed = (each._replace(address=n * INSTRUCTION_BYTES) for n, each in enumerate(trailer, end))
+    first, *rest = range(end, end + 1 + padding)
+    trailer = [Instruction("BRA", operands=(trap,), address=first * INSTRUCTION_BYTES)]
+    trailer += [Instruction("NOP", address=n * INSTRUCTION_BYTES) for n in rest]
     labels = {**function.labels, trap.name: end}
-    return Function(function.name, (*function.instructions, *placed), labels)
+    return Function(function.name, (*function.instructions, *trailer), labels)
 
 
 class _Selector:
@@ -234,7 +236,7 @@ class _Selector:
         self._add("BRA", None, top, guard=again)
 
     def _compute(self, op: Op, sources: Sequence[ir.Operand]) -> tuple[str, list[Virtual]]:
-        match op, sources:
+        match (op, sources) if op in _SPECIAL_CASES else None:
             case Op.SUB, (a, ir.Var() as b):
                 negated = Prefixed("-", self._registers[b])
                 return "IADD3", [negated, self._operand(a), RZ]
@@ -309,7 +311,7 @@ class _Selector:
                 self._registers[result] = Register(pool, result.name)
             merges |= self._mask_at_birth.setdefault(result, self._mask) is not self._mask
             self._addresses.pop(result, None)
-        words = tuple(self._registers[result] for result in results)
+        words = tuple([self._registers[result] for result in results])
         if len(words) == 1 or (is_run(words) and not merges):
             guard = self._mask if merges or accesses else None
             target = words[0] if len(words) == 1 else Run(words)

@@ -1,8 +1,8 @@
-"""What a SASS listing says, and how to print it. Operands are spelled as cuobjdump spells them."""
+"""The syntax tree of a SASS listing, and its printer. Operands are spelled as in cuobjdump."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple, Self
 
 from bittrue.errors import InputError
@@ -44,6 +44,9 @@ class Register:
     def __str__(self) -> str:
         suffixes = ("reuse", *self.suffixes) if self.reuse else self.suffixes
         return _decorated(self.name, self.prefix, self.absolute, suffixes)
+
+    def __hash__(self) -> int:
+        return self.index  # quicker than hashing every field, and nearly as distinct
 
 
 @dataclass(frozen=True, slots=True)
@@ -139,7 +142,7 @@ PT = Register("P", 7)
 NOT_PT = Register("P", 7, "!")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Control:
     """When the next instruction may issue, and which scoreboard barriers this one uses."""
 
@@ -154,12 +157,16 @@ class Control:
         write, read = (None if n == _NO_BARRIER else n for n in (bits >> 5 & 7, bits >> 8 & 7))
         return cls(bits & 15, not bits & 16, write, read, bits >> 11 & 63)
 
-    @property
+    @cached_property
     def bits(self) -> int:
         write, read = (_NO_BARRIER if n is None else n for n in (self.write, self.read))
         return self.stall | (not self.yields) << 4 | write << 5 | read << 8 | self.wait << 11
 
     def __str__(self) -> str:
+        return self._prefix
+
+    @cached_property
+    def _prefix(self) -> str:
         words = [f"stall={self.stall}"]
         if self.yields:
             words.append("yield")
@@ -187,9 +194,16 @@ class Instruction(NamedTuple):
         return ".".join((self.opcode, *self.modifiers))
 
     def __str__(self) -> str:
-        guard = f"@{self.guard} " if self.guard else ""
-        separator = " " if self.opcode in ("RET", "BRX", "JMX") else ", "
-        return f"{guard}{self.mnemonic} {separator.join(map(str, self.operands))}".rstrip()
+        return _statement_text(*self[:4])
+
+
+@lru_cache(maxsize=1 << 14)
+def _statement_text(
+    opcode: str, modifiers: tuple[str, ...], operands: tuple[Operand, ...], guard: Register | None
+) -> str:
+    head = (f"@{guard} " if guard else "") + ".".join((opcode, *modifiers))
+    separator = " " if opcode in ("RET", "BRX", "JMX") else ", "
+    return f"{head} {separator.join(map(str, operands))}".rstrip()
 
 
 @dataclass(frozen=True)
@@ -207,7 +221,7 @@ class Function:
         return {each.address: index for index, each in enumerate(self.instructions)}
 
     def target(self, jump: Instruction) -> int:
-        """The index of the instruction that the last operand of `jump` names."""
+        """Return the index of the instruction that the last operand of `jump` names."""
         match jump.operands:
             case (*_, Label(name)) if self.labels.get(name, -1) in range(len(self.instructions)):
                 return self.labels[name]
@@ -216,7 +230,7 @@ class Function:
         raise InputError(f"line {jump.line}: `{jump}` does not lead to an instruction")
 
     def __str__(self) -> str:
-        """The listing, with control prefixes. It shows addresses only if they carry meaning."""
+        """Print the listing with control prefixes, and with addresses only if they are needed."""
         addressed = any(
             each.address != index * INSTRUCTION_BYTES
             or (each.opcode in JUMPS and any(isinstance(o, Immediate) for o in each.operands))

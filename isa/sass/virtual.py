@@ -1,7 +1,9 @@
-"""SASS over virtual registers, and its passage to physical ones."""
+"""SASS instructions over virtual registers, and their rewriting to physical registers."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
 
 from bittrue.isa import regalloc
 from bittrue.isa.sass.cubin import MAX_REGISTERS, REGISTER_MARGIN
@@ -47,13 +49,16 @@ class Run:
 Virtual = Held | Prefixed | Global | Shared | Run | Operand
 
 
-@dataclass(frozen=True)
-class Line:
+class Line(NamedTuple):
     mnemonic: str
     result: Virtual | None
     sources: tuple[Virtual, ...]
     guard: Virtual | None = None
     merges: bool = False  # threads that the guard turns off still need the result's old value
+
+
+# Equal registers are one object, which makes the caches of instructions quick to search.
+_register = cache(Register)
 
 
 def assign_registers(name: str, code: Sequence[Line | Label]) -> Function:
@@ -64,51 +69,61 @@ def assign_registers(name: str, code: Sequence[Line | Label]) -> Function:
         if isinstance(line, Label):
             labels[line.name] = len(instructions)
             continue
-        opcode, *modifiers = line.mnemonic.split(".")
-        operands = (_physical(o, allocation) for o in (line.result, *line.sources) if o is not None)
+        virtual = line.sources if line.result is None else (line.result, *line.sources)
+        operands = tuple([_physical(operand, allocation) for operand in virtual])
         guard = line.guard and _physical(line.guard, allocation)
         assert guard is None or isinstance(guard, Register)
-        instructions.append(Instruction(opcode, tuple(modifiers), tuple(operands), guard))
+        instructions.append(Instruction(*_opcode_and_modifiers(line.mnemonic), operands, guard))
     return Function(name, tuple(instructions), labels)
+
+
+@cache
+def _opcode_and_modifiers(mnemonic: str) -> tuple[str, tuple[str, ...]]:
+    opcode, *modifiers = mnemonic.split(".")
+    return opcode, tuple(modifiers)
 
 
 def _step(line: Line | Label) -> regalloc.Step:
     if isinstance(line, Label):
         return regalloc.Step(label=line.name)
-    return regalloc.Step(
-        line.mnemonic,
-        writes=_registers([line.result]),
-        reads=_registers([*line.sources, line.guard, line.result if line.merges else None]),
-        target=next((source.name for source in line.sources if isinstance(source, Label)), None),
-        falls_through=line.guard is not None or line.mnemonic not in ("BRA", "EXIT"),
-    )
+    mnemonic, result, sources, guard, merges = line
+    writes, reads = _registers([result]), _registers([*sources, guard, result if merges else None])
+    if mnemonic not in ("BRA", "EXIT"):
+        return regalloc.Step(mnemonic, writes, reads)
+    target = next((source.name for source in sources if isinstance(source, Label)), None)
+    return regalloc.Step(mnemonic, writes, reads, target=target, falls_through=guard is not None)
+
+
+_ADDRESSED = Prefixed | Global | Shared
 
 
 def _registers(operands: Iterable[Virtual | None]) -> list[Held]:
     found: list[Held] = []
     for operand in operands:
+        if operand is None:
+            continue
         if isinstance(operand, Held):
             found.append(operand)
         elif isinstance(operand, Run):
             found += operand.words
-        elif isinstance(operand, Prefixed | Global | Shared) and operand.register:
+        elif isinstance(operand, _ADDRESSED) and operand.register:
             found.append(operand.register)
     return found
 
 
 def _physical(operand: Virtual, allocation: regalloc.Allocation) -> Operand:
+    if isinstance(operand, regalloc.Register):
+        return _register(operand.pool.name, allocation.numbers[operand])
+    if isinstance(operand, Operand):
+        return operand
     match operand:
-        case regalloc.Register():
-            return Register(operand.pool.name, allocation[operand])
-        case regalloc.Part():
-            return Register("R", allocation[operand])
-        case Run(words, suffixes):
-            return Register("R", allocation[words[0]], suffixes=suffixes)
-        case Prefixed(prefix, register):
-            return Register("P" if prefix == "!" else "R", allocation[register], prefix)
-        case Shared(register, offset):
-            return Memory(Register("R", allocation[register]) if register else RZ, offset)
         case Global(register, offset):
-            base = Register("R", allocation[register], suffixes=("64",))
+            base = _register("R", allocation[register], suffixes=("64",))
             return Memory(base, offset, descriptor=DESCRIPTOR)
-    return operand
+        case Run(words, suffixes):
+            return _register("R", allocation[words[0]], suffixes=suffixes)
+        case Prefixed(prefix, register):
+            return _register("P" if prefix == "!" else "R", allocation[register], prefix)
+        case Shared(register, offset):
+            return Memory(_register("R", allocation[register]) if register else RZ, offset)
+    return _register("R", allocation[operand])

@@ -107,6 +107,6 @@ def test_a_loader_finds_the_kernel_through_the_segments_alone(tmp_path):
 
 
 def test_a_branch_that_cannot_reach_is_refused():
-    branch, filler = (plain_instruction(1, text) for text in ("s_cbranch_scc1 end", "s_waitcnt 0"))
+    branch, filler = (plain_instruction(text) for text in ("s_cbranch_scc1 end", "s_waitcnt 0"))
     with pytest.raises(InputError, match="a branch spans 32,768 words"):
         encode.encode([branch, *[filler] * 32769], {"end": 32769}, "3")
