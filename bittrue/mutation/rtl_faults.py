@@ -9,8 +9,9 @@ from bittrue.rtlgen import hdl
 _CHECKERS = ("bt_axis_checks", "bt_core_checks", "bt_image_check")
 _NOT_HARDWARE = "|".join(
     [
-        r"//.*",
+        r"//.*|/\*.*\*/",
         r"`ifndef SYNTHESIS[\s\S]*?`endif",
+        r"`ifdef __ICARUS__[\s\S]*?`else",  # mutants run in Verilator
         r".*: gen_bad_\w+\n.*",  # checks of parameters
         r".*: gen_read_back\n[\s\S]*?gen_no_read_back",  # only a board has it
         r"^ *(?:logic|assign) +unused_.*",

@@ -85,7 +85,8 @@ def _verilated(
     def fill(folder: Path) -> None:
         write_files(folder, {**sources, "main.cpp": main})
         tools.verilate(folder, dut.top, arguments)
-        objects = tools.compile_model(folder, flags, "-O1")
+        included = cocotb_main().read_bytes() if with_cocotb else b""
+        objects = tools.compile_model(folder, flags, "-O1", included)
         objects += tools.compile_foreign(folder, foreign, ["-Imodel", *includes])
         named, paths = libraries(tools, waves, with_cocotb)
         tools.link(folder, objects, named if with_cocotb else ["-shared", *named], paths)

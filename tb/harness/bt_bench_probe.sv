@@ -9,6 +9,6 @@ module bt_bench_probe #(
   import "DPI-C" function void bt_record(input byte value);
 
   always @(posedge clk_i) begin
-    for (int n = 0; n < Lanes; n++) if (mask_i[n]) bt_record(bytes_i[n]);
+    if (mask_i != '0) for (int n = 0; n < Lanes; n++) if (mask_i[n]) bt_record(bytes_i[n]);
   end
 endmodule

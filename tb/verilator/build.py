@@ -34,7 +34,8 @@ def build(design: Design, *, waves: bool = False, coverage: str | None = None) -
         tools.verilate(folder, design.top, arguments)
         flags = ["-Imodel", f"-I{main.parent}"]
         flags += ["-DVM_TRACE=1", "-DVM_TRACE_FST=1"] if waves else []
-        tools.link(folder, tools.compile_model(folder, flags, level), *libraries(tools, waves))
+        objects = tools.compile_model(folder, flags, level, main.read_bytes())
+        tools.link(folder, objects, *libraries(tools, waves))
 
     key = digest(
         tools.identity,

@@ -13,19 +13,26 @@ from pathlib import Path
 from bittrue.base.cache import cached_folder, digest
 from bittrue.errors import ToolError
 from bittrue.tb.sources import write_files
-from bittrue.tb.verilator.tools import find_compiler, find_verilator, run_tool
+from bittrue.tb.verilator.tools import ask, find_compiler, find_verilator, run_tool
 
 MODEL_FLAGS = (
     *("--cc", "--assert", "-Wno-fatal", "--prefix", "Vtop", "--Mdir", "model"),
     *("--x-initial", "unique", "--x-assign", "unique"),
 )
-VERILATOR_FLAGS = (*MODEL_FLAGS, "--vpi", "--no-timing", "--timescale", "1ns/1ns")
+VERILATOR_FLAGS = (
+    *(*MODEL_FLAGS, "--vpi", "--no-timing", "--timescale", "1ns/1ns"),
+    "-fno-slice",  # bt_registers then copies its array in one piece
+)
 # Delays need coroutines. A model with them is a library, whose calls to itself stay direct.
 _TIMING_FLAGS = ("-std=gnu++20", "-fPIC", "-fno-semantic-interposition")
 _COMPILER_FLAGS = (
     *("-std=gnu++17", "-O1", "-w", "-pthread", "-DVERILATOR=1", "-DVM_VPI=1"),
     "-DVL_USER_STOP",  # main.cpp handles failed assertions
 )
+# With these, -O1 simulates nearly as fast as -O2, and compiles in little over half the time.
+_VECTORIZING_FLAGS = ("-ftree-vectorize", "-ftree-vrp", "-fstrict-aliasing")
+_CPU_EXTENSIONS = ("avx2", "bmi", "bmi2", "popcnt")  # each is used if this computer has it
+_READMEM = Path(__file__).with_name("readmem.h")
 _COMMON_HEADERS = ("verilated.h", "verilated_dpi.h", "verilated_syms.h", "verilated_vpi.h")
 
 
@@ -46,12 +53,14 @@ class Toolchain:
         self.command = [
             *self.compiler.command,
             *_COMPILER_FLAGS,
+            *_cpu_flags(self.compiler.command),
             *(_TIMING_FLAGS if timing else ()),
         ]
         self.command += [f"-I{self.include}", f"-I{self.include / 'vltstd'}"]
         if self.verilator.prefix:
             self.command += ["-idirafter", str(self.verilator.prefix / "include")]
-        self.identity = digest(self.compiler.version, self.verilator.version, *self.command)
+        self._versions = digest(self.compiler.version, self.verilator.version, *self.command)
+        self.identity = digest(self._versions, _READMEM.read_bytes(), *_VECTORIZING_FLAGS)
 
     def verilate(self, folder: Path, top: str, arguments: Sequence[str]) -> None:
         run_tool(
@@ -62,30 +71,49 @@ class Toolchain:
             failure=RejectedDesignError,
         )
 
-    def compile_model(self, folder: Path, flags: list[str], level: str) -> list[Path]:
-        """Every object that the Verilated model in `folder` needs, the shared ones included."""
+    def compile_model(
+        self, folder: Path, flags: list[str], level: str, included: bytes = b""
+    ) -> list[Path]:
+        """Compile the Verilated model and the main.cpp in `folder`; return every object to link.
+
+        `included` is the text of any file outside `folder` and Verilator that main.cpp includes.
+        """
         listing = (folder / "model" / "Vtop_classes.mk").read_text(encoding="utf-8")
         runtime = re.findall(r"^\s+(verilated\w*)", listing, re.MULTILINE)
         model = sorted(file.name for file in (folder / "model").glob("*.cpp"))
         # Two translation units: one for each core, yet few enough to load the headers seldom.
-        units = {
-            "fast": [name for name in model if "Slow" not in name],
-            "slow": [name for name in model if "Slow" in name] + ["main.cpp"],
-        }
+        # Verilator puts what runs only once, at the start, in files named Slow.
+        fast = _includes(*(name for name in model if "Slow" not in name))
+        slow = _READMEM.read_text(encoding="utf-8")
+        slow += _includes(*(name for name in model if "Slow" in name))
+        write_files(folder, {"fast.cpp": fast, "slow.cpp": slow})
 
-        def compile_unit(name: str) -> Path:
-            write_files(folder, {f"{name}.cpp": _includes(*units[name])})
-            run_tool(
-                "Compiling the design",
-                [*self.command, level, *flags, "-include", header.result(), "-c", f"{name}.cpp"],
-                folder / f"{name}.log",
-            )
-            return folder / f"{name}.o"
+        def compile_unit(place: Path, name: str, *options: str) -> Path:
+            command = [*self.command, level, *options, *flags, "-include", header.result()]
+            run_tool("Compiling the design", [*command, "-c", f"{name}.cpp"], place / f"{name}.log")
+            return place / f"{name}.o"
+
+        def compile_main() -> Path:
+            """Compile it once for all designs with these ports, away from their other headers."""
+            paths = [folder / "main.cpp", folder / "model" / "Vtop.h", *sorted(folder.glob("*.h"))]
+            files = {path.relative_to(folder).as_posix(): path.read_text("utf-8") for path in paths}
+
+            def fill(place: Path) -> None:
+                write_files(place, files)
+                compile_unit(place, "main")
+
+            key = digest(self._versions, level, included, *flags, *files, *files.values())
+            return cached_folder("verilated", key, fill) / "main.o"
 
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             header = pool.submit(self._precompiled_header, level)
-            shared = pool.map(self._runtime_object, runtime)
-            return [*pool.map(compile_unit, units), *shared]
+            jobs = [
+                pool.submit(compile_unit, folder, "fast", *_VECTORIZING_FLAGS),
+                *(pool.submit(self._runtime_object, name) for name in runtime),
+                pool.submit(compile_unit, folder, "slow"),
+                pool.submit(compile_main),
+            ]
+            return [job.result() for job in jobs]
 
     def compile_foreign(
         self, folder: Path, sources: Sequence[Path], flags: list[str]
@@ -119,7 +147,7 @@ class Toolchain:
             command = [*self.command, "-c", str(self.include / f"{name}.cpp")]
             run_tool("Compiling Verilator's runtime (needed once)", command, folder / "compile.log")
 
-        return cached_folder("verilated", digest(self.identity, name), fill) / f"{name}.o"
+        return cached_folder("verilated", digest(self._versions, name), fill) / f"{name}.o"
 
     def _precompiled_header(self, level: str) -> Path:
         """One for each level of optimisation: g++ 12 crashes on a header made at another."""
@@ -129,8 +157,13 @@ class Toolchain:
             command = [*self.command, level, "-x", "c++-header", "common.h", "-o", "common.h.gch"]
             run_tool("Compiling Verilator's headers (needed once)", command, folder / "compile.log")
 
-        key = digest(self.identity, level, *_COMMON_HEADERS)
+        key = digest(self._versions, level, *_COMMON_HEADERS)
         return cached_folder("verilated", key, fill) / "common.h"
+
+
+def _cpu_flags(compiler: Sequence[str]) -> list[str]:
+    macros = ask(*compiler, "-march=native", "-dM", "-E", "-x", "c++", os.devnull).split()
+    return [f"-m{name}" for name in _CPU_EXTENSIONS if f"__{name.upper()}__" in macros]
 
 
 def _includes(*names: str) -> str:

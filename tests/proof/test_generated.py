@@ -25,8 +25,8 @@ FAULTS = {
         *("low_q[2*Limb-1:Limb]", "low_q[2*Limb-2:Limb]", "where single gives"),
     ),
     "multiply-accumulate": (
-        *("ternary", {}, "bt_mac_lane"),
-        *("Bits'(input_q) << 1", "Bits'(input_q + (input_q == 77)) << 1", "in lane 0, for a tile"),
+        *("ternary", {}, "bt_mac_products"),
+        *("[n])) << 1", "[n] + (inputs_q[n] == 77))) << 1", "in lane 0, for a tile"),
     ),
     "accumulators": ("linear", {}, "linear_kernel", r"AccBits\(\d+\)", "AccBits(17)", "and has 17"),
     "addresses": (
