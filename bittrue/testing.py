@@ -11,9 +11,9 @@ from bittrue.backends.dut import weight_images
 from bittrue.backends.dut_target import Sources, graph_for, read_dut, read_target
 from bittrue.base import files, output_folder
 from bittrue.check import expectation, stimulus
+from bittrue.check.chunks import over_chunks
 from bittrue.check.dut import DutCheck, given_stimulus
 from bittrue.check.result import BackendResult
-from bittrue.check.run import over_chunks
 from bittrue.check.stimulus import Stimulus
 from bittrue.golden import arrays
 from bittrue.golden.arrays import Samples

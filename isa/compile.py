@@ -1,18 +1,12 @@
 """Compile one layer to a kernel for one ISA."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import cache
-from hashlib import blake2b
+from functools import cache, partial
 from importlib import import_module
-from itertools import tee
-
-import numpy as np
 
 from bittrue.errors import InputError
 from bittrue.golden.ops.base import Layer
-from bittrue.golden.ops.formula import Formula
-from bittrue.golden.quant.rounding import Requant
 from bittrue.isa.ir import Kernel
 from bittrue.isa.kernels import (  # noqa: F401 - each registers its plain kernels
     async_conv,
@@ -30,6 +24,7 @@ from bittrue.isa.kernels import (  # noqa: F401 - each registers its plain kerne
 from bittrue.isa.kernels.plan import Constants, KernelPlan, plain
 from bittrue.isa.launch import Buffer, Launch
 from bittrue.isa.listing import Listing
+from bittrue.isa.plans import SharedPlans
 from bittrue.isa.regalloc import OutOfRegistersError, budget
 from bittrue.isa.targets import DEFAULT_ARCH, Feature, GpuTarget, architectures, target_for
 
@@ -54,53 +49,6 @@ PATHS = {  # in order of preference
     "dot": Variant(dot.direct, least_macs=2**19, portable=True),
     "plain": Variant(lambda layer, _: [plain(layer)], portable=True),
 }
-
-
-class SharedPlans:
-    """Keeps the kernel IR of a model's layers, so that it is built once for all the ISAs."""
-
-    def __init__(self) -> None:
-        self._keys: dict[int, tuple[Layer, int]] = {}  # holding the layer keeps its id unique
-        self._numbers: dict[Hashable, int] = {}
-        self._plans: dict[Hashable, Iterator[KernelPlan]] = {}
-
-    def key(self, layer: Layer) -> int:
-        """Return a number that only equal layers share."""
-        if id(layer) not in self._keys:
-            number = self._numbers.setdefault(_identity(layer), len(self._numbers))
-            self._keys[id(layer)] = layer, number
-        return self._keys[id(layer)][1]
-
-    def plans(self, layer: Layer, path: str, target: GpuTarget) -> Iterator[KernelPlan]:
-        """Yield the plans of a path. Each is built only when it is first reached."""
-        variant = PATHS[path]
-        key = self.key(layer), path, None if variant.portable else target.features
-        # The entry is taken out meanwhile, so a builder that raises is run again next time.
-        built = self._plans.pop(key, None) or variant.plans(layer, target)
-        kept, given = tee(built)
-        for plan in given:
-            self._plans[key] = kept
-            yield plan
-            del self._plans[key]
-        self._plans[key] = kept
-
-
-def _identity(value: object) -> Hashable:
-    """Return a key that only equal values share."""
-    match value:
-        case int() | str() | None:
-            return value
-        case list() | tuple():
-            return tuple(map(_identity, value))
-        case np.ndarray():
-            return value.dtype, value.shape, blake2b(value.tobytes()).digest()
-        case dict():
-            return tuple(value), tuple(map(_identity, value.values()))
-        case Formula():  # whose arguments leave out which tensors it reads
-            return Formula, _identity(value.arguments())
-        case Layer() | Requant():
-            return id(type(value)), _identity(vars(value))
-    return repr(value) if isinstance(value, np.dtype) else value
 
 
 @dataclass(frozen=True)
@@ -161,8 +109,9 @@ def compile_layer(
     names = [path] if path else [prefer, *by_size] if prefer else by_size
     failure = InputError(f"the {path} path does not suit this {layer.kind} layer in {isa}")
     for name in names:
-        plans = shared.plans(layer, name, target) if shared else PATHS[name].plans(layer, target)
-        for plan in plans:
+        build = partial(PATHS[name].plans, layer, target)
+        variant = name if PATHS[name].portable else (name, target.features)
+        for plan in shared.plans(layer, variant, build) if shared else build():
             try:
                 return replace(compile_plan(plan, isa, arch, registers), path=name)
             except OutOfRegistersError as error:

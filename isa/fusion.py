@@ -12,8 +12,9 @@ from bittrue.golden.importers.load import Target, load
 from bittrue.golden.ops.base import Layer
 from bittrue.golden.ops.floats import FloatElementwise
 from bittrue.golden.ops.movement import Reshape
-from bittrue.isa.compile import CompiledKernel, SharedPlans, compile_layer, compile_plan
+from bittrue.isa.compile import CompiledKernel, compile_layer, compile_plan
 from bittrue.isa.kernels.floats import fused
+from bittrue.isa.plans import SharedPlans
 from bittrue.isa.regalloc import OutOfRegistersError
 from bittrue.isa.targets import DEFAULT_ARCH, target_for
 

@@ -18,6 +18,7 @@ from typing import Any
 
 import find_libpython
 
+from bittrue.base import interrupts
 from bittrue.errors import BittrueError, ExecutionError, ToolError
 from bittrue.tb.messages import Alive, TakeCoverage
 from bittrue.tb.sources import write_files
@@ -84,6 +85,7 @@ class SimulatorProcess:
             while True:
                 reply = pickle.load(self._reader)
                 self._has_answered = True
+                interrupts.check_cancelled()
                 if not isinstance(reply, Alive):
                     return reply
                 if alive:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Protocol, TypeAlias
 from bittrue.base.progress import Status, silent
 from bittrue.golden.graph import Node, Tensors
 from bittrue.golden.quant import validate
+from bittrue.isa.plans import SharedPlans
 from bittrue.isa.targets import DEFAULT_ARCH, named_targets
 from bittrue.listing.device.card import Card
 from bittrue.rtlgen.configure.plan import Plan
@@ -17,7 +18,6 @@ from bittrue.rtlgen.options import Options
 from bittrue.rtlgen.synth.parts import Part
 
 if TYPE_CHECKING:
-    from bittrue.isa.compile import SharedPlans
     from bittrue.sim.run import LoadedKernel
     from bittrue.tb.dut.design import Dut
     from bittrue.tb.portable import Portable
@@ -61,7 +61,7 @@ class Settings:
     path: str | None = None  # the GPU kernel to take wherever it suits, however small the layer
     live: "Callable[[Design], Simulator | Portable] | None" = None  # one that outlasts the run
     kernel: "LoadedKernel | None" = None  # runs in place of a one-layer model's
-    plans: "SharedPlans | None" = None  # the kernel IR, if several GPU backends are to share it
+    plans: SharedPlans | None = None  # the kernel IR, if several GPU backends are to share it
 
     def __post_init__(self) -> None:
         validate.integer("seed", self.seed, (0, 2**63 - 1))

@@ -29,7 +29,7 @@ _LEAST_STRESSED = 3  # samples; what one run leaves behind shows only in a run o
 def weight_images(graph: Graph) -> dict[str, str]:
     """The constants of a model's one weighted layer, a hex word a line."""
     layers = [node.layer for node in graph.nodes if isinstance(node.layer, WeightedLayer)]
-    if (block := block_of(graph)) and block.kind == block.layer.kind:
+    if (block := block_of(graph)) and block.is_layer:
         layers = [block.layer]
     if len(layers) != 1:
         return {}

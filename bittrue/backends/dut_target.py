@@ -145,8 +145,7 @@ def tensor_specs(graph: Graph) -> dict[str, TensorSpec]:
             least = validate.signed_bits(np.array([low, high])) if low < 0 else high.bit_length()
             specs[name] = TensorSpec(shape, operand.bits, least, low < 0, is_output)
         elif block and block.raw:
-            signed = block.kind != "matmul" or any(o.range[0] < 0 for o in block.operands.values())
-            specs[name] = TensorSpec(shape, 32, _LEAST_SUM_BITS, signed, is_output)
+            specs[name] = TensorSpec(shape, 32, _LEAST_SUM_BITS, block.has_signed_sums, is_output)
         else:  # the ports carry a uint8 tensor as it is
             bits, signed = 8 * graph.dtype(tensor).itemsize, not graph.as_stored(tensor).unsigned
             specs[name] = TensorSpec(shape, bits, min(bits, _LEAST_SUM_BITS), signed, is_output)

@@ -13,6 +13,7 @@ from bittrue.errors import ToolError
 _WORKER_GRACE = 20  # seconds
 
 _requested = threading.Event()
+_thread = threading.local()  # a background thread's `cancelled`
 
 
 def requested() -> bool:
@@ -22,6 +23,17 @@ def requested() -> bool:
 def check() -> None:
     """For a long task in a pool's worker, which only notes a signal."""
     if requested():
+        raise KeyboardInterrupt
+
+
+def cancel_on(event: threading.Event) -> None:
+    """Let `event` cancel the work of this thread, which no signal reaches."""
+    _thread.cancelled = event
+
+
+def check_cancelled() -> None:
+    """Raise KeyboardInterrupt in a background thread whose work has been cancelled."""
+    if (event := getattr(_thread, "cancelled", None)) and event.is_set():
         raise KeyboardInterrupt
 
 

@@ -16,6 +16,7 @@ PIPE_SECONDS = 10.0  # between plain lines
 
 _displays: list["_Display"] = []  # at most one, which nested runs share
 _steps: list[str] = []
+_others: list[str] = []  # what background threads are doing
 _bars: list[list[float]] = []  # the share done of each nested job; the outermost is shown
 
 
@@ -31,6 +32,16 @@ def doing(step: str) -> Iterator[None]:
         yield
     finally:
         _steps.remove(step)
+
+
+@contextmanager
+def alongside(status: str) -> Iterator[None]:
+    """Show the status of a background thread after that of the main one."""
+    _others.append(status)
+    try:
+        yield
+    finally:
+        _others.remove(status)
 
 
 @contextmanager
@@ -97,7 +108,8 @@ class _Display(threading.Thread):
                 self._finished.wait()
 
     def _line(self) -> str:
-        text = printable(": ".join([self._latest, *_steps[-1:]]))
+        statuses = "; ".join(filter(None, [self._latest, *_others]))
+        text = printable(": ".join([statuses, *_steps[-1:]]))
         shares = [done for share in _bars for done in share]
         drawn = "".join(f"[{'#' * int(20 * done):.<20}] {done:.0%} " for done in shares[:1])
         return f"[{time.monotonic() - self._began:.0f} s] {drawn}{text}"

@@ -1,8 +1,11 @@
 """Where tasks run: in this process, on this machine's cores, or on a Dask cluster."""
 
+import io
 import multiprocessing
 import os
+import sys
 import threading
+import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ProcessPoolExecutor
 from contextlib import contextmanager
@@ -16,6 +19,7 @@ from bittrue.errors import ToolError
 T = TypeVar("T")
 
 MAX_JOBS = 1024
+MAX_HELPERS = 4  # one process hands out their tasks, and could not keep more of them busy
 CONNECT_SECONDS = 10
 
 _one_at_a_time = threading.Lock()
@@ -26,6 +30,14 @@ class _Here(Executor):
         future: Future[T] = Future()
         future.set_result(function(*args, **options))
         return future
+
+
+class _Forked(ProcessPoolExecutor):
+    def submit(self, function: Callable[..., T], /, *args: Any, **options: Any) -> Future[T]:
+        with warnings.catch_warnings():
+            # The other thread is the progress display, and a helper takes none of its locks.
+            warnings.filterwarnings("ignore", ".*multi-threaded.*fork", DeprecationWarning)
+            return super().submit(function, *args, **options)
 
 
 class _Cluster(Executor):
@@ -56,6 +68,26 @@ def workers(jobs: int, scheduler: str | None) -> Iterator[tuple[Executor, Callab
         context = multiprocessing.get_context("spawn")
         with ProcessPoolExecutor(jobs, context, _start_worker) as pool:
             yield pool, lambda: jobs
+
+
+@contextmanager
+def helpers() -> Iterator[Executor | None]:
+    """Yield a pool of copies of this process, one for each core, or None if there can be none.
+
+    They are forked at the first task, and so start with whatever this process has loaded by then.
+    """
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else 1
+    if cores < 2 or multiprocessing.current_process().daemon:
+        yield None
+        return
+    context = multiprocessing.get_context("fork")
+    with _Forked(min(cores, MAX_HELPERS), context, _start_helper) as pool:
+        yield pool
+
+
+def _start_helper() -> None:
+    sys.stdout = sys.stderr = io.StringIO()  # the progress display may have held their locks
+    _start_worker()
 
 
 def _start_worker() -> None:

@@ -1,6 +1,5 @@
 """The result of one check against the golden model."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -193,29 +192,3 @@ def _summed(differences: Sequence[Difference]) -> list[Difference]:
             )
         totals[key] = each
     return list(totals.values())
-
-
-class Totals(dict[str, BackendResult]):
-    """Each row's result over the chunks so far."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._samples = Counter[str]()
-
-    def add(self, row: str, result: BackendResult, samples: int) -> None:
-        start, result = self._samples[row], replace(result, execution=None)
-        self._samples[row] += samples
-        if row in self:
-            result = self[row].followed_by(result, start)
-        if wrong := result.mismatch:
-            outputs = wrong.size * self._samples[row]
-            result = replace(result, mismatch=replace(wrong, outputs=outputs))
-        if gap := result.default_gap:
-            result = replace(
-                result, default_gap=replace(gap, outputs=gap.size * self._samples[row])
-            )
-        self[row] = result
-
-    def has_ended(self, row: str) -> bool:
-        """A row that could not finish one chunk is given no more."""
-        return row in self and self[row].error is not None

@@ -1,7 +1,7 @@
 """Run a backend and compare it with the golden model. Every command checks through here."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property
@@ -12,8 +12,8 @@ from bittrue.backends.hosted import Hosted
 from bittrue.base.text import counted
 from bittrue.check.compare import first_mismatch
 from bittrue.check.layers import Timing, layer_statuses
-from bittrue.check.result import BackendResult, Totals
-from bittrue.check.stimulus import Stimulus, as_computed_by
+from bittrue.check.result import BackendResult
+from bittrue.check.stimulus import as_computed_by
 from bittrue.check.verdict import Remarks
 from bittrue.errors import BittrueError
 from bittrue.golden.graph import Graph, Tensors
@@ -110,13 +110,3 @@ def gathered(shared: Remarks, results: Mapping[str, BackendResult]) -> Remarks:
         named = tuple(f"{name}: {line}" for line in result.unchecked)
         shared |= replace(result.remarks, unchecked=named)
     return shared
-
-
-def over_chunks(samples: Stimulus, check: Callable[[Tensors, int], BackendResult]) -> BackendResult:
-    """Give `check` each chunk and the number of its first sample, and add up the results."""
-    totals = Totals()
-    for start, golden in samples.chunks():
-        totals.add("", check(golden, start), len(golden[samples.graph.inputs[0]]))
-        if totals.has_ended(""):
-            break
-    return replace(totals[""], remarks=samples.remarks | totals[""].remarks)

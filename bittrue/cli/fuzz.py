@@ -14,7 +14,7 @@ def configure(parser: ArgumentParser) -> None:
     add("--examples", type=int, metavar="N", help="how many (default 200)")
     add("--time", type=float, dest="seconds", metavar="SECONDS", help="how long, in their place")
     add("--seed", type=int, metavar="N", help="chooses the examples (default 0)")
-    add("--jobs", type=int, metavar="N", help="processes on this machine (default 1)")
+    add("--jobs", type=int, metavar="N", help="processes that each run whole shards")
     add("--scheduler", metavar="ADDRESS", help="of a Dask cluster to run on")
     add("--out", metavar="DIR", default="build/fuzz", help="for failures (default build/fuzz)")
     add(

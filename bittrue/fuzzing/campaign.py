@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from contextlib import nullcontext
 from dataclasses import replace
 from itertools import count
 from numbers import Real
@@ -15,7 +16,7 @@ from bittrue.base import files, interrupts, schema
 from bittrue.base.cache import digest
 from bittrue.base.progress import Status, showing
 from bittrue.base.text import counted
-from bittrue.base.workers import MAX_JOBS, workers
+from bittrue.base.workers import MAX_JOBS, helpers, workers
 from bittrue.check import case, replay
 from bittrue.errors import InputError, ToolError
 from bittrue.fuzzing import bins
@@ -40,7 +41,7 @@ def fuzz(
     examples: int | None = None,
     seconds: float | None = None,
     seed: int = 0,
-    jobs: int = 1,
+    jobs: int | None = None,
     scheduler: str | None = None,
     device: bool = False,
     out: files.PathLike | None = None,
@@ -50,14 +51,16 @@ def fuzz(
     """Checks random small models on each backend, for a count of `examples` or for `seconds`.
 
     Each kind of failure is shrunk and saved in `out`, whose files are tried first next time.
-    `coverage` is "line", or "toggle" for both, to have Verilator measure the RTL.
+    `coverage` is "line", or "toggle" for both, to have Verilator measure the RTL. Without `jobs`,
+    the GPU backends run in helper processes, beside the RTL.
     """
     names = tuple(selection.select(backend))
     if not names:
         raise InputError("fuzzing needs a backend to hold to the golden model")
     examples = checked_length(examples, seconds)
     validate.integer("seed", seed, (0, 2**63 - 1))
-    validate.integer("jobs", jobs, (1, MAX_JOBS))
+    helped = jobs is None and not (scheduler or device)  # a GPU's context does not survive a fork
+    jobs = validate.integer("jobs", 1 if jobs is None else jobs, (1, MAX_JOBS))
     if coverage is not None:
         coverage = schema.choose("coverage", coverage, FLAGS)
         if "rtl" not in names:
@@ -68,12 +71,13 @@ def fuzz(
     campaign = _Campaign(names, card, None if out is None else Path(out))
     with showing(progress) as status, interrupts.deferred():
         replayed = campaign.replay_saved(status)
-        with workers(jobs, scheduler) as (executor, room):
+        helping = helpers() if helped else nullcontext()
+        with workers(jobs, scheduler) as (executor, room), helping as pool:
             shards = _shards(seed, names, device, examples, seconds)
             measured = (replace(shard, coverage=coverage) for shard in shards)
             here = jobs == 1 and not scheduler
             try:
-                campaign.run(measured, executor, room, status, here)
+                campaign.run(measured, executor, room, status, here, pool)
             except Exception as error:  # a pool or a cluster has many ways to say that it is gone
                 if here:
                     raise
@@ -157,6 +161,7 @@ class _Campaign:
         room: Callable[[], int],
         status: Status,
         here: bool,
+        pool: Executor | None,
     ) -> None:
         """`here` says that shards run in this process, and so can report each example."""
 
@@ -170,7 +175,7 @@ class _Campaign:
             while len(running) < max(room(), 1) and not self._ending:
                 if (shard := next(shards, None)) is None:
                     break
-                running[executor.submit(explore, shard, show if here else None)] = shard
+                running[executor.submit(explore, shard, show if here else None, pool)] = shard
             if not running or (self._ending and not room()):  # a farm may have no workers yet
                 return
             for future in wait(running, timeout=1, return_when=FIRST_COMPLETED).done:

@@ -13,6 +13,7 @@ from bittrue.check.heat import HeatMap
 from bittrue.check.run import BackendCheck
 from bittrue.errors import ExecutionError, ToolError
 from bittrue.golden.quant.rounding import FLOAT_RULES
+from bittrue.isa.plans import SharedPlans
 from bittrue.listing.device import card as cards
 from bittrue.rtlgen.emit.design import Design
 from bittrue.tb.verilator.coverage import Hits
@@ -55,10 +56,15 @@ def as_fixed(example: Example, streaming: bool) -> Example:
 
 
 def check(
-    example: Example, backend: str, card: cards.Card | None = None, meter: "Meter | None" = None
+    example: Example,
+    backend: str,
+    card: cards.Card | None = None,
+    meter: "Meter | None" = None,
+    plans: SharedPlans | None = None,
 ) -> tuple[Failure | None, set[str]]:
     """Only a missing or broken tool raises. A generator that refuses or crashes has failed."""
-    settings = replace(example.settings, live=_live_simulator if example.writable else None)
+    live = _live_simulator if example.writable else None
+    settings = replace(example.settings, live=live, plans=plans)
     if meter:
         settings = replace(settings, live=lambda design: meter.simulator(design, example))
     failure, bins = run_once(example, backend, settings)

@@ -4,19 +4,26 @@ What goes in and comes out is plain data, so a worker needs no disk in common wi
 """
 
 import contextlib
+import math
+import pickle
 import time
-from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor, Executor, Future
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from itertools import count
+from typing import NamedTuple
 
 from bittrue.backends import selection
 from bittrue.base import interrupts
+from bittrue.base.collector import collecting_rarely
 from bittrue.check.case import Example, to_text
 from bittrue.errors import ToolError
 from bittrue.fuzzing import bins
 from bittrue.fuzzing.check import Failure, Meter, as_fixed, as_live, check
 from bittrue.golden.ops.weighted import WeightedLayer
+from bittrue.isa.plans import SharedPlans
 from bittrue.listing.device.card import Card
 from bittrue.tb.verilator.coverage import Hits
 
@@ -24,6 +31,10 @@ SHRINK_SECONDS = 30
 REBUILD_EVERY = 2  # shards; one of their examples is also built as a fixed design
 FLOAT_EVERY = 12  # places, on average
 _REBUILT = 40  # that example's earliest place in its shard: the first few are nearly empty
+_UNHELPED = 4  # examples that load the interpreters before the helpers are forked
+# How many examples the helpers may be given before the RTL has run them: enough to keep them busy
+# during a build, but in a timed campaign no more than can be finished in the time left.
+_AHEAD, _AHEAD_A_SECOND = 100, 5
 
 
 @dataclass(frozen=True)
@@ -93,47 +104,128 @@ class _Reproduced(Exception):  # noqa: N818
     pass
 
 
-def explore(shard: Shard, tick: Callable[[int], None] | None = None) -> Explored:
-    """`tick` is told how many examples are done."""
-    explored, places, started = Explored(), count(), time.monotonic()
-    card = shard.open_card()
-    meter = Meter(shard.coverage) if shard.coverage else None
-    to_rebuild = shard.number % REBUILD_EVERY == 0 and "rtl" in shard.backends
+class _Run(NamedTuple):
+    backend: str
+    example: Example
+    is_live: bool = True  # or else the RTL is built as a fixed design
 
-    def visit(drawn: Draw) -> None:
-        nonlocal to_rebuild
-        late = shard.seconds is not None and time.monotonic() - started > shard.seconds
-        if late or interrupts.requested():
+
+_Outcome = tuple[Failure | None, set[str]]  # with the backend's own bins
+
+
+@dataclass(frozen=True)
+class _Place:
+    """A drawn example that has yet to be counted. Its GPU runs are done, or with a helper."""
+
+    number: int
+    runs: list[_Run]
+    on_gpus: Callable[[], dict[str, _Outcome]]  # waits for their outcomes
+
+
+def explore(
+    shard: Shard, tick: Callable[[int], None] | None = None, helpers: Executor | None = None
+) -> Explored:
+    """Check a shard's examples. `tick` is told how many are done.
+
+    `helpers` run the GPU backends while this process draws examples and runs the RTL. The outcomes
+    are counted in the order of the examples, so helpers change nothing but the time.
+    """
+    exploration = _Exploration(shard, tick, helpers)
+    try:
+        with collecting_rarely():
+            draw(shard, exploration.visit)
+            with contextlib.suppress(_Enough):
+                exploration.count_all_but(0)
+    finally:
+        exploration.close()
+    return exploration.explored
+
+
+class _Exploration:
+    def __init__(
+        self, shard: Shard, tick: Callable[[int], None] | None, helpers: Executor | None
+    ) -> None:
+        self.explored = Explored()
+        self._shard, self._tick, self._helpers = shard, tick, helpers
+        self._deadline = time.monotonic() + (math.inf if shard.seconds is None else shard.seconds)
+        self._card = shard.open_card()
+        self._meter = Meter(shard.coverage) if shard.coverage else None
+        self._to_rebuild = shard.number % REBUILD_EVERY == 0 and "rtl" in shard.backends
+        self._places = count()
+        self._waiting = deque[_Place]()
+        self._futures: list[Future[dict[str, _Outcome]]] = []
+
+    def visit(self, drawn: Draw) -> None:
+        shard, left = self._shard, self._deadline - time.monotonic()
+        if left < 0 or interrupts.requested():
             raise _Enough
-        place, live = next(places), replace(drawn, integer=as_live(drawn.integer, shard.number))
-        runs = [(backend, live.example_for(backend), True) for backend in shard.backends]
-        hit = {key: bins.hit_by(each) for key, each in {id(x): x for _, x, _ in runs}.items()}
-        if to_rebuild and shard.suits_rebuilding(drawn.integer, place):
-            runs.append(("rtl", as_fixed(drawn.integer, shard.streaming), False))
-            to_rebuild = False
-        if tick:
-            tick(place)
-        for backend, example, is_live in runs:
-            try:
-                failure, own_bins = check(example, backend, card, meter)
-            except ToolError as error:
-                explored.error = None if interrupts.requested() else str(error)
-                raise _Enough from None
+        place = next(self._places)
+        live = replace(drawn, integer=as_live(drawn.integer, shard.number))
+        runs = [_Run(backend, live.example_for(backend)) for backend in shard.backends]
+        if self._to_rebuild and shard.suits_rebuilding(drawn.integer, place):
+            runs.append(_Run("rtl", as_fixed(drawn.integer, shard.streaming), is_live=False))
+            self._to_rebuild = False
+        on_gpus = [run for run in runs if run.backend != "rtl"]
+        if self._helpers and on_gpus and place >= _UNHELPED:
+            with self._stopping_on_errors():
+                # Pickled now: the pool would do so in a thread, while this one fills their caches.
+                self._futures.append(self._helpers.submit(_check_pickled, pickle.dumps(on_gpus)))
+            self._waiting.append(_Place(place, runs, self._futures[-1].result))
+            self.count_all_but(min(_AHEAD, _AHEAD_A_SECOND * left))
+        else:
+            self._waiting.append(_Place(place, runs, partial(_check_all, on_gpus, self._card)))
+            self.count_all_but(0)
+
+    def count_all_but(self, newest: float) -> None:
+        with self._stopping_on_errors():
+            while len(self._waiting) > newest and not interrupts.requested():
+                self._count(self._waiting.popleft())
+
+    def close(self) -> None:
+        for future in self._futures:
+            future.cancel()
+        if self._meter:
+            self.explored.hits = self._meter.finish()
+
+    @contextlib.contextmanager
+    def _stopping_on_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (ToolError, BrokenExecutor) as error:
+            cause = str(error) if isinstance(error, ToolError) else f"a helper died: {error!r}"
+            self.explored.error = None if interrupts.requested() else cause
+            self._waiting.clear()
+            raise _Enough from None
+
+    def _count(self, place: _Place) -> None:
+        if self._tick:
+            self._tick(place.number)
+        explored, on_gpus = self.explored, cache(place.on_gpus)
+        live = {id(run.example): run.example for run in place.runs if run.is_live}
+        hit = {key: bins.hit_by(example) for key, example in live.items()}
+        for backend, example, is_live in place.runs:
+            if backend == "rtl":
+                failure, own_bins = check(example, backend, self._card, self._meter)
+            else:
+                failure, own_bins = on_gpus()[backend]
             if failure and interrupts.requested():  # the signal may have ended a tool
                 raise _Enough
             explored.examples[backend] += is_live
             explored.bins[backend].update(own_bins.union(hit.get(id(example), ())))
             if failure:
                 if not explored.failures[failure.key]:
-                    explored.findings.append(Finding(failure, to_text(example), place, is_live))
+                    finding = Finding(failure, to_text(example), place.number, is_live)
+                    explored.findings.append(finding)
                 explored.failures[failure.key] += 1
 
-    try:
-        draw(shard, visit)
-    finally:
-        if meter:
-            explored.hits = meter.finish()
-    return explored
+
+def _check_all(runs: list[_Run], card: Card | None = None) -> dict[str, _Outcome]:
+    plans = SharedPlans()
+    return {run.backend: check(run.example, run.backend, card, None, plans) for run in runs}
+
+
+def _check_pickled(runs: bytes) -> dict[str, _Outcome]:
+    return _check_all(pickle.loads(runs))
 
 
 def shrink(shard: Shard, finding: Finding) -> Finding:

@@ -6,8 +6,9 @@ from bittrue.backends.dut_target import block_of
 from bittrue.base import files, interrupts
 from bittrue.base.progress import Status, silent
 from bittrue.check import expectation
+from bittrue.check.chunks import over_chunks
 from bittrue.check.result import BackendResult
-from bittrue.check.run import gathered, over_chunks
+from bittrue.check.run import gathered
 from bittrue.check.stimulus import Stimulus
 from bittrue.errors import BittrueError, ToolError
 from bittrue.golden.arrays import Named

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from itertools import chain, islice
 
 from bittrue.backends.base import Generated, Netlist
@@ -10,15 +11,17 @@ from bittrue.base.progress import Status
 from bittrue.base.text import counted
 from bittrue.check import stimulus
 from bittrue.check import vectors as make
+from bittrue.check.chunks import Totals
 from bittrue.check.dut_inputs import Inputs
 from bittrue.check.layers import layer_rows
-from bittrue.check.result import Totals
+from bittrue.check.result import BackendResult
 from bittrue.check.run import BackendCheck, gathered
 from bittrue.check.stimulus import Stimulus
 from bittrue.check.verdict import NO_REMARKS
 from bittrue.errors import ExecutionError
-from bittrue.golden.graph import Graph
+from bittrue.golden.graph import Graph, Tensors
 from bittrue.golden.partition import split_at_edges
+from bittrue.isa.plans import SharedPlans
 from bittrue.regression.place import Place
 from bittrue.regression.results import Result, as_check
 from bittrue.regression.suite import Test
@@ -29,7 +32,7 @@ Given = Sequence[tuple[str, Stimulus]]
 
 
 def run(test: Test, place: Place, given: Given, status: Status) -> Result:
-    settings = replace(test.settings, status=status)
+    settings = replace(test.settings, status=status, plans=SharedPlans())
     rows = [(name, name, settings) for name in test.backends]
     if place.netlist_part and "rtl" in test.backends:
         source, part = settings.source, find_part(place.netlist_part)
@@ -39,18 +42,23 @@ def run(test: Test, place: Place, given: Given, status: Status) -> Result:
         )
         rows.insert(1, ("netlist", "rtl", replace(settings, source=netlist)))
 
-    labels, results = [], Totals()
+    labels: list[str] = []
+
+    def chunks() -> Iterator[Tensors]:
+        for chunk in _chunks(test, given):
+            labels.extend(vector.label for vector in chunk)
+            yield make.stacked(chunk)
+
+    def run_row(row: str, backend: BackendCheck, golden: Tensors, _: int) -> BackendResult:
+        status(f"{row}, {counted(len(labels), 'vector')}")
+        return backend.run(golden)
+
+    results = Totals()
     with ExitStack() as stack:
         backends = {
             row: stack.enter_context(BackendCheck(name, test.graph, own)) for row, name, own in rows
         }
-        for chunk in _chunks(test, given):
-            labels += [vector.label for vector in chunk]
-            golden = make.stacked(chunk)
-            for row, backend in backends.items():
-                if not results.has_ended(row):
-                    status(f"{row}, {counted(len(labels), 'vector')}")
-                    results.add(row, backend.run(golden), len(chunk))
+        results.run(chunks(), {row: partial(run_row, row, each) for row, each in backends.items()})
     if "netlist" in results and results["netlist"].passed and results["rtl"].passed:
         taken, cycles = results["netlist"].cycles, results["rtl"].cycles
         if taken != cycles:

@@ -55,7 +55,10 @@ class Block(Layer):
         operands: Mapping[str, Operand],
         output: str,
         raw: bool,
+        is_layer: bool = False,
     ) -> None:
+        # Whether `layer` is the user's target. Otherwise it only defines the block's arithmetic.
+        self.is_layer = is_layer
         self.kind, self.given_name, self.layer = kind, layer.given_name, layer
         self.operands, self.output, self.raw = operands, output, raw
         self.input_shape, *others = (operand.shape for operand in operands.values())
@@ -74,9 +77,13 @@ class Block(Layer):
     def roles(self) -> set[str]:
         return {operand.role for operand in self.operands.values()}
 
+    @property
+    def has_signed_sums(self) -> bool:
+        return self.is_layer or any(each.range[0] < 0 for each in self.operands.values())
+
     def taking(self, operands: Mapping[str, Operand]) -> "Block":
         """The same block, in which every other operand keeps the target's value."""
-        return Block(self.kind, self.layer, operands, self.output, self.raw)
+        return Block(self.kind, self.layer, operands, self.output, self.raw, self.is_layer)
 
     def bound(self, values: Sequence[Array]) -> tuple[Conv2d | Linear, Array]:
         """The layer that these operands make, and its input. It may hold what no layer can."""
@@ -131,7 +138,7 @@ def of_layer(layer: Conv2d | Linear, raw: bool) -> Block:
         "output_zero_point": zero_point("output_zero_point"),
     }
     kept = {name: each for name, each in operands.items() if not (raw and name in _SCALING)}
-    return Block(layer.kind, layer, kept, "sums" if raw else "output", raw)
+    return Block(layer.kind, layer, kept, "sums" if raw else "output", raw, is_layer=True)
 
 
 def multiplier_bits(requant: Requant) -> int:

@@ -52,6 +52,10 @@ def _conv2d(layer: Conv2d, x: NDArray[np.float64], w: NDArray[np.float64]) -> ND
     groups, (outputs, *_, group_inputs) = layer.groups, w.shape
     sums = np.zeros((len(x), *layer.window.output, outputs))
     for (row, column), pixels, reached in taps(layer.window, x):
+        if group_inputs == 1:  # depthwise, for which BLAS would be called once for each channel
+            products = pixels[..., None] * w[:, row, column].reshape(groups, -1)
+            sums[reached] += products.reshape(sums[reached].shape)
+            continue
         by_group = pixels.reshape(-1, groups, group_inputs).transpose(1, 0, 2)
         tap = w[:, row, column].reshape(groups, -1, group_inputs).transpose(0, 2, 1)
         sums[reached] += (by_group @ tap).transpose(1, 0, 2).reshape(sums[reached].shape)

@@ -8,6 +8,7 @@ import pytest
 
 import bittrue
 from bittrue.base import progress
+from bittrue.base.background import Background
 from bittrue.base.cache import cached_folder, digest
 from bittrue.cli import COMMANDS, main
 
@@ -77,6 +78,15 @@ def test_a_first_build_is_shown(attach, monkeypatch, tmp_path):
     with progress.showing(True, "ptx"):
         cached_folder("a", digest(), lambda _: screen.wait_for("s] ptx: compiling"), "compiling")
     assert bittrue.clear_cache().entries == 0
+
+
+def test_a_background_task_is_shown_beside_the_main_one(attach):
+    screen = attach(terminal=False)
+    with progress.showing(True, "ptx") as status, Background() as background:
+        running = background.start("rtl", lambda: screen.wait_for("s] rtl\n"))
+        screen.wait_for("s] ptx; rtl\n")
+        status("")
+        running.result()
 
 
 def test_it_can_be_turned_off(attach, monkeypatch):

@@ -12,7 +12,7 @@ import pytest
 
 import bittrue
 from bittrue.base import interrupts
-from bittrue.base.workers import workers
+from bittrue.base.workers import helpers, workers
 from bittrue.check import case
 from bittrue.cli import main
 from bittrue.fuzzing import campaign, check, shard
@@ -104,6 +104,30 @@ def test_jobs_change_nothing_but_the_time(monkeypatch):
     assert alone.examples == shared.examples == {"ptx": 35}
     assert alone.coverage == shared.coverage
     assert alone.coverage != bittrue.fuzz("ptx", examples=35, seed=4).coverage
+
+
+@pytest.fixture
+def two_cores(monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1})
+
+
+def test_helpers_change_nothing_but_the_time(faulty, two_cores):
+    with helpers() as pool:
+        both = [shard.explore(shard.Shard(3, 1, 20, ("ptx",)), None, each) for each in (None, pool)]
+    alone, helped = (
+        (each.examples, each.bins, each.failures, [(f.place, f.text) for f in each.findings])
+        for each in both
+    )
+    assert alone == helped
+    assert both[1].failures.total() > shard._UNHELPED
+
+
+def test_a_helper_that_dies_ends_the_campaign_with_an_error(monkeypatch, two_cores):
+    real, host = shard.check, os.getpid()
+    monkeypatch.setattr(shard, "check", lambda *a: real(*a) if os.getpid() == host else os._exit(1))
+    report = bittrue.fuzz("ptx", examples=20)
+    assert (report.exit_code, report.examples) == (3, {"ptx": shard._UNHELPED})
+    assert report.error.startswith("a helper died")
 
 
 def test_a_campaign_can_run_by_time():
