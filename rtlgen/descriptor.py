@@ -10,7 +10,7 @@ from enum import IntEnum, StrEnum
 
 from bittrue.rtlgen import hdl
 
-VERSION = 2
+VERSION = 3
 LEVELS = 8
 FIELD_BITS = 32
 _FIRST_HIGH_MEMORY = 20
@@ -53,11 +53,12 @@ FIELDS = {
     "zero_point": (1, ""),
     "low": (1, ""),
     "high": (1, ""),
-    "to_stream": (1, "results go to the output stream, not to destination"),
+    "to_stream": (1, "results go to the output stream, or to external memory"),
     "send_unsigned": (1, ""),
     "destination": (1, ""),
     "skip": (1, "bytes of the destination passed over after each pixel"),
     "is_initial": (1, "results are state, and are stored only in the first run after a reset"),
+    "keeps_sums": (1, "the next pass adds to this one's only tile, whose results are dropped"),
     "is_raw": (1, "results are int32 sums, and the tiles' lanes above count bytes"),
     "is_softmax": (1, ""),
     "to_matrix": (1, "results go to bt_matrix"),

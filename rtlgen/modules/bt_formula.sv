@@ -19,7 +19,7 @@ module bt_formula
   parameter widths_t     CountBits     = {Levels{8'd16}},
   parameter int unsigned Banks         = 4,
   parameter int unsigned AddrBits      = 16,
-  parameter bit          Writable      = 0,
+  parameter int unsigned WriteBytes    = 0,
   parameter bit          ReadBack      = 0,
   parameter              Images        = ""
 ) (
@@ -92,7 +92,7 @@ module bt_formula
   logic [LevelBits-1:0] level;
 
   bt_rom #(
-    .Width($bits(instruction_t)), .Depth(Instructions), .Writable(Writable), .ReadBack(ReadBack),
+    .Width($bits(instruction_t)), .Depth(Instructions), .WriteBytes(WriteBytes), .ReadBack(ReadBack),
     .Image({Images, "_f.mem"})
   ) u_instructions (
     .clk_i, .host_i, .selected_i(host_i.select[InstructionMemory]), .host_byte_o(program_byte),
@@ -125,7 +125,7 @@ module bt_formula
 
   bt_formula_pointers #(
     .Pointers(Pointers), .Width(PointerBits), .StrideWords(StrideWords),
-    .Writable(Writable), .ReadBack(ReadBack), .Image({Images, "_s.mem"})
+    .WriteBytes(WriteBytes), .ReadBack(ReadBack), .Image({Images, "_s.mem"})
   ) u_pointers (
     .clk_i, .host_i, .host_byte_o(stride_byte), .start_i, .base_i(pass_i.stride_base),
     .reads_i(valid_q[2] && reads), .ends_iteration_i(valid_q[2] && ends_iteration), .level_i(level),
@@ -139,7 +139,7 @@ module bt_formula
   logic [63:0]             bytes;
 
   bt_rom #(
-    .Width(ConstantBits), .Depth(Constants), .Writable(Writable), .ReadBack(ReadBack),
+    .Width(ConstantBits), .Depth(Constants), .WriteBytes(WriteBytes), .ReadBack(ReadBack),
     .Image({Images, "_k.mem"})
   ) u_constants (
     .clk_i, .host_i, .selected_i(host_i.select[ConstantMemory]), .host_byte_o(constant_byte),

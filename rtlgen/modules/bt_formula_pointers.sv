@@ -8,7 +8,7 @@ module bt_formula_pointers
   parameter int unsigned Pointers    = 8,
   parameter int unsigned Width       = 16,
   parameter int unsigned StrideWords = 256,
-  parameter bit          Writable    = 0,
+  parameter int unsigned WriteBytes  = 0,
   parameter bit          ReadBack    = 0,
   parameter              Image       = ""
 ) (
@@ -46,7 +46,7 @@ module bt_formula_pointers
   end
 
   bt_rom #(
-    .Width(Width), .Depth(StrideWords), .Writable(Writable), .ReadBack(ReadBack), .Image(Image)
+    .Width(Width), .Depth(StrideWords), .WriteBytes(WriteBytes), .ReadBack(ReadBack), .Image(Image)
   ) u_strides (
     .clk_i, .host_i, .selected_i(host_i.select[StrideMemory]), .host_byte_o,
     .read_i(1'b1), .address_i(word_q), .word_o(stride)

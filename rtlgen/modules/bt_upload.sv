@@ -25,7 +25,7 @@ module bt_upload
   byte_index_t          byte_index;
 
   assign contents = phase_q[HeaderBytes];
-  assign host_o   = {contents ? header_q.select : select_t'(0), word, byte_index, valid_i, byte_i};
+  assign host_o   = {contents ? header_q.select : select_t'(0), word, byte_index, valid_i, bus_word_t'(byte_i)};
 
   bt_host_walk u_walk (
     .clk_i, .start_i(!contents), .step_i(valid_i), .first_word_i('0), .last_word_i(header_q.last_word),

@@ -19,6 +19,7 @@ module ${top} #(
 );
   logic       start, done, in_valid, in_ready, unused_in_last, out_valid, out_ready, out_last;
   logic [7:0] in_byte, out_byte, unused_host_byte;
+  bt_pkg::to_dma_t unused_dma;
 
   bt_core #(
 ${parameters},
@@ -27,7 +28,8 @@ ${parameters},
     .clk_i(aclk), .rst_i(!aresetn), .start_i(start), .done_o(done),
     .passes_i('0), .host_i('0), .host_byte_o(unused_host_byte),
     .in_valid_i(in_valid), .in_ready_o(in_ready), .in_last_o(unused_in_last), .in_byte_i(in_byte),
-    .out_valid_o(out_valid), .out_ready_i(out_ready), .out_byte_o(out_byte), .out_last_o(out_last)
+    .out_valid_o(out_valid), .out_ready_i(out_ready), .out_byte_o(out_byte), .out_last_o(out_last),
+    .dma_i('0), .dma_o(unused_dma)
   );
 
   bt_axis_ports #(.Inputs(${inputs}), .InputBytes(${input_sizes})) u_ports (

@@ -17,6 +17,7 @@ module ${top} #(
 );
   logic       in_ready, in_last, out_valid, unused_out_last;
   logic [7:0] out_byte, unused_host_byte;
+  bt_pkg::to_dma_t unused_dma;
 
 ${upload}  bt_core #(
 ${parameters},
@@ -25,7 +26,8 @@ ${parameters},
     .clk_i(clk), .rst_i(rst), .start_i(start), .done_o(done),
     .passes_i('0), .host_i(${host}), .host_byte_o(unused_host_byte),
     .in_valid_i(1'b1), .in_ready_o(in_ready), .in_last_o(in_last), .in_byte_i(x_dout),
-    .out_valid_o(out_valid), .out_ready_i(1'b1), .out_byte_o(out_byte), .out_last_o(unused_out_last)
+    .out_valid_o(out_valid), .out_ready_i(1'b1), .out_byte_o(out_byte), .out_last_o(unused_out_last),
+    .dma_i('0), .dma_o(unused_dma)
   );
 
   bt_memory_ports #(.XAddrBits(${x_address_msb} + 1), .YAddrBits(${y_address_msb} + 1)) u_ports (

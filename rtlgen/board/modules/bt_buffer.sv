@@ -23,7 +23,7 @@ module bt_buffer
   assign address = selected_i ? host_i.word[AddrBits-1:0] : address_i;
 
   always_ff @(posedge clk_i) begin
-    if (selected_i ? host_i.write : write_i) cells[address] <= selected_i ? host_i.data : byte_i;
+    if (selected_i ? host_i.write : write_i) cells[address] <= selected_i ? host_i.data[7:0] : byte_i;
     else byte_o <= cells[address];
   end
 endmodule

@@ -164,7 +164,7 @@ module bt_link
     write_q     <= got_byte && state_q == TakeData;
   end
 
-  assign host_o   = '{select_q, word, byte_index, write_q, byte_q};
+  assign host_o   = '{select_q, word, byte_index, write_q, bus_word_t'(byte_q)};
   assign memory_o = header_q.memory;
   assign passes_o = header_q.first_word;
   assign busy_o   = state_q != Idle;

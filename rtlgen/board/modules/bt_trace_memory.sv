@@ -31,7 +31,7 @@ module bt_trace_memory
     always_ff @(posedge clk_i) begin
       addressed_q <= host_i.byte_index == byte_index_t'(n);
       if (selected_i ? host_i.write && addressed_q : write_i) begin
-        cells[address] <= selected_i ? host_i.data : word_i[8*n+:8];
+        cells[address] <= selected_i ? host_i.data[7:0] : word_i[8*n+:8];
       end else if (selected_i || read_i) begin
         byte_q <= cells[address];
       end
