@@ -12,6 +12,7 @@ from bittrue.rtlgen.configure.plan import Plan, plan
 from bittrue.rtlgen.descriptor import STATES, Store
 from bittrue.rtlgen.emit.design import Design
 from bittrue.rtlgen.emit.images import Image, memory_images, upload
+from bittrue.rtlgen.external.design import configure_and_compile, external_design
 from bittrue.rtlgen.hdl import identifier
 from bittrue.rtlgen.options import Capacity, Options
 
@@ -19,6 +20,8 @@ from bittrue.rtlgen.options import Capacity, Options
 def generate(model: Graph | Layer, options: Options, capacity: Capacity | None = None) -> Design:
     """A kernel for `model` or, given a `capacity`, a writable design and the model's upload."""
     graph = Graph.chain(model) if isinstance(model, Layer) else model
+    if options.memory == "external":
+        return external_design(configure_and_compile(graph, options, capacity))
     chosen = plan(graph, options, capacity)
     images = memory_images(chosen)
     return kernel(chosen, images, options.interface, capacity)

@@ -11,7 +11,7 @@ _SEPARATORS = str.maketrans(dict.fromkeys(string.punctuation.replace("_", ""), "
 
 PATHS = {
     path.stem: path
-    for folder in ("modules", "board/modules")
+    for folder in ("modules", "external/modules", "board/modules")
     for path in (_HERE / folder).iterdir()
 }
 

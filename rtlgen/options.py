@@ -12,6 +12,10 @@ MAX_LANES = 128
 MAX_IN_LANES = 16
 MAX_REQUANTISERS = 8
 MAX_BANKS = 32
+MAX_BUFFER_BYTES = 2**22
+_LEAST_BUFFER_BYTES = 64
+_BUFFERS = ("activation_buffer", "weight_buffer", "matrix_buffer")
+_EXTERNAL_ONLY = ("bus_bits", *_BUFFERS, "formulas", "pair_table", "float_rule")
 
 
 class Preset(NamedTuple):
@@ -39,6 +43,15 @@ class Options(schema.Table, frozen=True):
     weight_bits: Literal[8, 4, 2] | None = None
     accumulator_bits: int | None = None
     writable: bool = False  # the constants are uploaded, and the hardware suits any values of them
+    memory: Literal["on_chip", "external"] | None = None  # None: on chip, if it fits the part
+    # These configure a core with external memory. The buffers' sizes are in bytes.
+    bus_bits: Literal[32, 64, 128] | None = None
+    activation_buffer: int | None = None
+    weight_buffer: int | None = None
+    matrix_buffer: int | None = None
+    formulas: bool | None = None
+    pair_table: bool | None = None
+    float_rule: Literal["float32", "float64"] | None = None
 
     def __post_init__(self) -> None:
         lanes = validate.integer("lanes", self.multipliers, (1, MAX_LANES))
@@ -57,6 +70,23 @@ class Options(schema.Table, frozen=True):
             )
         if (self.banks or MAX_BANKS) < max(in_lanes, requantisers):
             raise InputError(f"banks ({self.banks}) must be at least in_lanes and requantisers")
+        if self.memory == "external":
+            self._check_external()
+        elif given := [name for name in _EXTERNAL_ONLY if getattr(self, name) is not None]:
+            raise InputError(f"{given[0]} needs the option memory=external")
+
+    def _check_external(self) -> None:
+        for name in _BUFFERS:
+            if (size := getattr(self, name)) is not None:
+                validate.integer(name, size, (_LEAST_BUFFER_BYTES, MAX_BUFFER_BYTES))
+        if self.interface != "memory":
+            raise InputError("memory=external has no streams: its tensors are in that memory")
+        if (self.banks or MAX_BANKS) < self.bus_bytes:
+            raise InputError(f"banks ({self.banks}) must cover the bus's {self.bus_bytes} bytes")
+
+    @property
+    def bus_bytes(self) -> int:
+        return (self.bus_bits or 64) // 8
 
     @property
     def multipliers(self) -> int:

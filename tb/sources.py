@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from bittrue.rtlgen import hdl
 from bittrue.rtlgen.emit.design import Design
 
 HARNESS = Path(__file__).with_name("harness")
@@ -14,6 +15,7 @@ def bench_sources(design: Design) -> dict[str, str]:
     harness = sorted([*HARNESS.glob("*.sv"), *(HARNESS / design.interface).glob("*.sv")])
     return {
         **design.sources,
+        **({"harness/bt_axi_memory.sv": hdl.module("bt_axi_memory")} if design.bus_bytes else {}),
         **{f"harness/{file.name}": file.read_text(encoding="utf-8") for file in harness},
     }
 
@@ -30,6 +32,7 @@ def bench_arguments(design: Design) -> list[str]:
         *([f"-DBT_PROBE={design.probe}"] if design.probe else []),
         f"-DBT_PROBE_LANES={design.probe_lanes}",
         *(addresses if design.interface == "memory" else []),
+        *([addresses[0], f"-GBusBytes={design.bus_bytes}"] if design.bus_bytes else []),
     ]
 
 

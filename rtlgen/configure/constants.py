@@ -37,7 +37,7 @@ class Constants:
         self._writable = writable
         self._known: dict[tuple[Store, bytes], int] = {}
         for run in passes:
-            blocks = _blocks(run, fast_mac, multiplier_bits)
+            blocks = pass_blocks(run, fast_mac, multiplier_bits)
             if isinstance(run, FormulaPass):
                 strides = np.concatenate([self._strides(run, x) for x in run.routine.reads])
                 blocks += [{Store.INSTRUCTION: run.routine.words}, {Store.STRIDE: strides[:, None]}]
@@ -69,7 +69,8 @@ class Constants:
         return np.array([first, *walk.deltas("address")])
 
 
-def _blocks(run: Pass, fast_mac: bool, multiplier_bits: int) -> list[Block]:
+def pass_blocks(run: Pass, fast_mac: bool, multiplier_bits: int) -> list[Block]:
+    """Return a pass's scales, and its weights or tables."""
     task = run.task
     scales = np.broadcast_arrays(
         task.folded_bias(fast_mac), multipliers(task, multiplier_bits), shifts(task)

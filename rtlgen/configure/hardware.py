@@ -13,7 +13,7 @@ from bittrue.rtlgen.schedule.nest import Axis, Nest, ceil_div
 from bittrue.rtlgen.schedule.passes import FormulaPass, Pass
 from bittrue.rtlgen.split import Split
 
-_WIDEST_FORMULA = 64
+WIDEST_FORMULA = 64
 _DEPTHS = (
     *("activation_rows", "passes", "weight_words", "tiles", "scale_rows", "table_pages"),
     *("pair_tables", "matrix_words", "ring_bits", "instructions", "pointers", "stride_words"),
@@ -141,7 +141,7 @@ def _engine(passes: Sequence[Pass], stored: Constants, writable: bool) -> Engine
     return replace(
         least,
         ring_bits=least.ring_bits + 1,
-        **dict.fromkeys(("formula_bits", "factor_bits", "constant_bits"), _WIDEST_FORMULA),
+        **dict.fromkeys(("formula_bits", "factor_bits", "constant_bits"), WIDEST_FORMULA),
         **{name: 1 << index_bits(getattr(least, name)) for name in depths},
     )
 
@@ -152,14 +152,14 @@ def general(needed: Hardware, capacity: Capacity) -> Hardware:
         split=needed.split,
         arithmetic=needed.arithmetic,
         engine=Engine(
-            formula_bits=_WIDEST_FORMULA,
-            factor_bits=_WIDEST_FORMULA,
+            formula_bits=WIDEST_FORMULA,
+            factor_bits=WIDEST_FORMULA,
             ring_bits=capacity.ring_bits,
             instructions=capacity.instructions,
             pointers=capacity.pointers,
             stride_words=capacity.stride_words,
             constants=capacity.constants,
-            constant_bits=_WIDEST_FORMULA,
+            constant_bits=WIDEST_FORMULA,
         ),
         activation_rows=ceil_div(capacity.activation_bytes, needed.split.banks),
         passes=capacity.passes,
@@ -170,7 +170,7 @@ def general(needed: Hardware, capacity: Capacity) -> Hardware:
         pair_tables=capacity.pair_tables,
         matrix_words=capacity.matrix_words,
         loop_bits=(WIDEST - 1,) * LEVELS,
-        gap_bits=_count_bits(4 * needed.split.out_lanes + MAX_REQUANTISERS),
+        gap_bits=general_gap_bits(needed.split),
         load_bits=index_bits(capacity.activation_bytes),
         column_bits=WIDEST,
         row_bits=WIDEST,
@@ -188,6 +188,11 @@ def general(needed: Hardware, capacity: Capacity) -> Hardware:
             what = name.replace("_", " ")
             raise InputError(f"the model needs {need} {what}, and the writable design has {have}")
     return hardware
+
+
+def general_gap_bits(split: Split) -> int:
+    """Return the width that holds any pass's idle cycles."""
+    return _count_bits(4 * split.out_lanes + MAX_REQUANTISERS)
 
 
 def index_bits(count: int) -> int:

@@ -2,9 +2,10 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from bittrue.errors import InputError
 from bittrue.golden.graph import Graph
 from bittrue.rtlgen.configure.constants import Constants
 from bittrue.rtlgen.configure.hardware import Hardware, fitted, general
@@ -13,7 +14,7 @@ from bittrue.rtlgen.descriptor import WORDS
 from bittrue.rtlgen.options import PRESETS, Capacity, Options
 from bittrue.rtlgen.schedule.passes import DONE, Pass
 from bittrue.rtlgen.schedule.program import Schedule
-from bittrue.rtlgen.split import general_split, splits
+from bittrue.rtlgen.split import Split, general_split, splits
 
 
 @dataclass(frozen=True)
@@ -45,18 +46,24 @@ class Plan:
 
 def plan(graph: Graph, options: Options, capacity: Capacity | None = None) -> Plan:
     program = Schedule(graph)
-    passes = program.passes(general_split(options)) if capacity else _best(program, options)
+    passes = program.passes(general_split(options)) if capacity else best_passes(program, options)
     arithmetic = (retrainable if options.writable else narrowest)([p.task for p in passes], options)
     if capacity:
-        arithmetic = widest(arithmetic, capacity.float_rule)
+        floats, arithmetic = arithmetic.float_bits, widest(capacity.float_rule)
+        if floats not in (0, arithmetic.float_bits):
+            raise InputError("the model rounds by a float rule that the writable design lacks")
     stored = Constants(passes, arithmetic.fast_mac, arithmetic.multiplier_bits, options.writable)
     hardware = fitted(passes, stored, arithmetic, program.activation_bytes, options.writable)
     return Plan(program, passes, general(hardware, capacity) if capacity else hardware, stored)
 
 
-def _best(program: Schedule, options: Options) -> list[Pass]:
+def best_passes(
+    program: Schedule, options: Options, allowed: Callable[[Split], bool] | None = None
+) -> list[Pass]:
+    """Return the passes for the array shape that the preset prefers."""
+
     def cost(passes: Sequence[Pass]) -> float:
         cycles = sum(run.cycles(floats=False) for run in passes)
         return PRESETS[options.preset].haste * math.log(cycles) + math.log(passes[0].split.area)
 
-    return min(map(program.passes, splits(options)), key=cost)
+    return min(map(program.passes, filter(allowed, splits(options))), key=cost)

@@ -104,11 +104,9 @@ def retrainable(tasks: Sequence[Task], options: Options) -> Arithmetic:
     )
 
 
-def widest(needed: Arithmetic, float_rule: str | None) -> Arithmetic:
+def widest(float_rule: str | None) -> Arithmetic:
     """For any model that needs no other float rule."""
     floats = FRACTION_BITS[float_rule] if float_rule else 0
-    if needed.float_bits not in (0, floats):
-        raise InputError("the model rounds by a float rule that the writable design lacks")
     return Arithmetic(
         weight_bits=8,
         acc_bits=WIDEST,

@@ -38,6 +38,7 @@ class Design:
     interface: str = "memory"
     input_packets: tuple[int, ...] = ()  # the bytes of each input tensor
     output_packets: tuple[int, ...] = ()
+    bus_bytes: int = 0  # of its AXI4 master, if it has external memory
 
     @property
     def has_state(self) -> bool:
@@ -53,11 +54,7 @@ class Design:
         """What each pass works on, if a hang can be traced to one."""
         if not (self.plan and self.pass_signal):
             return ()
-        layers = {node.output: str(node) for node in self.plan.program.graph.nodes}
-        return tuple(
-            layers[each.layer] if each.layer is not None else "the transfer of an input or output"
-            for each in self.plan.program.entries
-        )
+        return tuple(map(self.plan.program.layer_name, range(len(self.plan.passes))))
 
     @property
     def files(self) -> dict[str, str]:

@@ -14,6 +14,8 @@ from bittrue.rtlgen.schedule.passes import FormulaPass, Pass
 from bittrue.rtlgen.schedule.pipelining import field_bits
 from bittrue.rtlgen.schedule.task import Integers
 
+Fields = dict[str, int | list[int]]  # of a descriptor
+
 
 class Image:
     """Words of lanes, with lane 0 in the lowest bits."""
@@ -45,52 +47,58 @@ def upload(images: Mapping[Store, Image], hardware: Hardware) -> bytes:
     return b"".join(parts)
 
 
-def memory_images(chosen: Plan) -> dict[Store, Image]:
-    passes, hardware, stored = chosen.passes, chosen.hardware, chosen.constants
-    split, arithmetic = hardware.split, hardware.arithmetic
-    descriptors = [
-        _descriptor(run, stored.bases[n], arithmetic, later=passes[n + 1 :])
-        for n, run in enumerate(passes)
-    ]
-
-    def joined(name: Store, lanes: int, bits: int | Sequence[int]) -> Image:
-        parts = stored.blocks[name]
-        return Image(np.concatenate(parts) if parts else np.zeros((1, lanes), np.int64), bits)
-
-    scale_lanes = split.requantisers
-    images = {
-        Store.DESCRIPTOR: Image(np.array(descriptors), FIELD_BITS),
-        Store.WEIGHT: joined(
-            Store.WEIGHT, split.out_lanes * split.in_lanes, arithmetic.weight_bits
-        ),
-        Store.BIAS: joined(Store.BIAS, scale_lanes, arithmetic.sum_bits),
+def lane_bits(hardware: Hardware) -> dict[Store, list[int]]:
+    """Return the widths of the lanes in a word, for each constant memory that the core has."""
+    split, arithmetic, engine = hardware.split, hardware.arithmetic, hardware.engine
+    widths = {
+        Store.WEIGHT: [arithmetic.weight_bits] * split.out_lanes * split.in_lanes,
+        Store.BIAS: [arithmetic.sum_bits] * split.requantisers,
     }
     if not arithmetic.shared_requant:
-        images[Store.MULTIPLIER] = joined(Store.MULTIPLIER, scale_lanes, arithmetic.multiplier_bits)
-        images[Store.SHIFT] = joined(Store.SHIFT, scale_lanes, SHIFT_BITS)
+        widths[Store.MULTIPLIER] = [arithmetic.multiplier_bits] * split.requantisers
+        widths[Store.SHIFT] = [SHIFT_BITS] * split.requantisers
     if not arithmetic.fast_mac:
-        images[Store.WEIGHT_ZERO] = joined(Store.WEIGHT_ZERO, split.out_lanes, 8)
+        widths[Store.WEIGHT_ZERO] = [8] * split.out_lanes
     if hardware.table_pages:
-        images[Store.TABLE] = joined(Store.TABLE, 1, arithmetic.table_bits)
+        widths[Store.TABLE] = [arithmetic.table_bits]
     if hardware.pair_tables:
-        images[Store.PAIR] = joined(Store.PAIR, 1, 8)
-    if (engine := hardware.engine).formula_bits:
-        fields = field_bits(engine.formula_bits, engine.ring_bits)
-        images[Store.INSTRUCTION] = joined(Store.INSTRUCTION, len(fields), fields)
-        images[Store.STRIDE] = joined(Store.STRIDE, 1, hardware.pointer_bits)
-        images[Store.CONSTANT] = joined(Store.CONSTANT, 1, engine.constant_bits)
+        widths[Store.PAIR] = [8]
+    if engine.formula_bits:
+        widths[Store.INSTRUCTION] = field_bits(engine.formula_bits, engine.ring_bits)
+        widths[Store.STRIDE] = [hardware.pointer_bits]
+        widths[Store.CONSTANT] = [engine.constant_bits]
+    return widths
+
+
+def memory_images(chosen: Plan) -> dict[Store, Image]:
+    passes, hardware, stored = chosen.passes, chosen.hardware, chosen.constants
+    descriptors = [
+        descriptor_words(descriptor(run, stored.bases[n], hardware.arithmetic, passes[n + 1 :]))
+        for n, run in enumerate(passes)
+    ]
+    images = {Store.DESCRIPTOR: Image(np.array(descriptors), FIELD_BITS)}
+    for store, widths in lane_bits(hardware).items():
+        parts = stored.blocks[store] or [np.zeros((1, len(widths)), np.int64)]
+        images[store] = Image(np.concatenate(parts), widths)
     return images
 
 
-def _descriptor(
+def descriptor_words(fields: Fields) -> list[int]:
+    """Return bt_pkg's pass_t, least significant word first. A field that is not given is zero."""
+    values = (fields.get(name, [0] * FIELDS[name][0]) for name in reversed(FIELDS))
+    return [
+        int(item) for value in values for item in (value if isinstance(value, list) else [value])
+    ]
+
+
+def descriptor(
     run: Pass, bases: Mapping[Store, int], arithmetic: Arithmetic, later: Sequence[Pass]
-) -> list[int]:
-    """bt_pkg's pass_t, least significant field first."""
+) -> Fields:
     task, nest = run.task, run.nest
     multiplier = int(constants.multipliers(task, arithmetic.multiplier_bits)[0])
     padded = nest.image is not None
     rows, columns = nest.image or (-1, -1)  # all ones: nothing is outside
-    fields: dict[str, int | list[int]] = {
+    fields: Fields = {
         "counts": [_count(loop.turns) for loop in nest.loops],
         "address": run.sources[0] + nest.first.address,
         "address_deltas": nest.deltas("address"),
@@ -139,15 +147,10 @@ def _descriptor(
         "from_matrix": task.matrix == "reads",
         "is_last": not later,
     }
-    unused = {name: [0] * words for name, (words, _) in FIELDS.items()}
-    fields = unused | fields | (_formula_fields(run, bases) if isinstance(run, FormulaPass) else {})
-    values = (fields[name] for name in reversed(FIELDS))
-    return [
-        int(item) for value in values for item in (value if isinstance(value, list) else [value])
-    ]
+    return fields | (_formula_fields(run, bases) if isinstance(run, FormulaPass) else {})
 
 
-def _formula_fields(run: FormulaPass, bases: Mapping[Store, int]) -> dict[str, int | list[int]]:
+def _formula_fields(run: FormulaPass, bases: Mapping[Store, int]) -> Fields:
     routine, start = run.routine, run.work.layer.start
     return {
         "is_formula": True,
@@ -155,7 +158,7 @@ def _formula_fields(run: FormulaPass, bases: Mapping[Store, int]) -> dict[str, i
         "program_last": bases[Store.INSTRUCTION] + routine.slots - 1,
         "stride_base": bases[Store.STRIDE],
         "warm_up": routine.result_time // routine.slots - 1,
-        "period": run.nest.turns(0) // run.outputs * routine.interleave - 1,
+        "period": run.terms * routine.interleave - 1,
         "interleave": routine.interleave,
         "outputs": _count(run.outputs),
         "byte_mask": (1 << run.output_size) - 1,

@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bittrue.errors import ExecutionError
-from bittrue.rtlgen.schedule.nest import PIXEL
-from bittrue.rtlgen.schedule.passes import Pass
+from bittrue.rtlgen.schedule.passes import Pass, Results
 from bittrue.rtlgen.schedule.program import Schedule
 
 Bytes = NDArray[np.int8]  # [sample][byte]
@@ -21,10 +20,15 @@ class Streams:
 
     program: Schedule
     passes: Sequence[Pass]
+    pieces: Sequence[Results] | None = None  # what really runs, if the passes are tiled
+
+    @property
+    def results(self) -> Sequence[Results]:
+        return [run.results for run in self.passes] if self.pieces is None else self.pieces
 
     @property
     def result_bytes(self) -> int:
-        return sum(run.result_bytes for run in self.passes)
+        return sum(each.size for each in self.results)
 
     def input(self, tensors: Mapping[int, NDArray[Any]], samples: int) -> Bytes:
         loads = (run.load for run in self.passes if run.load)
@@ -42,14 +46,20 @@ class Streams:
             )
         probed = np.stack([np.frombuffer(trace, np.int8) for trace in traces])
         found: dict[int, Bytes] = {}
-        for run in self.passes:
-            if run.load:
-                part, given = np.split(given, [run.load.size], axis=1)
-                found[run.load.tensor] = part ^ run.load.sign_flip
-            part, probed = np.split(probed, [run.result_bytes], axis=1)
-            if (task := run.task).matrix != "writes":
-                empty = np.zeros((len(sent), program.sizes[task.output]), np.int8)
-                found.setdefault(task.output, empty)[:, _places(run)] = part
+        for load in (run.load for run in self.passes if run.load):
+            part, given = np.split(given, [load.size], axis=1)
+            found[load.tensor] = part ^ load.sign_flip
+        for each in self.results:
+            part, probed = np.split(probed, [each.size], axis=1)
+            if each.tensor is None:
+                continue
+            if each.tensor not in found:
+                found[each.tensor] = np.zeros((len(sent), program.sizes[each.tensor]), np.int8)
+            if each.runs == 1:
+                found[each.tensor][:, each.offset : each.offset + each.size] = part
+            else:
+                places = each.starts[:, None] + np.arange(each.run_bytes)
+                found[each.tensor][:, places.ravel()] = part
         seen = found.keys() - {each.tensor for each in program.graph.state}
         homes = {tensor: program.home(tensor) for tensor in program.graph.shapes}
         return {
@@ -74,9 +84,3 @@ class Streams:
 
 def _bytes(tensor: NDArray[Any]) -> Bytes:
     return np.ascontiguousarray(tensor).reshape(len(tensor), -1).view(np.int8)
-
-
-def _places(run: Pass) -> NDArray[np.int64]:
-    result, task = np.arange(run.result_bytes), run.task
-    pixels = result // (run.result_bytes // run.nest.turns(PIXEL)) if task.skip else 0
-    return task.offset + result + pixels * task.skip

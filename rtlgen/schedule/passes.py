@@ -3,8 +3,10 @@
 import math
 from dataclasses import dataclass
 from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bittrue.rtlgen.schedule.nest import BATCH, GROUP, PIXEL, ROW, TILE, Nest, ceil_div
 from bittrue.rtlgen.schedule.pipelining import Routine
@@ -39,6 +41,24 @@ class Transfer:
         return np.int8(-128 * self.unsigned)
 
 
+class Results(NamedTuple):
+    """Where a pass's results belong: runs of bytes in a tensor, with `skip` bytes after each."""
+
+    tensor: int | None  # None if they are no part of one
+    offset: int
+    runs: int
+    run_bytes: int
+    skip: int = 0
+
+    @property
+    def size(self) -> int:
+        return self.runs * self.run_bytes
+
+    @property
+    def starts(self) -> NDArray[np.int64]:
+        return self.offset + np.arange(self.runs) * (self.run_bytes + self.skip)
+
+
 @dataclass(frozen=True)
 class Pass:
     task: Task
@@ -56,6 +76,13 @@ class Pass:
     @property
     def output_size(self) -> int:
         return 4 if self.task.is_raw else 1
+
+    @property
+    def results(self) -> Results:
+        task = self.task
+        runs, tensor = self.nest.turns(PIXEL) if task.skip else 1, task.output
+        kept = None if task.matrix == "writes" else tensor
+        return Results(kept, task.offset, runs, self.result_bytes // runs, task.skip)
 
     @property
     def load_bytes(self) -> int:
@@ -151,7 +178,12 @@ class FormulaPass(Pass):
 
     @property
     def outputs(self) -> int:
-        return math.prod(self.work.layer.output_shape)
+        return self.nest.turns(0) // self.terms
+
+    @property
+    def terms(self) -> int:
+        """Iterations for each output."""
+        return math.prod(self.work.layer.shape) // math.prod(self.work.layer.output_shape)
 
     @property
     def output_size(self) -> int:

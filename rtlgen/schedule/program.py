@@ -5,6 +5,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -61,6 +62,16 @@ class Schedule:
         """The tensor whose bytes this one shares, and its offset in them."""
         tensor = self._same.get(tensor, tensor)
         return self._slices.get(tensor, (tensor, 0))
+
+    def layer_name(self, entry: int) -> str:
+        """Say what an entry works on, for a message."""
+        return self._layer_names.get(
+            self.entries[entry].layer, "the transfer of an input or output"
+        )
+
+    @cached_property
+    def _layer_names(self) -> dict[int | None, str]:
+        return {node.output: str(node) for node in self.graph.nodes}
 
     def _add_layers(self) -> None:
         refused, absorbed = defaultdict(list), _absorbed_transposes(self.graph)
@@ -197,15 +208,22 @@ def _absorbed_transposes(graph: Graph) -> dict[int, int]:
     }
 
 
-def allocate(sizes: Mapping[int, int], lifetimes: Mapping[int, range]) -> dict[int, int]:
-    """Largest first, each tensor at the lowest address that is free for as long as it lives."""
+def allocate(
+    sizes: Mapping[int, int], lifetimes: Mapping[int, range], limit: float = math.inf
+) -> dict[int, int]:
+    """Give each tensor, largest first, the lowest address that is free for as long as it lives.
+
+    A tensor that would end past `limit` is left out.
+    """
     order = sorted(lifetimes, key=lambda tensor: -sizes[tensor])
-    starts, stops = np.array([(lifetimes[t].start, lifetimes[t].stop) for t in order]).T
+    starts, stops = (
+        np.array([(lifetimes[t].start, lifetimes[t].stop) for t in order]).reshape(-1, 2).T
+    )
     spans: list[tuple[int, int]] = []
     for n, tensor in enumerate(order):
         address, together = 0, np.flatnonzero((starts[:n] < stops[n]) & (starts[n] < stops[:n]))
         for first, end in sorted(spans[other] for other in together.tolist()):
             if first < address + sizes[tensor]:
                 address = max(address, end)
-        spans.append((address, address + sizes[tensor]))
-    return {tensor: first for tensor, (first, _) in zip(order, spans, strict=True)}
+        spans.append((address, end) if (end := address + sizes[tensor]) <= limit else (-1, -1))
+    return {t: first for t, (first, _) in zip(order, spans, strict=True) if first >= 0}

@@ -18,13 +18,13 @@ def _address(variable: SimHandleBase) -> int:
     return address
 
 
-def read(memory: SimHandleBase, count: int) -> bytes:
-    """The start of a byte-wide memory. cocotb's handles would take seconds over a tensor."""
-    return ctypes.string_at(_address(memory), count)
+def read(memory: SimHandleBase, count: int, offset: int = 0) -> bytes:
+    """Part of a byte-wide memory. cocotb's handles would take seconds over a tensor."""
+    return ctypes.string_at(_address(memory) + offset, count)
 
 
-def write(memory: SimHandleBase, data: bytes) -> None:
-    ctypes.memmove(_address(memory), data, len(data))
+def write(memory: SimHandleBase, data: bytes, offset: int = 0) -> None:
+    ctypes.memmove(_address(memory) + offset, data, len(data))
 
 
 def clock(clk: SimHandleBase, limit: int, watched: SimHandleBase | None, wanted: int) -> int:

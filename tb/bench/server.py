@@ -28,5 +28,9 @@ async def serve(harness: Any) -> None:
             from bittrue.tb.bench.axis import AxisBench  # cocotbext-axi is slow to import
 
             host.send(await AxisBench(harness, clock, job).run())
+        elif job.interface == "external":
+            from bittrue.tb.bench.external import ExternalBench
+
+            host.send(await ExternalBench(harness, clock, job).run())
         else:
             host.send(await KernelBench(harness, clock, job).run())

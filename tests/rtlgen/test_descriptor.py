@@ -6,7 +6,8 @@ import bittrue
 from bittrue.rtlgen import descriptor, hdl
 from bittrue.rtlgen.descriptor import FIELDS, Store, Unit
 
-LAYOUTS = {1: "aa4719035257", 2: "5ff4b3e50507"}  # by version; never edit an entry
+# By version. Never edit an entry.
+LAYOUTS = {1: "aa4719035257", 2: "5ff4b3e50507", 3: "6346af840397"}
 
 
 @pytest.mark.parametrize("name", descriptor.fresh_modules())

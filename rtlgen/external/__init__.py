@@ -1,0 +1,1 @@
+"""The programmable core whose weights and large activations are in external memory."""
