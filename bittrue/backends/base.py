@@ -14,6 +14,7 @@ from bittrue.isa.targets import DEFAULT_ARCH, named_targets
 from bittrue.listing.device.card import Card
 from bittrue.rtlgen.configure.plan import Plan
 from bittrue.rtlgen.emit.design import Design
+from bittrue.rtlgen.external.compiler import Compiled
 from bittrue.rtlgen.options import Options
 from bittrue.rtlgen.synth.parts import Part
 
@@ -97,7 +98,7 @@ class Execution:
     instructions: int | None = None  # for one sample
     notes: Sequence[str] = ()
     warnings: Sequence[str] = ()
-    plan: Plan | None = None  # if the run took exactly the cycles of its cycle model
+    plan: Plan | Compiled | None = None  # if its cycle model describes the run
     features: Sequence[str] = ()  # what was exercised, for a campaign's coverage
     outputs_only: bool = False  # the other tensors could not be seen
     # Says what stored a wrong element, given its node, its sample and its flat index.

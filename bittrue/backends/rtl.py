@@ -11,11 +11,17 @@ from bittrue.errors import ExecutionError
 from bittrue.golden.graph import Graph, Tensors
 from bittrue.golden.quant.rounding import FLOAT_RULES
 from bittrue.rtlgen.configure.features import FEATURES
+from bittrue.rtlgen.configure.plan import Plan
 from bittrue.rtlgen.emit import manifest
 from bittrue.rtlgen.emit.design import Design
 from bittrue.rtlgen.emit.standalone import standalone_files
+from bittrue.rtlgen.external import core
+from bittrue.rtlgen.external.compiler import Compiled, compile_for
+from bittrue.rtlgen.external.design import ExternalDesign, external_design
+from bittrue.rtlgen.external.folder import folder_files
 from bittrue.rtlgen.generate import generate
 from bittrue.rtlgen.options import Capacity
+from bittrue.rtlgen.schedule.program import Schedule
 
 
 def create(name: str, graph: Graph, settings: Settings) -> Backend:
@@ -42,8 +48,9 @@ class RtlBackend:
         self._streams = self.design.streams
 
     def files(self, golden: Tensors) -> dict[str, bytes]:
-        if (upload := self.design.upload) is not None:
-            texts = self.design.files | {"upload.mem": upload.hex("\n") + "\n"}
+        design = self.design
+        if not isinstance(design, ExternalDesign) and (upload := design.upload) is not None:
+            texts = design.files | {"upload.mem": upload.hex("\n") + "\n"}
             return {name: text.encode() for name, text in texts.items()}
         sends = (run.send for run in self._streams.passes if run.send)
         samples = self._samples(golden)
@@ -53,8 +60,10 @@ class RtlBackend:
             for send in sends
         ]
         given = self._streams.input(golden, samples)
-        texts = standalone_files(self.design, given, np.concatenate(expected, axis=1))
-        described = manifest.describe(self.graph, self.settings.rtl, self.design)
+        if isinstance(design, ExternalDesign):
+            return folder_files(design, given, np.concatenate(expected, axis=1))
+        texts = standalone_files(design, given, np.concatenate(expected, axis=1))
+        described = manifest.describe(self.graph, self.settings.rtl, design)
         return {name: text.encode() for name, text in texts.items()} | {manifest.NAME: described}
 
     def run(self, golden: Tensors) -> Execution:
@@ -77,10 +86,14 @@ class RtlBackend:
         if settings.folder and not blind and set(map(len, run.probed)) != {computed}:
             blind = f"the probe did not see the {computed:,} bytes that the layers compute"
         cycles = max(run.cycles)
-        plan = design.plan if cycles == design.cycles and not settings.folder else None
+        plan: Plan | Compiled | None = design.plan
+        if isinstance(design, ExternalDesign):
+            plan = design.compiled
+        elif cycles != design.cycles or settings.folder:
+            plan = None
         if not blind:
             tensors = streams.tensors(given, run.probed, run.outputs)
-            if not settings.folder:
+            if design.plan and not settings.folder:  # external memory has only an estimate
                 _check_cycles(design, run.cycles)
             return Execution(tensors, cycles, plan=plan, features=design.features)
         if settings.simulator_name and not settings.folder and design.interface == "memory":
@@ -100,6 +113,9 @@ class RtlBackend:
     def _read(self, folder: Path) -> Design:
         from bittrue.tb.dut.edited import read_design
 
+        if (folder / core.FILE).is_file():  # a programmable core, which runs any model
+            compiled = compile_for(core.read_core(folder), Schedule(self.graph))
+            return read_design(folder, external_design(compiled))
         found = manifest.read(folder, self.graph)
         design = generate(replace(self.graph, name=found.target), found.options)
         if manifest.design_digest(design) != found.design:

@@ -9,6 +9,7 @@ from bittrue.backends.hosted import Hosted
 from bittrue.check.compare import Mismatch
 from bittrue.golden.graph import Graph
 from bittrue.rtlgen.configure.plan import Plan
+from bittrue.rtlgen.external.compiler import Compiled
 
 LayerStatus = Literal["pass", "fail", "downstream", "not compared", "fused", "hidden", "host"]
 
@@ -30,7 +31,7 @@ class Timing:
     by_layer: tuple[int, ...]  # the rest go to loading and sending
 
     @classmethod
-    def of(cls, graph: Graph, planned: Plan) -> "Timing":
+    def of(cls, graph: Graph, planned: Plan | Compiled) -> "Timing":
         split, cycles = planned.hardware.split, planned.layer_cycles
         by_layer = tuple(cycles.get(node.output, 0) for node in graph.nodes)
         return cls(split.out_lanes * split.in_lanes, planned.cycles, by_layer)
