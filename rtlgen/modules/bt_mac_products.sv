@@ -15,10 +15,10 @@ module bt_mac_products #(
   logic [WeightBits-1:0]  weights_q [Lanes];
   logic [ProductBits-1:0] products_d[Lanes];
 
-  bt_registers #(.Count(Lanes), .Width(InputBits)) u_inputs (
+  bt_register_array #(.Count(Lanes), .Width(InputBits)) u_inputs (
     .clk_i, .rst_i(1'b0), .enable_i(1'b1), .values_i(inputs_i), .values_o(inputs_q)
   );
-  bt_registers #(.Count(Lanes), .Width(WeightBits)) u_weights (
+  bt_register_array #(.Count(Lanes), .Width(WeightBits)) u_weights (
     .clk_i, .rst_i(1'b0), .enable_i(1'b1), .values_i(weights_i), .values_o(weights_q)
   );
 
@@ -34,7 +34,7 @@ module bt_mac_products #(
     end
   end
 
-  bt_registers #(.Count(Lanes), .Width(ProductBits)) u_products (
+  bt_register_array #(.Count(Lanes), .Width(ProductBits)) u_products (
     .clk_i, .rst_i(1'b0), .enable_i(1'b1), .values_i(products_d), .values_o(products_o)
   );
 endmodule

@@ -32,7 +32,7 @@ module bt_mac_sums #(
           pairs[n] = Bits'(signed'(gen_level[level-1].nodes[n])) + Bits'(signed'(gen_level[level-1].nodes[Nodes+n]));
         end
       end
-      bt_registers #(.Count(Nodes), .Width(Bits)) u_pairs (
+      bt_register_array #(.Count(Nodes), .Width(Bits)) u_pairs (
         .clk_i, .rst_i(1'b0), .enable_i(1'b1), .values_i(pairs), .values_o(nodes)
       );
     end
@@ -46,10 +46,10 @@ module bt_mac_sums #(
   end
 
   // Clearing after a tile, not before the next, uses the flip-flops' reset in place of a mux.
-  bt_registers #(.Count(Outputs), .Width(AccBits)) u_accumulators (
+  bt_register_array #(.Count(Outputs), .Width(AccBits)) u_accumulators (
     .clk_i, .rst_i(restart_i), .enable_i(add_i), .values_i(acc_d), .values_o(acc_q)
   );
-  bt_registers #(.Count(Outputs), .Width(AccBits)) u_sums (
+  bt_register_array #(.Count(Outputs), .Width(AccBits)) u_sums (
     .clk_i, .rst_i(1'b0), .enable_i(1'b1), .values_i(acc_d), .values_o(sums_o)
   );
 endmodule

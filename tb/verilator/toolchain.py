@@ -21,7 +21,7 @@ MODEL_FLAGS = (
 )
 VERILATOR_FLAGS = (
     *(*MODEL_FLAGS, "--vpi", "--no-timing", "--timescale", "1ns/1ns"),
-    "-fno-slice",  # bt_registers then copies its array in one piece
+    "-fno-slice",  # bt_register_array then copies its array in one piece
 )
 # Delays need coroutines. A model with them is a library, whose calls to itself stay direct.
 _TIMING_FLAGS = ("-std=gnu++20", "-fPIC", "-fno-semantic-interposition")

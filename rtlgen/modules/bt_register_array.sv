@@ -3,7 +3,7 @@
 // The wide parts of the datapath compute their next values in a loop over an array, and store them
 // here. Verilator turns such a loop and this one assignment into vector instructions, if the loop
 // is marked unroll_disable. An instance or an assignment for each lane simulates several times slower.
-module bt_registers #(
+module bt_register_array #(
   parameter int unsigned Count = 1,
   parameter int unsigned Width = 1
 ) (
