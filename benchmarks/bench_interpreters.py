@@ -13,7 +13,7 @@ import numpy as np
 from figure import BITTRUE, ROOT, Figure, seconds
 
 import bittrue
-from bittrue.base.files import read_arrays
+from bittrue.base.array_files import read_arrays
 from bittrue.isa.compile import CompiledKernel, compile_plan
 from bittrue.isa.ir import Element
 from bittrue.isa.kernels.plan import LayerBuilder

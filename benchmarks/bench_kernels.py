@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from figure import ROOT, Figure, square_conv
 
-from bittrue.base.files import read_arrays
+from bittrue.base.array_files import read_arrays
 from bittrue.errors import InputError
 from bittrue.golden.reference.dispatch import evaluate
 from bittrue.isa.builder import WAVE_SIZE

@@ -5,10 +5,12 @@ import io
 import math
 import tempfile
 import zipfile
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from tokenize import TokenError
 from typing import IO, Any
 
 import numpy as np
@@ -20,6 +22,17 @@ from bittrue.errors import InputError
 
 TABLES = (".csv", ".tsv", ".txt")
 RAW = (".bin", ".raw")
+_DAMAGED = (
+    ValueError,
+    EOFError,
+    MemoryError,
+    OverflowError,
+    RuntimeError,
+    SyntaxError,
+    TokenError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
 
 
 @dataclass(frozen=True)
@@ -32,8 +45,8 @@ class FileArray:
     dtype: np.dtype[Any]
 
     def read(self, start: int, stop: int) -> NDArray[Any]:
-        """These elements, counted through the whole array."""
-        with files.undamaged("it"):
+        """Read the elements from `start` to `stop` of the flattened array."""
+        with _undamaged("it"):
             self.stream.seek(self.offset + start * self.dtype.itemsize)
             data = self.stream.read((stop - start) * self.dtype.itemsize)
             return np.frombuffer(data, self.dtype, stop - start)
@@ -47,22 +60,62 @@ Array = FileArray | NDArray[Any]
 
 @contextmanager
 def opened_numpy(path: Path) -> Iterator[Array | Mapping[str, Array]]:
-    """The array in a .npy or the arrays in a .npz."""
+    """Open the array in a .npy, or the arrays in a .npz, without reading their data yet."""
     with ExitStack() as stack:
-        with files.reading(path), files.undamaged(path):
+        with files.reading(path), _undamaged(path):
             stream = stack.enter_context(path.open("rb"))
             content: Array | dict[str, Array]
             if stream.peek(6).startswith(npy.MAGIC_PREFIX):
                 content = _npy(stream, path.stat().st_size)
             else:
                 archive = stack.enter_context(zipfile.ZipFile(stream))
-                files.check_unpacked(path, archive)
+                _check_unpacked(path, archive)
                 content = {
                     each.filename.removesuffix(".npy"): _npy(archive.open(each), each.file_size)
                     for each in archive.infolist()
                     if each.filename.endswith(".npy") and "/._" not in each.filename
                 }
         yield content
+
+
+def read_arrays(path: Path) -> NDArray[Any] | files.Arrays:
+    """Read the whole array in a .npy, or all the arrays in a .npz."""
+    with opened_numpy(path) as content, files.blaming(path):
+        if isinstance(content, Mapping):
+            return {name: _in_memory(array) for name, array in content.items()}
+        return _in_memory(content)
+
+
+def read_array(path: Path, key: str) -> NDArray[Any]:
+    """Read the array in a .npy, or the array named `key` in a .npz."""
+    content = read_arrays(path)
+    if isinstance(content, np.ndarray):
+        return content
+    if key not in content:
+        raise InputError(f"{path} has no array named {key!r}, only {list(content)}")
+    return content[key]
+
+
+def _in_memory(array: Array) -> NDArray[Any]:
+    """Return a writable copy."""
+    return np.array(array.load() if isinstance(array, FileArray) else array)
+
+
+def _check_unpacked(path: Path, archive: zipfile.ZipFile) -> None:
+    limit = files.MAX_FILE_BYTES
+    if sum(member.file_size for member in archive.infolist()) > limit:
+        raise InputError(f"{path} unpacks to more than the limit of {limit:,} bytes")
+
+
+@contextmanager
+def _undamaged(name: object) -> Iterator[None]:
+    """Turn the many errors that a damaged file can raise into one InputError."""
+    try:
+        yield
+    except InputError:
+        raise
+    except _DAMAGED:
+        raise InputError(f"{name} is not a complete .npy or .npz file of numbers") from None
 
 
 def _npy(stream: IO[bytes], size: int) -> Array:
@@ -72,14 +125,14 @@ def _npy(stream: IO[bytes], size: int) -> Array:
     end = stream.tell() + math.prod(shape) * dtype.itemsize
     if dtype.hasobject or min(shape, default=0) < 0 or end > size:
         raise ValueError
-    if fortran_order:  # whose samples are interleaved
+    if fortran_order:  # its samples are interleaved, so it is read whole
         return FileArray(stream, stream.tell(), shape[::-1], dtype).load().T
     return FileArray(stream, stream.tell(), shape, dtype)
 
 
 @contextmanager
 def opened_raw(path: Path, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Iterator[Array]:
-    """Samples of this shape and type, end to end and little-endian."""
+    """Open a file of raw little-endian samples of this shape and type."""
     with files.reading(path):
         stream, sample = path.open("rb"), math.prod(shape) * dtype.itemsize
     with stream:
@@ -93,7 +146,10 @@ def opened_raw(path: Path, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Iter
 
 @contextmanager
 def opened_table(path: Path, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Iterator[Array]:
-    """A sample a row, or in several rows. For integer `dtype`, whole numbers stay integers."""
+    """Open a text table, in which each sample takes one row or several.
+
+    If `dtype` is an integer type and every value is whole, the values are read as integers.
+    """
     size, count, whole = math.prod(shape), 0, dtype.kind in "iu"
     with tempfile.TemporaryFile() as reals, tempfile.TemporaryFile() as integers:
         for line, row in _rows(path):
@@ -112,7 +168,7 @@ def opened_table(path: Path, shape: tuple[int, ...], dtype: np.dtype[Any]) -> It
 
 
 def _rows(path: Path) -> Iterator[tuple[int, NDArray[np.float64]]]:
-    """Each row of numbers with its line, after any titles, and less blank lines and comments."""
+    """Yield each row of numbers with its line number. Skip headers, blank lines and comments."""
     width = 0
     with files.reading(path), path.open(encoding="utf-8-sig") as lines:
         for number, line in enumerate(lines, 1):
@@ -121,7 +177,8 @@ def _rows(path: Path) -> Iterator[tuple[int, NDArray[np.float64]]]:
             cells = [cell.strip().replace(",", ".") for cell in row]  # a decimal comma
             while cells and not cells[-1]:
                 cells.pop()
-            if not cells or (cells[0].startswith("#") and not cells[0].isupper()):  # not #REF!
+            # #REF! is a spreadsheet's error.
+            if not cells or (cells[0].startswith("#") and not cells[0].isupper()):
                 continue
             wrong = [cell for cell in cells if not _is_number(cell)]
             if len(wrong) == len(cells) and not (width or cells[0].lower().startswith("0x")):

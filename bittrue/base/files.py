@@ -1,13 +1,11 @@
-"""Reading and writing users' files. Nothing is unpickled, and no file is left half written."""
+"""Read and write users' files, with size limits, clear errors and atomic writes."""
 
 import io
 import os
 import zipfile
-import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -21,22 +19,10 @@ MAX_FILE_BYTES = 2**30
 PathLike = str | os.PathLike[str]
 Arrays = Mapping[str, NDArray[Any]]
 
-_DAMAGED = (
-    ValueError,
-    EOFError,
-    MemoryError,
-    OverflowError,
-    RuntimeError,
-    SyntaxError,
-    TokenError,
-    zipfile.BadZipFile,
-    zlib.error,
-)
-
 
 @contextmanager
 def blaming(source: object) -> Iterator[None]:
-    """Puts the name of a file, a key or a layer in front of any complaint about its content."""
+    """Prefix any InputError from the block with `source`: a file, a key or a layer."""
     try:
         yield
     except InputError as error:
@@ -53,43 +39,11 @@ def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
         return path.read_text(encoding="utf-8-sig")
 
 
-def read_arrays(path: Path) -> NDArray[Any] | Arrays:
-    """The array in a .npy or the arrays in a .npz."""
-    with reading(path), path.open("rb") as stream, undamaged(path):
-        content = np.load(stream, allow_pickle=False)
-        if isinstance(content, np.ndarray):
-            return content
-        check_unpacked(path, content.zip)
-        return {name: np.asarray(array) for name, array in content.items()}
-
-
-def check_unpacked(path: Path, archive: zipfile.ZipFile) -> None:
-    if sum(member.file_size for member in archive.infolist()) > MAX_FILE_BYTES:
-        raise InputError(f"{path} unpacks to more than the limit of {MAX_FILE_BYTES:,} bytes")
-
-
-@contextmanager
-def undamaged(name: object) -> Iterator[None]:
-    try:
-        yield
-    except InputError:
-        raise
-    except _DAMAGED:
-        raise InputError(f"{name} is not a complete .npy or .npz file of numbers") from None
-
-
-def read_array(path: Path, key: str) -> NDArray[Any]:
-    """The array in a .npy, or the one that a .npz holds under `key`."""
-    content = read_arrays(path)
-    if isinstance(content, np.ndarray):
-        return content
-    if key not in content:
-        raise InputError(f"{path} has no array named {key!r}, only {list(content)}")
-    return content[key]
-
-
 def npz(arrays: Arrays, comment: bytes = b"") -> bytes:
-    """As numpy.savez, which cannot store an array named "file". bfloat16 is stored as its bits."""
+    """Return the bytes of a .npz. bfloat16 is stored as its bits.
+
+    numpy.savez is not used, because it cannot store an array named "file".
+    """
     stream = io.BytesIO()
     with zipfile.ZipFile(stream, "w") as archive:
         archive.comment = comment
@@ -107,7 +61,7 @@ def write(path: Path, content: bytes) -> None:
 
 @contextmanager
 def drafting(path: Path) -> Iterator[Path]:
-    """A file to write, which becomes `path` in one step unless the block raises."""
+    """Yield a temporary path, which atomically replaces `path` unless the block raises."""
     overwrite_guard.check(path, reading=False)
     if overwrite_guard.is_stream(path):
         yield path
@@ -131,6 +85,7 @@ def drafting(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
+    """Turn an OSError from writing `path` into an InputError."""
     try:
         yield
     except BrokenPipeError:
@@ -140,13 +95,14 @@ def writing(path: Path) -> Iterator[None]:
 
 
 def write_all(folder: Path, contents: Mapping[str, bytes]) -> None:
-    """For a folder of our own. A user's folder takes `generated.write`."""
+    """Write files into an internal folder. For a user's folder, use `output_folder.write`."""
     for name, content in contents.items():
         write(folder / name, content)
 
 
 @contextmanager
 def reading(path: Path, limit: int = MAX_FILE_BYTES) -> Iterator[None]:
+    """Check that `path` may be read and is not too large, and turn errors into InputError."""
     overwrite_guard.check(path, reading=True)
     try:
         if path.stat().st_size > limit:

@@ -1,4 +1,4 @@
-"""Users' arrays as a device's buffers, and where they differ from what was expected."""
+"""Convert users' arrays to device buffers, and compare buffers with the expected ones."""
 
 import os
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from bittrue.base import files
+from bittrue.base import array_files
 from bittrue.base.files import Arrays, PathLike
 from bittrue.errors import InputError
 from bittrue.golden.ops.floats import is_float
@@ -19,11 +19,11 @@ from bittrue.listing.launch_file import Tolerance
 
 class Difference(NamedTuple):
     text: str
-    byte: int  # the first wrong one of the first wrong element
+    byte: int  # the offset of the first wrong byte
 
 
 def read_buffers(source: PathLike | Arrays, dtypes: Mapping[str, str]) -> Arrays:
-    """Each array as a device would hold it: little-endian, in C order, and of any stated type."""
+    """Read each array as a device would hold it: little-endian, C order, in any stated type."""
     return {
         name: _buffer(f"the buffer {name!r}", array, dtypes.get(name))
         for name, array in _named(source).items()
@@ -31,7 +31,9 @@ def read_buffers(source: PathLike | Arrays, dtypes: Mapping[str, str]) -> Arrays
 
 
 def _named(source: PathLike | Arrays) -> Arrays:
-    arrays = files.read_arrays(Path(source)) if isinstance(source, str | os.PathLike) else source
+    arrays = (
+        array_files.read_arrays(Path(source)) if isinstance(source, str | os.PathLike) else source
+    )
     if not isinstance(arrays, Mapping):
         raise InputError("buffers need names: give a .npz, not a lone array")
     return arrays
@@ -82,9 +84,10 @@ def read_expected(source: PathLike | Arrays, dtypes: Mapping[str, str]) -> Array
 def like(
     name: str, buffer: NDArray[Any], expected: NDArray[Any], allowed: Tolerance | None
 ) -> NDArray[Any]:
-    """Returns `expected` in a form that `difference` takes.
+    """Return `expected` in a form that `difference` takes.
 
-    Another type does if it loses nothing in the buffer's, or if both are floats with a tolerance.
+    Its type may differ from the buffer's if converting it loses nothing, or if both are floats and
+    there is a tolerance.
     """
     if _by_value(buffer, expected, allowed) or expected.nbytes == buffer.nbytes:
         return expected
@@ -138,12 +141,12 @@ def difference(
 
 
 def first_wrong_byte(got: NDArray[Any], expected: NDArray[Any], element: int) -> int:
-    """Its offset in the buffer, given the flat index of an element that differs."""
+    """Return the buffer offset of the first wrong byte in the element with this flat index."""
     ours, theirs = (np.atleast_1d(each.flat[element]).view(np.uint8) for each in (got, expected))
     return element * got.itemsize + int((ours != theirs).argmax())
 
 
 def _shown(value: np.generic) -> str:
-    """Floats come with their bits, since two NaNs print alike."""
+    """Format a value. Floats also show their bits, since different NaNs print alike."""
     bits = np.atleast_1d(value).tobytes()[::-1].hex()
     return f"{value!s} (0x{bits})" if is_float(value.dtype) else str(value)

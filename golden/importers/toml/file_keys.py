@@ -7,7 +7,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from bittrue.base import files, schema
+from bittrue.base import array_files, schema
 from bittrue.errors import InputError
 from bittrue.golden.ops.base import MAX_ELEMENTS, checked_macs, checked_shape
 from bittrue.golden.ops.window import Padding, Pair, Window
@@ -63,4 +63,4 @@ def check_stated(stated: Stated, shape: tuple[int, ...]) -> None:
 
 
 def read_beside(path: Path, name: str, key: str) -> NDArray[Any]:
-    return files.read_array(schema.beside(path.parent, name), key)
+    return array_files.read_array(schema.beside(path.parent, name), key)
