@@ -67,8 +67,8 @@ class Kernels:
         self._origin, self._isa, self._arch = origin, isa, arch
         self._signatures = find_signatures(origin, isa, arch)
         self._kernels: dict[str, Kernel] = {}
-        self._values: dict[str, bytes | tuple[Any, ...]] = {}  # for variables to start with
-        self._latest: dict[str, bytes] = {}  # what launches have left in them
+        self._values: dict[str, bytes | tuple[Any, ...]] = {}  # each variable's next start value
+        self._latest: dict[str, bytes] = {}  # each variable's bytes after the last launch
 
     def __repr__(self) -> str:
         return "\n".join(map(str, self._signatures))
@@ -79,7 +79,7 @@ class Kernels:
         return self[name]
 
     def __getitem__(self, name: str) -> "Kernel":
-        """Takes a symbol, or a C++ name with as much of its signature as tells it from others."""
+        """Find a kernel by its symbol, or by enough of its C++ signature to be unique."""
         signature = self._find(name) if self._signatures else Signature(name, None)
         if signature.symbol not in self._kernels:
             source = read_source(
@@ -114,7 +114,7 @@ class Kernels:
             self._latest[symbol] = final.data.tobytes()
             if isinstance(self._values.get(symbol), tuple):
                 continue
-            if final.is_listings_own:  # it may hold addresses, which each launch fills in afresh
+            if final.is_listings_own:  # It may hold addresses, which differ in each launch.
                 self._values.pop(symbol, None)
             else:
                 self._values[symbol] = self._latest[symbol]
@@ -127,7 +127,7 @@ class Kernels:
                 variable.check_fits(Arguments({}).member(name, value).size)
             self._values[variable.symbol] = value
         elif isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject:
-            variable.check_fits(value.nbytes)
+            variable.check_takes(value)
             earlier = self._values.get(variable.symbol)
             rest = earlier[value.nbytes :] if isinstance(earlier, bytes) else b""
             self._values[variable.symbol] = value.tobytes() + rest
@@ -145,7 +145,9 @@ class Kernels:
         if data is None:
             raise InputError(f"no launch has left a value in {name}")
         if len(data) % np.dtype(dtype).itemsize:
-            raise InputError(f"{name} has {len(data)} bytes, which are no whole {np.dtype(dtype)}s")
+            raise InputError(
+                f"{name} has {len(data)} bytes, not a multiple of {np.dtype(dtype)}'s size"
+            )
         return np.frombuffer(data, dtype).copy()
 
 

@@ -50,6 +50,26 @@ def test_structs_pointer_tables_and_variables(kernels):
     assert kernels.read_variable("calls", np.int32).tolist() == [18]
 
 
+@pytest.mark.parametrize(
+    ("name", "value", "message"),
+    [
+        ("taps", np.array([1.0]), "has elements of at most 4 bytes, but is given float64"),
+        ("taps", np.array([1], ">f4"), "is given >f4, which a GPU cannot hold"),
+        ("taps", np.array(["a"]), "is given <U1, which a GPU cannot hold"),
+        ("calls", np.float32(1), r"is declared as \.u32, but is given float32"),
+    ],
+)
+def test_a_variable_refuses_a_type_that_its_declaration_rules_out(tmp_path, name, value, message):
+    (path := tmp_path / "variables.ptx").write_text(
+        ".version 8.0\n.target sm_90\n.address_size 64\n.const .align 4 .b8 taps[16];\n"
+        ".global .align 4 .u32 calls;\n.entry k() { ret; }"
+    )
+    kernels = bittrue.load_kernels(path)
+    with pytest.raises(InputError, match=f"the variable {name} {message}"):
+        kernels.write_variable(name, value)
+    kernels.write_variable(name, value.view(np.uint8) if value.ndim else np.int32(1))
+
+
 def test_views_of_one_array_alias_and_a_hazard_changes_nothing(kernels):
     data = floats(12)
     kernels.shift(data[:4], data[8:], 2.0, **ONE)
