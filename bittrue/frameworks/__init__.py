@@ -1,1 +1,1 @@
-"""Stands in for the GPU under PyTorch and Triton."""
+"""The virtual GPU as PyTorch's `cuda` device and as Triton's driver."""

@@ -1,10 +1,10 @@
-"""What the virtual GPU says about itself, where its architecture does not settle it."""
+"""The properties that the virtual GPU reports, other than those that its architecture fixes."""
 
 from bittrue.isa.targets import GpuTarget
 
-MULTIPROCESSORS = 8  # few, so that a persistent kernel goes round its loop on a small input
+MULTIPROCESSORS = 8  # few, so that a persistent kernel loops even on a small input
 REGISTERS = 65536  # of a multiprocessor
-THREADS = 2048  # likewise
+THREADS = 2048  # of a multiprocessor
 MEMORY_BYTES, CACHE_BYTES = 16 << 30, 4 << 20
 CLOCK_KHZ, BUS_BITS = 1_000_000, 256
 

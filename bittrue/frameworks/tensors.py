@@ -87,7 +87,7 @@ def addressed() -> list[Allocation]:
 class _GpuTensors(TorchFunctionMode):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
-        # The autograd engine makes gradients out of this mode's sight.
+        # The autograd engine creates gradients without going through this mode.
         self.in_backward = False
 
     def on_gpu(self, tensor: object) -> bool:
@@ -178,7 +178,11 @@ def _load_onto_gpu(storage: Any, location: str) -> Any:
 
 
 def allow_checkpoints(stack: ExitStack) -> None:
-    """A checkpoint notes a tensor's device where it is the CPU, and checks it where it is not."""
+    """Stop activation checkpointing from comparing tensors' devices.
+
+    It records a tensor's device where this mode is off, so sees the CPU, and checks it where the
+    mode is on.
+    """
     checks = sys.modules["torch.utils.checkpoint"]._allowed_determinism_checks_to_fns
     stack.enter_context(
         mock.patch.dict(checks, default=lambda x: {"shape": x.shape, "dtype": x.dtype})
@@ -189,7 +193,7 @@ def install(stack: ExitStack) -> None:
     mode, run_backward = _GpuTensors(), torch.autograd._engine_run_backward
 
     def backward(outputs: Any, *args: Any, **named: Any) -> Any:
-        """PyTorch leaves a mode while it handles a call, but a custom backward needs this one."""
+        """Re-enter the mode, which PyTorch leaves during a call, for custom backward passes."""
         with mock.patch.object(mode, "in_backward", mode.on_gpu(outputs)), mode:
             return run_backward(outputs, *args, **named)
 

@@ -1,4 +1,4 @@
-"""Answers the calls of `torch.cuda` as one GPU would on which every launch has already finished."""
+"""Replace `torch.cuda` with a fake that has one GPU, on which every launch finishes at once."""
 
 import time
 from collections.abc import Callable

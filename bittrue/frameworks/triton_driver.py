@@ -1,4 +1,4 @@
-"""A Triton driver whose GPU is the interpreter, and `triton.testing` for a GPU with no speed."""
+"""A Triton driver that launches on the interpreter, and replacements for Triton's benchmarking."""
 
 import io
 import re
@@ -29,7 +29,7 @@ _AMD_REGISTERS = re.compile(rb"\.vgpr_count(?:\xcc(.)|\xcd(..)|(.))", re.DOTALL)
 
 
 class _DeviceIndex(int):
-    """Device 0. Triton keeps compiled kernels by it, so those of two GPUs must differ."""
+    """Device 0. Each virtual GPU's is distinct, as Triton caches compiled kernels by device."""
 
     def __eq__(self, other: object) -> bool:
         return self is other if isinstance(other, _DeviceIndex) else other == 0
@@ -63,7 +63,7 @@ class _Driver(DriverBase):  # type: ignore[misc]
         return self._index
 
     def set_current_device(self, device: object) -> None:
-        """There is only one."""
+        """Do nothing: there is only one device."""
 
     def get_current_stream(self, device: object = None) -> int:
         return 0
@@ -93,24 +93,24 @@ class _Driver(DriverBase):  # type: ignore[misc]
         }
 
     def load_binary(self, name: str, binary: bytes, *_: object) -> tuple[str, str, int, int, int]:
-        """Returns a module, a function, its registers, its spills and its most threads."""
+        """Return the module, the function, and its registers, spills and thread limit."""
         return name, name, _registers(binary), 0, MAX_THREADS
 
     def unload_module(self, module: object) -> None:
-        """Loading took nothing."""
+        """Do nothing: loading allocated nothing."""
 
     def map_python_to_cpp_type(self, ty: str) -> str:
         raise InputError("compiling a kernel ahead of time is not supported")
 
     def get_benchmarker(self) -> Callable[..., Any]:
-        """The autotuner runs each configuration once, and picks the fewest instructions."""
+        """Return the autotuner's timer, which counts the instructions of a single run."""
         return partial(_measure, lambda: self._gpu.instructions)
 
     def get_empty_cache_for_benchmark(self) -> Any:
         return torch.empty(1, device="cuda")
 
     def clear_cache(self, cache: object) -> None:
-        """There is no cache."""
+        """Do nothing: there is no L2 cache to clear."""
 
 
 def _measure(
@@ -133,7 +133,7 @@ def _skip_report(mark: Any, *_: object, **__: object) -> None:
 
 
 def _tune_afresh(tuner: Any, key: object, configs: object, benchmark: Callable[[], None]) -> bool:
-    """A choice made here must not reach the cache on disk, which a real GPU would read."""
+    """Autotune without the cache on disk, which a later run on a real GPU would read."""
     benchmark()
     return False
 

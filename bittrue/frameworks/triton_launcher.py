@@ -74,7 +74,7 @@ class Launcher:
         if metadata.num_ctas > 1:
             launch = launch.with_required_cluster([metadata.num_ctas])
         kernel = gpu.load(Source(self._text, launch), gpu.target.isa, arguments.memory)
-        gpu.run(metadata.name, kernel, arguments.memory)
+        gpu.run(metadata.name, kernel, arguments.memory, barrier="tl.debug_barrier()")
 
 
 class _Arguments:
@@ -123,7 +123,7 @@ class _Arguments:
         raise InputError(f"{name} is the address {address:#x}, which is in no tensor")
 
     def _descriptor(self, name: str, type: str, value: Any) -> Iterator[Argument]:
-        """With TMA a descriptor is a tensor map, and otherwise it is passed as its fields."""
+        """Convert a tensor descriptor: to a tensor map with TMA, and otherwise to its fields."""
         types = expand_signature([type], self._descriptors, "map")
         if self._descriptors:
             yield self._tensor_map(name, value, self._descriptors.pop(0))

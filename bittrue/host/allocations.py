@@ -19,7 +19,7 @@ Words = NDArray[np.uint64]
 
 class Allocation(NamedTuple):
     start: int
-    data: NDArray[Any]  # contiguous, and holding its owner alive
+    data: NDArray[Any]  # contiguous; it keeps the memory's owner alive
 
     @classmethod
     def of(cls, array: NDArray[Any]) -> "Allocation":
@@ -38,7 +38,7 @@ class Allocation(NamedTuple):
 
     @property
     def words(self) -> Words | None:
-        """Its elements, if they could be addresses."""
+        """The elements as 64-bit words, or None if their type cannot hold addresses."""
         return self.data.view(np.uint64) if self.data.dtype in (np.int64, np.uint64) else None
 
 

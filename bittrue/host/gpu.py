@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from bittrue.sim.microcode.footprint import Footprint
 
 DEFAULT_GPU = "sm_90"
+_CUDA_BARRIER = "__syncthreads()"
 _LIBRARIES = ("bittrue", "triton", "torch", "contextlib")
 Buffers = Mapping[str, NDArray[Any]]
 TypeCheck = Callable[[Buffers, Mapping[str, "Footprint"], "LoadedKernel"], None]
@@ -35,7 +36,7 @@ TypeCheck = Callable[[Buffers, Mapping[str, "Footprint"], "LoadedKernel"], None]
 
 @lru_cache(maxsize=8)
 def _decoded(text: str, isa: str, launch: Launch, banks: tuple[Any, ...], _: str) -> "LoadedKernel":
-    """The last argument is the launch as text, since 0.0 and -0.0 are equal."""
+    """Decode a kernel, with a cache. The key includes the launch as text, since 0.0 == -0.0."""
     from bittrue.sim.run import load
 
     return load(text, isa, launch, dict(banks))
@@ -83,8 +84,12 @@ class VirtualGpu:
         kernel: "LoadedKernel",
         memory: Allocations,
         types: TypeCheck | None = None,
+        barrier: str = _CUDA_BARRIER,
     ) -> "Outcome":
-        """Writes the results into the host's memory, or raises the hazard and changes nothing."""
+        """Run a launch and write its results to the host's memory, or raise and change nothing.
+
+        `barrier` is how the kernel's language spells a block barrier, for a hazard's advice.
+        """
         name = split_signature(symbol)[0]
         addresses = {each: kernel.address(each) or 0 for each in memory.named}
         buffers, outcomes = memory.for_kernel(addresses), list["Outcome"]()
@@ -99,10 +104,11 @@ class VirtualGpu:
                 hazard = error
             if seed == self.seeds[0]:
                 print(kernel.printed, end="")
-                if types:  # a wrong type is also a likelier cause of a hazard
+                if types:  # report a wrong type first: it may have caused the hazard
                     types(buffers, footprints, kernel)
             if hazard:
-                lines = [f"{name}: FAIL", hazard, f"launched at {_caller()}"]
+                report = str(hazard).replace(_CUDA_BARRIER, barrier)
+                lines = [f"{name}: FAIL", report, f"launched at {_caller()}"]
                 lines += [f"repeat this schedule with --seed {seed}"] if seed else []
                 self.hazards.append(ExecutionError("\n  ".join(map(printable, lines))))
                 raise self.hazards[-1]

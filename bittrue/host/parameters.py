@@ -51,7 +51,11 @@ def _element(pointer: str) -> np.dtype[Any] | None:
 
 
 def _holds(array: np.dtype[Any], element: np.dtype[Any]) -> bool:
-    """Bytes hold anything. An integer's sign does not matter, and 16 bits may be a float's."""
+    """Tell whether an array may be passed for a pointer to `element`.
+
+    Bytes match any type, an integer's signedness is ignored, and 16-bit integers may hold the bits
+    of a 16-bit float.
+    """
     if array == element or array == np.uint8 or (element.itemsize == 1 and element.kind != "b"):
         return True
     bits = not is_float(element) or element.itemsize == 2
@@ -66,7 +70,7 @@ class Arguments:
         self.typed: set[str] = set()  # the buffers that have been checked against a pointer's type
 
     def convert(self, name: str, value: object, parameter: Parameter) -> Argument:
-        """Raises a complaint that goes on from the argument's name."""
+        """Convert a value for a parameter. An error's text follows the words "argument N"."""
         type, size = parameter.type, parameter.size
         if isinstance(value, np.ndarray | list) or value is None:
             if not (type.endswith("*") if type else size in (8, None) and not parameter.floating):
@@ -89,7 +93,7 @@ class Arguments:
         return argument
 
     def member(self, name: str, value: object) -> Argument:
-        """Converts a value that must bring its own type."""
+        """Convert a value whose C type must come from the value itself, such as a struct member."""
         if isinstance(value, np.ndarray | list) or value is None:
             return self._pointer(name, value, "")
         if isinstance(value, tuple):

@@ -20,7 +20,7 @@ FAULTS = {
     "overlapping_views": "a race",
     "split_without_atomics": "a race",
     "scatter_without_atomics": "race",
-    "missing_barrier": "a race",
+    "missing_barrier": "Put tl.debug_barrier() between them",
     "lock_released_early": "a race",
     "one_bad_configuration": "outside its 768 bytes",
 }
