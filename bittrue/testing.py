@@ -1,4 +1,4 @@
-"""The public parts for your own pytest and cocotb tests. docs/own-design.md has examples."""
+"""Helpers for users' own pytest and cocotb tests. docs/own-design.md has examples."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -22,7 +22,7 @@ from bittrue.golden.importers.load import Target, load
 
 __all__ = ["Bench", "Scoreboard", "drive", "write_images"]
 
-_LATER_EFFORT = 0.01  # of the whole stress, for each check after the first
+_LATER_EFFORT = 0.01  # the fraction of the stress scenarios for each check after the first
 
 
 class Scoreboard:
@@ -32,7 +32,7 @@ class Scoreboard:
         self._graph = load(target)
 
     def expected(self, input: Samples) -> Any:
-        """The output, or a dict of them if there are several."""
+        """Return the golden model's output, or a dict of outputs if there are several."""
         golden = stimulus.golden_tensors(self._graph, input, 0)
         outputs = arrays.outputs(self._graph, golden, "output")
         return outputs.get("output", outputs)
@@ -91,7 +91,7 @@ def _passed(samples: Stimulus, check: Callable[[Tensors, int], BackendResult]) -
 
 
 def write_images(target: Target, folder: files.PathLike) -> list[Path]:
-    """Writes the weights/*.mem that `sim --dut` offers."""
+    """Write the weights/*.mem images that `sim --dut` provides to a design."""
     images = weight_images(load(target))
     contents = {name: text.encode() for name, text in images.items()}
     return output_folder.write(Path(folder), "images", contents)
@@ -109,15 +109,15 @@ async def drive(
     def port(key: str) -> Any:
         return getattr(dut, names.get(key, key))
 
-    codes = np.asarray(input).astype(np.uint8).ravel().tolist()
+    values = np.asarray(input).astype(np.uint8).ravel().tolist()
     output, written = np.zeros(shape, np.uint8), np.zeros(shape, bool)
     edge, finished = RisingEdge(port("clk")), False
     port("start").value = 1
     for _ in range(max_cycles):
         await edge
         address = port("x_addr").value
-        if address.is_resolvable and int(address) < len(codes):
-            port("x_dout").value = codes[int(address)]
+        if address.is_resolvable and int(address) < len(values):
+            port("x_dout").value = values[int(address)]
         if port("y_we").value == 1:
             place = int(port("y_addr").value)
             if place >= output.size:

@@ -1,4 +1,4 @@
-"""The Python twins of `bittrue cache`."""
+"""The API functions of `bittrue cache`."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -30,12 +30,12 @@ class CacheInfo:
             f"{printable(self.folder)}: {_megabytes(self.size)} of at most {self.bound / 1e9:g} GB"
         )
         if not rows:
-            return f"{printable(self.folder)}: empty, and bounded at {self.bound / 1e9:g} GB"
+            return f"{printable(self.folder)}: empty, with a limit of {self.bound / 1e9:g} GB"
         return "\n".join([heading, *table([("kind", "entries", "size"), *rows], "<>>")])
 
 
 def cache_info() -> CacheInfo:
-    """Where the cache of tools and builds is, and how full."""
+    """Return the cache's folder, its size limit, and the size of each kind of entry."""
     kinds: dict[str, tuple[int, int]] = {}
     for entry in cache.entries():
         count, size = kinds.get(kind := entry.folder.parent.name, (0, 0))

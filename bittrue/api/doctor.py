@@ -1,4 +1,4 @@
-"""The Python twin of `bittrue doctor`. It only looks: nothing is fetched, built or written."""
+"""The API function of `bittrue doctor`. It fetches, builds and writes nothing."""
 
 import ctypes
 import platform
@@ -17,7 +17,7 @@ from bittrue.base.text import JSON_FORMAT, pip_install, printable, table
 from bittrue.errors import ToolError
 from bittrue.tb.verilator import tools
 
-_PACKAGES = (  # and the extra that brings each
+_PACKAGES = (  # each package, the extra that installs it, and what it enables
     ("onnx", "onnx", "reading .onnx models"),
     ("tflite-micro", "runtimes", "--against-runtime, for .tflite"),
     ("ai-edge-litert", "runtimes", "--against-runtime --match litert or xnnpack"),
@@ -66,7 +66,7 @@ class DoctorReport:
 
 
 def doctor() -> DoctorReport:
-    """The tools and extras that are installed, and what each missing one would enable."""
+    """List the tools and extras that are installed, and what each missing one would enable."""
     return DoctorReport(metadata.version("bittrue"), str(cache_root()), tuple(_tools()))
 
 
@@ -108,7 +108,7 @@ def _program(name: str, flag: str) -> str | None:
 
 
 def _number(text: str) -> str:
-    found = re.search(r"\d+(\.\d+)+(?![^(\n]*\))", text)  # not the packager's, in brackets
+    found = re.search(r"\d+(\.\d+)+(?![^(\n]*\))", text)  # skips a packager's version in brackets
     return found[0] if found else "unknown"
 
 
@@ -121,7 +121,7 @@ def _compiler() -> str | None:
 
 
 def _cuda() -> str | None:
-    """Asking for the version does not start the GPU."""
+    """Return the driver's CUDA version. Asking for it does not initialize the GPU."""
     version = ctypes.c_int()
     try:
         ctypes.CDLL("libcuda.so.1").cuDriverGetVersion(ctypes.byref(version))

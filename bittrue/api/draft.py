@@ -28,7 +28,7 @@ def draft(
 ) -> str:
     """Return a design file for `dut`, drafted from its ports, and write it to `out` if given."""
     if not (paths := source_paths(dut)):
-        raise InputError("your own design needs its sources: add --dut")
+        raise InputError("drafting needs your design's sources: add --dut")
     if out is not None and Path(out).exists() and not force:
         raise InputError(f"{out} exists, and may hold your edits: add --force to overwrite it")
     model, (file, origin) = read_target(target, layer, None), design.read_file(paths, top)

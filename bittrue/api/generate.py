@@ -60,7 +60,11 @@ def generate(
 
 
 def _test_vectors(check: BackendCheck, samples: Stimulus) -> Tensors:
-    """The RTL's testbench takes the ports of every sample, and a GPU's files the first sample."""
+    """Return the golden tensors that the backend's files need.
+
+    The RTL testbench needs the inputs and outputs of every sample. GPU files need only the first
+    sample.
+    """
     core, chunks = check.hosted.core, (golden for _, golden in samples.chunks())
     first = next(chunks)
     ports = {t: [first[t]] for t in (*core.inputs, *core.outputs) if check.name == "rtl"}

@@ -1,4 +1,4 @@
-"""What a model is made of, as an object, as text and as JSON."""
+"""The API function of `bittrue info`, and its report on a model's layers."""
 
 import math
 import textwrap
@@ -24,7 +24,7 @@ from bittrue.rtlgen.options import Options, read_options
 
 Shape = tuple[int, ...]
 
-# Each RTL option's parameter.
+# The bt_core parameter that each RTL option sets.
 _SIZES = {
     "requantisers": "Requantisers",
     "banks": "Banks",
@@ -68,7 +68,7 @@ class LayerInfo:
 @dataclass(frozen=True)
 class RtlInfo:
     cycles: int
-    multipliers_busy: float  # the share of their cycles
+    multipliers_busy: float  # the fraction of multiplier cycles that do a MAC
     parameters: dict[str, int]  # of bt_core
 
     def __str__(self) -> str:
@@ -176,7 +176,7 @@ def _describe_rtl(planned: Plan) -> RtlInfo:
 
 
 def _weight_bytes(graph: Graph) -> Iterator[int]:
-    """An operator's weights count once, however many of its steps use them."""
+    """Yield each node's weight bytes. Nodes of one operator count shared weights only once."""
     seen: set[tuple[int, bytes]] = set()
     for node in graph.nodes:
         layer, size = summed_by(node.layer), 0
@@ -220,6 +220,6 @@ def _described(tensors: Sequence[Port]) -> str:
 
 
 def _listed(items: Sequence[str]) -> str:
-    """Join with commas. More than three equal neighbours are counted."""
+    """Join with commas, writing more than three equal neighbours as "N of item"."""
     runs = ((item, len(list(run))) for item, run in groupby(items))
     return ", ".join(f"{n} of {item}" if n > 3 else ", ".join([item] * n) for item, n in runs)

@@ -1,4 +1,4 @@
-"""The Python twins of `bittrue lift` and `bittrue asm`."""
+"""The API functions of `bittrue lift` and `bittrue asm`."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -17,7 +17,7 @@ from bittrue.listing.source import MAX_LISTING_BYTES
 
 
 def lift(listing: PathLike) -> str:
-    """Every function of a SASS listing as Python, one call per instruction."""
+    """Return every function of a SASS listing as Python, with one call per instruction."""
     functions = _read(listing)
     if others := {each.gpu.name for each in functions.values() if each.gpu.abi != HOPPER_ABI}:
         raise InputError(f"{listing}: only sm_90 can be lifted, not {min(others)}")
@@ -30,7 +30,7 @@ def lift(listing: PathLike) -> str:
 def assemble(
     listing: PathLike, launch: PathLike | Mapping[str, Any], out: PathLike | None = None
 ) -> bytes:
-    """The cubin of the kernel that `launch` names, also written to `out` if that is given.
+    """Return the cubin of the kernel that `launch` names, and write it to `out` if given.
 
     `listing` is SASS or, if its name ends in .py, lifted Python, which is never executed.
     """

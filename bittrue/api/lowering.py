@@ -1,4 +1,4 @@
-"""The Python twin of `bittrue lower`."""
+"""The API function of `bittrue lower`."""
 
 import os
 from pathlib import Path
@@ -10,7 +10,7 @@ from bittrue.isa.air.lower import lower_copies
 
 
 def lower(module: PathLike) -> str:
-    """The text of the AIR module at this path, with plain loops for its asynchronous copies."""
+    """Return the AIR module at this path, with its asynchronous copies rewritten as loops."""
     if not isinstance(module, str | os.PathLike):
         raise InputError(f"the module must be a path, not {type(module).__name__}")
     if (path := Path(module)).suffix.lower() != ".ll":

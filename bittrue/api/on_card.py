@@ -1,4 +1,4 @@
-"""A listing run again on a GPU, and held to the interpreter's buffers and the expected ones."""
+"""Run a listing on a real GPU, and compare its buffers with the interpreted and expected ones."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -38,13 +38,14 @@ def card_failures(
     expected: Arrays,
     tolerances: Mapping[str, Tolerance],
 ) -> list[str]:
+    """Run the kernel on the GPU, and describe each buffer that differs."""
     try:
         results = kernel.run(buffers)
     except ExecutionError as error:
-        return [f"on the card: {error}"]
+        return [f"on the GPU: {error}"]
     references = {"the interpreter's": interpreted, "the expected": expected}
     return [
-        f"on the card, {name} against {whose}: {wrong.text}"
+        f"on the GPU, {name} against {whose}: {wrong.text}"
         for whose, reference in references.items()
         for name, result in results.items()
         if name in reference
@@ -53,7 +54,7 @@ def card_failures(
 
 
 def _typed(name: str, reference: Arrays, expected: Arrays) -> np.ndarray:
-    """A tolerance applies to a buffer that is expected as floats, however it was given."""
+    """View a reference buffer in the type that it is expected in, so that a tolerance applies."""
     array = reference[name]
     like = expected.get(name, array)
     if is_float(array.dtype) and array.size == like.size:

@@ -1,4 +1,4 @@
-"""What a simulation found, as an object, as text, as JSON and as HTML."""
+"""The report of `bittrue sim`, as an object, as text, as JSON and as HTML."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -24,13 +24,14 @@ class Report(BaseReport):
     match: str | None
     rounding: Sequence[str]
     backends: Mapping[str, BackendResult]
-    expect: BackendResult | None  # the user's expected output, held to the golden model's
-    runtime: BackendResult | None  # likewise the real runtime's tensors
+    expect: BackendResult | None  # the user's expected output, against the golden model's
+    runtime: BackendResult | None  # the real runtime's tensors, against the golden model's
     remarks: Remarks
     outputs: Mapping[str, NDArray[Any]] = field(repr=False)  # by backend, and "golden"
-    inapplicable: Mapping[str, str] = field(default_factory=dict)  # why each of these did not run
+    # Why each N/A backend did not run.
+    inapplicable: Mapping[str, str] = field(default_factory=dict)
     model: Sequence[LayerRow] = field(default=(), repr=False)
-    replay: str | None = None  # the whole run
+    replay: str | None = None  # the command that repeats the whole run
 
     @property
     def exit_code(self) -> int:
@@ -57,7 +58,7 @@ class Report(BaseReport):
         }
 
     def to_html(self) -> str:
-        """One page that needs no other file, no script and no network."""
+        """Return the report as one self-contained page."""
         return render("sim", report=self, facts=self._facts())
 
     def _summary(self) -> list[str]:

@@ -17,6 +17,8 @@ from bittrue.rtlgen.synth.parts import netlist_part
 
 @dataclass(frozen=True)
 class RtlChoice:
+    """The arguments that choose among generated RTL, an edited folder, a netlist and a DUT."""
+
     netlist: bool
     part: str | None
     rtl: PathLike | None
@@ -31,7 +33,7 @@ class RtlChoice:
 
     @property
     def other_simulator(self) -> str | None:
-        """The one for generated RTL, if it is not Verilator."""
+        """The simulator for generated RTL, or None for Verilator."""
         if self.simulator is None or self.is_dut:
             return None
         from bittrue.tb.dut.launch import other_simulator
@@ -46,7 +48,10 @@ class RtlChoice:
         source: RtlSource,
         others: Sequence[str],
     ) -> Graph:
-        """Return the target, as the DUT sees it. `others` are to run it too."""
+        """Return the graph that the DUT must compute.
+
+        `others` names the other backends that run it.
+        """
         from bittrue.backends.dut_target import block_of, graph_for, read_target
 
         assert not isinstance(source, Generated | Folder | Netlist)
@@ -81,7 +86,7 @@ class RtlChoice:
     def resolve(
         self, target: Target, backends: Sequence[str], settings: Settings, has_options: bool
     ) -> tuple[RtlSource, dict[str, object]]:
-        """Return the source, and the flags that name it again."""
+        """Return the RTL's source, and the command-line flags that a replay needs to choose it."""
         if "rtl" not in backends and (self.netlist or self.rtl is not None):
             what = "a netlist" if self.netlist else "an RTL folder"
             raise InputError(f"{what} needs the rtl backend")

@@ -82,7 +82,7 @@ def run(
     off = tuple(_checks_off(source.launch.sass or SassResources())) if isa == "sass" else ()
     probes = Probes(thread=thread, on_trace=lambda step: on_trace(TraceStep.of(step)), stats=stats)
 
-    # Bad input is refused before LLVM loads.
+    # Imported here, so that bad input is refused without waiting for LLVM to load.
     from bittrue.listing.element_types import check_buffers, check_scalars
     from bittrue.sim.run import load
 
@@ -97,7 +97,8 @@ def run(
         try:
             outcome = kernel.run(buffers, jobs, watched, budget, footprints, seed)
         except ExecutionError as error:
-            check_buffers(unstated, footprints, kernel)  # a wrong type is a likelier cause
+            # Report a wrong type first: it may have caused the hazard.
+            check_buffers(unstated, footprints, kernel)
             return report(
                 failures=(str(error),),
                 hazard=str(error),
@@ -135,12 +136,12 @@ def run(
 
 
 def list_instructions(isa: str) -> list[str]:
-    """What an interpreter supports, from its own tables."""
+    """List the instructions that an ISA's interpreter supports."""
     return sorted(set(import_module(f"bittrue.sim.{choose_isa(isa)}.decode").instructions()))
 
 
 def _typed(buffer: NDArray[Any], expected: NDArray[Any] | None) -> NDArray[Any]:
-    """Views a blank buffer in the type that it is expected in: an output may be given raw."""
+    """View an all-zero buffer in the type that it is expected in, as an output may be raw bytes."""
     if expected is None or expected.nbytes != buffer.nbytes or buffer.any():
         return buffer
     return buffer.ravel().view(expected.dtype)

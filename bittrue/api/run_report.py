@@ -1,4 +1,4 @@
-"""What `bittrue run` found, as an object, as text and as JSON."""
+"""The report of `bittrue run`, as an object, as text and as JSON."""
 
 from dataclasses import asdict, dataclass, field
 from typing import Any
@@ -13,12 +13,12 @@ from bittrue.listing.stats import Stats
 
 @dataclass(frozen=True)
 class RunReport(BaseReport):
-    """It is true if the kernel finished without a hazard and every expected buffer matched."""
+    """The result of one launch. It is true if there was no hazard and every buffer matched."""
 
     kernel: str
     buffers: Arrays = field(default_factory=dict, repr=False)
     instructions: int = 0
-    seconds: float = 0.0  # executing
+    seconds: float = 0.0  # spent executing, without decoding
     compared: int = 0  # expected elements that the kernel stored
     failures: tuple[str, ...] = ()  # the hazard, or else each buffer that differs or was not stored
     hazard: str | None = None
@@ -27,7 +27,7 @@ class RunReport(BaseReport):
     card: str | None = None  # the GPU that ran it too
     remarks: Remarks = NO_REMARKS
     seed: int = 0  # of the last schedule that was run, which the other fields describe
-    schedules: int = 1  # how many were
+    schedules: int = 1  # how many schedules were run
     printed: str = field(default="", repr=False)  # by the kernel, with printf
 
     @property

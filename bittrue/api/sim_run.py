@@ -1,4 +1,7 @@
-"""Run all the rows of one `sim`, a chunk of samples at a time."""
+"""Run every backend and reference of one `sim`, a chunk of samples at a time.
+
+Each is a row of the report's table.
+"""
 
 import tempfile
 import time
@@ -111,7 +114,7 @@ class SimRun:
         """Write a row's files before its first chunk. Return a result if the row cannot run."""
         (check, folder, waves), started = self._rows[row], time.perf_counter()
         card = check.settings.card
-        if card and self._totals.has_ended(check.name):  # what hangs the interpreter hangs a GPU
+        if card and self._totals.has_ended(check.name):  # a kernel that hangs here would hang a GPU
             stopped = ToolError(f"not run, as {check.name} did not finish in the interpreter")
             return BackendResult(0, error=stopped, card=card.name)
         if folder and start == 0:
@@ -142,7 +145,10 @@ class SimRun:
         )
 
     def _write(self, check: BackendCheck, folder: Path, golden: Tensors) -> BittrueError | None:
-        """Return the generator's error. A bad folder is no fault of the backend's, and raises."""
+        """Write the backend's files, and return the generator's error if it had one.
+
+        A folder that cannot be written is not the backend's fault, so that raises.
+        """
         if check.name == "rtl" and check.settings.folder:
             return None
         try:
@@ -151,12 +157,12 @@ class SimRun:
             return error
         output_folder.write(folder, check.name, contents, self._force)
         if (folder / WAVES).exists():
-            output_folder.write(folder, WAVES, {})  # an earlier run's would mislead
+            output_folder.write(folder, WAVES, {})  # remove an earlier run's waveform
         return None
 
     @contextmanager
     def _keeping_waves(self, folder: Path) -> Iterator[Path]:
-        """A file for the simulator to write, which then goes to `folder` as generated files do."""
+        """Yield a temporary path for the waveform, and afterwards copy the file into `folder`."""
         with tempfile.TemporaryDirectory() as scratch:
             yield (draft := Path(scratch, WAVES))
             if draft.exists():

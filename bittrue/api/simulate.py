@@ -57,7 +57,7 @@ def simulate(
     Bad arguments raise InputError; whatever goes wrong in a backend is in the report. With `out`,
     each backend's files are kept in a folder of its name there. `rtl` names a generated folder to
     check in place of fresh RTL; nothing is written into it. `dut` names the sources of your
-    own design, which then is the rtl backend, and the only one unless `backend` names more.
+    RTL, which then is the rtl backend, and the only one unless `backend` names more.
     `force` overwrites files in `out` that were edited, or that bittrue did not write.
     """
     choice = RtlChoice(netlist, part, rtl, dut, top, max_cycles, simulator)
@@ -78,7 +78,7 @@ def simulate(
         _check_apart(Path(rtl), [Path(out, name) for name in names if waves or name != "rtl"])
     model_file = None
     if against_runtime:
-        from bittrue.check import against_runtime as runtime_check  # most runs do without
+        from bittrue.check import against_runtime as runtime_check  # slow to import
 
         model_file = runtime_check.model_file(target, layer)
     flags = {"input": input, "layer": layer, "match": match, "seed": seed, "lanes": lanes}
@@ -104,7 +104,7 @@ def simulate(
             force,
         )
         if expect is not None:
-            from bittrue.check import expectation  # likewise
+            from bittrue.check import expectation  # slow to import
 
             recorded = stack.enter_context(expectation.opened(graph, expect, samples.count))
             run.references["expect"] = recorded.check
@@ -117,7 +117,7 @@ def simulate(
             run.add_backend(name, folder, waves and name == "rtl", card)
         results, outputs = run.complete()
         if is_dut:
-            from bittrue.check.dut import judged_by_outputs  # most runs need no bench
+            from bittrue.check.dut import judged_by_outputs  # slow to import
 
             golden = (outputs[key] for key in arrays.keys("golden", graph.outputs))
             results["rtl"] = judged_by_outputs(results["rtl"], golden)
@@ -161,7 +161,7 @@ def simulate(
 
 
 def _saved_example(target: Target) -> case.Example | None:
-    """A failure that a campaign saved, with the settings that it failed under."""
+    """Read the target as a saved fuzz case, with its settings. Return None if it is not one."""
     is_saved = isinstance(target, str | os.PathLike) and Path(target).suffix.lower() == case.SUFFIX
     return case.read(Path(str(target))) if is_saved else None
 

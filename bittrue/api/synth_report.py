@@ -1,4 +1,4 @@
-"""What a model's RTL costs on an FPGA and how fast it runs, as an object, as text and as JSON."""
+"""The report of `bittrue synth`: an FPGA design's size and speed, as an object, text and JSON."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
@@ -11,6 +11,8 @@ from bittrue.rtlgen.synth.parts import PARTS
 
 @dataclass(frozen=True)
 class OnBoard:
+    """The part of the report that only a build for a board has."""
+
     name: str
     baud: int
     notes: Sequence[str]
@@ -18,8 +20,8 @@ class OnBoard:
     bitstream: str | None = None  # only if it was routed and met timing
     slower_mhz: float | None = None  # after a miss, the board's fastest clock safely below Fmax
     load_command: str | None = None
-    overwrites_flash: bool = False  # whether that command does
-    regress_command: str | None = None  # only if the target has a name to type
+    overwrites_flash: bool = False  # whether the load command does
+    regress_command: str | None = None  # None if the target is a Python object
 
     def lines(self) -> Iterator[str]:
         yield from (f"note: {note}" for note in self.notes)
@@ -38,7 +40,10 @@ class OnBoard:
 
 @dataclass(frozen=True)
 class SynthReport:
-    """The timing fields are None, and the counts are Yosys's, if the design was not routed."""
+    """A design's resources and timing.
+
+    If the design was not routed, the timing fields are None and the counts are Yosys's.
+    """
 
     target: str
     part: str
@@ -54,7 +59,7 @@ class SynthReport:
     critical_path: CriticalPath | None
     host: Sequence[str]  # the layers that are not in the design
     caveats: Sequence[str]
-    tools: Mapping[str, str]  # their versions
+    tools: Mapping[str, str]  # each tool's version
     logs: Sequence[str]
     spram: int = 0
     board: OnBoard | None = None
@@ -66,7 +71,7 @@ class SynthReport:
 
     @property
     def inference_us(self) -> float | None:
-        """At the board's clock, if it has a board and meets that, and otherwise at Fmax."""
+        """One inference's time: at the board's clock if timing was met, or else at Fmax."""
         mhz = self.goal_mhz if self.board and self.met_goal else self.fmax_mhz
         return self.cycles / mhz if mhz else None
 

@@ -1,4 +1,4 @@
-"""Taking a model's RTL through Yosys and nextpnr, for a bare FPGA or to a board's bitstream."""
+"""The API function of `bittrue synth`: run Yosys and nextpnr, for a bare FPGA or for a board."""
 
 import os
 import shlex
@@ -68,13 +68,13 @@ class _BoardJob:
 
 @dataclass(frozen=True)
 class _Out:
-    """The user's folder, if there is one, which gets each step's files from the cache."""
+    """The user's --out folder, if any. Each step's files are copied into it from the cache."""
 
     folder: Path | None
     force: bool
 
     def copy(self, step: str, cached: Path) -> Path:
-        """Says where the files now are."""
+        """Copy a step's files, and return the folder that now holds them."""
         if self.folder is None:
             return cached
         paths = (path for path in cached.rglob("[!.]*") if path.is_file())
@@ -107,10 +107,10 @@ def synthesize(
     force: bool = False,
     progress: bool = False,
 ) -> SynthReport:
-    """Synthesises, places and routes the RTL of `target`, aiming for a clock of `mhz`.
+    """Synthesizes, places and routes the RTL of `target`, aiming for a clock of `mhz`.
 
-    With `board`, a name or a .toml file, it goes behind a UART and ends in `.board.bitstream`,
-    which is None if timing was missed. A design that does not fit raises InputError. Without
+    With `board`, a name or a .toml file, the design gets a UART, and `.board.bitstream` is the
+    result, or None if timing was missed. A design that does not fit raises InputError. Without
     `route` it stops at Yosys's counts, whether they fit or not. `out` gets the design, Yosys's
     script and netlist, the logs and the bitstream; `force` lets them overwrite your own files.
     """
@@ -139,7 +139,7 @@ def synthesize(
         pieces = selection.split_for_dut(graph) if own else selection.split("rtl", graph)
         core = selection.core_of(pieces)
         status("generating")
-        kept.remove("nextpnr", "bitstream")  # an earlier run's must not pass for this one's
+        kept.remove("nextpnr", "bitstream")  # so that an earlier run's are not mistaken for new
         if job and own:
             built = _dut_for_board(graph, own, job, route, kept, status)
         elif job:
@@ -199,7 +199,7 @@ def _dut_for_board(
 
 
 def _simulated_cycles(check: DutCheck) -> int | None:
-    """A DUT has no cycle model, so one sample is simulated."""
+    """Count a DUT's cycles by simulating one sample, as it has no cycle model."""
     inputs = Inputs(check.graph)
     result = check.run(inputs.golden([inputs.draw("uniform", 0, 0)]), effort=0)
     if not result.passed:
@@ -239,7 +239,7 @@ def _on_board(
     out: _Out,
     status: Status,
 ) -> tuple[yosys.Mapped, nextpnr.Routed | None, OnBoard]:
-    """`flags` are those that `regress` needs to describe the same hardware."""
+    """Build the bitstream. `flags` are the options that `regress` needs for the same design."""
     board, baud = job.board, job.wiring.baud
     name = bitstream.file_name(board, built)
     mapped = bitstream.map_board(board, built, status)
@@ -282,7 +282,7 @@ def _board_job(
 def _notes(job: _BoardJob, asked: Options, options: Options) -> Iterator[str]:
     if options != asked:
         fewer = counted(options.multipliers, "lane")
-        fewer += " and 1 requantiser" if options.requantisers != asked.requantisers else ""
+        fewer += " and 1 requantizer" if options.requantisers != asked.requantisers else ""
         yield f"it has {fewer}, to fit the FPGA's {job.board.fpga.capacity['dsp']} DSPs"
     if options.interface == "axis":
         yield "the UART feeds the core itself, so the AXI4-Stream adapter is not on the board"
@@ -307,7 +307,7 @@ def _flags(options: Options) -> Iterator[str]:
 
 
 def _goal(part: Part, mhz: object, route: bool) -> float | None:
-    """None if the design is not to be routed."""
+    """Return the clock goal in MHz, or None if the design is not to be routed."""
     if mhz is None:
         return float(part.mhz) if route and part.mhz else None
     if not (route and part.family.router):

@@ -12,9 +12,10 @@ from bittrue.isa.targets import one_target
 def virtual_gpu(
     arch: str | None = None, *, seed: int = 0, schedules: int = 1, max_steps: int | None = None
 ) -> AbstractContextManager[VirtualGpu]:
-    """Within it, PyTorch has a `cuda` device, and kernels are compiled for `arch` and interpreted.
+    """Return a context manager within which a program's GPU launches are interpreted.
 
-    A hazard raises ExecutionError from its launch, and is also kept in the GPU's `hazards`.
+    PyTorch gets a `cuda` device, and kernels are compiled for `arch`. A hazard raises
+    ExecutionError from its launch, and is also kept in the GPU's `hazards`.
     """
     target, seeds = one_target(arch or DEFAULT_GPU), choose_seeds(seed, schedules)
     return _installed(VirtualGpu(target, seeds, choose_steps(max_steps), chosen=arch is not None))

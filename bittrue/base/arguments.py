@@ -1,4 +1,4 @@
-"""Holds the arguments of the public functions to their annotations."""
+"""Check the arguments of the public functions against their type annotations."""
 
 import functools
 import inspect
@@ -28,7 +28,7 @@ _WORDS: Mapping[object, str] = {
 
 
 def checked(function: Callable[..., object]) -> Callable[..., object]:
-    """`function` as users get it: a wrong call is an InputError, before any work is done."""
+    """Wrap a public function, so that a wrong call raises InputError before any work is done."""
     signature = inspect.signature(function, eval_str=True)
 
     @functools.wraps(function)
@@ -61,21 +61,21 @@ def _fits(value: Any, annotation: Any) -> bool:
 
 def _is(value: Any, annotation: Any) -> bool:
     kind, parts = typing.get_origin(annotation) or annotation, typing.get_args(annotation)
-    axes = getattr(value, "ndim", None)  # of one of numpy's values
+    axes = getattr(value, "ndim", None)  # set for numpy's arrays and scalars
     if kind is bool:
         return isinstance(value, bool) or (axes == 0 and value.dtype == "bool")
     if kind in (int, float):
         return isinstance(value, Integral if kind is int else Real) and not isinstance(value, bool)
     if kind in (str, os.PathLike):
-        return isinstance(value, kind) and "\0" not in str(value)  # which no path may hold
+        return isinstance(value, kind) and "\0" not in str(value)  # no path may hold a NUL
     if kind is Sequence:
         listed = isinstance(value, Collection) and not isinstance(value, str | bytes | Mapping)
         return listed and axes != 0 and all(_fits(item, parts[0]) for item in value)
-    if kind is Mapping:  # whoever reads the values can name the key of a bad one
+    if kind is Mapping:  # the function checks the values itself, and names the key of a bad one
         return isinstance(value, Mapping) and all(_fits(key, parts[0]) for key in value)
     try:
         return isinstance(value, kind)
-    except TypeError:  # no class stands for it, as for anything array-like
+    except TypeError:  # the annotation is not a class, as with ArrayLike
         return True
 
 

@@ -1,7 +1,7 @@
-"""Build products kept between runs, named by their content and safe under concurrent use.
+"""The cache of build products, which are named by a hash of their inputs and shared between runs.
 
-An entry is the folder KIND/KEY. It counts once it is sealed. Beside it lies a lock that its users
-share, whose date is that of the last use, and which must be held alone to remove the entry.
+An entry is the folder KIND/KEY, and is valid once its manifest exists. Readers take a shared lock
+on a file beside the folder, whose mtime orders LRU eviction. Eviction takes that lock exclusively.
 """
 
 import hashlib
@@ -21,7 +21,7 @@ from bittrue.base import cache_manifest, locks, progress
 from bittrue.errors import InputError, ToolError
 
 DEFAULT_GB = 5
-FAILURES_KEPT = 10  # for their logs
+FAILURES_KEPT = 10  # failed builds are kept because errors point to their logs
 _MOST_HELD = 64  # each takes a file descriptor
 _USE, _BUILD = ".bittrue-use", ".bittrue-build"
 _KEY = re.compile("[0-9a-f]{20}")
@@ -44,7 +44,7 @@ def cache_root() -> Path:
 
 
 def bound() -> int:
-    """In bytes."""
+    """Return the cache's size limit in bytes."""
     text = os.environ.get("BITTRUE_CACHE_GB") or DEFAULT_GB
     with suppress(ValueError):
         if 0 <= (size := float(text) * 1e9) < math.inf:
@@ -53,7 +53,7 @@ def bound() -> int:
 
 
 def digest(*parts: str | bytes) -> str:
-    """A short name for a sequence of contents."""
+    """Return a short hash of a sequence of contents."""
     whole = hashlib.sha256()
     for part in parts:
         whole.update(hashlib.sha256(part.encode() if isinstance(part, str) else part).digest())
@@ -61,15 +61,15 @@ def digest(*parts: str | bytes) -> str:
 
 
 def find(kind: str, key: str) -> Path | None:
-    """The folder for `key` if it is ready. Nothing is built, locked or marked as used."""
+    """Return the folder for `key` if it is valid. Nothing is built, locked or marked as used."""
     folder = cache_root() / kind / key
     return folder if cache_manifest.is_intact(folder) else None
 
 
 def cached_folder(kind: str, key: str, fill: Callable[[Path], None], doing: str = "") -> Path:
-    """The folder for `key`, which `fill` writes first unless it is there, whole and undamaged.
+    """Return the folder for `key`, first calling `fill` to write it if it is missing or damaged.
 
-    It is filled in place, not renamed into place, because tools record their own paths.
+    The folder is filled in place, not renamed into place, because tools record their own paths.
     `doing` is shown as progress meanwhile.
     """
     folder = cache_root() / kind / key
@@ -95,10 +95,13 @@ def cached_folder(kind: str, key: str, fill: Callable[[Path], None], doing: str 
 
 
 def entries() -> list[Entry]:
-    """Most recently used first. Only what bears our marks counts, as the root may be any folder."""
+    """List the entries, most recently used first.
+
+    Only folders with bittrue's lock or manifest count, because the root may hold other files.
+    """
     root = cache_root()
     locked = [path.with_suffix("") for path in root.glob(f"*/*{_USE}")]
-    sealed = [path.parent for path in root.glob(f"*/{'?' * 20}/{cache_manifest.NAME}")]
+    complete = [path.parent for path in root.glob(f"*/{'?' * 20}/{cache_manifest.NAME}")]
     found = [
         Entry(
             folder,
@@ -106,14 +109,14 @@ def entries() -> list[Entry]:
             _last_used(folder),
             (folder / cache_manifest.NAME).exists(),
         )
-        for folder in {*locked, *sealed}
+        for folder in {*locked, *complete}
         if _KEY.fullmatch(folder.name) and not folder.parent.is_symlink()
     ]
     return sorted(found, key=lambda entry: -entry.last_used)
 
 
 def discard(folder: Path) -> bool:
-    """Removes an entry that this process has done with, unless another is using it."""
+    """Remove an entry unless another process is using it, and return whether it was removed."""
     with _holding:
         if folder in _held:
             os.close(_held.pop(folder))
@@ -133,10 +136,11 @@ def _build(folder: Path, fill: Callable[[Path], None], doing: str) -> None:
         folder.mkdir()
         with progress.doing(doing) if doing else nullcontext():
             fill(folder)
-        cache_manifest.seal(folder)
+        cache_manifest.write(folder)
 
 
 def _trim(most: int) -> None:
+    """Remove old failed builds, and then the least recently used entries, down to `most` bytes."""
     found = entries()
     failed = [entry for entry in found if not entry.finished]
     gone = {entry for entry in failed[FAILURES_KEPT:] if _remove(entry.folder)}
@@ -153,7 +157,7 @@ def _remove(folder: Path) -> bool:
             _empty(folder)
             folder.with_suffix(_BUILD).unlink(missing_ok=True)
             folder.with_suffix(_USE).unlink()
-    except OSError:  # it is in use, or is not ours to remove
+    except OSError:  # another process is using it, or it is read-only
         return False
     return True
 
@@ -167,6 +171,7 @@ def _empty(folder: Path) -> None:
 
 
 def _hold(folder: Path, use: int) -> None:
+    """Keep an entry's lock open, so that no other process evicts it while this one may use it."""
     with _holding:
         if folder in _held:
             os.close(_held.pop(folder))

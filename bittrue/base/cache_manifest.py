@@ -1,4 +1,4 @@
-"""A list of a finished folder's files, by which damage to any of them is noticed."""
+"""A cache entry's manifest: the list of its files, which marks it complete and reveals damage."""
 
 import json
 import os
@@ -13,8 +13,8 @@ FORMAT = 1
 _UNREADABLE = OSError, ValueError, LookupError, TypeError, AttributeError
 
 
-def seal(folder: Path) -> None:
-    """The last write to a folder. A seal that is cut short counts as none."""
+def write(folder: Path) -> None:
+    """Write the manifest. This must be the last write to the folder; a partial one is invalid."""
     listed = {
         str(path.relative_to(folder)): [*_outline(found), found.st_mtime_ns, _checksum(path)]
         for path, found in _files(folder)
@@ -24,7 +24,7 @@ def seal(folder: Path) -> None:
 
 
 def is_intact(folder: Path) -> bool:
-    """One stat for each file. Only a file whose date has changed is read."""
+    """Check a folder against its manifest. Only a file whose mtime has changed is read."""
     try:
         record = json.loads((folder / NAME).read_bytes())
         for name, (*outline, modified, checksum) in record["files"].items():
@@ -39,7 +39,7 @@ def is_intact(folder: Path) -> bool:
 
 
 def size(folder: Path) -> int:
-    """In bytes: as sealed, or else as found."""
+    """Return a folder's bytes: from its manifest, or by adding up its files if it has none."""
     try:
         return sum(each[0] for each in json.loads((folder / NAME).read_bytes())["files"].values())
     except _UNREADABLE:
@@ -49,12 +49,13 @@ def size(folder: Path) -> int:
 def _files(folder: Path) -> Iterator[tuple[Path, os.stat_result]]:
     for parent, folders, names in os.walk(folder):
         for path in (Path(parent, name) for name in (*folders, *names)):
-            with suppress(FileNotFoundError):  # another run is at work in it
+            with suppress(FileNotFoundError):  # another run is building or removing it
                 if not stat.S_ISDIR((found := path.lstat()).st_mode):
                     yield path, found
 
 
 def _outline(found: os.stat_result) -> list[int]:
+    """Return a file's size, and its type and executable bit."""
     return [found.st_size, stat.S_IFMT(found.st_mode) | found.st_mode & stat.S_IXUSR]
 
 

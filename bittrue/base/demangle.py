@@ -21,7 +21,7 @@ def _demangler() -> Any:
 
 
 def demangle(symbol: str) -> str:
-    """Gives the symbol itself if it is not mangled, or the machine has no C++ runtime."""
+    """Return a symbol's C++ name, or the symbol if it is not mangled or there is no C++ runtime."""
     if not symbol.startswith("_Z") or len(symbol) > _LONGEST or not symbol.isascii():
         return symbol
     function = _demangler()
@@ -50,6 +50,6 @@ def split_signature(symbol: str) -> tuple[str, list[str] | None]:
 
 
 def parameter_types(symbol: str, count: int) -> list[str] | None:
-    """Returns the C++ types of a function that has so many parameters, if its symbol says."""
+    """Return the C++ parameter types in a symbol, or None unless it has exactly `count` of them."""
     _, types = split_signature(symbol)
     return types if types is not None and len(types) == count else None

@@ -1,6 +1,6 @@
-"""Ctrl-C, or the SIGTERM of a farm's time limit, as a request to stop and report.
+"""Treat Ctrl-C and SIGTERM as requests to stop and report the results so far.
 
-A second Ctrl-C stops at once. A second SIGTERM does not, as `timeout` itself sends two.
+A second Ctrl-C stops at once. A second SIGTERM does not, because `timeout` itself sends two.
 """
 
 import signal
@@ -21,7 +21,7 @@ def requested() -> bool:
 
 
 def check() -> None:
-    """For a long task in a pool's worker, which only notes a signal."""
+    """Raise KeyboardInterrupt if a stop was requested. Long tasks call this between steps."""
     if requested():
         raise KeyboardInterrupt
 
@@ -38,9 +38,12 @@ def check_cancelled() -> None:
 
 
 def defer_in_worker() -> None:
+    """Make signals only request a stop, in a pool's worker process."""
+
     def terminated(*_: object) -> None:
         _requested.set()
-        signal.alarm(_WORKER_GRACE)  # a broken pool sends SIGTERM too, and waits for the death
+        # A broken pool also sends SIGTERM, and waits for this process to exit.
+        signal.alarm(_WORKER_GRACE)
 
     signal.signal(signal.SIGINT, _note)
     signal.signal(signal.SIGTERM, terminated)
@@ -48,19 +51,19 @@ def defer_in_worker() -> None:
 
 @contextmanager
 def deferred() -> Iterator[None]:
-    """Within this block a signal only makes `requested` true."""
+    """Make signals only set `requested` within the block, without raising."""
     with _handling({signal.SIGINT: _note, signal.SIGTERM: lambda *_: _requested.set()}):
         try:
             yield
         except ToolError:
-            if requested():  # the signal reaches a compiler too
+            if requested():  # the tool failed because the signal reached it too
                 raise KeyboardInterrupt from None
             raise
 
 
 @contextmanager
 def raised() -> Iterator[None]:
-    """Within this block SIGTERM raises KeyboardInterrupt, as Ctrl-C does."""
+    """Make SIGTERM raise KeyboardInterrupt within the block, as Ctrl-C does."""
 
     def terminated(*_: object) -> None:
         if not requested():

@@ -1,4 +1,4 @@
-"""Locks between processes. The system frees them when their holder ends, however it ends."""
+"""File locks between processes. The system releases them however their holder exits."""
 
 import fcntl
 import os
@@ -11,7 +11,10 @@ ALONE_IF_FREE = ALONE | fcntl.LOCK_NB  # raises BlockingIOError otherwise
 
 
 def acquire(path: Path, how: int) -> int:
-    """A descriptor that holds the lock until it is closed. Whoever is alone may delete `path`."""
+    """Lock `path`, and return a descriptor that holds the lock until it is closed.
+
+    The holder of an exclusive lock may delete `path`.
+    """
     while True:
         flags = os.O_RDONLY if path.is_dir() else os.O_RDWR | os.O_CREAT
         descriptor = os.open(path, flags, 0o666)
@@ -23,7 +26,7 @@ def acquire(path: Path, how: int) -> int:
         except BaseException:
             os.close(descriptor)
             raise
-        os.close(descriptor)  # it was deleted while we waited
+        os.close(descriptor)  # the file was deleted during the wait, so lock the new one
 
 
 @contextmanager

@@ -1,4 +1,7 @@
-"""Generated files in a user's folder. A record there tells ours from what the user wrote."""
+"""Write generated files into a user's folder, without overwriting the user's own files.
+
+A record in the folder holds a hash of each file that bittrue wrote.
+"""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -35,10 +38,10 @@ class _Record(msgspec.Struct):
 def write(
     folder: Path, kind: str, contents: Mapping[str, bytes], force: bool = False
 ) -> list[Path]:
-    """Writes a set of files, such as one backend's, and removes what is left of the set before.
+    """Write a set of files, such as one backend's, and remove the stale files of the previous set.
 
-    Nothing is written if a file that the user made or edited is in the way, unless `force`, and
-    no such file is ever removed. Runs that share the folder take turns, so it holds a whole set.
+    If that would overwrite a file that the user made or edited, nothing is written unless `force`.
+    Such a file is never removed. Runs that share the folder take turns.
     """
     new = _Set(kind, {name: digest(content) for name, content in contents.items()})
     with files.writing(folder):
@@ -52,7 +55,8 @@ def write(
                 raise _refusal(folder, theirs, before)
             _record(folder, [*before, new])  # in case this run is killed half way
             for name, content in contents.items():
-                if found[name] != new.digests[name]:  # or `make` would take it for changed
+                # An unchanged file keeps its mtime, for `make`.
+                if found[name] != new.digests[name]:
                     files.write(folder / name, content)
             after = [*(each for each in before if not new.replaces(each)), new]
             for name in _names(before) - _names(after):
@@ -89,7 +93,7 @@ def _remove(folder: Path, name: str) -> None:
 
 
 def _recorded(folder: Path) -> list[_Set]:
-    """Without a record that can be read, every file counts as the user's."""
+    """Return the recorded sets. If the record is unreadable, every file counts as the user's."""
     with suppress(OSError, ValueError, msgspec.DecodeError):
         record = msgspec.json.decode((folder / RECORD).read_bytes(), type=_Record)
         if record.format == FORMAT:

@@ -1,4 +1,4 @@
-"""Keeps a run from overwriting what it reads, even a file that only another input names."""
+"""Refuse to use one file as both an input and an output, even if only another input names it."""
 
 import itertools
 import os
@@ -18,7 +18,7 @@ _DESCRIPTOR = re.compile(r"/dev/std(out|err)|/(dev|proc/\w+)/fd/\d+")
 @dataclass
 class _Output:
     option: str
-    path: str  # without links
+    path: str  # with symbolic links resolved
     is_input: bool = False
 
 
@@ -26,7 +26,7 @@ _outputs: ContextVar[tuple[_Output, ...]] = ContextVar("outputs", default=())
 
 
 def distinct(paths: Mapping[str, str | os.PathLike[str] | None]) -> list[_Output]:
-    """Refuses two options that name one file."""
+    """Return the outputs that these options name, and refuse two that name the same file."""
     outputs = [
         _Output(option, os.path.realpath(path))
         for option, path in paths.items()
@@ -40,7 +40,7 @@ def distinct(paths: Mapping[str, str | os.PathLike[str] | None]) -> list[_Output
 
 @contextmanager
 def for_output(paths: Mapping[str, str | os.PathLike[str] | None]) -> Iterator[None]:
-    """Within this, the files that these options name may be written, but not read."""
+    """Declare these files as outputs within the block, so that reading them is refused."""
     outputs = distinct(paths)
     token = _outputs.set((*_outputs.get(), *outputs))
     try:
@@ -50,7 +50,10 @@ def for_output(paths: Mapping[str, str | os.PathLike[str] | None]) -> Iterator[N
 
 
 def check(path: Path, reading: bool) -> None:
-    """Writing is refused too, as some runs carry on after an input that they could not read."""
+    """Refuse to read a declared output, and refuse to write one that the run has tried to read.
+
+    The second matters because some runs carry on after an input that they could not read.
+    """
     for output in _outputs.get():
         if output.path == os.path.realpath(path) and (reading or output.is_input):
             output.is_input = True
@@ -58,7 +61,7 @@ def check(path: Path, reading: bool) -> None:
 
 
 def is_stream(path: Path) -> bool:
-    """A pipe or a device, or /dev/stdout, wherever that leads."""
+    """Tell whether `path` is a pipe, a device, or a descriptor such as /dev/stdout."""
     try:
         return not stat.S_ISREG(path.stat().st_mode) or bool(_DESCRIPTOR.fullmatch(str(path)))
     except OSError:

@@ -1,4 +1,4 @@
-"""Saying what a long run is doing, on standard error."""
+"""Show a long run's progress on standard error."""
 
 import os
 import sys
@@ -21,12 +21,12 @@ _bars: list[list[float]] = []  # the share done of each nested job; the outermos
 
 
 def silent(_: str) -> None:
-    """A status that nobody sees."""
+    """Discard a status."""
 
 
 @contextmanager
 def doing(step: str) -> Iterator[None]:
-    """Adds a slow step to whatever status is showing, for code that was handed none."""
+    """Append a slow step to the current status. This is for code that has no `Status` to call."""
     _steps.append(step)
     try:
         yield
@@ -46,7 +46,7 @@ def alongside(status: str) -> Iterator[None]:
 
 @contextmanager
 def bar() -> Iterator[Callable[[float], None]]:
-    """Adds a progress bar, which appears once it is told what share is done."""
+    """Add a progress bar, and yield a function that sets the fraction done."""
     share: list[float] = []
     _bars.append(share)
     try:
@@ -88,7 +88,7 @@ class _Display(threading.Thread):
     def run(self) -> None:
         if self._finished.wait(QUIET_SECONDS):
             return
-        with suppress(OSError):  # nobody is listening, which is no reason to stop the run
+        with suppress(OSError):  # a closed stderr must not stop the run
             if sys.stderr.isatty():
                 self._redraw()
             while not self._finished.is_set():
@@ -96,7 +96,7 @@ class _Display(threading.Thread):
                 self._finished.wait(PIPE_SECONDS)
 
     def _redraw(self) -> None:
-        from rich.console import Console  # most runs have ended by now
+        from rich.console import Console  # slow to import, and short runs never need it
         from rich.live import Live
 
         console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)

@@ -1,4 +1,4 @@
-"""Reading names and documents that people type, with messages that name the key."""
+"""Read users' TOML and JSON documents into typed structs, with errors that name the key."""
 
 import json
 import re
@@ -28,14 +28,14 @@ class _Versioned(msgspec.Struct):
 
 
 def choose(what: str, name: str, known: Collection[str]) -> str:
-    """The one of `known` that `name` spells, in any case."""
+    """Return the member of `known` that `name` spells in any case, or refuse it with a hint."""
     if (plain := name.strip().lower()) in known:
         return plain
     raise InputError(f"unknown {what} {name!r}{_hint(name, known)}")
 
 
 def convert(document: object, schema: type[T]) -> T:
-    """A parsed document as `schema`. A whole number may be written 3 or 3.0."""
+    """Convert a parsed document to `schema`. A whole number may be written 3 or 3.0."""
     try:
         return msgspec.convert(_with_integers(document), schema, str_keys=True)
     except RecursionError:
@@ -59,28 +59,28 @@ def convert(document: object, schema: type[T]) -> T:
 
 
 def read(path: Path, schema: type[T], version: int) -> T:
-    """A .toml or JSON file as `schema`."""
+    """Read a .toml or JSON file as `schema`."""
     table = read_table(path, version)
     with files.blaming(path):
         return convert(table, schema)
 
 
 def read_table(path: Path, version: int) -> dict[str, Any]:
-    """A .toml or JSON file, whose key `format` is `version` if it has one."""
+    """Parse a .toml or JSON file, and check that its key `format`, if present, is `version`."""
     text = files.read_text(path, MAX_DOCUMENT_BYTES)
     with files.blaming(path):
         return check_format(_parse(text, is_toml=path.suffix.lower() == ".toml"), version)
 
 
 def check_format(document: object, version: int) -> dict[str, Any]:
-    """This comes before any check of the keys, which another version may have changed."""
+    """Check a document's version. Call this first, as another version may have other keys."""
     if (stated := convert(document, _Versioned).format) not in (version, msgspec.UNSET):
         raise InputError(f"this release reads format {version}, not {stated}")
     return cast(dict[str, Any], document)
 
 
 def beside(folder: Path, name: str) -> Path:
-    """The file that a document in `folder` names, perhaps as Windows would."""
+    """Resolve a path that a document in `folder` names. Backslashes separate folders too."""
     if "\0" in name:
         raise InputError(f"{name!r} is not a file's name")
     return folder / name.replace("\\", "/")
@@ -110,7 +110,7 @@ def _hint(name: str, known: Collection[str]) -> str:
 
 
 def _properties(schema: type) -> dict[str, Any]:
-    """The JSON schema of each key of `schema` and of the tables in it."""
+    """Return the JSON schema of each key of `schema` and of the tables in it."""
     _, tables = msgspec.json.schema_components([schema])
     return {
         key: form for each in tables.values() for key, form in each.get("properties", {}).items()

@@ -1,4 +1,4 @@
-"""Laying out what is printed."""
+"""Format text for the terminal: counts, suggestions and tables."""
 
 import difflib
 import shlex
@@ -15,24 +15,28 @@ def counted(count: int, noun: str) -> str:
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
-    """The end of a sentence that refuses `name`; nothing if no known name is near."""
+    """Return "; did you mean ...?" for the closest known name, or "" if none is close."""
     near = difflib.get_close_matches(name.lower(), known, n=1)
     return f"; did you mean {near[0]!r}?" if near else ""
 
 
 def pip_install(*packages: str) -> str:
-    """The command that installs into this Python, which need not be the one on PATH."""
+    """Return the command that installs into this Python, which need not be the one on PATH."""
     is_ours = Path(shutil.which("pip") or "").parent == Path(sys.executable).parent
     return shlex.join([*(() if is_ours else (sys.executable, "-m")), "pip", "install", *packages])
 
 
 def printable(text: object) -> str:
-    """Users' text on one line, with nothing that a terminal would act on."""
+    """Escape newlines and control characters, so that users' text cannot affect the terminal."""
     return "".join(each if each.isprintable() else repr(each)[1:-1] for each in str(text))
 
 
 def table(rows: Sequence[Sequence[str]], align: str) -> list[str]:
-    """`align` has a "<" or ">" for each column, or a "+" for one that continues the last."""
+    """Lay out rows in columns.
+
+    `align` has a character for each column: "<" for left, ">" for right, or "+" for a column that
+    continues the previous one after a single space.
+    """
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     layout = "".join(
         f" {{:<{width}}}" if side == "+" else f"  {{:{side}{width}}}"

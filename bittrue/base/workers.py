@@ -1,4 +1,4 @@
-"""Where tasks run: in this process, on this machine's cores, or on a Dask cluster."""
+"""Run tasks in this process, on this machine's cores, or on a Dask cluster."""
 
 import io
 import multiprocessing
@@ -41,7 +41,7 @@ class _Forked(ProcessPoolExecutor):
 
 
 class _Cluster(Executor):
-    """Dask gives a lost worker's task to another."""
+    """Runs tasks on a Dask cluster, which reschedules the task of a worker that dies."""
 
     def __init__(self, client: Any) -> None:
         self._executor: Executor = client.get_executor(pure=False)
@@ -51,17 +51,18 @@ class _Cluster(Executor):
 
 
 def _alone(task: Callable[[], T]) -> T:
-    """A Dask worker has a thread for each core, and they would share its live simulators."""
+    """Run one task at a time in a Dask worker, whose threads would otherwise share simulators."""
     with _one_at_a_time:
         return task()
 
 
 @contextmanager
 def workers(jobs: int, scheduler: str | None) -> Iterator[tuple[Executor, Callable[[], int]]]:
-    """An executor, and how many tasks it can take at once just now."""
+    """Yield an executor, and a function that says how many tasks it can run at once right now."""
     if scheduler:
         with _connect(scheduler) as client:
-            yield _Cluster(client), lambda: len(client.nthreads())  # a farm's workers come and go
+            # A cluster's workers come and go.
+            yield _Cluster(client), lambda: len(client.nthreads())
     elif jobs == 1:
         yield _Here(), lambda: 1
     else:
@@ -96,7 +97,7 @@ def _start_worker() -> None:
 
 
 def _exit_with_parent() -> None:
-    """A pool's workers would wait for ever for a campaign that was killed."""
+    """Exit when the parent does. Otherwise a worker would wait forever after it is killed."""
     parent = multiprocessing.parent_process()
     assert parent
     parent.join()
@@ -109,7 +110,7 @@ def _connect(scheduler: str) -> Any:
     except ImportError:
         raise ToolError(f"--scheduler needs Dask: {pip_install('bittrue[dask]')}") from None
     try:
-        # As the default, it would also be given the caller's own Dask work.
+        # A default client would also receive the caller's own Dask work.
         return Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
     except (OSError, ValueError) as error:
         raise ToolError(f"cannot reach the Dask scheduler {scheduler}: {error}") from None

@@ -1,4 +1,4 @@
-"""The command line. Each command is a thin shell around its Python twin.
+"""The command line. Each command is a thin shell around an API function.
 
 A command is a module here with `SUMMARY`, `EXAMPLE`, `configure(parser)` and `execute(arguments)`.
 All are imported for every run, so they leave their heavy imports to `execute`.
@@ -27,7 +27,7 @@ COMMANDS = (
     *("sim", "gen", "info", "synth", "regress", "fuzz", "mutate", "prove", "draft"),
     *("run", "exec", "lower", "lift", "asm", "list", "doctor", "cache"),
 )
-_PROGRAM = "exec"  # its arguments and the terminal are the user's program's
+_PROGRAM = "exec"  # its arguments and the terminal belong to the user's program
 _OUTPUT_FILES = ("output", "json", "junit", "html")
 _FLAG = re.compile(r"(--?[A-Za-z][\w-]*)(=.*)?", re.DOTALL)
 _BROKEN_PIPE = 141  # as a shell reports SIGPIPE
@@ -43,7 +43,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _open_closed_streams() -> None:
-    """Or the next file to be opened would take the descriptor, and get a tool's messages."""
+    """Open any closed standard stream on /dev/null.
+
+    Otherwise the next file opened would take its descriptor, and receive a tool's messages.
+    """
     for name in ("stdin", "stdout", "stderr"):
         if getattr(sys, name) is None:
             descriptor = os.open(os.devnull, os.O_RDWR)  # the lowest that is free
@@ -55,7 +58,7 @@ def _run(words: Sequence[str]) -> int:
     try:
         arguments = parse(words)
         outputs = {f"--{name}": getattr(arguments, name, None) for name in _OUTPUT_FILES}
-        # A baseline is read before it is saved, so it is no plain output.
+        # A baseline may be read and then saved, so it is only checked against the other outputs.
         overwrite_guard.distinct(
             outputs | {"--save-baseline": getattr(arguments, "save_baseline", None)}
         )
@@ -78,7 +81,7 @@ def _run(words: Sequence[str]) -> int:
         complain(str(error) or "out of memory")
         return ToolError.exit_code
     except Exception as error:
-        complain(f"internal error, {error!r}; the Python API shows where it arose")
+        complain(f"internal error, {error!r}; call the Python API to get a traceback")
         return ToolError.exit_code
     return code
 
@@ -93,7 +96,7 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
         raise InputError(f"unknown command {words[0]!r}{hint}")
     try:
         return common.with_cut(parser.parse_args(words))
-    except InputError:  # argparse would sooner say that the flag which was meant is missing
+    except InputError:  # report a misspelled flag, not the required flag that it was meant to be
         if words[0] in commands:
             commands[words[0]].check_flags(words[1:])
         else:
@@ -115,7 +118,8 @@ class _Parser(argparse.ArgumentParser):
 
     def check_flags(self, words: Sequence[str]) -> None:
         known = self._option_string_actions
-        names = [flag[2:] for flag in known if flag.startswith("--")]  # dashes make all seem near
+        # With dashes, all would seem similar.
+        names = [flag[2:] for flag in known if flag.startswith("--")]
         for word in itertools.takewhile("--".__ne__, words):
             if (flag := _FLAG.fullmatch(word)) and flag[1] not in known:
                 hint = suggestion(flag[1].lstrip("-"), names).replace("'", "'--", 1)
@@ -124,7 +128,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 class _StoreOnce(argparse.Action):
-    """argparse would keep the last of two values, and drop the other without a word."""
+    """Refuses two different values for one option. argparse would silently keep the last."""
 
     def __call__(self, parser: Any, namespace: Any, value: Any, flag: str | None = None) -> None:
         given = vars(namespace).setdefault("_given", {})
@@ -134,7 +138,7 @@ class _StoreOnce(argparse.Action):
 
 
 class _Version(argparse.Action):
-    """As argparse's own, but the version is looked up only when it is asked for."""
+    """Prints the version. Unlike argparse's action, it looks the version up only when asked."""
 
     def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
         print(f"bittrue {bittrue.__version__}")

@@ -8,7 +8,7 @@ EXAMPLE = "--clear"
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("--clear", action="store_true", help="remove all that is not in use")
+    parser.add_argument("--clear", action="store_true", help="remove every entry not in use")
 
 
 def execute(arguments: Namespace) -> int:

@@ -1,4 +1,4 @@
-"""The options that several commands take, and how their results are written."""
+"""The options that several commands share."""
 
 import argparse
 import json
@@ -17,12 +17,12 @@ DUT_OPTIONS = ("dut", "top", "max_cycles", "simulator")
 
 
 def given(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
-    """The options that were typed. The defaults belong to the Python API."""
+    """Return the options that the user gave, leaving the defaults to the Python API."""
     return {name: value for name in names if (value := getattr(arguments, name)) is not None}
 
 
 def complain(message: str) -> None:
-    with suppress(OSError):  # a lost message must not cost the verdict
+    with suppress(OSError):  # a closed stderr must not change the exit code
         print(f"bittrue: {message}", file=sys.stderr, flush=True)
 
 
@@ -53,7 +53,7 @@ def add_until_option(parser: argparse.ArgumentParser) -> None:
 
 
 def with_cut(arguments: argparse.Namespace) -> argparse.Namespace:
-    """--until becomes part of the target."""
+    """Fold --until into the target, as a `Cut`."""
     if until := getattr(arguments, "until", None):
         name = "target" if hasattr(arguments, "target") else "suite"
         if getattr(arguments, name) is None:
@@ -66,7 +66,7 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     add_target_options(parser)
     add = parser.add_argument
     add("--input", metavar="FILE", help="the samples: .npy, .npz with 'input', .csv or .bin")
-    add("--seed", type=int, metavar="N", help="for the input, if none is given (default 0)")
+    add("--seed", type=int, metavar="N", help="seeds the input, if none is given (default 0)")
     add_rtl_options(parser)
     add("--arch", help="GPU architectures, one of each vendor, such as sm_80,gfx1030")
 
@@ -115,8 +115,8 @@ def add_result_options(parser: argparse.ArgumentParser, arrays: str) -> None:
 def add_dut_options(parser: argparse.ArgumentParser, simulator: bool = True) -> None:
     add = parser.add_argument
     add("--dut", nargs="+", action="extend", metavar="FILE", help="your RTL, or its design file")
-    add("--top", metavar="NAME", help="its top module")
-    add("--max-cycles", type=int, metavar="N", help="for one sample, after which it has hung")
+    add("--top", metavar="NAME", help="your RTL's top module")
+    add("--max-cycles", type=int, metavar="N", help="report a hang if one sample takes longer")
     if simulator:
         add("--simulator", metavar="NAME", help="verilator (default), icarus, or ghdl for VHDL")
 

@@ -15,7 +15,12 @@ def configure(parser: ArgumentParser) -> None:
     add("--layer", type=int, metavar="N", help="only the operator with this index in the file")
     add("--dut", nargs="+", action="extend", required=True, metavar="FILE", help="its sources")
     add("--top", metavar="NAME", help="its top module")
-    add("--parameter", action="append", metavar="NAME=VALUE", help="of the top; repeatable")
+    add(
+        "--parameter",
+        action="append",
+        metavar="NAME=VALUE",
+        help="a parameter of the top module; repeatable",
+    )
     add("--out", metavar="FILE", help="write it here, and not to standard output")
     add("--force", action="store_true", help="overwrite that file")
 

@@ -11,12 +11,17 @@ EXAMPLE = "--backend ptx,sass --examples 20"
 def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument
     common.add_backend_option(parser)
-    add("--examples", type=int, metavar="N", help="how many (default 200)")
-    add("--time", type=float, dest="seconds", metavar="SECONDS", help="how long, in their place")
+    add("--examples", type=int, metavar="N", help="how many examples to try (default 200)")
+    add("--time", type=float, dest="seconds", metavar="SECONDS", help="run for this long instead")
     add("--seed", type=int, metavar="N", help="chooses the examples (default 0)")
     add("--jobs", type=int, metavar="N", help="processes that each run whole shards")
-    add("--scheduler", metavar="ADDRESS", help="of a Dask cluster to run on")
-    add("--out", metavar="DIR", default="build/fuzz", help="for failures (default build/fuzz)")
+    add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
+    add(
+        "--out",
+        metavar="DIR",
+        default="build/fuzz",
+        help="where failures are saved (default build/fuzz)",
+    )
     add(
         "--coverage",
         nargs="?",

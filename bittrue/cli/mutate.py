@@ -4,14 +4,14 @@ import bittrue
 from bittrue.cli import common, outputs
 from bittrue.errors import InputError
 
-SUMMARY = "plant faults, and count those that fuzzing catches"
+SUMMARY = "inject faults, and count those that fuzzing catches"
 EXAMPLE = "--backend ptx --mutants 10 --examples 50"
 
 
 def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument
     common.add_backend_option(parser)
-    add("--mutants", type=int, metavar="N", help="for each backend (default 20)")
+    add("--mutants", type=int, metavar="N", help="faults for each backend (default 20)")
     add(
         "--examples",
         type=int,

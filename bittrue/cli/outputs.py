@@ -16,7 +16,7 @@ def add_html_option(parser: ArgumentParser) -> None:
 
 
 def deliver(arguments: Namespace, report: Any, arrays: Any = None) -> None:
-    """The report is printed first, so a bad path loses nothing, nor does a closed pipe."""
+    """Print the report, and then write its files, even if printing fails on a closed pipe."""
     from bittrue.base import files  # --help and usage errors do not wait for numpy
 
     contents: dict[str, Callable[[], bytes]] = {

@@ -14,14 +14,14 @@ def configure(parser: ArgumentParser) -> None:
     common.add_rtl_options(parser)
     add("--rtl", metavar="DIR", help="a folder that gen wrote, as you have edited it")
     add("--dut", nargs="+", action="extend", metavar="FILE", help="your RTL, or its design file")
-    add("--top", metavar="NAME", help="its top module")
+    add("--top", metavar="NAME", help="your RTL's top module")
     add("--only", action="append", metavar="NAME", help="just this property; repeatable")
-    add("--seconds", type=float, metavar="S", help="of CPU time for each property (default 300)")
+    add("--seconds", type=float, metavar="S", help="CPU time for each property (default 300)")
     add(
         "--out",
         metavar="DIR",
         default="build/prove",
-        help="for counterexamples (default build/prove)",
+        help="where counterexamples go (default build/prove)",
     )
     add("--junit", type=Path, metavar="FILE", help="write the results as JUnit XML")
     common.add_json_option(parser)

@@ -1,4 +1,4 @@
-"""Withdraw an earlier run's results, so that none is taken for this run's, however it ends."""
+"""Remove an earlier run's reports, so that none is mistaken for this run's, however it ends."""
 
 import os
 import re
@@ -12,29 +12,30 @@ from bittrue.errors import InputError
 
 OUTPUT_MARK = b"bittrue --output"  # the comment of its zip archive
 
-# What tells bittrue's own result from any other file. A launch, a baseline or a manifest is none.
+# Patterns that recognize a report that bittrue wrote. Launch files, baselines and manifests do not
+# match.
 _RESULTS = {
     "--json": rb'\A\{\n  "format": \d+,\n(.*\n)*?  "(passed|macs|lut|tools|mutants)": ',
     "--junit": rb'\A<\?xml [^>]*>\n<testsuites name="[^"]*" tests="\d+" failures="\d+" errors=',
     "--html": rb"<title>.* - bittrue \w+</title>",
     "--output": OUTPUT_MARK + rb"\Z",
-    "--out": rb"(?s)\A\x7fELF.*\0bittrue\0",  # of asm; the others are folders
+    "--out": rb"(?s)\A\x7fELF.*\0bittrue\0",  # asm's cubin; for other commands --out is a folder
 }
-_SNIFFED = 2**20  # bytes at each end
+_SNIFFED = 2**20  # the bytes searched at each end of a file
 
 
 @contextmanager
 def withdrawn_results(words: Sequence[str]) -> Iterator[None]:
-    """Works on the raw words, as a usage error must leave no stale result either.
+    """Empty the earlier reports that the command line names, and remove any that stay empty.
 
-    Each file is emptied first, which keeps its mode and any link to it, and is removed at the end
-    if this run has not written it.
+    Emptying keeps a file's mode and any link to it. This works on the unparsed words, so that a
+    usage error leaves no stale report either.
     """
     emptied = []
     for path in () if {"-h", "--help"} & set(words) else _earlier_results(words):
-        from bittrue.base import files  # which waits for numpy
+        from bittrue.base import files  # slow to import
 
-        with suppress(InputError):  # the run reports that when it comes to write
+        with suppress(InputError):  # the run reports this error when it writes the file
             files.write(path, b"")
             emptied.append(path)
     try:
@@ -66,7 +67,7 @@ def _earlier_results(words: Sequence[str]) -> Iterator[Path]:
 
 
 def _leads_to(word: str, path: Path) -> bool:
-    """Whether an argument names `path`, itself or as the weights of a layer file."""
+    """Tell whether an argument names `path`, directly or inside a .toml file."""
     if word.lower().endswith(".toml") and Path(word).is_file():
         return os.fsencode(path.name) in Path(word).read_bytes()
     return os.path.realpath(word) == os.path.realpath(path)

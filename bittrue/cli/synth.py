@@ -14,8 +14,13 @@ def configure(parser: ArgumentParser) -> None:
     common.add_dut_options(parser, simulator=False)
     add("--part", help="ecp5-12k, ecp5-25k, ecp5-45k, ecp5-85k (default), ice40-up5k or xc7")
     add("--board", metavar="NAME", help="build a bitstream: a built-in, such as ulx3s, or a .toml")
-    add("--mhz", type=float, metavar="GOAL", help="default 100, 24 on an iCE40, or the board's")
-    add("--baud", type=int, metavar="N", help="of the board's UART (default 1000000)")
+    add(
+        "--mhz",
+        type=float,
+        metavar="GOAL",
+        help="the clock to aim for (default 100, 24 on an iCE40, or the board's)",
+    )
+    add("--baud", type=int, metavar="N", help="the baud rate of the board's UART (default 1000000)")
     add("--out", metavar="DIR", help="keep the design, the netlist, the logs and the bitstream")
     common.add_force_option(parser)
     common.add_json_option(parser)

@@ -25,7 +25,8 @@ _CLANG_PACKAGES = (
     *("libstdcxx", "libgcc", "libiconv", "liblzma", "icu"),
 )
 _ROCM = {"hip-runtime-amd": "6.3.*", "rocm-device-libs": "6.*"}
-# What these declare for a device is in hipRTC's header or the prelude, which the real ones defy.
+# These headers are replaced by empty files. hipRTC's header and the prelude already declare their
+# device functions, and the real headers would conflict.
 _COVERED = (
     *(f"hip/hip_{name}.h" for name in ("runtime", "fp16", "cooperative_groups")),
     *(
@@ -84,7 +85,7 @@ COMPILERS: dict[str, tuple[str, str, Callable[[GpuTarget, Sequence[str]], list[s
 
 
 def compile_source(path: Path, target: GpuTarget, options: Sequence[str]) -> str:
-    files.read_bytes(path, MAX_LISTING_BYTES)  # a missing file is no fault of the compiler's
+    files.read_bytes(path, MAX_LISTING_BYTES)  # so that a missing file is not a compiler error
     if "-mwavefrontsize64" in options:  # HIP's header takes warpSize from a macro
         target = replace(target, wave_size=64)
     command = COMPILERS[path.suffix.lower()][2](target, options)

@@ -1,4 +1,4 @@
-"""A cubin as a listing: cuobjdump gives its text and sizes, and its sections the constant data."""
+"""Read a cubin as a listing: cuobjdump gives its text and sizes, and its ELF sections the data."""
 
 import io
 import os
@@ -27,7 +27,7 @@ _ADDRESS = re.compile(r"^[ \t]*/\*([\da-f]{4,})\*/.*", re.MULTILINE)  # an instr
 
 
 def read_cubin(path: Path, kernel: str) -> tuple[str, SassResources, dict[int, bytes]]:
-    """The text that `cuobjdump -sass` prints, and `kernel`'s resources and constant banks."""
+    """Return what `cuobjdump -sass` prints, and `kernel`'s resources and constant banks."""
     content, usage = files.read_bytes(path), kernel_usage(path)
     with files.blaming(path):
         if kernel not in usage:
@@ -45,7 +45,8 @@ def read_cubin(path: Path, kernel: str) -> tuple[str, SassResources, dict[int, b
         sizes = {name: int(size) for name, size in re.findall(r"(\w+):(\d+)", usage[kernel])}
         named = re.search(r"code for (\w+)", text)
         gpu = architectures("sass").get(named[1]) if named else None
-        reserved = gpu.abi.shared_base if gpu else 0  # counted by cuobjdump, but the driver's
+        # Cuobjdump includes the driver's reserved part.
+        reserved = gpu.abi.shared_base if gpu else 0
         resources = SassResources(
             registers=sizes.get("REG"),
             static_shared_bytes=max(sizes.get("SHARED", 0) - reserved, 0),
@@ -117,7 +118,7 @@ def run_tool(tool: str, path: Path, *options: str, folder: str | None = None) ->
 
 
 def find_tool(name: str) -> Path:
-    """From PATH, or else from NVIDIA's wheel."""
+    """Find a CUDA tool on PATH, or else in NVIDIA's wheel."""
     if found := shutil.which(name):
         return Path(found).absolute()
     for wheel in metadata.distributions(name=f"nvidia-cuda-{name}"):

@@ -40,7 +40,10 @@ def _attributes(info: bytes) -> Attributes:
 
 
 class Symbols:
-    """pyelftools raises errors of many kinds on a damaged file. They are the caller's to catch."""
+    """One kernel's view of a cubin's ELF symbols.
+
+    pyelftools raises errors of many kinds on a damaged file, and the caller must catch them.
+    """
 
     def __init__(self, elf: Any, kernel: str) -> None:
         self._sections, self._kernel = list(elf.iter_sections()), kernel
@@ -73,7 +76,7 @@ class Symbols:
         return str(self._sections[symbol["st_shndx"]].name)
 
     def banks(self) -> Iterator[tuple[int, bytes]]:
-        """Bank 0 is filled from the launch, and the bank of addresses from the relocations."""
+        """Yield the constant banks, except bank 0 (the arguments) and the bank of addresses."""
         for index, section in enumerate(self._sections):
             named = _BANK.fullmatch(section.name)
             if (
@@ -84,7 +87,7 @@ class Symbols:
                 yield int(named[1]), self._contents(index)
 
     def variables(self) -> Iterator[DeviceVariable]:
-        """Those in global memory, and any constant whose generic address is taken."""
+        """Yield the variables in global memory, and any constant whose generic address is taken."""
         addressed, total = {each.symbol for each in self.relocations}, 0
         for symbol in self._objects:
             section = self._section_name(symbol)

@@ -22,16 +22,17 @@ from bittrue.sim.microcode.value_types import Untyped, Uses
 from bittrue.sim.microcode.values import BF16, F16, F32, F64, Type
 
 _FLOATS = {F16: "float16", BF16: "bfloat16", F32: "float32", F64: "float64"}
-_MARK = 0x5B7C_0000  # the low word of a marked argument, plus its index: no listing's own literal
+_MARK = 0x5B7C_0000  # plus its index, a value that marks an argument; no listing has it
 
 
 def check_scalars(
     launch: Launch, kernel: LoadedKernel, load: Callable[[Launch], LoadedKernel]
 ) -> None:
-    """Refuses an integer for a float parameter, and a float for an integer one.
+    """Refuse an integer for a float parameter, and a float for an integer one.
 
-    An argument cannot be told from a literal of the same value. So if any constant of that value
-    has the wrong use, the listing is decoded again with a unique value in each argument.
+    Once decoded, an argument looks like a literal of the same value. So if any constant with that
+    value is used as the wrong type, the listing is decoded again with a unique value in each
+    argument, to find out whether it is the argument.
     """
     _check_pointers(launch, kernel)
     scalars = [
@@ -98,7 +99,7 @@ def _misuse(scalar: Scalar, uses: Uses) -> tuple[str, Source] | None:
 def check_buffers(
     buffers: Arrays, footprints: Mapping[str, Footprint], kernel: LoadedKernel, advice: str = ""
 ) -> None:
-    """Names every buffer that the run shows to hold the wrong type."""
+    """Refuse every buffer that the run used as a type other than its array's."""
     complaints = {
         name: f"the buffer {name!r} is {array.dtype.name}, but {found}"
         for name, array in buffers.items()
@@ -139,7 +140,7 @@ def _contradiction(array: NDArray[Any], footprint: Footprint, kernel: LoadedKern
 
 def _is_other_type(array: NDArray[Any], used: Type, extent: int) -> bool:
     """Tells whether an array is neither of the float type that is used, nor that type's bits."""
-    if is_float(array.dtype):  # a wider element may be a pack, if more of them are reached
+    if is_float(array.dtype):  # a wide element may pack several narrow ones
         return array.dtype.name != _FLOATS[used] and extent <= array.size * used.size
     if array.dtype.kind != "i" or array.itemsize < used.size or used.size < F32.size:
         return False
@@ -162,5 +163,6 @@ def _is_indexed_narrowly(
         return extent <= array.size * width
     if not elements[:, width:].any():
         return False
-    # Python's integers become int64 unasked. Any other type may be a container for packed data.
+    # numpy makes int64 by default, so that is a likely mistake. Any other type may deliberately
+    # hold packed data.
     return extent <= array.size * width if array.dtype == np.int64 else extent == array.size * width

@@ -1,4 +1,4 @@
-"""launch.json, and the constant banks that may lie beside a SASS listing."""
+"""Read and write launch.json, and read the constant banks that may be beside a SASS listing."""
 
 import math
 from collections.abc import Mapping
@@ -15,7 +15,7 @@ from bittrue.errors import InputError
 from bittrue.isa.launch import Argument, Buffer, Bytes, Launch, SassResources, Scalar, Struct
 
 FORMAT = 1
-MAX_LAUNCH_THREADS = 2**32  # a card's own limit is a grid that no interpreter would finish
+MAX_LAUNCH_THREADS = 2**32  # a GPU allows grids that no interpreter would finish
 MAX_STRUCT_DEPTH = 32
 _OPTIONS = {"offset": ("buffer",), "align": ("bytes", "struct")}  # the kinds that each goes with
 DTYPES = (
@@ -165,7 +165,7 @@ def check_threads(launch: Launch) -> None:
 
 
 def _plain(value: object) -> object:
-    """As JSON would give it: tuples become lists, and numpy's numbers Python's."""
+    """Convert a value to JSON's types: tuples to lists, and numpy's numbers to Python's."""
     if isinstance(value, Mapping):
         return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -208,7 +208,7 @@ def _from_hex(place: str, digits: str) -> bytes:
 
 
 def _written(argument: Argument) -> dict[str, Any]:
-    """The inverse of `_argument`."""
+    """Convert an argument to its JSON form. This is the inverse of `_argument`."""
     if isinstance(argument, Scalar):
         return {argument.type: argument.value}
     if isinstance(argument, Buffer):

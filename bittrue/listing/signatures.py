@@ -18,7 +18,7 @@ class Parameter(NamedTuple):
     size: int | None = None
     type: str = ""  # in C++, if the kernel's symbol holds it
     floating: bool = False  # whether the listing declares it as a float
-    spelt: str = ""  # as the listing does
+    spelt: str = ""  # the type as the listing spells it
 
 
 class Signature(NamedTuple):
@@ -81,7 +81,7 @@ def _in_text(text: str, isa: str) -> list[Signature]:
 
 
 def find_signatures(listing: Path | str, isa: str, arch: str | None = None) -> list[Signature]:
-    """Returns each kernel's. There are none for AIR, whose arguments are bound by number."""
+    """Return each kernel's signature. AIR has none, as its arguments are bound by number."""
     if isa == "air":
         return []
     if is_fatbin(listing):
@@ -107,7 +107,7 @@ def blank_launch(symbol: str) -> Launch:
 
 
 def declared_signature(source: Source) -> Signature:
-    """Returns that of the launch's kernel, as far as a cubin has declared it."""
+    """Return the signature of the launch's kernel, with the sizes that a cubin declares."""
     sizes = (source.launch.sass or SassResources()).parameter_sizes
     if sizes is None:
         return Signature(source.launch.kernel, None)

@@ -1,4 +1,4 @@
-"""Any form of listing as the text and the launch that an interpreter takes."""
+"""Read any form of listing into the text and the launch that an interpreter takes."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -45,7 +45,7 @@ def identify(
     other_suffixes: Iterable[str] = (),
     arch: str | None = None,
 ) -> tuple[Path | str, str]:
-    """The listing's path, or its text if it is a string that comes with an ISA; and that ISA."""
+    """Return the listing's path and its ISA. A string that comes with `isa` is the text itself."""
     if isinstance(listing, str) and isa is not None:
         return listing.removeprefix("\ufeff"), choose_isa(isa)
     if isinstance(listing, str) and "\n" in listing:
@@ -66,7 +66,7 @@ def identify(
 
 
 def is_amd_binary(path: Path) -> bool:
-    """A HIP program or library may have any name, so it is known by its section of bundles."""
+    """Recognize AMD binaries by suffix, and HIP programs and libraries by their ELF section."""
     suffix = path.suffix.lower()
     if suffix in ISA_BY_SUFFIX or not path.is_file():
         return suffix in _AMD_BINARIES
@@ -75,7 +75,7 @@ def is_amd_binary(path: Path) -> bool:
 
 
 def read_source(listing: Path | str, isa: str, launch: Launch, arch: str | None = None) -> Source:
-    """`arch` chooses among the members of a fatbin or an offload bundle."""
+    """Read a listing. `arch` chooses among the members of a fatbin or an offload bundle."""
     if is_fatbin(listing):
         from bittrue.listing.fatbin import member
 

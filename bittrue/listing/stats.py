@@ -1,4 +1,4 @@
-"""What a run spent its instructions on, summed from the machine's counts for each one."""
+"""The statistics of `run --stats`, summed from the interpreter's counts for each instruction."""
 
 import re
 from collections import Counter
@@ -9,7 +9,8 @@ from bittrue.base.text import printable, table
 from bittrue.sim.machine.probes import Counts
 
 _WORST = 3  # lines shown for each cost
-# Past a label, an address, a control prefix, a guard, and AIR's result and call markers.
+# Finds the mnemonic after any label, address, control prefix or guard, and AIR's result and call
+# markers.
 _MNEMONIC = re.compile(
     r"""(?: /\*.*?\*/ | \[.*?\] | [\w$.]+:(?!:) | @\S+ | %(?:".*?"|\S+)\s*= | tail\b | [\s{] )*
         (?: call\b [^@]* @ (?=air\.|llvm\.) )? ([\w.:]+)""",
@@ -22,7 +23,7 @@ class LineStats:
     line: int
     text: str
     executions: int  # by a wave
-    lanes: int  # active ones, summed over those
+    lanes: int  # active lanes, summed over the executions
     divergent: int  # times that it split a wave
     transactions: int  # 32-byte sectors of global memory
     shared_accesses: int

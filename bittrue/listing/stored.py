@@ -1,8 +1,8 @@
-"""Decides how much a match with the expected buffers shows, given what the kernel stored.
+"""Decide whether matching the expected buffers is a real pass, given what the kernel stored.
 
-An element that is never stored matches if it began as it is expected to end. That is right for an
-input, for padding, for a guard and for the rest of a table that is updated in part. It shows
-nothing if the inputs already held the answers.
+An element that is never stored matches if its initial value is the expected one. That is correct
+for an input, for padding, for a guard and for the rest of a partly updated table. It proves nothing
+if the output buffer already held the answers.
 """
 
 from collections.abc import Collection, Mapping
@@ -49,7 +49,7 @@ class _Expected:
         return bool(stored.size and (not filler.size or (stored != filler).any()))
 
     def differs_from(self, initial: NDArray[Any]) -> NDArray[np.bool_]:
-        """Marks the elements that began as other values. A match there rests on a tolerance."""
+        """Mark the elements whose initial value is not exactly the expected one."""
         if initial.size != self.values.size or not (
             is_float(initial.dtype) and is_float(self.values.dtype)
         ):
@@ -71,7 +71,7 @@ def coverage(
     preloaded: Collection[str],
     initial: Arrays,
 ) -> Coverage:
-    """Judges buffers that match. The `preloaded` ones matched before the kernel ran, too."""
+    """Check what was stored in buffers that match. `preloaded` ones matched before the run."""
     buffers = {name: _Expected(array, footprints[name]) for name, array in expected.items()}
     others = [n for n, each in footprints.items() if n not in expected and each.stored.any()]
     shown = any(name not in preloaded or each.has_results() for name, each in buffers.items())

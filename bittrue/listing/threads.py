@@ -1,4 +1,4 @@
-"""Following one thread: what it executes, and which one stored a byte."""
+"""Trace the instructions of one thread, and find which thread stored a byte."""
 
 import math
 import re
@@ -40,7 +40,7 @@ class TraceStep:
 
 
 def choose_thread(choice: int | str, launch: Launch) -> tuple[Triple, int]:
-    """A block, and a thread's number in it, from "BLOCK:THREAD" or a number in the whole grid."""
+    """Parse "BLOCK:THREAD", or a thread's number in the grid, into a block and a thread in it."""
     size = math.prod(launch.block)
     found = re.fullmatch(rf"({_PLACE}):({_PLACE})|(\d{{1,30}})", str(choice).replace(" ", ""))
     if not found:
@@ -62,7 +62,7 @@ def last_store(
     budget: int | None = None,
     seed: int = 0,
 ) -> str:
-    """Runs the kernel again to see who wrote a byte, so that a passing run pays nothing."""
+    """Describe the last store to a byte. This reruns the kernel, so a pass costs nothing."""
     probes, store = Probes(watch=(name, byte)), None
     if kernel.address(name) is not None:  # or it is a variable that this kernel does not use
         store = kernel.run(buffers, budget=budget, probes=probes, seed=seed).last_store
@@ -77,7 +77,7 @@ def last_store(
 
 
 def _number(what: str, written: str, shape: Triple) -> int:
-    """One number counts through the whole shape, x first. Several are coordinates."""
+    """Parse a flat index or x,y,z coordinates into a flat index, with x varying fastest."""
     place = [int(part) for part in written.split(",")]
     limits = shape if len(place) > 1 else (math.prod(shape),)
     if any(at >= limit for at, limit in zip(place, limits, strict=False)):

@@ -1,1 +1,1 @@
-"""Reports as self-contained HTML pages, and the detail that only a page has room for."""
+"""Reports as self-contained HTML pages."""

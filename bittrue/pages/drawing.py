@@ -42,7 +42,7 @@ def draw(grid: Grid, widest: int, tallest: int) -> Drawing:
 
 
 def legend() -> list[str]:
-    """The errors that each level stands for."""
+    """Return the range of errors that each shade stands for."""
     spans = (
         f"{low}" if high == low + 1 else f"{low} to {high - 1}" for low, high in pairwise(LEVELS)
     )

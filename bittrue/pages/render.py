@@ -1,4 +1,4 @@
-"""Filling a page's template. Every value is escaped, so users' names stay text."""
+"""Fill a page's template. Every value is escaped, so users' names stay text."""
 
 from functools import cache
 from typing import TYPE_CHECKING
@@ -35,11 +35,11 @@ def _environment() -> "Environment":
 
 
 def _visible(value: object) -> object:
-    """Control characters could reorder the text, and a path's stray bytes have no UTF-8."""
+    """Escape control characters, which could reorder text, and path bytes that are not UTF-8."""
     if hasattr(value, "__html__"):
         return value
     return "\n".join(map(printable, str(value).split("\n")))
 
 
 def _share(part: int, whole: int) -> str:
-    return f"{1000 * part // max(whole, 1) / 10}%"  # rounded down: 100% is all
+    return f"{1000 * part // max(whole, 1) / 10}%"  # rounded down, so 100% means all

@@ -1,1 +1,1 @@
-"""Suites of tests that run alike on the simulated backends, the netlist and a board."""
+"""Regression suites, which run the same tests on the simulated backends, the netlist or a board."""

@@ -1,4 +1,4 @@
-"""The cycle counts that a suite is held to."""
+"""Cycle baselines: the recorded cycle counts that a suite's tests must not exceed."""
 
 import json
 from collections.abc import Mapping
@@ -25,7 +25,7 @@ def read(path: Path) -> dict[str, int]:
 
 
 def update(path: Path, cycles: Mapping[str, int]) -> None:
-    """Other tests keep their counts, as a board or --only runs just a part of a suite."""
+    """Save these counts, and keep the file's others, as a run may cover only part of a suite."""
     if not cycles:
         raise InputError(f"{path} was not written, as no test passed with a cycle count")
     merged = {**(read(path) if path.is_file() else {}), **cycles}
@@ -33,7 +33,8 @@ def update(path: Path, cycles: Mapping[str, int]) -> None:
     files.write(path, json.dumps(document, indent=2).encode() + b"\n")
 
 
-def held_to(baseline: Mapping[str, int], result: Result) -> Result:
+def checked(baseline: Mapping[str, int], result: Result) -> Result:
+    """Return the result with a check of its cycles against the baseline."""
     if (now := result.cycles) is None:
         return result
     if (before := baseline.get(result.name)) is None:

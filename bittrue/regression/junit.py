@@ -17,7 +17,7 @@ _TAGS = {
 
 
 def to_xml(suite: str, results: Sequence[Result], ending: Check | None) -> str:
-    """`ending` cut the run short, and must show as an error to whatever reads only this file."""
+    """Return the XML. `ending` is why the run stopped early, if it did, and becomes an error."""
     results = [*results, Result(suite, (ending,))] if ending else results
     everything = [check for result in results for check in result.checks]
     root = Element("testsuites", _totals(suite, everything))
@@ -57,6 +57,6 @@ def _totals(name: str, checks: Sequence[Check]) -> dict[str, str]:
 
 
 def _tag(check: Check) -> str | None:
-    """A check that was not run is an error if it keeps the run from passing."""
+    """Return a check's JUnit tag. A check that was not run is an error if it fails the run."""
     tag = _TAGS.get(check.verdict)
     return "error" if tag == "skipped" and check.exit_code else tag

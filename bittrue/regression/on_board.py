@@ -1,4 +1,4 @@
-"""One test on a real or a virtual board, and which tests a real one's bitstream can run."""
+"""Run one test on a real or virtual board, and find which tests a board's bitstream can run."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -54,7 +54,7 @@ def run(test: Test, place: Place, given: Given, status: Status) -> Result:
 
 
 def _run_dut(test: Test, dut: Dut, place: Place, given: Given, status: Status) -> Result:
-    """The board can only repeat a run, so the simulation must pass first."""
+    """Simulate a DUT and then replay that run on the board, so the simulation must pass first."""
     own = played_on(test.graph, dut)
     found = simulated.run(test, place, given, status)
     if found.exit_code:
@@ -89,7 +89,10 @@ def _connected(
 
 
 def unsuited(tests: Sequence[Test], place: Place) -> dict[str, str]:
-    """Why each test cannot run. One always remains, for the ladder to say what is wrong."""
+    """Return why each test that does not match the board's bitstream cannot run.
+
+    At least one test is always left to run, so that its bring-up sequence says what is wrong.
+    """
     assert place.port
     try:
         found = identity_at(place.port, place.baud)
@@ -120,7 +123,7 @@ def _generated(test: Test, place: Place) -> BoardDesign:
 
 
 def _wiring(place: Place) -> Wiring:
-    """A real board's clock and pins play no part in its identity or its memories."""
+    """Return placeholder wiring: clock and pins affect neither the identity nor the memories."""
     return Wiring(clock_hz=LEAST_CLOCKS_PER_BIT * place.baud, baud=place.baud)
 
 
@@ -134,4 +137,4 @@ def _rungs(climbed: Climb) -> Iterator[Check]:
             check = broken(rung.name, climbed.error, rung.seconds, f"\nNext: {rung.advice}")
             yield check.having(heat=climbed.mismatch and climbed.mismatch.heat)
         else:
-            yield Check(rung.name, Verdict.NOT_RUN, detail="an earlier rung failed")
+            yield Check(rung.name, Verdict.NOT_RUN, detail="an earlier step failed")

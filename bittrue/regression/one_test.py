@@ -1,4 +1,4 @@
-"""The task that a worker is given."""
+"""Run one test of a suite. This is the task that a worker is given."""
 
 import time
 
@@ -20,7 +20,7 @@ from bittrue.regression.suite import Test
 
 
 def run_test(test: Test, place: Place, show: Status | None) -> Result:
-    """Whatever goes wrong is in the result, so that the other tests still run."""
+    """Run a test, and return any error in its result, so that the other tests still run."""
 
     def status(text: str) -> None:
         interrupts.check()

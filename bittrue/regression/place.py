@@ -1,4 +1,4 @@
-"""Where a suite runs."""
+"""Where a suite runs: on the simulated backends, on the netlist, or on a virtual or real board."""
 
 from dataclasses import dataclass
 

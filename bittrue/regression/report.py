@@ -1,4 +1,4 @@
-"""What a regression found, as an object, as text, as JSON, as HTML and as JUnit XML."""
+"""The report of `bittrue regress`, as an object, as text, as JSON, as HTML and as JUnit XML."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -60,7 +60,7 @@ class RegressReport(BaseReport):
         }
 
     def to_html(self) -> str:
-        """One page that needs no other file, no script and no network."""
+        """Return the report as one self-contained page."""
         summaries = {name: _checks_in_brief(result) for name, result in self.tests.items()}
         shown = {"tally": self._tally, "ending": self._ending, "summaries": summaries}
         return render("regress", report=self, rungs=RUNGS, **shown)
@@ -80,7 +80,7 @@ class RegressReport(BaseReport):
 
     def _details(self) -> Iterator[str]:
         yield from map(printable, self._failures())
-        ending = f"; {self._ending}, and --failed takes it up again" if self._ending else ""
+        ending = f"; {self._ending}, and --failed resumes it" if self._ending else ""
         yield printable(f"{self._tally} in {self.seconds:.1f} s{ending}")
 
     @property
@@ -115,7 +115,7 @@ class RegressReport(BaseReport):
             yield from (f"  note: {note}" for note in result.notes)
 
     def _failures(self) -> Iterator[str]:
-        """Each failure, and the ladder of a board's only test."""
+        """Yield each failure. If only one test ran on a board, also yield its bring-up steps."""
         ran = [
             r for r in self.tests.values() if r.verdict not in (Verdict.SKIPPED, Verdict.NOT_RUN)
         ]
@@ -144,7 +144,7 @@ def _checks_in_brief(result: Result) -> str:
     passed = [check.name for check in result.checks if check.verdict == Verdict.PASS]
     words = [name for name in passed if name not in RUNGS]
     if rungs := len(passed) - len(words):
-        words.append(counted(rungs, "rung"))
+        words.append(counted(rungs, "bring-up step"))
     if result.retries:
         words.append(counted(result.retries, "repeated request"))
     return ", ".join(words)

@@ -1,4 +1,4 @@
-"""What one test found, and the folder that keeps each result from the moment that it is known."""
+"""The result of one test, and the store that saves results for `--failed`."""
 
 import json
 import pickle
@@ -23,7 +23,7 @@ FORMAT = 1
 
 
 class Check(msgspec.Struct, frozen=True):
-    """A backend, a rung of the ladder, a recorded output or the baseline."""
+    """One check of a test: a backend, a bring-up step, an expected output or the baseline."""
 
     name: str
     verdict: Verdict
@@ -42,7 +42,7 @@ def broken(name: str, error: BittrueError, seconds: float = 0.0, advice: str = "
 
 
 def as_check(name: str, result: BackendResult, passed: str, wrong: str = "") -> Check:
-    """`passed` describes a pass, and `wrong` follows a mismatch."""
+    """Convert a backend's result. `passed` describes a pass, and `wrong` follows a mismatch."""
     if result.error and not result.mismatch:
         return broken(name, result.error, result.seconds)
     detail = f"{result.mismatch}{wrong}" if result.mismatch else passed
@@ -56,7 +56,7 @@ class Result(msgspec.Struct, frozen=True):
     cycles: int | None = None  # for one sample
     retries: int | None = None  # on a board's link
     notes: tuple[str, ...] = ()
-    ladder: str = ""  # a board's, as it is printed
+    ladder: str = ""  # the printed steps of a board's bring-up sequence
     kept: bool = False  # from an earlier run
     replay: str | None = None
     model: tuple[LayerRow, ...] = ()
@@ -86,13 +86,13 @@ class _Saved(schema.Table, frozen=True):
 
 
 def fingerprint(*inputs: object) -> str:
-    """Of everything that a worker is sent, so of every file and option that a test depends on."""
+    """Hash everything that a test depends on: its files, its options and bittrue's source."""
     return digest(_source_digest(), pickle.dumps(inputs))
 
 
 @cache
 def _source_digest() -> str:
-    """Of bittrue itself, as an edit to a clone changes no version number."""
+    """Hash bittrue's own source, because editing a clone changes no version number."""
     packages = ("", ".golden", ".isa", ".rtlgen", ".sim", ".tb")
     folders = (Path(import_module(f"bittrue{name}").__path__[0]) for name in packages)
     found = {path for folder in folders for path in folder.rglob("*.*") if path.suffix != ".pyc"}
@@ -116,7 +116,7 @@ class Store:
         return None
 
     def failure(self, name: str) -> Result | None:
-        """It stands even if the test has changed since, as only a pass can clear it."""
+        """Return a saved failure, even if the test has changed since: only a pass clears it."""
         saved = self._read(name)
         return (
             saved.result.having(kept=True)
@@ -125,7 +125,7 @@ class Store:
         )
 
     def forget(self, name: str) -> None:
-        """So that an older pass never stands in for a test that this run does not reach."""
+        """Delete a saved result, so that an old pass is not reused if this run stops early."""
         try:
             if self.folder:
                 self._path(name).unlink(missing_ok=True)
@@ -133,7 +133,7 @@ class Store:
             raise InputError(f"cannot write in {self.folder}: {error.strerror}") from None
 
     def _read(self, name: str) -> _Saved | None:
-        """Whatever cannot be read is run again."""
+        """Return a saved result, or None if it is unreadable, so that the test runs again."""
         try:
             return schema.read(self._path(name), _Saved, FORMAT)
         except InputError:

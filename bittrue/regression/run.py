@@ -100,7 +100,7 @@ def regress(
     for name, result in run.results.items():
         again = replay.command("regress", suite, {**flags, "only": None if whole else name})
         result = result.having(replay=again)
-        results[name] = result if counts is None else baselines.held_to(counts, result)
+        results[name] = result if counts is None else baselines.checked(counts, result)
     title = "the default suite" if suite is None else os.fspath(suite)
     seconds = time.monotonic() - started
     remarks = Remarks.of((name, result.remarks) for name, result in results.items())
@@ -112,7 +112,7 @@ def regress(
 def _check_has_rtl(
     tests: Sequence[Test], place: Place, baseline: object, counts: Mapping[str, int] | None
 ) -> None:
-    """A board, a netlist or a baseline that applies to no test would pass unseen."""
+    """Refuse a board, netlist or baseline that applies to no test, as it would check nothing."""
     names = {test.name for test in tests if "rtl" in test.backends}
     if place.is_board and any(t.settings.simulator_name for t in tests):
         raise InputError("--simulator does not apply to a board")
@@ -158,7 +158,7 @@ class _Run:
         if not self._place.port or len(pending) == 1:
             return pending
         self._status("asking the board what it holds")
-        if not pending:  # a kept pass says nothing of a board that has gone
+        if not pending:  # saved passes do not show that the board is still there
             try:
                 identity_at(self._place.port, self._place.baud)
             except BittrueError as error:
@@ -213,7 +213,7 @@ class _Run:
 
     @contextmanager
     def _saving(self) -> Iterator[None]:
-        """A folder that cannot be written is no reason to stop testing."""
+        """Note a failure to save results, and carry on testing."""
         try:
             yield
         except InputError as error:

@@ -1,4 +1,4 @@
-"""One test on the simulated backends and the netlist, with the vectors that a board is given."""
+"""Run one test on the simulated backends and the netlist, with the vectors that a board gets."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
@@ -84,7 +84,10 @@ def run(test: Test, place: Place, given: Given, status: Status) -> Result:
 
 
 def _chunks(test: Test, given: Given) -> Iterator[list[make.Vector]]:
-    """With state, each chunk is a sequence of frames from a reset, and each file is one chunk."""
+    """Split a test's vectors into chunks.
+
+    With state, each chunk is a sequence of frames from a reset, and each file is one chunk.
+    """
     graph, size = _reached(test), stimulus.chunk_size(test.graph)
 
     def chunked(vectors: Iterator[make.Vector]) -> Iterator[list[make.Vector]]:
@@ -105,7 +108,7 @@ def vectors_of(test: Test, given: Given) -> Iterator[make.Vector]:
 
 
 def _reached(test: Test) -> Graph:
-    """A board's vectors are quantized, so they enter past the host's conversion of the input."""
+    """Return the graph that the vectors enter. They are quantized, so it omits the host's work."""
     whole = test.settings.has_dut or test.graph.float_nodes
     return test.graph if whole else split_at_edges(test.graph).core or test.graph
 
@@ -117,7 +120,7 @@ def _made(test: Test, graph: Graph) -> tuple[Iterator[make.Vector], Iterator[mak
         inputs = Inputs(graph)
         drawn = ((f"random vector {n}", inputs.draw("uniform", seed + 1, n)) for n in numbers)
         directed, random = (
-            (make.Vector(label, inputs.golden([codes])) for label, codes in labelled)
+            (make.Vector(label, inputs.golden([values])) for label, values in labelled)
             for labelled in (inputs.directed(seed), drawn)
         )
         return directed, random

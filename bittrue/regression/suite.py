@@ -1,4 +1,4 @@
-"""Reading a suite. docs/regression.md is the format's reference."""
+"""Read a suite file. docs/regression.md is the format's reference."""
 
 import glob
 import os
@@ -73,7 +73,7 @@ class Recorded:
 
 @dataclass(frozen=True)
 class Test:
-    """It holds its files' contents and no path, so that it runs on any machine."""
+    """One test. It holds its files' contents, not their paths, so that it runs on any machine."""
 
     name: str
     graph: Graph
@@ -86,7 +86,7 @@ class Test:
 def read_suite(
     given: files.PathLike | None, flags: Entry, only: Sequence[str], board: Board | None
 ) -> list[Test]:
-    """A bare target is a suite of one test, which `flags` describe."""
+    """Read a suite's tests. A target in place of a suite is one test, which `flags` describe."""
     path = DEFAULT if given is None else Path(given)
     if (entries := _entries(path)) is None:
         bare = msgspec.structs.replace(flags, target=os.fspath(path), until=cut_at(given))
@@ -110,7 +110,7 @@ def read_suite(
 
 
 def _entries(path: Path) -> Sequence[Entry] | None:
-    """None if `path` is a target."""
+    """Return a suite file's [[test]] tables, or None if `path` is a target."""
     if path.suffix.lower() != ".toml":
         return None
     table = schema.read_table(path, FORMAT)
@@ -125,7 +125,7 @@ def _entries(path: Path) -> Sequence[Entry] | None:
 
 
 def _expanded(entries: Sequence[Entry], folder: Path) -> Iterator[tuple[str, Entry, Path | None]]:
-    """Each saved case is a test of its own."""
+    """Yield each test's name, table and case file. Each saved case is a test of its own."""
     for number, entry in enumerate(entries):
         with files.blaming(f"test[{number}]"):
             if (entry.target is None) == (entry.cases is None):
@@ -167,7 +167,7 @@ def _glob(folder: Path, pattern: str) -> list[Path]:
 
 
 def _chosen(names: Sequence[str], only: Sequence[str]) -> set[str]:
-    """The name of a table of cases stands for them all."""
+    """Return the tests that --only names. The name of a `cases` table selects all its cases."""
     chosen: set[str] = set()
     for wanted in only:
         hits = [wanted] if wanted in names else [n for n in names if n.startswith(f"{wanted}/")]
@@ -228,5 +228,5 @@ def _test(
     refused = selection.inapplicable(entry.backends, graph, settings.arch)
     applicable = [name for name in selection.select(entry.backends) if name not in refused]
     if not applicable:
-        raise InputError("a test needs a backend to hold to the golden model")
+        raise InputError("a test needs a backend to check against the golden model")
     return Test(name, graph, settings, tuple(applicable), tuple(recorded), random)

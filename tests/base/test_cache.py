@@ -156,7 +156,7 @@ def test_clearing_a_home_folder_removes_only_our_own(cli, root):
         True,
         ["rtl", "2", "0.0", "MB"],
     )
-    assert cli("cache --clear") == (0, f"{root}: empty, and bounded at 5 GB\n", "")
+    assert cli("cache --clear") == (0, f"{root}: empty, with a limit of 5 GB\n", "")
     assert {p for p in root.rglob("*") if p.is_file()} == {root / name for name in theirs}
 
 

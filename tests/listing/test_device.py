@@ -77,7 +77,7 @@ def test_a_wrong_byte_fails_the_card_alone(fake):
 @pytest.mark.parametrize(("offset", "byte"), [(GUARD_BYTES - 1, -1), (-GUARD_BYTES, 4)])
 def test_a_store_beside_a_buffer_is_caught(fake, offset, byte):
     fake.after_launch = flip(offset)
-    message = f"on the card: the kernel wrote outside out, at byte {byte} of 4"
+    message = f"on the GPU: the kernel wrote outside out, at byte {byte} of 4"
     assert run_store().failures == (message,)
 
 

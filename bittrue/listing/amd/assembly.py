@@ -1,4 +1,4 @@
-"""Writes a code object out as the assembly that it could have come from."""
+"""Convert an AMD code object back to the assembly text that the RDNA interpreter reads."""
 
 import json
 import re
@@ -95,8 +95,8 @@ class _Writer:
     def _cuts(self, section: Section, pointed_to: set[int]) -> list[int]:
         """Split a section into variables, so that accesses are checked against their bounds.
 
-        A linker folds offsets into addresses, so one that is no symbol's may belong to a neighbour.
-        Where there is such an address, only the symbols that the host can name are set apart.
+        A linker folds offsets into addresses, so an address that starts no symbol may belong to a
+        neighbouring one. If there is such an address, only the exported symbols are split off.
         """
         addresses, variables = section.addresses, self._image.variables
         exact = all(each in variables for each in pointed_to if each in addresses)

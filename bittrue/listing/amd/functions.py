@@ -14,12 +14,13 @@ _BRANCH = re.compile(r"s_branch |s_cbranch_|s_call_b64 ")
 _GET_PC = re.compile(r"s_getpc_b64 s\[(\d+):(\d+)\]")
 _ADD = re.compile(r"s_add(_co)?_u32 s\d+, s(\d+), (\S+)")
 _ADD_CARRY = re.compile(r"s_add(c|_co_ci)_u32 s\d+, s(\d+), (\S+)")
-_BETWEEN = ("s_wait", "s_delay_alu", "s_nop", "s_sext_i32_i16")  # what compilers put among those
+# Instructions that compilers put between those three.
+_BETWEEN = ("s_wait", "s_delay_alu", "s_nop", "s_sext_i32_i16")
 _NUMBER = re.compile(r"(?:lit\()?(-?\d+|0x[\da-f]+)\)?")
 
 
 class Reference(NamedTuple):
-    """One word of the distance from the instruction after an s_getpc_b64 to an address."""
+    """One 32-bit half of a PC-relative address, which is added to the result of s_getpc_b64."""
 
     target: int
     origin: int
@@ -53,7 +54,10 @@ class Code:
                     queue.append(target)
 
     def _body(self, start: int) -> list[Decoded]:
-        """Without a symbol's size, a function ends at the next one or at its padding."""
+        """Disassemble a function.
+
+        Without a symbol size, it ends at the next function or at padding.
+        """
         section = next((each for each in self._image.code if start in each), None)
         if section is None or start % 4:
             raise InputError(f"there is no code at {start:#x}")

@@ -1,4 +1,4 @@
-"""Disassembles with llvm-objdump. Its syntax changes from release to release, so one is fixed."""
+"""Disassemble with llvm-objdump. Its syntax changes between releases, so the release is pinned."""
 
 import re
 import shutil

@@ -1,1 +1,1 @@
-"""Running PTX and cubins on an NVIDIA GPU, through the driver API."""
+"""Run PTX and cubins on a real NVIDIA GPU, through the driver API."""

@@ -15,7 +15,8 @@ from bittrue.listing.device.driver import Driver
 
 ISAS = ("ptx", "sass")
 GUARD_BYTES = 4096  # a multiple of 256, so a buffer is aligned as the driver's own are
-_GUARD = (np.arange(GUARD_BYTES) * 167 + 91).astype(np.uint8)  # no run of one value matches it
+# varied, so that a constant fill cannot match it.
+_GUARD = (np.arange(GUARD_BYTES) * 167 + 91).astype(np.uint8)
 
 
 class Card:
@@ -39,7 +40,7 @@ class Card:
         call("cuCtxSetCurrent", call("cuDevicePrimaryCtxRetain", device))
 
     def load(self, code: str | bytes, launch: Launch) -> "CardKernel":
-        """`code` is PTX text or a cubin."""
+        """Load a kernel from PTX text or a cubin."""
         if isinstance(code, str):
             return CardKernel(self.driver, code.encode() + b"\0", launch)
         if self.arch != "sm_90":
@@ -65,7 +66,7 @@ class CardKernel:
 
     @contextmanager
     def staged(self, buffers: Arrays) -> Iterator[Staged]:
-        """The kernel and copies of its buffers, held on the card."""
+        """Put the kernel and copies of its buffers on the GPU for the duration of the block."""
         call, launch = self.driver.call, self.launch
         names = launch.buffers
         with ExitStack() as held:

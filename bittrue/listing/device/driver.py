@@ -7,7 +7,7 @@ from bittrue.base.text import pip_install, printable
 from bittrue.errors import ExecutionError, ToolError
 
 _LOG_BYTES = 16384
-_RUNNING = ("cuLaunchKernel", "cuCtxSynchronize")  # only these fail by the kernel's fault
+_RUNNING = ("cuLaunchKernel", "cuCtxSynchronize")  # a failure in these is the kernel's fault
 
 
 class Driver:
@@ -26,7 +26,7 @@ class Driver:
             raise ToolError(f"there is no GPU to run on: {error}") from None
 
     def call(self, function: str, *arguments: object) -> Any:
-        """The function's result, if it has one."""
+        """Call a driver function, raise if it fails, and return its result if it has one."""
         status, *results = getattr(self.api, function)(*arguments)
         if status != self.api.CUresult.CUDA_SUCCESS:
             kind = ExecutionError if function in _RUNNING else ToolError
@@ -44,5 +44,5 @@ class Driver:
             raise ToolError("\n  ".join([str(error), *map(printable, lines)])) from None
 
     def release(self, function: str, handle: object) -> None:
-        """After a kernel faults every call fails, which must not hide the fault."""
+        """Free a resource, ignoring errors: after a fault every call fails, which would hide it."""
         getattr(self.api, function)(handle)
