@@ -1,1 +1,1 @@
-"""Running RTL under Verilator and cocotb."""
+"""Testbenches that run RTL: generated designs and users' own, in Verilator or through cocotb."""

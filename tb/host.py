@@ -1,4 +1,4 @@
-"""A bench's end of the socket to the host, which it is given as its standard input."""
+"""The bench's end of its socket to the host process. The socket arrives as standard input."""
 
 import os
 import pickle
@@ -11,12 +11,13 @@ from bittrue.tb.messages import Alive
 class Host:
     def __init__(self) -> None:
         self._socket = socket.socket(fileno=os.dup(0))
-        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # a design may read its input too
+        # So that a design that reads stdin cannot take a job.
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         self._reader = self._socket.makefile("rb")
         self._last_sent = time.monotonic()
 
     def next_job(self) -> object:
-        """None once the host has hung up."""
+        """Wait for the next job. Return None once the host has closed the socket."""
         return pickle.load(self._reader) if self._reader.peek() else None
 
     def send(self, reply: object) -> None:

@@ -1,4 +1,4 @@
-"""What `make lint` runs: Verilator's lint, on a spread of generated designs and the harness."""
+"""Run Verilator's lint on a range of generated designs and the harness, for `make lint`."""
 
 import sys
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""What passes, pickled, between the host and the bench inside the simulator."""
+"""The messages between the host and the generated design's bench. They travel pickled."""
 
 from dataclasses import dataclass
 
@@ -22,14 +22,14 @@ class Job:
 
 @dataclass(frozen=True)
 class TakeCoverage:
-    """Asks for the counts since the last time, in a file. The answer is no runs."""
+    """Asks the bench to write its coverage counts since the last request to a file."""
 
     path: str
 
 
 @dataclass(frozen=True)
 class Run:
-    """What one sample gave."""
+    """The output, cycles and probed inner values of one sample."""
 
     output: bytes
     cycles: int

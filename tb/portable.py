@@ -1,4 +1,4 @@
-"""Run a generated design in another simulator than Verilator, as if it were a DUT."""
+"""Run a generated design in a simulator other than Verilator, by treating it as a DUT."""
 
 import tempfile
 from contextlib import ExitStack
@@ -22,7 +22,7 @@ from bittrue.tb.sources import write_files
 
 
 class Portable(ExitStack):
-    """It does what a chunked `Simulator` does, but sees only the design's ports."""
+    """Works like a chunked `Simulator`, but sees only the design's ports."""
 
     def __init__(self, design: Design, simulator: str, seed: int, waves: Path | None) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""One simulator process: starting it, talking to it, and noticing when it is gone."""
+"""Start a simulator process, exchange messages with it, and detect when it dies or hangs."""
 
 import os
 import pickle
@@ -25,7 +25,7 @@ from bittrue.tb.sources import write_files
 from bittrue.tb.verilator.build import cocotb_folder
 from bittrue.tb.working_folder import link_files, working_folder
 
-PATIENCE = 60.0  # seconds of silence; a working bench speaks every second
+PATIENCE = 60.0  # seconds of silence that count as a hang; a bench reports every second
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Launch:
 
     command: Sequence[str]
     environment: Mapping[str, str]
-    writes_waves: bool = False  # so it needs time to end
+    writes_waves: bool = False  # if so, it needs time to exit
 
 
 class SimulatorProcess:
@@ -79,7 +79,7 @@ class SimulatorProcess:
         return self._process.returncode is None
 
     def ask(self, job: object, alive: Callable[[Alive], None] | None = None) -> Any:
-        """The bench's answer. If this raises, the process has ended."""
+        """Send a job and return the bench's answer. If this raises, the process has ended."""
         try:
             self._socket.sendall(pickle.dumps(job))
             while True:
@@ -98,7 +98,7 @@ class SimulatorProcess:
         except (EOFError, ConnectionError, pickle.UnpicklingError):
             self._end(grace=PATIENCE)
             raise self._death() from None
-        except BaseException:  # Ctrl-C: the answer would be taken for the next job's
+        except BaseException:  # after Ctrl-C, a late answer would be taken for the next job's
             self.close(grace=2)
             raise
 
@@ -107,7 +107,7 @@ class SimulatorProcess:
         return (self._folder / request.path).read_text(encoding="utf-8")
 
     def new_output(self) -> str:
-        """What the simulator printed since the last call."""
+        """Return what the simulator has printed since the last call."""
         with self._log.open("rb") as log:
             log.seek(self._log_position)
             output = log.read()
@@ -154,7 +154,7 @@ class SimulatorProcess:
 
 
 def python_environment() -> dict[str, str]:
-    """Ours, less whatever the user has set for benches of their own."""
+    """Return this process's environment, without the user's own cocotb and pytest settings."""
     theirs = ("COCOTB_", "GPI_", "PYGPI_", "PYTEST_")
     return {
         **{name: value for name, value in os.environ.items() if not name.startswith(theirs)},
@@ -169,7 +169,7 @@ def python_environment() -> dict[str, str]:
 
 
 def cocotb_environment(top: str, module: str) -> dict[str, str]:
-    """For a Verilated program with cocotb's main, which is to run the test in `module`."""
+    """Return the environment in which a Verilated cocotb program runs the test in `module`."""
     libpython = os.environ.get("LIBPYTHON_LOC") or find_libpython.find_libpython()
     if not libpython:
         raise ToolError(

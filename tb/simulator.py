@@ -1,4 +1,4 @@
-"""Runs samples through a design, under Verilator and cocotb."""
+"""Run samples through a generated design, under Verilator and cocotb."""
 
 import re
 from contextlib import ExitStack
@@ -118,7 +118,7 @@ class Simulator:
         )
 
     def take_coverage(self) -> Hits:
-        """What was hit since the last call. A process that died has taken its counts with it."""
+        """Return the coverage since the last call. The counts of a process that died are lost."""
         process = self._process
         return read(process.take_coverage()) if process and process.running else Hits()
 
@@ -161,7 +161,7 @@ def _hardware(design: Design) -> tuple[object, ...]:
 
 
 def _assertion(log: str) -> str:
-    """The first failure in a log, worded to follow the design's name."""
+    """Describe the first assertion failure in a log, as words to follow the design's name."""
     if not (found := _ASSERTION.search(log)):
         return "called $stop"
     place, scope, message = found.groups()

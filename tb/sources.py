@@ -11,7 +11,7 @@ HARNESS_TOP = "bt_bench"
 
 
 def bench_sources(design: Design) -> dict[str, str]:
-    """The design's sources and then the harness's, by relative path."""
+    """Return the design's sources and then the harness's, by relative path."""
     harness = sorted([*HARNESS.glob("*.sv"), *(HARNESS / design.interface).glob("*.sv")])
     return {
         **design.sources,
@@ -21,7 +21,7 @@ def bench_sources(design: Design) -> dict[str, str]:
 
 
 def bench_arguments(design: Design) -> list[str]:
-    """Tells the harness what it holds."""
+    """Return the Verilator arguments that describe the design to the harness."""
     addresses = f"-GXAddressBits={design.x_address_bits}", f"-GYAddressBits={design.y_address_bits}"
     return [
         *("--top-module", HARNESS_TOP),

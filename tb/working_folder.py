@@ -8,12 +8,12 @@ _LEVELS_UP = 3  # how many "../" a path in the design may start with
 
 
 def working_folder(root: Path, folders: Sequence[Path]) -> Path:
-    """Where under `root` to run, with room above it for what lies above `folders`."""
+    """Return the folder under `root` to run in. It is nested, so that "../" paths can work."""
     return root.joinpath(*[".bittrue"] * (_LEVELS_UP + 1)) if folders else root
 
 
 def link_files(working: Path, folders: Sequence[Path]) -> None:
-    """Lets relative paths from `working` reach what they would from any of `folders`."""
+    """Link files into `working`, so that paths relative to any of `folders` resolve there."""
     for folder in folders:
         levels = zip(
             [working, *working.parents[:_LEVELS_UP]], [folder, *folder.parents], strict=False

@@ -1,1 +1,4 @@
-"""Designs that are not fresh from the generator: a user's own, an edited folder, a netlist."""
+"""Read and build designs that do not come straight from the generator.
+
+These are a user's RTL (the DUT), a generated folder that was edited, and a netlist.
+"""

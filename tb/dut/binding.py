@@ -18,20 +18,20 @@ from bittrue.tb.interfaces.wires import Pin, Wires, whole_words
 
 CLOCK = re.compile(r"(?i)(.*[_.])?[aphi]?(clk|clock)(_i|_in)?")
 RESET = re.compile(r"(?i)(.*[_.])?[aphsi]?(?P<not>n)?(rst|reset)(?P<low>_?[nb])?(_?i|_in)?")
-_LEAST_BITS = 96  # so that Verilator holds each of the wrapper's vectors as an array of words
+_LEAST_BITS = 96  # over 64, so that Verilator stores the vectors as arrays of words
 
 
 @dataclass
 class Connections:
-    """What a wrapper must join each port to."""
+    """How the wrapper connects each of the DUT's ports."""
 
-    signals: dict[str, str]  # the wrapper's own name for it
-    packed: bool  # the vectors have no spare bits, as each would take a pin of an FPGA
+    signals: dict[str, str]  # each port's signal in the wrapper
+    packed: bool  # no padding between ports, as each bit would take an FPGA pin
     clocks: list[str] = field(default_factory=list)
     tied: dict[str, int] = field(default_factory=dict)
     inputs: dict[str, int] = field(default_factory=dict)  # offsets in the two vectors
     outputs: dict[str, int] = field(default_factory=dict)
-    handled: list[str] = field(default_factory=list)  # a coroutine sees these through handles
+    handled: list[str] = field(default_factory=list)  # ports that a cocotb coroutine accesses
     driven: set[str] = field(default_factory=set)
     input_bits: int = 0
     output_bits: int = 0
@@ -41,13 +41,13 @@ class Connections:
 
 
 def carried(design: DesignFile) -> list[str]:
-    """The tensors that the interfaces name. A table that is wrong is refused in binding."""
+    """List the tensors that the interfaces name. Malformed tables are left for `Binding`."""
     named = (table.get("carries", ()) for table in design.interface)
     return [str(n) for each in named if isinstance(each, str | list | dict) for n in listed(each)]
 
 
 def candidates(ports: Mapping[str, Port], prefix: str, signal: Signal) -> list[str]:
-    """The ports that are named as a signal is, whatever their case and their _i or _o."""
+    """List the ports with one of a signal's usual names, ignoring case and any _i or _o."""
     way = signal.direction[0]
     plain = {re.sub(r"[_.]", "", name).lower(): name for name in ports}
     stems = [re.sub(r"[_.]", "", prefix + name).lower() for name in signal.names.split()]
@@ -57,7 +57,10 @@ def candidates(ports: Mapping[str, Port], prefix: str, signal: Signal) -> list[s
 
 
 class Binding:
-    """With no tensors there are no interfaces either, and every other port gets a bare pin."""
+    """Assigns every port of a DUT to an interface, the clock, the reset or a constant.
+
+    With no tensors there are no interfaces, and each remaining port becomes a plain pin.
+    """
 
     def __init__(
         self,
@@ -68,7 +71,7 @@ class Binding:
     ) -> None:
         self._design, self._ports, self._tensors = design, ports, tensors
         self.wires, self._roles = Wires(), dict[str, str]()
-        self.element_bits: dict[str, int] = {}  # that the ports give each tensor
+        self.element_bits: dict[str, int] = {}  # each tensor's element width on its port
         self.connections = Connections(
             {name: f"bt_port{n}" for n, name in enumerate(ports)}, packed
         )
@@ -221,7 +224,7 @@ class Binding:
             if not (name or signal.optional):
                 raise InputError(
                     f"{self._design.top} has no port {keys.prefix}{signal.names.split()[0]} for "
-                    f"the protocol {keys.protocol}: mend the prefix, or name {role} under `ports`"
+                    f"the protocol {keys.protocol}: correct `prefix`, or name {role} under `ports`"
                 )
             yield role, self._pin(name, role, signal) if name else Pin(self.wires)
 

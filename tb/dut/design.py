@@ -1,4 +1,4 @@
-"""A user's own RTL, read from its sources and bound to a target's tensors."""
+"""A user's RTL (the DUT), read from its sources and bound to a target's tensors."""
 
 import os
 import re
@@ -30,11 +30,11 @@ class Dut:
     found: Elaborated
     origin: Path | None  # the design file, if there is one
     folders: tuple[Path, ...]  # where the files that it opens are looked for, in order
-    opened: Mapping[str, bytes]  # those that its text names, its DPI sources and its coroutine
+    opened: Mapping[str, bytes]  # data files that it names, DPI sources and any coroutine
     simulator: str = "verilator"
     max_cycles: int | None = None  # for one sample, if the user gave a limit
     coverage: str | None = None
-    netlist: Part | None = None  # simulate what Yosys makes of it for this part
+    netlist: Part | None = None  # if set, simulate its netlist for this part
 
     @property
     def top(self) -> str:
@@ -46,7 +46,10 @@ class Dut:
     def bind(
         self, tensors: Mapping[str, TensorSpec], images: Mapping[str, str], packed: bool = False
     ) -> "DutDesign":
-        """A file of the user's goes before the image of its name. `packed` is for synthesis."""
+        """Connect the ports to the tensors. `packed` is for synthesis.
+
+        A memory image is left out if the user has a file of the same name.
+        """
         with self.blamed():
             binding = Binding(self.file, self.found.ports, tensors, packed)
         wrap = vhdl.wrapper if self.file.is_vhdl else wrapper.wrapper
@@ -66,16 +69,16 @@ class DutDesign:
     harness: Harness
     wrapper: str
     images: Mapping[str, str]
-    element_bits: Mapping[str, int]  # that the ports give each tensor
+    element_bits: Mapping[str, int]  # each tensor's element width on its port
 
     @property
     def sources(self) -> dict[str, str]:
-        """For Verilator."""
+        """The files that Verilator compiles: the preprocessed design and its wrapper."""
         return {verilog.SOURCE: self.dut.found.text, f"{wrapper.TOP}.sv": self.wrapper}
 
 
 def read_file(paths: Sequence[Path], top: str | None) -> tuple[DesignFile, Path | None]:
-    """`paths` are sources and file lists, or one design file."""
+    """Make a design file from `paths`: sources and file lists, or one design file."""
     origin = next((path for path in paths if path.suffix.lower() == ".toml"), None)
     if origin and paths[1:]:
         raise InputError(f"{origin} lists the design's sources, so give it alone")
@@ -101,5 +104,5 @@ def _named_files(text: str, folders: Sequence[Path]) -> Iterator[tuple[str, Path
 
 
 def with_ports_table(dut: Dut, ports: Ports) -> DesignFile:
-    """Its design file, with the interfaces that its ports' names imply if that lists none."""
+    """Return the DUT's design file, adding the default interfaces if it lists none."""
     return dut.file if dut.file.interface else with_interfaces(dut.file, dut.found.ports, ports)

@@ -37,7 +37,7 @@ class DesignFile(schema.Table, frozen=True, kw_only=True):
     include: tuple[str, ...] = ()
     libraries: tuple[str, ...] = ()  # folders with a file for each module
     dpi: tuple[str, ...] = ()
-    clock: str | list[str] | None = None  # None is every port that is named like one
+    clock: str | list[str] | None = None  # None means every input named like a clock
     period_ns: float = 10
     reset: str | list[str] | None = None
     reset_active: Literal["high", "low"] | None = None
@@ -108,7 +108,8 @@ def _entries(path: Path, depth: int) -> Iterator[tuple[str, str]]:
     if depth > _LIST_DEPTH:
         raise InputError(f"{path} lists itself")
     text = re.sub(r"(?s)(?<!\S)(/\*.*?\*/|(//|#)[^\n]*)|\\\n", " ", files.read_text(path))
-    text = re.sub(r"\\(?=[\w.])", "/", re.sub(r"\$\((\w+)\)", r"${\1}", text))  # Windows; make
+    # Backslashes in paths, and $(NAME).
+    text = re.sub(r"\\(?=[\w.])", "/", re.sub(r"\$\((\w+)\)", r"${\1}", text))
     try:
         words = iter(shlex.split(os.path.expandvars(text)))
     except ValueError as error:

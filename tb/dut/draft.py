@@ -1,4 +1,4 @@
-"""Draft a design file from a design's ports. What the ports cannot tell is marked as a guess."""
+"""Draft a design file from a design's ports. Anything that they do not show is marked a guess."""
 
 import json
 import re
@@ -38,7 +38,11 @@ def _key(name: str) -> str:
 
 
 class Draft:
-    """`inputs` must each be carried and `extras` may be. `outputs` too, or else `other_output`."""
+    """Guesses a design's interfaces from the names of its ports.
+
+    It must find ports for `inputs`, and may find some for the optional `extras`. It must also find
+    ports for `outputs`, or else for the alternative `other_output`.
+    """
 
     def __init__(
         self,
@@ -77,7 +81,7 @@ class Draft:
         return list(names)
 
     def _groups(self, signals: Mapping[str, Signal]) -> Iterator[tuple[str, dict[str, str]]]:
-        """Each prefix under which the ports that a protocol needs are all there."""
+        """Yield each prefix that has all of a protocol's required ports, and claim those ports."""
         names = "|".join(next(iter(signals.values())).names.split())
         starts = (re.fullmatch(rf"(?i)(?:[io]_)?(.*?)({names})(_?[io])?", n) for n in self._free)
         for prefix in dict.fromkeys([found[1] for found in starts if found]):
@@ -128,7 +132,7 @@ class Draft:
         return f"carries = {{ {places} }}  # a guess: give each tensor's address"
 
     def _tied(self, name: str) -> int:
-        """An input that is named like a pointer gets its tensor's address."""
+        """Guess a tied input's value: a tensor's address if it is named like a pointer, or 0."""
         words = set(name.lower().split("_"))
         fits = [at for t, at in self._placed.items() if words & {t, *_POINTERS.get(t, "").split()}]
         return next((at for at in fits if at >> self._ports[name].width == 0), 0)

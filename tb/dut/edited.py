@@ -10,11 +10,14 @@ from bittrue.rtlgen.emit.design import Design
 from bittrue.tb.dut.design_file import VERILOG
 from bittrue.tb.verilator.lint import first_error
 
-_SLOWDOWN = 8  # how much more patience an edited design gets before it has hung
+_SLOWDOWN = 8  # an edited design's cycle limit is this many times larger
 
 
 def read_design(folder: Path, generated: Design) -> Design:
-    """`generated` with the folder's files, less the probe or the state if they are gone."""
+    """Return `generated` with the folder's files in place of its own.
+
+    If an edit removed the internal signals that the bench probes, the design is not probed.
+    """
     paths = _sources(folder)
     images = sorted(folder.glob("weights/**/*.mem"))
     design = replace(
@@ -33,7 +36,7 @@ def read_design(folder: Path, generated: Design) -> Design:
 
 
 def _sources(folder: Path) -> dict[str, Path]:
-    """What files.f lists, by a name that stays inside the folder where it is built."""
+    """Return the files in files.f, each under a name that stays inside the build folder."""
     listing, paths = folder / "files.f", {}
     for number, line in enumerate(files.read_text(listing).splitlines(), 1):
         if not (entry := re.sub(r"(^|\s)(//|#).*", "", line).strip().strip('"')):
@@ -47,7 +50,7 @@ def _sources(folder: Path) -> dict[str, Path]:
 
 
 def _located(error: str, folder: Path, paths: dict[str, Path], top: str) -> str:
-    """Verilator's complaint, about the user's own file."""
+    """Reword Verilator's error so that it points to the user's own file."""
     if not (found := re.fullmatch(r"(.+?):(\d+):\d+: (.*)", error)):
         return f"{folder}: {error}"
     name, line, what = found.groups()

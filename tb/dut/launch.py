@@ -1,4 +1,4 @@
-"""Build a DUT for its simulator, and say how to start that."""
+"""Build a DUT for its simulator, and return the command that starts the simulation."""
 
 import itertools
 import os
@@ -43,13 +43,13 @@ def checked_simulator(name: str, is_vhdl: bool) -> str:
 
 
 def other_simulator(name: str | None) -> str | None:
-    """The simulator that generated RTL is to run in, if that is not Verilator."""
+    """Return the simulator that generated RTL is to run in, or None for Verilator."""
     chosen = checked_simulator(name or Dut.simulator, is_vhdl=False)
     return None if chosen == Dut.simulator else chosen
 
 
 def launcher(design: DutDesign, folder: Path, waves: Path | None) -> tuple[Launch, bool]:
-    """Also say whether one process can serve many jobs. `folder` is there for a build."""
+    """Build in `folder`. Return the launch, and whether one process can serve many jobs."""
     dut = design.dut
     if dut.simulator != "verilator":
         return _by_runner(design, folder, waves), False
@@ -103,7 +103,9 @@ def _by_runner(design: DutDesign, folder: Path, waves: Path | None) -> Launch:
     if dut.coverage or dut.file.dpi:
         raise InputError(f"coverage and DPI sources need Verilator, not {name}")
     if name == "icarus" and dut.found.instances and not dut.netlist:
-        raise InputError(f"icarus takes no interface port, such as {min(dut.found.instances)}")
+        raise InputError(
+            f"icarus does not support interface ports, such as {min(dut.found.instances)}"
+        )
     if waves and name not in ("icarus", "ghdl"):
         raise InputError(f"bittrue cannot ask {name} for waves")
     written = (
@@ -141,7 +143,7 @@ def _by_runner(design: DutDesign, folder: Path, waves: Path | None) -> Launch:
 
 
 def _icarus() -> Path:
-    """The folder of a new enough Icarus on PATH, or else of conda-forge's."""
+    """Return the folder of a new enough Icarus on PATH, or else fetch conda-forge's."""
     if found := shutil.which("iverilog"):
         version = re.search(r"version (\d+)", ask(found, "-V"))
         if version and int(version[1]) >= OLDEST_ICARUS:

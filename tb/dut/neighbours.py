@@ -1,4 +1,7 @@
-"""Design files that differ from a user's by one common slip, and need no new build."""
+"""Variations of a design file that each correct one common mistake, and need no rebuild.
+
+When a DUT fails, these are tried to see whether the fault is in its design file.
+"""
 
 from collections.abc import Iterable, Iterator
 
@@ -14,7 +17,7 @@ _STEPS = (1, -1, 2, -2)
 def neighbours(
     design: DesignFile, harness: Harness, tensors: Iterable[str]
 ) -> Iterator[tuple[str, DesignFile]]:
-    """Yield each with its change, as the user would write it."""
+    """Yield each variation, with its change as the user would write it."""
     if harness.resets:
         was_high = harness.resets[0][1]
         flipped = replace(design, reset_active="low" if was_high else "high")

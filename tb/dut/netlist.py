@@ -1,4 +1,4 @@
-"""A design as Yosys understood it, to run under the same bench as its RTL."""
+"""Yosys's netlist of a generated design, to run under the same bench as its RTL."""
 
 from dataclasses import replace
 
@@ -9,7 +9,7 @@ from bittrue.rtlgen.synth.yosys import netlist_sources
 
 
 def netlist_design(design: Design, how: Simulation, status: Status = silent) -> Design:
-    """Only the ports survive synthesis: there is no probe, and no state register to name."""
+    """Return the design as its netlist. Only ports survive synthesis, so nothing is probed."""
     return replace(
         design,
         sources=netlist_sources(design, how, status),

@@ -27,7 +27,7 @@ class Port:
 
 @dataclass(frozen=True)
 class Elaborated:
-    """What a tool found in the sources."""
+    """A design's ports, text and lint warnings, as Verilator or GHDL found them."""
 
     ports: Mapping[str, Port]  # an interface's members are named as in "bus.valid"
     text: str  # all the sources, with includes and macros expanded if they are Verilog

@@ -1,4 +1,7 @@
-"""The two interfaces that need no design file, with the names of a layer file's [ports] table."""
+"""The default interfaces, for a DUT with no design file: memory ports or AXI4-Stream.
+
+A layer file's [ports] table can give the ports other names.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,7 +13,8 @@ from bittrue.golden.importers.toml.ports import Ports
 from bittrue.tb.dut.design_file import DesignFile
 from bittrue.tb.dut.ports import Port, listing
 
-# Each interface's table, in which `ports` holds keys of [ports]. An empty one has no port.
+# The [[interface]] tables of each default. Their `ports` map a signal to its key in [ports], or to
+# "" if there is no such port.
 _PROTOCOLS: dict[str, list[dict[str, Any]]] = {
     "memory": [
         {"protocol": "held", "ports": {"start": "start", "done": "done"}},
@@ -40,7 +44,7 @@ _PROTOCOLS: dict[str, list[dict[str, Any]]] = {
         for prefix, tensor in (("s_axis_", "input"), ("m_axis_", "output"))
     ],
 }
-_OPTIONAL = "s_axis_tlast"  # a design may count its input
+_OPTIONAL = "s_axis_tlast"  # a design may count its input beats instead
 _QUALIFIERS = ("s_axis_tkeep", "s_axis_tstrb")
 _AMBA_NAMES = {"clk": "aclk", "rst_n": "aresetn"}
 
@@ -63,7 +67,7 @@ def with_interfaces(design: DesignFile, found: Mapping[str, Port], ports: Ports)
     reset = "rst_n" if not ports.rst and (ports.rst_n or name_of("rst_n") in found) else "rst"
     wanted = ["clk", reset, *_keys(protocol)]
     if stray := given.keys() - wanted:
-        raise InputError(f"[ports] mixes the two protocols: {min(stray)} is no {protocol} port")
+        raise InputError(f"[ports] mixes the two protocols: {min(stray)} is not a {protocol} port")
     names = {k: name_of(k) for k in wanted if k != _OPTIONAL or k in given or k in found}
     if missing := [name for name in names.values() if name not in found]:
         raise InputError(

@@ -39,7 +39,10 @@ _CASE = re.compile(r"(?i)unique|priority|synthesis \w+_case")
 
 
 class DutSimulator(ExitStack):
-    """Builds on first use. `waves` gets those of the first job, or of the first that failed."""
+    """Builds and starts a DUT's simulation on first use, and keeps it running.
+
+    `waves` gets the waveform of the first job that fails, or else of the first job.
+    """
 
     def __init__(
         self,
@@ -64,7 +67,7 @@ class DutSimulator(ExitStack):
         plain: Result | None = None,
         effort: float = 1,
     ) -> Result:
-        """Run from power-up. Given the `plain` result of these samples, stress the design."""
+        """Run samples from power-up. Given their `plain` result, run the stress scenarios."""
         process, harness = (
             self._live_process(),
             replace(self.design.harness, has_state=self._has_state),
@@ -83,7 +86,7 @@ class DutSimulator(ExitStack):
         return result
 
     def run_as(self, harness: Harness, samples: Sequence[Sample]) -> Result:
-        """Run with the same ports driven in another way."""
+        """Run samples with another harness on the same build, to test a design file's variation."""
         job = DutJob(harness, samples, range(0), "", self._cycle_limit, None)
         return self._ask(self._live_process(), job)
 
@@ -94,7 +97,7 @@ class DutSimulator(ExitStack):
         return self._ask(self._live_process(), job)
 
     def keep_waves(self, failed: bool = True) -> None:
-        """Keep the last job's, unless an earlier failure has its own kept."""
+        """Save the last job's waveform, unless an earlier failure's is already saved."""
         if self._waves and self._draft and self._draft.exists() and not self._has_failed:
             files.write(self._waves, self._draft.read_bytes())
             self._has_waves, self._has_failed = True, failed
@@ -129,7 +132,8 @@ class DutSimulator(ExitStack):
             reply, log = error, process.last_output
         if image := _BAD_IMAGE.search(log):
             raise ExecutionError(f"{name} could not load a memory image: {image[1]}.")
-        # A simulator that ends with the job runs final blocks after stress too.
+        # A simulator that exits after each job also runs final blocks after the stress, where they
+        # do not count.
         ignored = END if job.plain and not self._lasts else None
         for stage, failure in _failures(log):
             if stage not in (ignored, AFTER_FAULT):
@@ -143,9 +147,10 @@ class DutSimulator(ExitStack):
 
 
 def _failures(log: str) -> Iterator[tuple[str, re.Match[str]]]:
-    """Until the first reset ends, registers hold anything, and checks of them mean nothing.
+    """Yield each assertion failure in a log, with the stage in which it happened.
 
-    So a failure there counts only if every power-up has it, as one of a parameter would.
+    Registers hold random values until the first reset ends. So a failure before then counts only if
+    it happens in every power-up, as a failed parameter check would.
     """
     before, *marked = re.split(rf"(?m)^{MARK}(.*)\n", log)
     sections = list(zip(marked[::2], marked[1::2], strict=True))

@@ -1,4 +1,4 @@
-"""A DUT as Yosys takes it: inside its wrapper, which gives it its parameters and tied inputs."""
+"""Prepare a DUT for Yosys, inside the wrapper that sets its parameters and tied inputs."""
 
 import re
 from pathlib import Path

@@ -27,13 +27,13 @@ Json = dict[str, Any]
 
 
 def search_path(design: DesignFile) -> list[Path]:
-    """Where includes, and the files that the design opens, are looked for."""
+    """Return the folders to search for includes, and for files that the design opens."""
     parents = (Path(name).parent for name in design.sources)
     return list(dict.fromkeys([Path(), *map(Path, design.include), *parents]))
 
 
 def preprocess(design: DesignFile, sources: Sequence[str], *flags: str) -> str:
-    """The sources become one text, so that an edit to an included file rebuilds."""
+    """Expand the sources into one text, so that editing an included file causes a rebuild."""
     defines = (f"-D{name}={value}" for name, value in verilog_settings(design.defines).items())
     named = [f"./{name}" if name[0] in "+-" else name for name in sources]
     includes = (f"-I{folder}" for folder in search_path(design))
@@ -83,13 +83,14 @@ def _about_parameters(design: DesignFile, sources: Sequence[str]) -> str:
 
 
 def _without_loop_delays(text: str) -> tuple[str, list[str]]:
-    """Verilator 5.052 loses all but the last of `a[i] <= #1 x` in a loop over i.
+    """Work around Verilator 5.052, which loses writes of `a[i] <= #1 x` in a loop over i.
 
-    A delay of at most one unit only eases the reading of waves, so it is dropped.
+    A delay of at most one unit only makes waveforms easier to read, so it is removed. A longer one
+    gets a warning.
     """
     indices, warnings = set(_LOOP_INDEX.findall(text)), []
 
-    def mended(found: re.Match[str]) -> str:
+    def without_delay(found: re.Match[str]) -> str:
         if indices.isdisjoint(re.findall(r"\w+", found[1])):
             return found[0]
         if re.fullmatch(r"1|1\.0*|0(\.\d*)?|1ns|\d{1,3}ps", found[2].strip("( )")):
@@ -97,7 +98,7 @@ def _without_loop_delays(text: str) -> tuple[str, list[str]]:
         warnings.append(f"Verilator may get `{found[0]}` in a loop wrong: try --simulator icarus")
         return found[0]
 
-    return _DELAYED_ELEMENT.sub(mended, text), warnings
+    return _DELAYED_ELEMENT.sub(without_delay, text), warnings
 
 
 def parameters_in(design: DesignFile, module: str) -> dict[str, Setting]:
@@ -124,7 +125,7 @@ def overrides(settings: Mapping[str, Setting]) -> str:
 
 
 def global_modules(text: str) -> list[str]:
-    """Xilinx's models refer to a second top module."""
+    """Instantiate `glbl` if the design has it: Xilinx's models expect it as a second top."""
     return ["glbl glbl ();"] if re.search(r"\bmodule\s+glbl\b", text) else []
 
 
@@ -153,7 +154,7 @@ def _elaborate(design: DesignFile, sources: tuple[str, ...]) -> Elaborated:
 
 
 def _interface_ports(text: str, top: str) -> dict[str, str]:
-    """Verilator elaborates a module only once these are connected, so they come from its text."""
+    """Find the top's interface ports in its text, as Verilator needs them connected first."""
     text = re.sub(r"(?m)^`line .*", "", text)
     names = "|".join(re.findall(r"\binterface\s+(?:automatic\s+)?(\w+)\s*[#(;i]", text))
     header = re.search(rf"\bmodule\s+{re.escape(top)}\b(?:\s*import[^;]*;)*([^;]*);", text)
@@ -227,7 +228,7 @@ def _of(module: Json, kind: str) -> list[Json]:
 
 
 def _span(text: str) -> range:
-    """From left to right, which is how arrays connect."""
+    """Parse "[left:right]" into indices from left to right, the order in which arrays connect."""
     left, right = map(int, text.strip("[]").split(":"))
     return range(left, right + 1) if left <= right else range(left, right - 1, -1)
 

@@ -26,7 +26,7 @@ def find_ghdl() -> str:
 
 
 def elaborate(design: DesignFile) -> Elaborated:
-    """The entity's text gives the ports' subtypes, and a probe that GHDL runs gives their sizes."""
+    """Find the ports: subtypes from the entity's text, and sizes from a probe that GHDL runs."""
     texts = [
         re.sub(r"--.*", "", files.read_bytes(Path(n)).decode("latin-1")) for n in design.sources
     ]
@@ -71,7 +71,7 @@ def elaborate(design: DesignFile) -> Elaborated:
 
 
 def _clause(word: str, entity: str) -> Iterator[tuple[str, str, str]]:
-    """Each name that a generic or port clause declares, with its subtype and its default."""
+    """Yield each name that a generic or port clause declares, with its subtype and default."""
     if not (found := re.search(rf"(?i)\b{word}\s*\(", entity)):
         return
     depth, start = 1, found.end()
@@ -100,7 +100,7 @@ def _constants(design: DesignFile, entity: str) -> str:
 
 
 def _depth(subtype: str, sources: str) -> int | None:
-    """0 for a bit, 1 for a vector, 2 for an array of vectors, and None for anything else."""
+    """Return 0 for a bit, 1 for a vector, 2 for an array of vectors, and otherwise None."""
     mark = re.split(r"[\s(]", subtype)[0].rpartition(".")[2].lower()
     if mark in _DEPTHS:
         return _DEPTHS[mark]

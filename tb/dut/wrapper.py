@@ -72,7 +72,7 @@ def _declaration(name: str, port: Port, public: bool) -> str:
 
 
 def _indices(port: Port) -> Iterator[str]:
-    """An array's elements, from the lowest index up."""
+    """Yield the subscripts of an array port's elements, from the lowest index up."""
     for index in itertools.product(*map(sorted, port.indices)):
         yield "".join(f"[{n}]" for n in index)
 

@@ -1,1 +1,1 @@
-"""The bench for a DUT. This code runs inside the simulator's process, whichever that is."""
+"""The testbench for a DUT. This code runs inside the simulator's process."""

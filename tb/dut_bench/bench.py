@@ -1,4 +1,8 @@
-"""Take a design's interfaces through resets and runs, a cycle at a time where one needs it."""
+"""Drive a DUT's interfaces through resets and runs.
+
+The simulator runs by itself until a watched output changes or an interface's pause ends, so Python
+handles only the cycles that need it.
+"""
 
 import ctypes
 import os
@@ -12,14 +16,14 @@ from bittrue.tb.interfaces.control import ApCtrlHs
 from bittrue.tb.interfaces.pace import EAGER, LONGEST_PAUSE, Pace, Pauses
 from bittrue.tb.messages import DesignError, FailedAssertionError
 
-_WAKE_COST = 40  # of a cycle that Python sees, against the C++ loop's
-_BURST_COST = 2**14  # between signs of life
+_WAKE_COST = 40  # the cost of a cycle that Python handles, in cycles of the C++ loop
+_BURST_COST = 2**14  # the most cost between two keep-alive messages
 _SETTLING = 8  # cycles for a reset to pass any synchronizer
 _libc = ctypes.CDLL(None)
 
 
 class CutShortError(Exception):
-    """The cycle of a planned reset has come."""
+    """Raised at the cycle in which a planned reset interrupts a run."""
 
 
 class DutBench:
@@ -49,7 +53,7 @@ class DutBench:
 
     @property
     def time_ns(self) -> float:
-        """Of the last rising edge, in the waves."""
+        """The time of the last rising edge, as the waveform shows it."""
         return (self.now - self._powered_at) * self._harness.period_ns
 
     def enter(self, stage: str) -> None:
@@ -63,7 +67,7 @@ class DutBench:
         self._drive_reset(True)
         self.engine.power_up(self._harness, state, self.rng.randrange(1, 2**31), waves)
         self._powered, self._powered_at = True, self.now
-        if self.controlled:  # or else the last write ends the run
+        if self.controlled:  # otherwise the bench must see the last write, which ends the run
             for port in self._harness.wires.write_ports:
                 self.engine.defer(port)
 
@@ -86,7 +90,7 @@ class DutBench:
         while left:
             left -= await self.engine.run(min(left, self._burst))
             self._alive()
-            if self.engine.failures() and not first:  # before the first, registers hold anything
+            if self.engine.failures() and not first:  # registers are random before the first
                 raise FailedAssertionError
         harness = self._harness
         settled = harness.resets and harness.reset_cycles >= _SETTLING

@@ -1,4 +1,4 @@
-"""The seam between the bench and a simulator."""
+"""The interface between the DUT bench and a simulator."""
 
 from abc import ABC, abstractmethod
 from typing import Any
@@ -12,8 +12,8 @@ ZEROS, ONES, RANDOM = range(3)  # what registers hold at power-up, as Verilator 
 class Engine(ABC):
     """Clocks a design whose ports are `harness.wires`, and serves its read ports."""
 
-    two_state: bool  # it can power up again, from other values; otherwise X stands for them all
-    cycle_cost: int  # of a cycle that the bench sleeps through, against the C++ loop's
+    two_state: bool  # if so it can power up with other values; if not, X covers them all
+    cycle_cost: int  # the cost of one cycle, in cycles of Verilator's C++ loop
     top: Any = None
 
     def __init__(self) -> None:
@@ -24,13 +24,13 @@ class Engine(ABC):
 
     @abstractmethod
     async def run(self, limit: int) -> int:
-        """Run `limit` cycles, or to the first in which a watched output changes; say how many."""
+        """Run `limit` cycles, or until a watched output changes. Return the cycles run."""
 
     def defer(self, port: WritePort) -> None:  # noqa: B027 - it may wake the bench instead
-        """Until the power goes, log the port's writes and do not wake for them."""
+        """Log this port's writes until power-down, without waking the bench for each."""
 
     def take_log(self) -> None:  # noqa: B027
-        """Store the deferred writes of the last `run`, but for one in its last cycle."""
+        """Store the deferred writes of the last `run`, except one in its final cycle."""
 
     def driven(self) -> int:
         """Return the inputs of the last cycle, with the read ports' data."""

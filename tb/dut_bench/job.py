@@ -1,4 +1,4 @@
-"""What the host asks of a DUT's bench, and what it gets back."""
+"""The messages between the host and a DUT's bench: a job, and its result."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -30,7 +30,7 @@ class Harness:
 
 
 class Step(NamedTuple):
-    """Some cycles with the same inputs."""
+    """A run of cycles with the same inputs, in a recording."""
 
     cycles: int
     inputs: int
@@ -40,7 +40,7 @@ class Step(NamedTuple):
 
 @dataclass(frozen=True)
 class Recording:
-    """Asks for the pins' values in a run from a reset."""
+    """A request to record the pins' values during a run from a reset."""
 
     pace: Pace
     most_steps: int
@@ -50,23 +50,23 @@ class Recording:
 class Result:
     outputs: list[Sample]
     cycles: int  # of one sample
-    cost: float  # of simulating one, in native cycles; unlike a time, it is repeatable
+    cost: float  # of one sample, in native cycles; repeatable, unlike a time
     coverage: dict[str, bool]  # by Verilator's description of each point
     steps: Sequence[Step] = ()  # of a recording, unless there were too many
 
 
 @dataclass(frozen=True)
 class DutJob:
-    """A job starts from power-up, so it can be repeated alone."""
+    """One request to the bench. It starts from power-up, so it can be repeated alone."""
 
     harness: Harness
     samples: Sequence[Sample]
-    numbers: range  # theirs in reports; any further samples are random ones
+    numbers: range  # the samples' numbers in reports; any further samples are random
     seed: str
     cycle_limit: int  # for one sample
     waves: str | None
     plain: Result | None = None  # if given, stress the design, which must give these outputs again
-    effort: float = 1  # the share of the whole stress
+    effort: float = 1  # the fraction of the stress scenarios' budget to use
     recording: Recording | None = None
 
     def name(self, place: int) -> str:

@@ -1,4 +1,4 @@
-"""Verilator with no cocotb: the model is a library, clocked by verilator/dut.cpp."""
+"""The Verilator engine, without cocotb: the model is a library that verilator/dut.cpp clocks."""
 
 import ctypes
 import os
@@ -102,5 +102,6 @@ class NativeEngine(Engine):
 
 
 if __name__ == "__main__":
-    next(serve(NativeEngine(sys.argv[1])).__await__(), None)  # nothing in it ever has to wait
+    # It never suspends, so needs no event loop.
+    next(serve(NativeEngine(sys.argv[1])).__await__(), None)
     os._exit(0)

@@ -1,4 +1,4 @@
-"""Any simulator that cocotb knows, through three plain handles."""
+"""The engine for any simulator that cocotb supports. It uses only the wrapper's three ports."""
 
 import random
 from collections import deque
@@ -18,7 +18,7 @@ _UNKNOWN = str.maketrans("01HLUXZW-uxzw", "0000111111111")
 
 
 class _Reader:
-    """What verilator/dut.cpp does for a read port."""
+    """Serves a memory's read port, as verilator/dut.cpp does for the native engine."""
 
     def __init__(self, port: ReadPort, rng: random.Random) -> None:
         self.port, self._rng = port, rng

@@ -16,7 +16,10 @@ class _FullError(Exception):
 
 
 class _Recorder(Engine):
-    """A step's checked outputs are known only once the bench has looked, at the next `run`."""
+    """Wraps an engine, and records each step.
+
+    Which outputs a step checks is known only after the bench has read them, at the next `run`.
+    """
 
     two_state, cycle_cost = True, 1
 
@@ -79,7 +82,7 @@ def _reads(port: ReadPort) -> bool:
 
 
 async def recorded(bench: DutBench, job: DutJob, recording: Recording) -> Result:
-    """A board's registers start from anything, so record from three states and compare."""
+    """Record a run. A board powers up in any state, so record from three and compare them."""
     bench.engine = recorder = _Recorder(bench.engine, job.harness.wires, recording.most_steps)
     runs = []
     for state in (RANDOM, ZEROS, ONES):
@@ -99,7 +102,7 @@ async def recorded(bench: DutBench, job: DutJob, recording: Recording) -> Result
 
 
 def _common(wires: Wires, runs: Sequence[Sequence[Step]]) -> list[Step]:
-    """An address that no reset sets is not checked until the design has set it."""
+    """Merge the recordings. An address that no reset sets is unchecked until the design sets it."""
     data = sum(port.data.mask for port in wires.read_ports)
     addresses = [port.address.mask for port in wires.read_ports]
     first, *others = runs

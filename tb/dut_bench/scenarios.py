@@ -1,4 +1,4 @@
-"""What one job puts a design through: a plain run, the stress that follows one, or a recording."""
+"""The scenarios of one job: a plain run, the stress tests that follow one, or a recording."""
 
 import contextlib
 from collections.abc import Callable
@@ -16,7 +16,7 @@ from bittrue.tb.interfaces.pace import EAGER, Pace
 from bittrue.tb.messages import DesignError, FailedAssertionError, Fault
 
 _BUDGET = 500_000  # native cycles for each scenario: a slow design gets fewer runs in each
-_LONG_RUN = 300  # samples; past what an 8-bit counter counts
+_LONG_RUN = 300  # samples; enough to overflow an 8-bit counter
 _POWER_UPS, _RESETS, _STALLED_RUNS = 24, 16, 40
 _QUIET, _SHORT_QUIET = 5000, 300  # cycles after the last run
 
@@ -40,7 +40,8 @@ async def run_job(
 
 
 async def _plain(bench: DutBench, job: DutJob) -> Result:
-    if bench.engine.two_state:  # what fails from each of these is no matter of chance
+    # So that `_failures` can tell which assertions always fail at power-up.
+    if bench.engine.two_state:
         for state in (ZEROS, ONES):
             bench.power_up(state)
             bench.power_down()
@@ -90,7 +91,7 @@ class _Stress:
             await self._power_up(RANDOM, "before a reset in mid-run")
         if self._job.harness.resets:
             await self._resets()
-        # A final block may count beats, and those of a run that was cut short would not add up.
+        # Skip final blocks: one may count beats, and a run cut short would upset the count.
         await _end(bench, _SHORT_QUIET, final=False)
         return Result([], 0, 0, bench.engine.coverage)
 

@@ -14,14 +14,14 @@ from bittrue.tb.messages import Alive
 async def serve(engine: Engine) -> None:
     host = Host()
     threading.Thread(target=_end_with, args=[int(os.environ["BITTRUE_HOST"])], daemon=True).start()
-    host.send(Alive())  # from here on, a death is the design's doing
+    host.send(Alive())  # from here on, a crash is blamed on the design
     while job := host.next_job():
         assert isinstance(job, DutJob)
         host.send(await run_job(engine, job, host.keep_alive))
 
 
 def _end_with(process: int) -> None:
-    """The main thread may be stuck in the design when the host is killed."""
+    """Exit when the host process does, even if the main thread is stuck in the design."""
     try:
         while True:
             os.kill(process, 0)

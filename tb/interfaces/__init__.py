@@ -1,1 +1,1 @@
-"""The protocols that a DUT can speak: for each, its signals, its driver and its monitor."""
+"""The protocols that a DUT can use. Each has its signals, its driver and its monitor."""

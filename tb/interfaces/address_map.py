@@ -1,4 +1,4 @@
-"""Tensors at addresses, and the record of what a design has written to them."""
+"""Place tensors at addresses, and track what a design has written to them."""
 
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
@@ -19,9 +19,10 @@ Placed = list[tuple[int, Field]]  # by the address of the first word, counted in
 def place(
     carries: Carried, binder: Binder, ports: Mapping[bool, tuple[Pin, Pin]], step: int
 ) -> Placed:
-    """Tensors with no address follow each other from 0. A word takes `step` addresses.
+    """Give each tensor its address. Tensors with none stated follow each other from 0.
 
-    `ports` gives the address and data ports of the outputs (True) and of the inputs (False).
+    A word spans `step` addresses. `ports` gives the address and data ports for the outputs (True)
+    and for the inputs (False).
     """
     placed: Placed = []
     end = 0
@@ -66,7 +67,7 @@ class Written:
         self.missing = dict(self.needed)  # the bits of each word that are yet to be written
 
     def check(self, bench: Bench, word: int) -> int:
-        """Return the bits that matter in a word that the design writes."""
+        """Check that the design may write this word now, and return the word's data bits."""
         if bench.phase != "running":
             when = "after done" if bench.phase == "done" else "with no run under way"
             raise DesignError(f"wrote {self._name(word)} {when}")

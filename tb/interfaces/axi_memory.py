@@ -15,7 +15,7 @@ from bittrue.tb.messages import DesignError
 _FIXED, _INCREMENTING, _WRAPPING = range(3)
 _PAGE, _MOST_FIXED = 4096, 16
 _IDLE = "began a transfer with no run under way"
-# A slave may take one half of a write only once it has the other.
+# A slave may wait for a write's data before it takes the address, or the reverse.
 _DATA_FIRST, _ADDRESS_FIRST, _ANY_ORDER = _ORDERS = range(3)
 _BURST = ("id", "len", "size", "burst")
 
@@ -172,7 +172,7 @@ class AxiMemory(Interface):
                 if mask & self._not_its_own.get(word, 0):
                     raise DesignError(
                         f"overwrote the bytes after its output, in the word at "
-                        f"{word * self._bytes:#x} (set `padded` if they are its own)"
+                        f"{word * self._bytes:#x} (set `padded` if that is allowed)"
                     )
                 if mask and self._written.check(self.bench, word) & unknown & mask:
                     raise DesignError(f"drove X or Z on {self._pins['wdata'].name}")

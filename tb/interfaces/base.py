@@ -1,4 +1,4 @@
-"""What an interface is, and what the bench offers it."""
+"""The base class of interfaces, and the services that the bench and the binder give them."""
 
 import random
 from collections.abc import Callable, Mapping, Sequence
@@ -40,7 +40,7 @@ class Binder(Protocol):
     def pins(self, signals: Mapping[str, Signal]) -> dict[str, Pin]: ...
 
     def port(self, name: str, tensor: str) -> Pin:
-        """The port of this name, which is to carry a tensor."""
+        """Claim the port of this name to carry a tensor."""
 
     def field(self, tensor: str, pin: Pin) -> Field: ...
 
@@ -68,19 +68,23 @@ class Bench(Protocol):
     def check_limit(self, missing: str) -> None: ...
 
     async def until(self, holds: Callable[[], object], missing: Callable[[], str]) -> None:
-        """Run until something holds. If the design hangs, `missing` says what it owes."""
+        """Run until `holds()` is true. On a hang, `missing()` describes what did not happen."""
 
     def allow(self, cycles: int) -> None:
-        """Put the hang limit off by cycles that the bench itself wastes."""
+        """Extend the hang limit by cycles that the bench itself spends pausing."""
 
     def renew(self) -> None:
-        """Start the hang limit afresh, as a sample is complete."""
+        """Restart the hang limit, because a sample is complete."""
 
     def signal_done(self) -> None: ...
 
 
 class Interface:
-    """One protocol on some ports. The bench takes all interfaces through each step together."""
+    """One protocol on some ports.
+
+    For each run, the bench calls `load`, `start`, `finish`, `collect` and `release`, each on all
+    the interfaces before the next.
+    """
 
     title: ClassVar[str]
     keys: ClassVar[type[Keys]]
@@ -88,21 +92,24 @@ class Interface:
     overlaps = False  # it can take the next sample before the last is out
     controls = False  # it says when a run is done
     repeats = False  # it can serve a second run of a sample with nothing loaded again
-    needs_control = False  # some interface must say so
+    needs_control = False  # another interface must say when the run is done
     bench: Bench
 
     def __init__(self, keys: Any, binder: Binder) -> None:
         raise NotImplementedError
 
     def reset(self) -> None:
-        """Go idle, and forget whatever was on its way."""
+        """Go idle, and drop any transfers in progress."""
 
     def edge(self) -> int:
-        """React to a rising edge. Return how many may pass unseen if no watched port changes."""
+        """React to a rising edge. Return how many cycles may pass before the next call.
+
+        The next call comes sooner if a watched port changes.
+        """
         return FOREVER
 
     async def load(self, samples: Sequence[Sample]) -> None:
-        """Put in place what must be there before the start. Only `overlaps` gets several."""
+        """Load what the design needs before its start. Only with `overlaps` are there several."""
 
     async def start(self, samples: Sequence[Sample]) -> None:
         """Begin the run."""
@@ -114,7 +121,7 @@ class Interface:
         """Wait until this interface's part of the run is over."""
 
     def excuse(self) -> str:
-        """Say what the bench is waiting for, to end the report of a hang."""
+        """Return what the bench is waiting for, to append to the report of a hang."""
         return ""
 
     async def collect(self) -> Sequence[Sample]:

@@ -86,7 +86,7 @@ class Pulsed(Control):
 
     def reset(self) -> None:
         super().reset()
-        self._was_done = True  # it may stand for idle
+        self._was_done = True  # done may be high while idle
         self._was_busy = False
 
     def edge(self) -> int:
@@ -120,7 +120,7 @@ class ApCtrlHs(Control):
     def reset(self) -> None:
         super().reset()
         self._pins["continue"].set(1)
-        self._readies = self._dones = 0  # that are still to come
+        self._readies = self._dones = 0  # the pulses that are still to come
 
     async def load(self, samples: Sequence[Sample]) -> None:
         if (idle := self._pins["idle"]) and self.bench.pace is not EAGER:

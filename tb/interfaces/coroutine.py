@@ -48,7 +48,7 @@ class Coroutine(Interface):
         self._task = cocotb.start_soon(self._guarded(inputs))
 
     async def _guarded(self, inputs: Sample) -> object:
-        """An exception that left a task would end the whole simulation."""
+        """Run the coroutine, and return its exception, which would otherwise end the simulation."""
         try:
             self._function = self._function or runpy.run_path(self._keys.file)[self._keys.function]
             return await self._function(self.bench.top, inputs)

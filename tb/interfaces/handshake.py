@@ -18,7 +18,7 @@ def beat(*values: tuple[Pin, int]) -> int:
 
 
 class Sender:
-    """Offers the beats in `queue`, with noise on the payload between them."""
+    """Offers the beats in `queue`, and drives random payload bits between them."""
 
     def __init__(self, valid: Pin, ready: Pin, payload: Iterable[Pin], gap: int = 0) -> None:
         self.valid, self.ready, self._gap = valid, ready.watch(), gap
@@ -35,18 +35,18 @@ class Sender:
         self._drive()
 
     def send(self, beats: Iterable[tuple[int, bool]]) -> None:
-        """Send beats from outside `edge`. They are made as they go, since there may be millions."""
+        """Start sending beats. They are generated lazily, since there may be millions."""
         self._coming, self.sent = iter(beats), 0
         self.queue.extend(islice(self._coming, _AHEAD))
         if not self._offering:
             self._drive()
 
     def hold_back(self) -> None:
-        """Perhaps pause before the next beat."""
+        """Pause before the next beat, if the bench's pace chooses to."""
         self._pause(self._pauses.next(self._bench.pace.source))
 
     def is_moving(self) -> bool:
-        """Say whether a beat moved at this edge. Ask before `edge`."""
+        """Tell whether a beat was transferred at this edge. Call this before `edge`."""
         return self._offering and bool(self.ready.read())
 
     def edge(self) -> int:
@@ -92,7 +92,7 @@ class Receiver:
         self._mask = sum(pin.mask for pin in self._payload)
 
     def reset(self, bench: Bench, take: Callable[[], None], is_due: Callable[[], object]) -> None:
-        """`is_due` says whether the design may offer a beat just now."""
+        """Go idle. `is_due` says whether the design may offer a beat in the current cycle."""
         self._bench, self._take, self._is_due = bench, take, is_due
         self._pauses, self._resumes, self._fresh = Pauses(bench.rng), 0, True
         self._stalled: int | None = None
@@ -102,7 +102,7 @@ class Receiver:
         self._set_ready(True)
 
     def begin(self, may_stop: bool = True) -> None:
-        """Take up the bench's pace."""
+        """Start a run at the bench's current pace."""
         pace = self._bench.pace
         stop = pace.stop if may_stop else 0
         if self.ready and self._stalled is None and (stop or pace.waits_for_valid or self.blocked):

@@ -1,22 +1,26 @@
-"""When the bench offers and takes data."""
+"""Stall patterns: when the bench offers data, and when it accepts data."""
 
 import random
 from dataclasses import dataclass
 
-LONGEST_PAUSE = 300  # cycles; past what an 8-bit timer counts
+LONGEST_PAUSE = 300  # cycles; enough to overflow an 8-bit timer
 
 
 @dataclass(frozen=True)
 class Pace:
-    """Each chance is that of a pause after a transfer. None drifts at random."""
+    """A stall pattern.
+
+    `source` and `sink` are the probability of a pause after a transfer. With None, that probability
+    itself changes at random.
+    """
 
     name: str
     source: float | None = 0
     sink: float | None = 0
     idle: float = 0  # between runs
-    waits_for_valid: bool = False  # as a receiver may
+    waits_for_valid: bool = False  # ready stays low until valid, as AXI allows
     stop: int = 0  # cycles for which sinks take nothing at first
-    restarts: bool = False  # a start that may stay high does so, for a second run
+    restarts: bool = False  # keep start high for a second run, where that is legal
 
 
 EAGER = Pace("at full speed")

@@ -71,7 +71,7 @@ class Field:
 
     @property
     def past_the_end(self) -> int:
-        """The whole bytes of the last word that no element reaches."""
+        """The mask of the last word's whole bytes that hold no element."""
         spare = (1 << self.word_bits) - 1 & ~self.masks[-1]
         return sum(255 << n for n in range(0, self.word_bits, 8) if spare >> n & 255 == 255)
 

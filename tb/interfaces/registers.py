@@ -11,8 +11,8 @@ from bittrue.tb.interfaces.handshake import Receiver, Sender, beat
 from bittrue.tb.interfaces.pace import EAGER, Pauses
 from bittrue.tb.messages import DesignError
 
-_POLL_SHARE = 8  # a long run is polled at this fraction of its time so far
-_POLL_GRACE = 1000  # cycles past the hang limit for a poll, so that the bus is not blamed
+_POLL_SHARE = 8  # the gap between polls is the run's length so far, divided by this
+_POLL_GRACE = 1000  # extra cycles for a poll, so that a hang is not blamed on the bus
 _MOST_IN_FLIGHT = 16  # requests on AXI4-Lite
 _UNASKED = "answered a request that was not made"
 
@@ -29,9 +29,7 @@ class RegisterKeys(Keys, frozen=True, kw_only=True):
     start: tuple[int, int] | None = None
     done: tuple[int, int] | None = None  # an address, and the bits to wait for
     word_addresses: bool = False
-    byte_writes: bool = (
-        False  # the tensors honour the byte strobes, which AXI4-Lite leaves optional
-    )
+    byte_writes: bool = False  # the design honours byte strobes, which are optional in AXI4-Lite
 
 
 class Registers(Interface):
@@ -64,7 +62,7 @@ class Registers(Interface):
         raise NotImplementedError
 
     async def _read(self, reads: Sequence[tuple[int, int]]) -> list[int]:
-        """Each read is an address, and the bits that are needed of it."""
+        """Read registers. Each read is an address, and a mask of the bits that are needed."""
         raise NotImplementedError
 
     async def load(self, samples: Sequence[Sample]) -> None:
@@ -160,7 +158,7 @@ class AxiLite(Registers):
     async def _transfer(
         self, requests: Sequence[tuple[int, int]], beats: Mapping[Sender, list[int]], end: Receiver
     ) -> list[int]:
-        """Under stalls, a request does not wait for the last one's response."""
+        """Issue requests and return their responses. Under stalls, several are in flight."""
         values: list[int] = []
         size = 1 if self.bench.pace is EAGER else _MOST_IN_FLIGHT
         for first in range(0, len(requests), size):
@@ -231,11 +229,11 @@ class _SharedBus(Registers):
         result = pins["read_data"].read(needed)
         self._idle()
         if self.bench.pace is not EAGER:
-            self._tempt(address)
+            self._drive_decoy(address)
         return result
 
-    def _tempt(self, address: int) -> None:
-        """Leave on the bus all of a write to the last address but its select."""
+    def _drive_decoy(self, address: int) -> None:
+        """Drive a write to the last address without its select, which the design must ignore."""
         if self.bench.rng.getrandbits(1):
             for role, value in (("address", address), ("write", 1), ("strobe", -1)):
                 self._pins[role].set(value)
@@ -259,7 +257,8 @@ class Apb(_SharedBus):
         "error": Signal("output", "pslverr", optional=True),
     }
     _selects, _read_strobes = ("select",), 0
-    _payload = (*_SharedBus._payload, "enable")  # which the other slaves share
+    # PENABLE is shared, so it may toggle while unselected.
+    _payload = (*_SharedBus._payload, "enable")
 
     async def _access(self, missing: str) -> None:
         pins, ready = self._pins, self._pins["ready"].watch()
@@ -294,9 +293,10 @@ class Wishbone(_SharedBus):
         self._active = False
         self._pins["ack"].watch()
 
-    def _tempt(self, address: int) -> None:
-        super()._tempt(address)
-        self._pins[self.bench.rng.choice(self._selects)].set(1)  # a transfer takes both
+    def _drive_decoy(self, address: int) -> None:
+        super()._drive_decoy(address)
+        # Only both together start a transfer.
+        self._pins[self.bench.rng.choice(self._selects)].set(1)
 
     def edge(self) -> int:
         ack, stall = self._pins["ack"], self._pins["stall"]

@@ -1,4 +1,4 @@
-"""Every port driven and recorded cycle by cycle, as when a counterexample is replayed."""
+"""Drive and record every port cycle by cycle, to replay a proof's counterexample."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,7 @@ from bittrue.tb.interfaces.wires import Pin, Wires
 
 
 class Script(Interface):
-    """A sample has each input's values in its cycles, as Python's integers."""
+    """Plays a sample that holds each input port's value for each cycle, as Python integers."""
 
     title = "a script"
 
@@ -25,7 +25,7 @@ class Script(Interface):
             await self.bench.wait(1)
             for pin in wires.output_pins:
                 self._seen[pin.name].append(pin.read())
-        for pin, level in self._resets:  # the inputs now stand still, which no protocol allows
+        for pin, level in self._resets:  # hold the reset, as frozen inputs would break a protocol
             pin.set(level)
 
     async def collect(self) -> Sequence[Sample]:

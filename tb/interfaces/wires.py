@@ -1,4 +1,7 @@
-"""A DUT's ports as two integers, which is all that passes between the bench and a simulator."""
+"""A DUT's ports, packed into one integer of inputs and one of outputs.
+
+These two integers are all that passes between the bench and a simulator.
+"""
 
 import random
 from collections.abc import Callable
@@ -25,7 +28,7 @@ class Wires:
 
     @property
     def steady(self) -> int:
-        """Before any run, the outputs that matter in every cycle."""
+        """The mask of the outputs that matter in every cycle. Read it before the first run."""
         return self.watched | sum(port.enable.mask for port in self.read_ports)
 
 
@@ -80,7 +83,7 @@ class ReadPort:
     base: int  # the first word's address
     words: int
     contents: bytearray  # `stride` bytes a word
-    loaded: bool = False  # or else it gives noise, as it does outside its words
+    loaded: bool = False  # if not, reads return random data, as they do out of range
 
     @property
     def stride(self) -> int:
