@@ -48,7 +48,7 @@ def _protocol(monitor: Callable[[Circuit], Monitor]) -> Prover:
 
 
 class Generated:
-    """`core` is the part of a model that the RTL runs."""
+    """The properties of a generated design. `core` is the part of the model that the RTL runs."""
 
     def __init__(self, core: Graph, settings: Settings) -> None:
         self._core, self._settings = core, settings
@@ -96,7 +96,7 @@ class Generated:
         return goal
 
     def _simulated(self, golden: Tensors, folder: Path) -> tuple[BackendResult, list[str]]:
-        """Waves need a build of their own, so only a run that fails is repeated for them."""
+        """Simulate a sample. Waves need their own build, so only a failure is rerun for them."""
         result = BackendCheck("rtl", self._core, replace(self._settings, stress=False)).run(golden)
         if result.error and result.verdict is Verdict.ERROR:
             raise result.error
@@ -121,8 +121,8 @@ class Generated:
                 t for t in self._core.inputs if vectors.first_reader(self._core, t)[0] is node
             ]
             if given is not None and inputs:
-                codes = {t: np.zeros(self._core.shapes[t]) for t in self._core.inputs}
-                golden = vectors.vector_of(self._core, "", codes | {inputs[0]: given}).golden
+                values = {t: np.zeros(self._core.shapes[t]) for t in self._core.inputs}
+                golden = vectors.vector_of(self._core, "", values | {inputs[0]: given}).golden
                 result, kept = self._simulated(golden, folder)
                 seen = (
                     result.mismatch
@@ -171,8 +171,8 @@ class Generated:
         return "how these modules are joined and scheduled is only tested, as are the other units"
 
 
-class Own:
-    """A user's design."""
+class UserDesign:
+    """The properties of a DUT."""
 
     def __init__(self, graph: Graph, dut: Dut, status: Status) -> None:
         core = Inputs(graph).core

@@ -1,4 +1,4 @@
-"""Replay a counterexample in Verilator, which shares nothing with the solver but the sources."""
+"""Replay a counterexample in Verilator, which shares only the sources with the solver."""
 
 import json
 import tempfile
@@ -44,7 +44,10 @@ def module_of(generated: Design, name: str, resets: list[str]) -> Iterator[DutDe
 
 
 def replayed(found: Counterexample, bound: DutDesign, folder: Path, as_yosys: bool) -> Finding:
-    """With `as_yosys`, the counterexample has an array's first element in the highest bits."""
+    """Simulate a counterexample, and return FAILED only if the simulation fails too.
+
+    With `as_yosys`, the counterexample has an array's first element in the highest bits.
+    """
     dut, wires = bound.dut, bound.harness.wires
 
     def ordered(name: str, value: int) -> int:
@@ -66,7 +69,7 @@ def replayed(found: Counterexample, bound: DutDesign, folder: Path, as_yosys: bo
         except ExecutionError as error:
             return str(error).removeprefix(f"{dut.top} ").rstrip(".")
         ports = {**sample, **seen}.items()
-        return found.judge(
+        return found.explain(
             [
                 Frame(
                     {
@@ -83,7 +86,7 @@ def replayed(found: Counterexample, bound: DutDesign, folder: Path, as_yosys: bo
         if what := next(filter(None, map(wrong, range(_POWER_UPS))), None):
             simulator.keep_waves()
             return Finding(Standing.FAILED, f"{dut.top} {what}", files=kept)
-    detail = "the solver's counterexample passes in simulation, so it may rest on an X"
+    detail = "the solver's counterexample passes in simulation, so it may depend on an X"
     return Finding(Standing.UNDECIDED, detail, files=kept)
 
 

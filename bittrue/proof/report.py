@@ -1,4 +1,4 @@
-"""What was proved, as an object, as text, as JSON, as HTML and as JUnit XML."""
+"""The report of `bittrue prove`, as an object, as text, as JSON, as HTML and as JUnit XML."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -18,7 +18,7 @@ class ProofReport(BaseReport):
     target: str
     design: str  # the top module
     properties: Mapping[str, Property]
-    tools: Mapping[str, str]  # their versions
+    tools: Mapping[str, str]  # each tool's version
     replay: str | None
     remarks: Remarks
 
@@ -45,7 +45,7 @@ class ProofReport(BaseReport):
         return names | {"properties": properties, "tools": self.tools, "replay": self.replay}
 
     def to_html(self) -> str:
-        """One page that needs no other file, no script and no network."""
+        """Return the report as one self-contained page."""
         return render("prove", report=self, tally=self._tally)
 
     def to_junit(self) -> str:

@@ -1,4 +1,4 @@
-"""What an attempt to prove one property ends in."""
+"""The result of trying to prove one property."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,11 +10,11 @@ from bittrue.proof.logic import words
 from bittrue.proof.logic.circuit import Frame, SymbolicFrame
 from bittrue.proof.logic.values import Model, Values
 
-Judge = Callable[[Sequence[Frame]], str | None]  # says what is wrong with a run, if anything
+Explain = Callable[[Sequence[Frame]], str | None]  # says what is wrong with a run, if anything
 
 
 class Standing(StrEnum):
-    """Worst first."""
+    """How far a property was proved. The members are in order, worst first."""
 
     FAILED = "failed"
     UNDECIDED = "undecided"
@@ -25,22 +25,22 @@ class Standing(StrEnum):
 @dataclass(frozen=True)
 class Counterexample:
     inputs: Sequence[Mapping[str, int]]  # in each cycle
-    judge: Judge
+    explain: Explain
 
     @staticmethod
-    def of(frames: Sequence[SymbolicFrame], model: Model, judge: Judge) -> "Counterexample":
-        """A variable that the model leaves open takes its lowest value, or 0."""
+    def of(frames: Sequence[SymbolicFrame], model: Model, explain: Explain) -> "Counterexample":
+        """Read the inputs from a model. A variable that it omits takes its lowest value, or 0."""
         order = words.cone(word for frame in frames for word in frame.inputs.values())
         variables = (node for node in order if node.op == "variable")
         lowest = {n: (n.span[0] % (1 << n.width) if n.span else 0, 0) for n in variables}
         values = Values(order, lowest | model)
         rows = [{name: values[word] or 0 for name, word in each.inputs.items()} for each in frames]
-        return Counterexample(rows, judge)
+        return Counterexample(rows, explain)
 
 
 @dataclass(frozen=True)
 class Finding:
-    """A failure's counterexample has yet to be replayed."""
+    """A prover's result. Its counterexample, if any, has not been replayed in simulation yet."""
 
     standing: Standing
     detail: str = ""

@@ -1,4 +1,4 @@
-"""Try each property of a design in turn."""
+"""The API function of `bittrue prove`, which tries each property of a design in turn."""
 
 import math
 import tempfile
@@ -19,7 +19,7 @@ from bittrue.check.run import on_host
 from bittrue.check.verdict import NO_REMARKS, Remarks
 from bittrue.errors import InputError
 from bittrue.golden.importers.load import Target, load
-from bittrue.proof.goals import Generated, Goal, Own
+from bittrue.proof.goals import Generated, Goal, UserDesign
 from bittrue.proof.logic.solver import Solver, UndecidedError
 from bittrue.proof.report import ProofReport
 from bittrue.proof.result import Finding, Property, Standing
@@ -59,12 +59,12 @@ def prove(
         raise InputError(f"{Path(rtl)} is not a folder")
     Solver(seconds)  # to fail at once if it is not installed
     tools = {"yosys": yowasp.version("yosys"), "bitwuzla": metadata.version("bitwuzla")}
-    subject: Generated | Own
+    subject: Generated | UserDesign
     with showing(progress) as status:
         if is_dut:
             own = read_dut(target, dut, top, None)
             graph = graph_for(read_target(target, layer, match), own)
-            subject, name, remarks = Own(graph, own, status), own.top, NO_REMARKS
+            subject, name, remarks = UserDesign(graph, own, status), own.top, NO_REMARKS
         else:
             graph = load(target, layer, match)
             pieces, settings = (
@@ -94,7 +94,7 @@ def prove(
 
 
 def _chosen(names: Sequence[str], only: Sequence[str]) -> list[str]:
-    """A name's first word stands for all that begin with it."""
+    """Return the properties that --only names. The part before a comma selects a whole group."""
     groups = {name: name.partition(",")[0] for name in names}
     wanted = {
         schema.choose("property", each, dict.fromkeys([*groups.values(), *names])) for each in only

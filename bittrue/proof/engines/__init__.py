@@ -1,1 +1,1 @@
-"""The methods of proof: for a datapath, and for a protocol over all time."""
+"""The proof methods: one for datapaths, and two for protocols."""

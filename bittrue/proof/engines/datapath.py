@@ -15,7 +15,7 @@ _MOST_CASES = 64
 
 
 def _tried(wrong: Int, given: Int, others: Sequence[Word] = ()) -> Iterator[tuple[Model, Values]]:
-    """Evaluate on random inputs for which `given` holds."""
+    """Yield the evaluations on random inputs for which `given` holds."""
     order, rng = words.cone([wrong.word, given.word, *others]), random.Random(0)
     for _ in range(_SAMPLES):
         values = Values(order, model := drawn(order, rng))
@@ -50,10 +50,11 @@ class Scaling:
 
 
 def scaling_differs(solver: Solver, claim: Scaling) -> Model | None:
-    """Cut the design at its product, as no solver sees through one.
+    """Find inputs that break a scaling claim, or return None if it is proved.
 
-    Random inputs show which signal that is, and algebra proves it. The rest is then proved for any
-    product at all. With no such signal, the solver gets the whole claim.
+    A SAT solver cannot reason through a wide multiplier, so the design is cut at its product.
+    Random inputs show which signal is the product, and algebra proves that it is. The solver then
+    proves the rest for an arbitrary product. With no such signal, the solver gets the whole claim.
     """
     wrong = claim.wrong(claim.value * claim.factor)
     if not solver.satisfy([claim.given]):
@@ -98,7 +99,7 @@ def _cases(shift: Int) -> list[dict[Node, int]]:
 
 
 def _powers_of_two(factor: Int) -> list[dict[Node, int]]:
-    """These make the product a shift, so the solver can aim it."""
+    """Return factors that turn the product into a shift, which a solver can search quickly."""
     if not (node := _variable(factor)) or not node.span:
         return []
     low, high = node.span

@@ -1,4 +1,4 @@
-"""Prove a monitor's claims for all time, or find a run from a reset that breaks one."""
+"""Prove a monitor's claims by induction, or find a run from a reset that breaks one."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -83,7 +83,7 @@ def _breaks_next(monitor: Monitor, solver: Solver, trace: Trace) -> Finding | No
     wrong = _holds(trace.extend()[0]).negated
     if not (model := solver.satisfy([*trace.assumed, wrong])):
         return None
-    return Finding.refuted(Counterexample.of(trace.frames, model, monitor.judge))
+    return Finding.refuted(Counterexample.of(trace.frames, model, monitor.explain))
 
 
 def _along(monitor: Monitor, path: Path) -> Trace:
@@ -94,7 +94,11 @@ def _along(monitor: Monitor, path: Path) -> Trace:
 
 
 def _by_enumeration(monitor: Monitor, solver: Solver) -> Finding:
-    """With the control known, data that holds is the same expression, however costly that is."""
+    """Prove a protocol by visiting every reachable control state.
+
+    Once the control state is concrete, data that is held during a stall is the same symbolic
+    expression in both cycles. That is cheap to check, however complex the expression is.
+    """
     states = Reachable(monitor, solver)
     if states.fault:
         return _refuted(monitor, states.fault)
@@ -123,5 +127,5 @@ def _refuted(monitor: Monitor, fault: Fault) -> Finding:
         )
         return stuck if owes.known == TRUE.known else None
 
-    judge = never_sends if fault.is_stuck else monitor.judge
-    return Finding.refuted(Counterexample.of(_along(monitor, fault.path).frames, Model(), judge))
+    explain = never_sends if fault.is_stuck else monitor.explain
+    return Finding.refuted(Counterexample.of(_along(monitor, fault.path).frames, Model(), explain))

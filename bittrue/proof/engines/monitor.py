@@ -1,4 +1,7 @@
-"""A protocol, written as a machine that watches a module's ports."""
+"""The base class of monitors, which specify a protocol by watching a module's ports.
+
+A monitor's own registers are called ghosts: they exist only in the proof.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,24 +17,24 @@ Pick = Callable[[str], Int]  # one of the environment's free choices, by name: 0
 
 @dataclass
 class Step:
-    """What a monitor makes of one cycle. A claim's key says what is wrong if it does not hold."""
+    """A monitor's result for one cycle. Each claim's key is the message for its failure."""
 
     ghosts: Ghosts  # those that change
     claims: dict[str, Int]
     covers: dict[str, Int]  # each must be possible, or the assumptions exclude too much
     assumed: Int = TRUE
     data_claims: dict[str, Int] = field(default_factory=dict)  # too wide to enumerate
-    stalls: Int = FALSE  # without which the next cycle's data claims are empty
+    stalls: Int = FALSE  # a beat is stalled, so the next cycle's data claims apply
     owes: Int = FALSE  # the design has something to send, and does not offer it
-    is_calm: Int = TRUE  # nothing keeps it from doing so
+    is_calm: Int = TRUE  # the environment is not holding the design up
 
 
 class Monitor:
-    """Its ghosts are 0 after a reset."""
+    """A protocol's assumptions, claims and invariants. Its ghosts are 0 after a reset."""
 
     registers: Mapping[str, int]  # each ghost's bits
     enumerated: Sequence[str] = ()  # if any, the ghosts that `reachable` follows, with the control
-    scope = ""  # what a proof of it says
+    scope = ""  # the report's words for what is proved
 
     def __init__(self, circuit: Circuit) -> None:
         self.circuit = circuit
@@ -41,17 +44,17 @@ class Monitor:
         return [{"rst_i": 1}]
 
     def drive(self, ghosts: Ghosts, pick: Pick) -> Mapping[str, Any]:
-        """An input that is left out may be anything."""
+        """Return the inputs for one cycle. An input that is left out may have any value."""
         return {"rst_i": 0}
 
     def step(self, ports: Frame, ghosts: Ghosts) -> Step:
         raise NotImplementedError
 
     def invariants(self, inside: SymbolicFrame, ghosts: Ghosts) -> tuple[Int, Int]:
-        """Return what ties the design's registers to the ghosts. It is proved, not trusted.
+        """Return the invariant that relates the design's registers to the ghosts. It is proved.
 
-        The first part may speak of a memory at a ghost's arbitrary index. The second then gives
-        the same at other indices.
+        The first result may refer to a memory at an arbitrary index. The second then states the
+        same at other indices that the proof needs.
         """
         return TRUE, TRUE
 
@@ -68,7 +71,7 @@ class Monitor:
         }
         return ghosts | changed
 
-    def judge(self, frames: Sequence[Frame]) -> str | None:
+    def explain(self, frames: Sequence[Frame]) -> str | None:
         """Say what is wrong with a simulated run from a reset."""
         ghosts, first = self.ghosts(anything=False), len(self.resetting())
         for cycle, frame in enumerate(frames[first:], 1):

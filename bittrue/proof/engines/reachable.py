@@ -20,7 +20,7 @@ _TIME_SHARE = 0.5  # of what the solver has left
 @dataclass(frozen=True)
 class Fault:
     path: Path
-    is_stuck: bool = False  # it ends owing something for ever, and breaks no claim
+    is_stuck: bool = False  # it breaks no claim, but never sends an output that is due
 
 
 class Reachable:
@@ -46,7 +46,8 @@ class Reachable:
         self._nodes = [before[n] for n in wanted]
         self._nexts = [words.runs(nexts[n]) for n in wanted]
         self._parents: dict[Control, tuple[Control, Mapping[str, int]] | None] = {}
-        self._calm: dict[Control, tuple[Control, Mapping[str, int]]] = {}  # from those that owe
+        # Unhindered moves from states with output due.
+        self._calm: dict[Control, tuple[Control, Mapping[str, int]]] = {}
         self.stalls: list[tuple[Control, Mapping[str, int]]] = []
         self.uncovered = dict(step.covers)
         self.gave_up: str | None = None  # why the states are not all known
@@ -68,7 +69,8 @@ class Reachable:
         self._parents[pending[0]] = None
         ghosts, step = len(self._monitor.enumerated), self._step
         for n, state in enumerate(pending):
-            if n.bit_count() == 1 and (stuck := self._stuck()):  # lost beats add states for ever
+            # Lost beats make the states endless.
+            if n.bit_count() == 1 and (stuck := self._stuck()):
                 return stuck
             if solver.seconds_left < reserve:
                 self.gave_up = f"its control has over {len(self):,} states"
@@ -99,7 +101,7 @@ class Reachable:
             yield picked, Values(self._order, given | chosen)
 
     def _stuck(self) -> Fault | None:
-        """Look for a loop in which the design owes something, and nothing holds it up."""
+        """Look for a loop of states in which output is due, and nothing is holding it up."""
         cleared: set[Control] = set()
         for start in self._calm:
             state, walked = start, dict[Control, Mapping[str, int]]()
@@ -119,7 +121,7 @@ class Reachable:
         return choices[::-1]
 
     def trace_from(self, state: Control) -> Trace:
-        """Start with the control in that state, and anything in the rest."""
+        """Start a trace with the control in that state, and the other registers arbitrary."""
         trace, monitor = Trace(self._monitor, from_reset=False), self._monitor
         registers = self._registers(trace)
         for n, (value, unknown) in zip(self._followed, state, strict=True):

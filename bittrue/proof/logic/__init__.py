@@ -1,1 +1,1 @@
-"""Symbolic values, a design as a function of them, and the ways to decide a formula."""
+"""Symbolic values, symbolic simulation of a design, and the ways to decide a formula."""

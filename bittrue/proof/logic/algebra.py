@@ -17,7 +17,7 @@ _MOST_TERMS = 200_000
 
 
 class _Polynomial(NamedTuple):
-    """Its value is an integer from `low` to `high`."""
+    """A polynomial in bits, whose value is an integer from `low` to `high`."""
 
     terms: Terms
     low: int
@@ -56,7 +56,10 @@ def _of_bits(word: Word, is_signed: bool) -> _Polynomial:
 
 
 def are_equal(a: Word, b: Word, opaque: Collection[Node] = ()) -> bool:
-    """True is a proof, and False says nothing. The bits of `opaque` nodes are not expanded."""
+    """Try to prove two words equal. False means only that no proof was found.
+
+    The bits of `opaque` nodes are treated as variables, and not expanded.
+    """
     expansion = _Expansion(opaque)
     try:
         difference = expansion.congruent(a).plus(expansion.congruent(b), -1)
@@ -71,7 +74,7 @@ class _Expansion:
         self._nodes: dict[tuple[Node, int], _Polynomial] = {}
 
     def congruent(self, word: Word) -> _Polynomial:
-        """Return what equals the word modulo 2 ** len(word)."""
+        """Return a polynomial that equals the word modulo 2 ** len(word)."""
         if len(short := words.shortest(word)) < len(word):
             return self._exact(short, is_signed=True)
         total, at, runs = _of_bits((), False), 0, words.runs(word)
@@ -92,7 +95,7 @@ class _Expansion:
         return _of_bits(word, is_signed)
 
     def _slice(self, word: Word) -> _Polynomial | None:
-        """The same, for neighbouring bits of one node. The bits below them are taken off."""
+        """Return a congruent polynomial for adjacent bits of one node, without the lower bits."""
         node, first, count, repeated = words.runs(word)[0]
         if not node or repeated or not (whole := self._node(node, first + count)):
             return None
@@ -103,7 +106,7 @@ class _Expansion:
         return _Polynomial(scaled, whole.low >> first, whole.high >> first)
 
     def _node(self, node: Node, bits: int) -> _Polynomial | None:
-        """The same, for a node's lowest bits, which depend only on its operands' lowest."""
+        """Return a congruent polynomial for a node's low bits, from its operands' low bits."""
         if node in self._opaque or node.op not in ("add", "sub", "mul", "choose"):
             return None
         if (node, bits) not in self._nodes:

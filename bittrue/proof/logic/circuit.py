@@ -71,7 +71,7 @@ class Circuit:
         }
 
     def frame(self, state: State, given: Mapping[str, Word | Int | int]) -> "SymbolicFrame":
-        """An input that is not given may be anything."""
+        """Evaluate one cycle. An input that is not given may have any value."""
         inputs = {}
         for name, width in self.widths.items():
             value = given[name] if name in given else words.variable(width)
@@ -94,7 +94,7 @@ def _contents(cell: Cell) -> Node:
 
 
 class SymbolicFrame(Frame):
-    """It also has the signals inside."""
+    """One cycle of a symbolic run, with the internal signals as well as the ports."""
 
     def __init__(self, circuit: Circuit, state: State, inputs: Mapping[str, Word]) -> None:
         self.circuit, self.state, self.inputs = circuit, state, inputs
@@ -117,7 +117,7 @@ class SymbolicFrame(Frame):
         )
 
     def _word(self, nets: Nets) -> Word:
-        """An X, or a wire that nothing drives, may be anything each time that it is read."""
+        """Return the nets' bits. An X or an undriven wire is a fresh variable on each read."""
         try:
             return tuple([self._bits[net] for net in nets])
         except KeyError:
@@ -132,7 +132,7 @@ class SymbolicFrame(Frame):
         return array
 
     def _places(self, cell: Cell, side: str) -> Iterator[tuple[slice, Word, Word]]:
-        """For each port: its share of the data's bits, its index, and whether that is in range."""
+        """Yield each memory port's slice of the data, its index, and whether that is in range."""
         width, bits = cell.number("WIDTH"), cell.number("ABITS")
         addresses = self._word(cell.ports[f"{side}_ADDR"])
         for n in range(cell.number(f"{side}_PORTS")):

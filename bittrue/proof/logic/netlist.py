@@ -37,7 +37,7 @@ class Cell:
 
 @dataclass
 class Module:
-    """Flattened. An unpacked array has its first element in the highest bits."""
+    """A flattened module. An unpacked array has its first element in the highest bits."""
 
     name: str
     inputs: dict[str, Nets] = field(default_factory=dict)

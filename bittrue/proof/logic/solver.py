@@ -20,7 +20,7 @@ class UndecidedError(Exception):
 
 
 class Solver:
-    """Its queries share `seconds` of CPU time."""
+    """Runs queries that share a budget of `seconds` of CPU time."""
 
     def __init__(self, seconds: float) -> None:
         try:
@@ -42,7 +42,10 @@ class Solver:
         fixed: Mapping[Node, int] | None = None,
         freed: Collection[Node] = (),
     ) -> Model | None:
-        """`fixed` gives some variables their values, and each node in `freed` may have any."""
+        """Return values that make all the conditions true, or None if there are none.
+
+        `fixed` gives some variables their values. Each node in `freed` is treated as a variable.
+        """
         bits = [each.condition for each in conditions]
         if (0,) in bits:
             return None

@@ -9,14 +9,17 @@ Partial = tuple[int, int]  # a value, and which of its bits are unknown; those a
 
 
 class Model(dict[Node, Partial]):
-    """Values for some variables. It is true even if it needs none, unlike the lack of one."""
+    """Values for some variables. Even an empty model is true, to tell it from None."""
 
     def __bool__(self) -> bool:
         return True
 
 
 class Values:
-    """`order` is a cone. What depends on an array, or on a variable with no value, is unknown."""
+    """Evaluates the nodes in `order`, which lists operands first.
+
+    A bit is unknown if it depends on an array, or on a variable with no value.
+    """
 
     def __init__(self, order: Iterable[Node], given: Mapping[Node, Partial]) -> None:
         self._found = found = dict(given)
@@ -44,8 +47,8 @@ class Values:
     def _computed(self, node: Node) -> Partial:
         op, ones = node.op, (1 << node.width) - 1
         if op == "choose":
-            condition, doubtful = self.gathered(node.runs[0])
-            if not doubtful:
+            condition, unknown = self.gathered(node.runs[0])
+            if not unknown:
                 return self.gathered(node.runs[2 - condition])
         elif op not in BINARY:
             return 0, ones

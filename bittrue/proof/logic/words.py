@@ -50,7 +50,7 @@ def _quotient(a: int, b: int, bits: int) -> int:
     return abs(a) // abs(b) * (-1 if (a < 0) != (b < 0) else 1)
 
 
-# Of two operands and their width. Whoever divides must deal with a divisor of 0.
+# Each takes two operands and their width. The caller must handle a divisor of 0.
 BINARY: dict[str, Callable[[int, int, int], int]] = {
     "add": lambda a, b, _: a + b,
     "sub": lambda a, b, _: a - b,
@@ -89,7 +89,7 @@ def variable(width: int, span: tuple[int, int] | None = None) -> Word:
 
 
 def known(word: Word) -> int | None:
-    """Return a constant's value."""
+    """Return a word's value if it is a constant, and otherwise None."""
     value = 0
     for n, bit in enumerate(word):
         if not isinstance(bit, int):
@@ -198,7 +198,7 @@ def nodes_of(*words: Word) -> Iterator[Node]:
 
 
 def cone(words: Iterable[Word], stops: Iterable[Node] = ()) -> list[Node]:
-    """Return all that the words depend on, operands first, but nothing behind a stop."""
+    """Return the nodes that the words depend on, operands first, without going past `stops`."""
     found, ends = set(nodes_of(*words)), set(stops)
     pending = list(found)
     for node in pending:

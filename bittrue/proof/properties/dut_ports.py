@@ -1,4 +1,4 @@
-"""A DUT as proofs see it: a circuit whose ports have their own names, and what is bound to them."""
+"""A DUT as a circuit for proofs, with its own port names and the interfaces bound to them."""
 
 from dataclasses import dataclass, replace
 
@@ -13,7 +13,7 @@ from bittrue.tb.interfaces.parallel import Parallel
 from bittrue.tb.interfaces.stream import Stream
 
 CLOCK = "bt_clk"
-_MOST_RESET_CYCLES = 32  # a longer reset ends with these, from some state
+_MOST_RESET_CYCLES = 32  # only the end of a longer reset is modelled, from any state
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class DutPorts:
 
 
 def read_ports(packed: DutDesign, status: Status) -> DutPorts:
-    """`packed` is bound with no spare bits."""
+    """Elaborate a DUT with Yosys. `packed` must be bound with no padding between ports."""
     if packed.dut.file.is_vhdl or packed.dut.file.dpi:
         raise InputError("proofs take Verilog designs, with no DPI")
     for each in packed.harness.interfaces:

@@ -25,7 +25,7 @@ Inputs = list[Mapping[str, Any]]
 
 
 class _Requantizer:
-    """One beat goes in, or parallel ports are held, and one beat or word comes out."""
+    """A DUT that takes one beat, or held parallel ports, and gives one beat or word."""
 
     def __init__(self, circuit: Circuit, dut: DutPorts, block: Block) -> None:
         self._circuit, self._dut, self._block = circuit, dut, block
@@ -98,7 +98,7 @@ class _Requantizer:
         return Operands(**{**fixed, **values}, low=layer.clamp[0], high=layer.clamp[1])
 
     def _stimulus(self, lane: int, from_reset: bool) -> tuple[Inputs, Operands]:
-        """Other lanes and other cycles may hold anything."""
+        """Return the inputs for one lane's symbolic operands. Other lanes and cycles are free."""
         ports: dict[str, Word] = {
             pin.name: words.variable(pin.bits) for _, pin in self._fields.values()
         }
@@ -121,7 +121,7 @@ class _Requantizer:
         inputs = [*before, self._offering() | ports, *[others] * self.latency]
         return inputs, self._operands(values)
 
-    def _judge(self, lane: int, frames: Sequence[Frame]) -> str | None:
+    def _explain(self, lane: int, frames: Sequence[Frame]) -> str | None:
         given, last = frames[-1 - self.latency], frames[-1]
         if not self._is_high(last, "valid").known:
             return f"gave no result {counted(self.latency, 'cycle')} after a beat"
@@ -145,7 +145,9 @@ class _Requantizer:
         )
         model = scaling_differs(solver, claim)
         return (
-            None if model is None else Counterexample.of(frames, model, partial(self._judge, lane))
+            None
+            if model is None
+            else Counterexample.of(frames, model, partial(self._explain, lane))
         )
 
 

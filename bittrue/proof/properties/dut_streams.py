@@ -46,7 +46,7 @@ class _Channel:
         return ports[self.pins["ready"].name] if self.pins["ready"] else TRUE
 
     def step(self, ports: Frame, ghosts: Ghosts) -> tuple[Ghosts, Int]:
-        """Also say whether a sample's last beat moves."""
+        """Return the updated ghosts, and whether a sample's last beat is transferred."""
         valid, place, pause = ports[self.name], ghosts[self.place], ghosts[self.pause]
         moves = valid & self.ready(ports)
         ends = moves & (place == len(self.stream.beats) - 1)
@@ -81,7 +81,7 @@ class DutStreams(Monitor):
         return [*self._dut.resetting()]
 
     def _ahead(self, ghosts: Ghosts, source: _Channel, sink: _Channel) -> Int:
-        """Whole samples that have gone in, less those that have come out."""
+        """Return the number of whole samples that have gone in, minus those that have come out."""
         return Int.signed(ghosts[self._pairs[source, sink]].bits(_AHEAD_BITS))
 
     def _may_offer(self, ghosts: Ghosts, source: _Channel) -> Int:

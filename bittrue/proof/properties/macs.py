@@ -57,7 +57,10 @@ class _Array:
         return unrolled(self._circuit, [*steps, *[{"rst_i": 0}] * self.latency])
 
     def carries_on(self, solver: Solver, first: Mapping[str, Any], lanewise: int) -> bool:
-        """From any state, relate the sums of two steps. They show the accumulator on every step."""
+        """Prove the induction step: from any state, a step adds its products to the last sum.
+
+        The array's `sums_o` shows the accumulator on every step.
+        """
         frames = self._run([first, self.inputs((1, words.variable(1)[0]), lanewise)])
         *_, ends, valid = frames[0].word("step_i")
         pairs = zip(self._sums(frames, 0), self._sums(frames, 1), strict=True)
@@ -72,7 +75,7 @@ class _Array:
         return True
 
     def _results(self, frames: Sequence[Frame]) -> Iterator[tuple[Word, Word]]:
-        """For each lane, its sum for a tile that ends with the run, and what that should be."""
+        """Yield each lane's sum for the tile that ends the run, and the correct sum."""
         last, tile = len(frames) - 1 - self.latency, list[Frame]()
         for frame in frames[:last]:
             *_, ends, valid = frame.word("step_i")
@@ -83,7 +86,7 @@ class _Array:
             total = sum((self.products(each, lane) for each in (*tile, frames[last])), FALSE)
             yield got, total.bits(len(got))
 
-    def _judge(self, frames: Sequence[Frame]) -> str | None:
+    def _explain(self, frames: Sequence[Frame]) -> str | None:
         for lane, pair in enumerate(self._results(frames)):
             got, right = (Int.signed(each).known for each in pair)
             if got != right:
@@ -95,7 +98,7 @@ class _Array:
     ) -> Counterexample | None:
         for got, expected in self._results(frames := self._run(steps)):
             if model := differs(solver, got, expected):
-                return Counterexample.of(frames, model, self._judge)
+                return Counterexample.of(frames, model, self._explain)
         return None
 
 

@@ -1,4 +1,4 @@
-"""The handshakes of the generated design: each module that stands between the core and a port."""
+"""Monitors for the generated design's handshakes: each module between the core and a port."""
 
 import itertools
 from collections.abc import Mapping, Sequence
@@ -17,7 +17,7 @@ def _waited(ghosts: Ghosts, name: str, is_waiting: Int) -> tuple[Ghosts, Int]:
 
 
 class StartAndDone(Monitor):
-    """For bt_control."""
+    """The monitor of bt_control."""
 
     registers: Mapping[str, int] = dict.fromkeys(("asked", "was_done", "was_start"), 1)
     enumerated = tuple(registers)
@@ -40,7 +40,7 @@ class StartAndDone(Monitor):
 
 
 class MemoryPorts(Monitor):
-    """For bt_memory_ports."""
+    """The monitor of bt_memory_ports."""
 
     scope = "each input byte is read, and each output byte written, once and in order"
 
@@ -99,7 +99,7 @@ class _Beats:
         return after, claims | {f"lost an {name} beat": is_prompt}
 
     def are_in(self, inside: SymbolicFrame, register: str) -> Int:
-        """Say that a skid buffer holds just these."""
+        """Return the condition that a skid buffer holds exactly these beats."""
         count = self.count
         return every(
             count <= 2,
@@ -112,7 +112,7 @@ class _Beats:
 
 
 class AxisPorts(Monitor):
-    """For bt_axis_ports, given packets of the right lengths."""
+    """The monitor of bt_axis_ports. It assumes that packets have the right lengths."""
 
     scope = "no beat is lost, repeated, changed or reordered either way, under any stalls"
 
@@ -166,7 +166,7 @@ class AxisPorts(Monitor):
             ),
             "sent the wrong beat": offers.implies(beat("m_data_o", "m_last_o") == outputs.slots[0]),
             "dropped TVALID before TREADY": ghosts["stalled"].implies(offers),
-            "raised frame_error on a sound packet": ports["frame_error_o"].negated,
+            "raised frame_error on a packet of the right length": ports["frame_error_o"].negated,
         }
         has_room = (inputs.count < _Beats.DEPTH) & (outputs.count < _Beats.DEPTH)
         covers = {"two beats waiting each way": (inputs.count > 1) & (outputs.count > 1) & passes}
@@ -192,7 +192,7 @@ class AxisPorts(Monitor):
 
 
 class OutputQueue(Monitor):
-    """For bt_output_queue. The ghosts keep a log of the beats, and a place in the oldest."""
+    """The monitor of bt_output_queue. Its ghosts log the beats, and the next byte due."""
 
     scope = "no byte is lost, repeated, changed or reordered, under any stalls, while it has room"
 
@@ -213,7 +213,7 @@ class OutputQueue(Monitor):
         return Int.unsigned(words.selected(array, place.bits(self._bits)))
 
     def _fields(self, entry: Int) -> tuple[Int, Int, Int]:
-        """Its bytes, its mask and its last flag."""
+        """Split a queue entry into its bytes, its mask and its last flag."""
         lanes = self._lanes
         return entry.wrapped(8 * lanes), (entry >> 8 * lanes).wrapped(lanes), entry >> 9 * lanes
 

@@ -31,9 +31,9 @@ class Overflow(NamedTuple):
 
 
 def _extremes(task: Task, subtracts: bool) -> tuple[Integers, Integers]:
-    """Return the ends of the unit's own value, and of that with its bias.
+    """Return the lowest and highest accumulator of a pass, without and with its bias.
 
-    Each input of a sum is free, so the ends come from taking each term to one of its own.
+    The terms of a sum have independent inputs, so its extremes are the sums of their extremes.
     """
     ends = np.array(INT8)
     if task.unit is Unit.MAC:
@@ -49,7 +49,10 @@ def _extremes(task: Task, subtracts: bool) -> tuple[Integers, Integers]:
 
 
 def overflows(plan: Plan, accumulator_bits: int, sum_bits: int) -> tuple[list[Overflow], str]:
-    """Also say how many bits are needed. An accumulator as wide as the sum may wrap on its way."""
+    """Return the layers that can overflow, and a description of the bits that are needed.
+
+    An accumulator as wide as the biased sum may wrap along the way, as the result is still right.
+    """
     nodes = {node.output: node for node in plan.program.graph.nodes}
     subtracts, found, needs = not plan.hardware.arithmetic.fast_mac, [], [1, 1]
     for entry in plan.program.entries:
@@ -71,7 +74,7 @@ def overflows(plan: Plan, accumulator_bits: int, sum_bits: int) -> tuple[list[Ov
 
 
 def _witness(node: Node, bits: int, subtracts: bool | None) -> Tensor | None:
-    """`subtracts` is None for the sum with its bias."""
+    """Find an input that needs over `bits` bits. With `subtracts` None, the bias counts."""
     if not isinstance(layer := node.layer, Conv2d | Linear):
         return None
     conv = layer.as_conv()

@@ -17,7 +17,7 @@ _TWICE, _AS_FLOAT = 64, 128  # flags in a shift word, as docs/hardware.md gives 
 
 
 def rules(multiplier_bits: int, float_bits: int) -> list[str]:
-    """Those that a requantizer of these widths can round by."""
+    """List the rounding rules that a requantizer of these widths supports."""
     floats = [name for name in FLOAT_RULES if FRACTION_BITS[name] == float_bits]
     return ["q0.15" if multiplier_bits < FRACTION_BITS["q0.31"] else "q0.31", "single", *floats]
 
@@ -55,13 +55,13 @@ def prove_requantizer(circuit: Circuit, solver: Solver, name: str) -> Finding:
         given=operands.low <= operands.high,
     )
 
-    def judge(run: Sequence[Frame]) -> str | None:
+    def explain(run: Sequence[Frame]) -> str | None:
         ports = _accumulator(run[0]), run[0]["multiplier_i"], (run[0]["shift_i"] & 63) + SHIFTS[0]
         seen = Operands(*(each.known for each in (*ports, *map(run[0].signed, held))))
         return seen.wrong(rule, run[-1].signed("value_o").known or 0)
 
     if model := scaling_differs(solver, claim):
-        return Finding.refuted(Counterexample.of(frames, model, judge))
+        return Finding.refuted(Counterexample.of(frames, model, explain))
     sums = f"{circuit.widths['sum_i']}-bit sum and bias"
     return Finding(
         Standing.PROVED, f"every {sums}, {bits}-bit multiplier, shift, zero point and clamp"

@@ -44,7 +44,7 @@ def _significant(value: Number, bits: int) -> Number:
 
 @dataclass(frozen=True)
 class Rule:
-    """A multiplier has `point` fraction bits, which need not be the rule's own number."""
+    """A rounding rule, for a multiplier with `point` fraction bits, which may exceed the rule's."""
 
     name: str
     point: int
