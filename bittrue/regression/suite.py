@@ -31,6 +31,10 @@ from bittrue.tb.interfaces.base import listed
 FORMAT = 1
 DEFAULT = Path(__file__).with_name("default.toml")
 MAX_RANDOM = 10_000
+_NOT_FOR_CASES = (
+    *("layer", "until", "match", "lanes", "options", "vectors"),
+    *("dut", "top", "max_cycles", "simulator"),
+)
 
 
 class VectorFiles(schema.Table, frozen=True):
@@ -134,7 +138,7 @@ def _expanded(entries: Sequence[Entry], folder: Path) -> Iterator[tuple[str, Ent
             if entry.cases is None:
                 yield name, entry, None
                 continue
-            for key in ("layer", "match", "lanes", "options", "vectors", "dut", "simulator"):
+            for key in _NOT_FOR_CASES:
                 if getattr(entry, key) not in (None, ()):
                     raise InputError(f"saved cases hold their own {key}")
             patterns = [entry.cases] if isinstance(entry.cases, str) else entry.cases

@@ -42,6 +42,8 @@ def save_case(path, **settings):
         ('[[test]]\ncases = "none/*.json"', "no file matches 'none/*.json'"),
         ("[[test]]\ncases = []", "names no file"),
         ('[[test]]\ncases = "a.json"\nlanes = 4', "saved cases hold their own lanes"),
+        ('[[test]]\ncases = "a.json"\nuntil = [3]', "saved cases hold their own until"),
+        ('[[test]]\ncases = "a.json"\ntop = "t"', "saved cases hold their own top"),
     ],
 )
 def test_a_bad_suite_is_refused_in_one_line(cli, write, suite, text, complaint):
