@@ -1,1 +1,1 @@
-"""Layers and the numpy model that says what each must compute."""
+"""The golden model: layers, graphs, their importers, and what each layer computes in numpy."""

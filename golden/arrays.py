@@ -1,4 +1,4 @@
-"""Users' arrays, which are in the model's own layout and type, to and from a graph's tensors."""
+"""Convert between users' arrays, in the model's own layout and type, and a graph's tensors."""
 
 import math
 import os
@@ -25,7 +25,7 @@ Samples = files.PathLike | ArrayLike | Named
 
 
 def keys(word: str, tensors: Sequence[int]) -> dict[str, int]:
-    """One tensor is called `word`, and several are `word_0`, `word_1` and so on."""
+    """Name the tensors: a single one is `word`, and several are `word_0`, `word_1` and so on."""
     if len(tensors) == 1:
         return {word: tensors[0]}
     return {f"{word}_{position}": tensor for position, tensor in enumerate(tensors)}
@@ -33,7 +33,7 @@ def keys(word: str, tensors: Sequence[int]) -> dict[str, int]:
 
 @contextmanager
 def opened(graph: Graph, given: Samples, word: str) -> Iterator[Named]:
-    """The model's "input" or "output" arrays by name. A file stays open, to be read in parts."""
+    """Yield the "input" or "output" arrays by name. A file stays open, for partial reads."""
     wanted = keys(word, graph.inputs if word == "input" else graph.outputs)
     with ExitStack() as stack:
         content: Any = given
@@ -47,7 +47,7 @@ def opened(graph: Graph, given: Samples, word: str) -> Iterator[Named]:
 
 
 def loaded(graph: Graph, path: Path, word: str) -> dict[str, NDArray[Any]]:
-    """All the arrays of a file, in memory."""
+    """Read all the arrays of a file into memory."""
     with opened(graph, path, word) as named, files.blaming(path):
         return {
             k: x.load() if isinstance(x, FileArray) else np.asarray(x) for k, x in named.items()
@@ -55,7 +55,7 @@ def loaded(graph: Graph, path: Path, word: str) -> dict[str, NDArray[Any]]:
 
 
 def blaming(given: Samples | None) -> AbstractContextManager[None]:
-    """Name the file in any complaint, if the samples came from one."""
+    """Prefix any InputError with the file's name, if the samples came from a file."""
     return files.blaming(given) if isinstance(given, str | os.PathLike) else nullcontext()
 
 
@@ -102,7 +102,7 @@ class Series:
             raise InputError(f"the {self.what} must be {self._dtype}, not {given}")
 
     def read(self, start: int, stop: int) -> Tensor:
-        """These samples, as the graph's tensor."""
+        """Return the samples from `start` to `stop`, converted to the graph's layout and type."""
         part = f"in samples {start:,} to {min(stop, self.count) - 1:,}"
         with files.blaming(part) if start else nullcontext():
             values = self._typed(self.as_given(start, stop))
@@ -120,14 +120,14 @@ class Series:
         return flat.reshape(-1, *self.shape[1:]) if self.shape else flat.reshape(())
 
     def steps(self, reals: NDArray[Any]) -> NDArray[Any]:
-        """Real values as signed quantized ones, before they are rounded and clipped."""
+        """Convert real values to signed quantized ones, without rounding or clipping."""
         scale, zero_point = self._graph.scales[self._tensor]
         return np.asarray(reals / np.float64(scale) + zero_point)
 
     def _typed(self, values: NDArray[Any]) -> NDArray[Any]:
         if values.dtype.kind == "f" and not self._graph.float_nodes and np.isnan(values).any():
             place = validate.first(np.isnan(values))
-            raise InputError(f"the {self.what} is NaN at {place}, and no code stands for that")
+            raise InputError(f"the {self.what} is NaN at {place}, which cannot be quantized")
         with np.errstate(all="ignore"):
             if is_float(self._dtype):
                 return np.asarray(values, self._dtype, order="C")
@@ -145,14 +145,14 @@ class Series:
 
 
 def take(graph: Graph, arrays: Named, wanted: Mapping[str, int]) -> dict[int, Series]:
-    """The `wanted` arrays, by the graph's tensor."""
+    """Return the `wanted` arrays, keyed by the graph's tensor."""
     if missing := [key for key in wanted if key not in arrays]:
         raise InputError(f"there is no array named {missing[0]!r}, only {list(arrays)}")
     return {tensor: Series(graph, key, tensor, arrays[key]) for key, tensor in wanted.items()}
 
 
 def outputs(graph: Graph, tensors: Tensors, word: str) -> dict[str, NDArray[Any]]:
-    """The model's outputs, with the samples stacked on axis 0. bfloat16 is widened for files."""
+    """Return the model's outputs, with the samples on axis 0. bfloat16 becomes float32."""
     tensors = {
         t: y.astype(np.float32) if y.dtype.name == "bfloat16" else y for t, y in tensors.items()
     }
@@ -161,7 +161,11 @@ def outputs(graph: Graph, tensors: Tensors, word: str) -> dict[str, NDArray[Any]
 
 
 def _count(what: str, given: tuple[int, ...], shape: tuple[int, ...]) -> int:
-    """Samples of `shape`, stacked on its batch axis or on a new one, or one with no batch axis."""
+    """Count the samples in an array of shape `given`.
+
+    They may be stacked on the batch axis of `shape` or on a new axis. One sample may omit the batch
+    axis.
+    """
     batch, *rest = shape = shape or (1,)
     stacked = list(given[1:]) == rest and given and given[0] % batch == 0
     if not (stacked or given[1:] == shape or (1, *given) == shape):

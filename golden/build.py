@@ -1,4 +1,4 @@
-"""Building a graph from layers and the names of their tensors."""
+"""Build a graph from layers and the names of their tensors."""
 
 from collections.abc import Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
@@ -14,9 +14,10 @@ Wired = tuple[Layer, *tuple[str, ...]]
 def build_graph(
     layers: Mapping[str, Wired], inputs: Sequence[str], outputs: Sequence[str], name: str = "graph"
 ) -> Graph:
-    """`layers` maps a tensor's name to (the layer that writes it, the tensors that it reads...).
+    """Join layers into a graph.
 
-    They may come in any order, and reports number them in that order.
+    `layers` maps a tensor's name to (the layer that writes it, the tensors that it reads...). They
+    may come in any order, and reports number them in that order.
     """
     for what, names in ("inputs", inputs), ("outputs", outputs):
         if isinstance(names, str) or not names or len(set(names)) < len(names):
@@ -57,7 +58,7 @@ def _check_wires(
         for read in reads:
             if not isinstance(read, str) or (read not in layers and read not in inputs):
                 raise InputError(
-                    f"{tensor!r} reads {read!r}, which is no input and which no layer writes"
+                    f"{tensor!r} reads {read!r}, which is not an input, and no layer writes it"
                 )
     if unwritten := [tensor for tensor in outputs if tensor not in layers]:
         raise InputError(f"no layer writes the output {unwritten[0]!r}")

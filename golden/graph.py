@@ -20,21 +20,22 @@ Tensors = Mapping[int, Tensor]
 
 @dataclass(frozen=True)
 class Stored:
-    """How the model's file holds a tensor. Inside, images are NHWC and 8-bit codes are signed."""
+    """How the model's file holds a tensor. In the graph, images are NHWC and integers signed."""
 
     key: int | str  # what the runtime calls it
     shape: tuple[int, ...]
-    axes: tuple[int, ...] | None = None  # the file's tensor is ours transposed by these
-    unsigned: bool = False  # the file's codes are ours plus 128
+    axes: tuple[int, ...] | None = None  # the file's tensor is the graph's, transposed by these
+    unsigned: bool = False  # the file's values are the graph's plus 128
 
     def outward(self, samples: Tensor) -> Tensor:
+        """Convert samples from the graph's layout and type to the file's."""
         if self.axes:
             samples = samples.transpose(0, *(axis + 1 for axis in self.axes))
         samples = samples.reshape(len(samples), *self.shape)
         return samples.view(np.uint8) ^ 0x80 if self.unsigned else samples
 
     def inward(self, samples: Tensor, shape: tuple[int, ...]) -> Tensor:
-        """The inverse of `outward`, for a tensor that has `shape` inside."""
+        """Convert samples from the file's layout and type to a graph tensor of this `shape`."""
         samples = (samples ^ 0x80).view(np.int8) if self.unsigned else samples
         if not self.axes:
             return samples.reshape(-1, *shape)
@@ -48,8 +49,8 @@ class Node:
     layer: Layer
     inputs: tuple[int, ...]
     output: int
-    caveat: str | None = None  # set where the runtime defines no exact result: the rule used here
-    bound: float = 0  # under the caveat, the furthest that the runtime's outputs can be
+    caveat: str | None = None  # how the runtime's result may differ, and the rule used here
+    bound: float = 0  # the most that it may differ, in quantization steps
 
     def __str__(self) -> str:
         return f"layer {self.index} ({self.layer.kind})"
@@ -57,7 +58,7 @@ class Node:
 
 @dataclass(frozen=True, eq=False)
 class State:
-    """A tensor that no layer writes. It holds what `update` was at the end of the frame before."""
+    """A tensor that carries state: in each frame, it holds the previous frame's `update`."""
 
     tensor: int
     update: int
@@ -85,9 +86,8 @@ class Graph:
     scales: Mapping[int, tuple[float, int]] = field(default_factory=dict)
     origin: tuple[PathLike[str], int | None] | None = None  # the file and layer given to `load`
     state: tuple[State, ...] = ()
-    index_ranges: Mapping[int, tuple[int, int]] = field(
-        default_factory=dict
-    )  # of inputs that index
+    # The valid range of each input that holds indices.
+    index_ranges: Mapping[int, tuple[int, int]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not self.nodes:
@@ -112,7 +112,7 @@ class Graph:
 
     @classmethod
     def chain(cls, first: Layer, *rest: Layer) -> Self:
-        """Each layer feeds the next. Any further operands of the first are inputs too."""
+        """Join layers so that each feeds the next. All operands of the first are inputs."""
         layers = (first, *rest)
         shapes = [*first.input_shapes, *(layer.output_shape for layer in layers)]
         inputs = tuple(range(len(first.input_shapes)))
@@ -149,21 +149,21 @@ class Graph:
         return dtypes
 
     def as_stored(self, tensor: int) -> Stored:
-        """How users see a tensor. One that no file holds is as it is inside."""
+        """Return how users see a tensor. One that is in no file keeps the graph's own layout."""
         return self.stored.get(tensor) or Stored(tensor, self.shapes[tensor])
 
     def stored_dtype(self, tensor: int) -> np.dtype[Any]:
         return np.dtype(np.uint8) if self.as_stored(tensor).unsigned else self.dtype(tensor)
 
     def only(self, index: int) -> Self:
-        """One operator as a model of its own."""
+        """Return one operator as a model of its own."""
         layer_position(sorted({node.index for node in self.nodes}), index)
         nodes = [node for node in self.nodes if node.index == index]
         across = {n: name for n, name in self.across_batch.items() if n == index}
         return replace(self.part(nodes, (nodes[-1].output,)), across_batch=across)
 
     def part(self, nodes: Sequence[Node], outputs: tuple[int, ...]) -> Self:
-        """Some of the nodes, whose inputs are whatever they read and do not write."""
+        """Return a graph of these nodes, whose inputs are whatever they read and do not write."""
         written = {node.output: None for node in nodes}
         read = dict.fromkeys(tensor for node in nodes for tensor in node.inputs)
         state = tuple(s for s in self.state if s.update in written and s.tensor in read)
@@ -179,7 +179,7 @@ class Graph:
     def propagate(
         self, sources: Tensors, step: Callable[[Node, Sequence[Tensor]], Tensor]
     ) -> dict[int, Tensor]:
-        """Every tensor, where `step` computes each layer from its own earlier results."""
+        """Compute every tensor, calling `step` for each node with its operands' values."""
         tensors = {tensor: sources[tensor] for tensor in self.sources}
         for node in self.nodes:
             result = step(node, [tensors[tensor] for tensor in node.inputs])
@@ -187,7 +187,7 @@ class Graph:
         return tensors
 
     def over_frames(self, inputs: Tensors, run: Callable[[Tensors], Tensors]) -> Tensors:
-        """Gives `run` the sources of all samples at once, or with state, of one frame at a time."""
+        """Call `run` on all the samples at once or, if there is state, on one frame at a time."""
         if not self.state:
             return run(inputs)
         frames = []

@@ -1,4 +1,4 @@
-"""Which layers at a model's edges are left to the host."""
+"""Split a model into the layers that the host runs at its edges, and the core between them."""
 
 from dataclasses import dataclass
 
@@ -17,7 +17,10 @@ class Parts:
 
 
 def split_at_edges(graph: Graph, host_softmax: bool = False) -> Parts:
-    """The host converts floats, with the layout changes beyond them, and may do a final softmax."""
+    """Give the host the float conversions, the layout changes outside them, and any softmax.
+
+    A final softmax goes to the host only with `host_softmax`.
+    """
     before: list[Node] = []
     given = set(graph.inputs)
     for node in graph.nodes:

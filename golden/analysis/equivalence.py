@@ -1,7 +1,7 @@
-"""Cheap integer rules that are proved to give the same codes as dearer ones.
+"""Replace a layer's arithmetic with a cheaper integer rule whose outputs are provably identical.
 
-Every rule is monotonic, so two are equal on a range of sums if they agree at its ends and on
-both sides of every sum at which one of them steps.
+Every rounding rule is monotonic. So two rules are equal on a range of accumulators if they agree at
+its ends, and on both sides of every accumulator at which one of them steps up.
 """
 
 from collections.abc import Sequence
@@ -26,9 +26,10 @@ _UNBOUNDED = 1 << 28
 def cheapest_rule(
     requant: Requant, sums: Sequence[ArrayLike] | Integers, results: tuple[int, int]
 ) -> Requant:
-    """`requant`, or a "single" rule that equals it on every channel once clamped to `results`.
+    """Return a "single" rule that equals `requant` on every channel, or else `requant`.
 
-    `sums` are the lowest and highest that each channel can be given.
+    `sums` holds each channel's lowest and highest accumulator. The two rules need to agree only
+    after clamping to `results`.
     """
     if requant.rule not in FLOAT_RULES:
         return requant
@@ -47,17 +48,17 @@ def cheapest_rule(
 
 
 def division(counts: Integers) -> Requant:
-    """A "single" rule for sum / count with ties away from zero, on sums of `count` codes.
+    """Return a "single" rule for sum / count with ties away from zero, for int8 terms.
 
-    Each multiplier is just above 1 / count, which pushes ties outward. It is off by at most
-    2**-23 at the largest sum, and no other quotient is within 1 / (2 * count) of a tie.
+    Each multiplier is just above 1 / count, which pushes ties outward. It is off by at most 2**-23
+    at the largest sum, and no other quotient is within 1 / (2 * count) of a tie.
     """
     shifts = np.array([int(count - 1).bit_length() - 1 for count in counts])
     return Requant((1 << (31 + shifts)) // counts + 1, shifts, "single")
 
 
 def cheapest_binary(layer: Binary) -> Binary:
-    """An Add in place of a table of all 65,536 pairs, if one gives the same code for each."""
+    """Replace a table of all 65,536 pairs with an Add, if one gives the same outputs."""
     if not isinstance(layer, PairLookup) or (terms := _separate(layer.table)) is None:
         return layer
     clamp = int(layer.table.min()), int(layer.table.max())
@@ -84,7 +85,7 @@ def _equal_multipliers(
 
 
 def _steps(rule: Requant, ends: Integers, results: tuple[int, int]) -> Integers:
-    """For each result above the lowest, and each channel, the first sum that reaches it."""
+    """Return, for each channel, the first accumulator that reaches each result above the lowest."""
     targets = np.arange(results[0] + 1, results[1] + 1)[:, None]
     with np.errstate(divide="ignore"):
         guess = np.clip((targets - 0.5) / rule.scale, *ends)
@@ -101,10 +102,10 @@ def _steps(rule: Requant, ends: Integers, results: tuple[int, int]) -> Integers:
 
 
 def _separate(table: NDArray[np.int8]) -> NDArray[np.int32] | None:
-    """Terms u and v for which every u[a] + v[b] rounds to table[a][b], if there are any.
+    """Find terms u and v such that every u[a] + v[b] rounds to table[a][b], or return None.
 
-    These are difference constraints. Tightening (Bellman-Ford) settles within a round for each
-    row if they can be met at all.
+    These are difference constraints. If they can be met, Bellman-Ford relaxation converges within
+    one round for each row.
     """
     if (np.diff(table[np.argsort(table.sum(axis=1))].astype(np.int16), axis=0) < 0).any():
         return None  # the rows of a sum never cross

@@ -1,4 +1,4 @@
-"""How a layer's sums can overflow."""
+"""Find the ways in which a layer's accumulators can overflow."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +20,7 @@ def wraps_when_scaled(sums: Sums, requant: Requant) -> NDArray[np.bool_]:
 
 
 def risks(layer: Layer) -> list[str]:
-    """How some input can overflow the layer."""
+    """Describe each way in which some input can overflow the layer."""
     sums, found = layer.sum_range(), []
     if sums is None:
         return []

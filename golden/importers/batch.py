@@ -1,4 +1,8 @@
-"""Samples run one by one. That equals a dynamic batch only if axis 0 keeps them apart."""
+"""Check whether a batched run would keep its samples apart.
+
+bittrue runs samples one at a time. That equals a runtime's dynamic batch only if no operator mixes
+values along axis 0.
+"""
 
 from collections.abc import Iterable
 

@@ -1,4 +1,4 @@
-"""Finding the model that a target names, as one runtime would compute it."""
+"""Load the model that a target names, with the rounding of one runtime."""
 
 import os
 from collections.abc import Sequence
@@ -46,7 +46,7 @@ KERNELS = {
 
 
 def load(target: Target, layer: int | None = None, match: str | None = None) -> Graph:
-    """The model in a built-in, a file or a layer; with `layer`, that one alone.
+    """Return the graph of a built-in, a file or a layer. With `layer`, return only that operator.
 
     `match` names the runtime whose rounding to follow.
     """
@@ -73,7 +73,7 @@ def cut_at(target: object) -> tuple[str, ...]:
 
 
 def other_matches(graph: Graph) -> dict[str, Graph]:
-    """The same file under each other runtime that can take it."""
+    """Load the same file for each other runtime that can run it."""
     if graph.origin is None:
         return {}
     path, layer = graph.origin
@@ -85,17 +85,17 @@ def other_matches(graph: Graph) -> dict[str, Graph]:
 
 
 def matching(match: str) -> str:
-    """For a report's heading. The two names that LiteRT goes by need telling apart."""
+    """Describe a --match for a report's heading. LiteRT has two, so those are spelled out."""
     return f"matching {match}" + (f" ({KERNELS[match]})" if match in ("litert", "xnnpack") else "")
 
 
 def match_notes(graph: Graph) -> tuple[str, ...]:
-    """For a report with no such heading: `litert` is not what LiteRT runs by default."""
+    """Return a note for --match litert, which is not LiteRT's default, for reports to show."""
     return (matching("litert"),) if graph.match == "litert" else ()
 
 
 def list_targets() -> dict[str, str]:
-    """Each built-in's name and description."""
+    """Return each built-in's description, by name."""
     return {name: layer_file.parse(path).description for name, path in BUILT_INS.items()}
 
 

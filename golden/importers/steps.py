@@ -1,4 +1,4 @@
-"""Building the nodes that one operator becomes."""
+"""Build the nodes that one operator is decomposed into."""
 
 from collections.abc import Iterator
 
@@ -11,7 +11,7 @@ from bittrue.golden.ops.formula import Formula
 
 
 class Steps:
-    """Integer tensors go in and come out as operands, so that a formula can read them."""
+    """Collects one operator's nodes. Tensors are expressions, so that formulas can use them."""
 
     def __init__(self, index: int, spare: Iterator[int]) -> None:
         """`spare` gives tensor numbers that are not in use."""
@@ -19,7 +19,7 @@ class Steps:
         self.nodes: list[Node] = []
 
     def add(self, layer: Layer, *reads: Expression) -> Expression:
-        """A formula knows what it reads."""
+        """Append a layer that reads `reads`, and return its output. A formula needs no `reads`."""
         inputs = layer.tensors if isinstance(layer, Formula) else tuple(x.value for x in reads)
         self.nodes.append(Node(self.index, layer, inputs, next(self.spare)))
         return operand(self.nodes[-1].output, layer.output_shape, layer.output_dtype)
@@ -27,5 +27,5 @@ class Steps:
     def compute(
         self, expression: Expression, kind: str, dtype: DTypeLike | None = None
     ) -> Expression:
-        """Stores an expression, by default in the narrowest type that holds it."""
+        """Store an expression as a tensor, by default in the narrowest type that holds it."""
         return self.add(Formula(expression, expression.dtype if dtype is None else dtype, kind))

@@ -1,4 +1,4 @@
-"""What a layer is: shapes, constants and options, checked once. No arithmetic lives here."""
+"""The base class of layers, which hold checked shapes, constants and options but no arithmetic."""
 
 import inspect
 import math
@@ -68,7 +68,10 @@ class Layer(ABC):
 
     @abstractmethod
     def sum_range(self) -> Sums | None:
-        """Return the accumulator's extremes before it wraps: [lowest, highest][each scale]."""
+        """Return the accumulator's extremes before it wraps, as [lowest, highest][channel].
+
+        There is one column for each of the layer's scales.
+        """
 
     def arguments(self) -> dict[str, Any]:
         """Return the constructor's arguments, from which `from_arguments` makes an equal layer."""
@@ -94,7 +97,7 @@ def _readers(constructor: Any) -> dict[str, "attrgetter[Any]"]:
 
 
 def checked_shape(what: str, shape: Sequence[int], axes: Sequence[str] = ()) -> tuple[int, ...]:
-    """`shape` as a tuple of positive sizes, one for each of `axes` if those are given."""
+    """Return `shape` as a tuple of positive sizes, one for each of `axes` if given."""
     array = validate.integers(what, shape, (1, MAX_ELEMENTS))
     if array.ndim != 1 or (axes and array.size != len(axes)):
         wanted = f"({', '.join(axes)})" if axes else "a list of sizes"
@@ -117,7 +120,7 @@ def checked_macs(macs: int) -> None:
 
 
 def checked_axis(axis: int, shape: Sequence[int]) -> int:
-    """Negative axes count from the end."""
+    """Return the axis counted from 0. A negative one counts from the end."""
     return validate.integer("the axis", axis, (-len(shape), len(shape) - 1)) % len(shape)
 
 

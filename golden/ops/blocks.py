@@ -1,4 +1,4 @@
-"""The blocks that a DUT may be: a weighted layer, or a part of one, with run-time operands."""
+"""Blocks: the part of a weighted layer that a DUT computes, with some constants as inputs."""
 
 import copy
 from collections.abc import Mapping, Sequence
@@ -25,7 +25,7 @@ class Operand:
     shape: tuple[int, ...]
     range: tuple[int, int]  # of the values to try
     limits: tuple[int, int]  # of those that the arithmetic is defined for
-    bits: int  # that a port is taken to give each element
+    bits: int  # the default width of an element on a port
     constant: Array | None = None  # the target's own value, if it has one
     transposed: bool = False
 
@@ -44,7 +44,7 @@ class Operand:
 
 
 class Block(Layer):
-    """`layer` with some of its values as operands. If `raw`, it gives the exact sums."""
+    """A layer with some of its constants as operands. If `raw`, it outputs exact accumulators."""
 
     input_dtype = np.dtype(np.int64)
 
@@ -82,11 +82,14 @@ class Block(Layer):
         return self.is_layer or any(each.range[0] < 0 for each in self.operands.values())
 
     def taking(self, operands: Mapping[str, Operand]) -> "Block":
-        """The same block, in which every other operand keeps the target's value."""
+        """Return the block with only these operands. The others keep the target's values."""
         return Block(self.kind, self.layer, operands, self.output, self.raw, self.is_layer)
 
     def bound(self, values: Sequence[Array]) -> tuple[Conv2d | Linear, Array]:
-        """The layer that these operands make, and its input. It may hold what no layer can."""
+        """Return the layer that these operand values make, and its input.
+
+        The layer is not validated, so it may hold values that a constructor would refuse.
+        """
         given = {
             operand.role: value.T if operand.transposed else value
             for operand, value in zip(self.operands.values(), values, strict=True)
@@ -105,7 +108,7 @@ class Block(Layer):
 
 
 def of_layer(layer: Conv2d | Linear, raw: bool) -> Block:
-    """Any of a layer's constants may arrive at run time."""
+    """Return the block in which any of a layer's constants may arrive at run time."""
     requant, channels, int8 = layer.requant, layer.bias.shape, validate.INT8
     one, weights = 1 << requant.fraction_bits, validate.signed_range(layer.weight_bits)
 

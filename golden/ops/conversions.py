@@ -1,4 +1,4 @@
-"""The layers between a model's float edges and its codes, which the host runs."""
+"""The conversions between a model's float inputs or outputs and integers. The host runs them."""
 
 from collections.abc import Sequence
 from typing import Literal

@@ -1,4 +1,4 @@
-"""Layers whose outputs each depend on one code of each operand."""
+"""Elementwise layers: each output depends on one element of each operand."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -18,7 +18,7 @@ from bittrue.golden.ops.base import (
 from bittrue.golden.quant import validate
 from bittrue.golden.quant.rounding import Requant
 
-CODES = np.arange(-128, 128)  # the order of every table's entries
+CODES = np.arange(-128, 128)  # every quantized int8 value, in the order of a table's entries
 
 
 class Lookup(NoAccumulator):
@@ -44,7 +44,7 @@ class Binary(Layer):
 
 
 class ScaledBinary(Binary):
-    """y = clamp(requant(an integer made from the two codes) + output_zero_point)."""
+    """y = clamp(requant(an integer made from the two operands) + output_zero_point)."""
 
     requant: Requant
 

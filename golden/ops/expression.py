@@ -63,12 +63,12 @@ class Expression:
         return np.dtype(f"int{max(1 << (self.bits - 1).bit_length(), 8)}")
 
     def reshape(self, *shape: int) -> "Expression":
-        """An operand's elements in another shape."""
+        """Return an operand's elements in another shape."""
         assert self.op is Op.OPERAND
         return replace(self, shape=np.broadcast_to(0, self.shape).reshape(shape).shape)
 
     def take(self, index: Term) -> "Expression":
-        """As numpy.take, from an operand or a constant."""
+        """Index an operand or a constant, as numpy.take does."""
         index, size = term(index), int(np.prod(self.shape))
         if self.op not in (Op.OPERAND, Op.CONSTANT):
             raise InputError("only an operand or a constant can be indexed")
@@ -131,13 +131,13 @@ def previous(dtype: DTypeLike) -> Expression:
 
 
 def constant(values: ArrayLike) -> Expression:
-    """An array that keeps its shape, as a table must."""
+    """Make a constant that keeps its shape, as a table must."""
     array = validate.frozen(validate.integers("a constant", values, INT64), np.int64)
     return Expression(Op.CONSTANT, (), array.shape, int(array.min()), int(array.max()), array)
 
 
 def term(value: Term) -> Expression:
-    """An array of equal values becomes one number, and so does not widen a result's shape."""
+    """Convert to an expression. An array of equal values becomes a scalar, which broadcasts."""
     if isinstance(value, Expression):
         return value
     whole = constant(value)
@@ -226,7 +226,7 @@ def _is(number: int, x: Expression, beside: Expression) -> bool:
 
 
 def _without(neutral: int, a: Expression, b: Expression) -> Expression | None:
-    """The other one, if either changes nothing."""
+    """Return the other operand if one of them is the `neutral` element, or else None."""
     return a if _is(neutral, b, a) else b if _is(neutral, a, b) else None
 
 

@@ -9,12 +9,12 @@ from bittrue.golden.quant.rounding import Requant
 
 
 def shift_up(value: Expression, places: Term) -> Expression:
-    """`value / 2**places`, to the nearest integer, with ties upward."""
+    """Divide by 2**places, to the nearest integer with ties upward."""
     return (value + _half(places)) >> places
 
 
 def shift_away(value: Expression, places: Term) -> Expression:
-    """The same, with ties away from zero."""
+    """Divide by 2**places, to the nearest integer with ties away from zero."""
     if value.low >= 0:
         return shift_up(value, places)
     shifts = term(places)
@@ -23,12 +23,12 @@ def shift_away(value: Expression, places: Term) -> Expression:
 
 
 def times(a: Expression, b: Term, fraction_bits: int = 31) -> Expression:
-    """The product of two fractions, with ties upward."""
+    """Multiply two fixed-point fractions, rounding ties upward."""
     return shift_up(a * b, fraction_bits)
 
 
 def rescale(value: Expression, requant: Requant) -> Expression:
-    """One of the integer rules, along the last axis. The value must fit 32 bits."""
+    """Apply one of the integer rounding rules along the last axis. The value must fit 32 bits."""
     assert requant.rule in ("q0.31", "q0.15", "single")
     if requant.rule == "single":
         return shift_up(value * requant.multiplier, requant.fraction_bits + requant.shift)
@@ -37,7 +37,7 @@ def rescale(value: Expression, requant: Requant) -> Expression:
 
 
 def scaled(value: Expression, scale: ArrayLike) -> Expression:
-    """By gemmlowp's rule. A negative scale rounds as its size does."""
+    """Scale by gemmlowp's rule. A negative scale rounds as its magnitude does."""
     return rescale(value, Requant.from_scale(np.abs(scale))) * np.sign(scale).astype(np.int64)
 
 

@@ -1,4 +1,4 @@
-"""The softmaxes that add float32 powers: onnxruntime 1.32's and LiteRT 2.4's, on x86-64."""
+"""The softmaxes that add float32 exponentials: onnxruntime 1.32's and LiteRT 2.4's, on x86-64."""
 
 import math
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ HEADROOM = 5  # the largest sum is e**5 times smaller than the largest float32
 class FloatSoftmax(NoAccumulator):
     """Over the last axis: y = min(even(e * steps / total) + output_zero_point, 127).
 
-    e is table[the row's largest code - x]. `total` adds the row's e from first to last, rounding
+    e is table[the row's largest value - x]. `total` adds the row's e from first to last, rounding
     to float32 each time. The product and the quotient are exact, and ties go to even.
     """
 

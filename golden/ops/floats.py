@@ -18,7 +18,7 @@ HALVES = ("float16", "bfloat16")
 
 
 class FloatLayer(NoAccumulator):
-    """One that a backend runs, unlike the conversions that the host does at a model's edges."""
+    """A float layer that a backend runs, unlike the conversions that the host does."""
 
     input_dtype: np.dtype[Any] = FLOAT32
     output_dtype: np.dtype[Any] = FLOAT32
@@ -85,7 +85,7 @@ class FloatLinear(_FloatDense):
     kind = "float32 linear"
 
     def as_conv(self) -> FloatConv2d:
-        """The 1x1 convolution that reads and writes the same bytes."""
+        """Return the 1x1 convolution that reads and writes the same bytes."""
         bias = self.bias if self.has_bias else None
         return FloatConv2d(*self._as_pointwise(), bias=bias, name=self.name)
 
@@ -93,7 +93,7 @@ class FloatLinear(_FloatDense):
 class HalfLinear(_FloatDense):
     """A fully connected layer in float16 or bfloat16, whose bias and sums are float32.
 
-    Tensor cores do not say how they add, so this layer alone is held to a tolerance.
+    Tensor cores do not say how they add, so only this layer is compared with a tolerance.
     """
 
     def __init__(
@@ -162,7 +162,7 @@ def numbers(what: str, values: ArrayLike) -> NDArray[Any]:
 
 
 def _rounded(what: str, values: ArrayLike, dtype: np.dtype[Any]) -> NDArray[Any]:
-    """A read-only copy in `dtype`."""
+    """Return a read-only copy in `dtype`."""
     array = numbers(what, values)
     with np.errstate(all="ignore"):
         copy = np.array(array, dtype, order="C")

@@ -7,7 +7,7 @@ from numpy.typing import DTypeLike
 
 from bittrue.errors import InputError
 from bittrue.golden.ops.base import NoAccumulator, checked_axis, checked_integer_type, checked_shape
-from bittrue.golden.ops.expression import BUILDERS, Expression, Op, maximum, previous
+from bittrue.golden.ops.expression import BUILDERS, Expression, Op, maximum, minimum, previous
 from bittrue.golden.quant import validate
 
 MAX_FORMULA_STEPS = 1024
@@ -94,8 +94,13 @@ def largest(values: Expression, axes: Sequence[int], kind: str = "max") -> Formu
     return Formula(maximum(so_far, values), values.dtype, kind, axes, so_far.low)
 
 
+def smallest(values: Expression, axes: Sequence[int], kind: str = "min") -> Formula:
+    so_far = previous(values.dtype)
+    return Formula(minimum(so_far, values), values.dtype, kind, axes, so_far.high)
+
+
 def _in_order(expression: Expression) -> tuple[Expression, ...]:
-    """Depth first, which keeps few values alive at once."""
+    """List an expression's parts, arguments first. Depth-first order keeps few values live."""
     done: dict[Expression, None] = {}
     pending = [expression]
     while pending:

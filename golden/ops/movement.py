@@ -1,4 +1,4 @@
-"""Layers that move codes without changing them."""
+"""Layers that move values without changing them."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -37,7 +37,7 @@ class Constant(NoAccumulator):
 
 
 class Reshape(NoAccumulator):
-    """The same bytes. `kind` names an operator that turned out to change nothing."""
+    """The same bytes in another shape. `kind` names the operator, which may be another no-op."""
 
     def __init__(
         self,
@@ -87,7 +87,7 @@ def view(
     dtype: DTypeLike = np.int8,
     kind: str = "view",
 ) -> View | Reshape:
-    """The layer that does what `select` does to an array. It must give a view, not a copy."""
+    """Return the layer that does what `select` does to an array, which must be a numpy view."""
     whole = np.empty(checked_shape("input_shape", input_shape), np.int8)
     part = np.atleast_1d(select(whole))
     checked_shape("the output's shape", part.shape)
@@ -99,7 +99,7 @@ def view(
 
 
 class Transpose(View):
-    """As numpy.transpose."""
+    """A permutation of the axes, as in numpy.transpose."""
 
     def __init__(
         self, input_shape: Sequence[int], axes: Sequence[int], dtype: DTypeLike = np.int8
@@ -113,7 +113,7 @@ class Transpose(View):
 
 
 class Pad(NoAccumulator):
-    """`sizes` has a (before, after) for each axis."""
+    """Pads with `fill`. `sizes` has a (before, after) for each axis."""
 
     kind = "pad"
 
@@ -131,7 +131,7 @@ class Pad(NoAccumulator):
 
 
 class Concat(NoAccumulator):
-    """`tables` holds, for each operand, None or the lookup that brings it to the output's scale."""
+    """Joins operands along `axis`. Each may have a table that brings it to the output's scale."""
 
     kind = "concat"
 

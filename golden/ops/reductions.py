@@ -27,7 +27,7 @@ MAX_MEAN = 2**23  # terms, whose sum must fit 32 bits
 
 
 class Pool(Layer):
-    """A window over each channel of an NHWC image. Padding takes no part."""
+    """A window over each channel of an NHWC image. Padding is ignored."""
 
     def __init__(
         self,
@@ -71,7 +71,7 @@ class MaxPool(Pool, NoAccumulator):
 
 
 class AveragePool(Pool):
-    """y = clamp(sum / count) on the raw codes, with ties away from zero."""
+    """y = clamp(sum / count) on the quantized values, with ties away from zero."""
 
     kind = "average_pool"
 
@@ -145,7 +145,7 @@ class Mean(Layer):
 
 
 class ArgMax(NoAccumulator):
-    """The index of the first largest code along an axis, which stays, with size 1."""
+    """The index of the first largest value along an axis, which stays, with size 1."""
 
     kind = "arg_max"
 

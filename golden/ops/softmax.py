@@ -24,7 +24,7 @@ Fixed = NDArray[np.int64]
 
 
 class Softmax(NoAccumulator):
-    """Over the last axis, to codes with scale 1/256 and zero point -128.
+    """Over the last axis, to an output with scale 1/256 and zero point -128.
 
     `table[largest - x]` is exp(scale * (x - largest)) in Q0.31. `scale` is beta * input_scale.
     """
@@ -40,12 +40,12 @@ class Softmax(NoAccumulator):
 
 
 def times(a: ArrayLike, b: ArrayLike) -> Fixed:
-    """a * b / 2**31, with ties upward."""
+    """Return a * b / 2**31, with ties upward."""
     return np.asarray((np.multiply(a, b, dtype=np.int64) + 2**30) >> 31)
 
 
 def reciprocal(half: Fixed) -> Fixed:
-    """1 / half in Q2.29, for `half` from 1/2 up to 1 in Q0.31."""
+    """Return 1 / half in Q2.29, for `half` from 1/2 up to 1 in Q0.31."""
     estimate = RECIPROCAL_START[0] + times(half, RECIPROCAL_START[1])
     for _ in range(3):
         estimate = estimate + 4 * times(estimate, 2**29 - times(half, estimate))
@@ -63,7 +63,10 @@ def _exponentials(scale: float) -> Fixed:
 
 
 def exp(value: Fixed, fraction_bits: int) -> Fixed:
-    """Of a value up to 0, in Q0.31: a series for the last quarter, a factor for each bit."""
+    """Compute exp of a value up to 0, in Q0.31.
+
+    A series covers the value modulo 1/4, and each higher bit contributes a constant factor.
+    """
 
     def fixed(real: float) -> int:
         return round(real * 2**31)

@@ -26,7 +26,7 @@ WEIGHT_BITS = (8, 4, 2)
 
 
 class Products(Layer):
-    """Each output sums inputs times one row of `weights`. These are its shapes, in any type."""
+    """The shapes of a layer in which each output sums inputs times one row of `weights`."""
 
     weight_axes: tuple[str, ...]
     weights: NDArray[Any]
@@ -78,7 +78,7 @@ class Dense(Products):
         self._set_output_shape(*shape[:-1], outputs)
 
     def _as_pointwise(self) -> tuple[tuple[int, ...], NDArray[Any]]:
-        """The input's shape and the weights of a 1x1 convolution on the same bytes."""
+        """Return the input's shape and the weights of a 1x1 convolution on the same bytes."""
         *rows, inputs = self.input_shape
         return (1, 1, math.prod(rows), inputs), self.weights[:, None, None]
 
@@ -120,10 +120,10 @@ class WeightedLayer(Products):
             raise InputError(f"requant must be a Requant, not {type(requant).__name__}")
         self.given_name = name
         self.weight_bits = checked_weight_bits(weight_bits)
-        codes = validate.integers(
+        values = validate.integers(
             f"{self.weight_bits}-bit weights", weights, validate.signed_range(self.weight_bits)
         )
-        self._set_weights(validate.frozen(codes, np.int8))
+        self._set_weights(validate.frozen(values, np.int8))
         channels = len(self.weights)
         self.has_bias = bias is not None
         self.bias = validate.repeated("bias", 0 if bias is None else bias, channels, validate.INT32)
@@ -193,7 +193,7 @@ class Linear(WeightedLayer, Dense):
         self._set_shapes(input_shape)
 
     def as_conv(self) -> Conv2d:
-        """The 1x1 convolution that reads and writes the same bytes."""
+        """Return the 1x1 convolution that reads and writes the same bytes."""
         shape, weights = self._as_pointwise()
         return Conv2d.from_arguments(
             **self.arguments() | {"input_shape": shape, "weights": weights}
@@ -201,7 +201,7 @@ class Linear(WeightedLayer, Dense):
 
 
 class RawSums(Layer):
-    """A weighted layer's sums with their bias, as int32. Its scale and clamp take no part."""
+    """A weighted layer's int32 accumulators, with the bias. Its scale and clamp are ignored."""
 
     output_dtype = np.dtype(np.int32)
 

@@ -18,7 +18,7 @@ Padding = str | int | Sequence[int]
 
 @dataclass(frozen=True)
 class Window:
-    """Every pair is (rows, columns)."""
+    """A kernel's size, stride, dilation and padding over an image. Each pair is (rows, columns)."""
 
     image: tuple[int, int]
     kernel: tuple[int, int]
@@ -66,7 +66,7 @@ class Window:
 
 
 def same_padding(size: int, reach: int, stride: int) -> tuple[int, int]:
-    """The padding before and after for ceil(size / stride) outputs. The odd one goes after."""
+    """Return the padding (before, after) for ceil(size / stride) outputs. After is no less."""
     total = max((size - 1) // stride * stride + reach - size, 0)
     return total // 2, total - total // 2
 
@@ -89,7 +89,7 @@ def _sides(
 def taps(
     window: Window, image: NDArray[Any]
 ) -> Iterator[tuple[tuple[int, int], NDArray[Any], tuple[slice, slice, slice]]]:
-    """For each tap of the kernel: its position, the pixels it reads, and the outputs they reach.
+    """Yield each tap's position in the kernel, the pixels that it reads, and their outputs.
 
     Padding is left out, which is the same as filling it with the input's zero point.
     """

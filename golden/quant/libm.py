@@ -1,4 +1,4 @@
-"""C library functions whose last bit reaches a runtime's results."""
+"""C library functions whose last bit affects a runtime's results."""
 
 import math
 

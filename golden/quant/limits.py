@@ -1,4 +1,4 @@
-"""How large a model's file may be. MobileNetV2 has 66 operators, 3.5M weights and 300M MACs."""
+"""The limits on a model's size. MobileNetV2 has 66 operators, 3.5M weights and 300M MACs."""
 
 from pathlib import Path
 

@@ -1,12 +1,12 @@
-"""Sub-byte weights: two's complement codes, lowest bits first."""
+"""Pack sub-byte weights: two's complement, lowest bits first."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 
-def pack(codes: NDArray[np.integer], bits: int) -> NDArray[np.uint8]:
+def pack(values: NDArray[np.integer], bits: int) -> NDArray[np.uint8]:
     """Packs the last axis, filling its last byte with zeros."""
     planes = np.unpackbits(
-        codes.astype(np.uint8)[..., None], axis=-1, count=bits, bitorder="little"
+        values.astype(np.uint8)[..., None], axis=-1, count=bits, bitorder="little"
     )
-    return np.packbits(planes.reshape(*codes.shape[:-1], -1), axis=-1, bitorder="little")
+    return np.packbits(planes.reshape(*values.shape[:-1], -1), axis=-1, bitorder="little")

@@ -1,4 +1,4 @@
-"""Requantisation: how a 32-bit sum is scaled down and rounded."""
+"""Requantization: how a 32-bit accumulator is scaled down and rounded."""
 
 from typing import Self
 
@@ -38,7 +38,7 @@ class Requant:
 
     @classmethod
     def from_scale(cls, scale: ArrayLike, rule: str = "q0.31") -> Self:
-        """The fixed-point form of `input_scale * weight_scale / output_scale`."""
+        """Return the fixed-point form of `input_scale * weight_scale / output_scale`."""
         try:
             scales = np.asarray(scale, np.float64)
         except (TypeError, ValueError):
@@ -50,16 +50,16 @@ class Requant:
         first_bits = bits if rule in FLOAT_RULES else 31  # Q0.15 is rounded from Q0.31
         fraction, exponent = np.frexp(scales.astype(np.float32) if rule == "float32" else scales)
         doubled = np.ldexp(fraction.astype(np.float64), first_bits + 1).astype(np.int64)
-        multiplier, shift = _normalise((doubled + 1) >> 1, -exponent, first_bits)
+        multiplier, shift = _normalize((doubled + 1) >> 1, -exponent, first_bits)
         underflows = shift > SHIFTS[1]
         multiplier, shift = np.where(underflows, 0, multiplier), np.where(underflows, 0, shift)
         if dropped := first_bits - bits:
             multiplier = (multiplier + (1 << (dropped - 1))) >> dropped
-            multiplier, shift = _normalise(multiplier, shift, bits)
+            multiplier, shift = _normalize(multiplier, shift, bits)
         return cls(multiplier, shift, rule)
 
     def per_channel(self, channels: int) -> Self:
-        """The same scaling, with one multiplier and one shift for each channel."""
+        """Return the same scaling, with one multiplier and one shift for each channel."""
         if self.multiplier.size not in (1, channels):
             raise InputError(
                 f"there are {self.multiplier.size} scales for {channels} output channels"
@@ -92,14 +92,14 @@ def rescale(sums: NDArray[np.int64], requant: Requant) -> NDArray[np.int64]:
 
 
 def shift_away(values: NDArray[np.int64], places: ArrayLike) -> NDArray[np.int64]:
-    """`values / 2**places`, to the nearest integer, with ties away from zero."""
+    """Divide by 2**places, to the nearest integer with ties away from zero."""
     count = np.asarray(places, np.int64)
     rounded: NDArray[np.int64] = np.sign(values) * ((np.abs(values) + (1 << count >> 1)) >> count)
     return rounded
 
 
 def round_away(values: NDArray[np.floating]) -> NDArray[np.floating]:
-    """To the nearest integer, with ties away from zero. Adding a half would round once more."""
+    """Round to the nearest integer, with ties away from zero. Adding 0.5 would round twice."""
     fraction, whole = np.modf(values)
     rounded: NDArray[np.floating] = whole + np.trunc(2 * fraction)
     return rounded
@@ -113,7 +113,7 @@ def _fraction_bits(rule: str) -> int:
     return FRACTION_BITS[rule]
 
 
-def _normalise(
+def _normalize(
     multiplier: NDArray[np.int64], shift: NDArray[np.integer], bits: int
 ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """Halves each multiplier that rounding carried up to 1.0."""

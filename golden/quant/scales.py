@@ -1,4 +1,4 @@
-"""From a model's float32 scales to a layer's integers, as the runtimes derive them."""
+"""Derive a layer's integers from a model's float32 scales, as the runtimes do."""
 
 import math
 
@@ -36,9 +36,9 @@ def product_scale(
 def activation_clamp(
     activation: str, scale: float | None, zero_point: int, ends: tuple[int, int] = validate.INT8
 ) -> tuple[int, int]:
-    """The lowest and highest output code under a fused activation."""
+    """Return the lowest and highest quantized output under a fused activation."""
 
-    def code(bound: float) -> int:
+    def quantized(bound: float) -> int:
         steps = bound
         if 0 < abs(bound) < math.inf:
             if scale is None:
@@ -49,13 +49,17 @@ def activation_clamp(
         return int(np.clip(zero_point + steps, *ends))
 
     low, high = ACTIVATIONS[activation]
-    return code(low), code(high)
+    return quantized(low), quantized(high)
 
 
 def xnnpack_clamp(
     activation: str, scale: float, zero_point: int, offset: int = 0
 ) -> tuple[int, int]:
-    """XNNPACK adds the file's zero point, `offset` above ours, in float32, then rounds to even."""
+    """Return the clamp as XNNPACK computes it.
+
+    It adds the file's zero point, which is `offset` above the graph's, in float32, and then rounds
+    to even.
+    """
     with np.errstate(over="ignore"):
         steps = np.array(ACTIVATIONS[activation], np.float32) / np.float32(scale)
     low, high = np.clip(np.rint(steps + np.float32(zero_point + offset)) - offset, *validate.INT8)
@@ -63,6 +67,7 @@ def xnnpack_clamp(
 
 
 def as_stored(what: str, scale: ArrayLike) -> NDArray[np.float64]:
+    """Check a scale, and round it to float32 as a model's file would."""
     given = np.asarray(scale)
     if given.dtype.kind not in "fiu" or given.ndim > 1 or not given.size:
         raise InputError(f"{what} must be a number or a list of numbers")

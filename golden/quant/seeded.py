@@ -1,4 +1,4 @@
-"""Random-looking integers that a seed fixes for good. numpy's generators make no such promise."""
+"""Pseudo-random values that stay the same in every release, which numpy's do not promise."""
 
 import hashlib
 import math
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 def integers(
     purpose: str, seed: int, shape: Sequence[int], span: Sequence[int]
 ) -> NDArray[np.int64]:
-    """Values within `span`, inclusive. docs/targets.md states this rule: never change it."""
+    """Return values within `span`, inclusive. docs/targets.md states this rule: never change it."""
     low, high = span
     stream = hashlib.shake_128(f"{purpose}:{seed}".encode()).digest(4 * math.prod(shape))
     words = np.frombuffer(stream, "<u4").astype(np.uint64)
@@ -20,5 +20,5 @@ def integers(
 
 
 def reals(purpose: str, seed: int, shape: Sequence[int]) -> NDArray[np.float64]:
-    """Multiples of 2^-24 from -1 to 1, which fill a float32, so that its roundings show."""
+    """Return multiples of 2^-24 from -1 to 1. They fill a float32, so rounding errors show."""
     return integers(purpose, seed, shape, (-(2**24), 2**24)) / 2**24

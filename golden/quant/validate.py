@@ -1,4 +1,4 @@
-"""Turning what users pass to a layer into checked, canonical values."""
+"""Check the values that users pass to a layer, and convert them to a canonical form."""
 
 from typing import Any
 
@@ -21,12 +21,12 @@ def type_range(dtype: np.dtype[Any]) -> tuple[int, int]:
 
 
 def signed_bits(values: NDArray[np.integer[Any]]) -> int:
-    """The fewest two's complement bits that hold every value."""
+    """Return the fewest two's complement bits that hold every value."""
     return max(int(values.max()), ~int(values.min())).bit_length() + 1
 
 
 def integers(what: str, values: object, bounds: tuple[int, int]) -> NDArray[Any]:
-    """`values` as an integer array, every element within the inclusive `bounds`."""
+    """Return `values` as an integer array, with every element within the inclusive `bounds`."""
     try:
         array = np.asarray(values)
     except ValueError:
@@ -47,7 +47,7 @@ def integers(what: str, values: object, bounds: tuple[int, int]) -> NDArray[Any]
 
 
 def first(flags: NDArray[np.bool_]) -> list[int]:
-    """Where the first true one is. numpy.argwhere would list them all, in gigabytes."""
+    """Return the index of the first true flag. numpy.argwhere could take gigabytes to list all."""
     return [int(axis) for axis in np.unravel_index(flags.argmax(), flags.shape)]
 
 
@@ -59,11 +59,12 @@ def integer(what: str, value: object, bounds: tuple[int, int]) -> int:
 
 
 def code(what: str, value: object) -> int:
+    """Check one quantized int8 value, such as a zero point."""
     return integer(what, value, INT8)
 
 
 def repeated(what: str, values: object, count: int, bounds: tuple[int, int]) -> NDArray[np.int64]:
-    """Exactly `count` integers, where a single one stands for all."""
+    """Return exactly `count` integers. A single one is repeated."""
     array = integers(what, values, bounds)
     if array.ndim > 1 or array.size not in (1, count):
         raise InputError(f"{what} must have 1 or {count} values, not shape {array.shape}")
@@ -76,7 +77,7 @@ def pair(what: str, values: object, bounds: tuple[int, int]) -> tuple[int, int]:
 
 
 def frozen(array: NDArray[Any], dtype: type[np.generic]) -> NDArray[Any]:
-    """A read-only copy, so that a layer stays as it was when it was checked."""
+    """Return a read-only copy, so that a layer cannot change after it was checked."""
     copy = np.array(array, dtype, order="C")
     copy.flags.writeable = False
     return copy

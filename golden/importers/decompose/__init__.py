@@ -1,1 +1,1 @@
-"""Operators that both formats have, as steps made of the golden model's layers."""
+"""Decompose the operators that TFLite and ONNX share into the golden model's layers."""

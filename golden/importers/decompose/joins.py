@@ -1,4 +1,4 @@
-"""Concatenations of more tensors than a kernel can be given, as two or more levels."""
+"""Split a concatenation into levels, if it has more operands than a GPU kernel can take."""
 
 from collections.abc import Iterator
 from dataclasses import replace

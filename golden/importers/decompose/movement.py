@@ -1,4 +1,4 @@
-"""Gathers and rearrangements, as views wherever an address pattern can do the work."""
+"""Gathers and rearrangements, expressed as strided views wherever possible."""
 
 import math
 from collections.abc import Sequence
@@ -13,13 +13,13 @@ from bittrue.golden.ops.base import checked_shape
 from bittrue.golden.ops.expression import Expression, constant
 from bittrue.golden.ops.movement import Concat, View, view
 
-_FEW_RUNS = 4  # of evenly spaced indices that are copied one by one; more become one formula
+_FEW_RUNS = 4  # up to this many evenly spaced runs become views; more, one formula
 
 
 def gathered(
     steps: Steps, x: Expression, axis: int, indices: NDArray[Any], kind: str = "gather"
 ) -> Expression:
-    """As numpy.take along `axis`, for constant indices that are not negative."""
+    """Gather as numpy.take does along `axis`, for constant indices that are not negative."""
     size, flat = x.shape[axis], np.asarray(indices, np.int64).ravel()
     shape = (*x.shape[:axis], *np.shape(indices), *x.shape[axis + 1 :]) or (1,)
     checked_shape("the output's shape", shape)
@@ -42,9 +42,10 @@ def gathered(
 
 
 def taken(x: Expression, axis: int, indices: Expression) -> Expression:
-    """An expression of shape (the axes before, the indices, the axes after), each flattened.
+    """Gather as an expression, of shape (the axes before, the indices, the axes after).
 
-    `indices` is a constant of one axis, or any expression of shape (n, 1).
+    Each of the three is flattened. `indices` is a constant with one axis, or any expression of
+    shape (n, 1).
     """
     outer, inner = math.prod(x.shape[:axis]), math.prod(x.shape[axis + 1 :])
     if len(indices.shape) == 1:
@@ -54,7 +55,7 @@ def taken(x: Expression, axis: int, indices: Expression) -> Expression:
 
 
 def tiled(x: Expression, repeats: Sequence[int], kind: str = "tile") -> View:
-    """The layer for numpy.tile. Its output has each repeat as an axis of its own."""
+    """Return the layer for numpy.tile. Its output has each repeat as a separate axis."""
     if len(repeats) != len(x.shape):
         raise InputError(f"{len(repeats)} repeats for an input of shape {x.shape}")
     sizes, strides = [], []
@@ -74,7 +75,7 @@ def rearranged(
 
 
 def _grid(indices: NDArray[np.int64]) -> tuple[list[int], list[int]] | None:
-    """The sizes and moves of at most two nested loops that visit the indices."""
+    """Return the sizes and strides of one or two nested loops that visit the indices, or None."""
     moves = np.diff(indices)
     if not (breaks := np.flatnonzero(moves != moves[:1])).size:
         return [indices.size], moves[:1].tolist() or [0]
@@ -86,7 +87,7 @@ def _grid(indices: NDArray[np.int64]) -> tuple[list[int], list[int]] | None:
 
 
 def _runs(indices: NDArray[np.int64]) -> list[tuple[int, int, int]] | None:
-    """The start, count and move of each evenly spaced run, if there are few."""
+    """Return the start, count and stride of each evenly spaced run, if there are few runs."""
     runs: list[tuple[int, int, int]] = []
     while indices.size and len(runs) < _FEW_RUNS:
         moves = np.diff(indices)

@@ -1,4 +1,4 @@
-"""Pools of integers wider than the pooling layers take."""
+"""Pooling as expressions, for integers that are too wide for the 8-bit pooling layers."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,7 @@ from bittrue.golden.ops.window import Window
 
 
 def windows(steps: Steps, x: Expression, window: Window, fill: int) -> Expression:
-    """An NHWC image's windows, with each one's rows and columns on two more axes."""
+    """Return an NHWC image's windows, with each window's rows and columns on two more axes."""
     if window.is_padded:
         sides = zip(window.pad_before, window.pad_after, strict=True)
         x = steps.add(Pad(x.shape, [(0, 0), *sides, (0, 0)], fill, x.dtype), x)
@@ -23,7 +23,7 @@ def windows(steps: Steps, x: Expression, window: Window, fill: int) -> Expressio
 
 
 def divided(sums: Expression, counts: NDArray[np.int64]) -> Expression:
-    """Sums of `counts` int16 values, over `counts`, with ties away from zero."""
+    """Divide sums of int16 values by their `counts`, with ties away from zero."""
     # A reciprocal that is rounded up, with as many bits as the dividend, gives the exact quotient.
     places = 15 + 2 * np.frexp(counts)[1].astype(np.int64)
     size = (abs(sums) + counts // 2) * -(-(1 << places) // counts) >> places

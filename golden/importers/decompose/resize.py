@@ -11,7 +11,7 @@ from bittrue.golden.ops.expression import Expression, constant
 
 
 class Neighbours(NamedTuple):
-    """For each output along an axis: its two inputs, and the upper one's share of 2**bits."""
+    """Each output's two inputs along an axis, and the upper one's weight out of 2**bits."""
 
     lower: NDArray[np.int64]
     upper: NDArray[np.int64]
@@ -20,7 +20,7 @@ class Neighbours(NamedTuple):
 
     @classmethod
     def of(cls, lower: NDArray[Any], upper: NDArray[Any], weight: NDArray[Any], bits: int) -> Self:
-        """With the fewest bits that keep the weights exact."""
+        """Make one with the fewest bits that keep the weights exact."""
         shares = np.where(lower == upper, 0, weight).astype(np.int64)
         used = int(np.bitwise_or.reduce(shares)) | 1 << bits
         spare = (used & -used).bit_length() - 1
@@ -28,7 +28,7 @@ class Neighbours(NamedTuple):
 
 
 def interpolated(steps: Steps, x: Expression, rows: Neighbours, columns: Neighbours) -> Expression:
-    """An NHWC image, times 2**(rows.bits + columns.bits), with its first two axes as one."""
+    """Return the resized image times 2**(rows.bits + columns.bits), with axes 0 and 1 merged."""
     batch, _, width, channels = x.shape
     taller = steps.compute(_between(x, 1, rows), "resize")
     return _between(taller.reshape(batch, len(rows.lower), width, channels), 2, columns)

@@ -17,7 +17,8 @@ from bittrue.golden.ops.weighted import Conv2d, Linear, RawSums
 from bittrue.golden.ops.window import MAX_STEP
 from bittrue.golden.quant import validate
 
-# From OHWI weights, the operator's channel that each output is, and (top, bottom, left, right).
+# Builds a convolution from OHWI weights, the operator's channel for each of its outputs, and the
+# padding as (top, bottom, left, right).
 Convolve = Callable[[NDArray[Any], NDArray[np.intp], list[int]], Expression]
 
 
@@ -34,10 +35,12 @@ def transposed_convolution(
     groups: int = 1,
     weight_zeros: ArrayLike = 0,
 ) -> Expression:
-    """Pixel i of an NHWC input of `shape` adds tap k to pixel i * stride + k * dilation - cropped.
+    """Express a transposed convolution as an ordinary convolution and two views.
 
-    Each position within a stride has its own few taps. So one ordinary convolution computes them
-    all as channels, with no product wasted on a gap, and a view interleaves those.
+    Pixel i of an NHWC input of `shape` adds tap k to pixel i * stride + k * dilation - cropped.
+    Each output position within a stride uses only a few of the taps. So one ordinary convolution
+    computes all those positions as channels, with no products wasted on gaps, and a view
+    interleaves them.
     """
     strides = np.array(validate.pair("stride", stride, (1, MAX_STEP)))
     spacing = validate.pair("dilation", dilation, (1, MAX_STEP))
@@ -72,9 +75,9 @@ def transposed_convolution(
 def wide_sums(
     steps: Steps, x: Expression, layer: Conv2d | Linear, zero_point: int = 0
 ) -> Expression:
-    """The exact sums of `layer` on an int16 input: it runs on the high bytes, then on the low ones.
+    """Compute a layer's exact accumulators for an int16 input, by its high and low bytes.
 
-    The layer must have no bias, and its own input zero point takes no part.
+    The layer must have no bias, and its own input zero point is ignored.
     """
     assert not layer.bias.any()
     high = steps.compute(x >> 8, "high_bytes", np.int8), zero_point >> 8
@@ -84,6 +87,6 @@ def wide_sums(
         part = copy.copy(layer)
         part.input_zero_point = zero
         if ranges.wraps(part.sum_range()).any():
-            raise InputError("so many weights on an int16 input that a sum can leave 40 bits")
+            raise InputError("so many weights on an int16 input that a sum can overflow 40 bits")
         sums.append(steps.add(RawSums(part), half))
     return (sums[0] << 8) + sums[1]

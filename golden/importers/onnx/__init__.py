@@ -1,4 +1,8 @@
-"""Importing a quantized ONNX model, in QDQ or QOperator form, as onnxruntime computes it."""
+"""Import a quantized ONNX model, in QDQ or QOperator form, as onnxruntime computes it.
+
+The graph holds only integer tensors. So a float value of the file stays symbolic (see values.py)
+until a QuantizeLinear says how to round it, and only then becomes layers.
+"""
 
 from collections.abc import Sequence
 from importlib.util import find_spec
@@ -11,7 +15,7 @@ from bittrue.golden.graph import Graph
 
 
 def read_model(path: Path, layer: int | None = None, until: Sequence[str] = ()) -> Graph:
-    """The whole model, the part that `until` needs, or operator number `layer` alone."""
+    """Read the whole model, the part that `until` needs, or only operator number `layer`."""
     if not find_spec("onnx"):
         raise ToolError(
             f"reading .onnx files needs the onnx package: {pip_install('bittrue[onnx]')}"

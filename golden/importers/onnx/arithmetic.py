@@ -10,7 +10,13 @@ from numpy.typing import NDArray
 
 from bittrue.errors import InputError
 from bittrue.golden.importers.onnx import normalization, wide
-from bittrue.golden.importers.onnx.builder import Builder, Caveat, Codes, laid_out, reduced_shape
+from bittrue.golden.importers.onnx.builder import (
+    Builder,
+    Caveat,
+    IntTensor,
+    laid_out,
+    reduced_shape,
+)
 from bittrue.golden.importers.onnx.file import Operator
 from bittrue.golden.importers.onnx.functions import CONDITIONS, FUNCTIONS
 from bittrue.golden.importers.onnx.tables import Interval, Tabled, tabled
@@ -38,7 +44,7 @@ Term = Value | float | None
 
 
 class Arithmetic:
-    """Call it with a name in FUNCTIONS and the operands. Numbers are float32."""
+    """Applies a function from FUNCTIONS, by name, to values. Python numbers count as float32."""
 
     def __init__(self, build: Builder, op: Operator) -> None:
         self.steps = build.steps(op)
@@ -62,7 +68,7 @@ class Arithmetic:
                 return table.widened()
             return self._fixed_point(recipe)
 
-        def finish(target: Destination) -> Codes:
+        def finish(target: Destination) -> IntTensor:
             if table := tabled(steps, recipe, shape, is_last=True):
                 return table.quantized(target)
             if function == "divide" and (inverse := self._inverse(operands[1])):
@@ -96,7 +102,7 @@ class Arithmetic:
                 return wide.multiply(steps, self._widened(first), inverse.widened()).erring()
             if normalized := normalization.spelled_out(steps, first, divisor):
                 return normalized
-        raise InputError(f"its {recipe.function} needs quantized operands, and few enough to table")
+        raise InputError(f"its {recipe.function} needs quantized operands, few enough for a table")
 
     def _widened(self, x: Value) -> wide.Operand:
         return x if isinstance(x, np.ndarray) else widened(self.steps, x)
@@ -106,8 +112,10 @@ class Arithmetic:
             return None
         return tabled(self.steps, Recipe("reciprocal", (x,)), x.shape, is_last=False)
 
-    def _quotient(self, dividend: Value, inverse: Tabled, target: Destination) -> Codes:
-        """A divisor of 0 saturates the result. 0 / 0 and any other NaN give the lowest code."""
+    def _quotient(self, dividend: Value, inverse: Tabled, target: Destination) -> IntTensor:
+        """Divide by a tabled reciprocal. x / 0 saturates, and 0 / 0 or a NaN gives the lowest
+        value.
+        """
         steps, values = self.steps, inverse.entries.value
         finite = Interval(*(np.where(np.isfinite(values), x, 0) for x in inverse.entries))
         faults = np.select([np.isnan(values), np.isinf(values)], [0, np.sign(values)], 2)
@@ -125,7 +133,7 @@ class Arithmetic:
 def _operand(x: Term) -> Value:
     if x is None:
         raise InputError("an input is missing")
-    if isinstance(x, Codes):
+    if isinstance(x, IntTensor):
         raise InputError("its input is not a float activation")
     if isinstance(x, int | float):
         return np.array(x, np.float32)
@@ -133,7 +141,7 @@ def _operand(x: Term) -> Value:
 
 
 def _folded(function: str, *operands: Any) -> NDArray[Any]:
-    """Integers stay integers, and their division rounds toward zero."""
+    """Evaluate a function of constants. Integers stay integers, and divide toward zero."""
     dtype = np.dtype(bool) if function in CONDITIONS else operands[function == "where"].dtype
     if function == "divide" and dtype.kind in "iu":
         a, b = operands
@@ -142,7 +150,7 @@ def _folded(function: str, *operands: Any) -> NDArray[Any]:
 
 
 def _adjusted(recipe: Recipe) -> FloatInput | None:
-    """Arithmetic between a float input and a constant, which the host does before it quantizes."""
+    """Recognize arithmetic of a float input and a constant, which the host does to normalize."""
     function, operands, _ = recipe
     if function not in ("add", "subtract", "multiply", "divide"):
         return None

@@ -1,4 +1,4 @@
-"""Finding the operators that work across a dynamic batch. One with no rule here counts as such."""
+"""Find the operators that mix the samples of a dynamic batch. Any unknown one is assumed to."""
 
 import math
 from collections.abc import Collection, Mapping, Sequence
@@ -26,7 +26,7 @@ _ON_IMAGES |= {"AveragePool", "MaxPool", "GlobalAveragePool", "GlobalMaxPool", "
 
 
 class Place(NamedTuple):
-    """Where a value holds the batch: on `axis`, which is `outer` runs of all the samples."""
+    """Where a value holds the batch: along `axis`, which repeats all the samples `outer` times."""
 
     axis: int
     outer: int = 1
@@ -34,11 +34,12 @@ class Place(NamedTuple):
 
 @dataclass
 class Batch:
-    """Follows the batch through the file's operators, by what a batch of two would do."""
+    """Tracks the batch axis through the operators, by working out what a batch of two would do."""
 
     places: dict[str, Place] = field(default_factory=dict)
     doubled: dict[str, NDArray[Any]] = field(default_factory=dict)  # sizes, for a batch of two
-    moved_by: dict[str, Operator] = field(default_factory=dict)  # off axis 0
+    # The operator that moved it off axis 0.
+    moved_by: dict[str, Operator] = field(default_factory=dict)
     across: dict[int, str] = field(default_factory=dict)
 
     def add_input(self, name: str) -> None:
@@ -56,7 +57,7 @@ class Batch:
         twice = [self.doubled.get(name, x) for name, x in zip(op.inputs, operands, strict=False)]
         twice += operands[len(twice) :]
         place = None
-        with suppress(InputError, ValueError, LookupError):  # which a batch of two would meet
+        with suppress(InputError, ValueError, LookupError):  # a batch of two would fail too
             if op.type in ("Shape", "Size") and places:
                 twice[0] = _blank(_doubled(shape_of(operands[0]), places.pop(0)))
             if not places and all(isinstance(x, np.ndarray) for x in results):
@@ -148,7 +149,7 @@ def _kept(
 def _broadcast(
     shapes: Mapping[int, Shape], places: Mapping[int, Place], output: Shape
 ) -> Place | None:
-    """Every operand must hold the batch in the same way, or have size 1 along it."""
+    """Follow the batch through broadcasting. Each operand must have it, or size 1, there."""
     (back, outer), *others = {(at.axis - len(shapes[n]), at.outer) for n, at in places.items()}
     for n, shape in shapes.items():
         if len(shape) >= -back and shape[back] != (output[back] if n in places else 1):

@@ -36,7 +36,7 @@ def channels_last(rank: int) -> Sizes:
 
 
 def inner_order(values: Sequence[Any], axes: Sizes) -> tuple[Any, ...]:
-    """One value for each of the file's axes, put in our order."""
+    """Reorder one value for each of the file's axes into the graph's axis order."""
     return tuple(values[axes.index(axis)] for axis in range(len(axes)))
 
 
@@ -45,21 +45,21 @@ def reduced_shape(shape: Sizes, axes: Collection[int], keeps_axes: bool) -> Size
 
 
 def laid_out(values: NDArray[Any], axes: Sizes) -> NDArray[Any]:
-    """A constant of the file, ready to broadcast against a tensor that has the layout `axes`."""
+    """Transpose a constant so that it broadcasts against a tensor with the layout `axes`."""
     values = values.reshape((1,) * (len(axes) - values.ndim) + values.shape)
     return values.transpose(inner_order(in_order(len(axes)), axes))
 
 
 @dataclass(frozen=True)
-class Codes:
-    """A tensor of the graph, seen as a value of the file."""
+class IntTensor:
+    """An integer tensor of the graph, with its shape, layout and signedness in the file."""
 
     tensor: int
     shape: Sizes  # in the file
-    axes: Sizes  # the file's value is ours transposed by these
+    axes: Sizes  # the file's value is the graph's, transposed by these
     unsigned: bool = False
     is_index: bool = False  # int64, from ArgMax
-    dtype: np.dtype[Any] = INT8  # inside, where all codes are signed
+    dtype: np.dtype[Any] = INT8  # in the graph, where all integers are signed
 
     @property
     def size(self) -> int:
@@ -67,7 +67,7 @@ class Codes:
 
     @property
     def offset(self) -> int:
-        """The file's codes minus ours."""
+        """The file's values minus the graph's."""
         return self.unsigned << 8 * self.dtype.itemsize - 1
 
     @property
@@ -76,21 +76,22 @@ class Codes:
 
     @property
     def inner(self) -> Sizes:
+        """The shape in the graph."""
         return inner_order(self.shape, self.axes) or (1,)
 
     def stored(self, key: str) -> Stored:
-        """uint16 values are reported as the int16 ones that they are inside."""
+        """Describe it for users. uint16 values are reported as the graph's int16 ones."""
         axes = None if self.axes == in_order(len(self.axes)) else self.axes
         return Stored(key, self.shape, axes, self.unsigned and self.dtype == INT8)
 
     def expanded(self, rank: int) -> Self:
-        """With leading axes of size 1, as in broadcasting."""
+        """Add leading axes of size 1, as broadcasting does."""
         extra = rank - len(self.shape)
         axes = (*range(extra), *(axis + extra for axis in self.axes))
         return replace(self, shape=(1,) * extra + self.shape, axes=axes)
 
     def reduced(self, axes: Collection[int], keeps_axes: bool) -> Self:
-        """The shape and layout of a reduction along `axes`."""
+        """Return the shape and layout of a reduction along `axes`."""
         kept = [place for n, place in enumerate(self.axes) if keeps_axes or n not in axes]
         layout = tuple(sorted(kept).index(place) for place in kept)
         return replace(self, shape=reduced_shape(self.shape, axes, keeps_axes), axes=layout)
@@ -104,7 +105,7 @@ class Builder:
         self._transposed: dict[tuple[int, Sizes, Sizes], int] = {}
         self._macs = self._activations = self._weights = 0
 
-    def tensor(self, like: Codes) -> Codes:
+    def tensor(self, like: IntTensor) -> IntTensor:
         codes = replace(like, tensor=next(self.spare))
         self.shapes[codes.tensor] = codes.inner
         return codes
@@ -113,10 +114,10 @@ class Builder:
         self,
         index: int,
         layer: Layer,
-        operands: Sequence[Codes],
-        like: Codes,
+        operands: Sequence[IntTensor],
+        like: IntTensor,
         caveat: Caveat | None = None,
-    ) -> Codes:
+    ) -> IntTensor:
         """Appends a layer whose output has the shape, layout and type of `like`."""
         output = self.tensor(like)
         reads = tuple(x.tensor for x in operands)
@@ -144,20 +145,20 @@ class Builder:
         self.check_limits()
 
     def signed(self, values: NDArray[Any]) -> NDArray[Any]:
-        """Stored codes as signed ones. Each use counts against the limit on weights."""
+        """Convert stored integers to signed ones. Each use counts against the limit on weights."""
         self.count_weights(values.size)
         if values.dtype.kind != "u":
             return values
         return np.asarray(values ^ (1 << 8 * values.itemsize - 1)).view(f"i{values.itemsize}")
 
-    def constant(self, index: int, values: NDArray[Any], axes: Sizes) -> Codes:
+    def constant(self, index: int, values: NDArray[Any], axes: Sizes) -> IntTensor:
         codes = laid_out(self.signed(values), axes)
         shape = (1,) * (len(axes) - values.ndim) + values.shape
-        like = Codes(0, shape, axes, values.dtype.kind == "u", dtype=codes.dtype)
+        like = IntTensor(0, shape, axes, values.dtype.kind == "u", dtype=codes.dtype)
         return self.add(index, Constant(codes, codes.dtype), (), like)
 
-    def arranged(self, index: int, x: Codes, axes: Sizes) -> Codes:
-        """The same value in another layout. Bytes move only if their order changes, and once."""
+    def arranged(self, index: int, x: IntTensor, axes: Sizes) -> IntTensor:
+        """Return the value in another layout, adding a Transpose only if the bytes must move."""
         wanted = replace(x, axes=axes)
         order = inner_order(x.axes, axes)
         moving = [axis for axis in order if x.inner[axis] > 1]
@@ -182,14 +183,14 @@ class OperatorSteps(Steps):
         self.build.append(replace(node, caveat=caveat.text, bound=caveat.bound) if caveat else node)
         return result
 
-    def operand(self, x: Codes) -> Expression:
+    def operand(self, x: IntTensor) -> Expression:
         return operand(x.tensor, x.inner, x.dtype)
 
-    def codes(self, result: Expression, like: Codes) -> Codes:
-        """See the result of the latest step as a value of the file."""
+    def codes(self, result: Expression, like: IntTensor) -> IntTensor:
+        """Wrap the result of the latest step as a value of the file."""
         codes = replace(like, tensor=result.value, dtype=result.dtype)
         self.build.shapes[codes.tensor] = codes.inner
         return codes
 
-    def arranged(self, x: Codes, axes: Sizes) -> Codes:
+    def arranged(self, x: IntTensor, axes: Sizes) -> IntTensor:
         return self.build.arranged(self.index, x, axes)

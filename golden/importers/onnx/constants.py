@@ -9,7 +9,7 @@ from onnx import helper
 
 from bittrue.errors import InputError
 from bittrue.golden.importers.onnx import file
-from bittrue.golden.importers.onnx.builder import Builder, Codes
+from bittrue.golden.importers.onnx.builder import Builder, IntTensor
 from bittrue.golden.importers.onnx.file import Operator
 from bittrue.golden.importers.onnx.movement import listed
 from bittrue.golden.importers.onnx.values import (
@@ -61,7 +61,7 @@ def triangle(build: Builder, op: Operator, operands: Operands) -> Value:
 
 
 def cast(build: Builder, op: Operator, operands: Operands) -> Value:
-    """An activation can only keep its type, or go from codes to float32."""
+    """Convert a Cast. An activation can only keep its type, or go from integers to float32."""
     x = operands[0]
     if op.type == "CastLike":
         dtype = _dtype(operands[1])
@@ -69,7 +69,7 @@ def cast(build: Builder, op: Operator, operands: Operands) -> Value:
         dtype = helper.tensor_dtype_to_np_dtype(op.attributes["to"])
     if x is not None and dtype == _dtype(x):
         return x
-    if isinstance(x, Codes) and dtype == np.float32:
+    if isinstance(x, IntTensor) and dtype == np.float32:
         return replace(dequantized(x, np.ones((), np.float32), None), direct=False)
     if not isinstance(x, np.ndarray | Packed):
         raise InputError(f"an activation cannot be cast to {dtype}")
@@ -78,6 +78,6 @@ def cast(build: Builder, op: Operator, operands: Operands) -> Value:
 
 
 def _dtype(x: Value | None) -> np.dtype[Any]:
-    if isinstance(x, Codes):
+    if isinstance(x, IntTensor):
         return x.file_dtype
     return x.dtype if isinstance(x, np.ndarray) else np.dtype(np.float32)

@@ -1,4 +1,4 @@
-"""Walking a model's operators, from its inputs to its outputs."""
+"""Convert a model's operators in order, from its inputs to its outputs."""
 
 import math
 from collections import Counter
@@ -20,7 +20,7 @@ from bittrue.golden.importers.onnx import cuts, file, session, supported
 from bittrue.golden.importers.onnx.batch import Batch
 from bittrue.golden.importers.onnx.builder import (
     Builder,
-    Codes,
+    IntTensor,
     OperatorSteps,
     channels_last,
     in_order,
@@ -50,7 +50,7 @@ _SMALL = 16  # elements of a constant that may be a conversion's scale or zero p
 def to_graph(
     model: onnx.ModelProto, name: str, until: Sequence[str] = (), signed: Collection[str] = ()
 ) -> Graph:
-    """The graph that a default session runs. `model` is rewritten as by that session, and cut."""
+    """Return the graph that a default session runs. `model` is rewritten and cut in place."""
     operators = file.operators(model)
     if not all(op.outputs for op in operators):
         raise InputError("an operator has no output")
@@ -72,7 +72,7 @@ def to_graph(
 
 
 def _folded(model: onnx.ModelProto, operators: Sequence[Operator]) -> dict[str, NDArray[Any]]:
-    """Find the small constants. The walk reports any fault in them."""
+    """Evaluate the small constants. Errors are ignored here, and reported by the conversion."""
     found: dict[str, NDArray[Any]] = {}
     for tensor in model.graph.initializer:
         if math.prod(tensor.dims) <= _SMALL and tensor.data_type in supported.TYPES:
@@ -99,7 +99,7 @@ class _Walk:
         self.requantized: set[str] = set()  # constants that come from dequantized ones
         self.readers = Counter(name for op in operators for name in op.inputs)
         self.readers.update(value.name for value in source.output)
-        self.float_inputs: dict[str, Codes] = {}
+        self.float_inputs: dict[str, IntTensor] = {}
         self.faults: list[str] = []
         self.failed: set[str] = set()
         # Without an image operator nothing needs NHWC, and a Transpose is the backend's work.
@@ -130,10 +130,12 @@ class _Walk:
                     self.batch.check_output(value.name)
 
     def cuttable(self) -> set[str]:
-        """The quantized values that a backend would compute."""
+        """Return the quantized values that a backend would compute, where --until could cut."""
         inside = {node.output for node in self.build.nodes if not isinstance(node.layer, Quantize)}
         return {
-            name for name, x in self.values.items() if isinstance(x, Codes) and x.tensor in inside
+            name
+            for name, x in self.values.items()
+            if isinstance(x, IntTensor) and x.tensor in inside
         }
 
     def graph(self, name: str) -> Graph:
@@ -157,7 +159,7 @@ class _Walk:
 
     @contextmanager
     def _converting(self, place: object, results: Sequence[str]) -> Iterator[None]:
-        """Notes a fault and goes on, so that the faults of all branches are listed together."""
+        """Record an error and carry on, so that the errors of all branches are listed together."""
         try:
             yield
         except _PlacedError as error:
@@ -184,7 +186,7 @@ class _Walk:
         axes = channels_last(4) if is_nchw else in_order(len(shape))
         dtype = np.dtype(np.int16 if tensor.elem_type == TensorProto.INT16 else np.int8)
         x = self.build.tensor(
-            Codes(0, shape, axes, tensor.elem_type == TensorProto.UINT8, dtype=dtype)
+            IntTensor(0, shape, axes, tensor.elem_type == TensorProto.UINT8, dtype=dtype)
         )
         self.edges.append(x.tensor)
         self.stored[x.tensor] = x.stored(value.name)
@@ -210,11 +212,11 @@ class _Walk:
         found = supported.OPERATORS[op.type][0](self.build, op, operands)
         results = found if isinstance(found, list) else [found]
         self.batch.follow(op, operands, results)
-        # The session may or may not compute these beforehand, and fuses their readers to suit.
+        # The session may or may not fold these constants, which changes what it fuses.
         is_requantized = not self.requantized.isdisjoint(op.inputs)
         passes_on = is_requantized or any(isinstance(x, Packed) for x in operands)
         for name, result in zip(op.outputs, results, strict=False):
-            if isinstance(result, Codes):
+            if isinstance(result, IntTensor):
                 self.stored.setdefault(result.tensor, result.stored(name))
             elif isinstance(result, Pending):
                 result = _finishing_as(op, result, is_shared=self.readers[name] > 1)
@@ -232,24 +234,24 @@ class _Walk:
         if name not in self.values:
             raise InputError(f"nothing before it writes {name!r}")
         value = self.values[name]
-        if isinstance(value, Codes) and value.is_index:
+        if isinstance(value, IntTensor) and value.is_index:
             raise InputError("the result of an ArgMax can only be an output")
         return value
 
     def _output(self, name: str) -> None:
         writer, x = self.writers.get(name), self.float_inputs.get(name) or self.values.get(name)
-        if not (writer or isinstance(x, Codes)):
+        if not (writer or isinstance(x, IntTensor)):
             raise InputError("no operator writes it")
         index = writer.index if writer else len(self.operators)
         steps = OperatorSteps(self.build, index, writer.kind if writer else "copy")
         if is_quantized(x):
             real = scaled(index, x)
             x, _ = as_floats(steps, replace(real, codes=self._ordered(name, real.codes)))
-        elif isinstance(x, Codes) and not x.is_index:
+        elif isinstance(x, IntTensor) and not x.is_index:
             x = self._ordered(name, x)
         elif isinstance(x, Pending) and (x.in_float or x.wide):
             x = x.in_float() if x.in_float else as_floats(steps, x)[0]
-        if not isinstance(x, Codes):
+        if not isinstance(x, IntTensor):
             raise InputError(f"{writer} does not depend on any quantized activation")
         if x.tensor in self.edges:
             dtype = np.float32 if name in self.float_inputs else x.dtype
@@ -257,21 +259,21 @@ class _Walk:
         self.edges.append(x.tensor)
         self.stored[x.tensor] = x.stored(name)
 
-    def _ordered(self, name: str, x: Codes) -> Codes:
-        """An output's codes, after any Transpose that no layer has carried out yet."""
+    def _ordered(self, name: str, x: IntTensor) -> IntTensor:
+        """Return an output tensor, applying any Transpose that no layer has carried out yet."""
         if name not in self.transposed_by:
             return x
         return self.build.arranged(self.transposed_by[name], x, in_order(len(x.shape)))
 
 
 class _PlacedError(InputError):
-    """One whose message already names its operator."""
+    """An error whose message already names its operator."""
 
 
 def _finishing_as(op: Operator, value: Pending, is_shared: bool) -> Pending:
-    """A later operator finishes a float result, but a fault in it is still that of `op`.
+    """Wrap a pending float result, so that errors in finishing it later still name `op`.
 
-    Several readers keep `op` from being fused.
+    If it has several readers (`is_shared`), onnxruntime does not fuse `op`.
     """
 
     @contextmanager
@@ -283,10 +285,10 @@ def _finishing_as(op: Operator, value: Pending, is_shared: bool) -> Pending:
         except InputError as error:
             raise _PlacedError(f"{op}: {error}") from None
 
-    finished: dict[Destination, Codes] = {}
+    finished: dict[Destination, IntTensor] = {}
 
     @placed()
-    def finish(target: Destination) -> Codes:
+    def finish(target: Destination) -> IntTensor:
         target = replace(target, direct=False) if is_shared else target
         if (key := replace(target, index=0)) not in finished:
             finished[key] = value.finish(target)

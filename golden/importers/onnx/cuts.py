@@ -1,4 +1,4 @@
-"""The part of a model that some values need, and the cut that leaves out what is refused."""
+"""Cut a model for --until, and suggest a cut that leaves out unsupported operators."""
 
 import shlex
 from collections.abc import Collection, Sequence
@@ -11,7 +11,7 @@ from bittrue.golden.importers.onnx.file import Operator, plain
 
 
 def needed(operators: Sequence[Operator], until: Collection[str]) -> list[Operator]:
-    """Return all of them if there is no cut."""
+    """Return the operators that the values in `until` depend on, or all if it is empty."""
     written = [name for op in operators for name in op.outputs if name]
     if unknown := [name for name in until if name not in written]:
         last = ", ".join(map(plain, written[-5:]))
@@ -45,7 +45,7 @@ def cut(model: onnx.ModelProto, until: Sequence[str]) -> list[Operator]:
 
 
 def advice(operators: Sequence[Operator], usable: Collection[str]) -> list[str]:
-    """Suggest the usable values that no other one needs."""
+    """Suggest --until flags for the last usable values: those that no other usable value needs."""
     covered: set[str] = set()
     last = []
     for op in reversed(operators):

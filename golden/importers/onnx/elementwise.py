@@ -14,7 +14,7 @@ from bittrue.golden.importers.onnx.arithmetic import Arithmetic, Term
 from bittrue.golden.importers.onnx.builder import (
     Builder,
     Caveat,
-    Codes,
+    IntTensor,
     Sizes,
     channels_last,
     in_order,
@@ -69,7 +69,7 @@ def _gelu(f: Arithmetic, x: Term, approximate: str = "none") -> Value:
 
 
 def _power(f: Arithmetic, x: Value, y: Value) -> Value:
-    """onnxruntime multiplies out squares and cubes."""
+    """Convert a Pow. onnxruntime computes squares and cubes by multiplying."""
     if isinstance(y, np.ndarray | Packed):
         y = reals_of("the exponent", y).astype(np.float32)
         if y.size == 1 and y.ndim <= len(x.shape) and y.item() in (2, 3):
@@ -138,7 +138,7 @@ def binary(build: Builder, op: Operator, operands: Operands) -> Value:
     if not (isinstance(in_float, Pending) and all(map(_may_fuse, operands[:2]))):
         return in_float
 
-    def finish(target: Destination) -> Codes:
+    def finish(target: Destination) -> IntTensor:
         a, b = (x if isinstance(x, Packed) else scaled(op.index, x) for x in operands[:2])
         if not target.is_bytes(a, b):
             return in_float.finish(target)
@@ -164,7 +164,7 @@ def _may_fuse(x: Value | None) -> bool:
 
 
 def _beside_scalar(a: Scaled | Packed, b: Scaled | Packed) -> tuple[Scaled, int, int] | None:
-    """Return the activation, and the place and signed code of the other operand, if it is one."""
+    """If one operand is a scalar constant, return the other, and the scalar's place and value."""
     for place, (scalar, x) in enumerate([(a, b), (b, a)]):
         is_scalar = math.prod(scalar.shape) == 1 and len(scalar.shape) <= len(x.shape)
         if is_scalar and isinstance(scalar, Packed) and isinstance(x, Scaled):
@@ -173,7 +173,7 @@ def _beside_scalar(a: Scaled | Packed, b: Scaled | Packed) -> tuple[Scaled, int,
 
 
 def _tables(kind: str, a: Scaled | Packed, b: Scaled | Packed, target: Destination) -> list[Table]:
-    """The results that onnxruntime may give for each pair, the likeliest first."""
+    """Return each table of results that onnxruntime may give, the most likely first."""
     fused, in_float = BINARY[kind]
     first, second, y = a.quantization, b.quantization, target.quantization
     shape = np.broadcast_shapes(a.shape, b.shape)
@@ -210,15 +210,15 @@ def _bounded(build: Builder, op: Operator, x: Value | None, low: float, high: fl
         values = reals_of("its input", x)
         build.count_weights(values.size)
         return np.asarray(np.clip(values, np.float64(low), np.float64(high)), values.dtype)
-    if isinstance(x, Codes):
+    if isinstance(x, IntTensor):
         grid = Quantization(np.float32(1), -x.offset, x.unsigned, 8 * x.dtype.itemsize)
         table = grid.quantize(np.clip(grid.reals, low, high))
         return looked_up(build, x, table, Destination(grid, op.index, op.kind))
     source = pending(build, x)
 
-    def finish(target: Destination) -> Codes:
+    def finish(target: Destination) -> IntTensor:
         lowest, highest = target.codes([low, high]).tolist()
-        # onnxruntime drops a bound, and so can fuse, only if no code lies beyond it.
+        # onnxruntime drops a bound, and so can fuse, only if the bound clips no quantized value.
         reals, slack = target.quantization.reals, np.finfo(np.float32).eps
         dropped = low - reals[0] <= slack and reals[-1] - high <= slack
         direct = target.direct and dropped and (lowest, highest) == target.quantization.bounds
@@ -236,7 +236,7 @@ def _bounded(build: Builder, op: Operator, x: Value | None, low: float, high: fl
 
 
 def _is_repeated(operand: Sizes, output: Sizes, axes: Sizes) -> bool:
-    """Whether it is one value along the innermost run. QLinearAdd then takes it second."""
+    """Tell whether an operand is broadcast innermost. QLinearAdd then takes it second."""
     sizes = zip((1,) * (len(output) - len(operand)) + operand, output, strict=True)
     runs = [size for size, full in inner_order(list(sizes), axes) if full > 1]
     return not runs or runs[-1] == 1

@@ -1,4 +1,4 @@
-"""Reading an .onnx file and its external data into plain values."""
+"""Read an .onnx file and its external data into plain values."""
 
 import math
 import re
@@ -33,7 +33,7 @@ class Operator:
 
     @property
     def base_type(self) -> str:
-        """A QOperator's is the float operator that it fuses."""
+        """The type without its domain. For a QOperator, the float operator that it fuses."""
         name = self.type.removeprefix("com.microsoft.").removeprefix("QLinear")
         return "Gemm" if name == "QGemm" else name
 
@@ -47,7 +47,7 @@ class Operator:
 
 
 def load(path: Path) -> onnx.ModelProto:
-    """The model with all its data inside, within the limits on size."""
+    """Read the model with all its external data, and check the limits on size."""
     content = limits.read_model_bytes(path)
     try:
         model = onnx.load_model_from_string(content)
@@ -106,7 +106,7 @@ def array(tensor: onnx.TensorProto) -> NDArray[Any]:
 
 
 def plain(name: str) -> str:
-    """A name from the file, safe to print within one line."""
+    """Escape a name from the file, so that it is safe to print on one line."""
     return ascii(name)[1:-1]
 
 

@@ -36,13 +36,13 @@ TANH = (
 @dataclass(frozen=True)
 class Quantization:
     scale: np.float32
-    zero_point: int  # of the signed codes
+    zero_point: int  # as a signed value
     unsigned: bool
     bits: int = 8
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        """The type of the signed codes."""
+        """The type of the graph's signed values."""
         return np.dtype(f"int{self.bits}")
 
     @property
@@ -51,7 +51,7 @@ class Quantization:
 
     @property
     def offset(self) -> int:
-        """The file's codes minus the signed ones."""
+        """The file's values minus the graph's."""
         return self.unsigned << self.bits - 1
 
     @property
@@ -60,16 +60,16 @@ class Quantization:
 
     @property
     def farthest(self) -> int:
-        """The most steps that a code can be from the zero point."""
+        """The largest distance from the zero point to a quantized value."""
         return max(abs(end - self.zero_point) for end in self.bounds)
 
     @property
     def reals(self) -> Floats:
-        """What each code stands for."""
+        """The real number that each quantized value stands for."""
         return (self.codes - self.zero_point).astype(np.float32) * self.scale
 
     def quantize(self, reals: ArrayLike) -> Table:
-        """As in onnxruntime, NaN becomes the lowest code."""
+        """Quantize real numbers. As in onnxruntime, NaN becomes the lowest value."""
         steps = np.rint(np.asarray(reals, np.float32) / self.scale) + self.zero_point
         return np.asarray(np.minimum(np.fmax(steps, self.bounds[0]), self.bounds[1]), np.int64)
 
@@ -90,7 +90,7 @@ def tanh(x: Floats) -> Floats:
 
 
 def fused_add(a: Quantization, b: Quantization, y: Quantization) -> Table:
-    """QLinearAdd of every pair. Its rounding depends on the file's own codes, signed or not."""
+    """Tabulate QLinearAdd. Its rounding depends on whether the file's values are signed."""
     ratio_a, ratio_b = a.scale / y.scale, b.scale / y.scale
     zero_a, zero_b, zero_y = (np.float32(q.zero_point + q.offset) for q in (a, b, y))
     start = zero_y - fma(zero_a, ratio_a, zero_b * ratio_b)
@@ -99,7 +99,7 @@ def fused_add(a: Quantization, b: Quantization, y: Quantization) -> Table:
 
 
 def fused_mul(a: Quantization, b: Quantization, y: Quantization) -> Table:
-    """QLinearMul of every pair. The zero point goes in before the last rounding."""
+    """Tabulate QLinearMul. It adds the zero point before the last rounding."""
     products = np.outer(CODES - a.zero_point, CODES - b.zero_point).astype(np.float32)
     reals = products * (a.scale * b.scale / y.scale) + np.float32(y.zero_point + y.offset)
     return _saturated(np.rint(reals) - y.offset)

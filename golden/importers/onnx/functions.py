@@ -11,7 +11,11 @@ from bittrue.golden.importers.onnx.wide import Wide
 
 
 class Function(NamedTuple):
-    """`compute` is onnxruntime's function: exactly, or else to `roundoffs` of |y| + `floor`."""
+    """One of onnxruntime's functions.
+
+    `compute` gives its result exactly, or else within `roundoffs` float32 roundoffs of |y| +
+    `floor`.
+    """
 
     compute: Callable[..., Any]
     fixed_point: Callable[..., Wide] | None = None
@@ -21,7 +25,7 @@ class Function(NamedTuple):
 
 
 def _approximated(compute: Callable[..., Any], floor: float = 0) -> Function:
-    """One that each CPU's kernel approximates in its own way."""
+    """Describe a function that each CPU's kernel approximates in its own way."""
     return Function(lambda *xs: compute(*(np.float64(x) for x in xs)), None, 16, floor)
 
 
@@ -50,9 +54,8 @@ FUNCTIONS: Mapping[str, Function] = {
     "subtract": Function(np.subtract, wide.subtract),
     "multiply": Function(np.multiply, wide.multiply),
     "divide": Function(np.divide),
-    "reciprocal": Function(
-        np.reciprocal, None, 4, 0, True
-    ),  # the session may make y * (1 / x) y / x
+    # The session may rewrite y * (1 / x) as y / x.
+    "reciprocal": Function(np.reciprocal, None, 4, 0, True),
     "maximum": Function(np.maximum, wide.maximum),
     "minimum": Function(np.minimum, wide.minimum),
     "sqrt": Function(np.sqrt, wide.square_root),

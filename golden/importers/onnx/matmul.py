@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from bittrue.errors import InputError
 from bittrue.golden.importers.onnx import wide
-from bittrue.golden.importers.onnx.builder import Builder, Caveat, Codes, Sizes, in_order
+from bittrue.golden.importers.onnx.builder import Builder, Caveat, IntTensor, Sizes, in_order
 from bittrue.golden.importers.onnx.file import Operator
 from bittrue.golden.importers.onnx.floats import ROUNDOFF
 from bittrue.golden.importers.onnx.values import (
@@ -29,7 +29,7 @@ CAVEAT = f"{LEFT_IN_FLOAT}; it is summed in integers and scaled in float32, as w
 
 
 def requant_of(scale: ArrayLike) -> Requant:
-    """Cap the multiplier. From 256 up, every sum but 0 saturates whatever it is."""
+    """Return the float32 rule, with the scale capped at 256: there any nonzero sum saturates."""
     return Requant.from_scale(np.minimum(scale, 256), "float32")
 
 
@@ -39,14 +39,14 @@ def of_activations(build: Builder, op: Operator, operands: Operands) -> Value:
         raise InputError(f"its operands must be matrices, not of shapes {a.shape} and {b.shape}")
     p, q, steps = a.quantization, b.quantization, build.steps(op)
     shape = MatMul([a.shape, b.shape], [0, 0], requant_of(1)).output_shape
-    terms, like = a.shape[-1], Codes(0, shape, in_order(len(shape)))
+    terms, like = a.shape[-1], IntTensor(0, shape, in_order(len(shape)))
     # The terms are best kept innermost, as they are in the keys of an attention layer.
     last = len(b.shape) - 1
     transposed = isinstance(b, Packed) or b.codes.axes[-2] == last
     layout = (*range(last - 1), last, last - 1) if transposed else in_order(last + 1)
 
-    def placed() -> tuple[Codes, Codes]:
-        def one(x: Scaled | Packed, axes: Sizes) -> Codes:
+    def placed() -> tuple[IntTensor, IntTensor]:
+        def one(x: Scaled | Packed, axes: Sizes) -> IntTensor:
             if isinstance(x, Packed):
                 return build.constant(op.index, x.values, axes)
             return steps.arranged(x.codes, axes)
@@ -63,7 +63,7 @@ def of_activations(build: Builder, op: Operator, operands: Operands) -> Value:
 
     in_float = computed(steps, shape, compute)
 
-    def finish(target: Destination) -> Codes:
+    def finish(target: Destination) -> IntTensor:
         if not target.is_bytes(a, b):
             return in_float.finish(target)
         codes, y = placed(), target.quantization

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from bittrue.errors import InputError
 from bittrue.golden.importers.onnx import wide
-from bittrue.golden.importers.onnx.builder import Builder, Codes, OperatorSteps, Sizes, in_order
+from bittrue.golden.importers.onnx.builder import Builder, IntTensor, OperatorSteps, Sizes, in_order
 from bittrue.golden.importers.onnx.file import Operator
 from bittrue.golden.importers.onnx.floats import Table
 from bittrue.golden.importers.onnx.values import (
@@ -35,7 +35,7 @@ from bittrue.golden.ops.movement import Concat, Reshape
 
 
 def listed(op: Operator, name: str, operand: Value | None) -> list[int]:
-    """Integers that are an attribute in older opsets and an input in newer ones."""
+    """Read integers that are an attribute in older opsets, and an input in newer ones."""
     given = op.attributes.get(name, []) if operand is None else constant(name, operand)
     return [int(value) for value in np.ravel(given)]
 
@@ -82,7 +82,7 @@ def unsqueeze(build: Builder, op: Operator, operands: Operands) -> Value:
 
 
 def transpose(build: Builder, op: Operator, operands: Operands) -> Value:
-    """No byte moves until a layer needs another layout."""
+    """Convert a Transpose. This only changes the layout: bytes move when a layer needs them to."""
     x, rank = operands[0], len(shape_of(operands[0]))
     order = op.attributes.get("perm", range(rank)[::-1])
     if sorted(order) != list(range(rank)):
@@ -94,7 +94,7 @@ def transpose(build: Builder, op: Operator, operands: Operands) -> Value:
         axis = list(order).index(x.axis % rank)
         return replace(x, values=x.values.transpose(order), axis=axis, direct=False)
 
-    def move(x: Codes) -> Codes:
+    def move(x: IntTensor) -> IntTensor:
         return replace(x, shape=shape, axes=tuple(x.axes[n] for n in order))
 
     if isinstance(x, Pending) and x.source:
@@ -111,14 +111,14 @@ def concat(build: Builder, op: Operator, operands: Operands) -> Value:
     axis = checked_axis(op.attributes["axis"], parts[0].shape)
     shape = Concat([x.shape for x in parts], axis).output_shape
 
-    def join(sources: Sequence[Value], tables: list[Table | None] | None = None) -> Codes:
+    def join(sources: Sequence[Value], tables: list[Table | None] | None = None) -> IntTensor:
         codes = aligned(steps, sources, len(shape))
         if len({x.dtype for x in codes}) > 1:
             raise InputError("its inputs are of different types")
         layer = Concat([x.inner for x in codes], codes[0].axes[axis], tables, codes[0].dtype)
         return build.add(op.index, layer, codes, replace(codes[0], shape=shape))
 
-    def finish(target: Destination) -> Codes:
+    def finish(target: Destination) -> IntTensor:
         sources: list[Value] = []
         tables: list[Table | None] = []
         for x in parts:
@@ -152,22 +152,22 @@ def concat(build: Builder, op: Operator, operands: Operands) -> Value:
         error = max(x.error for x in values) + values[0].scale * bool(arrays)
         return wide.Wide(steps.operand(codes), codes, values[0].scale, top, error)
 
-    if any(isinstance(x, Codes) for x in parts):
+    if any(isinstance(x, IntTensor) for x in parts):
         return join(parts)
     grids = {pending(build, x).lossless if is_quantized(x) else None for x in parts}
     return Pending(shape, finish, grids.pop() if len(grids) == 1 else None, wide=compute)
 
 
-def aligned(steps: OperatorSteps, operands: Sequence[Value], rank: int) -> list[Codes]:
-    """The operands' codes at one rank, all in the layout of the largest activation."""
+def aligned(steps: OperatorSteps, operands: Sequence[Value], rank: int) -> list[IntTensor]:
+    """Bring the operands to one rank, all in the layout of the largest activation."""
     sources = [x.codes if isinstance(x, Scaled) else x for x in operands]
-    activations = [x.expanded(rank) for x in sources if isinstance(x, Codes)]
+    activations = [x.expanded(rank) for x in sources if isinstance(x, IntTensor)]
     if not activations:
         raise InputError("all its inputs are constants")
     axes = max(activations, key=lambda x: math.prod(x.shape)).axes
 
-    def placed(x: Value) -> Codes:
-        if isinstance(x, Codes):
+    def placed(x: Value) -> IntTensor:
+        if isinstance(x, IntTensor):
             return steps.arranged(x.expanded(rank), axes)
         values = x.values if isinstance(x, Packed) else constant("an operand", x)
         return steps.build.constant(steps.index, values, axes)
@@ -177,7 +177,7 @@ def aligned(steps: OperatorSteps, operands: Sequence[Value], rank: int) -> list[
 
 def _reshaped(build: Builder, op: Operator, x: Value | None, shape: Sizes) -> Value:
     if math.prod(shape) != math.prod(shape_of(x)) or min(shape, default=1) < isinstance(
-        x, Codes | Scaled | Pending
+        x, IntTensor | Scaled | Pending
     ):
         raise InputError(f"shape {shape_of(x)} cannot become {shape}")
     if isinstance(x, np.ndarray):
@@ -185,7 +185,7 @@ def _reshaped(build: Builder, op: Operator, x: Value | None, shape: Sizes) -> Va
     if isinstance(x, Packed):
         return with_values(x, lambda values: values.reshape(shape))
 
-    def move(x: Codes) -> Codes:
+    def move(x: IntTensor) -> IntTensor:
         x = build.arranged(op.index, x, in_order(len(x.shape)))
         output = replace(x, shape=shape, axes=in_order(len(shape)))
         return build.add(op.index, Reshape(x.inner, output.inner, dtype=x.dtype), [x], output)

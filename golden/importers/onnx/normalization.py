@@ -1,4 +1,4 @@
-"""Dividing quantized values by the root of their sum of squares, perhaps after centering them."""
+"""Normalization in fixed point: divide values, centred or not, by their root sum of squares."""
 
 import math
 from collections.abc import Collection
@@ -39,9 +39,9 @@ def normalized(
     floor: float = 0,
     saturates_at: float = math.inf,
 ) -> Wide:
-    """d / max(sqrt(the mean or sum of d * d, + epsilon), floor), where d is x or x - its mean.
+    """Compute d / max(sqrt(the mean or sum of d * d, + epsilon), floor).
 
-    The error bound holds for results up to `saturates_at`.
+    d is x, or x minus its mean. The error bound holds for results up to `saturates_at`.
     """
     x = d = widened(steps, scaled(steps.index, source))
     count, like = math.prod(x.like.shape[axis] for axis in axes), x.like.reduced(axes, True)
@@ -72,7 +72,7 @@ def normalized(
 def _centering_error(
     x: Wide, count: int, centering: Centering, epsilon: float, largest: float
 ) -> float:
-    """The mean's error counts most where the values differ least."""
+    """Bound the effect of the mean's rounding error, which is largest where values differ least."""
     drift, errors = (count / 2 + 4) * ROUNDOFF * x.reach, [0.0]
     least = math.sqrt(epsilon + x.scale**2 * (count - 1) / count**2)  # one value a step away
     if "running" in centering and least:  # which is exact where all are equal
@@ -127,7 +127,7 @@ def _with_scalar(x: Value, function: str) -> tuple[Value, float]:
 
 
 def _is_same(a: Value, b: Value) -> bool:
-    """A file may dequantize the same codes once for each reader."""
+    """Tell whether two values are equal. A file may dequantize one tensor once for each reader."""
     return a is b or (
         isinstance(a, Scaled)
         and isinstance(b, Scaled)

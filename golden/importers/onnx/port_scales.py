@@ -15,7 +15,7 @@ _MOVES = ("Identity", "Reshape", "Transpose", "Flatten", "Squeeze", "Unsqueeze")
 def port_scale(
     port: Stored, operators: Sequence[Operator], values: Mapping[str, Value]
 ) -> tuple[float, int] | None:
-    """A quantized operand is followed by its scale and its zero point."""
+    """Find a port's scale and zero point: the two inputs after it in a quantized operator."""
     name, zero = str(port.key), np.zeros((), np.uint8 if port.unsigned else np.int8)
     names = {name}
     for op in operators:

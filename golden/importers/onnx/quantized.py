@@ -55,10 +55,11 @@ def fused(
     bias: int | None = None,
     skipped: int = 0,
 ) -> Convert:
-    """A QOperator. Each of `inputs` is the place of some codes, then their scale and zero point.
+    """Make a QOperator's converter: dequantize the operands, call `convert`, and quantize.
 
-    `output` is the place of the result's scale. With no `inputs`, any number follow the output's.
-    The first `skipped` operands are not quantized.
+    Each of `inputs` is the position of a quantized operand, which its scale and zero point follow.
+    `output` is the position of the result's scale. With no `inputs`, any number of operands follow
+    the output's. The first `skipped` operands are not quantized.
     """
 
     def convert_fused(build: Builder, op: Operator, operands: Operands) -> Value:

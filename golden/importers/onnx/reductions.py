@@ -15,7 +15,7 @@ from bittrue.golden.importers.onnx.arithmetic import Arithmetic
 from bittrue.golden.importers.onnx.builder import (
     Builder,
     Caveat,
-    Codes,
+    IntTensor,
     Sizes,
     channels_last,
     reduced_shape,
@@ -66,7 +66,7 @@ def max_pool(build: Builder, op: Operator, operands: Operands) -> Value:
     window = windows.window_of(op, shape, op.attributes.get("kernel_shape", shape[2:]))
     pooled = windows.output_shape(shape, shape[1], window)
 
-    def move(x: Codes) -> Codes:
+    def move(x: IntTensor) -> IntTensor:
         x = build.arranged(op.index, x, channels_last(len(shape)))
         layer = MaxPool(**_geometry(shape, window))
         if x.dtype == np.int8:
@@ -108,7 +108,7 @@ def average_pool(build: Builder, op: Operator, operands: Operands) -> Value:
 
     in_float = computed(steps, shape, compute)
 
-    def finish(target: Destination) -> Codes:
+    def finish(target: Destination) -> IntTensor:
         if not (x := _in_bytes(op, operands[0], target)):
             return in_float.finish(target)
         check_divisor(target.fuses(x))
@@ -161,7 +161,7 @@ def reduced_axes(op: Operator, operands: Operands) -> set[int]:
 
 
 def arg_max(build: Builder, op: Operator, operands: Operands) -> Value:
-    x = operands[0] if isinstance(operands[0], Codes) else scaled(op.index, operands[0]).codes
+    x = operands[0] if isinstance(operands[0], IntTensor) else scaled(op.index, operands[0]).codes
     axis, steps = checked_axis(op.attributes.get("axis", 0), x.shape), build.steps(op)
     like = replace(
         x.reduced([axis], op.attributes.get("keepdims", 1)), unsigned=False, is_index=True
@@ -194,8 +194,8 @@ def normalize(build: Builder, op: Operator, operands: Operands) -> Value:
             y = y if term is None else Arithmetic(build, op)(function, y, term)
         return pending(build, y)
 
-    def finish(target: Destination) -> Codes:
-        """Errors grow with the result, but count only until it saturates."""
+    def finish(target: Destination) -> IntTensor:
+        """Round the result. Its error grows with its size, but matters only until it saturates."""
         gain, bias = (
             np.zeros(()) if x is None else reals_of("its scale and bias", x) for x in terms
         )
@@ -215,13 +215,9 @@ def normalized_axes(op: Operator, shape: Sizes) -> range:
 def _extreme(build: Builder, op: Operator, x: Value, axes: Collection[int], keeps: bool) -> Value:
     steps = build.steps(op)
 
-    def move(x: Codes) -> Codes:
-        so_far, inner = expression.previous(x.dtype), [x.axes[axis] for axis in axes]
-        if op.type == "ReduceMax":
-            layer = formula.largest(steps.operand(x), inner, op.kind)
-        else:
-            least = expression.minimum(so_far, steps.operand(x))
-            layer = formula.Formula(least, x.dtype, op.kind, inner, so_far.high)
+    def move(x: IntTensor) -> IntTensor:
+        reduction = formula.largest if op.type == "ReduceMax" else formula.smallest
+        layer = reduction(steps.operand(x), [x.axes[axis] for axis in axes], op.kind)
         return steps.codes(steps.add(layer), x.reduced(axes, keeps))
 
     return moved(steps, x, reduced_shape(x.shape, axes, keeps), move)
@@ -235,7 +231,7 @@ def _total(
     keeps_axes, count = op.attributes.get("keepdims", 1), math.prod(value.shape[n] for n in axes)
     in_float = Arithmetic(build, op).total(value, axes, keeps_axes, is_mean)
 
-    def finish(target: Destination) -> Codes:
+    def finish(target: Destination) -> IntTensor:
         if not (x := _in_bytes(op, value, target)):
             return in_float.finish(target)
         scaling = _averaging(x, count if is_mean else 1, target)
@@ -249,7 +245,7 @@ def _total(
 
 
 def _in_bytes(op: Operator, value: Value | None, target: Destination) -> Scaled | None:
-    """Return the operand if a layer can take it straight to the target."""
+    """Return the operand if it and the target are both 8-bit, so that an 8-bit layer applies."""
     x = scaled(op.index, value) if is_quantized(value) else None
     return x if x and target.is_bytes(x) else None
 

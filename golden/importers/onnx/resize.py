@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from bittrue.errors import InputError
 from bittrue.golden.importers.decompose.movement import taken
 from bittrue.golden.importers.onnx import selection, wide
-from bittrue.golden.importers.onnx.builder import Builder, Caveat, Codes, OperatorSteps, Sizes
+from bittrue.golden.importers.onnx.builder import Builder, Caveat, IntTensor, OperatorSteps, Sizes
 from bittrue.golden.importers.onnx.file import Operator
 from bittrue.golden.importers.onnx.floats import Floats
 from bittrue.golden.importers.onnx.values import (
@@ -64,7 +64,7 @@ def resize(build: Builder, op: Operator, operands: Operands) -> Value:
     if op.attributes.get("mode", "nearest") == "linear" and places:
         if mode == "tf_half_pixel_for_nn":
             raise InputError("tf_half_pixel_for_nn is only for mode=nearest")
-        if isinstance(x, Codes):
+        if isinstance(x, IntTensor):
             return _truncated(steps, x, places)
         return computed(steps, shape, lambda: _interpolated(steps, widened(steps, x), places))
     indices = {}
@@ -124,8 +124,8 @@ def _interpolated(steps: OperatorSteps, x: Wide, places: Mapping[int, Floats]) -
     return x
 
 
-def _truncated(steps: OperatorSteps, x: Codes, places: Mapping[int, Floats]) -> Codes:
-    """On codes, onnxruntime rounds toward zero."""
+def _truncated(steps: OperatorSteps, x: IntTensor, places: Mapping[int, Floats]) -> IntTensor:
+    """Interpolate integers directly. onnxruntime then rounds toward zero."""
     if x.dtype != np.int8:
         raise InputError("onnxruntime does not resize 16-bit integers")
     exact = _interpolated(steps, Wide(steps.operand(x) + x.offset, x, 1, 255), places)

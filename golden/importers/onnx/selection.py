@@ -1,4 +1,4 @@
-"""Operators that pick, repeat or rearrange values: as views wherever an address pattern does it."""
+"""Operators that pick, repeat or rearrange values. They become strided views where possible."""
 
 import itertools
 import math
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from bittrue.errors import InputError
 from bittrue.golden.importers.decompose.movement import gathered
 from bittrue.golden.importers.onnx import wide
-from bittrue.golden.importers.onnx.builder import Builder, Codes, Sizes, inner_order
+from bittrue.golden.importers.onnx.builder import Builder, IntTensor, Sizes, inner_order
 from bittrue.golden.importers.onnx.file import Operator
 from bittrue.golden.importers.onnx.movement import identity, listed, with_values
 from bittrue.golden.importers.onnx.values import (
@@ -33,7 +33,7 @@ from bittrue.golden.ops.movement import Pad, view
 
 Select = Callable[[NDArray[Any]], NDArray[Any]]
 
-OPEN_ENDS = (2**31 - 1, 2**63 - 1)  # to onnxruntime, even of a slice that runs backward
+OPEN_ENDS = (2**31 - 1, 2**63 - 1)  # onnxruntime reads these as open, even in a backward slice
 
 
 def sliced(build: Builder, op: Operator, operands: Operands) -> Value:
@@ -149,11 +149,11 @@ def pad(build: Builder, op: Operator, operands: Operands) -> Value:
         build.count_weights(math.prod(padded))
         return np.pad(reals_of("its input", x), sides, constant_values=fill)
 
-    def move(x: Codes, code: int = 0) -> Codes:
+    def move(x: IntTensor, code: int = 0) -> IntTensor:
         layer = Pad(x.inner, inner_order(sides.tolist(), x.axes), code, x.dtype)
         return build.add(op.index, layer, [x], replace(x, shape=padded))
 
-    if isinstance(x, Codes):
+    if isinstance(x, IntTensor):
         return move(x, fill - x.offset)
     source, steps = pending(build, x), build.steps(op)
     return Pending(
@@ -176,11 +176,11 @@ def pad_sides(op: Operator, operands: Operands) -> NDArray[np.int64]:
 def picked(
     build: Builder, op: Operator, x: Value | None, axis: int, indices: NDArray[Any]
 ) -> Value:
-    """As numpy.take, for constant indices."""
+    """Gather as numpy.take does, for constant indices."""
     source, steps = shape_of(x), build.steps(op)
     shape = (*source[:axis], *indices.shape, *source[axis + 1 :])
 
-    def move(x: Codes) -> Codes:
+    def move(x: IntTensor) -> IntTensor:
         place = x.axes[axis]
         axes = [n + (indices.ndim - 1) * (n > place) for n in x.axes]
         axes[axis : axis + 1] = range(place, place + indices.ndim)
@@ -199,7 +199,7 @@ def viewed(
     runs = list(itertools.starmap(range, itertools.pairwise([0, *ends])))
     shape = tuple(math.prod(sizes[n] for n in run) for run in runs)
 
-    def move(x: Codes) -> Codes:
+    def move(x: IntTensor) -> IntTensor:
         y = replace(x.expanded(len(shape)), shape=shape)
         order = [n for run in inner_order(runs, y.axes) for n in run]
 
@@ -218,7 +218,7 @@ def _selected(
     x: Value | None,
     shape: Sizes,
     select: Select,
-    move: Callable[[Codes], Codes],
+    move: Callable[[IntTensor], IntTensor],
 ) -> Value:
     if not isinstance(x, np.ndarray | Packed):
         checked_shape("the output's shape", shape or (1,))

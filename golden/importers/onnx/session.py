@@ -1,6 +1,7 @@
 """The rewrites by which a default onnxruntime session on x86-64 changes a model's results.
 
-Both edit the model in place, and keep each node's position and each value's name.
+They edit the model in place, and keep each node's position and each value's name. A "pair" is a
+QuantizeLinear followed by a DequantizeLinear.
 """
 
 import itertools
@@ -19,11 +20,8 @@ from bittrue.golden.importers.onnx.values import CODE_TYPES
 from bittrue.golden.quant.rounding import round_away
 
 QUANTIZE, DEQUANTIZE = file.CONVERSIONS
-_REMOVABLE = (
-    "Transpose",
-    "Expand",
-    "Slice",
-)  # the first by moving it, the others if they do nothing
+# The session removes a Transpose by moving it, and the others if they do nothing.
+_REMOVABLE = ("Transpose", "Expand", "Slice")
 _PRODUCTS = ("Gemm", "MatMul")
 
 
@@ -91,7 +89,7 @@ def _is_dynamic(model: onnx.ModelProto) -> bool:
 
 
 class _Graph:
-    """Looks through Identity nodes, which the session removes first."""
+    """An index of the model that looks through Identity nodes, which the session removes first."""
 
     def __init__(self, model: onnx.ModelProto) -> None:
         self._proto = proto = model.graph
@@ -153,7 +151,7 @@ class _Graph:
         return name
 
     def readers(self, node: NodeProto) -> list[NodeProto | None]:
-        """One for each use of its result. None stands for an output of the model."""
+        """Return a node for each use of this node's result, and None if it is a model output."""
         found: list[NodeProto | None] = []
         names = [node.output[0]]
         for name in names:
@@ -180,7 +178,7 @@ class _Graph:
         return reader if reader and reader.op_type in op_types and not others else None
 
     def grid(self, node: NodeProto) -> _Grid | None:
-        """A conversion's scale and zero point, if each is given as one constant."""
+        """Return a conversion's scale and zero point, if each is a single constant."""
         tensors = [self._constants.get(self.source(name)) for name in node.input[1:]]
         if len(tensors) != 2 or tensors[0] is None or tensors[1] is None:
             return None
@@ -241,7 +239,7 @@ def _share_twins(graph: _Graph, quantizers: list[NodeProto]) -> None:
 
 
 def _cancel_transposes(graph: _Graph, model: onnx.ModelProto) -> None:
-    """The session moves a Transpose across conversions into the next one, which it may undo."""
+    """Mark the Transposes that the session moves across conversions, and merges or cancels."""
     for first in model.graph.node:
         if first.op_type != "Transpose" or first.output[0] in graph.cancelled:
             continue
@@ -287,7 +285,7 @@ def _shared_range(a: _Grid, b: _Grid) -> _Grid:
 
 
 def _may_merge(graph: _Graph, quantize: NodeProto, unsigned: Collection[str]) -> bool:
-    """Whether only operators that the session may remove part a pair from one that stays int8."""
+    """Tell whether only removable operators separate this pair from one that stays int8."""
     node: NodeProto | None = quantize
     while node and (node := graph.sole_reader(node, *file.CONVERSIONS, *_REMOVABLE)):
         if node.op_type == QUANTIZE and node.output[0] not in unsigned:
@@ -296,7 +294,10 @@ def _may_merge(graph: _Graph, quantize: NodeProto, unsigned: Collection[str]) ->
 
 
 def _after_transposes(graph: _Graph, model: onnx.ModelProto) -> Iterator[str]:
-    """Moving a Transpose past an Add or a Mul gives its int8 operand a new pair, which is uint8."""
+    """Yield the results of int8 Adds and Muls that the session may move a Transpose past.
+
+    That move gives the int8 operand a new pair, which is uint8.
+    """
     reached: set[str] = set()
     for node in model.graph.node:
         passes = node.op_type not in ("Conv", "ConvTranspose", "MatMul", "Gemm")

@@ -10,7 +10,7 @@ from bittrue.golden.importers.onnx import wide
 from bittrue.golden.importers.onnx.builder import (
     Builder,
     Caveat,
-    Codes,
+    IntTensor,
     OperatorSteps,
     Sizes,
     in_order,
@@ -39,7 +39,7 @@ from bittrue.golden.ops.conversions import HostSoftmax
 from bittrue.golden.ops.fixed_point import shift_up
 from bittrue.golden.ops.float_softmax import FloatSoftmax, ReciprocalSoftmax
 
-CAVEAT = f"{LEFT_IN_FLOAT}; its powers are tabled and added in order"
+CAVEAT = f"{LEFT_IN_FLOAT}; its exponentials come from a table and are added in order"
 HOST_CAVEAT = "its result is float; the host computes it in float64 and rounds to float32"
 
 
@@ -48,7 +48,7 @@ def softmax(build: Builder, op: Operator, operands: Operands) -> Value:
     axes, rank = softmax_axes(op, value.shape), len(value.shape)
     in_float = computed(steps, value.shape, lambda: _widened(steps, scaled(op.index, value), axes))
 
-    def finish(target: Destination) -> Codes:
+    def finish(target: Destination) -> IntTensor:
         if not target.is_bytes(x := scaled(op.index, value)):
             return in_float.finish(target)
         last = x.codes.axes[axes[0]]
@@ -68,7 +68,7 @@ def softmax(build: Builder, op: Operator, operands: Operands) -> Value:
 def log_softmax(build: Builder, op: Operator, operands: Operands) -> Value:
     value = identity(build, op, operands)
 
-    def finish(target: Destination) -> Codes:
+    def finish(target: Destination) -> IntTensor:
         raise InputError("its result can only be a float output")
 
     return Pending(value.shape, finish, in_float=lambda: _on_host(build.steps(op), op, value))
@@ -81,12 +81,15 @@ def softmax_axes(op: Operator, shape: Sizes) -> range:
 
 
 def _flattens(op: Operator) -> bool:
-    """Whether a softmax is over all the axes from its own on."""
+    """Tell whether a softmax covers all the axes from its own on, as it does before opset 13."""
     return bool(op.attributes.get("opset", op.opset) < 13)
 
 
-def _on_host(steps: OperatorSteps, op: Operator, x: Value) -> Codes:
-    """An error of e in each input changes a share by under e / 2, and its logarithm by 2 e."""
+def _on_host(steps: OperatorSteps, op: Operator, x: Value) -> IntTensor:
+    """Leave a float softmax to the host.
+
+    An error of e in each input changes a probability by under e / 2, and its logarithm by 2 e.
+    """
     reals, error = as_floats(steps, x)
     axes, is_log = softmax_axes(op, x.shape), op.type == "LogSoftmax"
     layer = HostSoftmax(reals.inner, [reals.axes[axis] for axis in axes], is_log)
@@ -111,7 +114,10 @@ def _layer(shape: Sizes, x: Scaled, target: Destination) -> tuple[Layer, Caveat 
 
 
 def _widened(steps: OperatorSteps, x: Scaled, axes: range) -> Wide:
-    """Each byte of the distance below the largest code has a table of powers."""
+    """Compute a softmax in fixed point.
+
+    Each byte of a value's distance below the row's maximum indexes a table of exponentials.
+    """
     codes, y, inner = steps.operand(x.codes), x.quantization, [x.codes.axes[n] for n in axes]
     distance = expression.maximum(steps.add(formula.largest(codes, inner, steps.kind)) - codes, 0)
     low, high = (
@@ -133,5 +139,5 @@ def _widened(steps: OperatorSteps, x: Scaled, axes: range) -> Wide:
 
 
 def _error(terms: int) -> float:
-    """Of a float32 softmax's result: a roundoff for each addition, and 16 for exp and the rest."""
+    """Bound a float32 softmax's error: a roundoff for each addition, and 16 for the rest."""
     return (terms + 16) * ROUNDOFF

@@ -169,7 +169,7 @@ def check_static(model: onnx.ModelProto, operators: Sequence[Operator]) -> None:
 
 
 def refusals(model: onnx.ModelProto, operators: Sequence[Operator]) -> list[str]:
-    """Each unsupported operator, attribute and type, once."""
+    """List each unsupported operator, attribute and type once."""
     found = [refusal for op in operators for refusal in refusals_of(op)]
     if operators and operators[0].opset > NEWEST_OPSET:
         found.append(f"opset {operators[0].opset} (the newest known is {NEWEST_OPSET})")
@@ -194,7 +194,7 @@ def refusals(model: onnx.ModelProto, operators: Sequence[Operator]) -> list[str]
 
 
 def check_signature(op: Operator) -> None:
-    """Holds the inputs and attributes of a standard operator to its opset's definition."""
+    """Check a standard operator's inputs and attributes against its opset's definition."""
     if op.node.domain:
         return
     context = checker.C.CheckerContext()
@@ -203,7 +203,7 @@ def check_signature(op: Operator) -> None:
         checker.check_node(op.node, context)
     except checker.ValidationError as error:
         cause = plain(str(error).splitlines()[0].rstrip("."))
-        raise InputError(f"it breaks opset {op.opset} ({cause})") from None
+        raise InputError(f"it is not valid in opset {op.opset} ({cause})") from None
 
 
 def refusals_of(op: Operator) -> Iterator[str]:

@@ -1,7 +1,7 @@
-"""Tabling a run of float operators over every code of the activations that it reads.
+"""Turn a chain of float operators into one lookup table over all its quantized inputs.
 
-Each entry has an interval that holds onnxruntime's value. Where both ends round to one code, the
-table is exact even if the runtime only approximates a function.
+Each entry has an interval that contains onnxruntime's value. Where both ends round to the same
+quantized value, the table is exact even if the runtime only approximates a function.
 """
 
 import itertools
@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bittrue.golden.importers.onnx import wide
-from bittrue.golden.importers.onnx.builder import Caveat, Codes, OperatorSteps, Sizes, laid_out
+from bittrue.golden.importers.onnx.builder import Caveat, IntTensor, OperatorSteps, Sizes, laid_out
 from bittrue.golden.importers.onnx.floats import ROUNDOFF, Floats
 from bittrue.golden.importers.onnx.functions import FUNCTIONS, Function
 from bittrue.golden.importers.onnx.movement import aligned
@@ -45,7 +45,7 @@ class Interval(NamedTuple):
 
 @dataclass(frozen=True)
 class Tabled:
-    """The entries have an axis for each activation, and then one for each set of constants."""
+    """A table of float results. It has an axis for each activation, and one for the constants."""
 
     steps: OperatorSteps
     shape: Sizes
@@ -53,7 +53,7 @@ class Tabled:
     rows: NDArray[np.intp] | None  # the set of constants at each position, if there are several
     entries: Interval
 
-    def quantized(self, target: Destination) -> Codes:
+    def quantized(self, target: Destination) -> IntTensor:
         table, low, high = (target.codes(x) for x in self.entries)
         bound = int(max(np.abs(low - table).max(), np.abs(high - table).max()))
         caveat, steps = Caveat(CAVEAT, bound) if bound else None, self.steps
@@ -79,7 +79,7 @@ class Tabled:
         error = float(np.fmax(high - values, values - low).max())
         return Wide(*self.read(table), scale, 1 << wide.BITS, error + scale / 2)
 
-    def read(self, table: NDArray[Any]) -> tuple[Expression, Codes]:
+    def read(self, table: NDArray[Any]) -> tuple[Expression, IntTensor]:
         """Look up a table of the entries' shape. Also returns the result's shape and layout."""
         codes = aligned(self.steps, list(self.activations), len(self.shape))
         self.steps.build.count_weights(table.size)
@@ -91,7 +91,7 @@ class Tabled:
 
 
 def tabled(steps: OperatorSteps, root: Recipe, shape: Sizes, is_last: bool) -> Tabled | None:
-    """Return None if it reads too many values, or one that is not quantized."""
+    """Tabulate a recipe. Return None if it reads too many values, or an unquantized one."""
     if (leaves := _leaves(root)) is None:
         return None
     reals = {id(x): scaled(steps.index, x) for x in leaves if not isinstance(x, np.ndarray)}
@@ -145,7 +145,7 @@ def _distinct(arrays: Sequence[NDArray[Any]]) -> tuple[Floats, NDArray[np.intp]]
 
 
 def _applied(function: Function, operands: Sequence[Interval], is_last: bool) -> Interval:
-    """Intervals are a few roundoffs wide, so a function's extremes lie at their corners."""
+    """Apply a function to intervals. They are narrow, so their corners give the extremes."""
     ends = [(x.low, x.high) if x.low is not x.high else (x.value,) for x in operands]
     value = low = high = np.asarray(function.compute(*(x.value for x in operands)), np.float32)
     for corner in itertools.product(*ends) if max(map(len, ends)) > 1 else ():

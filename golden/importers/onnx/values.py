@@ -1,4 +1,8 @@
-"""What a float value of the file stands for, on the way from one set of codes to the next."""
+"""The forms that a float value of the file takes between one quantized tensor and the next.
+
+`Scaled` is a dequantized activation, and `Packed` a dequantized constant. `Pending` is the result
+of float operators, which becomes layers once its `Destination` is known.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from bittrue.errors import InputError
 from bittrue.golden.importers.onnx import wide
-from bittrue.golden.importers.onnx.builder import Builder, Caveat, Codes, OperatorSteps, Sizes
+from bittrue.golden.importers.onnx.builder import Builder, Caveat, IntTensor, OperatorSteps, Sizes
 from bittrue.golden.importers.onnx.floats import ROUNDOFF, Floats, Quantization, Table
 from bittrue.golden.importers.onnx.wide import Wide
 from bittrue.golden.ops.base import checked_axis
@@ -30,7 +34,7 @@ FOUR_BITS = {"int4": (-8, 7), "uint4": (0, 15)}
 
 @dataclass(frozen=True)
 class Destination:
-    """The codes that a float value is to become, and the operator that asks for them."""
+    """The quantization that a float value is rounded to, and the operator that asks for it."""
 
     quantization: Quantization
     index: int
@@ -42,19 +46,19 @@ class Destination:
     def clamp(self) -> tuple[int, int]:
         return self.limits or self.quantization.bounds
 
-    def like(self, x: Codes, shape: Sizes | None = None) -> Codes:
+    def like(self, x: IntTensor, shape: Sizes | None = None) -> IntTensor:
         y = self.quantization
         return replace(x, shape=shape or x.shape, unsigned=y.unsigned, dtype=y.dtype)
 
     def is_bytes(self, *operands: "Scaled | Packed") -> bool:
-        """Whether it and the operands are 8-bit, as most kinds of layer need."""
+        """Tell whether the result and the operands are 8-bit, as most kinds of layer need."""
         return all(x.quantization.bits == 8 for x in (self, *operands))
 
     def codes(self, reals: ArrayLike) -> Table:
         return np.clip(self.quantization.quantize(reals), *self.clamp)
 
     def is_adjacent(self, *operands: "Scaled | Packed") -> bool:
-        """Whether conversions enclose the operator. If not, onnxruntime may move some there."""
+        """Tell whether conversions enclose the operator. If not, the session may move some in."""
         return self.direct and all(x.direct for x in operands)
 
     def fuses(self, *operands: "Scaled | Packed") -> bool:
@@ -64,9 +68,9 @@ class Destination:
 
 @dataclass(frozen=True)
 class Scaled:
-    """Dequantized codes."""
+    """A dequantized activation."""
 
-    codes: Codes
+    codes: IntTensor
     quantization: Quantization
     direct: bool = True  # straight from a DequantizeLinear
 
@@ -109,7 +113,7 @@ class Packed:
 
 
 class Recipe(NamedTuple):
-    """How a float result comes from others, so that a table can cover several operators."""
+    """A float result's function and operands, so that one table can cover several operators."""
 
     function: str
     operands: tuple["Value", ...]
@@ -117,30 +121,30 @@ class Recipe(NamedTuple):
 
 
 class FloatInput(NamedTuple):
-    codes: Codes
+    codes: IntTensor
     adjustments: tuple[Adjustment, ...] = ()  # in the layout of `codes`
 
 
 @dataclass(frozen=True, eq=False)
 class Pending:
-    """A float result. It becomes layers once the codes that it is rounded to are known."""
+    """A float result. It becomes layers once the quantization of its destination is known."""
 
     shape: Sizes
-    finish: Callable[[Destination], Codes]
+    finish: Callable[[Destination], IntTensor]
     lossless: Quantization | None = None  # holds it exactly, if any does
     with_bias: "Callable[[Value], Pending | None] | None" = None  # of a MatMul
-    in_float: Callable[[], Codes] | None = None  # leaves it to the host, as a model's output
+    in_float: Callable[[], IntTensor] | None = None  # leaves it to the host, as a model's output
     wide: Callable[[], Wide] | None = None  # computes it in fixed point, for a float reader
     recipe: Recipe | None = None
     source: FloatInput | None = None  # if the host still holds it
 
 
-Value = Codes | Scaled | Packed | Pending | NDArray[Any]
+Value = IntTensor | Scaled | Packed | Pending | NDArray[Any]
 Operands = Sequence[Value | None]
 
 
 def rounded_bound(error: float, bits: int = 8) -> int:
-    """How far apart two outputs can be, whose values before rounding are `error` steps apart.
+    """Bound the gap between two outputs whose values before rounding are `error` steps apart.
 
     Eight more roundings, of values within the type's range, cover the scaling on both sides.
     """
@@ -190,14 +194,14 @@ def dequantized(
         x.dtype in (*CODE_TYPES, np.int32) or x.dtype.name in FOUR_BITS
     ):
         dtype = x.dtype
-    elif isinstance(x, Codes):
+    elif isinstance(x, IntTensor):
         dtype = x.file_dtype
     else:
-        raise InputError("a quantized operand must hold integer codes")
+        raise InputError("a quantized operand must hold integers")
     zero = np.zeros((), dtype) if zero_point is None else constant("a zero point", zero_point)
     if zero.dtype != dtype:
-        raise InputError(f"{dtype} codes have a zero point of type {zero.dtype}")
-    if isinstance(x, Codes):
+        raise InputError(f"{dtype} values have a zero point of type {zero.dtype}")
+    if isinstance(x, IntTensor):
         return Scaled(x, quantization(scale, zero))
     if dtype.name in FOUR_BITS:
         x, zero = (y.astype(np.int8) - (FOUR_BITS[dtype.name][0] + 8) for y in (x, zero.ravel()))
@@ -206,12 +210,12 @@ def dequantized(
 
 
 def is_quantized(x: Value | None) -> bool:
-    """Whether some codes hold this float activation exactly."""
+    """Tell whether a quantized tensor holds this float activation exactly."""
     return isinstance(x, Scaled) or (isinstance(x, Pending) and x.lossless is not None)
 
 
 def scaled(index: int, x: Value | None) -> Scaled:
-    """An operand of an operator that computes on codes."""
+    """Return an operand as a dequantized activation, for an operator that needs one."""
     if isinstance(x, Pending) and x.lossless:
         return Scaled(x.finish(Destination(x.lossless, index)), x.lossless, direct=False)
     if not isinstance(x, Scaled):
@@ -228,14 +232,16 @@ def widened(steps: OperatorSteps, x: Value | None) -> Wide:
     return Wide(value, real.codes, float(y.scale), y.farthest).erring()
 
 
-def rounded(steps: OperatorSteps, x: Wide, target: Destination, why: str = FIXED_POINT) -> Codes:
+def rounded(
+    steps: OperatorSteps, x: Wide, target: Destination, why: str = FIXED_POINT
+) -> IntTensor:
     value, bound = in_steps(x, target)
     layer = Formula(value, target.quantization.dtype, steps.kind)
     return steps.codes(steps.add(layer, caveat=Caveat(why, bound)), target.like(x.like))
 
 
 def in_steps(x: Wide, target: Destination) -> tuple[Expression, int]:
-    """Return the codes of a fixed-point value, and how far onnxruntime's can be from them."""
+    """Quantize a fixed-point value. Also return how far onnxruntime's result can be from it."""
     y, scale = target.quantization, float(target.quantization.scale)
     if x.error > scale * 2**y.bits or x.reach > scale * 2**60:
         raise InputError("float32 rounding can change its result by more than the result's range")
@@ -245,12 +251,12 @@ def in_steps(x: Wide, target: Destination) -> tuple[Expression, int]:
 
 
 def computed(steps: OperatorSteps, shape: Sizes, compute: Callable[[], Wide]) -> Pending:
-    """A float result that only fixed point can give."""
+    """Return a float result that can be computed only in fixed point."""
     compute = cache(compute)
     return Pending(shape, lambda target: rounded(steps, compute(), target), wide=compute)
 
 
-def as_floats(steps: OperatorSteps, x: Value) -> tuple[Codes, float]:
+def as_floats(steps: OperatorSteps, x: Value) -> tuple[IntTensor, float]:
     """Have the host convert a float result. Also returns how far onnxruntime's can be from that."""
     if is_quantized(x):
         real = scaled(steps.index, x)
@@ -268,7 +274,7 @@ def as_floats(steps: OperatorSteps, x: Value) -> tuple[Codes, float]:
 
 
 def float_input(build: Builder, source: FloatInput) -> Pending:
-    def finish(target: Destination) -> Codes:
+    def finish(target: Destination) -> IntTensor:
         x, y = source.codes, target.quantization
         layer = Quantize(
             x.inner,
@@ -289,16 +295,16 @@ def pending(build: Builder, x: Value | None) -> Pending:
     if not isinstance(x, Scaled):
         raise InputError("its input is not a float activation")
 
-    def finish(target: Destination) -> Codes:
+    def finish(target: Destination) -> IntTensor:
         return looked_up(build, x.codes, target.codes(x.quantization.reals), target)
 
     return Pending(x.shape, finish, x.quantization)
 
 
 def looked_up(
-    build: Builder, x: Codes, table: Table, target: Destination, caveat: Caveat | None = None
-) -> Codes:
-    """Apply a table that has an entry for each code of `x`, unless it changes nothing."""
+    build: Builder, x: IntTensor, table: Table, target: Destination, caveat: Caveat | None = None
+) -> IntTensor:
+    """Apply a table with an entry for each value of `x`, unless it changes nothing."""
     y, codes = target.like(x), np.arange(len(table)) - len(table) // 2
     if y.dtype == x.dtype and np.array_equal(table, codes) and not caveat:
         return y
@@ -310,16 +316,16 @@ def looked_up(
     return build.add(target.index, Formula(value, y.dtype, target.kind), [x], y, caveat)
 
 
-def clamped(build: Builder, x: Codes, target: Destination) -> Codes:
-    """For a layer that has no clamp of its own."""
+def clamped(build: Builder, x: IntTensor, target: Destination) -> IntTensor:
+    """Apply the target's clamp, after a layer that has none of its own."""
     return looked_up(build, x, np.clip(target.quantization.codes, *target.clamp), target)
 
 
 def moved(
-    steps: OperatorSteps, x: Value | None, shape: Sizes, move: Callable[[Codes], Codes]
+    steps: OperatorSteps, x: Value | None, shape: Sizes, move: Callable[[IntTensor], IntTensor]
 ) -> Value:
-    """An operator that gives the same result before rounding as after it."""
-    if isinstance(x, Codes):
+    """Apply an operator that commutes with rounding, such as a reshape or a max pool."""
+    if isinstance(x, IntTensor):
         return move(x)
     source = pending(steps.build, x)
     return Pending(

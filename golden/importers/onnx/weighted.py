@@ -15,7 +15,7 @@ from bittrue.golden.importers.onnx import matmul, wide, windows
 from bittrue.golden.importers.onnx.builder import (
     Builder,
     Caveat,
-    Codes,
+    IntTensor,
     OperatorSteps,
     Sizes,
     channels_last,
@@ -63,7 +63,7 @@ def conv(build: Builder, op: Operator, operands: Operands) -> Value:
 
     steps = build.steps(op)
 
-    def apply(run: Run) -> tuple[Expression, Codes]:
+    def apply(run: Run) -> tuple[Expression, IntTensor]:
         source = steps.arranged(x.codes, channels_last(len(shape)))
         make = partial(
             Conv2d,
@@ -90,7 +90,7 @@ def conv_transpose(build: Builder, op: Operator, operands: Operands) -> Value:
     geometry = windows.transposed(op, x.shape, w.shape[2:])
     shape = (x.shape[0], w.shape[0], *geometry["size"][4 - len(x.shape) :])
 
-    def apply(run: Run) -> tuple[Expression, Codes]:
+    def apply(run: Run) -> tuple[Expression, IntTensor]:
         source, image = (
             steps.arranged(x.codes, channels_last(len(shape))),
             windows.image_shape(x.shape),
@@ -135,7 +135,7 @@ def mat_mul(build: Builder, op: Operator, operands: Operands) -> Value:
 
 
 def _rows(build: Builder, op: Operator, x: Value | None) -> Scaled:
-    """An unrolled recurrence starts from a constant."""
+    """Return a product's left operand. It may be a constant, like an RNN's first state."""
     if isinstance(x, Packed):
         codes = build.constant(op.index, x.values, in_order(len(x.shape)))
         return Scaled(codes, x.quantization, direct=False)
@@ -146,7 +146,7 @@ def _linear(build: Builder, op: Operator, x: Scaled, w: Packed, bias: Value | No
     shape, steps = (*x.shape[:-1], w.shape[w.axis]), build.steps(op)
     w = replace(w, values=np.moveaxis(w.values, w.axis, 0))
 
-    def apply(run: Run) -> tuple[Expression, Codes]:
+    def apply(run: Run) -> tuple[Expression, IntTensor]:
         source = x.codes
         if source.axes[-1] != len(shape) - 1:
             source = steps.arranged(source, in_order(len(shape)))
@@ -168,7 +168,10 @@ def _weights(w: Value | None, rank: int, output_axis: int) -> Packed:
 
 @dataclass(frozen=True)
 class _Product:
-    """`w` has the outputs on its first axis. `apply` lays out the input and runs a layer on it."""
+    """An operator with weights, before the quantization of its result is known.
+
+    `w` has the outputs on its first axis. `apply` lays out the input and runs a layer on it.
+    """
 
     steps: OperatorSteps
     op: Operator
@@ -177,12 +180,12 @@ class _Product:
     bias: Value | None
     shape: Sizes
     channel_axis: int
-    apply: Callable[[Run], tuple[Expression, Codes]]
+    apply: Callable[[Run], tuple[Expression, IntTensor]]
 
     def pending(self) -> Pending:
         compute = cache(self._widened)
 
-        def finish(target: Destination) -> Codes:
+        def finish(target: Destination) -> IntTensor:
             if target.is_bytes(self.x):
                 return self._quantized(target)
             requantizes = self._requantizes(target)
@@ -195,7 +198,7 @@ class _Product:
 
         return Pending(self.shape, finish, wide=lambda: compute(self._requantizes(None)))
 
-    def _quantized(self, target: Destination) -> Codes:
+    def _quantized(self, target: Destination) -> IntTensor:
         op, x, w, sum_scale = self.op, self.x, self.w, self._sum_scale
         stored, real = _bias(self.bias, sum_scale)
         may_fuse = op.type != "Conv" or _is_near(self.bias, sum_scale)
@@ -241,7 +244,7 @@ class _Product:
             if y.bits == 16:
                 return wide_sums(steps, source, layer, y.zero_point)
             if ranges.wraps(layer.sum_range()).any():
-                raise InputError("it has so many weights that a sum can leave 32 bits")
+                raise InputError("it has so many weights that a sum can overflow 32 bits")
             return steps.add(RawSums(layer), source)
 
         result, source = self.apply(run)
@@ -277,7 +280,7 @@ class _Product:
         return self.x.quantization.bits > 8 or not (self.x.direct or is_enclosed)
 
     def _sizes(self) -> NDArray[np.int64]:
-        """The sum of each output's weights, without their signs."""
+        """Return the sum of the magnitudes of each output's weights."""
         rows = self.w.values.reshape(len(self.w.values), -1).astype(np.int16)
         return np.asarray(
             np.abs(rows - 128 * self.w.unsigned - _zeros(self.w).astype(np.int16)[:, None]).sum(
@@ -286,8 +289,9 @@ class _Product:
         )
 
     def _summing_error(self, bias: NDArray[np.float64], requantizes: bool) -> NDArray[np.float64]:
-        """In any order, a float32 sum of n products errs by under n + 3 roundoffs of their sizes.
+        """Bound the runtime's error in each output's sum.
 
+        In any order, a float32 sum of n products errs by under n + 3 roundoffs of their magnitudes.
         MatMulNBits also moves each input by up to 1/254 of the largest.
         """
         largest, terms = self._sizes() * self.x.quantization.farthest, self.w.values[0].size
@@ -302,14 +306,14 @@ def _zeros(w: Packed) -> NDArray[np.int64]:
 
 
 def _is_bias(x: Value) -> bool:
-    """Whether a fused kernel can take it."""
+    """Tell whether a fused kernel can take this value as its bias."""
     if isinstance(x, Packed):
         return x.values.dtype == np.int32 and not x.zero_point.any()
     return isinstance(x, np.ndarray) and x.dtype in (np.int32, np.float32)
 
 
 def _bias(bias: Value | None, sum_scale: Floats) -> tuple[NDArray[Any], NDArray[np.float64]]:
-    """What a fused kernel adds to the sums, and what the bias is worth on their scale."""
+    """Return the integers that a fused kernel adds, and the exact bias on the same scale."""
     scale, bias = sum_scale, np.zeros(1, np.int32) if bias is None else bias
     if isinstance(bias, Packed):
         scale, bias = (bias.scale, bias.values) if _is_bias(bias) else (scale, bias.reals)

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bittrue.errors import InputError
-from bittrue.golden.importers.onnx.builder import Codes, OperatorSteps, laid_out
+from bittrue.golden.importers.onnx.builder import IntTensor, OperatorSteps, laid_out
 from bittrue.golden.importers.onnx.floats import ROUNDOFF
 from bittrue.golden.ops import expression, formula
 from bittrue.golden.ops.expression import Expression, Op
@@ -26,17 +26,17 @@ _INTERVALS = 1024  # of an interpolated curve
 
 @dataclass(frozen=True)
 class Wide:
-    """`value * scale`, which is at most `error` from what onnxruntime computes."""
+    """A fixed-point value: `value * scale`, at most `error` from what onnxruntime computes."""
 
     value: Expression
-    like: Codes  # its shape and layout
+    like: IntTensor  # its shape and layout
     scale: float
     top: int  # bounds the magnitude of `value`
     error: float = 0
 
     @property
     def reach(self) -> float:
-        """A bound on the magnitude of onnxruntime's value too."""
+        """A bound on the magnitude of both this value and onnxruntime's."""
         return self.top * self.scale + self.error
 
     def erring(self, roundoffs: float = 1, error: float = 0) -> "Wide":
@@ -64,14 +64,14 @@ class Wide:
 Operand = Wide | NDArray[Any]
 
 
-def stored(steps: OperatorSteps, x: Wide, dtype: Any = None) -> Codes:
+def stored(steps: OperatorSteps, x: Wide, dtype: Any = None) -> IntTensor:
     dtype = np.dtype(dtype or expression.constant([x.top]).dtype)
     if x.value.op is Op.OPERAND and x.value.dtype == dtype and x.value.shape == x.like.inner:
         return replace(x.like, tensor=x.value.value, dtype=dtype, unsigned=False)
     return steps.codes(steps.compute(x.value, steps.kind, dtype), replace(x.like, unsigned=False))
 
 
-def moved(steps: OperatorSteps, x: Wide, move: Callable[[Codes], Codes]) -> Wide:
+def moved(steps: OperatorSteps, x: Wide, move: Callable[[IntTensor], IntTensor]) -> Wide:
     codes = move(stored(steps, x))
     return replace(x, value=steps.operand(codes), like=codes)
 
@@ -88,7 +88,7 @@ def fixed(values: NDArray[Any]) -> tuple[NDArray[np.int64], float]:
     return np.rint(values.astype(np.float64) / scale).astype(np.int64), scale
 
 
-def aligned(steps: OperatorSteps, operands: Sequence[Operand]) -> tuple[list[Wide], Codes]:
+def aligned(steps: OperatorSteps, operands: Sequence[Operand]) -> tuple[list[Wide], IntTensor]:
     """Bring all into the layout of the largest activation. Also returns that of their broadcast."""
     shapes = [x.like.shape if isinstance(x, Wide) else x.shape for x in operands]
     shape = np.broadcast_shapes(*shapes)
@@ -112,7 +112,7 @@ def aligned(steps: OperatorSteps, operands: Sequence[Operand]) -> tuple[list[Wid
 
 
 def on_one_scale(operands: Sequence[Wide], reach: float, is_finest: bool = False) -> list[Wide]:
-    """Use the finest scale that holds `reach`, unless one of their own is exact for all."""
+    """Bring the operands to one scale: one of their own if exact, or the finest for `reach`."""
     scale = min(x.scale for x in operands)
     is_exact = all(abs(x.scale / scale - round(x.scale / scale)) < 1e-9 for x in operands)
     if reach and (is_finest or not is_exact or reach >= scale * 2**BITS):
@@ -143,7 +143,7 @@ def multiply(steps: OperatorSteps, first: Operand, second: Operand) -> Wide:
     return product(a, b, like)
 
 
-def product(a: Wide, b: Wide, like: Codes) -> Wide:
+def product(a: Wide, b: Wide, like: IntTensor) -> Wide:
     """Multiply two values that are already aligned."""
     error = a.error * b.reach + b.error * a.reach
     return (
@@ -159,21 +159,26 @@ def minimum(steps: OperatorSteps, first: Operand, second: Operand) -> Wide:
     return _extreme(steps, first, second, is_max=False)
 
 
-def total(steps: OperatorSteps, x: Wide, axes: Collection[int], like: Codes) -> Wide:
+def total(steps: OperatorSteps, x: Wide, axes: Collection[int], like: IntTensor) -> Wide:
     """Sum along the file's `axes`."""
     inner = [x.like.axes[axis] - len(x.like.axes) for axis in axes]
     return summed(steps, x, inner, math.prod(x.like.shape[axis] for axis in axes), like)
 
 
-def summed(steps: OperatorSteps, x: Wide, inner: Sequence[int], count: int, like: Codes) -> Wide:
-    """In any order, a sum of n floats errs by under n roundoffs of the sum of their sizes."""
+def summed(
+    steps: OperatorSteps, x: Wide, inner: Sequence[int], count: int, like: IntTensor
+) -> Wide:
+    """Sum along the graph's axes `inner`.
+
+    In any order, a sum of n floats errs by under n roundoffs of the sum of their magnitudes.
+    """
     dtype = expression.constant([x.top * count]).dtype
     sums = steps.add(formula.total(x.value, inner, dtype, steps.kind)).reshape(*like.inner)
     return Wide(sums, like, x.scale, x.top * count, x.error * count).narrowed().erring(count)
 
 
 def square_root(steps: OperatorSteps, x: Operand) -> Wide:
-    """Negative values count as 0."""
+    """Take the square root. Negative values count as 0."""
     assert isinstance(x, Wide)
     value = expression.clip(x.value, 0, x.top)
     root = shift_up(value * (inverse_root(steps, value) >> 10), ROOT_POINT - 10 - BITS // 2)
@@ -212,7 +217,7 @@ def _negated(x: Operand) -> Operand:
 
 
 def _extreme(steps: OperatorSteps, first: Operand, second: Operand, is_max: bool) -> Wide:
-    """A constant that is never chosen, such as an infinite bound, must not cost precision."""
+    """Take a max or min. Constants are clipped first, so an infinite bound costs no precision."""
     reach = max(x.reach for x in (first, second) if isinstance(x, Wide))
     limit = (-reach, None) if is_max else (None, reach)
     pair, like = aligned(

@@ -1,4 +1,4 @@
-"""From ONNX's window attributes to a window over an NHWC image. A 1-D signal is one row."""
+"""Convert ONNX's window attributes to a window over an NHWC image. A 1-D signal is one row."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""Finding the operators that work across a dynamic batch."""
+"""Find the operators that mix the samples of a dynamic batch."""
 
 from collections.abc import Iterable
 
@@ -8,7 +8,7 @@ from bittrue.golden.importers.tflite.readers import PER_SAMPLE
 
 
 def across_batch(operators: Iterable[Operator], batched: set[int]) -> dict[int, str]:
-    """`batched` starts as the inputs whose axis 0 is dynamic."""
+    """Return their names, by index. `batched` starts as the inputs whose axis 0 is dynamic."""
     found = {}
     for operator in operators:
         if any(x.index in batched for x in operator.operands):

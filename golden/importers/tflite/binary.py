@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from bittrue.errors import InputError
 from bittrue.golden.importers.tflite import gemmlowp, unary
 from bittrue.golden.importers.tflite.delegation import (
-    NOT_DELEGATED,
+    add_reference_caveat,
     is_delegated,
     is_optimized,
     is_square,
@@ -68,7 +68,7 @@ def _sum(operator: Operator, options: type, sign: int) -> Reading:
     if is_optimized(operator) and operator.name == "ADD":
         # A tie moves each term by 1, and the sum's first rounding is under twice its scale.
         bound = 1 + int(4 * requant.scale[0])
-        operator.add_caveat(f"{NOT_DELEGATED}; this follows the reference kernel", bound)
+        add_reference_caveat(operator, bound)
     clamp = operator.clamp(operator.options(options), delegated)
     layer = Add((a.shape, b.shape), [first, sign * second], requant, y.grid.zero_point, clamp)
     _check_16_bits(operator, layer)
@@ -77,7 +77,7 @@ def _sum(operator: Operator, options: type, sign: int) -> Reading:
 
 
 def _wide_sum(operator: Operator, options: Any, sign: int) -> Reading:
-    """Where all three scales are powers of two, LiteRT may only shift one operand."""
+    """Add or subtract int16 values. If all scales are powers of two, LiteRT may just shift."""
     y, sizes = operator.result, [x.grid.scale for x in operator.operands]
     powers = np.log2([*sizes, y.grid.scale])
     may_shift = options.PotScaleInt16() if options else operator.name == "ADD"
@@ -91,7 +91,7 @@ def _wide_sum(operator: Operator, options: Any, sign: int) -> Reading:
         steps = a + sign * b
     else:
         if is_optimized(operator):
-            operator.add_caveat(f"{NOT_DELEGATED}; this follows the reference kernel", bound=1)
+            add_reference_caveat(operator, bound=1)
         common = 2 * max(sizes)
         a, b = (scaled(centred(x) << 15, x.grid.scale / common) for x in operator.operands)
         steps = scaled(a + sign * b, common / (2**15 * y.grid.scale))
@@ -103,7 +103,7 @@ def _check_16_bits(operator: Operator, layer: ScaledBinary) -> None:
         sums = layer.sum_range()
         if sums is not None and np.abs(rescale(sums, layer.requant)).max() >= 2**15 - 255:
             operator.add_caveat(
-                "LiteRT's kernel wraps a result that leaves 16 bits, which here saturates; "
+                "LiteRT's kernel wraps a result that overflows 16 bits, which here saturates; "
                 "such a result is past any bound"
             )
 
@@ -118,7 +118,7 @@ def _terms(operands: list[Grid], y: Grid) -> Terms:
 
 
 def _xnnpack_terms(operands: list[Grid], y: Grid) -> Terms:
-    """Each operand has an integer multiplier, and the larger of the two has 21 bits."""
+    """Return XNNPACK's terms. Each operand has an integer multiplier; the larger has 21 bits."""
     ratios = [float(np.float32(x.scale) / np.float32(y.scale)) for x in operands]
     places = HEADROOM + 1 - math.frexp(max(ratios))[1]
     terms = [

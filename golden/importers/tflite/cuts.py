@@ -1,4 +1,4 @@
-"""The part of a model that some tensors need, and the cut that leaves out what is refused."""
+"""Cut a model for --until, and suggest a cut that leaves out unsupported operators."""
 
 from collections.abc import Collection, Sequence
 
@@ -19,7 +19,7 @@ def tensor_numbers(until: Sequence[str], operators: Sequence[Operator]) -> tuple
 
 
 def needed(operators: Sequence[Operator], tensors: Collection[int]) -> list[Operator]:
-    """A variable that is read needs its initial value, and whatever is assigned to it."""
+    """Return the operators that the tensors depend on, including any that set their variables."""
     names = {op.outputs[0]: variables.name_of(op) for op in operators if op.name == "VAR_HANDLE"}
     wanted, read, kept = set(tensors), set[object](), set[int]()
     while True:
@@ -40,7 +40,7 @@ def needed(operators: Sequence[Operator], tensors: Collection[int]) -> list[Oper
 def before(
     operators: Sequence[Operator], refused: Collection[int], outputs: Sequence[int]
 ) -> list[int]:
-    """The last quantized tensors that need no refused operator."""
+    """Return the last quantized tensors that depend on no unsupported operator."""
     lost: set[int] = set()
     good: dict[int, Tensor] = {}
     wanted = list(outputs)

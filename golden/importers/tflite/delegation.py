@@ -28,7 +28,13 @@ def is_delegated(operator: Operator) -> bool:
 
 
 def is_optimized(operator: Operator) -> bool:
+    """Tell whether the operator runs on LiteRT's optimized kernels, not on XNNPACK."""
     return operator.match == "xnnpack" and not is_delegated(operator)
+
+
+def add_reference_caveat(operator: Operator, bound: int) -> None:
+    """Note that an optimized kernel may be up to `bound` from the reference kernel used here."""
+    operator.add_caveat(f"{NOT_DELEGATED}; this follows the reference kernel", bound)
 
 
 def is_square(operator: Operator) -> bool:
@@ -79,7 +85,7 @@ def _has_few_axes(operator: Operator) -> bool:
 
 
 def _ratio(operator: Operator, *positions: int) -> float:
-    """The product of some operands' scales over the output's, in float32."""
+    """Return the product of some operands' scales, divided by the output's, in float32."""
     scales = np.array([operator.operands[n].grid.scale for n in positions], np.float32)
     with np.errstate(over="ignore", under="ignore"):
         return float(np.prod(scales) / np.float32(operator.result.grid.scale))
@@ -175,7 +181,7 @@ _ACCEPTS: dict[str, Callable[[Operator], bool]] = {
 
 
 def failure(operator: Operator) -> str | None:
-    """What XNNPACK accepts and then cannot run, so that the interpreter does not start."""
+    """Describe an operator that XNNPACK accepts but cannot run, so the interpreter cannot start."""
     if not is_delegated(operator):
         return None
     x, y = operator.operands[0], operator.result

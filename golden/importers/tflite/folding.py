@@ -1,4 +1,4 @@
-"""Operators on shapes and indices, which are worked out as the model is read."""
+"""Operators on constant shapes and indices, which are evaluated when the model is read."""
 
 from collections.abc import Callable
 from typing import Any

@@ -11,18 +11,18 @@ from bittrue.golden.quant.rounding import SHIFTS
 
 
 def is_huge(scale: ArrayLike) -> bool:
-    """Whether it is too large for a Requant, though the runtimes can shift by it."""
+    """Tell whether a scale is too large for a Requant, though the runtimes can apply it."""
     return bool(2 ** -SHIFTS[0] <= np.max(scale) < 2**30)
 
 
 def scaled_in_32_bits(value: Expression, scale: ArrayLike) -> Expression:
-    """The runtimes shift up first, in an int32. With a huge scale, ordinary values wrap there."""
+    """Scale as the runtimes do: shift up first, in an int32, which a huge scale overflows."""
     places = np.maximum(np.frexp(scale)[1], 0).astype(np.int64)
     return scaled(wrap(value << places, 32), np.ldexp(scale, -places))
 
 
 def inverse_root(value: Expression) -> tuple[Expression, Expression]:
-    """A Q0.31 multiplier, and the places to shift right, for 1 / sqrt of an int32 from 0 up."""
+    """Return a Q0.31 multiplier and a right shift for 1 / sqrt of a non-negative int32."""
     pairs = (29 - bit_length(value)) >> 1  # of places, which bring it between 2**27 and 2**29
     normal = value << 2 * (pairs + 1) >> 2
     half = shift_away(wrap(normal, 32) >> 1, 1)
@@ -38,13 +38,13 @@ def inverse_root(value: Expression) -> tuple[Expression, Expression]:
 def times_root(
     value: Expression, multiplier: Expression, places: Expression, left: int
 ) -> Expression:
-    """`value * 2**left`, scaled by what `inverse_root` gave."""
+    """Multiply `value * 2**left` by the result of `inverse_root`."""
     product = times(value << maximum(left - places, 0), multiplier)
     return shift_away(product, maximum(places - left, 0))
 
 
 def reciprocal(half: Expression, bits: int) -> Expression:
-    """1 / half with two integer bits, for `half` from 1/2 up to 1. Each has `bits` and a sign."""
+    """Return 1 / half with two integer bits, for 1/2 <= half < 1. Each has `bits` and a sign."""
     estimate = _fixed(12 / 17, bits) + times(half, _fixed(-8 / 17, bits), bits)
     for _ in range(3):
         error = (1 << bits - 2) - times(half, estimate, bits)
@@ -53,20 +53,23 @@ def reciprocal(half: Expression, bits: int) -> Expression:
 
 
 def logistic(x: Expression) -> Expression:
-    """From Q3.12 to Q0.15."""
+    """Compute the logistic function, from Q3.12 to Q0.15."""
     upper = saturated(reciprocal((_exp(-abs(x), 3) + 2**15) >> 1, 15) << 1, 16)
     return select(x, select(x < 0, 2**15 - 1 - upper, upper), 2**14)
 
 
 def tanh(x: Expression, integer_bits: int = 3) -> Expression:
-    """To Q0.15."""
+    """Compute tanh in Q0.15, of a 16-bit value with `integer_bits` integer bits."""
     power = _exp(-abs(x), integer_bits + 1)  # of twice the value
     size = saturated((reciprocal((power + 2**15) >> 1, 15) - 2**13) << 2, 16)
     return wrap(select(x, select(x < 0, -size, size), 0), 16)
 
 
 def _exp(value: Expression, integer_bits: int) -> Expression:
-    """Of a 16-bit value below 0, in Q0.15: a series for the last quarter, a factor for each bit."""
+    """Compute exp of a negative 16-bit value, in Q0.15.
+
+    A series covers the value modulo 1/4, and each higher bit contributes a constant factor.
+    """
     point = 15 - integer_bits
     quarter = 1 << (point - 2)
     last_quarter = (value & quarter - 1) - quarter

@@ -1,6 +1,6 @@
-"""Float functions between a DEQUANTIZE and a QUANTIZE, which together are one table.
+"""Turn float functions between a DEQUANTIZE and a QUANTIZE into one lookup table.
 
-The converter leaves such an island for an operator that has no integer kernel.
+The converter leaves such a float "island" for an operator that has no integer kernel.
 """
 
 from collections.abc import Callable
@@ -33,7 +33,10 @@ _SLICED = {"SLICE": 0, "SPLIT": 1, "SPLIT_V": 0, "STRIDED_SLICE": 0, "UNPACK": 0
 
 
 def sliced(operator: Operator) -> int | None:
-    """The tensor on an island that the operator slices. Its codes can be sliced in its place."""
+    """Return the island tensor that this operator slices, if any.
+
+    The island's quantized input can then be sliced in its place.
+    """
     given = operator.inputs[_SLICED[operator.name] :] if operator.name in _SLICED else ()
     return given[0] if given and given[0] in operator.subgraph.islands else None
 

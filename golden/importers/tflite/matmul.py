@@ -29,7 +29,7 @@ def batch_matmul(operator: Operator) -> Reading:
     if delegation.is_delegated(operator):
         rule = "float32"
     elif delegation.is_optimized(operator) and a.type == "int8":
-        operator.add_caveat(f"{delegation.NOT_DELEGATED}; this follows the reference kernel", 1)
+        delegation.add_reference_caveat(operator, bound=1)
     scale = scales.product_scale(a.grid.scale, b.grid.scale, y.grid.scale, rule)
     zero_points = a.grid.zero_point, b.grid.zero_point
     shapes = MatMul((left.shape, right.shape), (0, 0), Requant(0, 0), transposed=transposed)

@@ -1,4 +1,4 @@
-"""A .tflite file as a graph, or one error that names everything in it that is unsupported."""
+"""Read a .tflite file as a graph, or raise one error that names everything unsupported in it."""
 
 import math
 import struct
@@ -44,7 +44,7 @@ _DAMAGED = (struct.error, AttributeError, IndexError, OverflowError, TypeError, 
 def read_model(
     path: Path, layer: int | None = None, match: str = "tflite-micro", until: Sequence[str] = ()
 ) -> Graph:
-    """The whole model, the part that `until` needs, or operator number `layer` alone."""
+    """Read the whole model, the part that `until` needs, or only operator number `layer`."""
     if match not in MATCHES:
         raise InputError(f"a .tflite model can match {', '.join(MATCHES)}, not {match!r}")
     content = limits.read_model_bytes(path)
@@ -60,7 +60,7 @@ def read_model(
 
 
 def kept_operators(content: bytes, until: Sequence[str]) -> list[int]:
-    """Those that remain of a model that `read_model` can cut."""
+    """Return the indices of the operators that remain after cutting at `until`."""
     operators = _operators(Subgraph(tflite.Model.GetRootAs(content), 0, MATCHES[0]))
     return [op.index for op in cuts.needed(operators, cuts.tensor_numbers(until, operators))]
 
@@ -135,7 +135,7 @@ def _graph(name: str, model: Any, layer: int | None, match: str, until: Sequence
 
 
 def _alone(operators: Sequence[Operator], layer: int) -> Operator:
-    """If the model computes shapes, the earlier operators are read for those, where they can be."""
+    """Return one operator. If the model computes shapes, read earlier operators to learn them."""
     operator = operators[layer_position(range(len(operators)), layer)]
     if any(op.name == "SHAPE" for op in operators[:layer]):
         for earlier in operators[:layer]:

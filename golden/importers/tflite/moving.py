@@ -30,7 +30,7 @@ MAX_KERNEL_RANK = 5  # of PAD, and of tflite-micro's TRANSPOSE
 
 
 def reshape(operator: Operator) -> Layer:
-    """RESHAPE, SQUEEZE and EXPAND_DIMS."""
+    """Read RESHAPE, SQUEEZE or EXPAND_DIMS."""
     x, y = operator.operand(0, (*INTEGERS, "float32")), operator.output()
     if operator.has_input(1):
         shape = operator.parameter(1, "shape", *INDICES)
@@ -52,7 +52,7 @@ def reshape(operator: Operator) -> Layer:
 
 
 def _reshape_argument(operator: Operator) -> tuple[int, ...]:
-    """The sizes that a RESHAPE asks for, or the axes of a SQUEEZE or an EXPAND_DIMS."""
+    """Return the sizes that a RESHAPE asks for, or the axes of a SQUEEZE or EXPAND_DIMS."""
     if operator.name == "SQUEEZE":
         return operator.listed_option(tflite.SqueezeOptions, "SqueezeDims")
     if given := [x for x in operator.constants if x.is_constant]:
@@ -84,7 +84,7 @@ def transpose(operator: Operator) -> Layer:
 
 
 def pad(operator: Operator) -> Layer:
-    """PAD and PADV2."""
+    """Read PAD or PADV2."""
     x, y = operator.codes(QUANTIZED)
     padding = operator.parameter(1, "padding", *INDICES)
     if padding.type == "int64":

@@ -1,4 +1,4 @@
-"""SOFTMAX and L2_NORMALIZATION, which scale each row by something that the row gives."""
+"""SOFTMAX and L2_NORMALIZATION, which divide each row by a sum over that row."""
 
 import math
 
@@ -44,19 +44,21 @@ def soft_max(operator: Operator) -> Reading:
     if x.shape[-1] >= 512:
         operator.add_caveat(
             "the runtime aborts on a row whose exponentials sum to 512 or more, "
-            "and here every output of such a row is the lowest code"
+            "and here every output of such a row is the lowest value"
         )
     return softmax.Softmax(x.shape, scale)
 
 
 def _to_int16(operator: Operator, x: Tensor, scale: float) -> Reading:
-    """The 8-bit rule, with eight places less in the last shift."""
+    """Compute an int8 to int16 softmax: the 8-bit rule, with a last shift of eight places less."""
     if x.shape[-1] >= 2**softmax.SUM_SHIFT:
         raise InputError(f"an int16 output for rows of {x.shape[-1]}, whose sum can overflow")
     if is_optimized(operator):
         # Of 2**16 steps: each term of the integer sum is off by 2**-20, and of the other by 2**-24.
         bound = 2 + math.ceil(x.shape[-1] * (2**-4 + 2**-8))
-        operator.add_caveat("LiteRT adds float32 powers; this follows the reference kernel", bound)
+        operator.add_caveat(
+            "LiteRT adds float32 exponentials; this follows the reference kernel", bound
+        )
     table = constant(softmax.Softmax(x.shape, scale).table)
     powers = table.take(clip(_below_largest(operator, x) * -1, 0, 255))
     sums = maximum(_row_sums(operator, shift_up(powers, softmax.SUM_SHIFT)), 1)
@@ -68,7 +70,7 @@ def _to_int16(operator: Operator, x: Tensor, scale: float) -> Reading:
 
 
 def _of_int16(operator: Operator, x: Tensor, scale: float) -> Reading:
-    """One table gives the powers from -10 to 0, and another 1 / (1 + x) from 0 to 1."""
+    """Compute an int16 softmax from two tables: exp from -10 to 0, and 1 / (1 + x) from 0 to 1."""
     span = 2**16 - 1
     real, power = (np.float32, libm.expf) if operator.is_micro else (np.float64, np.exp)
     exp = wide_tables.tabulate(power, (10 / span, 2**15 - 1), (2 / span, 0), real)

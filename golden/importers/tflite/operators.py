@@ -29,9 +29,9 @@ Reading = Layer | Expression | Sequence[Expression] | NDArray[Any] | None
 
 
 class Operator:
-    """Remembers what its reader asks for.
+    """One operator, with a record of the tensors that its reader has fetched.
 
-    A reader gives a layer that reads `operands`; or an expression for each output, which may use
+    A reader returns a layer that reads `operands`; or an expression for each output, which may use
     `steps`; or the value of an output that is constant.
     """
 
@@ -59,7 +59,7 @@ class Operator:
 
     @property
     def is_micro(self) -> bool:
-        """If not, LiteRT runs it, on one set of kernels or another."""
+        """Whether tflite-micro's arithmetic applies. Otherwise it is one of LiteRT's."""
         return self.match == "tflite-micro"
 
     @property
@@ -67,7 +67,7 @@ class Operator:
         return self.name.lower()
 
     def has_input(self, position: int) -> bool:
-        """-1 marks an optional input that is left out."""
+        """Tell whether an input is given. The file marks an omitted one with -1."""
         return position < len(self.inputs) and self.inputs[position] >= 0
 
     def operand(self, position: int = 0, types: tuple[str, ...] = CODES) -> Tensor:
@@ -79,7 +79,7 @@ class Operator:
         return self.constants[-1]
 
     def output(self, *types: str) -> Tensor:
-        """By default it has the first operand's type."""
+        """Return the output, refusing other types. By default it must have the first operand's."""
         return self.result.of_type(*types or [self.operands[0].type])
 
     @property
@@ -98,12 +98,15 @@ class Operator:
         return Tensor(self.subgraph, listed[position] if position < len(listed) else -1, role)
 
     def quantized(self, steps: Expression, clamp: tuple[int, int] | None = None) -> Expression:
-        """The output, from a count of its scale's steps."""
+        """Add the output's zero point to a value in the output's steps, and clamp it."""
         y = self.result
         return clip(steps + y.grid.zero_point, *clamp or y.range)
 
     def requant(self, scale: ArrayLike, rule: str = "q0.31", largest_sum: int = 2**31) -> Requant:
-        """For an 8-bit output. Any scale too large for a Requant saturates every sum but 0."""
+        """Return the Requant for an 8-bit output.
+
+        A scale that is too large for a Requant is capped, as it saturates every nonzero sum anyway.
+        """
         if (largest := float(np.max(scale))) < 2 ** -SHIFTS[0]:
             return Requant.from_scale(scale, rule)
         if largest_sum > (limit := 2**30 / largest):
@@ -114,11 +117,11 @@ class Operator:
         return Requant.from_scale(np.minimum(scale, 2 ** (-SHIFTS[0] - 1)), rule)
 
     def compute(self, expression: Expression) -> Expression:
-        """Stores a value on the way to the output."""
+        """Store an intermediate value as a tensor."""
         return self.steps.compute(expression, self.kind)
 
     def options(self, kind: type) -> Any:
-        """The options table, or None where the file leaves it out."""
+        """Return the options table, or None if the file leaves it out."""
         if (table := self._table.BuiltinOptions()) is None:
             return None
         found = enum_name(tflite.BuiltinOptions, self._table.BuiltinOptionsType())
@@ -138,7 +141,7 @@ class Operator:
         return options
 
     def clamp(self, options: Any, is_delegated: bool) -> tuple[int, int]:
-        """The output's range under the activation that `options` fuses."""
+        """Return the output's range under the activation that `options` fuses."""
         code = options.FusedActivationFunction() if options else tflite.ActivationFunctionType.NONE
         activation = enum_name(tflite.ActivationFunctionType, code)
         if activation.lower() not in scales.ACTIVATIONS:
@@ -155,6 +158,7 @@ class Operator:
             self.add_caveat(f"tflite-micro cannot run {what}, so this follows LiteRT's reference")
 
     def beyond_runtime(self, what: str, rule: str) -> None:
+        """Add a caveat that the runtime cannot run `what`, and that `rule` applies here."""
         self.add_caveat(f"{self.match} cannot run {what}; here {rule}")
 
     def add_caveat(self, text: str, bound: int = 0) -> None:
@@ -162,7 +166,7 @@ class Operator:
         self.caveat = f"{self.caveat}; {text}" if self.caveat else text
 
     def codes(self, types: tuple[str, ...] = CODES, position: int = 0) -> tuple[Tensor, Tensor]:
-        """The first operand and the output, which has its type."""
+        """Return the quantized input and the output, which must have the same type."""
         x = self.operand(position, types)
         if x.type == "uint8":
             self.beyond_micro(f"{self.name} on uint8")

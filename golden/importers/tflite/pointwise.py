@@ -1,4 +1,4 @@
-"""Operators that are one fixed-point expression of their codes. On 8 bits most become tables."""
+"""Elementwise operators that are one fixed-point expression. With 8 bits, most become tables."""
 
 import math
 from collections.abc import Callable
@@ -22,7 +22,7 @@ Steps = Callable[..., Expression]  # from the operands less their zero points, t
 
 
 def applied(operator: Operator, function: Steps, clamp: tuple[int, int] | None = None) -> Reading:
-    """A table where every tensor has 8 bits, and otherwise the expression itself."""
+    """Return a lookup table if every tensor has 8 bits, and otherwise the expression itself."""
     operands = operator.operands
     if any(x.type not in CODES for x in (*operands, operator.result)):
         return operator.quantized(function(*(centred(x) for x in operands)), clamp)
@@ -81,13 +81,13 @@ def prelu(operator: Operator) -> Reading:
 
 
 def extreme(operator: Operator) -> Reading:
-    """MAXIMUM and MINIMUM compare the codes, whatever their scales."""
+    """Read MAXIMUM or MINIMUM, which compare quantized values and ignore their scales."""
     a, b, _ = pair(operator, QUANTIZED)
     return (maximum if operator.name == "MAXIMUM" else minimum)(a.values, b.values)
 
 
 def hard_swish(operator: Operator) -> Reading:
-    """All in 16 bits: the input on the output's scale, times a gate from 0 to 1."""
+    """Read HARD_SWISH: the input on the output's scale, times a gate from 0 to 1, in 16 bits."""
     x, y = operator.codes()
     (output, output_places), (gate, gate_places) = (
         _in_16_bits(in_float32(x.grid.scale / 128, over=scale))
@@ -127,7 +127,7 @@ def rsqrt(operator: Operator) -> Reading:
     x, y = operator.codes(("int8", "int16"))
     if x.grid.zero_point > x.range[0]:
         operator.add_caveat(
-            "the runtime stops at a negative input, which here gives the highest code"
+            "the runtime stops at a negative input, which here gives the highest value"
         )
     if x.type == "int16" and not operator.is_micro:
         highest = np.float32(y.grid.scale) * y.range[1]

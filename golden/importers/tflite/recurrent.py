@@ -32,7 +32,7 @@ _VARIANTS = {"peepholes": 10, "a projection": 16, "layer normalization": 21}
 
 
 def lstm(operator: Operator) -> Reading:
-    """The input's part of every gate is computed at once, and the rest a step at a time."""
+    """Unroll an LSTM. The gates' input terms are computed at once, and the rest step by step."""
     x, _ = operator.codes(("int8",))
     options = operator.required_options(tflite.UnidirectionalSequenceLSTMOptions)
     if used := [name for name, position in _VARIANTS.items() if operator.has_input(position)]:
@@ -60,7 +60,7 @@ def lstm(operator: Operator) -> Reading:
 
 
 class _Cell:
-    """LiteRT has gemmlowp's logistic and tanh, and tflite-micro its 16-bit tables."""
+    """An LSTM's cell. LiteRT uses gemmlowp's logistic and tanh, and tflite-micro 16-bit tables."""
 
     def __init__(self, operator: Operator, limit: float, batch: int) -> None:
         self.operator, self.is_micro = operator, operator.is_micro
@@ -74,7 +74,7 @@ class _Cell:
         self.hidden, self.cell = (x.values.reshape(*self.shape) for x in self.stored)
         self.power = round(math.log2(cell.grid.scale))
         if abs(math.log2(cell.grid.scale) - self.power) >= 1e-3 or not -15 <= self.power <= -9:
-            raise InputError("a cell state whose scale is no power of two from 2**-15 to 2**-9")
+            raise InputError("a cell state whose scale is not a power of two from 2**-15 to 2**-9")
         self.limit = int(min(in_float32(max(limit, 0), over=cell.grid.scale), 2**15 - 1))
         self.recurrent, self.scale = _gates(operator, _FROM_HIDDEN, hidden, self.shape)
         self.output = (
@@ -130,7 +130,7 @@ def _gates(
     shape: Sequence[int],
     bias: NDArray[Any] | None = None,
 ) -> tuple[RawSums, NDArray[np.float64]]:
-    """The four gates as one layer, and each channel's scale."""
+    """Return the four gates as one layer, and each channel's scale."""
     if not operator.has_input(positions[0]):
         raise InputError("a forget gate that is coupled to the input gate")
     weights = [operator.parameter(n, "weights", "int8") for n in positions]
@@ -147,7 +147,10 @@ def _gates(
 
 
 def svdf(operator: Operator) -> Reading:
-    """Each filter keeps its latest responses, and weighs them over time. No activation applies."""
+    """Read SVDF: each filter keeps its latest responses, and weights them over time.
+
+    No runtime applies the fused activation.
+    """
     x, y = operator.codes(("int8",))
     operator.axes = [0]  # the state has a fixed batch
     features = operator.parameter(1, "feature weights", "int8")
@@ -192,7 +195,7 @@ def _state(operator: Operator, position: int, dtype: str) -> Tensor:
 
 
 def _carry(operator: Operator, state: Tensor, update: Expression) -> None:
-    """A reset fills an int8 variable with its zero point, and any other with 0."""
+    """Register a state tensor. A reset fills an int8 one with its zero point, and others with 0."""
     if any(each.tensor == state.index for each in operator.subgraph.state):
         raise InputError("a state that another operator uses too")
     fill = state.grid.zero_point if state.type == "int8" else 0

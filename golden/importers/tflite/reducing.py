@@ -8,15 +8,19 @@ import tflite
 from bittrue.errors import InputError
 from bittrue.golden.analysis.step_functions import Integers, exact_mean
 from bittrue.golden.importers.decompose.pools import divided, windows
-from bittrue.golden.importers.tflite.delegation import NOT_DELEGATED, is_delegated, is_optimized
+from bittrue.golden.importers.tflite.delegation import (
+    add_reference_caveat,
+    is_delegated,
+    is_optimized,
+)
 from bittrue.golden.importers.tflite.operators import Operator, Reading
 from bittrue.golden.importers.tflite.pointwise import centred
 from bittrue.golden.importers.tflite.tensors import INDICES, QUANTIZED, enum_name, type_name
 from bittrue.golden.ops import fixed_point
 from bittrue.golden.ops.base import checked_axis
 from bittrue.golden.ops.elementwise import CODES, Lookup
-from bittrue.golden.ops.expression import clip, minimum, previous
-from bittrue.golden.ops.formula import Formula, largest, total
+from bittrue.golden.ops.expression import clip
+from bittrue.golden.ops.formula import largest, smallest, total
 from bittrue.golden.ops.reductions import (
     MAX_WINDOW,
     ArgMax,
@@ -48,8 +52,8 @@ def average_pool_2d(operator: Operator) -> Reading:
         return clip(divided(sums.reshape(*pool.output_shape), pool.counts[..., None]), *clamp)
     if not operator.operands[0].offset:
         return pool
-    # Unsigned codes round ties upward. A reciprocal that is rounded up errs by under 2**-22 of a
-    # code, and a quotient that is not a tie is at least 2**-17 from one.
+    # uint8 pools round ties upward. A reciprocal that is rounded up errs by under 2**-22 of a step,
+    # and a quotient that is not a tie is at least 2**-17 from one.
     counts = np.arange(1, pool.taps + 1)
     shifts = np.frexp(counts - 1)[1].astype(np.int64) - 1
     reciprocals = Requant(-(-(1 << (31 + shifts)) // counts), shifts, "single")
@@ -57,7 +61,7 @@ def average_pool_2d(operator: Operator) -> Reading:
 
 
 def mean(operator: Operator) -> Reading:
-    """MEAN and SUM."""
+    """Read MEAN or SUM."""
     x, y = operator.codes(QUANTIZED)
     unscaled = Mean(x.shape, axes := _axes(operator), Requant(0, 0))
     if is_delegated(operator):
@@ -65,9 +69,9 @@ def mean(operator: Operator) -> Reading:
     is_image = len(x.shape) == 4 and axes == (1, 2) and len(operator.computed_shape or ()) == 4
     if is_optimized(operator) and is_image and operator.name == "MEAN" and x.type != "int16":
         # It truncates the zero points' term, and each rule rounds by under 3/4.
-        operator.add_caveat(f"{NOT_DELEGATED}; this follows the reference kernel", bound=2)
+        add_reference_caveat(operator, bound=2)
     if is_optimized(operator) and operator.name == "SUM":
-        operator.add_caveat(f"{NOT_DELEGATED}; this follows the reference kernel", bound=1)
+        add_reference_caveat(operator, bound=1)
     count = unscaled.count if operator.name == "MEAN" else 1
     fraction, exponent = math.frexp(x.grid.scale / y.grid.scale)
     ratio = Requant.from_scale(fraction)  # the whole of it may be too large for a Requant
@@ -89,7 +93,7 @@ def mean(operator: Operator) -> Reading:
 
 
 def extreme(operator: Operator) -> Reading:
-    """REDUCE_MAX and REDUCE_MIN."""
+    """Read REDUCE_MAX or REDUCE_MIN."""
     x, y = operator.codes(QUANTIZED)
     if x.grid != y.grid:
         raise InputError("an output on another scale or zero point, which the runtimes refuse")
@@ -100,12 +104,8 @@ def extreme(operator: Operator) -> Reading:
     is_window = count == math.prod(x.shape[axis] for axis in axes) <= MAX_WINDOW
     if operator.name == "REDUCE_MAX" and x.dtype == np.int8 and is_window:
         return MaxPool((outer, 1, count, inner), (1, count))  # which needs less hardware
-    so_far = previous(x.dtype)
-    if operator.name == "REDUCE_MAX":
-        return operator.steps.add(largest(x.values, axes, operator.kind))
-    return operator.steps.add(
-        Formula(minimum(so_far, x.values), x.dtype, operator.kind, axes, so_far.high)
-    )
+    reduction = largest if operator.name == "REDUCE_MAX" else smallest
+    return operator.steps.add(reduction(x.values, axes, operator.kind))
 
 
 def _axes(operator: Operator) -> tuple[int, ...]:
@@ -142,7 +142,7 @@ def _xnnpack_mean(operator: Operator, unscaled: Mean) -> Reading:
 
 
 def arg_max(operator: Operator) -> Reading:
-    """ARG_MAX and ARG_MIN."""
+    """Read ARG_MAX or ARG_MIN."""
     x, axis = operator.operand(), operator.parameter(1, "axis", *INDICES)
     is_max = operator.name == "ARG_MAX"
     y = operator.output(*INDICES)
@@ -167,7 +167,7 @@ def _without(shape: tuple[int, ...], axes: tuple[int, ...]) -> tuple[int, ...]:
 
 
 def _pool(operator: Operator, kind: type[Pool]) -> tuple[Pool, tuple[int, int]]:
-    """The 8-bit layer, which an int16 operator needs only for its shapes, and the clamp."""
+    """Return the 8-bit layer and the clamp. An int16 operator needs only the layer's shapes."""
     x, y = operator.codes(QUANTIZED)
     if abs(x.grid.scale - y.grid.scale) > 1e-6 or x.grid.zero_point != y.grid.zero_point:
         operator.beyond_micro(f"{operator.name} onto another scale or zero point")

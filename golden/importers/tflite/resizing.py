@@ -135,7 +135,7 @@ def space_to_batch(operator: Operator) -> Reading:
         operator.beyond_micro("SPACE_TO_BATCH_ND on a dynamic batch")
     fill = operator.result.grid.zero_point
     if operator.is_micro and fill and sides.any():
-        operator.add_caveat("tflite-micro pads with what its arena held, here taken as 0")
+        operator.add_caveat("tflite-micro leaves the padding uninitialized; here it is 0")
         fill = 0
     padded = x.values.reshape(*shape)
     if sides.any():
@@ -159,7 +159,7 @@ def batch_to_space(operator: Operator) -> Reading:
 
 
 def _batched(operator: Operator) -> tuple[Tensor, tuple[int, ...], list[int], NDArray[Any]]:
-    """A sequence counts as an image that is one pixel wide."""
+    """Read a SPACE_TO_BATCH_ND's or BATCH_TO_SPACE_ND's geometry. A sequence is 1 pixel wide."""
     x, _ = operator.codes(QUANTIZED)
     if x.type == "int16":
         operator.beyond_micro(f"{operator.name} on int16")

@@ -129,7 +129,7 @@ def gather(operator: Operator) -> Reading:
     if options and options.BatchDims():
         raise InputError("batch_dims")
     if x.type != "int8" or operator.input(1, "indices").type != "int32":
-        operator.beyond_micro("GATHER but of int8 by int32")
+        operator.beyond_micro("GATHER other than of int8 by int32")
     return _gather(operator, x, checked_axis(options.Axis() if options else 0, x.shape), 1)
 
 

@@ -29,7 +29,7 @@ BUILTIN_CODE, QUANT_SPEC, EXTERNAL_BUFFER = 3, 5, 10  # the fields' places in th
 
 
 def vector(values: Any, limit: int) -> tuple[int, ...]:
-    """The generated accessors give 0 for a vector that is absent."""
+    """Convert a flatbuffer vector to a tuple. The generated accessors give 0 for an absent one."""
     if np.size(values) > limit:
         raise InputError(f"a list of {values.size:,} sizes or tensors, over the limit of {limit}")
     return tuple(values.tolist()) if isinstance(values, np.ndarray) else ()
@@ -55,7 +55,7 @@ def type_name(code: int) -> str:
 
 
 class Grid(NamedTuple):
-    """A tensor's scale, and its zero point as a signed code."""
+    """A tensor's scale, and its zero point as a signed value."""
 
     scale: float
     zero_point: int
@@ -72,17 +72,17 @@ class Subgraph:
         self.state: list[State] = []
         self.variables: dict[object, Variable] = {}  # by name, and by each handle's tensor
         self.islands: dict[int, Island] = {}
-        self.read_as_codes: set[int] = set()  # floats that the present operator only slices
+        self.read_as_codes: set[int] = set()  # island tensors that the current operator slices
         self.same_indices: dict[int, int] = {}  # the tensor that each was made from
         self.index_ranges: dict[int, tuple[int, int]] = {}
 
 
 class Island(NamedTuple):
-    """A float tensor that is a function of 8-bit codes."""
+    """A float tensor that is an elementwise function of an 8-bit tensor."""
 
     codes: Expression
-    reals: NDArray[np.float32]  # for each code
-    slack: float = 0  # how far the runtime's may be, as a share of each or of 1
+    reals: NDArray[np.float32]  # for each of the 256 quantized values
+    slack: float = 0  # the runtime's possible error, relative to each value or to 1
 
 
 @dataclass
@@ -107,7 +107,7 @@ class Tensor:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        """Inside, where every 8-bit code is signed."""
+        """The type in the graph, where 8-bit values are always signed."""
         return np.dtype(np.int8 if self.type in ("uint8", "int4", "bool") else self.type)
 
     @property
@@ -152,7 +152,7 @@ class Tensor:
             raise InputError(f"{self.type} {self.role}, where {either(types)} is supported")
         if self.is_variable != variable:
             raise InputError(
-                f"{self.role} that is no variable" if variable else f"variable {self.role}"
+                f"{self.role} that is not a variable" if variable else f"variable {self.role}"
             )
         if self._table.Sparsity() is not None:
             raise InputError(f"sparse {self.role}")
@@ -161,7 +161,7 @@ class Tensor:
         return self
 
     def constant(self) -> NDArray[Any]:
-        """The values, with 8-bit and 4-bit codes as int8."""
+        """Return the values, with uint8 and int4 ones converted to int8."""
         if not self.is_constant:
             raise InputError(f"{self.role} not stored in the model")
         if self.is_folded:
@@ -177,11 +177,11 @@ class Tensor:
         return np.reshape(values, self.shape)
 
     def listed(self) -> tuple[int, ...]:
-        """A short constant, such as some axes."""
+        """Return a short constant, such as a list of axes, as a tuple."""
         return vector(self.constant().ravel(), MAX_RANK)
 
     def per_channel(self, axis: int | None) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
-        """The scales and signed zero points: one of each, or one for each position along `axis`."""
+        """Return the scales and signed zero points: one each, or one per position along `axis`."""
         table = self._table.Quantization()
         if table is not None and table.DetailsType():
             raise InputError(f"{self.role} with custom, blockwise or multi-axis quantization")
@@ -202,7 +202,7 @@ class Tensor:
 
     @property
     def first_scale(self) -> float:
-        """Unchecked, and 0 if there is none, as in the runtimes."""
+        """The first scale, unchecked, or 0 if there is none, as in the runtimes."""
         return self._table.Quantization().Scale(0) if self.scale_count else 0
 
     @property
@@ -212,7 +212,7 @@ class Tensor:
 
     @property
     def quantized_axis(self) -> int:
-        """What the file says, even of a tensor with one scale."""
+        """The file's quantized_dimension, even for a tensor with one scale."""
         return self._table.Quantization().QuantizedDimension() if self.scale_count else 0
 
     @cached_property

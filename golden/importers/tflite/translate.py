@@ -1,4 +1,4 @@
-"""One operator as nodes of the graph, or as constants if it reads nothing else."""
+"""Translate one operator into nodes of the graph, or into constants if it reads only those."""
 
 import math
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ Output = tuple[int, tuple[int, ...]]  # the tensor that a step wrote, and its sh
 
 
 def translate(operator: Operator, reader: Reader) -> list[Node]:
-    """Only the nodes that write an output carry the operator's caveat."""
+    """Run an operator's reader, and return its nodes. Those that write outputs get its caveat."""
     subgraph, floats = operator.subgraph, islands.sliced(operator)
     subgraph.read_as_codes = set() if floats is None else {floats, *operator.outputs}
     try:
@@ -75,8 +75,10 @@ def _stored(operator: Operator, results: Sequence[Expression]) -> list[Output]:
 
 
 def _check_shape(operator: Operator, y: Tensor, shape: tuple[int, ...]) -> None:
-    """LiteRT works out each shape afresh, and later operators go by that. tflite-micro keeps the
-    declared one, where axes of size 1 come and go and FULLY_CONNECTED may keep its leading axes.
+    """Check a computed shape against the declared one, and adopt it if that is dynamic.
+
+    LiteRT infers each shape again, and later operators use that. tflite-micro keeps the declared
+    shape, which may add or drop axes of size 1, or keep FULLY_CONNECTED's leading axes.
     """
     if y.is_constant:
         raise InputError("its output is a constant")
@@ -91,7 +93,7 @@ def _check_shape(operator: Operator, y: Tensor, shape: tuple[int, ...]) -> None:
     if not y.has_open_shape:
         raise InputError(f"it computes shape {computed}, but its output is {y.shape}")
     if operator.is_micro:
-        operator.beyond_runtime("a shape that the file leaves open", "it is worked out")
+        operator.beyond_runtime("a dynamic shape", "it is inferred")
     y.resize(operator.computed_shape or shape)
 
 
@@ -103,7 +105,10 @@ def _renamed(operator: Operator, node: Node, names: dict[int, int]) -> Node:
 
 
 def _with_constants(operator: Operator, nodes: list[Node]) -> list[Node]:
-    """A node for each constant operand, under a spare tensor number, then the operator's own."""
+    """Put a Constant node before the operator's nodes for each constant operand.
+
+    If all the operands are constant, evaluate the operator now, and return no nodes.
+    """
     read = dict.fromkeys(tensor for node in nodes for tensor in node.inputs)
     constants = {x.index: x for x in operator.operands if x.is_constant and x.index in read}
     written = {node.output for node in nodes}

@@ -1,4 +1,4 @@
-"""Operators on one code at a time, which become tables, and the conversions from and to float."""
+"""Unary operators, which become lookup tables, and the conversions from and to float."""
 
 import math
 from collections.abc import Callable
@@ -10,7 +10,12 @@ from numpy.typing import NDArray
 
 from bittrue.errors import InputError
 from bittrue.golden.importers.tflite import gemmlowp, islands, tensors, wide_tables
-from bittrue.golden.importers.tflite.delegation import NOT_DELEGATED, is_delegated, is_optimized
+from bittrue.golden.importers.tflite.delegation import (
+    NOT_DELEGATED,
+    add_reference_caveat,
+    is_delegated,
+    is_optimized,
+)
 from bittrue.golden.importers.tflite.operators import Operator, Reading
 from bittrue.golden.importers.tflite.pointwise import applied
 from bittrue.golden.importers.tflite.tensors import QUANTIZED, Grid, Island
@@ -41,7 +46,7 @@ def quantize(operator: Operator) -> Reading:
             rule = Quantize(x.shape, *y.grid, ties="even", by_reciprocal=True)
         if not (island := operator.subgraph.islands.get(x.index)):
             if is_optimized(operator):
-                operator.add_caveat(f"{NOT_DELEGATED}; this follows the reference kernel", bound=1)
+                add_reference_caveat(operator, bound=1)
             return rule
         return islands.quantized(operator, island, rule)
     if x.dtype != np.int8 or y.dtype != np.int8:
@@ -69,7 +74,7 @@ def dequantize(operator: Operator) -> Layer:
 
 
 def relu(operator: Operator) -> Reading:
-    """RELU and its clamped forms."""
+    """Read RELU or one of its clamped forms."""
     x, y = operator.codes(QUANTIZED)
     if (kind := operator.kind) not in ("relu", "relu6"):
         operator.beyond_micro(operator.name)
@@ -129,7 +134,7 @@ def tanh(operator: Operator) -> Reading:
 
 
 def square(operator: Operator, clamp: tuple[int, int]) -> Layer:
-    """XNNPACK's MUL of a tensor by itself."""
+    """Tabulate XNNPACK's MUL of a tensor by itself."""
     del operator.operands[1:]
     reals = _reals(operator.operands[0].grid)
     with np.errstate(over="ignore"):
@@ -189,7 +194,10 @@ def log(operator: Operator) -> Reading:
 def _squashed(
     operator: Operator, tabled: Function, computed: Function, shifts: tuple[int, ...]
 ) -> Expression:
-    """An int16 whose scale is nearly one of `shifts` from Q3.12 is only shifted."""
+    """Read an int16 LOGISTIC or TANH.
+
+    If the input's scale is Q3.12 shifted by one of `shifts`, the runtimes only shift the input.
+    """
     x, y = operator.operands[0], operator.result
     if x.grid.zero_point or y.grid.zero_point or abs(math.log2(y.grid.scale) + 15) >= 1e-3:
         raise InputError("int16 with a zero point, or an output scale other than 1/32768")
@@ -214,7 +222,11 @@ def _requantized(x: Grid, y: Grid) -> NDArray[np.int64]:
 
 
 def _requantized_in_vectors(operator: Operator) -> NDArray[np.int64]:
-    """Whole vectors send the second rounding's ties upward. The rest is as the reference's."""
+    """Tabulate LiteRT's optimized QUANTIZE.
+
+    Its vector loop sends the second rounding's ties upward. The values left over after the last
+    whole vector round as in the reference kernel.
+    """
     x, y = operator.operands[0], operator.result.grid
     scalar, requant = _requantized(x.grid, y), operator.requant(x.grid.scale / y.scale)
     size, places = math.prod(x.shape), max(requant.shift.item(), 0)
@@ -230,7 +242,7 @@ def _requantized_in_vectors(operator: Operator) -> NDArray[np.int64]:
 def _fixed_table(
     operator: Operator, x: Grid, function: Callable[[softmax.Fixed], softmax.Fixed]
 ) -> Layer:
-    """tflite-micro's way: `function` takes Q4.27, and inputs beyond its range saturate."""
+    """Tabulate as tflite-micro does: `function` takes Q4.27, and larger inputs saturate."""
     fraction, exponent = math.frexp(x.scale * 2**27)
     if exponent < 0:
         raise InputError(f"an input scale of {x.scale}, below the 2**-28 that tflite-micro takes")
@@ -247,7 +259,7 @@ def _reals(x: Grid) -> Floats:
 
 
 def _sigmoid(x: Floats) -> Floats:
-    """XNNPACK's, which works in float64."""
+    """Compute XNNPACK's sigmoid, which works in float64."""
     power = np.exp(np.clip(x.astype(np.float64), -200, 200))
     return np.asarray(power / (1 + power), np.float32)
 
@@ -274,7 +286,7 @@ def _from_c_library(
     before: Callable[[Floats], NDArray[Any]] = lambda x: x,
     after: Callable[[Floats, Floats], Floats] = lambda x, y: y,
 ) -> Reading:
-    """The table of after(x, function(before(x))), where the function's last two bits may vary."""
+    """Tabulate after(x, function(before(x))), with a caveat if the last two bits matter."""
     x, y = operator.operands[0], operator.result
 
     def tabled(ulps: int) -> NDArray[Any]:

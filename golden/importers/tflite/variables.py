@@ -1,4 +1,4 @@
-"""Resource variables, in which a streaming model keeps what it needs of earlier frames."""
+"""Resource variables, in which a streaming model keeps its state between frames."""
 
 from collections.abc import Iterator
 
@@ -25,7 +25,7 @@ def handle(operator: Operator) -> Reading:
 
 
 def call_once(operator: Operator) -> Reading:
-    """It runs a subgraph before the first frame, which may only give variables their values."""
+    """Read CALL_ONCE. Its subgraph runs before the first frame, and may only set variables."""
     main, number = (
         operator.subgraph,
         operator.required_options(tflite.CallOnceOptions).InitSubgraphIndex(),
@@ -72,7 +72,7 @@ def assign(operator: Operator) -> Reading:
 
 
 def state(subgraph: Subgraph) -> Iterator[State]:
-    """The variables that a frame reads before it assigns them."""
+    """Yield the variables that a frame reads before it assigns them."""
     for name, variable in subgraph.variables.items():
         if isinstance(name, tuple) and variable.first is not None:
             assert variable.latest is not None
@@ -87,5 +87,5 @@ def _variable(operator: Operator) -> Variable:
 
 
 def _copy(operator: Operator, value: Expression) -> Expression:
-    """So that a layer writes the value, even if it is an input or the state itself."""
+    """Copy a value, so that a layer writes it even if it is an input or the state itself."""
     return operator.steps.add(Reshape(value.shape, value.shape, operator.kind, value.dtype), value)

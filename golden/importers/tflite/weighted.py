@@ -142,7 +142,7 @@ def _convolution(
 
 
 class _Scaling:
-    """What a layer with weights does to its sums, with a value for each channel."""
+    """The bias, scale and clamp that a layer with weights applies to each channel's accumulator."""
 
     def __init__(
         self,
@@ -186,7 +186,7 @@ class _Scaling:
         build: Callable[..., Conv2d | Linear],
         channels: NDArray[np.intp] | slice = slice(None),
     ) -> Expression:
-        """`build` takes a Requant and the keywords of a layer whose outputs are `channels`."""
+        """Build the layer. `build` takes a Requant and a layer's keywords, for these `channels`."""
         operator, (x, *_), y = self.operator, self.operator.operands, self.operator.result
         build = partial(
             build,
@@ -237,7 +237,7 @@ def _check_xnnpack_runs(operator: Operator, requant: Requant) -> None:
 
 
 def _may_round_ties_upward(operator: Operator, requant: Requant) -> bool:
-    """Whether a vector kernel of LiteRT's runs it. Their second rounding sends ties upward."""
+    """Tell whether a LiteRT vector kernel runs it, whose second rounding sends ties upward."""
     x, weights = operator.operands[0], operator.constants[0]
     if not delegation.is_optimized(operator) or requant.shift.max() <= 0:
         return False

@@ -1,4 +1,4 @@
-"""How the runtimes scale the sums of 16-bit activations."""
+"""How the runtimes scale the accumulators of layers with 16-bit activations."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from bittrue.errors import InputError
 from bittrue.golden.importers.decompose.weighted import wide_sums
-from bittrue.golden.importers.tflite.delegation import NOT_DELEGATED, is_optimized
+from bittrue.golden.importers.tflite.delegation import add_reference_caveat, is_optimized
 from bittrue.golden.importers.tflite.operators import Operator
 from bittrue.golden.ops.expression import Expression, bit_length, maximum, select, term, wrap
 from bittrue.golden.ops.fixed_point import scaled, shift_up
@@ -26,7 +26,7 @@ def scaled_sums(
     bias: NDArray[Any] | None,
     scale: NDArray[Any],
 ) -> Expression:
-    """The bias's type says how wide the accumulator is, and with that how it is rounded."""
+    """Return the scaled accumulators. The bias's type decides their width and rounding."""
     x = operator.operands[0]
     if x.grid.zero_point or operator.result.grid.zero_point:
         raise InputError("int16 with a zero point")
@@ -40,24 +40,24 @@ def scaled_sums(
     sums = wrap(sums, 32) if is_narrow else sums
     if is_optimized(operator) and (is_narrow or bias is None):
         # Its two roundings and this one add up to 5/4, and a multiplier of 15 bits adds 1.
-        operator.add_caveat(f"{NOT_DELEGATED}; this follows the reference kernel", bound=2)
+        add_reference_caveat(operator, bound=2)
     if isinstance(layer, Linear) and not operator.is_micro:
         return _as_float64(sums, scale)
     return scaled(sums, scale) if is_narrow else rounded_once(sums, scale)
 
 
 def rounded_once(sums: Expression, scale: NDArray[Any]) -> Expression:
-    """With ties upward, after the multiplier is cut to 15 bits."""
+    """Scale by a multiplier cut to 15 bits, and round once with ties upward."""
     requant = Requant.from_scale(scale)
     multiplier = np.minimum((requant.multiplier + 2**15) >> 16, 2**15 - 1)
     return shift_up(sums * multiplier, 15 + requant.shift)
 
 
 def _as_float64(sums: Expression, scale: NDArray[Any]) -> Expression:
-    """The product is rounded to 53 bits, then to an integer with ties away from zero.
+    """Scale as a float64 product, rounded to 53 bits and then with ties away from zero.
 
-    The first rounding matters only where it lifts a product onto a tie. So it is the same to add
-    half of the last place that it keeps, and round once.
+    The first rounding matters only where it lifts a product onto a tie. So adding half of the last
+    place that it keeps, and rounding once, gives the same result.
     """
     fraction, exponent = np.frexp(np.minimum(scale, 2.0**15))
     places = 53 - 2 * _LIMB - exponent.astype(np.int64)

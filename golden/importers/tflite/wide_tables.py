@@ -15,13 +15,16 @@ Floats = NDArray[np.floating[Any]]
 
 
 def _sigmoids() -> NDArray[np.int64]:
-    """In Q0.16, 24 to a unit. Each is moved by half of the error of the line that starts there."""
+    """Return the sigmoid in Q0.16, in steps of 1/24.
+
+    Each entry is moved by half the error at the middle of the segment that starts there.
+    """
     start, middle, end = (2**16 / (1 + np.exp((-np.arange(255) - n) / 24)) for n in (0, 0.5, 1))
     return np.append(np.rint(start - ((start + end) / 2 - middle) / 2), 2**16 - 1).astype(np.int64)
 
 
 def thirds(x: Expression, scale: float) -> Expression:
-    """`x` on the scale that `logistic` and `tanh` take, which is a third of 2**-12."""
+    """Rescale `x` to the scale that `logistic` and `tanh` take, which is a third of 2**-12."""
     multiplier, places = scale * 3 * 2**12, 0
     while multiplier <= (2**15 - 1) / 2 and places <= 30:
         multiplier, places = multiplier * 2, places + 1
@@ -29,13 +32,13 @@ def thirds(x: Expression, scale: float) -> Expression:
 
 
 def logistic(x: Expression) -> Expression:
-    """To Q0.15."""
+    """Compute the logistic function in Q0.15."""
     upper = _sigmoid(abs(x), 9, (2**15 - 1) << 10)
     return wrap(shift_up(select(x < 0, 2**25 - 1 - upper, upper), 10), 16)
 
 
 def tanh(x: Expression) -> Expression:
-    """To Q0.15."""
+    """Compute tanh in Q0.15."""
     size = _sigmoid(abs(x), 8, (2**16 - 1) << 8) - 2**23
     return wrap(shift_up(select(x < 0, -1 - size, size), 8), 16)
 
@@ -54,7 +57,7 @@ def tabulate(
     y: tuple[float, int],
     real: type[np.floating[Any]] = np.float32,
 ) -> NDArray[np.int64]:
-    """513 values across the input's range. `x` and `y` are each a scale and a zero point."""
+    """Return 513 values across the input's range. `x` and `y` are each (scale, zero point)."""
     (first, last), (lowest, highest) = (
         real(scale) * (np.array(validate.INT16, real) - zero) for scale, zero in (x, y)
     )
@@ -71,6 +74,6 @@ def tabulate(
 
 
 def interpolate(table: NDArray[Any], x: Expression) -> Expression:
-    """In what `tabulate` gave, for an int16."""
+    """Interpolate an int16 value in a table from `tabulate`."""
     row, slopes = (x >> 7) + 256, np.diff(table).astype(np.int16)
     return wrap(constant(table).take(row) + shift_up(constant(slopes).take(row) * (x & 127), 7), 16)

@@ -1,4 +1,4 @@
-"""The targets that only a DUT can be: a matrix product, and a requantizer alone."""
+"""The target files that only --dut takes: a matrix product, and a requantizer on its own."""
 
 from pathlib import Path
 
@@ -52,7 +52,7 @@ class MatMulFile(BlockFile, frozen=True, kw_only=True):
 
 
 class RequantizeFile(BlockFile, frozen=True, kw_only=True):
-    """output = clamp(requant(accumulator) + zero_point). What it leaves out arrives at run time."""
+    """output = clamp(requant(accumulator) + zero_point). Omitted values arrive at run time."""
 
     size: int = 16  # values in a sample
     rounding: str = "q0.31"
@@ -93,7 +93,7 @@ KINDS: dict[str, type[BlockFile]] = {"matmul": MatMulFile, "requantize": Requant
 
 
 def read(path: Path) -> Block | None:
-    """None if the file holds a target of another kind."""
+    """Read a matmul or requantize target. Return None if the file holds another kind."""
     table = schema.read_table(path, FORMAT)
     if (kind := KINDS.get(str(table.get("kind")))) is None:
         return None

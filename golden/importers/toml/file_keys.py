@@ -44,7 +44,7 @@ def conv_positions(
 
 
 def seeded_shape(stated: Stated, positions: Positions) -> tuple[int, ...]:
-    """A layer that is too large is refused here, as its weights could take gigabytes to make."""
+    """Return the shape of seeded weights, refusing a layer too large before they are made."""
     if None in stated:
         key = "output_channels" if stated[0] is None else "kernel"
         raise InputError(f"seeded weights need the key {key!r}")

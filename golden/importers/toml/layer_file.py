@@ -82,7 +82,7 @@ class LayerFile(schema.Table, frozen=True, kw_only=True):
         raise NotImplementedError
 
     def port_scales(self) -> dict[int, tuple[float, int]]:
-        """By tensor: the input is 0, and the output 1."""
+        """Return each scale and zero point by tensor: the input is 0, and the output 1."""
         ports = (
             (self.input_scale, self.input_zero_point),
             (self.output_scale, self.output_zero_point),
@@ -92,7 +92,7 @@ class LayerFile(schema.Table, frozen=True, kw_only=True):
     def _arguments(
         self, path: Path, match: str | None, per_output: Sequence[int | None], positions: Positions
     ) -> dict[str, Any]:
-        """What the constructors share. `per_output` is None where the file does not say."""
+        """Return the arguments that both layers take. `per_output` has None for unstated sizes."""
         weights = self._weights(path, (self.output_channels, *per_output), positions)
 
         def per_channel(key: str, bounds: tuple[int, int], span: tuple[int, int]) -> NDArray[Any]:
@@ -217,7 +217,7 @@ def read_graph(path: Path, match: str | None = None) -> Graph:
 def parse(path: Path) -> LayerFile | float_file.FloatFile:
     table = schema.read_table(path, FORMAT)
     with files.blaming(path):
-        # With no kind, any schema says so, or points at the key that misspells it.
+        # With no kind, any schema reports it as missing, or points at the misspelled key.
         kind = str(table.get("kind", "conv2d"))
         if kind in block_file.KINDS:
             raise InputError(f"a {kind} target is only for your own design: add --dut")
@@ -231,7 +231,7 @@ def parse(path: Path) -> LayerFile | float_file.FloatFile:
 def _values(
     key: str, given: Any, path: Path, shape: Sequence[int] = (), span: tuple[int, int] = (0, 0)
 ) -> Any:
-    """What a key holds: its own numbers, a file's, or a seed's, which fill `shape` from `span`."""
+    """Return a key's values: inline numbers, a file's array, or `shape` seeded from `span`."""
     with files.blaming(key):
         if isinstance(given, str):
             return read_beside(path, given, key)

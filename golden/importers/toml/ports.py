@@ -7,7 +7,7 @@ from bittrue.errors import InputError
 
 
 class Ports(schema.Table, frozen=True):
-    """A port that is not named here goes by its key."""
+    """The user's name for each default port. A port that is not listed keeps its default name."""
 
     clk: str | None = None
     rst: str | None = None

@@ -74,7 +74,7 @@ def test_the_tolerance_refuses_a_lost_product_and_two_steps_of_error(dtype):
     ("layers", "message"),
     [
         ({"y": (ADD, "x", "z"), "z": (RELU, "y")}, "a cycle: 'y' -> 'z' -> 'y'"),
-        ({"y": (ADD, "x", "q")}, "'y' reads 'q', which is no input and which no layer writes"),
+        ({"y": (ADD, "x", "q")}, "'y' reads 'q', which is not an input, and no layer writes it"),
         ({"y": (ADD, "x")}, "reads 2, not 1 tensors"),
         ({"z": (RELU, "x")}, "no layer writes the output 'y'"),
         ({"y": RELU}, "must be given as"),

@@ -50,8 +50,8 @@ def test_a_slice_past_its_ends(tmp_path, start, end, step):
     ("opset", "kind", "attributes", "message"),
     [
         (19, "MaxPool", {}, "kernel_shape"),
-        (13, "Squeeze", {"axes": [0]}, r"\(Squeeze\): it breaks opset 13 .*axes"),
-        (19, "Flatten", {"axis": 1.0}, "it breaks opset 19"),
+        (13, "Squeeze", {"axes": [0]}, r"\(Squeeze\): it is not valid in opset 13 .*axes"),
+        (19, "Flatten", {"axis": 1.0}, "it is not valid in opset 19"),
         (NEWEST_OPSET + 1, "Identity", {}, f"opset {NEWEST_OPSET + 1} "),
     ],
 )

@@ -235,7 +235,7 @@ def test_scale_ratios_at_the_ends_of_what_xnnpack_takes(path, name):
             operands = [a] if name == "QUANTIZE" else [a, b]
             ops.append(Op(name, operands, maker.tensor(a.shape, 1.0)))
     graph = assert_agrees(path, packed(ops), "xnnpack")
-    assert ("leaves 16 bits" in (graph.nodes[-1].caveat or "")) == (name in ("ADD", "MUL"))
+    assert ("overflows 16 bits" in (graph.nodes[-1].caveat or "")) == (name in ("ADD", "MUL"))
 
 
 def convolution(name, weight_scales=(0.1,), bias_scales=(0.01,), scale=1.0, **options):
