@@ -16,6 +16,29 @@ pytestmark = pytest.mark.long
 ROOT = Path(__file__).parents[2]
 FOLDERS = ("bittrue", "golden", "isa", "rtlgen", "sim", "tb")
 BACKENDS = ("rtl", "ptx", "sass", "rdna", "air")
+FILL = """
+.version 8.0
+.target sm_90
+.address_size 64
+.entry fill(.param .u64 y) {
+  .reg .b32 %r;
+  .reg .b64 %y;
+  ld.param.u64 %y, [y];
+  mov.u32 %r, %tid.x;
+  mad.wide.u32 %y, %r, 4, %y;
+  st.global.u32 [%y], 7;
+  ret;
+}
+"""
+LAUNCH = """
+import sys
+import numpy as np
+import bittrue
+
+y = np.zeros(1, np.int32)
+bittrue.load_kernels("fill.ptx").fill(y, grid=1, block=int(sys.argv[1]))
+print(y)
+"""
 
 
 def call(*command, cwd=None, code=0):
@@ -43,7 +66,13 @@ def test_the_wheel(tmp_path):
         return call(*program, *shlex.split(line), cwd=project, code=code)
 
     check_commands(bittrue, home, project)
+    check_exec(bittrue, project)
     check_extras(bittrue)
+
+    call(
+        *pip, "install", "--no-compile", "--constraint", ROOT / "constraints.txt", "bittrue[prove]"
+    )
+    assert "1 proved" in bittrue("prove linear --only 'start and done'")
 
 
 def build(source):
@@ -73,11 +102,19 @@ def check_commands(bittrue, home, project):
     assert bittrue("fuzz --backend ptx,air --examples 4 --jobs 2").count("PASS") == 2
 
 
+def check_exec(bittrue, project):
+    (project / "fill.ptx").write_text(FILL)
+    (project / "fill.py").write_text(LAUNCH)
+    assert "[7]" in bittrue("exec fill.py 1")
+    assert "outside its 4 bytes" in bittrue("exec fill.py 2", code=1)
+
+
 def check_extras(bittrue):
     model = shlex.quote(str(ROOT / "examples/tinyconv.tflite"))
     for line, install in {
         "sim model.onnx": "'bittrue[onnx]'",
         "synth linear": "'bittrue[synth]'",
+        "prove linear": "'bittrue[prove]'",
         "sim linear --backend ptx --device": "'bittrue[cuda]'",
         "fuzz --backend ptx --scheduler 127.0.0.1:0": "'bittrue[dask]'",
         f"sim {model} --backend golden --against-runtime": "'bittrue[runtimes]'",
