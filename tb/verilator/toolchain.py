@@ -33,7 +33,8 @@ _COMPILER_FLAGS = (
 _VECTORIZING_FLAGS = ("-ftree-vectorize", "-ftree-vrp", "-fstrict-aliasing")
 _CPU_EXTENSIONS = ("avx2", "bmi", "bmi2", "popcnt")  # each is used if this computer has it
 _READMEM = Path(__file__).with_name("readmem.h")
-_COMMON_HEADERS = ("verilated.h", "verilated_dpi.h", "verilated_syms.h", "verilated_vpi.h")
+_COMMON_HEADERS = ("verilated.h", "verilated_dpi.h")
+_ONE_UNIT_BYTES = 600_000  # of C++; for less, a second compiler takes longer to start than it saves
 
 
 class RejectedDesignError(ToolError):
@@ -86,7 +87,11 @@ class Toolchain:
         fast = _includes(*(name for name in model if "Slow" not in name))
         slow = _READMEM.read_text(encoding="utf-8")
         slow += _includes(*(name for name in model if "Slow" in name))
-        write_files(folder, {"fast.cpp": fast, "slow.cpp": slow})
+        size = sum((folder / "model" / name).stat().st_size for name in model)
+        if is_small := size < _ONE_UNIT_BYTES:
+            write_files(folder, {"fast.cpp": slow + fast})
+        else:
+            write_files(folder, {"fast.cpp": fast, "slow.cpp": slow})
 
         def compile_unit(place: Path, name: str, *options: str) -> Path:
             command = [*self.command, level, *options, *flags, "-include", header.result()]
@@ -110,7 +115,7 @@ class Toolchain:
             jobs = [
                 pool.submit(compile_unit, folder, "fast", *_VECTORIZING_FLAGS),
                 *(pool.submit(self._runtime_object, name) for name in runtime),
-                pool.submit(compile_unit, folder, "slow"),
+                *([] if is_small else [pool.submit(compile_unit, folder, "slow")]),
                 pool.submit(compile_main),
             ]
             return [job.result() for job in jobs]
