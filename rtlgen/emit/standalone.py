@@ -8,17 +8,20 @@ from bittrue.rtlgen.emit.design import Design
 from bittrue.rtlgen.emit.streams import Bytes
 
 
-def standalone_files(design: Design, inputs: Bytes, expected: Bytes) -> dict[str, str]:
+def standalone_files(
+    design: Design, inputs: Bytes, expected: Bytes, reads: Iterable[str] = (), **fields: object
+) -> dict[str, str]:
+    """`reads` names any other files that the testbench reads, and `fields` fill its template."""
     if not design.input_bytes:  # SystemVerilog has no empty array
         inputs = expected[:, :1] * 0
     vectors = {"vectors/input.mem": _hex(inputs), "vectors/expected.mem": _hex(expected)}
-    bench = _testbench(design, *inputs.shape)
+    bench = _testbench(design, *inputs.shape, **fields)
     return {
         **design.files,
         **vectors,
         **bench,
         "testbench.f": "".join(f"{name}\n" for name in bench),
-        f"{design.top}.core": _core(design, bench, vectors),
+        f"{design.top}.core": _core(design, bench, [*vectors, *reads]),
     }
 
 
@@ -26,7 +29,7 @@ def _hex(samples: Bytes) -> str:
     return samples.tobytes().hex("\n") + "\n"
 
 
-def _testbench(design: Design, samples: int, input_bytes: int) -> dict[str, str]:
+def _testbench(design: Design, samples: int, input_bytes: int, **fields: object) -> dict[str, str]:
     driver = hdl.top(
         f"{design.interface}_tb",
         top=design.top,
@@ -34,6 +37,7 @@ def _testbench(design: Design, samples: int, input_bytes: int) -> dict[str, str]
         output_ends=", ".join(map(str, accumulate(design.output_packets))),
         x_address_bits=design.x_address_bits,
         y_address_bits=design.y_address_bits,
+        **fields,
     )
     text = hdl.top(
         "testbench",
@@ -57,18 +61,19 @@ def _core(design: Design, bench: Iterable[str], vectors: Iterable[str]) -> str:
     def data(names: Iterable[str]) -> dict[str, object]:
         return {"file_type": "user", "files": [{name: {"copyto": name}} for name in names]}
 
+    weights = {"weights": data(design.images)} if design.images else {}
     core = {
         "name": f"bittrue:generated:{design.top}:0",
         "filesets": {
             "rtl": sources(design.sources),
-            "weights": data(design.images),
+            **weights,
             "tb": sources(bench),
             "vectors": data(vectors),
         },
         "targets": {
-            "default": {"filesets": ["rtl", "weights"], "toplevel": design.top},
+            "default": {"filesets": ["rtl", *weights], "toplevel": design.top},
             "sim": {
-                "filesets": ["rtl", "weights", "tb", "vectors"],
+                "filesets": ["rtl", *weights, "tb", "vectors"],
                 "toplevel": f"{design.top}_tb",
                 "flow": "sim",
                 "flow_options": {

@@ -1,18 +1,48 @@
 """The files that `gen` writes for a design with external memory."""
 
+from pathlib import Path
+
+from bittrue.rtlgen.emit.standalone import standalone_files
 from bittrue.rtlgen.emit.streams import Bytes
-from bittrue.rtlgen.external import core
-from bittrue.rtlgen.external.design import ExternalDesign
+from bittrue.rtlgen.external import abi, core, vivado
+from bittrue.rtlgen.external.design import TOP, ExternalDesign
 from bittrue.rtlgen.hdl import identifier
+
+_HERE = Path(__file__).parent
+# The files that are the same for every core, and where each comes from.
+_COPIED = {
+    "driver/bittrue.c": "driver/bittrue.c",
+    "driver/bittrue.h": "driver/bittrue.h",
+    "driver/bittrue_abi.h": "driver/bittrue_abi.h",
+    "bittrue_litex.py": "packaging/bittrue_litex.py",
+    "vivado/package_ip.tcl": "packaging/package_ip.tcl",
+}
 
 
 def folder_files(design: ExternalDesign, inputs: Bytes, expected: Bytes) -> dict[str, bytes]:
-    """Return the core's sources and record, one model's image, and that model's test vectors."""
+    """Return the core with its driver and packaging, and one model's image and test vectors."""
     compiled = design.compiled
+    image = f"{identifier(compiled.program.graph.name)}.bin"
+    texts = standalone_files(
+        design,
+        inputs,
+        expected,
+        [image],
+        image=image,
+        bus_bytes=design.bus_bytes,
+        latency=abi.REFERENCE_LATENCY,
+        start=abi.Control.START.value,
+        done=abi.Status.DONE.value,
+        error_shift=abi.ERROR_SHIFT,
+        table_at=4 * len(abi.Header._fields),
+        **{f"{name}_at": 4 * n for n, name in enumerate(abi.Header._fields)},
+    )
+    texts[f"vivado/{vivado.WRAPPER}.v"] = vivado.wrapper(design.sources[f"{TOP}.sv"])
     return {
-        **{name: text.encode() for name, text in design.files.items()},
+        **{name: text.encode() for name, text in texts.items()},
+        **{name: (_HERE / source).read_bytes() for name, source in _COPIED.items()},
         core.FILE: compiled.core.to_json(),
-        f"{identifier(compiled.program.graph.name)}.bin": compiled.image,
+        image: compiled.image,
         "vectors/input.bin": inputs.tobytes(),
         "vectors/expected.bin": expected.tobytes(),
     }
