@@ -4,6 +4,8 @@ import shlex
 import signal
 from pathlib import Path
 
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # each core has its own pytest worker
+
 import pytest
 from hypothesis import HealthCheck, settings
 

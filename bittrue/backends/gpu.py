@@ -10,6 +10,7 @@ import numpy as np
 from bittrue.backends import wiring
 from bittrue.backends.base import Backend, Execution, Settings
 from bittrue.backends.table import BACKENDS
+from bittrue.base.background import free_cores
 from bittrue.base.files import Arrays, npz
 from bittrue.errors import ExecutionError, InputError
 from bittrue.golden.graph import Graph, Node, Tensor, Tensors
@@ -99,7 +100,8 @@ class GpuBackend:
                 loaded = card.load(program.device_code, program.launch)
                 outputs = [loaded.run(buffers)[program.output] for buffers in samples]
             else:
-                for outcome in map(self._load(program).run, samples):
+                kernel = self._load(program)
+                for outcome in (kernel.run(buffers, free_cores()) for buffers in samples):
                     outputs.append(outcome.buffers[program.output])
                     instructions = instructions or outcome.instructions
         except (ExecutionError, InputError) as error:  # an unreadable listing is our fault
@@ -171,4 +173,5 @@ def launch_buffers(program: CompiledKernel, operands: Sequence[Tensor], expected
     inputs = dict(zip(program.inputs, operands, strict=True))
     buffers = {**program.constants, **inputs, program.output: poison}
     # numpy's files have no bfloat16.
-    return {k: v.view(np.uint16) if v.dtype.name == "bfloat16" else v for k, v in buffers.items()}
+    halves = (name for name, v in buffers.items() if v.itemsize == 2 and v.dtype.name == "bfloat16")
+    return buffers | {name: buffers[name].view(np.uint16) for name in halves}

@@ -1,5 +1,7 @@
 """Wait for another program in a thread, while the main thread does other work."""
 
+import os
+import sys
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from threading import Event
@@ -8,6 +10,14 @@ from typing import Self, TypeVar
 from bittrue.base import interrupts, progress
 
 T = TypeVar("T")
+
+_running: list[object] = []  # the tasks, each of which keeps a core busy
+
+
+def free_cores() -> int:
+    """Return how many cores this process may use, less those that background tasks are using."""
+    usable = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    return max(1, usable - len(_running))
 
 
 class Background:
@@ -32,7 +42,11 @@ class Background:
         """Start `task`. While it runs, `status` is shown beside the main thread's."""
 
         def run() -> T:
-            with progress.alongside(status):
-                return task()
+            _running.append(task)
+            try:
+                with progress.alongside(status):
+                    return task()
+            finally:
+                _running.remove(task)
 
         return self._pool.submit(run)

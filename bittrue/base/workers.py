@@ -13,6 +13,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from bittrue.base import interrupts
+from bittrue.base.background import free_cores
 from bittrue.base.text import pip_install
 from bittrue.errors import ToolError
 
@@ -77,7 +78,7 @@ def helpers() -> Iterator[Executor | None]:
 
     They are forked at the first task, and so start with whatever this process has loaded by then.
     """
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else 1
+    cores = free_cores() if sys.platform == "linux" else 1  # elsewhere, forking is not safe
     if cores < 2 or multiprocessing.current_process().daemon:
         yield None
         return

@@ -38,6 +38,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # a name may not fit the locale
     words = sys.argv[1:] if argv is None else argv
     _open_closed_streams()
+    if _PROGRAM not in words[:1]:
+        # numpy's threads spin while they wait, which takes cores from the simulators.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     with withdrawn_results(() if _PROGRAM in words[:1] else words):
         return _run(words)
 

@@ -14,7 +14,12 @@ def configure(parser: ArgumentParser) -> None:
     add("--examples", type=int, metavar="N", help="how many examples to try (default 200)")
     add("--time", type=float, dest="seconds", metavar="SECONDS", help="run for this long instead")
     add("--seed", type=int, metavar="N", help="chooses the examples (default 0)")
-    add("--jobs", type=int, metavar="N", help="processes that each run whole shards")
+    add(
+        "--jobs",
+        type=int,
+        metavar="N",
+        help="processes that each run whole shards (default 1, with helpers on the other cores)",
+    )
     add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
     add(
         "--out",

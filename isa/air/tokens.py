@@ -1,7 +1,9 @@
 """LLVM text as tokens that know their line."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from bittrue.errors import InputError
 
@@ -19,7 +21,8 @@ def error_at(line: int, message: str) -> InputError:
     return InputError(f"line {line}: {message}")
 
 
-def tokenize(line: str) -> list[str]:
+@lru_cache(maxsize=1 << 14)
+def tokenize(line: str) -> Sequence[str]:
     tokens: list[str] = _TOKEN.findall(line)
     return tokens[:-1] if tokens and tokens[-1][0] == ";" else tokens
 

@@ -7,8 +7,9 @@ functions and metadata, and the llvm.* calls are checked along with the air.* on
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -94,7 +95,7 @@ def _blank(match: re.Match[str]) -> str:
 
 def _screen(source: Cursor) -> None:
     for token in dict.fromkeys(source.tokens):
-        if not _is_harmless(token) and (fault := _fault(token)):
+        if fault := _fault(token):
             raise source.at(source.tokens.index(token)).error(fault)
     depth = links = 0
     defining = False
@@ -122,7 +123,10 @@ def _is_harmless(token: str) -> bool:
     return is_name or (len(token) <= MAX_DIGITS and token.isascii() and token.isdecimal())
 
 
+@lru_cache(maxsize=1 << 14)
 def _fault(token: str) -> str | None:
+    if _is_harmless(token):
+        return None
     if len(token) == 1 and not (token in _PUNCTUATION or re.match(r"[\w$.]", token, re.ASCII)):
         return f"unexpected character {token!r}"
     if _REFUSED.fullmatch(token):
@@ -200,7 +204,7 @@ def _split(printed: str, lines: list[str], source: Cursor) -> Module:
     return module
 
 
-def function_name(tokens: list[str]) -> str:
+def function_name(tokens: Sequence[str]) -> str:
     return next(unquote(token[1:]) for token in tokens if token[0] == "@")
 
 
