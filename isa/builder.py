@@ -84,7 +84,7 @@ class Word(Value):
         return self.builder.condition(Op.NOT_EQUAL, self, other)
 
     def below(self, other: "Word | int") -> Condition:
-        """Unsigned <, which is also 0 <= self < other."""
+        """Compare as unsigned, which also tests 0 <= self < other."""
         return self.builder.condition(Op.LESS_UNSIGNED, self, other)
 
     def min(self, other: "Word | int") -> "Word":
@@ -97,7 +97,7 @@ class Word(Value):
         return self.max(lowest).min(highest)
 
     def __floordiv__(self, divisor: int) -> "Word":
-        """For a word that is not negative: a product with the reciprocal, rounded up."""
+        """Divide a word that is not negative, by multiplying with the reciprocal, rounded up."""
         bits = (divisor - 1).bit_length()
         if divisor == 1 << bits:
             return self >> bits
@@ -123,11 +123,11 @@ class Variable(Word):
         self.builder.append(ir.Compute(self.operand, Op.MOV, (_operand(value),)))
 
     def accumulate(self, a: Word, b: Word) -> None:
-        """Adds a * b. Each must fit in 24 signed bits."""
+        """Add a * b. Each must fit in 24 signed bits."""
         self.set(self.builder.word(Op.MAC, a, b, self))
 
     def accumulate_bytes(self, a: Word, b: Word) -> None:
-        """Adds the four products of their signed bytes."""
+        """Add the four products of their signed bytes."""
         self.set(self.builder.word(Op.DOT4, a, b, self))
 
 
@@ -151,7 +151,7 @@ class FloatVariable(Float):
         self.builder.append(ir.Compute(self.operand, Op.MOV, (value.operand,)))
 
     def accumulate(self, a: Float, b: Float) -> None:
-        """Adds a * b, with one rounding."""
+        """Add a * b, with one rounding."""
         self.set(self.builder.real(Op.FLOAT_FMA, a, b, self))
 
 
@@ -169,12 +169,12 @@ class Builder:
         self._numbers = count()
 
     def array(self, name: str, element: Element, *, writable: bool = False) -> Array:
-        """Declares the next argument."""
+        """Declare the next argument."""
         self._arrays.append(Array(name, element, writable))
         return self._arrays[-1]
 
     def shared(self, name: str, element: Element, length: int) -> Array:
-        """Declares memory that a block's threads share. It starts undefined."""
+        """Declare memory that a block's threads share. It starts undefined."""
         self._shared.append(Array(name, element, True, length * element.size))
         return self._shared[-1]
 
@@ -207,14 +207,14 @@ class Builder:
         return self.load_run(array, index, 1)[0]
 
     def load_run(self, array: Array, index: Word, length: int, step: int = 1) -> list[Word]:
-        """`length` elements that lie `step` apart, from as few addresses as will reach them."""
+        """Load `length` elements that lie `step` apart, using as few addresses as possible."""
         return [Word(self, result) for result in self._load(array, index, length, step)]
 
     def load_floats(self, array: Array, index: Word, length: int = 1, step: int = 1) -> list[Float]:
         return [Float(self, result) for result in self._load(array, index, length, step)]
 
     def load_words(self, array: Array, index: Word, count: int, offset: int = 0) -> list[Word]:
-        """One, two or four whole words, from an element whose address is aligned to them all."""
+        """Load one, two or four words, from an element whose address is aligned to their size."""
         results = tuple(self._var(Type.WORD, array.name) for _ in range(count))
         self.append(ir.LoadWords(results, array, *_reachable(array, index, offset)))
         return [Word(self, result) for result in results]
@@ -238,7 +238,10 @@ class Builder:
         sources: Sequence[Value | int] = (),
         arrays: Sequence[Array] = (),
     ) -> list[Var]:
-        """Each result is a variable to overwrite, or the type of a new value."""
+        """Record an intrinsic.
+
+        Each result is a variable to overwrite, or the type of a new value.
+        """
         written = [self._var(r, name) if isinstance(r, Type) else r.operand for r in results]
         self.append(
             ir.Intrinsic(name, tuple(written), tuple(map(_operand, sources)), tuple(arrays))
@@ -247,7 +250,7 @@ class Builder:
 
     @contextmanager
     def each_thread(self) -> Iterator[Word]:
-        """Yields the thread's index. The last block's spare threads skip the body."""
+        """Yield the thread's index. The last block's spare threads skip the body."""
         index = self.word(Op.THREAD)
         if self._threads > self._block_size:
             index += self.word(Op.BLOCK) * self._block_size
@@ -266,7 +269,7 @@ class Builder:
 
     @contextmanager
     def loop(self, stop: int, step: int = 1) -> Iterator[Word]:
-        """Yields a counter that goes through range(0, stop, step)."""
+        """Yield a counter that goes through range(0, stop, step)."""
         trips = len(range(0, stop, step))
         with self._nested() as body:
             counter = self._var(Type.WORD, "counter", uniform=True)
@@ -328,7 +331,7 @@ class Builder:
 
 
 def _reachable(array: Array, index: Word, offset: int) -> tuple[Operand, int]:
-    """An index and an offset that together are index + offset, with an offset that fits."""
+    """Split index + offset into a new index and an offset that fits in an instruction."""
     beyond = offset - offset % ((ir.MAX_OFFSET_BYTES + 1) // array.element.size)
     return (index + beyond).operand, offset - beyond
 

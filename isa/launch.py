@@ -101,7 +101,7 @@ Argument = Buffer | Scalar | Bytes | Struct
 
 
 def layout(arguments: Iterable[Argument]) -> list[int]:
-    """Returns each argument's offset, when each follows the last at its own alignment."""
+    """Return each argument's offset, when each follows the last at its own alignment."""
     offsets, end = [], 0
     for argument in arguments:
         offsets.append(end + -end % argument.align)
@@ -110,7 +110,7 @@ def layout(arguments: Iterable[Argument]) -> list[int]:
 
 
 def join(offsets: Iterable[int], parts: Iterable[bytes]) -> bytes:
-    """Puts each part at its offset, with zeros between them."""
+    """Put each part at its offset, with zeros between them."""
     whole = bytearray()
     for offset, part in zip(offsets, parts, strict=True):
         whole += bytes(max(offset - len(whole), 0)) + part

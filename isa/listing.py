@@ -1,4 +1,4 @@
-"""What a back end makes of a kernel."""
+"""The output of an ISA's code generator: a kernel's text and its binaries."""
 
 from dataclasses import dataclass, field
 

@@ -43,7 +43,10 @@ class Feature(Flag):
 
 @dataclass(frozen=True)
 class SassAbi:
-    """But for the first, these are offsets in constant bank 0, read from what ptxas writes."""
+    """Where a kernel finds its launch values, as observed in ptxas's output.
+
+    All but the first field are offsets in constant bank 0.
+    """
 
     shared_base: int  # the address at which a block's own shared memory starts
     parameter_base: int

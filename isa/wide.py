@@ -1,4 +1,4 @@
-"""64-bit integers, as two words. No back end needs to know about them.
+"""64-bit integer arithmetic on pairs of words, so that no ISA needs to implement it.
 
 A word that nothing reads is dropped from the kernel, so an unused upper half costs nothing.
 """
@@ -64,17 +64,17 @@ class Wide:
         return same.select(lower, self.high) < same.select(0, other.high)
 
     def __lshift__(self, places: Word | int) -> "Wide":
-        """By 0 to 31 places."""
+        """Shift left by 0 to 31 places."""
         carried = self.low.shift_right_unsigned(1).shift_right_unsigned(31 - places)
         return Wide(self.high << places | carried, self.low << places)
 
     def __rshift__(self, places: Word | int) -> "Wide":
-        """By 0 to 31 places."""
+        """Shift right by 0 to 31 places."""
         low = self.low.builder.word(Op.FUNNEL, self.high, self.low, places)
         return Wide(self.high >> places, low)
 
     def saturate(self) -> Word:
-        """The nearest int32."""
+        """Return the nearest int32."""
         fits = self.high.equals(self.low >> 31)
         return fits.select(self.low, (self.high >> 31) ^ 0x7FFFFFFF)
 

@@ -1,4 +1,4 @@
-"""What a backend is given, and what it returns."""
+"""The interface of a backend: its settings, and the result of running it."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -39,7 +39,7 @@ class Folder:
 
 @dataclass(frozen=True)
 class Netlist:
-    """Yosys's output for some other RTL."""
+    """Yosys's netlist of a generated design or of an edited folder."""
 
     of: Generated | Folder
     part: Part

@@ -1,4 +1,4 @@
-"""A user's own RTL in the place of the generated design."""
+"""The backend for a DUT: the user's own RTL, run in place of the generated design."""
 
 import math
 import re
@@ -27,7 +27,7 @@ _LEAST_STRESSED = 3  # samples; what one run leaves behind shows only in a run o
 
 
 def weight_images(graph: Graph) -> dict[str, str]:
-    """The constants of a model's one weighted layer, a hex word a line."""
+    """Return `.mem` files with the constants of a model's only weighted layer."""
     layers = [node.layer for node in graph.nodes if isinstance(node.layer, WeightedLayer)]
     if (block := block_of(graph)) and block.is_layer:
         layers = [block.layer]
@@ -51,7 +51,10 @@ def _agree(outputs: Tensors, golden: Tensors) -> bool:
 
 
 class DutBackend:
-    """Its runs count as chunks of one, of which the first is stressed, until `restart`."""
+    """Runs a DUT.
+
+    Until `restart`, its runs are chunks of one long run, and the first is stressed.
+    """
 
     def __init__(self, graph: Graph, dut: Dut, settings: Settings) -> None:
         self.graph, self._dut, self._seed = graph, dut, settings.seed
@@ -65,7 +68,10 @@ class DutBackend:
         self.restart(float(settings.stress))
 
     def restart(self, effort: float) -> None:
-        """Number samples from 0 again. `effort` is a share of the whole stress."""
+        """Number samples from 0 again.
+
+        `effort` is the fraction of the full stress test to apply.
+        """
         self._done, self._effort = 0, effort
 
     def files(self, golden: Tensors) -> dict[str, bytes]:
@@ -98,7 +104,7 @@ class DutBackend:
         return Execution(tensors, plain.cycles, notes=notes, warnings=lint, outputs_only=True)
 
     def _hints(self, golden: Tensors) -> list[str]:
-        """At the first failure, look for a slip in the design file that would explain it all."""
+        """After the first failure, look for one change to the design file that would fix it."""
         dut, tried, self._has_failed = self._dut, self._has_failed, True
         if tried or not dut.origin or dut.simulator != Dut.simulator or self.design.harness.handles:
             return []
@@ -113,7 +119,7 @@ class DutBackend:
         return []
 
     def aside(self, golden: Tensors) -> Tensors:
-        """Return the outputs for some other samples, which are no part of the run."""
+        """Return the outputs for extra samples, which are not counted as part of the run."""
         count = len(golden[self.graph.inputs[0]])
         return self._outputs(self.simulator.run(self._samples(golden, count), range(0), "").outputs)
 
@@ -128,7 +134,7 @@ class DutBackend:
         return result.steps
 
     def _data_seed(self, golden: Tensors) -> str:
-        """Seeded by the data too: a campaign meets many timings, and each failure replays alone."""
+        """Derive a seed from the inputs, so that timing varies and each failure replays alone."""
         return digest(str(self._seed), *(golden[tensor].tobytes() for tensor in self.graph.inputs))
 
     def _outputs(self, samples: Sequence[Sample]) -> Tensors:
@@ -176,5 +182,5 @@ class DutBackend:
         return values.reshape(-1, *self.graph.shapes[tensor])
 
     def _offset(self, tensor: int) -> int:
-        """The ports carry a uint8 tensor as it is."""
+        """Return what to add to a tensor at the ports: 128 for uint8, which is int8 inside."""
         return 128 * self.graph.as_stored(tensor).unsigned

@@ -68,7 +68,7 @@ def read_target(target: Target, layer: int | None, match: str | None) -> Graph |
 
 
 def as_block(model: Graph | Block, raw: bool) -> Block | None:
-    """With all the operands that it can have. None if the model is not one weighted layer."""
+    """Return a single weighted layer as a block with every possible operand, or else None."""
     if isinstance(model, Block):
         return model
     layer = model.nodes[0].layer
@@ -93,7 +93,7 @@ def graph_for(model: Graph | Block, dut: Dut) -> Graph:
 
 
 def _seen_by(dut: Dut, model: Graph | Block) -> Graph:
-    """The model itself, unless the design gives sums or takes constants at run time."""
+    """Return the model, or a block if the DUT outputs accumulators or takes run-time constants."""
     names, layouts = carried(dut.file), dut.file.tensors
     special = [name for name in names if name.split("_")[0] not in ("input", "output")]
     special += [name for name in names if name.endswith("zero_point")]
@@ -124,14 +124,14 @@ def block_of(graph: Graph) -> Block | None:
 
 
 def tensor_names(graph: Graph) -> dict[str, int]:
-    """What a design file calls each of the graph's inputs and outputs."""
+    """Map the name that a design file uses for each input and output to its tensor."""
     if block := block_of(graph):
         return dict(zip([*block.operands, block.output], graph.inputs + graph.outputs, strict=True))
     return arrays.keys("input", graph.inputs) | arrays.keys("output", graph.outputs)
 
 
 def value_range(graph: Graph, tensor: int) -> tuple[int, int]:
-    """Of an input, inside the graph."""
+    """Return the lowest and highest value of an input tensor, as the graph holds it."""
     block = block_of(graph)
     return [*block.operands.values()][graph.inputs.index(tensor)].range if block else validate.INT8
 

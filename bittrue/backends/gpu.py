@@ -1,4 +1,4 @@
-"""The four GPU backends: a graph's kernels, each interpreted from its listing."""
+"""The four GPU backends: compile a graph's kernels, and interpret each from its listing."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -56,7 +56,7 @@ class GpuBackend:
         self._decoded: dict[tuple[str, str], LoadedKernel] = {}
 
     def files(self, golden: Tensors) -> dict[str, bytes]:
-        """Each kernel with all that `bittrue run` needs to repeat the first sample."""
+        """Return each kernel's files, from which `bittrue run` can repeat the first sample."""
         stages = self._stages.values()
         is_whole = len(next(iter(stages)).nodes) == len(self.graph.nodes)
         names = [""] if is_whole else _folders([each.node for each in stages])
@@ -104,7 +104,10 @@ class GpuBackend:
                 for outcome in (kernel.run(buffers, free_cores()) for buffers in samples):
                     outputs.append(outcome.buffers[program.output])
                     instructions = instructions or outcome.instructions
-        except (ExecutionError, InputError) as error:  # an unreadable listing is our fault
+        except (
+            ExecutionError,
+            InputError,
+        ) as error:  # an unreadable listing is the generator's bug
             raise ExecutionError(f"{stage.node}: {error}") from None
         return np.stack(outputs).view(expected.dtype).reshape(expected.shape), instructions
 
@@ -158,7 +161,7 @@ class GpuBackend:
 
 
 def _folders(nodes: Sequence[Node]) -> Iterator[str]:
-    """The kernels of an operator that has several are numbered in the order they run."""
+    """Yield each kernel's folder. An operator's several kernels are numbered in running order."""
     kernels, seen = Counter(node.index for node in nodes), Counter[int]()
     for node in nodes:
         part = f"_{seen[node.index]}" if kernels[node.index] > 1 else ""
@@ -167,7 +170,7 @@ def _folders(nodes: Sequence[Node]) -> Iterator[str]:
 
 
 def launch_buffers(program: CompiledKernel, operands: Sequence[Tensor], expected: Tensor) -> Arrays:
-    """Every output byte starts wrong, so one that is never stored cannot pass."""
+    """Return a launch's buffers. Every output byte starts wrong, so a missed store cannot pass."""
     right = np.ascontiguousarray(expected).view(np.uint8)
     poison = np.where(right == POISON, ~POISON, POISON).view(expected.dtype)
     inputs = dict(zip(program.inputs, operands, strict=True))

@@ -1,4 +1,7 @@
-"""A backend with the host's work around it. The host is the golden model, so it proves nothing."""
+"""Run a whole model: the backend computes its part, and the host computes the rest.
+
+The golden model does the host's work, so that work is not checked.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -37,7 +40,7 @@ class Hosted:
         return contents
 
     def checked(self, execution: Execution) -> list[int]:
-        """The tensors that came from the backend."""
+        """Return the tensors that came from the backend."""
         written = (node.output for node in self.core.nodes if node.output in execution.tensors)
         return [t for t in written if not execution.outputs_only or t in self.core.outputs]
 

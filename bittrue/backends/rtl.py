@@ -128,7 +128,7 @@ class RtlBackend:
 
 
 def _check_cycles(design: Design, cycles: Sequence[int]) -> None:
-    """The cycle model sets what synthesis reports and what a board is held to."""
+    """Check simulated cycles against the cycle model, which synthesis and board tests rely on."""
     if wrong := set(cycles) - {design.cycles}:
         raise ExecutionError(
             f"{design.top} took {wrong.pop():,} cycles, and the cycle model says {design.cycles:,}"

@@ -18,7 +18,7 @@ class _Module(Protocol):
     def create(self, name: str, graph: Graph, settings: Settings) -> Backend: ...
 
     def bins(self, name: str) -> list[str]:
-        """The features of its executions that a campaign is meant to reach."""
+        """Return the backend's coverage bins: the features that a campaign aims to reach."""
 
 
 def module(name: str) -> _Module:
@@ -26,7 +26,7 @@ def module(name: str) -> _Module:
 
 
 def refusal(name: str, graph: Graph, arch: str = DEFAULT_ARCH) -> str | None:
-    """Why a backend does not apply to the model, if it does not."""
+    """Return the reason that a backend cannot run the model, or None if it can."""
     traits = BACKENDS[name]
     for node in graph.float_nodes:
         if not traits.floats:
@@ -51,14 +51,14 @@ def _architecture_refusal(isa: str, graph: Graph, arch: str) -> str | None:
 
 
 def split(name: str, graph: Graph, host_softmax: bool = False) -> Parts:
-    """Shares a model out between a backend, which must apply to it, and the host."""
+    """Divide a model between a backend and the host. Raise if the backend cannot run it."""
     if reason := refusal(name, graph):
         raise InputError(reason)
     return split_at_edges(graph, host_softmax)
 
 
 def split_for_dut(graph: Graph) -> Parts:
-    """A user's own design ends before a final softmax."""
+    """Divide a model between a DUT and the host, which computes any final softmax."""
     return split("rtl", graph, host_softmax=True)
 
 
@@ -70,13 +70,13 @@ def core_of(parts: Parts) -> Graph:
 
 
 def named(names: str | Sequence[str]) -> set[str]:
-    """From a list or from "a,b"."""
+    """Validate backend names, given as a list or as a string such as "rtl,ptx"."""
     listed = names.split(",") if isinstance(names, str) else names
     return {schema.choose("backend", name, (*BACKENDS, "all", "golden")) for name in listed}
 
 
 def select(names: str | Sequence[str]) -> list[str]:
-    """The word "all" is every backend; "golden" adds none, as it always runs."""
+    """Return the named backends in report order. "all" is every one, and "golden" adds none."""
     chosen = named(names)
     if not chosen:
         raise InputError("no backend was named")
@@ -86,7 +86,10 @@ def select(names: str | Sequence[str]) -> list[str]:
 def inapplicable(
     names: str | Sequence[str], graph: Graph, arch: str = DEFAULT_ARCH
 ) -> dict[str, str]:
-    """Why some of "all" cannot run the model. To ask for one of them by name is an error."""
+    """Return why each backend of "all" that cannot run the model is left out.
+
+    Raise if such a backend was asked for by name.
+    """
     reasons = {name: why for name in select(names) if (why := refusal(name, graph, arch))}
     for name, reason in reasons.items():
         if name in named(names):

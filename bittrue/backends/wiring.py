@@ -12,7 +12,10 @@ FORMAT = 1
 
 
 def files(graph: Graph, stages: Mapping[str, Stage]) -> dict[str, bytes]:
-    """`stages` are in order, by folder. A kernel that is the whole model needs no wiring."""
+    """Return the wiring files for `stages`, which are keyed by folder and in running order.
+
+    A kernel that is the whole model needs none.
+    """
     if "" in stages and not graph.state:
         return {}
     state = {f"state{n}": each for n, each in enumerate(graph.state)}

@@ -71,7 +71,11 @@ def _with_litert_default(
 
 
 def _check_onnx(path: Cut, graph: Graph, golden: Tensors, each_sample: EachSample) -> BackendResult:
-    """The runtime's own fault excuses a difference only if an option removes all of it."""
+    """Compare with onnxruntime.
+
+    Its known CPU fault excuses a difference only if the option that avoids the fault removes all of
+    it.
+    """
     run = partial(onnx.run, path, "onnxruntime")
     plain = each_sample(run)
     result = _compare(graph, golden, plain)
@@ -111,7 +115,7 @@ def _exposed(graph: Graph, runs: Sequence[RuntimeRun]) -> Tensors:
 
 
 def _carried(graph: Graph, golden: Tensors, exposed: Tensors) -> Tensors:
-    """Each frame's state, as it follows from the runtime's own tensors in the frames before."""
+    """Return each frame's state, computed from the runtime's own tensors in earlier frames."""
     numbers = itertools.count()
 
     def run(sources: Tensors) -> Tensors:
@@ -128,7 +132,7 @@ def _carried(graph: Graph, golden: Tensors, exposed: Tensors) -> Tensors:
 
 
 def _compare(graph: Graph, golden: Tensors, runs: Sequence[RuntimeRun]) -> BackendResult:
-    """Each layer starts from the runtime's own tensors, so one caveat excuses no later layer."""
+    """Compare each layer on the runtime's own inputs, so a caveat excuses no later layer."""
     mismatch: Mismatch | None = None
     exposed, differences = _exposed(graph, runs), []
     notes = list(dict.fromkeys(note for run in runs for note in run.notes))

@@ -1,4 +1,4 @@
-"""Aim a layer's sums at the places where requantization can go wrong: steps, ties and clamps."""
+"""Choose inputs whose accumulators land where requantization can fail: steps, ties and clamps."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -21,7 +21,10 @@ _LEVELS = 2**14  # channels times output values that are searched for a tie
 
 
 def first_sums(layer: Weighted, levels: Sums) -> Sums:
-    """The smallest sum whose output, before the clamp, reaches each level. Channels come last."""
+    """Return the smallest accumulator whose unclamped output reaches each level.
+
+    Channels are on the last axis.
+    """
     low = np.full(np.broadcast_shapes(levels.shape, layer.bias.shape), -(2**31))
     for bit in reversed(range(32)):
         below = rescale(low + (1 << bit) - 1, layer.requant) + layer.output_zero_point < levels
@@ -32,7 +35,9 @@ def first_sums(layer: Weighted, levels: Sums) -> Sums:
 def steps(
     layer: Weighted, reach: Reach, sign: int, tie: int | None, rng: np.random.Generator
 ) -> Sums:
-    """For each channel, a sum at which the output goes up by one; next to a tie if it can be.
+    """Return, for each channel, an accumulator at which the output goes up by one.
+
+    It is next to a tie if possible.
 
     `tie` is 0 for the first of two roundings, 1 for the last, and None for neither.
     """
@@ -56,7 +61,7 @@ def telling(
     layer: Weighted,
     reach: Reach,
 ) -> Sums:
-    """For each channel, a sum on which these ways to requantize disagree, if one is found."""
+    """Search each channel for an accumulator on which these requantization rules disagree."""
     ends = first_sums(layer, np.array(layer.clamp)[:, None])
     low, high = (end.clip(*reach) for end in ends)
     sums = rng.integers(low, high + 1, (max(_TRIED // len(low), 8), len(low)))
@@ -65,14 +70,14 @@ def telling(
 
 
 def reach(layer: Weighted, span: Span) -> Reach:
-    """For inputs in `span`."""
+    """Return each channel's lowest and highest accumulator, for inputs in `span`."""
     weights = layer.weights.reshape(len(layer.bias), -1) - layer.weight_zero_point[:, None]
     ends = [weights * (end - layer.input_zero_point) for end in span]
     return np.minimum(*ends).sum(axis=1) + layer.bias, np.maximum(*ends).sum(axis=1) + layer.bias
 
 
 def taps(layer: Weighted, channel: int, rng: np.random.Generator) -> tuple[NDArray[Any], Sums]:
-    """The flat inputs that one output of a channel reads, and its weights for them."""
+    """Return the flat input indices that one output of a channel reads, and their weights."""
     weights = layer.weights[channel] - layer.weight_zero_point[channel]
     if isinstance(layer, Linear):
         row = rng.integers(math.prod(layer.input_shape[:-1]))
@@ -89,7 +94,7 @@ def taps(layer: Weighted, channel: int, rng: np.random.Generator) -> tuple[NDArr
 def hit(
     layer: Weighted, x: Sums, span: Span, channel: int, target: int, rng: np.random.Generator
 ) -> None:
-    """Change the flat input `x` so that a sum of the channel is `target`, or as near as it gets."""
+    """Change the flat input `x` to bring one of the channel's sums to `target`, or near it."""
     places, weights = taps(layer, channel, rng)
     places, weights = places[weights != 0], weights[weights != 0]
     left = target - int(layer.bias[channel] + weights @ (x[places] - layer.input_zero_point))

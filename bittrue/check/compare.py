@@ -1,4 +1,4 @@
-"""Finding where other tensors first leave the golden model's."""
+"""Find the first element at which a backend's tensors differ from the golden model's."""
 
 import math
 from dataclasses import dataclass, field, fields, replace
@@ -19,7 +19,7 @@ _AXES = {2: ("batch", "channel"), 4: ("batch", "y", "x", "channel")}
 
 @dataclass(frozen=True)
 class Mismatch:
-    """The first wrong element of the first layer that has one, as the model's file holds it."""
+    """The first wrong element of the first wrong layer, in the layout of the model's file."""
 
     layer: int
     kind: str
@@ -32,7 +32,7 @@ class Mismatch:
     expected: int | float  # the golden model's value
     accumulator: int | None
     stored_by: str | None = None  # the GPU instruction and thread
-    explained_by: tuple[str, ...] | None = None  # the usual faults that fit, if any were tried
+    explained_by: tuple[str, ...] | None = None  # the bug patterns that fit, if any were tried
     tensor: int = field(kw_only=True, repr=False)  # the graph's number for it
     position: int = field(kw_only=True, repr=False)  # of its node, in the order they run
     size: int = field(kw_only=True, repr=False)  # of one sample
@@ -64,7 +64,7 @@ class Mismatch:
         if self.explained_by is None:
             return ""
         if not self.explained_by:
-            return "\n  cause unknown: none of the usual faults explains every wrong value"
+            return "\n  cause unknown: none of the known bug patterns explains every wrong value"
         return "\n  every wrong value is explained by " + "\n    or by ".join(self.explained_by)
 
 

@@ -1,4 +1,4 @@
-"""Try a diagnosis on fresh inputs before naming it: a few outputs fit some fault by chance."""
+"""Confirm a diagnosis on fresh inputs, because a few outputs can fit a bug pattern by chance."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -19,11 +19,11 @@ from bittrue.golden.graph import Graph, Node, Tensors
 
 _FRESH_SEED = 2**63  # beyond those that a user can give
 _TELLING = 4  # samples for each of several roundings that fit
-_LEAST_EXPLAINED = 2  # fresh samples that a fault must spoil just as the design does
+_LEAST_EXPLAINED = 2  # fresh samples that a bug pattern must get wrong just as the design does
 
 
 class DutConfirmation:
-    """A context manager, which ends the DUT's simulation."""
+    """Confirms diagnoses on a DUT. Leaving its context ends the DUT's simulation."""
 
     def __init__(self, graph: Graph, hosted: Hosted) -> None:
         assert isinstance(hosted.backend, DutBackend)
@@ -55,7 +55,10 @@ class DutConfirmation:
         return replace(mismatch, explained_by=mismatch.explained_by and kept)
 
     def _told_apart(self, node: Node, names: tuple[str, ...]) -> tuple[str, ...]:
-        """Roundings differ on few sums, so those are looked for. Any that remain are alike here."""
+        """Separate rival rounding bugs by searching for the few accumulators on which they differ.
+
+        Any that remain behave alike on this layer.
+        """
         rivals = [each for each in suspects(node) if each.name in names and each.family == ROUNDING]
         if not rivals[1:] or STEP not in self._inputs.kinds:
             return names
@@ -81,7 +84,7 @@ class DutConfirmation:
         return self._scores[key]
 
     def _evidence(self, node: Node, samples: Sequence[Codes]) -> list[Evidence] | None:
-        """None if the design does not finish."""
+        """Return what the DUT gives for these inputs, or None if it does not finish."""
         found, size = [], chunk_size(self._graph)
         for start in range(0, len(samples), size):
             golden = self._inputs.golden(samples[start : start + size])
@@ -94,9 +97,9 @@ class DutConfirmation:
 
 
 def _score(node: Node, name: str, samples: Sequence[Evidence] | None) -> int | None:
-    """How many wrong samples a fault explains, or None if a sample refutes it.
+    """Count the wrong samples that a bug pattern explains, or return None if one refutes it.
 
-    A sample that some quite different fault explains may have met a second bug, and is let pass.
+    A sample that an unrelated pattern explains may have met a second bug, so it is ignored.
     """
     if samples is None:
         return None

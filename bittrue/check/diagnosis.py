@@ -1,4 +1,4 @@
-"""Which of the usual faults, planted in the golden model, gives a layer's wrong output."""
+"""Diagnose a wrong output: find the known bug patterns that reproduce it in the golden model."""
 
 import copy
 from collections.abc import Callable, Iterator
@@ -21,7 +21,7 @@ Weighted = Conv2d | Linear
 Operands = tuple[Weighted, Array]
 
 ROUNDING = "rounding"  # a family
-_ANY = 2**62  # no value: an output that a suspect says nothing about
+_ANY = 2**62  # no value: an output that a bug pattern says nothing about
 
 
 def _saturate(values: Sums, layer: Weighted) -> Array:
@@ -30,7 +30,7 @@ def _saturate(values: Sums, layer: Weighted) -> Array:
 
 @dataclass(frozen=True)
 class Suspect:
-    """The layer with one stage replaced. Forms of one fault share a name."""
+    """A bug pattern: the layer with one stage replaced. Variants of a pattern share a name."""
 
     name: str
     read: Callable[[Weighted, Array], Operands] | None = None
@@ -41,7 +41,7 @@ class Suspect:
 
     @property
     def family(self) -> str:
-        """Faults of one family are alike enough to be taken for each other."""
+        """The group of similar patterns, which are easily mistaken for one another."""
         if self.scale is not rescale:
             return ROUNDING
         return "sums" if self.add or self.name == _NO_BIAS else self.name
@@ -80,7 +80,7 @@ class Evidence:
         return exact_sums(self._layer, self._x)
 
     def judge(self, suspect: Suspect) -> bool | None:
-        """True if it explains a wrong value, False if it gives other values, and otherwise None."""
+        """Return True if the pattern explains a wrong value, False if refuted, or else None."""
         layer, got = self._layer, self.got
         if suspect.read:
             layer, x = suspect.read(layer, self._x)
@@ -99,7 +99,7 @@ class Evidence:
 
 
 def suspects(node: Node) -> list[Suspect]:
-    """None at all for a kind of layer that has no known bug patterns."""
+    """Return the bug patterns for a layer. Some kinds of layer have none."""
     block = node.layer if isinstance(node.layer, Block) else None
     if not isinstance(layer := block.layer if block else summed_by(node.layer), Weighted):
         return []
@@ -114,7 +114,7 @@ def _is_raw(layer: Layer) -> bool:
 
 
 def diagnose(node: Node, golden: Tensors, got: Tensor) -> tuple[str, ...] | None:
-    """The faults that give `got` in every sample, or None if this kind of layer has no suspects."""
+    """Return the bug patterns that give `got` in every sample, or None if the layer has none."""
     if not (tried := suspects(node)):
         return None
     got = got.reshape(-1, *node.layer.output_shape)
@@ -139,7 +139,7 @@ def diagnose(node: Node, golden: Tensors, got: Tensor) -> tuple[str, ...] | None
 
 
 def _altered(layer: Weighted, **attributes: object) -> Weighted:
-    """Unvalidated, since a fault may need values that no layer can have."""
+    """Copy a layer with changes, unvalidated: a bug may need values that no layer can have."""
     altered = copy.copy(layer)
     vars(altered).update(attributes)
     return altered
@@ -176,7 +176,7 @@ def _unsigned_weights(layer: Weighted) -> Array:
 
 
 def _padded_with_zero(layer: Weighted, x: Array) -> Operands:
-    """With the zero point folded into the bias, a tap that is left out is one that reads 0."""
+    """Model padding that reads as 0, by folding the zero point into the bias and skipping taps."""
     weights = layer.weights.reshape(len(layer.weights), -1)
     totals = (weights.astype(np.int64) - layer.weight_zero_point[:, None]).sum(axis=1)
     return _altered(layer, input_zero_point=0, bias=layer.bias - layer.input_zero_point * totals), x
@@ -194,7 +194,7 @@ def _by_rule(rule: str, sums: Sums, requant: Requant) -> Sums:
 
 
 def _fixed_point(requant: Requant) -> Requant:
-    """A form whose product with a sum fits 64 bits."""
+    """Return a fixed-point form of the scale whose product with an accumulator fits 64 bits."""
     return _as_rule(requant, "single") if requant.rule == "float64" else requant
 
 
@@ -204,7 +204,7 @@ def _once(drop: Callable[[Sums, Array], Sums], sums: Sums, requant: Requant) -> 
 
 
 def _second(drop: Callable[[Sums, Array], Sums], sums: Sums, requant: Requant) -> Sums:
-    """The first of gemmlowp's two roundings is right, and `drop` stands for the second."""
+    """Model a design whose first gemmlowp rounding is right, and whose second is `drop`."""
     fixed = _fixed_point(requant)
     high = _ties_up(sums * fixed.multiplier, fixed.fraction_bits + np.minimum(fixed.shift, 0))
     return drop(high, np.maximum(fixed.shift, 0))
@@ -286,7 +286,7 @@ _MATRIX_ORDERS: _Orders = {"transposed": (1, 0)}
 
 
 def _reordered(axes: tuple[int, ...], undo: bool, values: Array) -> Array:
-    """Put into another order, or read as if it were in it: either side may be the odd one."""
+    """Model data that is written, or read, with its axes in another order."""
     ours = values.reshape(-1, values.shape[-1]) if len(axes) == 2 else values
     if undo:
         theirs = ours.reshape([ours.shape[axis] for axis in axes])
@@ -305,7 +305,7 @@ def _layouts(layer: Weighted) -> Iterator[Suspect]:
 
 
 def _shifted(step: int, fill: int | None, values: Array) -> Array:
-    """The place that is left empty takes `fill`, or else the element that fell off the end."""
+    """Model data that is shifted by one place. The gap takes `fill`, or else wraps around."""
     moved = np.roll(values.ravel(), step)
     if fill is not None:
         moved[0 if step > 0 else -1] = fill

@@ -1,4 +1,4 @@
-"""Check a user's design on input after input, in one live simulation."""
+"""Check a DUT on a series of inputs, in one running simulation."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -27,7 +27,7 @@ from bittrue.tb.dut.design import Dut
 
 
 class DutCheck:
-    """A context manager, which holds the simulator."""
+    """Checks a DUT. Its simulator runs for as long as the context is open."""
 
     def __init__(self, graph: Graph, dut: Dut, seed: int) -> None:
         self._check = BackendCheck("rtl", graph, Settings(seed=seed, source=dut))
@@ -44,7 +44,10 @@ class DutCheck:
         self._check.close()
 
     def run(self, golden: Tensors, effort: float = 1, confirm: bool = True) -> BackendResult:
-        """Raise whatever keeps the design from being tried. `effort` is a share of the stress."""
+        """Check one chunk, or raise if the DUT cannot be run at all.
+
+        `effort` is the fraction of the full stress test to apply.
+        """
         self.backend.restart(effort)
         result = self._check.run(golden, confirm)
         if result.error and result.verdict is Verdict.ERROR:
@@ -54,7 +57,7 @@ class DutCheck:
 
 
 def directed_stimulus(graph: Graph, seed: int) -> tuple[Stimulus, list[str]]:
-    """What `sim --dut` runs if it is given no samples, and a label for each."""
+    """Return the samples that `sim --dut` runs by default, and a label for each."""
     inputs = Inputs(graph)
     labels, samples = zip(*inputs.directed(seed), strict=True)
     outputs = (inputs.golden([codes]) for codes in samples)
@@ -78,7 +81,7 @@ def given_stimulus(graph: Graph, given: Samples | None, seed: int) -> Iterator[S
 
 
 def operands(graph: Graph, given: Samples) -> arrays.Named:
-    """A block's operands come by name. One that is left out keeps the target's own value."""
+    """Collect a block's operands by name. A missing one takes the target's own value."""
     block = block_of(graph)
     assert block
     keys = dict(zip(block.operands, arrays.keys("input", graph.inputs), strict=True))
@@ -99,7 +102,7 @@ def operands(graph: Graph, given: Samples) -> arrays.Named:
 
 
 def judged_by_outputs(result: BackendResult, golden: Iterable[Tensor]) -> BackendResult:
-    """A match is no pass if all the golden outputs of the user's samples are one value."""
+    """Withhold a pass if every golden output of the user's samples has the same value."""
     ends = {end.item() for y in golden for end in (y.min(), y.max())}
     if not result.passed or len(ends) > 1 or result.compared < 2:
         return result

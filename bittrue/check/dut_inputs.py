@@ -25,7 +25,7 @@ Rng = np.random.Generator
 WORST, STEP, TIE, CLAMP = "a worst-case sum", "a rounding step", "a rounding tie", "a clamp's edge"
 WIDE = "a wide bias"
 _USUAL_BIAS = 2**15  # larger ones mostly saturate the outputs, and hide other faults
-_NEARBY = (2, 4, 8, 16, 32, 64) * 3  # how far the inputs that test a suspect may stray
+_NEARBY = (2, 4, 8, 16, 32, 64) * 3  # how far the inputs that test a bug pattern may stray
 # How far inside a clamp to aim. At a step, bit 0 is the side, and bit 1 the rounding that ties.
 _SIDES = {WORST: (0, 0), CLAMP: (-130, -1, 0, 1), STEP: (0, 1) * 3, TIE: (0, 1, 2, 3)}
 
@@ -65,7 +65,7 @@ DISTRIBUTIONS: dict[str, Callable[[Rng, _Part], Codes]] = {
 
 
 def _scale_operand(rng: Rng, part: _Part) -> Codes:
-    """Multipliers with few bits set, and short shifts, make exact ties common."""
+    """Draw a multiplier with few bits set, or a short shift, so that exact ties are common."""
     values = _uniform(rng, part)
     if part.role == "shift":
         return np.where(rng.random(part.size) < 0.3, part.low + values % 3, values)
@@ -122,7 +122,7 @@ class Inputs:
         return self._aimed(kind, int(rng.choice([-1, 1])), int(rng.choice(_SIDES[kind])), rng)
 
     def directed(self, seed: int) -> Iterator[tuple[str, Codes]]:
-        """Random samples, extremes, the widest sums, and each side of clamps, steps and ties."""
+        """Yield random samples, extremes, the widest sums, and both sides of each corner case."""
         for n, kind in enumerate(("uniform", "near the zero point") * 4):
             yield f"random ({kind})", self.draw(kind, seed, n)
         if self._block:
@@ -152,7 +152,7 @@ class Inputs:
         return self._joined([np.full(part.size, getattr(part, end)) for part, end in pairs])
 
     def _with_wide_biases(self, rng: Rng) -> Codes:
-        """Each bias has a random number of bits, up to all that its range allows."""
+        """Give each bias a random number of bits, up to all that its range allows."""
         values = []
         for part, (low, high) in zip(self._parts, self._spans, strict=True):
             drawn = _uniform(rng, part._replace(low=low, high=high))
@@ -216,7 +216,7 @@ class Inputs:
         return reference.evaluate_graph(self._graph, self._tensors(samples))
 
     def named(self, samples: Sequence[Codes]) -> files.Arrays:
-        """As a user would give them, by the keys of the graph's inputs."""
+        """Return inputs as a user would give them, keyed by the names of the graph's inputs."""
         graph, tensors = self._graph, self._tensors(samples)
         keys = arrays.keys("input", graph.inputs).items()
         return {key: graph.as_stored(tensor).outward(tensors[tensor]) for key, tensor in keys}
@@ -258,7 +258,7 @@ class Inputs:
 
 
 def _undone(node: Node, y: Tensor) -> Tensor:
-    """The floats that the host turns into `y`. Beside quantizing, it only moves them."""
+    """Return the floats that the host quantizes and rearranges into `y`."""
     if isinstance(layer := node.layer, Quantize):
         return conversions.unquantized(layer, y.reshape(-1, *layer.output_shape))
     places = np.arange(y[0].size, dtype=np.float32)[None]

@@ -25,7 +25,7 @@ _EXPECTED = re.compile(rf"(?s){_RECORDED}.*|output(_\d+)?")
 
 
 class Expectation:
-    """The outputs cover all `count` samples. Recorded tensors may cover only the first few."""
+    """Recorded arrays. Outputs cover all `count` samples; inner tensors may cover the first few."""
 
     def __init__(self, graph: Graph, named: arrays.Named, count: int, source: Samples) -> None:
         self._graph, self._source = graph, source
@@ -89,7 +89,7 @@ class Expectation:
         )
 
     def explained(self, result: BackendResult, samples: Stimulus) -> BackendResult:
-        """The result of all the chunks, with notes on which runtime fits if it is a miss."""
+        """Add notes to a failed result that say which runtime's rules would match the recording."""
         if not result.mismatch:
             return result
         return replace(result, notes=[*result.notes, *runtime_fit.explain(samples, self._misses)])
@@ -112,7 +112,7 @@ def opened(graph: Graph, expect: Samples, count: int) -> Iterator[Expectation]:
 
 
 def _check_values(graph: Graph, series: Series, tensor: int) -> None:
-    """Real outputs must be dequantized ones, or rounding them would hide an error."""
+    """Refuse real outputs that are not dequantized integers: rounding them would hide an error."""
     size = chunk_size(graph)
     for start in range(0, series.count, size):
         series.read(start, start + size)

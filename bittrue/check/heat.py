@@ -1,4 +1,4 @@
-"""Where a tensor differs and by how much, reduced to a size that any tensor fits."""
+"""Summarize where a tensor differs, and by how much, as a heat map of bounded size."""
 
 import math
 from collections.abc import Sequence
@@ -49,7 +49,11 @@ class HeatMap:
 def heat_map(
     got: Tensor, expected: Tensor, wrong: Tensor, axes: Sequence[str], first: Sequence[int]
 ) -> HeatMap:
-    """The tensors and `first` have the sample in front of `axes`, which may be unknown."""
+    """Build a heat map.
+
+    The tensors and `first` have a sample axis before `axes`. `axes` is empty if their names are
+    unknown.
+    """
     levels, samples = np.zeros(wrong.shape, np.uint8), len(wrong)
     levels[wrong] = _levels(got[wrong], expected[wrong])
     unit = "units in the last place" if got.dtype.kind == "f" else "codes"
@@ -89,7 +93,7 @@ def _levels(got: Tensor, expected: Tensor) -> NDArray[np.intp]:
 
 
 def _matrix(levels: Levels, axes: Sequence[str], first: Sequence[int]) -> Grid:
-    """The last axis against the others or, for a vector, against the samples."""
+    """Plot the last axis against the others or, for a vector, against the samples."""
     shape, index = levels.shape[1:] or (1,), first[1:] or (0,)
     names = axes or [f"axis {n}" for n in range(len(shape))]
     outer = [name for name, size in zip(names[:-1], shape[:-1], strict=True) if size > 1]
@@ -110,7 +114,7 @@ def _grid(
     first: tuple[int, int] | None,
     most: tuple[int, int] = _IMAGE_CELLS,
 ) -> Grid:
-    """The planes of `stack` are laid over each other."""
+    """Reduce the planes of `stack` to one grid, by overlaying them."""
     worst = stack.max(axis=0)
     rows, columns = (
         Axis(name, size, math.ceil(size / limit))

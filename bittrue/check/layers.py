@@ -1,4 +1,4 @@
-"""A run, layer by layer: what is known of each on a backend, and its cycles on the RTL."""
+"""The status of each layer in a backend's run, and each layer's cycles on the RTL."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ class LayerRow:
 
 @dataclass(frozen=True)
 class Timing:
-    """For one sample, by the cycle model."""
+    """The cycles of one sample, according to the cycle model."""
 
     multipliers: int
     cycles: int
@@ -47,7 +47,7 @@ def layer_rows(graph: Graph) -> tuple[LayerRow, ...]:
 def layer_statuses(
     graph: Graph, hosted: Hosted, execution: Execution, mismatch: Mismatch | None
 ) -> Iterator[LayerStatus]:
-    """The comparison stops at the first wrong tensor, so nothing after it passes."""
+    """Yield each node's status. No node passes after the first mismatch, where comparing stops."""
     ran, checked = {node.output for node in hosted.core.nodes}, set(hosted.checked(execution))
     spoilt, is_past = _reached_from(graph, mismatch.tensor) if mismatch else set(), False
     for node in graph.nodes:
@@ -65,7 +65,7 @@ def layer_statuses(
 
 
 def _reached_from(graph: Graph, tensor: int) -> set[int]:
-    """Return the tensors that depend on one, in its frame or a later one."""
+    """Return the tensors that depend on `tensor`, in the same frame or a later one."""
     reached, size = {tensor}, 0
     while size < (size := len(reached)):
         for node in graph.nodes:

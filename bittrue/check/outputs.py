@@ -1,4 +1,4 @@
-"""Keep the outputs of every chunk. A long run's go to a file, which is then mapped."""
+"""Collect the outputs of every chunk. Large outputs go to a memory-mapped temporary file."""
 
 import tempfile
 from collections.abc import Mapping

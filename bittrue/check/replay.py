@@ -11,7 +11,10 @@ from bittrue.golden.importers.load import cut_at
 
 
 def command(name: str, target: object, flags: Mapping[str, object]) -> str | None:
-    """None if the run used objects that no file holds. A flag of None or False is left out."""
+    """Return the command, or None if the run used objects that no file holds.
+
+    A flag whose value is None or False is left out.
+    """
     words = [_program(), name, *([] if target is None else [_not_a_flag(target)])]
     for flag, value in [*(("until", tensor) for tensor in cut_at(target)), *flags.items()]:
         words += _words(f"--{flag}", value)
@@ -21,7 +24,7 @@ def command(name: str, target: object, flags: Mapping[str, object]) -> str | Non
 
 
 def option_flag(options: Mapping[str, object] | None) -> str | None:
-    """The value of --option."""
+    """Return the value of --option."""
     return ",".join(f"{key}={value}" for key, value in (options or {}).items()).lower() or None
 
 

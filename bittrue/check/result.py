@@ -16,7 +16,7 @@ from bittrue.golden.graph import Node, Tensor
 
 
 def measured(gaps: Tensor) -> tuple[int, int, float]:
-    """How many differ, of how many, and by how much at most."""
+    """Return how many gaps are not zero, how many there are, and the largest."""
     return int(np.count_nonzero(gaps)), gaps.size, float(gaps.max())
 
 
@@ -44,7 +44,7 @@ class Difference:
 
 @dataclass(frozen=True)
 class DefaultGap:
-    """How far a runtime with no options is from the golden outputs, where a check needs some."""
+    """How far a runtime's default outputs are from the golden ones, when a check needs options."""
 
     runtime: str
     differing: int
@@ -168,7 +168,7 @@ class BackendResult(Outcome):
         }
 
     def annotations(self) -> Iterator[str]:
-        """The lines under its row in a table."""
+        """Yield the lines to print under this result's row in a table."""
         if self.card:
             yield f"on {self.card}"
         yield from self.unchecked

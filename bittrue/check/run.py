@@ -63,9 +63,9 @@ class BackendCheck(ExitStack):
         return self.hosted.files(as_computed_by(self.name, self.graph, golden))
 
     def run(self, golden: Tensors, confirm: bool = True) -> BackendResult:
-        """Whatever goes wrong in the backend is in the result.
+        """Run the backend on one chunk, and compare. Its errors are returned in the result.
 
-        With `confirm`, a DUT's diagnosis names only what holds on fresh inputs too.
+        With `confirm`, a DUT's diagnosis names only the bug patterns that fit fresh inputs too.
         """
         started, graph = time.perf_counter(), self.graph
         golden = as_computed_by(self.name, graph, golden)

@@ -1,4 +1,4 @@
-"""When expected outputs miss, find the runtime whose rules do give them."""
+"""When the expected outputs do not match, find a runtime whose rounding rules would give them."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -15,7 +15,7 @@ Misses = Callable[[Tensors, int], int]
 
 
 def explain(samples: Stimulus, misses: Misses) -> list[str]:
-    """Notes for a run whose golden tensors are not the expected ones."""
+    """Return notes for a run whose golden tensors differ from the expected ones."""
 
     def by_chunk(evaluate: Callable[[Tensors], Tensors]) -> Iterator[int]:
         return (misses(evaluate(inputs), start) for start, inputs in samples.inputs())

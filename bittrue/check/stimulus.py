@@ -22,11 +22,11 @@ from bittrue.golden.reference import conversions
 MAX_SAMPLE_ELEMENTS = 2**28  # of all tensors
 _CHUNK_SAMPLES, _CHUNK_ELEMENTS = 100, 2**22
 _SEEDED_FRAMES = 4  # so that a state is read after it is written
-_STEPS = 16  # seeded floats to a code, so that ties are among them
+_STEPS = 16  # seeded floats in each quantization step, so that ties are among them
 
 
 def chunk_size(graph: Graph) -> int:
-    """How many samples run together. Memory follows this, and not the number of samples."""
+    """Return how many samples run together. This, not the total, sets the memory used."""
     if (elements := sum(map(math.prod, graph.shapes.values()))) > MAX_SAMPLE_ELEMENTS:
         raise InputError(
             f"a sample has {elements:,} tensor elements, over the limit of {MAX_SAMPLE_ELEMENTS:,}"
@@ -70,12 +70,12 @@ class Stimulus:
                     self._warnings.add_reals(tensor, series, series.as_given(start, stop))
 
     def inputs(self) -> Iterator[tuple[int, Tensors]]:
-        """The number of each chunk's first sample, and its inputs."""
+        """Yield the number of each chunk's first sample, and its inputs."""
         for start, stop in self._spans():
             yield start, {t: series.read(start, stop) for t, series in self._inputs.items()}
 
     def chunks(self) -> Iterator[tuple[int, Tensors]]:
-        """The number of each chunk's first sample, and every tensor of the golden model."""
+        """Yield the number of each chunk's first sample, and every tensor of the golden model."""
         for start, inputs in self.inputs():
             golden = reference.evaluate_graph(self.graph, inputs)
             self._warnings.add(start, golden)
@@ -83,17 +83,17 @@ class Stimulus:
 
     @property
     def remarks(self) -> Remarks:
-        """Those that hold for any backend, on the samples so far."""
+        """The warnings and caveats that apply to every backend, for the samples so far."""
         return Remarks(tuple(self._warnings), tuple(caveats(self.graph)))
 
     def whole_remarks(self) -> Remarks:
-        """The same for all the samples, running any that have not been run."""
+        """Return the remarks for all the samples, running the golden model if need be."""
         if self._warnings.samples < self.count:
             deque(self.chunks(), maxlen=0)
         return self.remarks
 
     def joined(self) -> Tensors:
-        """Every tensor for all the samples at once."""
+        """Return every tensor for all the samples at once."""
         chunks = [golden for _, golden in self.chunks()]
         return {tensor: np.concatenate([each[tensor] for each in chunks]) for tensor in chunks[0]}
 
@@ -119,14 +119,14 @@ def golden_tensors(graph: Graph, given: Samples | None, seed: int) -> Tensors:
 
 
 def as_computed_by(backend: str, graph: Graph, golden: Tensors) -> Tensors:
-    """The golden tensors under the backend's treatment of denormals."""
+    """Return the golden tensors, recomputed if the backend flushes denormals."""
     if backend in BACKENDS and BACKENDS[backend].flushes_denormals and graph.float_nodes:
         return reference.evaluate_graph(graph, golden, flush=True)
     return golden
 
 
 def _check_separate(graph: Graph, inputs: Mapping[int, arrays.Series]) -> None:
-    """Samples on the batch axis are one batch to a runtime. On a new axis they are many runs."""
+    """Refuse samples on the batch axis, where a runtime would mix them as one batch."""
     for tensor, series in inputs.items():
         shape = graph.as_stored(tensor).shape
         if len(series.shape) == len(shape):

@@ -1,4 +1,4 @@
-"""The inputs that a board is given, each with every tensor of the golden model."""
+"""Test vectors for a board: inputs, each with every tensor of the golden model."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -30,13 +30,16 @@ class Vector(NamedTuple):
 
 
 def directed(core: Graph) -> Iterator[Vector]:
-    """The first is a ramp: it is the one that is run again, and a flat input would hide more."""
+    """Yield the directed vectors.
+
+    The first is the one that is repeated, so it is a ramp: a constant input would hide more bugs.
+    """
 
     def size(tensor: int) -> int:
         return math.prod(core.shapes[tensor])
 
     def repeating(levels: Sequence[int], tensor: int) -> Tensor:
-        """Level 0 is the tensor's lowest value, and level 255 its highest."""
+        """Fill a tensor with repeating levels, where 0 is its lowest value and 255 its highest."""
         low, high = input_range(core, tensor)
         return np.resize([low + level * (high - low) // 255 for level in levels], size(tensor))
 
@@ -115,7 +118,7 @@ def vector_of(core: Graph, label: str, codes: Tensors) -> Vector:
 
 
 def as_frames(core: Graph, vectors: Iterable[Vector]) -> Iterator[Vector]:
-    """The same inputs, each with the state that the one before it leaves."""
+    """Recompute the vectors as a sequence, each starting from the state that the last left."""
     state: Tensors = {}
     for label, golden in vectors:
         step = partial(reference.evaluate_node, samples=1)
@@ -125,7 +128,7 @@ def as_frames(core: Graph, vectors: Iterable[Vector]) -> Iterator[Vector]:
 
 
 def first_reader(core: Graph, tensor: int) -> tuple[Node | None, int]:
-    """Past any reshapes, with the place of the tensor among its operands."""
+    """Find the first layer past any reshapes that reads a tensor, and which operand it is."""
     for node in core.nodes:
         if tensor in node.inputs:
             if not isinstance(node.layer, Reshape):
@@ -135,7 +138,7 @@ def first_reader(core: Graph, tensor: int) -> tuple[Node | None, int]:
 
 
 def zero_point(core: Graph, tensor: int) -> int:
-    """0 where the layer keeps none, as a pool or a table does not."""
+    """Return an operand's zero point, or 0 if the layer has none, like a pool or a table."""
     node, operand = first_reader(core, tensor)
     if node and isinstance(node.layer, Mul | MatMul):
         return node.layer.zero_points[operand]
@@ -143,7 +146,10 @@ def zero_point(core: Graph, tensor: int) -> int:
 
 
 def extreme_sum(conv: Conv2d, sign: int, offset: Tensor | int = 0) -> Tensor:
-    """The input that takes one sum, with `offset`, as far as any can go, at the middle pixel."""
+    """Return the input that takes one accumulator, plus `offset`, to its extreme.
+
+    That accumulator is at the middle pixel.
+    """
     zero, window = conv.input_zero_point, conv.window
     weights = conv.weights.astype(np.int64) - conv.weight_zero_point.reshape(-1, 1, 1, 1)
     codes = np.where(sign * weights > 0, HIGH, LOW)

@@ -1,4 +1,4 @@
-"""What every check ends in: a verdict, and the remarks that qualify it."""
+"""The outcome of every check: a verdict, and the remarks that qualify it."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -13,7 +13,7 @@ INTERRUPTED = 130  # the exit code, as a shell reports SIGINT
 
 
 class Verdict(StrEnum):
-    """Worst first. A whole takes the worst verdict of its parts."""
+    """How a check ended, worst first. A report takes the worst verdict of its rows."""
 
     FAIL = "fail"
     ERROR = "error"  # it could not be tried, so nothing is known
@@ -33,7 +33,7 @@ class Verdict(StrEnum):
 
 
 def worst_exit_code(codes: Iterable[int]) -> int:
-    """A failure outranks what could not be tried."""
+    """Combine exit codes. A failed check outranks one that could not be run."""
     return min(filter(None, codes), default=0)
 
 
@@ -98,7 +98,7 @@ class BaseReport(Outcome):
     """Adds the remarks to a report's text and JSON, so that neither can leave them out."""
 
     def __bool__(self) -> bool:
-        """So that `assert simulate(...)` checks what it seems to."""
+        """Tell whether it passed, so that `assert simulate(...)` is a real check."""
         return self.passed
 
     def _fields(self) -> dict[str, Any]:
@@ -115,7 +115,7 @@ class BaseReport(Outcome):
         return head | self._fields() | self.remarks.to_json()
 
     def text(self) -> str:
-        """All but the warnings, which the command line sends to standard error."""
+        """Return the report without its warnings, which the commands send to standard error."""
         caveats = (f"caveat: {printable(caveat)}" for caveat in self.caveats)
         return "\n".join([*self._summary(), *caveats, *self._details()])
 

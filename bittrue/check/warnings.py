@@ -27,7 +27,7 @@ _Scaling = WeightedLayer | ScaledBinary | Mean | ScaledPool | MatMul
 _Moving = Constant | Reshape | View
 _UNPORTABLE = {
     "uncastable": "inputs leave int32 when divided by the scale; bittrue saturates there, "
-    "but the runtime's cast overflows and can give another code",
+    "but the runtime's cast overflows and can give another value",
     "wrapped": "sums do not fit 32 bits, and wrap",
     "outside": "sums leave int32 when scaled; bittrue saturates there, and runtimes disagree",
 }
@@ -92,7 +92,7 @@ def caveats(graph: Graph) -> list[str]:
 
 
 def exact_sums(node: Node, golden: Tensors, sample: int) -> Sums | None:
-    """One sample's sums before they wrap, if the golden model exposes the layer's."""
+    """Return one sample's accumulators before they wrap, or None if the layer has none."""
     if not has_sums(node.layer):
         return None
     operands = zip(node.inputs, node.layer.input_shapes, strict=True)
@@ -126,7 +126,10 @@ def _counted(node: Node, golden: Tensors) -> Iterator[tuple[str, int]]:
 
 
 def _clipped(steps: Tensor, bounds: tuple[int, int] = validate.INT8) -> int:
-    """More than a step out: the top of a range such as 0 to 1 often lies just past the last one."""
+    """Count the values more than one step out of range.
+
+    The top of a range such as 0 to 1 often lies just past the last step, and is not counted.
+    """
     return int(np.count_nonzero((steps < bounds[0] - 1.5) | (steps > bounds[1] + 1.5)))
 
 

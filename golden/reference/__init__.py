@@ -25,7 +25,7 @@ from bittrue.golden.reference.dispatch import exact_sums as exact_sums
 
 
 def evaluate_graph(graph: Graph, inputs: Tensors, flush: bool = False) -> Tensors:
-    """Every tensor of the model. With `flush`, float layers take denormals as zeros."""
+    """Compute every tensor of the model. With `flush`, float layers treat denormals as zeros."""
 
     def run(given: Tensors) -> Tensors:
         samples = len(given[graph.inputs[0]])
@@ -44,5 +44,5 @@ def evaluate_node(
 
 
 def batched(layer: Layer, samples: Tensor) -> Codes:
-    """The samples as one long batch, which a weighted layer can take at once."""
+    """Reshape samples into one long batch, which a weighted layer can take at once."""
     return samples.reshape(-1, *layer.input_shape[1:])

@@ -1,4 +1,4 @@
-"""A block computes what the layer that its operands make would."""
+"""What a block computes: its layer, with the run-time operands in place of the constants."""
 
 from bittrue.golden.ops.blocks import Array, Block
 from bittrue.golden.reference.dispatch import evaluate, exact_sums

@@ -20,7 +20,7 @@ Scaled = WeightedLayer | ScaledBinary | Mean | MatMul
 
 @singledispatch
 def evaluate(layer: Layer, *operands: Any) -> NDArray[Any]:
-    """The layer's output, for operands of its `input_shapes`."""
+    """Compute the layer's output, for operands of its `input_shapes`."""
     raise TypeError(f"the golden model has no definition of {type(layer).__name__}")
 
 
@@ -39,7 +39,7 @@ def clamped(values: NDArray[Any], clamp: tuple[int, int]) -> Codes:
 
 
 def accumulators(layer: Scaled, *operands: Codes) -> Sums:
-    """The sums that are requantised. They wrap at 32 bits, as every backend's do."""
+    """Return the accumulators before requantization. They wrap at 32 bits, as in every backend."""
     return exact_sums(layer, *operands).astype(np.int32).astype(np.int64)
 
 

@@ -29,7 +29,11 @@ _STEP_UNDERFLOW = 2.0**-144
 @evaluate.register(FloatLayer)
 @np.errstate(all="ignore")
 def evaluate_float(layer: FloatLayer, *operands: NDArray[Any], flush: bool = False) -> NDArray[Any]:
-    """With `flush`, a denormal operand or result of any float32 operation is a zero of its sign."""
+    """Compute a float layer.
+
+    With `flush`, a denormal operand or result of any float32 operation becomes a zero of the same
+    sign.
+    """
     match layer, operands:
         case FloatAdd(), (a, b):
             return fma(a, np.ones((), np.float32), b, flush)
@@ -47,7 +51,7 @@ def evaluate_float(layer: FloatLayer, *operands: NDArray[Any], flush: bool = Fal
 
 @np.errstate(all="ignore")
 def fma(a: Singles, b: Singles, c: Singles, flush: bool = False) -> Singles:
-    """a * b + c with one rounding.
+    """Compute a * b + c with one rounding.
 
     The product is exact in float64. The sum is rounded to odd there, which keeps all that the
     rounding to float32 needs to know of the bits that were lost.
@@ -62,7 +66,10 @@ def fma(a: Singles, b: Singles, c: Singles, flush: bool = False) -> Singles:
 
 @np.errstate(all="ignore")
 def within_tolerance(layer: HalfLinear, x: NDArray[Any], got: NDArray[Any]) -> NDArray[np.bool_]:
-    """Which of `got` a tensor core may give for `x`. Both may have samples on a first axis."""
+    """Tell which elements of `got` a tensor core may give for `x`.
+
+    Both may have samples on a first axis.
+    """
     sums = _half_sums(layer, x)
     bias = np.nan_to_num(np.abs(layer.bias.astype(np.float64)), posinf=0)
     magnitude = _aligned(x) @ _aligned(layer.weights).T + bias
@@ -75,7 +82,7 @@ def within_tolerance(layer: HalfLinear, x: NDArray[Any], got: NDArray[Any]) -> N
 
 
 def _convolve(layer: FloatConv2d, x: Singles, flush: bool) -> Singles:
-    """From the bias, through the window's rows, then its columns, then the input channels."""
+    """Accumulate onto the bias in a fixed order: window rows, columns, then input channels."""
     outputs, *_, depth = layer.weights.shape
     group_start = np.arange(outputs) // (outputs // layer.groups) * depth
     sums = np.broadcast_to(layer.bias, layer.output_shape).copy()
@@ -92,7 +99,7 @@ def _half_sums(layer: HalfLinear, x: NDArray[Any]) -> Doubles:
 
 
 def _aligned(halves: NDArray[Any]) -> Doubles:
-    """Finite magnitudes. A denormal counts as the smallest normal, whose exponent it has."""
+    """Return finite magnitudes. A denormal counts as the smallest normal, whose exponent it has."""
     sizes = np.nan_to_num(np.abs(halves.astype(np.float64)), posinf=0)
     smallest = 2.0**-14 if halves.dtype == np.float16 else _SMALLEST_NORMAL
     return np.where(sizes > 0, np.maximum(sizes, smallest), 0)

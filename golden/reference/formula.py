@@ -72,7 +72,7 @@ def _reduce(
 
 
 def _is_table(x: Expression, steps: Sequence[Expression]) -> bool:
-    """Whether the steps only index it, so that it need not broadcast with the rest."""
+    """Tell whether the steps only index an operand, which then need not broadcast with the rest."""
     return not any(x in step.args[step.op is Op.TAKE :] for step in steps) and bool(steps)
 
 
@@ -82,7 +82,10 @@ def _values(
     wanted: Sequence[Expression],
     tables: Mapping[Expression, Sums] | None = None,
 ) -> dict[Expression, Sums]:
-    """Each value is dropped after its last use: they are eight bytes an element."""
+    """Evaluate the steps.
+
+    Each value takes eight bytes an element, so is freed after its last use.
+    """
     values = dict(given)
     last_use = {x: step for step in steps for x in step.args}
     for step in (step for step in steps if step not in given):

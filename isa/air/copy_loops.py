@@ -1,4 +1,4 @@
-"""The plain LLVM functions that stand in for asynchronous copies and their events.
+"""Plain LLVM functions that replace asynchronous copies and their events.
 
 A copy is shared out among the active lanes and is finished on return, so that a wait has only to
 show each lane what the others wrote. Types are spelled as the module's own declaration has them.
@@ -36,7 +36,7 @@ def _bytes(kind: str) -> str:
 
 
 def _loops(event: str, types: dict[str, str], locate: str) -> str:
-    """Moves %count elements. `locate` turns %index into %to.at, %from.at and %inside.
+    """Move %count elements. `locate` turns %index into %to.at, %from.at and %inside.
 
     Addresses are integers: once inlined, a getelementptr here could extend the caller's, and
     Apple's back end drops byte accesses through such a chain.

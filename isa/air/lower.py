@@ -1,4 +1,4 @@
-"""Rewrites a module's asynchronous copies, waits and null events as plain LLVM.
+"""Rewrite a module's asynchronous copies, waits and null events as plain LLVM.
 
 Each intrinsic's declaration gives way to an always-inlined function of the same type, at the end
 of the module, and its calls take that function's name. So no block is split, no value is
@@ -71,7 +71,7 @@ def lower_copies(text: str) -> str:
 
 
 def _scan(text: str) -> tuple[Cursor, list[tuple[int, int]]]:
-    """The tokens, and where each starts and ends."""
+    """Return the tokens, and where each starts and ends."""
     source, spans = Cursor([], []), []
     for number, line in enumerate(re.finditer(r"\ufeff?([^\r\n]*)(?:\r\n?|\n|\Z)", text), 1):
         end = line.start(1)
@@ -98,7 +98,7 @@ def _spelled(tokens: list[str]) -> str:
 
 
 def _declarations(source: Cursor) -> Iterator[tuple[str, _Declaration]]:
-    """Those that the lowering replaces or calls."""
+    """Find the declarations that the lowering replaces or calls."""
     for first in [n for n, token in enumerate(source.tokens) if token == "declare"]:
         cursor = source.at(first)
         while cursor.peek()[:1] != "@":
@@ -133,7 +133,7 @@ def _definition(prefix: str, intrinsic: str, declared: _Declaration) -> str:
 
 
 def _check_calls(module: Module) -> None:
-    """Refuses the calls whose meaning is not known, as far as their constants show it."""
+    """Refuse the calls whose meaning is not known, as far as their constants show it."""
     for statements in module.functions.values():
         for line, text in statements:
             if "@air.wait_simdgroup_events(" in text and _air_version(module) >= (2, 9):

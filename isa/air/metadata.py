@@ -1,4 +1,4 @@
-"""A module's air.* metadata, read and checked. LLVM knows none of these rules.
+"""Read and check a module's air.* metadata, which LLVM does not verify.
 
 Apple publishes no specification: the rules are those that its compiler's output keeps.
 """
@@ -52,7 +52,7 @@ class Symbol:
 
 @dataclass(frozen=True)
 class MetadataNode:
-    """A node not yet read: reading on demand keeps cycles harmless."""
+    """A node that is read only on demand, so that cycles are harmless."""
 
     start: Cursor
 
@@ -93,7 +93,7 @@ class Metadata:
                 self._definitions[str(int(name)) if name.isdecimal() else name] = position + 1
 
     def find(self, name: str) -> Cursor | None:
-        """What follows `name =`."""
+        """Return a cursor at what follows `name =`, or None if it is not defined."""
         return self._source.at(self._definitions[name]) if name in self._definitions else None
 
     def check_target(self) -> None:
@@ -272,7 +272,7 @@ def _buffer(
 def _fields(
     line: int, items: list[Item], keys: dict[str, tuple[type, ...]]
 ) -> dict[str, list[int]]:
-    """The keys present, each with the integers that follow it."""
+    """Return the keys present, each with the integers that follow it."""
     fields = {}
     rest = iter(items)
     for key in rest:

@@ -1,4 +1,4 @@
-"""Takes one kernel's module out of a .metallib, as LLVM text.
+"""Take one kernel's module out of a .metallib, as LLVM text.
 
 Apple does not document the container. It is a header, a list of functions, each a group of tagged
 values, and one bitcode module for each function. All integers are little-endian.

@@ -61,7 +61,7 @@ FIRST_ARGUMENT_NODE = 13
 
 
 def pointer_type(array: Array, pointee: str | None = None) -> str:
-    """A pointer into the array: to an element, unless `pointee` says otherwise."""
+    """Return the type of a pointer into the array: to an element, or else to `pointee`."""
     return f"{pointee or ELEMENTS[array.element]} addrspace({3 if array.shared_bytes else 1})*"
 
 
@@ -70,7 +70,10 @@ def shared_type(array: Array) -> str:
 
 
 def module(kernel: Kernel, body: Iterable[str], callees: Collection[str]) -> str:
-    """`callees` has the signature and attributes of each function that `body` calls."""
+    """Return the module's text.
+
+    `callees` has the signature and attributes of each function that `body` calls.
+    """
     variables = [
         f"@{array.name} = internal addrspace(3) global {shared_type(array)} undef, align 16"
         for array in kernel.shared

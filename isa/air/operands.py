@@ -1,4 +1,4 @@
-"""Reads types and constants, as LLVM prints them."""
+"""Read types and constants, as LLVM prints them."""
 
 import re
 import struct
@@ -44,7 +44,7 @@ _VALUE_START = frozenset((*_EXPRESSIONS, *_LITERALS, "splat", "<", "[", "{"))
 
 
 def read_flags(cursor: Cursor) -> tuple[str, ...]:
-    """The words in front of a type."""
+    """Read the words in front of a type."""
     flags = []
     while (word := cursor.peek()) not in (END, ",") and not _TYPE_START.fullmatch(word):
         if word != "(":
@@ -153,7 +153,11 @@ class OperandReader:
 
 
 def _float_bits(word: str) -> int:
-    """A half is 0xH and its bits, a bfloat 0xR; a float is written as the equal double."""
+    """Parse a float constant.
+
+    A half is 0xH and its bits, a bfloat 0xR and its bits, and a float is written as the equal
+    double.
+    """
     if word.startswith(("0xH", "0xR")):
         return int(word[3:], 16)
     double = (

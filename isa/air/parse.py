@@ -1,4 +1,4 @@
-"""Reads one kernel of an AIR module, written with typed or opaque pointers.
+"""Read one kernel of an AIR module, written with typed or opaque pointers.
 
 Instructions are read from the text that LLVM prints after verifying the module: one statement a
 line, every value named, every pointer opaque. A statement is cut at its commas, and since the
@@ -67,7 +67,7 @@ def parse_kernel(text: str, name: str) -> EntryPoint:
 
 
 def _pieces(text: str) -> list[str]:
-    """Cuts at the commas that no bracket or quote holds."""
+    """Split at the commas that are outside all brackets and quotes."""
     if not _NESTED.search(text):
         return text.split(", ") if text else []
     pieces, start, depth = [], 0, 0
@@ -200,14 +200,14 @@ class _Reader:
         )
 
     def _head(self, text: str) -> tuple[tuple[str, ...], Type]:
-        """Flags, then a type."""
+        """Parse flags and then a type."""
         if text not in self._heads:
             cursor = Cursor.over(text, self._line)
             self._heads[text] = read_flags(cursor), self._reader.type(cursor)
         return self._heads[text]
 
     def _flagged(self, text: str) -> tuple[tuple[str, ...], Operand]:
-        """Flags, then a type and a value."""
+        """Parse flags, and then a type and a value."""
         head, _, last = text.rpartition(" ")
         if last[0] == "%" and '"' not in last and last[-1] != ")":
             flags, kind = self._head(head)
@@ -254,7 +254,7 @@ class _Reader:
         return self._make((), vector if len(operands) == 3 else vector.element, operands)
 
     def member(self, pieces: list[str]) -> Instruction:
-        """extractvalue and insertvalue, whose indices become operands."""
+        """Parse extractvalue or insertvalue, whose indices become operands."""
         values = self._operands([piece for piece in pieces if not piece.isdecimal()])
         indices = [int(piece) for piece in pieces[len(values) :]]
         kind = values[0].type

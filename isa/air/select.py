@@ -1,4 +1,4 @@
-"""Prints a kernel as Apple AIR: LLVM IR in SSA form.
+"""Print a kernel as Apple AIR: LLVM IR in SSA form.
 
 No arithmetic carries `nsw` or `nuw`, so sums wrap and nothing becomes poison, and no float
 operation carries a fast-math flag.
@@ -123,7 +123,7 @@ class _Selector:
         return self._define(f"{BINARY[op]} {kind} {', '.join(sources)}")
 
     def _dot(self, result: Var, a: Operand, b: Operand, total: Operand) -> None:
-        """Sums a run of dot products as vectors, so that the lanes are added up only once."""
+        """Sum a run of dot products as vectors, so that the lanes are added up only once."""
         x, y = (self._signed_bytes(self._value(word)) for word in (a, b))
         products = self._define(f"mul <4 x i32> {x}, {y}")
         if total is result and result in self._partial:
@@ -184,13 +184,13 @@ class _Selector:
         self.lines.append(f"  store {kind} {value}, {access}")
 
     def _words(self, at: ir.LoadWords | ir.StoreWords, length: int) -> tuple[str, str]:
-        """The type that holds the words, and the operands that reach them."""
+        """Return the type that holds the words, and the operands that reach them."""
         kind = f"<{length} x i32>" if length > 1 else "i32"
         typed, pointer = self._cast(at.array, self._address(at.array, at.index, at.offset), kind)
         return kind, f"{typed} {pointer}, align {4 * length}"
 
     def _copy(self, copy: ir.Intrinsic) -> None:
-        """Starts to fill a shared tile from a matrix of words, with zeros outside the matrix.
+        """Start to fill a shared tile from a matrix of words, with zeros outside the matrix.
 
         The sources are the index at which the matrix starts, then three pairs of (columns, rows):
         the tile's size, the matrix's size, and the signed place of the tile in the matrix.
@@ -208,7 +208,7 @@ class _Selector:
         self._events.append(self._call(f"{EVENT}*", name, arguments, CONVERGENT))
 
     def _wait(self) -> None:
-        """Waits for every copy since the last wait, all of which are in this block."""
+        """Wait for every copy since the last wait, all of which are in this block."""
         events, kind = f"%events.{next(self._numbers)}", f"[{len(self._events)} x {EVENT}*]"
         self.allocations.append(f"  {events} = alloca {kind}, align 8")
         slots = [
@@ -253,7 +253,7 @@ class _Selector:
         self._enter(done, f"br i1 {again}, label %{head}, label %{done}")
 
     def _changed_by(self, body: Sequence[ir.Statement]) -> dict[Var, str]:
-        """The present values of the variables that `body` assigns."""
+        """Return the present values of the variables that `body` assigns."""
         assigned = (s.result for s in ir.walk(body) if isinstance(s, ir.Compute))
         return {var: self._values[var] for var in assigned if var in self._values}
 
@@ -265,7 +265,7 @@ class _Selector:
         return self._element(array, self._widen(self._value(index)), offset)
 
     def _element(self, array: ir.Array, index: str, offset: int) -> str:
-        """Takes every address from the start of its array, in one step."""
+        """Compute an element's address from the start of its array, in one step."""
         elements = self._define(f"add i64 {index}, {offset}") if offset else index
         if not array.shared_bytes:
             base = f"{ELEMENTS[array.element]}, {pointer_type(array)} %{array.name}"
@@ -287,7 +287,7 @@ class _Selector:
     def _call(
         self, result: str, name: str, arguments: Sequence[tuple[str, object]], traits: str = PURE
     ) -> str:
-        """Each argument is a type and a value."""
+        """Emit a call. Each argument is a type and a value."""
         self.callees.add(f"{result} @{name}({', '.join(kind for kind, _ in arguments)}) {traits}")
         call = f"call {result} @{name}({', '.join(f'{kind} {value}' for kind, value in arguments)})"
         if result != "void":
@@ -316,7 +316,7 @@ def _access(array: ir.Array, pointer: str) -> str:
 
 
 def _float(bits: int) -> str:
-    """LLVM spells a float as the bits of the equal double."""
+    """Spell a float as LLVM does, by the bits of the equal double."""
     (value,) = struct.unpack("f", struct.pack("i", bits))
     return f"0x{struct.pack('>d', value).hex().upper()}"
 

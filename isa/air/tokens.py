@@ -1,4 +1,4 @@
-"""LLVM text as tokens that know their line."""
+"""Split LLVM text into tokens, each with its line number."""
 
 import re
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ def tokenize(line: str) -> Sequence[str]:
 
 
 def unquote(text: str) -> str:
-    """The characters of a name or a string, without its quotes and escapes."""
+    """Return the characters of a name or a string, without its quotes and escapes."""
     if not text.startswith('"'):
         return text
     escape = r"\\(?:\\|([0-9a-fA-F]{2}))"
@@ -84,7 +84,7 @@ class Cursor:
                 raise self.error(f"'{self.peek()}' is not supported here (expected '{token}')")
 
     def skip(self) -> None:
-        """Pass one token, or one bracket and all that it holds."""
+        """Skip one token, or one bracket and all that it holds."""
         depth = int(self.take() in OPENERS)
         while depth:
             token = self.take()

@@ -1,4 +1,4 @@
-"""Has LLVM parse and verify a module, and ties the text that LLVM prints to the user's lines.
+"""Parse and verify a module with LLVM, and map the text that LLVM prints to the user's lines.
 
 LLVM runs inside this process, and ends it on some malformed input: it recurses without a limit,
 and it rewrites old llvm.* intrinsics and metadata before it has checked them. So what could do
@@ -139,7 +139,10 @@ def _fault(token: str) -> str | None:
 
 
 def _disguise(match: re.Match[str]) -> str:
-    """Keeps every column, so that LLVM's messages point into the user's text."""
+    """Hide a reserved name from LLVM.
+
+    Columns are kept, so that its messages point into the user's text.
+    """
     token = match[0]
     if token[0] == "!":
         return token.upper()
@@ -165,7 +168,7 @@ def _syntax_error(message: str) -> InputError:
 
 
 def _verifier_error(message: str, module: Module) -> InputError:
-    """LLVM prints a complaint, then the instructions or the function that it is about."""
+    """Locate a verifier message, which is a complaint and then the code that it is about."""
     complaint, *rest = message.splitlines()
     complaint = f"LLVM's verifier rejects the module: {complaint.rstrip('!')}"
     quoted = [text.strip() for text in takewhile(lambda text: "!" not in text[-1:], rest)]
@@ -218,7 +221,7 @@ def _bodies(source: Cursor) -> Iterator[tuple[str, int]]:
 
 
 def _find(cursor: Cursor, statement: str) -> int:
-    """LLVM keeps instructions in order, so each is at the next use of its opcode."""
+    """Find a printed instruction's source line: the next use of its opcode, as LLVM keeps order."""
     found = _OPCODE.match(statement)
     if found is None:  # a label
         return cursor.line

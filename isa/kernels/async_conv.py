@@ -76,7 +76,7 @@ class _Tile:
 
 
 def plans(layer: Layer, target: GpuTarget) -> Iterator[KernelPlan]:
-    """Suits an ungrouped layer whose pixels are whole words and whose window fits a tile."""
+    """Yield plans for an ungrouped layer with whole-word pixels and a window that fits a tile."""
     if not target.has(Feature.GROUP_COPY) or not isinstance(layer, HasWeights):
         return
     weighted = Weighted(layer)
@@ -90,7 +90,7 @@ def plans(layer: Layer, target: GpuTarget) -> Iterator[KernelPlan]:
 
 
 def _weight_words(conv: Conv2d) -> NDArray[np.int32]:
-    """A row for each word of the window, in which each quad has one, two or four words.
+    """Pack the weights: a row for each word of the window, with 1, 2 or 4 words for each quad.
 
     Byte n of a word is for input n, and holds one, two or four channels, lowest bits first.
     """
@@ -146,7 +146,10 @@ class _Kernel:
         return patch
 
     def _stage_weights(self, first_quad: Word) -> tuple[Array, int]:
-        """Where to read them, and the words in a row. They are staged if shared and they fit."""
+        """Return where to read the weights, and the words in a row.
+
+        They are staged in shared memory if threads share them and they fit.
+        """
         table = _weight_words(self.conv)
         w = self.k.table("w", table)
         (rows, pitch), per_quad = table.shape, self.conv.weight_bits // 2
@@ -160,7 +163,7 @@ class _Kernel:
         return staged, words
 
     def _sum_window(self, row: Word, column: Word, quad: Word) -> tuple[list[Variable], Variable]:
-        """sum(x * w) for each channel of the quad, and sum(x) if a weight zero point needs it."""
+        """Compute sum(x * w) for each channel, and sum(x) if a weight zero point needs it."""
         k, conv, window = self.k, self.conv, self.conv.window
         depth, per_quad = conv.input_shape[-1] // QUAD, conv.weight_bits // 2
         run = math.gcd(depth, 4)
@@ -184,7 +187,7 @@ class _Kernel:
         return sums, inputs
 
     def _fill(self, *place: Word) -> Word:
-        """What a pixel of the patch lacks: the zero point in each byte, if it is padding."""
+        """Return what a pixel of the patch lacks: the zero point in each byte, for padding."""
         window, zeros = self.conv.window, in_each_byte(self.conv.input_zero_point)
         fill = self.k.constant(0)
         if zeros and window.is_padded:

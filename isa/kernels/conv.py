@@ -1,4 +1,4 @@
-"""Convolution, and through it the linear layer: one thread for each output element."""
+"""The plain kernel for convolutions and linear layers: one thread for each output element."""
 
 import math
 
@@ -31,7 +31,7 @@ class _Weights:
         self._zero_point = k.per_channel("w_zero_point", conv.weight_zero_point, channel)
 
     def load(self, first: Word, length: int) -> list[Word]:
-        """A run of the channel's weights, less their zero point."""
+        """Load a run of the channel's weights, and subtract their zero point."""
         index = self._byte + first * self._pitch
         codes = self._k.load_run(self._array, index, length, self._pitch)
         if self._bits < 8:

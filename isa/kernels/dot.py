@@ -32,7 +32,7 @@ def staged(layer: Layer, target: GpuTarget) -> Iterator[KernelPlan]:
 
 
 def _in_whole_words(layer: Layer) -> Weighted | None:
-    """The layer as a convolution, if each group's inputs start on a word."""
+    """Return the layer as a convolution, if each group's inputs start on a word."""
     weighted = Weighted(layer) if isinstance(layer, HasWeights) else None
     return weighted if weighted and weighted.conv.weights.shape[-1] % QUAD == 0 else None
 
@@ -54,7 +54,10 @@ def _direct(weighted: Weighted, tile: Tile) -> KernelPlan:
 
 
 def _staged(weighted: Weighted, tile: Tile) -> KernelPlan:
-    """Each thread fetches one pixel, and as many threads share it as a tile has pixels."""
+    """Build the tiled kernel.
+
+    Each thread fetches one pixel, and as many threads share it as a tile has pixels.
+    """
     conv = weighted.conv
     columns, words = tile.pixels, tile.weight_words(conv)
     rows, strips = BLOCK_SIZE // columns, len(conv.weights) // (columns * tile.channels)

@@ -1,4 +1,4 @@
-"""Layers whose outputs each depend on one code of each operand: a thread for each output."""
+"""Elementwise layers: a thread for each output, which depends on one value of each operand."""
 
 import math
 from collections.abc import Callable
@@ -48,7 +48,7 @@ def _mul(layer: Mul) -> KernelPlan:
 
 
 def _each_output(name: str, layer: Layer, compute: Callable[..., Word]) -> KernelPlan:
-    """`compute` is given the builder and one code of each operand."""
+    """Build a kernel in which `compute` is given the builder and one value of each operand."""
     k = LayerBuilder(name, threads=math.prod(layer.output_shape))
     operands = k.operands(len(layer.input_shapes))
     y = k.array("y", Element.INT8, writable=True)

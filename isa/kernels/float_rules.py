@@ -1,4 +1,4 @@
-"""The "float32" and "float64" rules, exactly, in integers.
+"""The "float32" and "float64" rounding rules, computed exactly in integers.
 
 The product is formed without loss, in fixed point. Rounding it to a float first changes the
 nearest integer in one way only: a fraction within half a unit in the last place of 1/2 becomes
@@ -29,7 +29,7 @@ def scale_as_float(k: LayerBuilder, total: Word, channel: Word, requant: Requant
 
 
 def _scale(k: LayerBuilder, requant: Requant, channel: Word) -> list[Word]:
-    """The scale's words, lowest first. The last is its whole part."""
+    """Return the scale's words, lowest first. The last is its whole part."""
     words = -(-(requant.fraction_bits + SHIFTS[1]) // 32)
     places = 32 * words - requant.fraction_bits - requant.shift
     fixed = requant.multiplier.astype(object) << places.astype(object)
@@ -49,14 +49,14 @@ def _product(factor: Word, words: list[Word]) -> list[Word]:
 
 
 def _to_24_bits(magnitude: Word) -> Word:
-    """The nearest float32, with ties to even."""
+    """Round to the nearest float32, with ties to even."""
     dropped = _fill_down(magnitude.shift_right_unsigned(24), 8)
     odd = (magnitude & dropped + 1).differs(0).select(dropped & 1, 0)
     return magnitude + (dropped >> 1) + odd & (dropped ^ -1)
 
 
 def _float32_rounds_up(whole: Word, fraction: list[Word]) -> Word:
-    """A tie goes up from an odd whole part, and down from an even one."""
+    """Decide the float32 rule's rounding: a tie goes up from an odd whole part, else down."""
     low, high = fraction
     half_ulp = _top_bit(whole * 2 + 1) << 7  # in units of 2**-32
     threshold = (whole & 1).equals(0).select(half_ulp + HALF + 1, HALF - half_ulp)
@@ -64,7 +64,10 @@ def _float32_rounds_up(whole: Word, fraction: list[Word]) -> Word:
 
 
 def _float64_rounds_up(whole: Word, fraction: list[Word]) -> Word:
-    """A tie goes up. Just below 1/2 the leading bit is worth a quarter."""
+    """Decide the float64 rule's rounding: a tie goes up.
+
+    Just below 1/2, the leading bit is worth a quarter.
+    """
     _, low, high = fraction
     half_ulp = _top_bit(whole * 4 + 1) << 9  # in units of 2**-64
     nudged = Wide(high, low) + Wide.unsigned(half_ulp)
@@ -76,7 +79,7 @@ def _top_bit(value: Word) -> Word:
 
 
 def _fill_down(value: Word, bits: int) -> Word:
-    """Sets every bit below the highest one of a value that has at most `bits`."""
+    """Set every bit below the highest one of a value that has at most `bits`."""
     for step in range((bits - 1).bit_length()):
         value |= value >> (1 << step)
     return value

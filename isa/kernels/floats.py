@@ -66,7 +66,7 @@ def _elementwise(layer: FloatElementwise) -> KernelPlan:
 
 
 def fused(nodes: Sequence[Node], inputs: Sequence[int]) -> KernelPlan:
-    """Elementwise nodes of one shape, in order. Only the last one's result is stored."""
+    """Build one kernel for elementwise nodes of one shape. Only the last result is stored."""
     shape = nodes[-1].layer.output_shape
     k = LayerBuilder("float32_elementwise", threads=math.prod(shape))
     arrays = dict(zip(inputs, k.operands(len(inputs), Element.FLOAT32), strict=True))

@@ -47,7 +47,7 @@ def _formula(layer: Formula) -> KernelPlan:
 
 
 def _constants(k: LayerBuilder, steps: Sequence[Expression]) -> dict[Expression, Place]:
-    """Arrays of one type share a buffer, because a kernel can have only so many."""
+    """Declare the constant arrays. Those of one type share a buffer, as buffers are limited."""
     arrays = [x for x in steps if x.op is Op.CONSTANT and x.low < x.high]
     tables = {}
     for dtype in dict.fromkeys(x.dtype for x in arrays):
@@ -140,7 +140,10 @@ class _Steps:
         return x.low < y.low if _is_narrow(a, b) else x < y
 
     def _holds(self, condition: Expression) -> Condition:
-        """A comparison is made again where it is used, because SASS has few predicates."""
+        """Return a step as a condition.
+
+        It is compared again at each use, as SASS has few predicates.
+        """
         if condition.op is Op.LESS:
             return self._less(*condition.args)
         value = self.value(condition)
@@ -168,7 +171,7 @@ def _wrapped(value: Wide, bits: int) -> Wide:
 
 
 def _bit_length(value: Wide, most: int) -> Word:
-    """A binary search for the highest set bit, which is among the lowest `most`."""
+    """Find the highest set bit, which is among the lowest `most`, by binary search."""
     rest, length = value.low, value.low.builder.constant(0)
     if most > 32:
         upper = value.high.differs(0)

@@ -45,7 +45,10 @@ def _by_bytes(k: LayerBuilder, layer: MatMul, a: Terms, b: Terms, step: int) -> 
 
 
 def _by_words(k: LayerBuilder, layer: MatMul, a: Terms, b: Terms) -> Word:
-    """sum((a - az) * (b - bz)) = sum(a * b) - bz * sum(a) - az * sum(b) + terms * az * bz."""
+    """Accumulate four products at a time, and correct for the zero points afterwards.
+
+    sum((a - az) * (b - bz)) = sum(a * b) - bz * sum(a) - az * sum(b) + terms * az * bz
+    """
     (a_zero, b_zero), words = layer.zero_points, math.gcd(layer.terms // QUAD, QUAD)
     total = k.variable("sum", layer.terms * a_zero * b_zero)
     a_sum, b_sum = k.variable("a_sum", 0), k.variable("b_sum", 0)

@@ -29,7 +29,7 @@ def _reshape(layer: Reshape) -> KernelPlan:
 
 @plain.register
 def _view(layer: View) -> KernelPlan:
-    """The bytes of an element are one more axis. Axes that continue each other become one."""
+    """Copy a strided view. An element's bytes are one more axis, and contiguous axes merge."""
     item = layer.input_dtype.itemsize
     axes = [(item, 1)]
     for size, stride in zip(layer.output_shape[::-1], layer.strides[::-1], strict=True):
@@ -42,7 +42,7 @@ def _view(layer: View) -> KernelPlan:
 
 
 def _copy(name: str, axes: Sequence[tuple[int, int]], offset: int) -> KernelPlan:
-    """Each axis is a size and a stride in bytes, and the last is contiguous.
+    """Build a copy. Each axis is a size and a stride in bytes, and the last is contiguous.
 
     A thread moves as many bytes, up to four, as are always aligned.
     """
@@ -77,7 +77,7 @@ def _pad(layer: Pad) -> KernelPlan:
 
 @plain.register
 def _concat(layer: Concat) -> KernelPlan:
-    """Thread n moves element n of every operand that has one."""
+    """Build a concatenation, in which thread n moves element n of every operand that has one."""
     sizes = [math.prod(shape) for shape in layer.input_shapes]
     rows, pitch = (
         math.prod(layer.output_shape[: layer.axis]),

@@ -44,16 +44,16 @@ class LayerBuilder(Builder):
         self._constants: Constants = {}
 
     def operands(self, count: int, element: Element = Element.INT8) -> list[Array]:
-        """Declares the layer's inputs: x, or x0, x1 and so on."""
+        """Declare the layer's inputs: x, or x0, x1 and so on."""
         return [self.array(operand_name(n, count), element) for n in range(count)]
 
     def table(self, name: str, values: NDArray[Any]) -> Array:
-        """Declares an argument whose contents are known now."""
+        """Declare an argument whose contents are known now."""
         self._constants[name] = np.ascontiguousarray(values)
         return self.array(name, _ELEMENTS[values.dtype.name])
 
     def per_channel(self, name: str, values: NDArray[np.integer[Any]], channel: Word) -> Word:
-        """values[channel]: an immediate if all are equal, and otherwise a load from a table."""
+        """Return values[channel]: an immediate if all are equal, or else a load from a table."""
         if (values == values[0]).all():
             return self.constant(int(values[0]))
         return self.load(self.table(name, values.astype(np.int32)), channel)

@@ -21,7 +21,10 @@ def in_each_byte(code: int) -> int:
 
 
 def folded_bias(conv: Conv2d, spare_terms: int = 0) -> NDArray[np.int32]:
-    """The bias with the constant term. A sum may run on for `spare_terms` with x = xz and w = 0."""
+    """Return the bias plus the constant term.
+
+    A sum may run on for `spare_terms` with x = xz and w = 0.
+    """
     rows = conv.weights.reshape(len(conv.weights), -1)
     zero_points = conv.weight_zero_point.astype(np.int64)
     centred = rows.sum(axis=1, dtype=np.int64) - (rows.shape[1] + spare_terms) * zero_points
@@ -29,10 +32,10 @@ def folded_bias(conv: Conv2d, spare_terms: int = 0) -> NDArray[np.int32]:
 
 
 def excess(bits: int) -> int:
-    """Added to narrow weights, so that a shift and a mask unpack four with no sign to extend."""
+    """Return the offset that makes narrow weights unsigned, so a shift and a mask unpack four."""
     return 0 if bits == 8 else 1 << (bits - 1)
 
 
 def unpacked_zero_points(conv: Conv2d) -> NDArray[np.int64]:
-    """The weights' zero points, which take the excess off again."""
+    """Return the weights' zero points plus the excess, so that subtracting them removes it."""
     return conv.weight_zero_point.astype(np.int64) + excess(conv.weight_bits)

@@ -29,7 +29,7 @@ def _max_pool(layer: MaxPool) -> KernelPlan:
 
 @plain.register
 def _average_pool(layer: AveragePool | ScaledPool) -> KernelPlan:
-    """Outputs whose windows hold the same count of taps share a scale."""
+    """Build an average pool. Outputs whose windows have the same number of taps share a scale."""
     counts, scale_at = np.unique(layer.counts.ravel(), return_inverse=True)
     if isinstance(layer, ScaledPool):
         requant = layer.requant[counts - 1]
@@ -94,7 +94,7 @@ def _each_in_window(k: LayerBuilder, layer: Pool, x: Array, index: Word) -> Iter
 def _each_along(
     k: LayerBuilder, layer: Mean | ArgMax, axes: Sequence[int], x: Array, index: Word
 ) -> Iterator[tuple[Word, list[Word]]]:
-    """Runs the body for each code that one output reduces. Yields it and its coordinates."""
+    """Run the body for each value that one output reduces. Yield the value and its coordinates."""
     coordinates = unravel(index, layer.output_shape)
     with ExitStack() as loops:
         for axis in axes:

@@ -37,13 +37,13 @@ class Tile:
     words: int
 
     def fitted(self, conv: Conv2d) -> "Tile":
-        """The largest part of this tile that divides a group's channels."""
+        """Return the largest part of this tile that divides a group's channels."""
         outputs, _, _, depth = conv.weights.shape
         channels = math.gcd(self.channels, outputs // conv.groups)
         return Tile(self.pixels, channels, math.gcd(self.words, depth // QUAD))
 
     def weight_words(self, conv: Conv2d) -> int:
-        """How many words hold one step's weights."""
+        """Count the words that hold one step's weights."""
         return -(-self.channels * self.words * conv.weight_bits // 8)
 
 
@@ -70,13 +70,13 @@ class TileBuilder(LayerBuilder):
         return self._tables[name]
 
     def per_channel(self, name: str, values: NDArray[np.integer[Any]], channel: Word) -> Word:
-        """Loaded once for all the pixels of a tile."""
+        """Return values[channel], loading it once for all the pixels of a tile."""
         if (name, channel.operand) not in self._loaded:
             self._loaded[name, channel.operand] = super().per_channel(name, values, channel)
         return self._loaded[name, channel.operand]
 
     def load_many(self, array: Array, index: Word, count: int) -> list[Word]:
-        """A power of two of words from an int32 array, in the widest loads."""
+        """Load a power of two of words from an int32 array, using the widest loads."""
         runs = (self.load_words(array, index, min(count, QUAD), n) for n in range(0, count, QUAD))
         return [word for run in runs for word in run]
 
@@ -93,7 +93,7 @@ class TileBuilder(LayerBuilder):
     def each_step(
         self, pixels: Sequence[Word], channel: Word
     ) -> Iterator[tuple[list[list[Word]], Word]]:
-        """Walks the window. Yields each pixel's next words, and where the step's weights start."""
+        """Walk the window. Yield each pixel's next words, and where the step's weights start."""
         conv, tile, window = self._conv, self._tile, self._conv.window
         outputs, _, _, depth = conv.weights.shape
         (height, width), pitch = window.image, conv.input_shape[-1]
@@ -128,7 +128,7 @@ class TileBuilder(LayerBuilder):
                 yield inputs, (first_step + step) * step_words
 
     def accumulate(self, inputs: Sequence[Sequence[Word]], packed: Sequence[Word]) -> None:
-        """Adds one step: `inputs` for each pixel, times the weights of each channel."""
+        """Add one step: `inputs` for each pixel, times the weights of each channel."""
         quads = _unpacked(packed, self._conv.weight_bits)
         for values in zip(*inputs, strict=True):
             weights = [next(quads) for _ in self._channels]
@@ -139,7 +139,7 @@ class TileBuilder(LayerBuilder):
                 total.accumulate_bytes(values[n], self.constant(EACH_BYTE))
 
     def store_outputs(self, pixels: Sequence[Word], ragged: bool) -> None:
-        """If `ragged`, some pixels lie past the end."""
+        """Requantize and store the tile. If `ragged`, some of its pixels lie past the end."""
         conv = self._conv
         for n, pixel in enumerate(pixels):
             codes = []
@@ -162,7 +162,10 @@ class TileBuilder(LayerBuilder):
 
 
 def _laid_out(conv: Conv2d, tile: Tile) -> NDArray[np.int32]:
-    """[step][tile of channels][word][channel] quads. Narrow quads share a word, byte by byte."""
+    """Lay the weights out as quads: [step][tile of channels][word][channel].
+
+    Narrow quads share a word, byte by byte.
+    """
     tiles, slots = len(conv.weights) // tile.channels, 8 // conv.weight_bits
     split = conv.weights.reshape(tiles, tile.channels, -1, tile.words, QUAD)
     quads = split.transpose(2, 0, 3, 1, 4).reshape(-1, tile.words * tile.channels, QUAD)
@@ -172,7 +175,7 @@ def _laid_out(conv: Conv2d, tile: Tile) -> NDArray[np.int32]:
 
 
 def _unpacked(words: Sequence[Word], bits: int) -> Iterator[Word]:
-    """Flipping a narrow code's sign bit makes it unsigned, so that a mask extends four at once."""
+    """Unpack narrow weights. Flipping sign bits makes them unsigned, so one mask extends four."""
     if bits == 8:
         yield from words
         return

@@ -1,4 +1,4 @@
-"""Requantisation, in the instruction stream."""
+"""Requantization, as kernel IR."""
 
 from bittrue.golden.analysis.equivalence import cheapest_rule
 from bittrue.golden.ops.base import Sums
@@ -56,7 +56,10 @@ def _round_twice(product: Wide, shift: Word, requant: Requant) -> Word:
 
 
 def _round_once(product: Wide, shift: Word, requant: Requant) -> Word:
-    """Counts whole halves, in two shifts because the point may be 62 places up."""
+    """Round once, by counting whole halves.
+
+    It takes two shifts, as the point may be 62 places up.
+    """
     if requant.shift.min() > 0:
         halves = (product >> requant.fraction_bits).low >> (shift - 1)
     else:
@@ -66,12 +69,12 @@ def _round_once(product: Wide, shift: Word, requant: Requant) -> Word:
 
 
 def round_up(value: Wide, places: Word) -> Wide:
-    """value / 2**places with ties upward, for 1 to 31 places."""
+    """Divide by 2**places with ties upward, for 1 to 31 places."""
     return (value + Wide.unsigned(1 << (places - 1))) >> places
 
 
 def round_away(value: Word, places: Word) -> Word:
-    """value / 2**places with ties away from zero, for 0 to 31 places."""
+    """Divide by 2**places with ties away from zero, for 0 to 31 places."""
     sign = value >> 31
     half = (1 << places).shift_right_unsigned(1)
     magnitude = ((value ^ sign) - sign + half).shift_right_unsigned(places)

@@ -1,4 +1,4 @@
-"""The softmaxes. A thread takes one row: it finds the largest code, sums, and then divides."""
+"""The softmax kernels. A thread takes one row: it finds the maximum, sums, and then divides."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -33,7 +33,7 @@ class _Row:
 
     @contextmanager
     def each_distance(self) -> Iterator[Word]:
-        """Runs the body with how far each code in turn is below the largest."""
+        """Run the body for each value of the row, with its distance below the maximum."""
         with self._k.loop(self._length) as column:
             yield self._distance(column)
 
@@ -65,7 +65,7 @@ def _fixed_point(layer: Softmax) -> KernelPlan:
 
 
 def _halve(value: Word) -> Word:
-    """With ties upward."""
+    """Divide by two, with ties upward."""
     return (value + 1) >> 1
 
 
@@ -74,7 +74,7 @@ def _times(a: Word, b: Word) -> Word:
 
 
 def _normalise(total: Word) -> tuple[Word, Word]:
-    """The sum with its leading bit at bit 30, and the places that it moved: 2 to 11."""
+    """Shift the sum's leading bit to bit 30. Also return the places that it moved: 2 to 11."""
     places = total.builder.constant(0)
     for step in (8, 4, 2, 1):
         move = (total < 1 << (31 - step)).select(step, 0)
@@ -83,7 +83,7 @@ def _normalise(total: Word) -> tuple[Word, Word]:
 
 
 def _reciprocal(value: Word) -> Word:
-    """Three steps of Newton's method in Q2.29, and the result in Q0.31."""
+    """Compute the reciprocal in Q0.31, by three steps of Newton's method in Q2.29."""
     k, (offset, slope) = value.builder, RECIPROCAL_START
     estimate = k.variable("estimate", _times(value, k.constant(slope)) + offset)
     with k.loop(3):
@@ -132,7 +132,7 @@ def _by_reciprocal(layer: ReciprocalSoftmax) -> KernelPlan:
 
 
 def _split(values: ArrayLike) -> NDArray[np.int32]:
-    """Each float32 as the two words of a `Real`, along a new last axis."""
+    """Split each float32 into the two words of a `Real`, along a new last axis."""
     fractions, exponents = np.frexp(values)
     parts = np.ldexp(fractions, SIGNIFICAND_BITS), np.where(fractions, exponents, ZERO_EXPONENT)
     return np.stack(parts, axis=-1).astype(np.int32)
@@ -141,7 +141,7 @@ def _split(values: ArrayLike) -> NDArray[np.int32]:
 def _sum_of_powers(
     k: LayerBuilder, row: _Row, powers: NDArray[np.float32]
 ) -> tuple[Callable[[Word], Real], Real]:
-    """A function that loads the power for a distance, and the row's total."""
+    """Return a function that loads the power for a distance, and the row's total."""
     table = k.table("table", _split(powers))
 
     def power_at(distance: Word) -> Real:
@@ -154,7 +154,7 @@ def _sum_of_powers(
 
 
 def _add_float(total: Variable, total_exponent: Variable, term: Word, exponent: Word) -> None:
-    """A float32 addition of numbers that are not negative. Sums of denormals are exact."""
+    """Add two float32 numbers that are not negative. Sums of denormals are exact."""
     term_leads = exponent > total_exponent
     larger = term_leads.select(term, total) << GUARD_BITS
     smaller = term_leads.select(total, term) << GUARD_BITS
@@ -188,7 +188,7 @@ def _to_float(guarded: Word, exponent: Word) -> Real:
 
 
 def _sticky_quotient(dividend: Wide, divisor: Word, length: int) -> Word:
-    """`length` bits of quotient by long division, and below them one that says if any remains."""
+    """Compute `length` bits of quotient by long division, and a sticky bit for the remainder."""
     k = divisor.builder
     remainder = k.variable("remainder", (dividend >> length).low)
     bits = k.variable("bits", dividend.low << (32 - length))  # the quotient shifts in behind
@@ -201,5 +201,5 @@ def _sticky_quotient(dividend: Wide, divisor: Word, length: int) -> Word:
 
 
 def _round_even(value: Word, places: Word) -> Word:
-    """value / 2**places with ties to even, for a value that is not negative and 1 to 31 places."""
+    """Divide a value that is not negative by 2**places, for 1 to 31 places, with ties to even."""
     return (value + (1 << (places - 1)) - 1 + (value >> places & 1)).shift_right_unsigned(places)

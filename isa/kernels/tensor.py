@@ -67,7 +67,7 @@ def half_plans(layer: Layer, target: GpuTarget) -> Iterator[KernelPlan]:
 
 
 def _int8(weighted: Weighted, product: Product, tile: Tile, target: GpuTarget) -> KernelPlan:
-    """Summed as in quads.py, to the end of the last step."""
+    """Build the int8 kernel. Zero points are handled as in quads.py, over whole steps."""
     k, conv = ProductBuilder(weighted.name, product, tile), weighted.conv
     x, y = weighted.buffers(k)
     w_zero_points = conv.weight_zero_point.astype(np.int64)

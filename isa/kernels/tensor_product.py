@@ -21,7 +21,10 @@ Fragment = Sequence[Variable | FloatVariable]
 
 
 def tiles(product: Product) -> list[Tile]:
-    """Largest first. A larger tile must be mostly in use, and leave blocks for a whole card."""
+    """Return the tiles to try, largest first.
+
+    A larger tile must be mostly in use, and leave enough blocks to fill a GPU.
+    """
     return [
         tile
         for tile in TILES[:-1]
@@ -74,7 +77,7 @@ class Sums:
         self.channel = (stages.first_column + self._column).min(product.columns - 1)
 
     def finish(self, store: Callable[[Word, Word, Word], None]) -> None:
-        """Calls store(index, sum, row's sum) for this thread's outputs, all of them in `channel`.
+        """Call store(index, sum, row's sum) for this thread's outputs, all of them in `channel`.
 
         The sums pass through shared memory. The code that finishes one is then a loop's body, not
         repeated for every register, and neighbouring threads store neighbouring outputs.
@@ -109,7 +112,7 @@ class Sums:
                 store((first + above) * product.columns + self.channel, total, row_sum)
 
     def _corner(self, pitch: int) -> Word:
-        """Where this lane's first sum goes, in a band whose rows are `pitch` bytes apart."""
+        """Return where this lane's first sum goes, in a band whose rows are `pitch` bytes apart."""
         line, pair = divmod(self._stages.thread & 31, 4)
         return (self._top + line) * pitch + pair * 8
 

@@ -1,4 +1,4 @@
-"""Moving a matrix product's operands: from global memory to shared tiles, and on to fragments.
+"""Move a matrix product's operands from global memory to shared tiles, and on to fragments.
 
 Everything here counts bytes, so one layout serves int8 and the 16-bit floats.
 """
@@ -71,7 +71,7 @@ class Product:
 
 
 def swizzled(row: Word, byte: Word) -> Word:
-    """A byte's place in a stage. The same chunk of eight rows in turn covers all 32 banks."""
+    """Return a byte's place in a stage, such that one chunk of eight rows covers all 32 banks."""
     return row * DEPTH + (byte ^ (row >> 1 & 3) * CHUNK)
 
 
@@ -96,7 +96,7 @@ class Stages:
         self._origins = [self._origin(row + n) for n in range(0, tile.rows, _ROWS_AT_ONCE)]
 
     def fetch(self, step: Word, stage: Word) -> None:
-        """Starts to fill the stage at byte `stage`, unless the product has no such step."""
+        """Start to fill the stage at byte `stage`, unless the product has no such step."""
         product, tile = self._product, self._tile
         with self._k.when(step < product.steps):
             place, first = stage + self._place, step * DEPTH
@@ -114,13 +114,13 @@ class Stages:
             self._k.intrinsic("commit_copies")
 
     def wait(self, in_flight: int) -> None:
-        """Makes all but the latest `in_flight` fetches visible, and ends all reads of a stage."""
+        """Make all but the latest `in_flight` fetches visible, and end all reads of a stage."""
         if self._asynchronous:
             self._k.intrinsic("wait_copies", sources=[in_flight])
         self._k.barrier()
 
     def lane_place(self, first_row: Word, *, rows_first: bool) -> Word:
-        """Where this lane starts to read the fragments from `first_row`, a multiple of 16, on."""
+        """Return where this lane starts to read fragments at `first_row`, a multiple of 16."""
         lane = self.thread & 31
         if not self._asynchronous:
             return swizzled(first_row + (lane >> 2), (lane & 3) * 4)
@@ -129,7 +129,7 @@ class Stages:
         return swizzled(first_row + half * 8 + (lane & 7), chunk * CHUNK)
 
     def fragments(self, place: Word, row: int, *, rows_first: bool) -> list[Word]:
-        """Sixteen rows of two chunks, as four 8x8 matrices that go down first or across first."""
+        """Load sixteen rows of two chunks as four 8x8 matrices, down first or across first."""
         k = self._k
         if self._asynchronous:
             loaded = k.intrinsic(
@@ -144,7 +144,7 @@ class Stages:
         ]
 
     def _gather(self, first: Word, stage: Word) -> None:
-        """Pixels that are not whole chunks come a word or a byte at a time."""
+        """Load pixels that are not whole chunks, a word or a byte at a time."""
         size = 1 if self._product.pixel_bytes % 4 else 4
         row, byte = divmod(self.thread * size, DEPTH)
         tap = self._tap(first + byte)
@@ -153,7 +153,7 @@ class Stages:
             self._move(self._origin(row), tap, stage + swizzled(row, byte), size)
 
     def _origin(self, row: Word) -> tuple[Word, Word, Word]:
-        """The top, left and first byte of a row's window. Spare rows repeat the last one."""
+        """Return the top, left and first byte of a row's window. Spare rows repeat the last one."""
         product, window = self._product, self._product.window
         row = (self.first_row + row).min(product.rows - 1)
         image, down, across = unravel(row, (product.images, *window.output))
@@ -162,7 +162,7 @@ class Stages:
         return top, left, pixel * product.pixel_bytes
 
     def _tap(self, byte: Word) -> tuple[Word, Word, Word, Word]:
-        """How far down, across and on in memory a byte of a window is; and 1 if past its end."""
+        """Return a window byte's row, column and memory offsets, and 1 if it is past the end."""
         product, window = self._product, self._product.window
         down, across, channel = unravel(byte, (*window.kernel, product.pixel_bytes))
         down, across = down * window.dilation[0], across * window.dilation[1]
@@ -173,7 +173,10 @@ class Stages:
         return down, across, offset, beyond
 
     def _move(self, origin: tuple[Word, ...], tap: tuple[Word, ...], to: Word, size: int) -> None:
-        """A copy's own fill is zero, so padding is stored instead."""
+        """Copy a chunk.
+
+        An asynchronous copy can fill only with zero, so padding is stored instead.
+        """
         k, window = self._k, self._product.window
         outside = tap[3]
         for axis in range(2):

@@ -1,4 +1,4 @@
-"""Finding a thread's element, and walking the window that it is computed from."""
+"""Helpers that find a thread's output element, and walk the window that it is computed from."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,7 +11,7 @@ UNROLL = 8
 
 
 def unravel(index: Word, shape: Sequence[int]) -> list[Word]:
-    """The coordinates of an element of a row-major tensor."""
+    """Return the coordinates of an element of a row-major tensor."""
     coordinates = [index.builder.constant(0)] * len(shape)
     axes = [axis for axis, size in enumerate(shape) if size > 1]
     for axis in reversed(axes[1:]):
@@ -22,7 +22,7 @@ def unravel(index: Word, shape: Sequence[int]) -> list[Word]:
 
 
 def ravel(coordinates: Sequence[Word], shape: Sequence[int]) -> Word:
-    """The index of an element of a row-major tensor, which broadcasts as in numpy."""
+    """Return the index of an element of a row-major tensor, which broadcasts as in numpy."""
     index = coordinates[0].builder.constant(0)
     for coordinate, size in zip(coordinates[-len(shape) :], shape, strict=True):
         if size > 1:
@@ -31,13 +31,13 @@ def ravel(coordinates: Sequence[Word], shape: Sequence[int]) -> Word:
 
 
 def window_corner(window: Window, row: Word, column: Word) -> tuple[Word, Word]:
-    """The input row and column of an output's first tap, which may be in the padding."""
+    """Return the input row and column of an output's first tap, which may be in the padding."""
     top = row * window.stride[0] - window.pad_before[0]
     return top, column * window.stride[1] - window.pad_before[1]
 
 
 def first_input(conv: Convolution, channel: Word) -> Word | int:
-    """The first input channel of an output channel's group."""
+    """Return the first input channel of an output channel's group."""
     outputs, _, _, depth = conv.weights.shape
     return channel // (outputs // conv.groups) * depth if conv.groups > 1 else 0
 
@@ -46,7 +46,7 @@ def first_input(conv: Convolution, channel: Word) -> Word | int:
 def each_tap(
     k: Builder, window: Window, image: Word, row: Word, column: Word
 ) -> Iterator[tuple[Word, Word]]:
-    """Runs the body for each tap of one output's window that is not padding.
+    """Run the body for each tap of one output's window that is not padding.
 
     Yields the tap's number in the window, and its pixel's number in the batch.
     """
@@ -60,7 +60,7 @@ def each_tap(
 
 
 def in_runs(k: Builder, count: int, body: Callable[[Word, int], None]) -> None:
-    """Records body(first, length) over range(count): a loop of whole runs, then what is left."""
+    """Record body(first, length) over range(count): a loop of whole runs, then what is left."""
     whole = count - count % UNROLL
     with k.loop(whole, UNROLL) as first:
         body(first, UNROLL)

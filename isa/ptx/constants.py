@@ -23,7 +23,10 @@ def _typed(value: int, unsigned: bool) -> _Number:
 
 
 def _usual(function: Callable[[int, int], int], *, unsigned: bool = False) -> _Binary:
-    """Both operands become unsigned if either is. A comparison's result is signed."""
+    """Apply C's usual conversions: both operands become unsigned if either is.
+
+    A comparison's result is signed.
+    """
 
     def apply(a: _Number, b: _Number) -> _Number:
         common = unsigned or a.unsigned or b.unsigned

@@ -1,4 +1,4 @@
-"""Reads PTX text: directives, declarations and instructions."""
+"""Read PTX text: directives, declarations and instructions."""
 
 import math
 import re
@@ -141,7 +141,10 @@ class _Parser(ConstantReader):
         return self.listed(self.declarators(wanted), ";")
 
     def declarators(self, wanted: str) -> Callable[[], Variable]:
-        """Reads the space and the type, and gives the reader of each name that follows."""
+        """Read the state space and the type.
+
+        Return a function that reads each name that follows.
+        """
         line, space = self.line(self.position), self.expect(_STATE_SPACE, wanted)[1]
         self.accept(_ATTRIBUTE)
         align = self.count() if self.accept(_ALIGN) else 0
@@ -180,7 +183,7 @@ class _Parser(ConstantReader):
         return Pointer(pointer, bool(generic), int(mask[1], 16) if mask else None)
 
     def initializer(self, shape: list[int], *, unsized: bool = False) -> list[Operand | Pointer]:
-        """Flattened, with zeros after each short row."""
+        """Read an initializer as a flat list, with zeros after each short row."""
         if not shape:
             return [self.initial_value()]
         self.require("{")

@@ -12,7 +12,7 @@ Item = TypeVar("Item")
 
 
 def token(pattern: str) -> re.Pattern[str]:
-    """Tokens take the space after them, so the cursor always rests on the next one."""
+    """Compile a token's pattern. It takes the space after it, so the cursor rests on the next."""
     return re.compile(rf"(?:{pattern})\s*", re.ASCII)
 
 
@@ -36,7 +36,7 @@ class Scanner:
         self.accept(_SPACE)
 
     def line(self, position: int) -> int:
-        """Positions must be asked about in order."""
+        """Return the line number of a position. Positions must be given in rising order."""
         self._line += self.text.count("\n", self._counted, position)
         self._counted = position
         return self._line
@@ -74,7 +74,7 @@ class Scanner:
             raise self.error(repr(mark))
 
     def listed(self, item: Callable[[], Item], end: str) -> tuple[Item, ...]:
-        """Items between commas, up to and including `end`."""
+        """Read items separated by commas, up to and including `end`."""
         items = [] if self.sees(end) else [item()]
         while self.skip(","):
             items.append(item())

@@ -1,4 +1,4 @@
-"""Prints a kernel as PTX. Registers stay virtual: ptxas allocates them."""
+"""Print a kernel as PTX. Registers stay virtual: ptxas allocates them."""
 
 from collections import Counter
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""A PTX module as written, before any meaning is given to it."""
+"""The syntax tree of a PTX module."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Reads the directives that lay out a listing's constants and variables."""
+"""Read the directives that lay out a listing's constants and variables."""
 
 import re
 
@@ -22,7 +22,10 @@ def _unescape(match: re.Match[bytes]) -> bytes:
 
 
 class Data:
-    """Each label starts a variable of its own, so that accesses are held to its bounds."""
+    """A listing's data.
+
+    Each label starts a variable, so accesses are checked against its bounds.
+    """
 
     def __init__(self) -> None:
         self.variables: dict[str, Variable] = {}

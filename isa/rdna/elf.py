@@ -1,4 +1,4 @@
-"""Writes one kernel as an AMD code object: a shared ELF file, laid out as ld.lld lays it out."""
+"""Write one kernel as an AMD code object: a shared ELF file, laid out as ld.lld lays it out."""
 
 import struct
 from collections.abc import Callable
@@ -46,7 +46,7 @@ _NAMES = "".join(f"{name}\0" for name in _NUMBERS)
 
 
 def object_version(target: GpuTarget) -> int:
-    """Code for a whole generation needs version 6. Version 5 also loads on ROCm 5."""
+    """Return the code object version: 6 for a generic target, or else 5, which ROCm 5 loads too."""
     return 6 if target.elf_flags >> 24 else 5
 
 
@@ -82,7 +82,10 @@ def _contents(
 def write_code_object(
     name: str, code: bytes, describe: Callable[[int], bytes], metadata: object, target: GpuTarget
 ) -> bytes:
-    """`describe` makes the kernel descriptor, from the distance between it and the code."""
+    """Return the ELF file.
+
+    `describe` makes the kernel descriptor, from the distance between it and the code.
+    """
     offsets, addresses, end = {}, dict.fromkeys(_SECTIONS, 0), _HEADER + _SEGMENTS * _SEGMENT
     pages = {_READ: 0, _READ | _EXECUTE: _PAGE, _READ | _WRITE: 2 * _PAGE}  # so that none share one
     for section, data in _contents(name, code, describe, metadata, addresses).items():

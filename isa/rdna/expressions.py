@@ -1,4 +1,4 @@
-"""The expressions of a kernel descriptor, which LLVM leaves unsolved when a kernel calls out."""
+"""Evaluate a kernel descriptor's expressions, which LLVM leaves unresolved around calls."""
 
 import operator
 import re
@@ -53,7 +53,7 @@ class Symbols:
         self._values: dict[str, int] = {}
 
     def evaluate(self, line: Line, depth: int = 0) -> int:
-        """The value of the rest of the line."""
+        """Evaluate the rest of the line."""
         line = Line(line.number, line.text, line.position)
         try:
             value = self._expression(line, depth)

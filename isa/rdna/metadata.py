@@ -1,4 +1,4 @@
-"""Reads the YAML in .amdgpu_metadata, which describes each kernel's arguments."""
+"""Read the YAML in .amdgpu_metadata, which describes each kernel's arguments."""
 
 from typing import Annotated, Any
 
@@ -41,7 +41,10 @@ def read_metadata(opening: Line, document: str) -> dict[str, KernelEntry]:
 
 
 def _tree(document: str) -> object:
-    """Lists, dicts and text. `yaml.load` is slower, and deep nesting overflows its C stack."""
+    """Parse YAML to lists, dicts and text.
+
+    `yaml.load` is slower, and deep nesting overflows its C stack.
+    """
     stack: list[list[Any]] = [[]]
     for event in yaml.parse(document, getattr(yaml, "CBaseLoader", yaml.BaseLoader)):
         if isinstance(event, yaml.ScalarEvent):

@@ -163,7 +163,7 @@ class _Selector:
                     self._loop(statement)
 
     def _matrix_product(self, product: ir.Intrinsic) -> None:
-        """Its sources are the two factors, and then its own results."""
+        """Select a WMMA. The intrinsic's sources are the two factors, and then its own results."""
         if product.name != MATRIX_PRODUCT or not self._target.has(Feature.WMMA):
             raise InputError(f"RDNA {self._target.generation.name} has no {product.name}")
         words = [self._value(each) for each in product.sources[: -len(product.results)]]
@@ -200,7 +200,10 @@ class _Selector:
             self._add(VECTOR[op], result, *sources)
 
     def _within_constant_bus(self, sources: list[Value]) -> list[Value]:
-        """Copies to VGPRs what will not fit. A mask always fits, because it comes first."""
+        """Copy to VGPRs the sources that do not fit the constant bus.
+
+        A mask always fits, because it comes first.
+        """
         on_bus: list[Value] = []
         legal: list[Value] = []
         for source in sources:
@@ -238,7 +241,7 @@ class _Selector:
         self.code.append(Instruction(opcode, result, [*sources, *pointer], modifier))
 
     def _in_tuple(self, words: Sequence[Value]) -> Held:
-        """Words that were loaded together are stored from where they are."""
+        """Gather words into consecutive VGPRs. Words that were loaded together need no copies."""
         if len(words) == 1:
             return self._in_vgpr(words[0])
         if isinstance(first := words[0], Part):
@@ -269,7 +272,7 @@ class _Selector:
         self.code.append(Instruction("s_cbranch_scc1", target=label))
 
     def _address(self, array: ir.Array, index: Operand) -> Held:
-        """The element's distance in bytes from the start of its buffer, in a VGPR."""
+        """Return the element's distance in bytes from the start of its buffer, in a VGPR."""
         if array.element.size == 1:
             return self._in_vgpr(self._value(index))
         offset = Register(VGPRS, "offset")

@@ -79,12 +79,12 @@ def _highest_register(instruction: Instruction) -> int:
 
 
 def parameter_layout(args: Sequence[Argument]) -> list[tuple[int, int]]:
-    """Each argument's offset from PARAMETER_BASE, and its size."""
+    """Return each argument's offset from PARAMETER_BASE, and its size."""
     return [(offset, each.size) for offset, each in zip(layout(args), args, strict=True)]
 
 
 def write_cubin(function: Function, launch: Launch) -> bytes:
-    """`function` with its control fields as they are, taking the arguments of `launch`."""
+    """Return a cubin of `function`, with its control fields unchanged, for `launch`'s arguments."""
     if function.gpu.abi != HOPPER_ABI:
         raise InputError(f"a cubin can be written only for sm_90, not for {function.gpu.name}")
     registers, shared_bytes = _resources(function, launch.sass or SassResources())

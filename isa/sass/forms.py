@@ -52,7 +52,7 @@ class Form:
 
 
 def _choice(position: int, names: str) -> Choice:
-    """Modifiers numbered from 0. `_` is the default, and `-` is a code that has no name here."""
+    """Number modifiers from 0. `_` is the default, and `-` is a code that has no name here."""
     codes = {name: code << position for code, name in enumerate(names.split()) if name != "-"}
     return {name.strip("_"): bits for name, bits in codes.items()}
 

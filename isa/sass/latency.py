@@ -1,4 +1,4 @@
-"""How many cycles must part two instructions that use the same register.
+"""The cycles that must separate two instructions that use the same register.
 
 A distance is the sum of the stalls from the first instruction up to the second. The hardware does
 not check it: too short a distance reads the old value. The figures were measured on an H100, or
@@ -43,7 +43,10 @@ class Use:
 
 
 def least_distance(first: Use, second: Use) -> int:
-    """What `first` does late, being of variable latency, is left to the scoreboard."""
+    """Return the fewest cycles from `first` to `second`.
+
+    The results of a variable-latency instruction are left to the scoreboard.
+    """
     distance = 1
     if first.unit is not Unit.VARIABLE:
         if second.guard in first.writes:

@@ -1,4 +1,4 @@
-"""Prints SASS functions as Python, one call per instruction. unlift.py reads it back."""
+"""Print SASS functions as Python, one call per instruction. unlift.py reads it back."""
 
 import json
 import keyword
@@ -42,7 +42,7 @@ def to_python(functions: Iterable[Function]) -> str:
 
 
 def _with_labels(function: Function) -> Function:
-    """Names the addresses that branches lead to, so that lines can be added and removed."""
+    """Name the addresses that branches lead to, so that lines can be added and removed."""
     labels, instructions = dict(function.labels), []
     for each in function.instructions:
         match each.mnemonic.split("."), each.operands:
@@ -101,7 +101,7 @@ def _statement(instruction: Instruction, next_address: int) -> cst.BaseStatement
 
 
 def _results(instruction: Instruction) -> int:
-    """How many operands go left of the `=`. Only the reader's eye depends on it."""
+    """Count the operands that go left of the `=`. This affects only readability."""
     plain = list(takewhile(_is_plain, instruction.operands))
     if instruction.opcode in _NO_RESULT or not plain:
         return 0
@@ -187,7 +187,7 @@ def _dotted(value: cst.BaseExpression, names: Iterable[str]) -> cst.BaseExpressi
 
 
 def _identifier(name: str) -> str:
-    """Python has no `.64`, so that becomes `._64`. The reader drops one leading underscore."""
+    """Make a modifier a Python name: `.64` becomes `._64`. The reader drops the underscore."""
     return name if name[0].isalpha() and not keyword.iskeyword(name) else f"_{name}"
 
 

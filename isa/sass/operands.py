@@ -1,4 +1,4 @@
-"""Reads one SASS operand."""
+"""Read one SASS operand."""
 
 import re
 from functools import lru_cache
@@ -36,7 +36,7 @@ _DECORATED = re.compile(
 
 @lru_cache(maxsize=1 << 14)
 def parse_operand(text: str) -> Operand | None:
-    """The operand that `text`, which holds no spaces, spells; None if it spells none."""
+    """Parse an operand that holds no spaces. Return None if `text` is not one."""
     if found := _DECORATED.fullmatch(text):
         return _register(found) if found["file"] else _constant(found)
     if _IMMEDIATE.fullmatch(text):

@@ -1,4 +1,4 @@
-"""Reads SASS listings: cuobjdump's, `nvdisasm -c -hex`'s, and ours with control prefixes."""
+"""Parse SASS listings: cuobjdump's, `nvdisasm -c -hex`'s, and bittrue's with control prefixes."""
 
 import re
 from collections.abc import Mapping
@@ -60,7 +60,10 @@ class _MalformedError(Exception):
 
 
 def parse_listing(text: str) -> dict[str, Function]:
-    """Every function in `text`, by name. Of a fatbin's several, it is the newest supported."""
+    """Return every function in `text`, by name.
+
+    Of a fatbin's several versions of a function, the newest supported one is taken.
+    """
     return _Reader(text).read()
 
 
@@ -170,7 +173,7 @@ class _Reader:
             self.name, self.instructions, self.labels = None, [], {}
 
     def _blank(self, comment: re.Match[str]) -> str:
-        """Spaces in a comment's place, so that lines and columns stay where they were."""
+        """Replace a comment with spaces, so that lines and columns stay where they were."""
         if comment[1] == "":
             raise self._error(comment.start(), "this comment is never closed")
         return "\n".join(" " * len(line) for line in comment[0].split("\n"))
@@ -192,7 +195,7 @@ def _statement(body: str) -> _Statement:
 
 
 def _with_payload(statement: _Statement, word: int) -> _Statement:
-    """The text calls every NaN QNAN, so its bits come from the encoding."""
+    """Give a NaN its bits from the encoding, as the text calls every NaN QNAN."""
     opcode, modifiers, operands, guard = statement
     exact = (Float(each.text, word) if isinstance(each, Float) else each for each in operands)
     return opcode, modifiers, tuple(exact), guard
@@ -222,7 +225,7 @@ def _operands(body: str, position: int) -> tuple[Operand, ...]:
 
 
 def _with_comma(found: re.Match[str]) -> str:
-    """RET and BRX put only a space between their operands."""
+    """Insert the comma that RET and BRX leave out between their operands."""
     return f"{found[1]},".ljust(len(found[0]))
 
 

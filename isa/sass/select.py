@@ -285,7 +285,7 @@ class _Selector:
         return self._pointers.get(array) or self._load_pointer(array)
 
     def _address(self, array: ir.Array, index: ir.Operand) -> Register:
-        """Computed without a guard, so that it serves later accesses under any mask."""
+        """Compute an address without a guard, so that it serves later accesses under any mask."""
         known = self._addresses.setdefault(index, {})
         if array not in known:
             scaled = self._in_register(index), Immediate(array.element.size)
@@ -303,7 +303,10 @@ class _Selector:
         sources: Sequence[Virtual],
         accesses: bool = False,
     ) -> None:
-        """A value born under the current mask dies with it, so it needs no guard to protect it."""
+        """Emit an instruction that defines `results`.
+
+        A value first defined under the current mask is used only under it, and so needs no guard.
+        """
         merges = False
         for result in results:
             if result not in self._registers:

@@ -61,7 +61,7 @@ class Immediate:
 
 @dataclass(frozen=True, slots=True)
 class Float:
-    """A decimal number, INF or QNAN. Its width is the instruction's business."""
+    """A decimal number, INF or QNAN. The instruction decides its width."""
 
     text: str
     word: int | None = field(default=None, compare=False)  # a NaN's 32 bits in the encoding

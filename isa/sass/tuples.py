@@ -1,4 +1,4 @@
-"""Places variables side by side where a wide instruction wants them, so that it needs no copies."""
+"""Place variables side by side where a wide instruction wants them, so that it needs no copies."""
 
 from collections.abc import Iterator, Sequence
 
@@ -15,7 +15,10 @@ def aligned(name: str, width: int) -> Register:
 
 
 def homes(body: Sequence[ir.Statement]) -> dict[ir.Var, Part]:
-    """The first group to claim a variable gets it. Any other is gathered by copies."""
+    """Assign variables to words of tuples.
+
+    The first group to claim a variable gets it, and any other gathers it by copies.
+    """
     placed: dict[ir.Var, Part] = {}
     for group in _groups(list(ir.walk(body))):
         free = [v for v in dict.fromkeys(group) if isinstance(v, ir.Var) and v not in placed]
@@ -26,7 +29,7 @@ def homes(body: Sequence[ir.Statement]) -> dict[ir.Var, Part]:
 
 
 def is_run(words: Sequence[object]) -> bool:
-    """Whether these are neighbours in one tuple, in order and aligned to their number."""
+    """Tell whether these are neighbours in one tuple, in order and aligned to their number."""
     first = words[0]
     if not isinstance(first, Part) or first.word % len(words):
         return False

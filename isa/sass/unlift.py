@@ -1,4 +1,4 @@
-"""Reads lifted Python back into SASS functions. The text is parsed, and never executed."""
+"""Read lifted Python back into SASS functions. The text is parsed, and never executed."""
 
 import ast
 import re
@@ -26,7 +26,7 @@ _MNEMONIC = re.compile(r"sass\.[A-Z][A-Z0-9_]*(\.\w+)*", re.ASCII)
 
 
 def from_python(text: str) -> dict[str, Function]:
-    """Every function in `text`, by name."""
+    """Return every function in `text`, by name."""
     statements = _parse(text)
     match statements:
         case [ast.Assign([ast.Name("FORMAT")], ast.Constant(int(version))) as first, *_]:
@@ -169,7 +169,7 @@ def _operand(node: ast.expr) -> Operand:
 
 
 def _spell(node: ast.expr) -> str:
-    """As a listing would spell it, so that one parser judges the operands of both."""
+    """Spell an operand as a listing would, so that the listing's parser validates it."""
     match node:
         case ast.Name(name):
             return name

@@ -1,4 +1,4 @@
-"""The sequence of frames that one job puts a design with AXI4-Stream ports through.
+"""The test sequence for a design with AXI4-Stream ports.
 
 A packet is one tensor, and a frame is all of one sample's packets.
 """

@@ -1,4 +1,4 @@
-"""Drives the AXI4-Stream ports with cocotbext-axi, which sees only the cycles that matter to it."""
+"""Drive the AXI4-Stream ports with cocotbext-axi, which sees only the cycles that matter to it."""
 
 import functools
 import logging
@@ -17,7 +17,7 @@ _STALL_LAG = 3  # cycles that cocotbext-axi may add to a stall
 
 @functools.cache
 def _ends(harness: Any) -> tuple[Any, Any]:
-    """One source and one sink serve every job, as their tasks never end."""
+    """Return the one source and sink that serve every job, as their cocotb tasks never end."""
     logging.getLogger(f"cocotb.{harness._name}").setLevel(logging.ERROR)  # or they log each packet
     source = AxiStreamSource(AxiStreamBus.from_prefix(harness, "s_axis"), harness.clk)
     return source, AxiStreamSink(AxiStreamBus.from_prefix(harness, "m_axis"), harness.clk)
@@ -56,7 +56,7 @@ class AxisDriver:
             await self._clock.step()
 
     async def reset(self) -> None:
-        """For a single cycle. Whatever was on its way is dropped."""
+        """Reset for a single cycle, dropping any data in flight."""
         for end in (self._source, self._sink):
             end.assert_reset(True)
             end.clear()
@@ -71,7 +71,7 @@ class AxisDriver:
     async def exchange(
         self, packets: Sequence[bytes], beats: int, limit: int, stalls: random.Random | None = None
     ) -> tuple[int, str | None]:
-        """Sends `packets` and takes `beats`, within `limit` cycles besides the stalls.
+        """Send `packets` and receive `beats`, within `limit` cycles besides the stalls.
 
         Under stalls the sink first waits for TVALID, as AXI4-Stream lets a receiver do.
         Returns the cycles since the first beat was offered, and how far it got if it did not end.
@@ -105,6 +105,6 @@ class AxisDriver:
         return now - 1, None  # the source spends a cycle before it offers anything
 
     def take_packets(self) -> tuple[list[bytes], bool]:
-        """Those that have ended since the last call, and whether another has begun."""
+        """Return the packets that have ended since the last call, and whether another has begun."""
         packets = [bytes(self._sink.recv_nowait().tdata) for _ in range(self._sink.count())]
         return packets, bool(self._sink.active)

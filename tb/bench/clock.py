@@ -23,7 +23,7 @@ class Clock(ABC):
         self.cycles = self.sample_cycles = 0  # of the job so far, and of its first sample
 
     async def run(self, limit: int, until: LogicObject | None = None, level: int = 1) -> int:
-        """Runs `limit` cycles, or to the first that leaves `until` at `level`; says how many."""
+        """Run `limit` cycles, or stop early once `until` is at `level`. Return the cycles run."""
         cycles = 0
         while cycles < limit:
             burst = await self._run_burst(min(limit - cycles, self._burst), until, level)
@@ -34,7 +34,7 @@ class Clock(ABC):
         return cycles
 
     async def step(self) -> None:
-        """Runs one cycle whose edges cocotb's triggers see."""
+        """Run one cycle whose edges cocotb's triggers see."""
         await self.run(1)
 
     def _check(self) -> None:

@@ -1,4 +1,4 @@
-"""Drives the kernel ports, and gives up on a design that does not answer."""
+"""Drive the kernel ports, and time out on a design that does not answer."""
 
 from typing import Any
 
@@ -24,7 +24,7 @@ class Driver:
         await self._clock.run(cycles)
 
     async def reset(self) -> None:
-        """For a single cycle, the least that a synchronous reset may be given."""
+        """Reset for a single cycle, the shortest that a synchronous reset may be."""
         self._harness.start.value = Immediate(0)
         self._harness.rst.value = Immediate(1)
         await self.wait(1)

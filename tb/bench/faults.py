@@ -14,7 +14,7 @@ def hang(harness: Any, job: Job, how: str) -> DesignError:
 
 
 def _layer(harness: Any, job: Job, state: str) -> str:
-    """The controller counts a pass once it has started it."""
+    """Name the layer that was running. The controller counts a pass once it has started it."""
     names, number = job.pass_names, int(harness.passes.value)
     if not names or state in ("Idle", "Done") or number > len(names):
         return ""

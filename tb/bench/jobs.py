@@ -1,4 +1,4 @@
-"""What every bench does with a job: run it, and turn whatever goes wrong into a report."""
+"""The base of every bench: run a job, and turn any failure into a report."""
 
 import contextlib
 from abc import ABC, abstractmethod

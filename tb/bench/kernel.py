@@ -1,4 +1,4 @@
-"""The sequence of runs that one job puts a design with the kernel ports through."""
+"""The test sequence for a design with the kernel ports."""
 
 import random
 from typing import Any
@@ -36,7 +36,7 @@ class KernelBench(JobRunner):
         return runs
 
     async def _stress(self, runs: list[Run]) -> None:
-        """Repeats a sample, each time after other data, so that whatever is left over shows."""
+        """Repeat a sample after resets and after other data, to expose leftover state."""
         sample, first = self._job.samples[0], runs[0]
         # Seeded by the sample too: a campaign resets at many cycles, and each case replays alone.
         rng = random.Random(b"%d:%b" % (self._job.seed, sample))

@@ -19,7 +19,7 @@ def _address(variable: SimHandleBase) -> int:
 
 
 def read(memory: SimHandleBase, count: int, offset: int = 0) -> bytes:
-    """Part of a byte-wide memory. cocotb's handles would take seconds over a tensor."""
+    """Read part of a byte-wide memory directly, as cocotb's handles would take seconds."""
     return ctypes.string_at(_address(memory) + offset, count)
 
 
@@ -33,7 +33,7 @@ def clock(clk: SimHandleBase, limit: int, watched: SimHandleBase | None, wanted:
 
 
 def take_recorded() -> bytes:
-    """What the probe has seen since the last call."""
+    """Return the bytes that the probe has recorded since the last call."""
     size = ctypes.c_size_t()
     return ctypes.string_at(_program.bt_take_recorded(ctypes.byref(size)), size.value)
 

@@ -1,4 +1,4 @@
-"""Judges what a run wrote. Whether the values are right is for the golden model, on the host."""
+"""Check how a run wrote its outputs. The host checks their values against the golden model."""
 
 from typing import Any
 
@@ -16,7 +16,7 @@ class OutputMemory:
         native.take_recorded()
 
     def output(self) -> bytes:
-        """The tensor, provided that each element was written exactly once since `clear`."""
+        """Return the output tensor. Raise unless each element was written once since `clear`."""
         writes = native.read(self._memory.writes, self._size)
         if wrong := self._size - writes.count(1):
             index, count = next((i, count) for i, count in enumerate(writes) if count != 1)
@@ -26,7 +26,7 @@ class OutputMemory:
 
 
 def check_repeat(first: Run, again: Run, timed: bool = True) -> None:
-    """One sample must always give the same bytes and, if `timed`, take as many cycles."""
+    """Check that a repeated sample gave the same bytes and, if `timed`, took as many cycles."""
     if again.output != first.output:
         before, after = (memoryview(run.output).cast("b") for run in (first, again))
         index = next(i for i in range(len(before)) if before[i] != after[i])

@@ -205,7 +205,7 @@ def test_the_text_and_the_json():
         "rounding once, with ties to even",
     ]
     assert str(check(~design())).endswith(
-        "unknown: none of the usual faults explains every wrong value"
+        "unknown: none of the known bug patterns explains every wrong value"
     )
 
 

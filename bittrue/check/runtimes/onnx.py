@@ -1,4 +1,4 @@
-"""Running a model in a default onnxruntime session."""
+"""Run a model in a default onnxruntime session."""
 
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
@@ -27,7 +27,7 @@ UNSTEADY = (
 
 
 def run(path: PathLike, match: str, inputs: Arrays, option: str | None = None) -> RuntimeRun:
-    """One sample's outputs from the file as it is, and the integer tensors on the way to them."""
+    """Run one sample. Return the unchanged file's outputs, and its inner integer tensors."""
     if not (find_spec("onnxruntime") and find_spec("onnx")):
         raise not_installed("onnxruntime")
     import onnxruntime
@@ -59,7 +59,7 @@ def _setting(option: str) -> str:
 def _sessions(
     content: bytes, option: str | None, until: tuple[str, ...]
 ) -> tuple[Callable[[Arrays], Arrays], ...]:
-    """The plain session, and one that shows every tensor.
+    """Create the default session, and one that outputs every tensor.
 
     An output is exempt from the session's rewrites, so the second is given them ready made.
     A cut model has only the second, as the cut alone would change those rewrites.
@@ -97,7 +97,7 @@ def _sessions(
 def _plain_session(
     content: bytes, option: str | None
 ) -> tuple[Callable[[Arrays], Arrays], set[str]]:
-    """Also returns the conversions that it left int8, which bittrue cannot always foresee."""
+    """Create the default session. Also return the conversions that it left as int8."""
     import onnx
 
     with tempfile.TemporaryDirectory() as folder:
@@ -142,7 +142,7 @@ def _with_unsigned_weights(content: bytes, until: tuple[str, ...]) -> bytes:
 
 @cache
 def saturates() -> bool:
-    """Whether 255 * 127 + 255 * 127 comes out wrong."""
+    """Tell whether this CPU's onnxruntime gets 255 * 127 + 255 * 127 wrong."""
     from onnx import TensorProto, helper, numpy_helper
 
     graph = helper.make_graph(

@@ -15,7 +15,7 @@ CURES = ("session.x64quantprecision", "session.qdqisint8allowed")  # options, ea
 
 
 def evaluate_graph(graph: Graph, inputs: Tensors) -> Tensors:
-    """Every tensor, if each fused layer with weights multiplies uint8 by int8."""
+    """Compute every tensor, with each fused weighted layer multiplying uint8 by int8."""
     count = len(inputs[graph.inputs[0]])
 
     def step(node: Node, operands: Sequence[Tensor]) -> Tensor:
@@ -40,7 +40,7 @@ def _saturated(conv: Conv2d, x: Tensor) -> Tensor:
 
 
 def _products(conv: Conv2d, x: Tensor) -> Iterator[Tensor]:
-    """Each term of all the sums, in the order of the weights, with no zero point taken off."""
+    """Return every product of every sum, in weight order, with no zero point subtracted."""
     inputs = conv.weights.shape[-1]
     reads = {tap: (pixels, reached) for tap, pixels, reached in taps(conv.window, x)}
     for row, column, channel in np.ndindex(conv.weights.shape[1:]):

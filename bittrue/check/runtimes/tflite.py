@@ -1,4 +1,4 @@
-"""LiteRT and tflite-micro, in a process of their own: they log freely and abort on some models."""
+"""Run LiteRT and tflite-micro in a separate process, as they log freely and may abort."""
 
 import atexit
 import pickle
@@ -34,7 +34,10 @@ RUNNERS = {
 def run(
     path: files.PathLike, match: str, frames: Sequence[Mapping[int | str, NDArray[Any]]]
 ) -> list[RuntimeRun]:
-    """Each frame's inputs and operator outputs, by tensor index. One interpreter runs them all."""
+    """Return each frame's inputs and operator outputs, by tensor index.
+
+    One interpreter runs all the frames.
+    """
     package, configuration = RUNNERS[match]
     try:
         version = metadata.version(package)
@@ -51,7 +54,7 @@ def run(
 
 
 class _Worker:
-    """Stays up between samples, since a runtime takes longer to import than to run."""
+    """The runtime's process. It outlives a sample, as importing takes longer than running."""
 
     def __init__(self) -> None:
         self._resources = ExitStack()
@@ -69,7 +72,7 @@ class _Worker:
         atexit.register(self._close)
 
     def ask(self, request: object) -> Any:
-        """The tensors, or the cause of a failure as text."""
+        """Send a request. Return the tensors, or the cause of a failure as text."""
         assert self._process.stdin
         assert self._process.stdout
         self._log.seek(0)

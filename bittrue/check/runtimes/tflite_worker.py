@@ -27,12 +27,12 @@ def litert(content: bytes, main: Any, written: list[int]) -> list[Invoke]:
 
 
 def default(content: bytes, main: Any, written: list[int]) -> list[Invoke]:
-    """The outputs of LiteRT's interpreter, with no options and the file as it is."""
+    """Return the outputs of LiteRT's interpreter, with no options and the file as it is."""
     return [_interpreter(content, main.OutputsAsNumpy().tolist())]
 
 
 def xnnpack(content: bytes, main: Any, written: list[int]) -> list[Invoke]:
-    """Preserving tensors would turn XNNPACK off, so a second interpreter has them as outputs."""
+    """Run with XNNPACK. Preserving tensors turns it off, so a second interpreter outputs them."""
     hidden = _squared(content, main)
     shown = [index for index in written if index not in hidden]
     return [
@@ -42,7 +42,7 @@ def xnnpack(content: bytes, main: Any, written: list[int]) -> list[Invoke]:
 
 
 def _squared(content: bytes, main: Any) -> set[int]:
-    """Tensors that would change how XNNPACK rounds their own square, if they were outputs."""
+    """Find the tensors whose square XNNPACK would round differently if they were outputs."""
     model, written, found = tflite.Model.GetRootAs(content), set(), set()
     for op in map(main.Operators, range(main.OperatorsLength())):
         if tflite.opcode2name(model.OperatorCodes(op.OpcodeIndex()).BuiltinCode()) in TABLED:
@@ -84,7 +84,10 @@ def _with_outputs(content: bytes, main: Any, outputs: list[int]) -> bytes:
 
 
 def micro(content: bytes, main: Any, written: list[int]) -> list[Invoke]:
-    """The outputs come from a second interpreter, whose only option is the size of its memory."""
+    """Run in tflite-micro.
+
+    The outputs come from a second interpreter, whose only option is the size of its memory.
+    """
     from tflite_micro.python.tflite_micro.runtime import Interpreter, InterpreterConfig
 
     elements = sum(math.prod(_shape(main, index)) for index in range(main.TensorsLength()))
@@ -113,7 +116,7 @@ RUNNERS = {"tflite-micro": micro, "litert": litert, "xnnpack": xnnpack, "default
 def answer(
     match: str, content: bytes, frames: list[Tensors], cut: tuple[list[int], list[int]] | None
 ) -> list[Tensors]:
-    """`cut` has the operators to keep, and the new outputs."""
+    """Serve one request. `cut` gives the operators to keep, and the new outputs."""
     main = tflite.Model.GetRootAs(content).Subgraphs(0)
     if cut:
         content = _with_outputs(_with_operators(content, main, cut[0]), main, cut[1])

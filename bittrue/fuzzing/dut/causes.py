@@ -19,7 +19,7 @@ _WRONG = "wrong values"
 
 
 class Causes:
-    """Groups wrong values by the usual faults: some fault explains every member of a group."""
+    """Groups wrong values by bug pattern: some pattern explains every member of a group."""
 
     def __init__(self, check: DutCheck, inputs: Inputs) -> None:
         self._check, self._inputs = check, inputs

@@ -1,5 +1,5 @@
 // y = relu(1.5 * x), of one byte. Each bit of `bugs` plants one: no ReLU, no saturation, and a
-// scrambled result, which is none of the usual faults.
+// scrambled result, which is no known bug pattern.
 module scale (
   input  logic       aclk, aresetn, s_axis_tvalid, m_axis_tready,
   input  logic [2:0] bugs,

@@ -26,7 +26,7 @@ ALIKE = (
     "rounding by rule single or rounding by rule float32 or rounding by rule float64 or "
     "rounding once, with ties to even or rounding once, with ties away from zero"
 )
-# The bugs that are among the usual faults. No cause may be named for any other.
+# The bugs that are among the known bug patterns. No cause may be named for any other.
 CAUSES = {
     103: "rounding twice, with ties upward",
     104: "truncation in the final shift",
