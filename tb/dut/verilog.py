@@ -4,15 +4,14 @@ import json
 import re
 import subprocess
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from bittrue.base import overwrite_guard
 from bittrue.errors import InputError, ToolError
 from bittrue.tb.dut.design_file import DesignFile, Setting, verilog_settings
-from bittrue.tb.dut.ports import Elaborated, Port
+from bittrue.tb.dut.port_tree import Json, PortTree, children
+from bittrue.tb.dut.ports import Elaborated
 from bittrue.tb.verilator.tools import find_verilator
 
 SOURCE = "own.sv"
@@ -22,8 +21,6 @@ _IN_THE_TOP = "in the top's parameters or ports:"
 _LISTED = 40
 _LOOP_INDEX = re.compile(r"\bfor\s*\([\w\s]*?(\w+)\s*=")
 _DELAYED_ELEMENT = re.compile(r"(\[[^;=\n]*\]\s*<=\s*)#\s*(\(\s*[\w.]+\s*\)|[\w.]+)")
-
-Json = dict[str, Any]
 
 
 def search_path(design: DesignFile) -> list[Path]:
@@ -109,7 +106,7 @@ def parameters_in(design: DesignFile, module: str) -> dict[str, Setting]:
             ["--timing", "--Mdir", ".", "--top-module", str(design.top), SOURCE], folder
         )
     found = next(each for each in tree["modulesp"] if each["origName"] == module)
-    given = (each for each in _of(found, "VAR") if each["varType"] == "GPARAM")
+    given = (each for each in children(found, "VAR") if each["varType"] == "GPARAM")
     return {each["name"]: each["valuep"][0]["name"] for each in given}
 
 
@@ -150,7 +147,9 @@ def _elaborate(design: DesignFile, sources: tuple[str, ...]) -> Elaborated:
         tree = _json_tree(flags, folder)
     warned = re.findall(r"^%Warning-(\w+): (.+?:\d+):\d+: (.*)", log, re.MULTILINE)
     warnings = [f"{at}: {what} [{code}]" for code, at, what in warned if _PROBE not in at]
-    return Elaborated(dict(_Tree(tree).ports()), text, sources, (*delays, *warnings), instances)
+    return Elaborated(
+        dict(PortTree(tree, _PROBE).ports()), text, sources, (*delays, *warnings), instances
+    )
 
 
 def _interface_ports(text: str, top: str) -> dict[str, str]:
@@ -162,75 +161,6 @@ def _interface_ports(text: str, top: str) -> dict[str, str]:
         return {}
     found = re.findall(rf"[(,]\s*({names})\b(?:\s*\.\s*\w+)?\s+(\w+)\s*(?=[,)])", header[1])
     return {name: kind for kind, name in found}
-
-
-class _Tree:
-    """Verilator's JSON, in which nodes refer to each other by address."""
-
-    def __init__(self, root: Json) -> None:
-        self._nodes: dict[str, Json] = {}
-        pending = [root]
-        for node in pending:
-            self._nodes[node["addr"]] = node
-            pending += [each for part in node.values() if isinstance(part, list) for each in part]
-        self._probe = next(each for each in root["modulesp"] if each["name"] == _PROBE)
-
-    def ports(self) -> Iterator[tuple[str, Port]]:
-        cells = {each["name"]: self._nodes[each["modp"]] for each in _of(self._probe, "CELL")}
-        for variable in _of(cells["bt_dut"], "VAR"):
-            if (name := variable["name"]) in cells and variable["varType"] == "IFACEREF":
-                yield from self._members(name, self._nodes[variable["dtypep"]], cells[name])
-            elif (direction := variable.get("direction", "NONE")) != "NONE":
-                yield name, self._port(direction, variable)
-
-    def _members(self, name: str, kind: Json, interface: Json) -> Iterator[tuple[str, Port]]:
-        modports = [m for m in _of(interface, "MODPORT") if m["name"] == kind.get("modportName")]
-        ways = {each["name"]: each.get("direction") for m in modports for each in m["varsp"]}
-        for variable in _of(interface, "VAR"):
-            member = f"{name}.{variable['name']}"
-            if variable.get("direction") == "INPUT":
-                yield member, replace(self._port("input", variable), declared="port")
-            elif way := ways.get(variable["name"]):
-                yield member, self._port(way, variable)
-            elif not (modports or variable.get("isParam")):
-                yield member, self._port("either", variable)
-
-    def _port(self, direction: str, variable: Json) -> Port:
-        kind, indices = self._plain(variable["dtypep"]), []
-        while kind["type"] == "UNPACKARRAYDTYPE":
-            indices.append(_span(kind["declRange"]))
-            kind = self._plain(kind["refDTypep"])
-        inner = kind
-        while inner["type"] == "PACKARRAYDTYPE":
-            inner = self._plain(inner["refDTypep"])
-        element = self._bits(inner) if indices or inner is not kind else 0
-        signed = bool(kind.get("signed"))
-        return Port(direction.lower(), self._bits(kind), element, tuple(indices), signed)
-
-    def _plain(self, address: str) -> Json:
-        kind = self._nodes[address]
-        is_alias = kind["type"] in ("REFDTYPE", "ENUMDTYPE", "MEMBERDTYPE", "PARAMTYPEDTYPE")
-        return self._plain(kind.get("refDTypep") or kind["dtypep"]) if is_alias else kind
-
-    def _bits(self, kind: Json) -> int:
-        if kind["type"] == "BASICDTYPE" and kind["keyword"] not in ("real", "string", "chandle"):
-            return len(_span(kind.get("range", "0:0")))
-        if kind["type"] == "PACKARRAYDTYPE":
-            return len(_span(kind["declRange"])) * self._bits(self._plain(kind["refDTypep"]))
-        if kind["type"] in ("STRUCTDTYPE", "UNIONDTYPE") and kind.get("packed"):
-            sizes = [self._bits(self._plain(member["addr"])) for member in kind["membersp"]]
-            return sum(sizes) if kind["type"] == "STRUCTDTYPE" else max(sizes)
-        return 0
-
-
-def _of(module: Json, kind: str) -> list[Json]:
-    return [each for each in module.get("stmtsp", []) if each["type"] == kind]
-
-
-def _span(text: str) -> range:
-    """Parse "[left:right]" into indices from left to right, the order in which arrays connect."""
-    left, right = map(int, text.strip("[]").split(":"))
-    return range(left, right + 1) if left <= right else range(left, right - 1, -1)
 
 
 def _verilate(arguments: Sequence[str], folder: str | None = None) -> tuple[str, str]:

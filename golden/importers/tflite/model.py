@@ -15,16 +15,10 @@ from bittrue.base import files
 from bittrue.errors import InputError
 from bittrue.golden.graph import Graph, Node, layer_position
 from bittrue.golden.importers.tflite import batch, cuts, variables
+from bittrue.golden.importers.tflite.flatbuffer import vector
 from bittrue.golden.importers.tflite.operators import Operator
 from bittrue.golden.importers.tflite.readers import reader_of
-from bittrue.golden.importers.tflite.tensors import (
-    CODES,
-    INTEGERS,
-    QUANTIZED,
-    Subgraph,
-    Tensor,
-    vector,
-)
+from bittrue.golden.importers.tflite.tensors import CODES, INTEGERS, QUANTIZED, Subgraph, Tensor
 from bittrue.golden.importers.tflite.translate import translate
 from bittrue.golden.ops.movement import Constant, Reshape
 from bittrue.golden.quant import limits

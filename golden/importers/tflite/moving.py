@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from bittrue.errors import InputError
 from bittrue.golden.importers.tflite.delegation import is_delegated
+from bittrue.golden.importers.tflite.flatbuffer import enum_name
 from bittrue.golden.importers.tflite.operators import Operator
 from bittrue.golden.importers.tflite.tensors import (
     CODES,
@@ -17,7 +18,6 @@ from bittrue.golden.importers.tflite.tensors import (
     QUANTIZED,
     Grid,
     Tensor,
-    enum_name,
 )
 from bittrue.golden.ops import elementwise
 from bittrue.golden.ops.base import Layer, checked_axis

@@ -10,16 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from bittrue.errors import InputError
 from bittrue.golden.importers.steps import Steps
-from bittrue.golden.importers.tflite.tensors import (
-    BUILTIN_CODE,
-    CODES,
-    MAX_RANK,
-    Subgraph,
-    Tensor,
-    enum_name,
-    int_field,
-    vector,
-)
+from bittrue.golden.importers.tflite.flatbuffer import BUILTIN_CODE, enum_name, int_field, vector
+from bittrue.golden.importers.tflite.tensors import CODES, MAX_RANK, Subgraph, Tensor
 from bittrue.golden.ops.base import Layer
 from bittrue.golden.ops.expression import Expression, clip
 from bittrue.golden.quant import limits, scales

@@ -13,9 +13,10 @@ from bittrue.golden.importers.tflite.delegation import (
     is_delegated,
     is_optimized,
 )
+from bittrue.golden.importers.tflite.flatbuffer import enum_name, type_name
 from bittrue.golden.importers.tflite.operators import Operator, Reading
 from bittrue.golden.importers.tflite.pointwise import centred
-from bittrue.golden.importers.tflite.tensors import INDICES, QUANTIZED, enum_name, type_name
+from bittrue.golden.importers.tflite.tensors import INDICES, QUANTIZED
 from bittrue.golden.ops import fixed_point
 from bittrue.golden.ops.base import checked_axis
 from bittrue.golden.ops.elementwise import CODES, Lookup

@@ -9,15 +9,9 @@ import tflite
 
 from bittrue.errors import InputError
 from bittrue.golden.importers.decompose.movement import gathered, taken, tiled
+from bittrue.golden.importers.tflite.flatbuffer import vector
 from bittrue.golden.importers.tflite.operators import Operator, Reading
-from bittrue.golden.importers.tflite.tensors import (
-    CODES,
-    INDICES,
-    INTEGERS,
-    QUANTIZED,
-    Tensor,
-    vector,
-)
+from bittrue.golden.importers.tflite.tensors import CODES, INDICES, INTEGERS, QUANTIZED, Tensor
 from bittrue.golden.ops.base import Layer, checked_axis, checked_shape
 from bittrue.golden.ops.expression import Expression, clip
 from bittrue.golden.ops.movement import view

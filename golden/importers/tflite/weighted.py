@@ -12,14 +12,9 @@ from numpy.typing import NDArray
 from bittrue.errors import InputError
 from bittrue.golden.importers.decompose.weighted import transposed_convolution
 from bittrue.golden.importers.tflite import delegation, gemmlowp, wide_sums
+from bittrue.golden.importers.tflite.flatbuffer import QUANT_SPEC, enum_name, vector_length
 from bittrue.golden.importers.tflite.operators import Operator, Reading
-from bittrue.golden.importers.tflite.tensors import (
-    QUANT_SPEC,
-    QUANTIZED,
-    Tensor,
-    enum_name,
-    vector_length,
-)
+from bittrue.golden.importers.tflite.tensors import QUANTIZED, Tensor
 from bittrue.golden.ops.base import IMAGE_AXES, checked_shape
 from bittrue.golden.ops.expression import Expression
 from bittrue.golden.ops.weighted import Conv2d, Linear, RawSums
