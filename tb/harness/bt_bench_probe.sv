@@ -1,4 +1,4 @@
-// Records every byte that a design's requantisers give, which is every tensor that it computes.
+// Records every byte that a design's requantizers output, and so every tensor it computes.
 module bt_bench_probe #(
   parameter int unsigned Lanes = 1
 ) (

@@ -30,7 +30,7 @@ module bt_bench;
   );
 `endif
 
-  // Python is needed only on cycles that are `busy`. It says which of its two sides want a beat.
+  // Python is woken only on `busy` cycles. It sets flags for which of its two sides want a beat.
   logic        sending   /*verilator public_flat_rw*/ = 1'b0;
   logic        receiving /*verilator public_flat_rw*/ = 1'b0;
   logic        busy      /*verilator public_flat_rd*/;

@@ -3,8 +3,8 @@
 //
 // Macros: BT_DESIGN is the design's module, BT_STATE and BT_PASS (if defined) the paths of its
 // state register and pass counter, and BT_WRITABLE is defined if it has the upload port.
-// BT_PROBE and BT_PROBE_LANES, if defined, are
-// the path and the width of the instance that its results pass through.
+// BT_PROBE and BT_PROBE_LANES, if defined, are the path and the width of the instance that its
+// results pass through.
 module bt_bench #(
   parameter int unsigned XAddressBits = 1,
   parameter int unsigned YAddressBits = 1
