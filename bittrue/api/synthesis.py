@@ -38,10 +38,11 @@ from bittrue.rtlgen.board.design import BAUD_RANGE, DEFAULT_BAUD, BoardTop, Wiri
 from bittrue.rtlgen.board.pll import fastest_below, wiring_for
 from bittrue.rtlgen.board.sizing import options_for
 from bittrue.rtlgen.emit.design import Design
+from bittrue.rtlgen.external.design import ExternalDesign
 from bittrue.rtlgen.generate import generate
 from bittrue.rtlgen.options import Options, read_options
 from bittrue.rtlgen.synth import nextpnr, yosys, yowasp
-from bittrue.rtlgen.synth.parts import DEFAULT_PART, Part, find_part, usage
+from bittrue.rtlgen.synth.parts import DEFAULT_PART, WITHOUT_OUTPUT_PINS, Part, find_part, usage
 from bittrue.tb.dut.design import Dut
 from bittrue.tb.dut.synthesis import for_yosys
 
@@ -210,7 +211,9 @@ def _simulated_cycles(check: DutCheck) -> int | None:
 def _implemented(
     design: Design | yosys.Sources, part: Part, mhz: float | None, status: Status
 ) -> tuple[yosys.Mapped, nextpnr.Routed | None]:
-    mapped = yosys.map_design(design, part.family.script + part.family.without_pins, status)
+    has_bus = isinstance(design, ExternalDesign)  # whose ports outnumber any package's pins
+    ending = WITHOUT_OUTPUT_PINS if has_bus and part.family.router else part.family.without_pins
+    mapped = yosys.map_design(design, part.family.script + ending, status)
     routed = nextpnr.place_and_route(mapped, part, ["--freq", str(mhz)], status) if mhz else None
     return mapped, routed
 

@@ -11,6 +11,7 @@ Usage = dict[str, int]  # by resource: lut, ff, dsp, bram and, on an iCE40, spra
 Costs = Mapping[str, Mapping[str, int]]  # by resource, how much of it each pattern of cell takes
 
 DEFAULT_PART = "ecp5-85k"
+WITHOUT_OUTPUT_PINS = "; delete -output"  # ends a script. The logic behind the outputs stays.
 
 
 @dataclass(frozen=True)
@@ -123,8 +124,8 @@ _ICE40 = Family(
     library="ice40/cells_sim.v",
     constraints="pcf",
     package_case=str.lower,
-    # The package has too few pins for a kernel's ports. The logic behind the outputs stays.
-    without_pins="; delete -output",
+    # The package has too few pins for a kernel's ports.
+    without_pins=WITHOUT_OUTPUT_PINS,
 )
 _XC7 = Family(
     name="xc7",
