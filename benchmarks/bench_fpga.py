@@ -1,4 +1,4 @@
-"""Whole models placed and routed on an ECP5 85k, speed grade 6: 15 minutes, until cached."""
+"""Whole models placed and routed on an ECP5 85k, speed grade 6: half an hour, until cached."""
 
 import os
 from collections.abc import Iterator
@@ -18,6 +18,7 @@ class Goal(NamedTuple):
     mhz: float | None = None
     dsps: int | None = None
     luts: int | None = None
+    microseconds: float | None = None
 
 
 GOALS = [
@@ -26,6 +27,7 @@ GOALS = [
     Goal("kws", 64, cycles=120_000, mhz=80),
     Goal("vww", 64, cycles=350_000),
     Goal("resnet8", 128),
+    Goal("resnet8", 256, microseconds=800),
     Goal("ad", 64),
 ]
 
@@ -41,7 +43,7 @@ def figures(goal: Goal) -> list[Figure]:
         Figure(f"{name} simulated", cycles, "cycles", at_most=goal.cycles),
         Figure("  multipliers busy", 100 * report.macs / (cycles * goal.lanes), "%"),
         Figure("  routed clock", built.fmax_mhz, "MHz", at_least=goal.mhz),
-        Figure("  one inference", cycles / built.fmax_mhz, "us"),
+        Figure("  one inference", cycles / built.fmax_mhz, "us", at_most=goal.microseconds),
         Figure("  LUT4s, with carry", built.lut, "", at_most=goal.luts),
         Figure("  DSPs", built.dsp, "", at_most=goal.dsps),
         Figure("  block RAMs", built.bram, ""),

@@ -8,7 +8,8 @@ from bittrue.base import schema
 from bittrue.errors import InputError
 from bittrue.golden.quant import validate
 
-MAX_LANES = 128
+MAX_LANES = 256
+MAX_OUT_LANES = 128  # bt_output_queue has room for tiles of this size
 MAX_IN_LANES = 16
 MAX_REQUANTISERS = 8
 MAX_BANKS = 32
@@ -35,6 +36,7 @@ class Options(schema.Table, frozen=True):
     in_lanes: int | None = None  # how many lanes share one output channel
     requantisers: int | None = None
     banks: int | None = None  # bytes that the activation memory reads at once
+    lut_lanes: int | None = None  # how many lanes multiply in LUTs; None: those that lack a DSP
     fast_mac: bool | None = None
     ternary_fast_path: bool | None = None
     shared_requant: bool | None = None
@@ -60,7 +62,14 @@ class Options(schema.Table, frozen=True):
         _check_power_of_two("banks", self.banks, MAX_BANKS)
         if self.accumulator_bits is not None:
             validate.integer("accumulator_bits", self.accumulator_bits, (9, 32))
-        in_lanes, requantisers = self.in_lanes or 1, self.requantisers or 1
+        if self.lut_lanes is not None:
+            validate.integer("lut_lanes", self.lut_lanes, (0, lanes))
+        fewest_in_lanes = -(-lanes // MAX_OUT_LANES)
+        in_lanes, requantisers = self.in_lanes or fewest_in_lanes, self.requantisers or 1
+        if in_lanes < fewest_in_lanes or lanes % fewest_in_lanes:
+            raise InputError(
+                f"more than {MAX_OUT_LANES} lanes must be an even number, with in_lanes at least 2"
+            )
         if lanes % in_lanes:
             raise InputError(f"in_lanes ({in_lanes}) must divide lanes ({lanes})")
         if requantisers > lanes // in_lanes:

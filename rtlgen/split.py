@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from bittrue.rtlgen.options import MAX_BANKS, MAX_IN_LANES, MAX_REQUANTISERS, Options
+from bittrue.rtlgen.options import MAX_BANKS, MAX_IN_LANES, MAX_OUT_LANES, MAX_REQUANTISERS, Options
 
 
 @dataclass(frozen=True)
@@ -12,6 +12,7 @@ class Split:
     in_lanes: int
     requantisers: int
     banks: int  # bytes that the activation memory reads at once
+    lut_lanes: int = 0  # multipliers built of LUTs, not DSPs
 
     @property
     def channel_lanes(self) -> int:
@@ -34,10 +35,12 @@ def splits(options: Options) -> Iterator[Split]:
     """Every split that `options` allows."""
     for in_lanes in _powers_of_two(options.in_lanes, MAX_IN_LANES):
         out_lanes, spare = divmod(options.multipliers, in_lanes)
+        if spare or out_lanes > MAX_OUT_LANES:
+            continue
         for requantisers in _powers_of_two(options.requantisers, MAX_REQUANTISERS):
             for banks in _powers_of_two(options.banks, MAX_BANKS):
-                if not spare and requantisers <= out_lanes and banks >= max(in_lanes, requantisers):
-                    yield Split(out_lanes, in_lanes, requantisers, banks)
+                if requantisers <= out_lanes and banks >= max(in_lanes, requantisers):
+                    yield Split(out_lanes, in_lanes, requantisers, banks, options.lut_lanes or 0)
 
 
 def general_split(options: Options) -> Split:

@@ -26,6 +26,8 @@ def _designs() -> Iterator[tuple[str, Design]]:
         yield f"linear, {settings}", generate(linear, options)
         yield f"stream, {settings}", generate(conv, Options(lanes=lanes, interface="axis"))
         yield f"writable, {settings}", generate(conv, options, Capacity())
+        in_luts = Options(lanes=lanes, lut_lanes=(lanes + 1) // 2, fast_mac=lanes < 16)
+        yield f"LUT lanes, {settings}", generate(conv, in_luts)
         chosen = Options(lanes=lanes, writable=bits < 8)
         yield f"board, {settings}", generate_board(Graph.chain(conv), chosen).design
 

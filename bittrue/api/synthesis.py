@@ -42,6 +42,7 @@ from bittrue.rtlgen.external.design import ExternalDesign
 from bittrue.rtlgen.generate import generate
 from bittrue.rtlgen.options import Options, read_options
 from bittrue.rtlgen.synth import nextpnr, yosys, yowasp
+from bittrue.rtlgen.synth.dsps import with_lut_lanes
 from bittrue.rtlgen.synth.parts import DEFAULT_PART, WITHOUT_OUTPUT_PINS, Part, find_part, usage
 from bittrue.tb.dut.design import Dut
 from bittrue.tb.dut.synthesis import for_yosys
@@ -56,6 +57,7 @@ class _Built:
     mapped: yosys.Mapped
     routed: nextpnr.Routed | None
     board: OnBoard | None = None
+    notes: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -166,7 +168,7 @@ def synthesize(
         critical_path=routed.critical_path if routed else None,
         host=[str(node) for node in (*pieces.before, *pieces.after)],
         caveats=(*caveats(graph), *(chosen.family.caveats if routed else ())),
-        notes=match_notes(graph),
+        notes=[*match_notes(graph), *built.notes],
         tools=tools,
         logs=[str(log) for log in logs],
         board=built.board,
@@ -177,7 +179,19 @@ def _for_part(
     core: Graph, options: Options, part: Part, mhz: float | None, status: Status
 ) -> _Built:
     design = generate(core, options)
-    return _Built(design.cycles, options.multipliers, *_implemented(design, part, mhz, status))
+    if (fitted := with_lut_lanes(options, design.hardware, part)) != options:
+        design = generate(core, fitted)
+    implemented = _implemented(design, part, mhz, status)
+    notes = list(_lut_lane_notes(options, fitted, part))
+    return _Built(design.cycles, options.multipliers, *implemented, notes=notes)
+
+
+def _lut_lane_notes(asked: Options, fitted: Options, part: Part) -> Iterator[str]:
+    if (count := fitted.lut_lanes) != asked.lut_lanes:
+        yield (
+            f"the FPGA has {part.capacity['dsp']} DSPs, so some lanes multiply in LUTs, "
+            f"as with --option lut_lanes={count}"
+        )
 
 
 def _for_dut(graph: Graph, dut: Dut, part: Part, mhz: float | None, status: Status) -> _Built:
@@ -283,10 +297,11 @@ def _board_job(
 
 
 def _notes(job: _BoardJob, asked: Options, options: Options) -> Iterator[str]:
-    if options != asked:
+    if (options.multipliers, options.requantisers) != (asked.multipliers, asked.requantisers):
         fewer = counted(options.multipliers, "lane")
         fewer += " and 1 requantizer" if options.requantisers != asked.requantisers else ""
         yield f"it has {fewer}, to fit the FPGA's {job.board.fpga.capacity['dsp']} DSPs"
+    yield from _lut_lane_notes(asked, options, job.board.fpga)
     if options.interface == "axis":
         yield "the UART feeds the core itself, so the AXI4-Stream adapter is not on the board"
 

@@ -100,7 +100,7 @@ def add_backend_option(parser: argparse.ArgumentParser, more: str = "") -> None:
 
 def add_rtl_options(parser: argparse.ArgumentParser) -> None:
     add = partial(parser.add_argument, action=_RtlOptions, dest="options")
-    parser.add_argument("--lanes", type=int, metavar="N", help="the RTL's multipliers, 1 to 128")
+    parser.add_argument("--lanes", type=int, metavar="N", help="the RTL's multipliers, 1 to 256")
     add(
         "--preset", metavar="NAME", help="size (4 lanes), balance (16, the default) or latency (64)"
     )

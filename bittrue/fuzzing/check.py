@@ -24,7 +24,11 @@ if TYPE_CHECKING:
 
 # The writable designs that examples share, by the float rule that each can round by.
 _LIVE: dict[str | None, list[dict[str, object]]] = {
-    None: [{"lanes": 16}, {"lanes": 1}, {"lanes": 24, "in_lanes": 8, "requantisers": 1}],
+    None: [
+        {"lanes": 16},
+        {"lanes": 1},
+        {"lanes": 24, "in_lanes": 8, "requantisers": 1, "lut_lanes": 2},
+    ],
     "float32": [{"lanes": 7, "requantisers": 4}],
     "float64": [{"lanes": 4, "in_lanes": 2, "requantisers": 1}],
 }

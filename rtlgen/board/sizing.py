@@ -5,12 +5,11 @@ from msgspec import structs
 from bittrue.golden.graph import Graph
 from bittrue.rtlgen.board.boards import Board
 from bittrue.rtlgen.board.design import BoardDesign, Memory
-from bittrue.rtlgen.configure.hardware import Hardware
 from bittrue.rtlgen.configure.plan import plan
 from bittrue.rtlgen.options import Options
 from bittrue.rtlgen.schedule.nest import ceil_div
+from bittrue.rtlgen.synth.dsps import dsps_needed, with_lut_lanes
 
-_LIMB_BITS = 16  # of bt_multiply
 _SPRAM_WORDS, _SPRAM_BYTES = 16_384, 2
 _ICE40_BLOCK_SHAPES = ((256, 16), (512, 8), (1024, 4), (2048, 2))  # words, bits
 _SMALL_TABLES = ("shifts", "biases", "multipliers")
@@ -18,20 +17,24 @@ _MOST_WORDS_IN_LOGIC = 256
 
 
 def options_for(board: Board, core: Graph, options: Options) -> Options:
-    """`options`, with fewer lanes or requantisers if they leave those open and DSPs are short.
+    """Return `options`, changed where they leave a choice open so that the board's DSPs suffice.
 
-    If nothing fits it is the smallest, so that the error does not blame the lanes.
+    Fewer lanes or requantizers are tried first, and then lanes in LUTs. If nothing fits, the
+    result is the smallest design, so that the error does not blame the lanes.
     """
-    choice, least = options, (options.in_lanes or 1) * (options.requantisers or 1)
+    least = max((options.in_lanes or 1) * (options.requantisers or 1), options.lut_lanes or 0)
+    choice, tried = options, []
     halved = (options.multipliers >> n for n in range(options.multipliers.bit_length()))
     for lanes in [options.lanes] if options.lanes else [n for n in halved if n >= least]:
         for requantisers in [options.requantisers] if options.requantisers else [None, 1]:
             choice = structs.replace(options, requantisers=requantisers)
             if lanes != options.multipliers:
                 choice = structs.replace(choice, lanes=lanes)
-            if _dsps(plan(core, choice).hardware) <= board.fpga.capacity["dsp"]:
+            tried.append((choice, plan(core, choice).hardware))
+            if dsps_needed(tried[-1][1]) <= board.fpga.capacity["dsp"]:
                 return choice
-    return choice
+    fitted = (with_lut_lanes(*each, board.fpga) for each in tried[0 if options.lanes else -1 :])
+    return next((each for each in fitted if each.lut_lanes), choice)
 
 
 def ram_styles(board: Board, built: BoardDesign) -> dict[str, str]:
@@ -66,16 +69,6 @@ def ram_styles(board: Board, built: BoardDesign) -> dict[str, str]:
             blocks -= _blocks(table)
             styles[names[table.name]] = "logic"
     return styles
-
-
-def _dsps(hardware: Hardware) -> int:
-    split, arithmetic, engine = hardware.split, hardware.arithmetic, hardware.engine
-    lanes = 0 if arithmetic.ternary else split.out_lanes * split.in_lanes
-    products = split.channel_lanes if hardware.has_product else 0
-    each_requantiser = 2 * ceil_div(arithmetic.multiplier_bits, _LIMB_BITS)
-    limbs, rows = (ceil_div(n, _LIMB_BITS) for n in (engine.formula_bits, engine.factor_bits))
-    products += sum(limbs - row for row in range(rows))  # bt_formula_alu's
-    return lanes + products + split.requantisers * each_requantiser
 
 
 def _blocks(memory: Memory) -> int:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from bittrue.rtlgen.configure.hardware import Hardware
 from bittrue.rtlgen.configure.plan import Plan
 from bittrue.rtlgen.emit.streams import Streams
 
@@ -39,6 +40,11 @@ class Design:
     input_packets: tuple[int, ...] = ()  # the bytes of each input tensor
     output_packets: tuple[int, ...] = ()
     bus_bytes: int = 0  # of its AXI4 master, if it has external memory
+
+    @property
+    def hardware(self) -> Hardware:
+        assert self.plan
+        return self.plan.hardware
 
     @property
     def has_state(self) -> bool:

@@ -65,7 +65,8 @@ class Core:
     @property
     def id(self) -> int:
         """A digest of everything that an image depends on. The hardware compares it."""
-        return zlib.crc32(repr((descriptor.VERSION, self.bus_bytes, self.hardware.sizes)).encode())
+        sizes = {name: size for name, size in self.hardware.sizes.items() if name != "lut_lanes"}
+        return zlib.crc32(repr((descriptor.VERSION, self.bus_bytes, sizes)).encode())
 
     @property
     def depths(self) -> dict[Store, int]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from bittrue.golden.graph import Graph
 from bittrue.rtlgen import hdl
-from bittrue.rtlgen.configure.hardware import index_bits
+from bittrue.rtlgen.configure.hardware import Hardware, index_bits
 from bittrue.rtlgen.descriptor import STATES, Store
 from bittrue.rtlgen.emit.design import Design
 from bittrue.rtlgen.emit.streams import Streams
@@ -28,6 +28,10 @@ class ExternalDesign(Design):
     """
 
     compiled: Compiled = field(kw_only=True)
+
+    @property
+    def hardware(self) -> Hardware:
+        return self.compiled.core.hardware
 
     @property
     def has_state(self) -> bool:

@@ -7,7 +7,7 @@ _LESS_LOGIC = "lower --lanes or set --option requantisers=1"
 _REMEDIES = {
     "lut": _LESS_LOGIC,
     "ff": _LESS_LOGIC,
-    "dsp": f"{_LESS_LOGIC} (a lane takes one DSP, a requantiser several)",
+    "dsp": f"{_LESS_LOGIC} (a lane takes one DSP, a requantizer several)",
     "bram": "lower --lanes for narrower memories, or use a model with fewer or narrower weights",
     "spram": "use a model with a smaller input and output",
 }

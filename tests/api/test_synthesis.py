@@ -9,6 +9,7 @@ import bittrue
 from bittrue.rtlgen.generate import generate
 from bittrue.rtlgen.options import Options
 from bittrue.rtlgen.synth import nextpnr, yosys, yowasp
+from bittrue.rtlgen.synth.dsps import with_lut_lanes
 from bittrue.rtlgen.synth.parts import PARTS, usage
 
 SMALL = bittrue.Linear((1, 2), [[100, 2], [3, -77]], bittrue.Requant.from_scale(0.01))
@@ -58,6 +59,31 @@ def test_an_ice40_routes_with_no_pins_for_its_outputs():
 def test_a_design_that_does_not_fit_is_refused_before_placing(part, cells, message, tmp_path):
     with pytest.raises(bittrue.InputError, match=message):
         nextpnr.place_and_route(yosys.Mapped("big", cells, tmp_path), PARTS[part], [])
+
+
+@pytest.mark.parametrize(
+    ("part", "options", "lut_lanes"),
+    [
+        ("ice40-up5k", {"lanes": 4}, None),
+        ("ice40-up5k", {"lanes": 7}, 3),
+        ("ice40-up5k", {"lanes": 7, "lut_lanes": 0}, 0),
+        ("ice40-up5k", {"lanes": 7, "requantisers": 4}, None),  # which no LUT lanes make fit
+        ("ecp5-85k", {"lanes": 256}, 104),
+        ("xc7", {"lanes": 256}, None),
+    ],
+)
+def test_the_lanes_that_lack_a_dsp_go_in_luts(part, options, lut_lanes):
+    asked = Options(**{"requantisers": 1, "requant_precision": "q0.31", **options})
+    hardware = generate(SMALL, asked).hardware
+    assert with_lut_lanes(asked, hardware, PARTS[part]).lut_lanes == lut_lanes
+
+
+@pytest.mark.long
+def test_synth_fills_the_dsps_and_its_netlist_is_right():
+    report = bittrue.synthesize("linear", "ice40-up5k", lanes=6, route=False)
+    assert (report.dsp, "--option lut_lanes=2" in str(report)) == (8, True)
+    options = {"lanes": 6, "lut_lanes": 2}
+    assert bittrue.simulate("linear", "rtl", options=options, netlist=True, part="ice40-up5k")
 
 
 def test_xilinx_cells_count_for_what_they_occupy():

@@ -86,7 +86,7 @@ def test_a_whole_design_is_proved_in_every_report(cli):
 
 @pytest.mark.parametrize(
     "options",
-    [{"interface": "axis", "requantisers": 2}, {"fast_mac": False, "in_lanes": 4}],
+    [{"interface": "axis", "requantisers": 2}, {"fast_mac": False, "in_lanes": 4, "lut_lanes": 5}],
 )
 def test_other_options_are_proved(options):
     only = [*QUICK, *(["stream ports"] if "interface" in options else [])]
@@ -104,6 +104,15 @@ def test_each_property_fails_on_its_fault_and_the_simulation_agrees(name):
     assert (report.exit_code, found.standing) == (1, "failed"), report
     assert re.search(message, found.detail), found.detail
     assert [Path(each).stat().st_size > 0 for each in found.files] == [True, True]
+
+
+@pytest.mark.long
+def test_a_fault_in_the_lut_multiplier_is_found():
+    fault = "bt_lut_multiply", "'0 - once", "'0 - once - (once == 77)"
+    report = bittrue.prove(
+        **edited("linear", {"lut_lanes": 1}, *fault), only="multiply-accumulate", out="out"
+    )
+    assert standings(report) == {"multiply-accumulate": "failed"}, report
 
 
 def test_a_renamed_register_leaves_a_bound_and_no_pass(cli):

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from bittrue import InputError, Linear, Requant
+from bittrue.rtlgen import hdl
 from bittrue.rtlgen.generate import generate
 from bittrue.rtlgen.options import Options
 from bittrue.tb.verilator.lint import lint
@@ -37,7 +38,10 @@ def test_any_name_gives_a_legal_module(name, top):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"lanes": 0}, "lanes is 0, outside 1 to 128"),
+        ({"lanes": 0}, "lanes is 0, outside 1 to 256"),
+        ({"lanes": 129}, "more than 128 lanes must be an even number"),
+        ({"lanes": 130, "in_lanes": 1}, "with in_lanes at least 2"),
+        ({"lanes": 4, "lut_lanes": 5}, "lut_lanes is 5, outside 0 to 4"),
         ({"in_lanes": 3}, "in_lanes must be a power of two"),
         ({"lanes": 6, "in_lanes": 4}, r"in_lanes \(4\) must divide lanes \(6\)"),
         ({"lanes": 2, "requantisers": 4}, "more than the 2 output lanes can feed"),
@@ -46,3 +50,9 @@ def test_any_name_gives_a_legal_module(name, top):
 def test_impossible_options_are_refused(options, message):
     with pytest.raises(InputError, match=message):
         Options(**options)
+
+
+def test_no_two_modules_have_one_name():
+    """The generator finds a module by its name alone, whichever folder holds it."""
+    root = hdl.PATHS["bt_core"].parents[1]
+    assert sorted(hdl.PATHS.values()) == sorted(root.glob("**/modules/*.sv"))

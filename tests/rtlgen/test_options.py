@@ -51,6 +51,7 @@ def test_savings_are_taken_only_where_they_are_safe():
         ({"fast_mac": False, "shared_requant": False}, {"FastMac": 0, "SharedRequant": 0}),
         ({"weight_bits": 4, "requant_precision": "Q0.31"}, {"WeightBits": 4, "MultiplierBits": 31}),
         ({"accumulator_bits": 32, "in_lanes": 2, "banks": 16}, {"AccBits": 32, "Banks": 16}),
+        ({"ternary_fast_path": False, "lut_lanes": 3}, {"LutLanes": 3}),
     ],
 )
 def test_an_override_changes_the_hardware_and_not_the_results(options, changed):
@@ -137,3 +138,11 @@ def test_writable_hardware_depends_on_the_shapes_alone():
     assert generate(layers[0], Options()).sources != generate(layers[1], Options()).sources
     for layer in layers:
         assert bittrue.simulate(layer, "rtl", options={"writable": True})
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("options", [{"in_lanes": 2}, {"in_lanes": 16, "writable": True}])
+def test_the_most_lanes(options):
+    weights = np.random.default_rng(0).integers(-128, 128, (261, 19))
+    layer = Linear((5, 19), weights, Requant.from_scale(0.002))
+    assert bittrue.simulate(layer, "rtl", lanes=256, options={"requantisers": 1, **options})

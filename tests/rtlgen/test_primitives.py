@@ -190,7 +190,10 @@ def test_state_over_the_stream_ports():
 @pytest.mark.parametrize("simulator", ["verilator", "icarus"])
 def test_a_model_with_state_passes_as_a_whole(simulator):
     frames = RANDOM.integers(-128, 128, (3, 1, 3), np.int8)
-    report = bittrue.simulate(streaming(), "rtl", input=frames, lanes=8, simulator=simulator)
+    options = {"lanes": 8, "lut_lanes": 3}
+    report = bittrue.simulate(
+        streaming(), "rtl", input=frames, options=options, simulator=simulator
+    )
     assert report.passed, str(report)
 
 

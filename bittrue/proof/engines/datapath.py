@@ -27,6 +27,11 @@ def differs(solver: Solver, got: Word, expected: Word) -> Model | None:
     """Find inputs on which two sums of products differ."""
     if got == expected or algebra.are_equal(got, expected):
         return None
+    # A multiplier in LUTs selects rows by an operand's bits, so both sides must keep those bits.
+    choices = (node for node in words.cone([got, expected]) if node.op == "choose")
+    selectors = set(words.nodes_of(*(node.args[0] for node in choices)))
+    if selectors and algebra.are_equal(got, expected, selectors):
+        return None
     wrong = Int.unsigned(got) != Int.unsigned(expected)
     found = (model for model, values in _tried(wrong, TRUE) if values[wrong.condition])
     return next(found, None) or solver.satisfy([wrong])

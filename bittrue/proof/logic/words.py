@@ -156,7 +156,16 @@ def nonzero(word: Word) -> Word:
 def choose(condition: Word, yes: Word, no: Word) -> Word:
     if (value := known(condition)) is not None:
         return yes if value else no
+    yes, no = _given(condition, yes, branch=1), _given(condition, no, branch=2)
     return yes if yes == no else _node("choose", len(yes), condition, yes, no).bits
+
+
+def _given(condition: Word, word: Word, branch: int) -> Word:
+    """Return that branch of `word`, if `word` is itself a choice on `condition`."""
+    node = next(nodes_of(word[:1]), None)
+    if node and node.op == "choose" and node.args[0] == condition and word == node.bits:
+        return node.args[branch]
+    return word
 
 
 def new_array(index_bits: int, width: int) -> Node:

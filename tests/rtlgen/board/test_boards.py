@@ -147,7 +147,8 @@ def test_a_bad_board_file_is_refused(old, new, message, tmp_path):
         (ULX3S, Options(), Options()),
         (ICEBREAKER, Options(), Options(lanes=4)),
         (ICEBREAKER, Options(lanes=2), Options(lanes=2)),
-        (ICEBREAKER, Options(lanes=16), Options(lanes=16, requantisers=1)),
+        (ICEBREAKER, Options(lanes=16), Options(lanes=16, lut_lanes=12)),
+        (ICEBREAKER, Options(lanes=16, lut_lanes=0), Options(16, requantisers=1, lut_lanes=0)),
         (ICEBREAKER, Options(preset="latency"), Options(lanes=4, preset="latency")),
     ],
 )

@@ -65,3 +65,10 @@ def test_bt_requant(tmp_path, fault):
 def test_bt_output_queue(tmp_path, fault):
     said = run_bench(tmp_path, "bt_output_queue", fault)
     assert ("Assertion failed" if fault else "PASS") in said
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("fault", [None, ("signed'(weight_i)", "weight_i")])
+def test_bt_lut_multiply(tmp_path, fault):
+    said = run_bench(tmp_path, "bt_lut_multiply", fault)
+    assert ("wrong product" if fault else "PASS: 262144 pairs") in said
