@@ -64,28 +64,29 @@ module bt_softmax
     end
   end
 
-  // Each entry is rounded to Q12.19. Several lanes take a cycle more, to add theirs together.
+  // Each entry is rounded to Q12.19. Several lanes add theirs in a tree, one level a cycle.
   logic [Beat-1:0] mask;
   logic [22:0]     terms;
   logic            clears, adds, ends_sum, rounds_up;
 
   bt_delay #(.Width(Beat), .Cycles(2)) u_mask (.clk_i, .rst_i(1'b0), .value_i(mask_i), .value_o(mask));
-  bt_delay #(.Width(3), .Cycles(Beat > 1 ? 3 : 2)) u_sweep (
+  bt_delay #(.Width(3), .Cycles(2 + $clog2(Beat))) u_sweep (
     .clk_i, .rst_i,
     .value_i({ends_pixel_i && draining_q[0], mask_i[0] && draining_q[1], ends_pixel_i && draining_q[1]}),
     .value_o({clears, adds, ends_sum})
   );
 
   if (Beat > 1) begin : gen_lanes
-    logic [22:0] terms_d;
-    always_comb begin
-      terms_d = '0;
-      for (int n = 0; n < Beat; n++) begin
-        terms_d += (mask[n] ? 23'(entries_i[n][30:12]) : '0) + 23'(mask[n] && entries_i[n][11]);
+    // Node n adds nodes 2n and 2n + 1, and those from Beat up are the lanes.
+    for (genvar n = 1; n < 2 * Beat; n++) begin : gen_node
+      logic [22:0] sum;
+      if (n < Beat) begin : gen_pair
+        always_ff @(posedge clk_i) sum <= gen_node[2*n].sum + gen_node[2*n+1].sum;
+      end else begin : gen_entry
+        assign sum = (mask[n-Beat] ? 23'(entries_i[n-Beat][30:12]) : '0) + 23'(mask[n-Beat] && entries_i[n-Beat][11]);
       end
     end
-    always_ff @(posedge clk_i) terms <= terms_d;
-    assign rounds_up = 1'b0;
+    assign {terms, rounds_up} = {gen_node[1].sum, 1'b0};
   end else begin : gen_one_lane
     logic unused_mask;
     assign unused_mask        = mask[0];

@@ -160,7 +160,7 @@ class SoftmaxPass(Pass):
         return max(_ROW_GAP, self.split.requantisers - 1)
 
     def cycles(self, floats: bool) -> int:
-        trees = self.split.tree_levels + (self.split.requantisers > 1)
+        trees = self.split.tree_levels + self.split.requantisers.bit_length() - 1
         dividing = _DIVIDING + trees + _DIVIDING_PHASES * (_PRODUCT + floats)
         idle = self.nest.loops[BATCH].turns * (dividing + 2 * self.row_gap) - self.row_gap
         return super().cycles(floats) + idle
