@@ -67,6 +67,24 @@ def test_a_bit_is_known_only_if_no_unknown_bit_can_change_it():
             assert Values(order, whole)[word] & ~unknown == value
 
 
+def test_a_mask_or_a_repeated_choice_keeps_its_value():
+    rng, (a, b, c) = random.Random(0), (words.variable(4) for _ in range(3))
+    first, second = c[:1], c[1:2]
+    inner = words.choose(first, a, b)
+    cases = {
+        words.apply("and", a, first * 4): lambda a, _, c: a * (c & 1),
+        words.apply("and", second * 4, b): lambda _, b, c: b * (c >> 1 & 1),
+        words.choose(first, inner, c): lambda a, _, c: a if c & 1 else c,
+        words.choose(first, c, inner): lambda _, b, c: c if c & 1 else b,
+        words.choose(second, inner, c): lambda a, b, c: (a if c & 1 else b) if c & 2 else c,
+    }
+    order = words.cone([a, b, c, *cases])
+    for _ in range(50):
+        values = Values(order, drawn(order, rng))
+        for word, expected in cases.items():
+            assert values[word] == expected(values[a], values[b], values[c])
+
+
 def test_algebra_proves_only_what_is_true():
     rng, proved = random.Random(0), 0
     a, b = Int.between(-32, 31), Int.between(0, 63)

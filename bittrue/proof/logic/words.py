@@ -114,6 +114,9 @@ def apply(op: str, a: Word, b: Word) -> Word:
     width, x, y = 1 if op in COMPARISONS else len(a), known(a), known(b)
     if x is not None and y is not None:
         return constant(BINARY[op](x, y, len(a)), width)
+    for mask, other in ((a, b), (b, a)) if op == "and" and width > 1 else ():
+        if len(set(mask)) == 1:  # as a choice, algebra can expand it
+            return choose(mask[:1], other, constant(0, width))
     if op in ("and", "or", "xor"):
         folded = [_gate(op, p, q) for p, q in zip(a, b, strict=True)]
         rest = _node(op, width, a, b).bits if None in folded else a
