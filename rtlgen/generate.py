@@ -10,6 +10,7 @@ from bittrue.rtlgen.configure.features import features
 from bittrue.rtlgen.configure.hardware import index_bits
 from bittrue.rtlgen.configure.plan import Plan, plan
 from bittrue.rtlgen.descriptor import STATES, Store
+from bittrue.rtlgen.emit import axis
 from bittrue.rtlgen.emit.design import Design
 from bittrue.rtlgen.emit.images import Image, memory_images, upload
 from bittrue.rtlgen.external.design import configure_and_compile, external_design
@@ -24,11 +25,15 @@ def generate(model: Graph | Layer, options: Options, capacity: Capacity | None =
         return external_design(configure_and_compile(graph, options, capacity))
     chosen = plan(graph, options, capacity)
     images = memory_images(chosen)
-    return kernel(chosen, images, options.interface, capacity)
+    return kernel(chosen, images, options.interface, capacity, options.stream_bytes)
 
 
 def kernel(
-    chosen: Plan, images: Mapping[Store, Image], interface: str, capacity: Capacity | None = None
+    chosen: Plan,
+    images: Mapping[Store, Image],
+    interface: str,
+    capacity: Capacity | None = None,
+    stream_bytes: int = 1,
 ) -> Design:
     writable, cycles = chosen.hardware.writable, chosen.cycles
     name = "writable" if capacity else identifier(chosen.program.graph.name)
@@ -38,8 +43,10 @@ def kernel(
     x_bits = index_bits(capacity.activation_bytes if capacity else input_bytes)
     y_bits = index_bits(capacity.output_bytes if capacity else output_bytes)
     if interface == "axis":
-        _check_axis(inputs, writable)
-        kind, fields = "axis", _axis_fields(inputs)
+        if capacity:
+            raise InputError("a design that runs any model has only the memory interface")
+        kind, fields = "axis", axis.top_fields(inputs, stream_bytes, [*images] if writable else [])
+        cycles = axis.port_cycles(chosen, stream_bytes)
     else:
         kind, fields = "kernel", _memory_fields(writable, x_bits, y_bits)
     fixed = {} if writable else images
@@ -59,7 +66,7 @@ def kernel(
         y_address_bits=y_bits,
         input_bytes=input_bytes,
         output_bytes=output_bytes,
-        cycle_limit=2 * cycles + 100,
+        cycle_limit=2 * chosen.cycles + 100,
         cycles=cycles,
         state_signal="u_core.u_control.state_q",
         state_names=STATES,
@@ -68,18 +75,12 @@ def kernel(
         probe="u_core.u_results",
         probe_lanes=chosen.hardware.split.requantisers,
         plan=chosen,
-        features=tuple(features(chosen, interface)),
+        features=tuple(features(chosen, interface, stream_bytes)),
         interface=interface,
         input_packets=inputs,
         output_packets=outputs,
+        stream_bytes=stream_bytes,
     )
-
-
-def _check_axis(inputs: tuple[int, ...], writable: bool) -> None:
-    if writable:
-        raise InputError("a writable design has only the memory interface")
-    if not inputs:
-        raise InputError("interface=axis needs a model with an input, whose arrival starts it")
 
 
 def _memory_fields(writable: bool, x_bits: int, y_bits: int) -> dict[str, object]:
@@ -91,11 +92,6 @@ def _memory_fields(writable: bool, x_bits: int, y_bits: int) -> dict[str, object
         "upload": hdl.top("upload") if writable else "",
         "host": "host" if writable else "'0",
     }
-
-
-def _axis_fields(inputs: tuple[int, ...]) -> dict[str, object]:
-    sizes = ", ".join(f"32'd{size}" for size in reversed(inputs))
-    return {"inputs": len(inputs), "input_sizes": f"{{{sizes}}}"}
 
 
 def _image_check(name: str, suffix: str, image: Image) -> str:

@@ -54,6 +54,7 @@ class Options(schema.Table, frozen=True):
     formulas: bool | None = None
     pair_table: bool | None = None
     float_rule: Literal["float32", "float64"] | None = None
+    stream_bits: Literal[8, 16, 32, 64, 128] | None = None  # of each AXI4-Stream port
 
     def __post_init__(self) -> None:
         lanes = validate.integer("lanes", self.multipliers, (1, MAX_LANES))
@@ -79,6 +80,8 @@ class Options(schema.Table, frozen=True):
             )
         if (self.banks or MAX_BANKS) < max(in_lanes, requantisers):
             raise InputError(f"banks ({self.banks}) must be at least in_lanes and requantisers")
+        if self.stream_bits and self.interface != "axis":
+            raise InputError("stream_bits needs the option interface=axis")
         if self.memory == "external":
             self._check_external()
         elif given := [name for name in _EXTERNAL_ONLY if getattr(self, name) is not None]:
@@ -96,6 +99,10 @@ class Options(schema.Table, frozen=True):
     @property
     def bus_bytes(self) -> int:
         return (self.bus_bits or 64) // 8
+
+    @property
+    def stream_bytes(self) -> int:
+        return (self.stream_bits or 8) // 8
 
     @property
     def multipliers(self) -> int:

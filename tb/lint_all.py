@@ -25,6 +25,8 @@ def _designs() -> Iterator[tuple[str, Design]]:
         yield f"conv2d, {settings}", generate(conv, options)
         yield f"linear, {settings}", generate(linear, options)
         yield f"stream, {settings}", generate(conv, Options(lanes=lanes, interface="axis"))
+        wide = Options(lanes=lanes, interface="axis", stream_bits=32, writable=bits < 8)
+        yield f"wide stream, {settings}", generate(conv, wide)
         yield f"writable, {settings}", generate(conv, options, Capacity())
         in_luts = Options(lanes=lanes, lut_lanes=(lanes + 1) // 2, fast_mac=lanes < 16)
         yield f"LUT lanes, {settings}", generate(conv, in_luts)

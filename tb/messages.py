@@ -15,6 +15,7 @@ class Job:
     stress: bool
     seed: int
     interface: str
+    stream_bytes: int
     input_packets: tuple[int, ...]
     output_packets: tuple[int, ...]
     has_state: bool  # so a sample repeats only at the same place after a reset

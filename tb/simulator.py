@@ -92,6 +92,7 @@ class Simulator:
             stress=stress and not self._done,
             seed=self._seed,
             interface=design.interface,
+            stream_bytes=design.stream_bytes,
             input_packets=design.input_packets,
             output_packets=design.output_packets,
             has_state=design.has_state,

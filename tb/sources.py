@@ -31,6 +31,7 @@ def bench_arguments(design: Design) -> list[str]:
         *([] if design.upload is None else ["-DBT_WRITABLE"]),
         *([f"-DBT_PROBE={design.probe}"] if design.probe else []),
         f"-DBT_PROBE_LANES={design.probe_lanes}",
+        *([f"-DBT_STREAM_BYTES={design.stream_bytes}"] if design.stream_bytes > 1 else []),
         *(addresses if design.interface == "memory" else []),
         *([addresses[0], f"-GBusBytes={design.bus_bytes}"] if design.bus_bytes else []),
     ]

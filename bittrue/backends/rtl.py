@@ -49,9 +49,11 @@ class RtlBackend:
 
     def files(self, golden: Tensors) -> dict[str, bytes]:
         design = self.design
-        if not isinstance(design, ExternalDesign) and (upload := design.upload) is not None:
-            texts = design.files | {"upload.mem": upload.hex("\n") + "\n"}
-            return {name: text.encode() for name, text in texts.items()}
+        upload = {}
+        if design.upload is not None and not isinstance(design, ExternalDesign):
+            upload = {"upload.mem": design.upload.hex("\n") + "\n"}
+            if design.interface == "memory":
+                return {name: text.encode() for name, text in (design.files | upload).items()}
         sends = (run.send for run in self._streams.passes if run.send)
         samples = self._samples(golden)
         expected = [
@@ -62,9 +64,11 @@ class RtlBackend:
         given = self._streams.input(golden, samples)
         if isinstance(design, ExternalDesign):
             return folder_files(design, given, np.concatenate(expected, axis=1))
-        texts = standalone_files(design, given, np.concatenate(expected, axis=1))
-        described = manifest.describe(self.graph, self.settings.rtl, design)
-        return {name: text.encode() for name, text in texts.items()} | {manifest.NAME: described}
+        texts = standalone_files(design, given, np.concatenate(expected, axis=1), upload) | upload
+        files = {name: text.encode() for name, text in texts.items()}
+        if not upload:  # `sim --rtl` would not read an edited upload
+            files[manifest.NAME] = manifest.describe(self.graph, self.settings.rtl, design)
+        return files
 
     def run(self, golden: Tensors) -> Execution:
         from bittrue.tb.dut.netlist import netlist_design

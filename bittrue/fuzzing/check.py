@@ -32,6 +32,15 @@ _LIVE: dict[str | None, list[dict[str, object]]] = {
     "float32": [{"lanes": 7, "requantisers": 4}],
     "float64": [{"lanes": 4, "in_lanes": 2, "requantisers": 1}],
 }
+_STREAMS: list[dict[str, object]] = [
+    {},
+    {"stream_bits": 32, "writable": True},
+    {"stream_bits": 128},
+    {"writable": True},
+    {"stream_bits": 16},
+    {},
+    {"stream_bits": 64},
+]
 
 
 @dataclass(frozen=True)
@@ -53,9 +62,11 @@ def as_live(example: Example, shard: int) -> Example:
     return replace(example, options=choices[shard % len(choices)], writable=True, seed=0)
 
 
-def as_fixed(example: Example, streaming: bool) -> Example:
-    """No writable design has AXI4-Stream ports, so they are not left to chance."""
-    ports = {"interface": "axis"} if streaming else {}
+def as_fixed(example: Example, streaming: int | None) -> Example:
+    """No shared design has AXI4-Stream ports, so `streaming` counts through their variants."""
+    ports = (
+        {} if streaming is None else {"interface": "axis", **_STREAMS[streaming % len(_STREAMS)]}
+    )
     return replace(example, options={**example.options, **ports})
 
 

@@ -48,13 +48,14 @@ class Shard:
     coverage: str | None = None
 
     @property
-    def streaming(self) -> bool:
-        """Every other fixed design has AXI4-Stream ports and, if it can, two or three inputs."""
-        return self.number % (2 * REBUILD_EVERY) == 0
+    def streaming(self) -> int | None:
+        """Number the designs with AXI4-Stream ports: every other fixed one, with 2 or 3 inputs."""
+        number, rest = divmod(self.number, 2 * REBUILD_EVERY)
+        return None if rest else number
 
     def suits_rebuilding(self, example: Example, place: int) -> bool:
         """One fixed design in four is ternary, which no writable design can be."""
-        if self.streaming:
+        if self.streaming is not None:
             wanted = len(example.inputs) > 1 + (self.number % (4 * REBUILD_EVERY) > 0)
         else:
             wanted = self.number % (4 * REBUILD_EVERY) != REBUILD_EVERY or _is_ternary(example)

@@ -143,7 +143,7 @@ def _benches(stimulus: Stimulus) -> list[_Bench]:
             seen.update(design.features)
             fixed.append(_Bench(design, [example]))
         if (inputs := min(len(example.inputs), 3)) > 1 and inputs not in streaming:
-            ported = as_fixed(example, streaming=True)
+            ported = as_fixed(example, streaming=inputs - 2)
             streaming[inputs] = _Bench(_design(ported), [ported])
     return [*live.values(), *streaming.values(), *fixed]
 

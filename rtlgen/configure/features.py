@@ -26,12 +26,16 @@ _SWITCHES = ("fast_mac", "ternary", "shared_requant", "has_clamp")
 FEATURES = (
     *_PRESENT,
     *(f"{switch} {state}" for switch in _SWITCHES for state in ("on", "off")),
-    *("memory ports", "axis ports"),
+    *("memory ports", "axis ports", "wide streams", "an upload on a stream"),
 )
 
 
-def features(plan: Plan, interface: str) -> Iterator[str]:
+def features(plan: Plan, interface: str, stream_bytes: int) -> Iterator[str]:
     yield from (name for name, holds in _PRESENT.items() if holds(plan))
     for switch in _SWITCHES:
         yield f"{switch} {'on' if getattr(plan.hardware.arithmetic, switch) else 'off'}"
     yield f"{interface} ports"
+    if stream_bytes > 1:
+        yield "wide streams"
+    if interface == "axis" and plan.hardware.writable:
+        yield "an upload on a stream"

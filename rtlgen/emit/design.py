@@ -40,6 +40,7 @@ class Design:
     input_packets: tuple[int, ...] = ()  # the bytes of each input tensor
     output_packets: tuple[int, ...] = ()
     bus_bytes: int = 0  # of its AXI4 master, if it has external memory
+    stream_bytes: int = 1  # in a beat of its AXI4-Stream ports, which have TKEEP if it is over 1
 
     @property
     def hardware(self) -> Hardware:

@@ -37,6 +37,8 @@ def _testbench(design: Design, samples: int, input_bytes: int, **fields: object)
         output_ends=", ".join(map(str, accumulate(design.output_packets))),
         x_address_bits=design.x_address_bits,
         y_address_bits=design.y_address_bits,
+        stream_bytes=design.stream_bytes,
+        upload_bytes=len(design.upload or b""),
         **fields,
     )
     text = hdl.top(
@@ -46,7 +48,7 @@ def _testbench(design: Design, samples: int, input_bytes: int, **fields: object)
         samples=samples,
         input_bytes=input_bytes,
         output_bytes=design.output_bytes,
-        cycle_limit=2 * design.cycle_limit,  # with room for its stalls
+        cycle_limit=2 * design.cycle_limit + len(design.upload or b""),  # with room for its stalls
     )
     sources = hdl.sources_for(text) | {f"{design.top}_tb.sv": text}
     return {f"tb/{name}": text for name, text in sources.items() if name not in design.sources}

@@ -1,17 +1,18 @@
 // The rules of one AXI4-Stream interface, as assertions.
 module bt_axis_checks #(
-  parameter Name = "axis"
+  parameter              Name  = "axis",
+  parameter int unsigned Width = 8  // of TDATA, and of TKEEP if there is one
 ) (
-  input logic       clk_i,
-  input logic       rst_i,
-  input logic       valid_i,
-  input logic       ready_i,
-  input logic [7:0] data_i,
-  input logic       last_i
+  input logic             clk_i,
+  input logic             rst_i,
+  input logic             valid_i,
+  input logic             ready_i,
+  input logic [Width-1:0] data_i,
+  input logic             last_i
 );
 `ifndef SYNTHESIS
-  logic       stalled_q;
-  logic [8:0] beat_q;
+  logic           stalled_q;
+  logic [Width:0] beat_q;
 
   always @(posedge clk_i) begin
     stalled_q <= !rst_i && valid_i && !ready_i;

@@ -7,6 +7,7 @@ module bt_upload
   input  logic       rst_i,
   input  logic       valid_i,
   input  logic [7:0] byte_i,
+  output logic       last_o,  // within a memory's contents, this byte is their last
   output host_t      host_o
 );
   typedef struct packed {
@@ -20,7 +21,7 @@ module bt_upload
 
   header_t              header_q;
   logic [HeaderBytes:0] phase_q;  // one-hot: the header's bytes, then the contents
-  logic                 contents, last;
+  logic                 contents;
   word_index_t          word;
   byte_index_t          byte_index;
 
@@ -30,7 +31,7 @@ module bt_upload
   bt_host_walk u_walk (
     .clk_i, .start_i(!contents), .step_i(valid_i), .first_word_i('0), .last_word_i(header_q.last_word),
     .last_byte_i({header_q.last_byte_high[0], header_q.last_byte}),
-    .word_o(word), .byte_o(byte_index), .last_o(last)
+    .word_o(word), .byte_o(byte_index), .last_o
   );
 
   always_ff @(posedge clk_i) begin
@@ -38,6 +39,6 @@ module bt_upload
       header_q <= {byte_i, header_q[$bits(header_t)-1:8]};
       phase_q  <= phase_q << 1;
     end
-    if (rst_i || (valid_i && contents && last)) phase_q <= 1;
+    if (rst_i || (valid_i && contents && last_o)) phase_q <= 1;
   end
 endmodule

@@ -119,6 +119,15 @@ class Pass:
 
     def cycles(self, floats: bool) -> int:
         """Given an input stream that never waits and an output stream that never stalls."""
+        return self._result_cycles(floats) + self.load_lag(floats)
+
+    def load_lag(self, floats: bool) -> int:
+        """Return the cycles by which the input outlasts the results: its last rows are unused."""
+        if not self.overlaps_load:
+            return 0
+        return max(self.load_bytes + _LOADED - self._result_cycles(floats), 0)
+
+    def _result_cycles(self, floats: bool) -> int:
         nest, period = self.nest, self.nest.steps + self.tile_gap
         latency = _START + nest.steps + self.split.tree_levels + _STORED + _FLOATS * floats
         if not self.send:
@@ -136,7 +145,7 @@ class Pass:
             for n in levels
         )
         behind += self._rows_behind(period, sent[ROW]) if self.overlaps_load else self.lead_bytes
-        return max(behind + nest.outputs + latency + _SENT, self.load_bytes + _LOADED)
+        return behind + nest.outputs + latency + _SENT
 
     def _rows_behind(self, tile_period: int, row_outputs: int) -> int:
         """The most that a row's start lags the sending of the rows before it."""

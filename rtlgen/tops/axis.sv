@@ -7,36 +7,28 @@ module ${top} #(
 ) (
   input  logic       aclk,
   input  logic       aresetn,
-  input  logic       s_axis_tvalid,
-  output logic       s_axis_tready,
-  input  logic [7:0] s_axis_tdata,
-  input  logic       s_axis_tlast,
-  output logic       m_axis_tvalid,
-  input  logic       m_axis_tready,
-  output logic [7:0] m_axis_tdata,
-  output logic       m_axis_tlast,
-  output logic       frame_error
+${ports}  output logic       frame_error
 );
   logic       start, done, in_valid, in_ready, unused_in_last, out_valid, out_ready, out_last;
   logic [7:0] in_byte, out_byte, unused_host_byte;
   bt_pkg::to_dma_t unused_dma;
 
-  bt_core #(
+${upload}  bt_core #(
 ${parameters},
     .Images({ImageFolder, "/${name}"})
   ) u_core (
     .clk_i(aclk), .rst_i(!aresetn), .start_i(start), .done_o(done),
-    .passes_i('0), .host_i('0), .host_byte_o(unused_host_byte),
+    .passes_i('0), .host_i(${host}), .host_byte_o(unused_host_byte),
     .in_valid_i(in_valid), .in_ready_o(in_ready), .in_last_o(unused_in_last), .in_byte_i(in_byte),
     .out_valid_o(out_valid), .out_ready_i(out_ready), .out_byte_o(out_byte), .out_last_o(out_last),
     .dma_i('0), .dma_o(unused_dma)
   );
 
-  bt_axis_ports #(.Inputs(${inputs}), .InputBytes(${input_sizes})) u_ports (
-    .clk_i(aclk), .rst_i(!aresetn), .frame_error_o(frame_error),
+  ${adapter} #(${width}.Inputs(${inputs}), .InputBytes(${input_sizes})) u_ports (
+    .clk_i(aclk), .rst_i(!aresetn), .frame_error_o(${error}),${keeps}
     .s_valid_i(s_axis_tvalid), .s_ready_o(s_axis_tready), .s_data_i(s_axis_tdata), .s_last_i(s_axis_tlast),
     .m_valid_o(m_axis_tvalid), .m_ready_i(m_axis_tready), .m_data_o(m_axis_tdata), .m_last_o(m_axis_tlast),
-    .start_o(start), .done_i(done), .in_valid_o(in_valid), .in_ready_i(in_ready), .in_byte_o(in_byte),
+    .start_o(${start}), .done_i(done), .in_valid_o(in_valid), .in_ready_i(in_ready), .in_byte_o(in_byte),
     .out_valid_i(out_valid), .out_ready_o(out_ready), .out_byte_i(out_byte), .out_last_i(out_last)
   );
 

@@ -14,6 +14,7 @@ from bittrue import InputError, Linear, Requant
 from bittrue.golden.graph import Graph
 from bittrue.golden.ops.softmax import Softmax
 from bittrue.tb.verilator.tools import find_verilator
+from support.folders import icarus_testbench
 
 
 def model(seed=0, name="net"):
@@ -78,6 +79,24 @@ def test_the_plain_testbench_runs_from_anywhere(interface, top, tmp_path):
         assert "cannot open" in run()
         (moved / name).write_text("00\n")
         assert f"{name} has only 1 of its" in run()
+
+
+@pytest.mark.parametrize("bits", [8, 32])
+def test_the_plain_testbench_uploads_on_a_stream(bits, tmp_path):
+    samples = np.random.default_rng(1).integers(-128, 128, (3, 6), np.int8)
+    options = {"interface": "axis", "lanes": 2, "stream_bits": bits, "writable": True}
+    bittrue.generate(model(), "rtl", tmp_path / "rtl", input=samples, options=options)
+    run = icarus_testbench(tmp_path / "rtl", "net_axis")
+    assert "PASS: 9 output bytes match" in run()
+    bittrue.generate(model(1), "rtl", tmp_path / "retrained", options=options)
+    shutil.copy(tmp_path / "retrained/upload.mem", tmp_path / "rtl")
+    assert "sample 0, output byte 0: got 0x" in run()
+
+
+def test_wide_streams_run_in_another_simulator():
+    options = {"interface": "axis", "lanes": 2, "stream_bits": 32}
+    report = bittrue.simulate(model(), "rtl", options=options, simulator="icarus")
+    assert report.passed, str(report)
 
 
 def test_fusesoc_gathers_all_that_the_testbench_needs(folder, tmp_path):

@@ -1,14 +1,16 @@
 // Watches the output stream on every cycle, relying on no assertion in the design. A message here
 // is shown to the user after the design's name.
-module bt_bench_monitor (
-  input logic       clk_i,
-  input logic       rst_i,
-  input logic       valid_i,
-  input logic       ready_i,
-  input logic [8:0] beat_i
+module bt_bench_monitor #(
+  parameter int unsigned Width = 9
+) (
+  input logic             clk_i,
+  input logic             rst_i,
+  input logic             valid_i,
+  input logic             ready_i,
+  input logic [Width-1:0] beat_i
 );
-  logic       stalled_q, was_reset_q;
-  logic [8:0] beat_q;
+  logic             stalled_q, was_reset_q;
+  logic [Width-1:0] beat_q;
 
   always_ff @(posedge clk_i) begin
     stalled_q   <= !rst_i && valid_i && !ready_i;
