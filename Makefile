@@ -4,6 +4,10 @@ TARGET ?= conv2d
 PORT :=
 BIN := .venv/bin
 FOLDERS := golden isa rtlgen sim tb
+# Each worker takes a run of neighbouring tests, which share fixtures and builds.
+PYTEST := $(BIN)/pytest -n logical --dist worksteal
+# Or each of the hundreds of processes that the tests start would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: sim fuzz regress synth prove test test-long lint bench clean
 
@@ -23,10 +27,10 @@ prove: .venv/prove
 	@$(BIN)/bittrue prove "$(TARGET)" $(ARGS)
 
 test: .venv/dev
-	$(BIN)/pytest -n auto -m "not long" $(ARGS)
+	$(PYTEST) -m "not long" $(ARGS)
 
 test-long: .venv/triton
-	$(BIN)/pytest -n auto -m long $(ARGS)
+	$(PYTEST) -m long $(ARGS)
 
 # mypy and import-linter do not read pyproject's package map, so they get the folders as one tree.
 lint: .venv/dev

@@ -12,6 +12,7 @@ from bittrue.rtlgen.generate import generate
 from bittrue.rtlgen.options import Capacity, Options
 from bittrue.strategies import cases
 from bittrue.tb.simulator import Simulator
+from support.slow import long
 
 
 @pytest.mark.parametrize(
@@ -44,7 +45,7 @@ def test_rtl_in_one_live_simulation(float_rule):
         check()
 
 
-@pytest.mark.parametrize("lanes", [1, 5, 32])
+@pytest.mark.parametrize("lanes", [long(1), 5, long(32)])
 @settings(max_examples=2, phases=[Phase.generate])  # each shrinking step would be a build
 @given(cases().filter(lambda case: case.layer.macs > 500))
 def test_rtl_kernels(lanes, case):

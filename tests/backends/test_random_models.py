@@ -6,6 +6,7 @@ from hypothesis import Phase, assume, given, settings
 import bittrue
 from bittrue.golden.partition import split_at_edges
 from support import tflite_models
+from support.slow import long
 
 
 def model_files(match, folder):
@@ -23,7 +24,7 @@ def model_files(match, folder):
 
 
 @pytest.mark.parametrize("match", ["tflite-micro", "litert", "xnnpack", "onnxruntime"])
-@pytest.mark.parametrize(("backends", "count"), [("ptx,sass,rdna,air", 15), ("rtl", 3)])
+@pytest.mark.parametrize(("backends", "count"), [("ptx,sass,rdna,air", 15), long("rtl", 3)])
 def test_random_models(tmp_path, match, backends, count):
     @settings(max_examples=count, phases=[Phase.generate])  # a shrinking step could be a build
     @given(model_files(match, tmp_path))

@@ -47,6 +47,7 @@ def folder(tmp_path):
     return tmp_path / "rtl"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("interface", "top"), [("memory", "net_kernel"), ("axis", "net_axis")])
 def test_the_plain_testbench_runs_from_anywhere(interface, top, tmp_path):
     samples = np.random.default_rng(1).integers(-128, 128, (3, 6), np.int8)
@@ -153,7 +154,7 @@ def test_without_the_probe_and_the_state_the_outputs_are_compared(folder):
 @pytest.mark.parametrize(
     ("name", "old", "new", "message"),
     [
-        ("bt_rom.sv", "#(", "#)", "rtl/bt_rom.sv:7: syntax error"),
+        ("bt_rom.sv", "#(", "#)", "rtl/bt_rom.sv:{line}: syntax error"),
         ("net_kernel.sv", "y_we,", "y_we, input logic more,", "must keep its name, net_kernel,"),
         ("files.f", "bt_rom.sv", "gone.sv", "cannot read"),
         ("files.f", "bt_pkg.sv", "+define+X", "files.f:1: expected one source file's path"),
@@ -161,6 +162,7 @@ def test_without_the_probe_and_the_state_the_outputs_are_compared(folder):
     ],
 )
 def test_a_broken_folder_is_bad_input(folder, name, old, new, message):
+    message = message.format(line=(folder / name).read_text().partition(old)[0].count("\n") + 1)
     edit(folder / name, old, new)
     result = check(folder)
     assert (result.exit_code, message in str(result.error)) == (2, True), result.error

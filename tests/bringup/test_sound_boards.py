@@ -16,6 +16,7 @@ from bittrue.tb.board.virtual import VirtualBoard
 from support import tflite_models
 from support.bringup import board_for, climb_small, small_board, small_model
 from support.rtl import streaming
+from support.slow import long
 
 
 def climbs(target, match=None):
@@ -28,15 +29,17 @@ def climbs(target, match=None):
     return result, board
 
 
-@pytest.mark.parametrize("target", ["conv2d", "linear"])
+@pytest.mark.parametrize("target", [long("conv2d"), "linear"])
 def test_a_kernel_passes(target):
     climbs(target)
 
 
+@pytest.mark.long
 def test_tinyconv_passes(examples):
     climbs(examples / "tinyconv.tflite")
 
 
+@pytest.mark.long
 def test_kws_passes_with_its_softmax(models):
     result, _ = climbs(models / "kws.tflite")
     assert result.unchecked == []

@@ -91,6 +91,7 @@ def test_a_damaged_file_is_refused_by_name(tmp_path, old, new, message):
         bittrue.simulate(tmp_path / "case.json", "ptx")
 
 
+@pytest.mark.long
 def test_the_examples_reach_every_bin_and_are_mostly_unsaturated():
     hit, shares = Counter(), []
 

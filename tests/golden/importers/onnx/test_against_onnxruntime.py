@@ -7,7 +7,6 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from hypothesis import given, settings
-from hypothesis import strategies as st
 from onnxruntime import quantization
 
 from bittrue.check.runtimes import onnx as runtime
@@ -16,20 +15,25 @@ from bittrue.golden.importers.onnx import floats, read_model
 from support import onnx_cnn_steps, onnx_models
 from support.onnx_cnn_steps import lowest
 from support.onnx_writer import Writer, assert_agrees, described, differences
+from support.slow import counts
 
 FORMS = pytest.mark.parametrize("form", ["qdq", "qoperator"])
 TYPES = pytest.mark.parametrize("dtype", [np.int8, np.uint8])
 
 
 @pytest.mark.parametrize("step", onnx_models.STEPS)
-@settings(max_examples=20)
-@given(data=st.data())
-def test_random_models(tmp_path_factory, step, data):
-    writer = data.draw(onnx_models.models(step))
-    caveats = assert_agrees(writer.save(tmp_path_factory.getbasetemp()))
-    is_fused = writer.form == "qoperator" or writer.dtype == np.uint8  # int8 QDQ may stay in float
-    if is_fused and set(writer.steps) <= set(onnx_cnn_steps.STEPS):
-        assert all(re.search("averages floats|layout", caveat) for caveat in caveats)
+@counts(4, 20)
+def test_random_models(tmp_path, step, count):
+    @settings(max_examples=count)
+    @given(onnx_models.models(step))
+    def check(writer):
+        caveats = assert_agrees(writer.save(tmp_path))
+        # int8 QDQ may stay in float.
+        is_fused = writer.form == "qoperator" or writer.dtype == np.uint8
+        if is_fused and set(writer.steps) <= set(onnx_cnn_steps.STEPS):
+            assert all(re.search("averages floats|layout", caveat) for caveat in caveats)
+
+    check()
 
 
 @FORMS
