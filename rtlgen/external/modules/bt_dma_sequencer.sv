@@ -74,7 +74,7 @@ module bt_dma_sequencer
 
     if (valid_i && !loads_q) command_q <= {data_i, command_q[$bits(command_t)-1:8*Bytes]};
     ready_q <= passes_o >= command_q.after_passes && stores_q >= command_q.after_stores;
-    waits_o <= released_q == passes_o;
+    waits_o <= stops_o || released_q == passes_o;
     if (finished_i) passes_o <= passes_o + 1'b1;
     if (stored_i) stores_q <= stores_q + 1'b1;
 
