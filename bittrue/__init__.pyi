@@ -1,5 +1,7 @@
 from .api.cache import cache_info as cache_info
 from .api.cache import clear_cache as clear_cache
+from .api.compile import CompileReport as CompileReport
+from .api.compile import compile_image as compile_image
 from .api.doctor import doctor as doctor
 from .api.draft import draft as draft
 from .api.generate import generate as generate

@@ -1,8 +1,10 @@
 """What a user can choose about the hardware."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
+
+import msgspec
 
 from bittrue.base import schema
 from bittrue.errors import InputError
@@ -120,6 +122,14 @@ def read_options(lanes: int | None, options: Mapping[str, object] | None) -> Opt
             raise InputError(f"lanes is given twice, as {lanes} and as {given['lanes']}")
         given["lanes"] = validate.integer("lanes", lanes, (1, MAX_LANES))
     return schema.convert(given, Options)
+
+
+def as_flags(options: Options) -> Iterator[str]:
+    """Yield the words that ask for `options` on a command line."""
+    yield from ("--lanes", str(options.multipliers))
+    for name, value in msgspec.to_builtins(options).items():  # which omits the defaults
+        if name != "lanes":
+            yield from ("--option", f"{name}={str(value).lower()}")
 
 
 @dataclass(frozen=True)

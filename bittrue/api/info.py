@@ -7,7 +7,9 @@ from dataclasses import asdict, dataclass
 from itertools import groupby
 from typing import Any
 
-from bittrue.backends.selection import split
+from bittrue.api.fit_report import FitInfo, fitted
+from bittrue.backends.selection import core_of, split
+from bittrue.base import files
 from bittrue.base.text import JSON_FORMAT, counted, printable, table
 from bittrue.check.warnings import caveats
 from bittrue.errors import InputError
@@ -20,6 +22,8 @@ from bittrue.golden.ops.weighted import WeightedLayer, summed_by
 from bittrue.golden.quant.validate import signed_bits
 from bittrue.rtlgen.configure.plan import Plan, plan
 from bittrue.rtlgen.configure.widths import RefusedOptionError
+from bittrue.rtlgen.external.compiler import Compiled
+from bittrue.rtlgen.external.design import configure_and_compile
 from bittrue.rtlgen.options import Options, read_options
 
 Shape = tuple[int, ...]
@@ -98,6 +102,7 @@ class ModelInfo:
     caveats: Sequence[str]
     warnings: Sequence[str]
     state: Sequence[Port] = ()  # the tensors that one frame leaves for the next
+    fit: FitInfo | None = None  # if a part or a board was named
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -122,6 +127,7 @@ class ModelInfo:
                 *([f"state: {_described(self.state)}"] if self.state else []),
                 *table(rows, "><<<>><>>"),
                 *([str(self.rtl)] if self.rtl else []),
+                *([str(self.fit)] if self.fit else []),
                 *(f"caveat: {caveat}" for caveat in self.caveats),
             ]
         )
@@ -134,9 +140,17 @@ def info(
     match: str | None = None,
     lanes: int | None = None,
     options: Mapping[str, object] | None = None,
+    part: str | None = None,
+    board: files.PathLike | None = None,
 ) -> ModelInfo:
-    """Describes each layer of `target`, and warns where some input can overflow one."""
+    """Describes each layer of `target`, and warns where some input can overflow one.
+
+    With a `part` or a `board`, `.fit` estimates whether the RTL fits it, and which design does.
+    """
     rtl_options, graph = read_options(lanes, options), load(target, layer, match)
+    fit = None
+    if (part, board) != (None, None):
+        fit, rtl_options = fitted(core_of(split("rtl", graph)), rtl_options, part, board)
     warnings = [f"{node}: {risk}" for node in graph.nodes for risk in ranges.risks(node.layer)]
     try:
         planned = _rtl_plan(graph, rtl_options)
@@ -159,15 +173,17 @@ def info(
         caveats(graph),
         warnings,
         [Port(each.initial.dtype.name, each.initial.shape) for each in graph.state],
+        fit,
     )
 
 
-def _rtl_plan(graph: Graph, options: Options) -> Plan | None:
-    core = split("rtl", graph).core
-    return plan(core, options) if core else None
+def _rtl_plan(graph: Graph, options: Options) -> Plan | Compiled | None:
+    if (core := split("rtl", graph).core) is None:
+        return None
+    return (configure_and_compile if options.memory == "external" else plan)(core, options)
 
 
-def _describe_rtl(planned: Plan) -> RtlInfo:
+def _describe_rtl(planned: Plan | Compiled) -> RtlInfo:
     lanes = planned.hardware.split
     capacity = planned.cycles * lanes.out_lanes * lanes.in_lanes
     return RtlInfo(

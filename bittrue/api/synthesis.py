@@ -3,11 +3,11 @@
 import os
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from pathlib import Path
 
-import msgspec
+from msgspec import structs
 
 from bittrue.api.synth_report import OnBoard, SynthReport
 from bittrue.backends import selection
@@ -39,11 +39,12 @@ from bittrue.rtlgen.board.pll import fastest_below, wiring_for
 from bittrue.rtlgen.board.sizing import options_for
 from bittrue.rtlgen.emit.design import Design
 from bittrue.rtlgen.external.design import ExternalDesign
+from bittrue.rtlgen.external.folder import stored_files
 from bittrue.rtlgen.generate import generate
-from bittrue.rtlgen.options import Options, read_options
+from bittrue.rtlgen.options import Options, as_flags, read_options
 from bittrue.rtlgen.synth import nextpnr, yosys, yowasp
-from bittrue.rtlgen.synth.dsps import with_lut_lanes
 from bittrue.rtlgen.synth.parts import DEFAULT_PART, WITHOUT_OUTPUT_PINS, Part, find_part, usage
+from bittrue.rtlgen.synth.sizing import options_for_part
 from bittrue.tb.dut.design import Dut
 from bittrue.tb.dut.synthesis import for_yosys
 
@@ -58,6 +59,7 @@ class _Built:
     routed: nextpnr.Routed | None
     board: OnBoard | None = None
     notes: Sequence[str] = ()
+    files: Mapping[str, bytes] = field(default_factory=dict)  # for --out, beside the tools' own
 
 
 @dataclass(frozen=True)
@@ -85,10 +87,13 @@ class _Out:
         output_folder.write(self.folder, step, contents, self.force)
         return self.folder
 
-    def remove(self, *steps: str) -> None:
+    def write(self, step: str, contents: Mapping[str, bytes]) -> None:
         if self.folder:
-            for step in steps:
-                output_folder.write(self.folder, step, {})
+            output_folder.write(self.folder, step, contents, self.force)
+
+    def remove(self, *steps: str) -> None:
+        for step in steps:
+            self.write(step, {})
 
 
 def synthesize(
@@ -152,6 +157,7 @@ def synthesize(
         else:
             built = _for_part(core, asked, chosen, goal, status)
         mapped, routed = built.mapped, built.routed
+        kept.write("core", built.files)
         logs = [kept.copy("yosys", mapped.folder) / yosys.LOG]
         if routed:
             logs.append(kept.copy("nextpnr", routed.folder) / nextpnr.LOG)
@@ -178,12 +184,22 @@ def synthesize(
 def _for_part(
     core: Graph, options: Options, part: Part, mhz: float | None, status: Status
 ) -> _Built:
-    design = generate(core, options)
-    if (fitted := with_lut_lanes(options, design.hardware, part)) != options:
-        design = generate(core, fitted)
+    def counted_by_yosys(asked: Options) -> int:
+        mapped, _ = _implemented(generate(core, asked), part, None, status)
+        return usage(mapped.cells, part.family.mapped)["bram"]
+
+    fitted = options_for_part(part, core, options, count_block_rams=counted_by_yosys)
+    design = generate(core, fitted)
     implemented = _implemented(design, part, mhz, status)
-    notes = list(_lut_lane_notes(options, fitted, part))
-    return _Built(design.cycles, options.multipliers, *implemented, notes=notes)
+    notes = [*_lut_lane_notes(options, fitted, part), *_memory_notes(options, fitted)]
+    stored = stored_files(design) if isinstance(design, ExternalDesign) else {}
+    return _Built(design.cycles, options.multipliers, *implemented, notes=notes, files=stored)
+
+
+def _memory_notes(asked: Options, fitted: Options) -> Iterator[str]:
+    if structs.replace(fitted, lut_lanes=asked.lut_lanes) != asked:
+        what = "the model" if asked.memory is None else "the default buffers"
+        yield f"the FPGA has no room for {what}, so it is built with {shlex.join(as_flags(fitted))}"
 
 
 def _lut_lane_notes(asked: Options, fitted: Options, part: Part) -> Iterator[str]:
@@ -242,7 +258,7 @@ def _for_board(
 ) -> _Built:
     options = options_for(job.board, core, asked)
     built = generate_board(core, options, job.wiring)
-    notes, flags = list(_notes(job, asked, options)), list(_flags(options))
+    notes, flags = list(_notes(job, asked, options)), list(as_flags(options))
     implemented = _on_board(built, job, notes, flags, route, out, status)
     return _Built(built.design.cycles, options.multipliers, *implemented)
 
@@ -315,13 +331,6 @@ def _selection(
     flags = ((f"--{flag}", str(value)) for flag, value in pairs if value is not None)
     sources = ["--dut", *map(str, source_paths(dut))] if dut else []
     return [os.fspath(target), *sources, *(word for pair in flags for word in pair)]
-
-
-def _flags(options: Options) -> Iterator[str]:
-    yield from ("--lanes", str(options.multipliers))
-    for name, value in msgspec.to_builtins(options).items():  # which omits the defaults
-        if name != "lanes":
-            yield from ("--option", f"{name}={str(value).lower()}")
 
 
 def _goal(part: Part, mhz: object, route: bool) -> float | None:

@@ -24,7 +24,7 @@ from bittrue.cli.stale import withdrawn_results
 from bittrue.errors import BittrueError, InputError, ToolError
 
 COMMANDS = (
-    *("sim", "gen", "info", "synth", "regress", "fuzz", "mutate", "prove", "draft"),
+    *("sim", "gen", "compile", "info", "synth", "regress", "fuzz", "mutate", "prove", "draft"),
     *("run", "exec", "lower", "lift", "asm", "list", "doctor", "cache"),
 )
 _PROGRAM = "exec"  # its arguments and the terminal belong to the user's program

@@ -75,6 +75,21 @@ class Hardware:
         return {name.title().replace("_", ""): value for name, value in self.sizes.items()}
 
     @property
+    def depths(self) -> dict[Store, int]:
+        """The words in each memory but the descriptors'."""
+        return {
+            Store.ACTIVATION: self.activation_rows * self.split.banks,
+            Store.WEIGHT: self.weight_words,
+            **dict.fromkeys((Store.BIAS, Store.MULTIPLIER, Store.SHIFT), self.scale_rows),
+            Store.WEIGHT_ZERO: self.tiles,
+            Store.TABLE: 256 * self.table_pages,
+            Store.PAIR: 256**2 * self.pair_tables,
+            Store.INSTRUCTION: self.engine.instructions,
+            Store.STRIDE: self.engine.stride_words,
+            Store.CONSTANT: self.engine.constants,
+        }
+
+    @property
     def pointer_bits(self) -> int:
         """Enough for an address in activation memory, or among the formula engine's constants."""
         address_bits = index_bits(self.activation_rows) + self.split.banks.bit_length() - 1

@@ -75,7 +75,7 @@ class Compiled:
 def compile_for(core: Core, program: Schedule) -> Compiled:
     passes, lives = program.passes(core.hardware.split), Lives(program)
     check_suits(core, [passes[n] for n in lives.steps])
-    capacity = core.depths[Store.ACTIVATION]
+    capacity = core.hardware.depths[Store.ACTIVATION]
     cutters = {}
     for entry in lives.steps:
         offsets = [program.home(tensor)[1] for tensor in passes[entry].task.sources]
@@ -108,7 +108,7 @@ class _Compiler:
         self._addresses |= {t: self._image.share(data) for t, data in lives.constants.items()}
         self._unsigned = {run.load.tensor for run in passes if run.load and run.load.unsigned}
 
-        self._buffers = {store: Buffer(words) for store, words in core.depths.items()}
+        self._buffers = {store: Buffer(words) for store, words in core.hardware.depths.items()}
         self._blocks: dict[Block, dict[Store, int]] = {}  # offsets in the image
         self._last_stores: dict[int, np.ndarray] = {}  # by tensor and grain
         self._stores = 0  # pieces so far whose results go to external memory
@@ -154,7 +154,7 @@ class _Compiler:
         on_chip = self._placement.on_chip
         return Tiler(
             cutter,
-            self._core.depths | {Store.ACTIVATION: len(self._staging(entry))},
+            self._core.hardware.depths | {Store.ACTIVATION: len(self._staging(entry))},
             self._word_beats,
             {n: self._program.sizes[home] for n, home in enumerate(homes) if home not in on_chip},
             entry in self._placement.outputs or cutter.whole.task.output not in on_chip,

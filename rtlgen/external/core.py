@@ -68,22 +68,6 @@ class Core:
         sizes = {name: size for name, size in self.hardware.sizes.items() if name != "lut_lanes"}
         return zlib.crc32(repr((descriptor.VERSION, self.bus_bytes, sizes)).encode())
 
-    @property
-    def depths(self) -> dict[Store, int]:
-        """The words in each memory that the DMA fills. Multipliers and shifts follow the biases."""
-        hardware, engine = self.hardware, self.hardware.engine
-        return {
-            Store.ACTIVATION: hardware.activation_rows * hardware.split.banks,
-            Store.WEIGHT: hardware.weight_words,
-            Store.BIAS: hardware.scale_rows,
-            Store.WEIGHT_ZERO: hardware.tiles,
-            Store.TABLE: 256 * hardware.table_pages,
-            Store.PAIR: 256**2 * hardware.pair_tables,
-            Store.INSTRUCTION: engine.instructions,
-            Store.STRIDE: engine.stride_words,
-            Store.CONSTANT: engine.constants,
-        }
-
     def to_json(self) -> bytes:
         record = _Record(_FORMAT, f"{self.id:08x}", descriptor.VERSION, self)
         return msgspec.json.format(msgspec.json.encode(record)) + b"\n"

@@ -21,8 +21,7 @@ _COPIED = {
 
 def folder_files(design: ExternalDesign, inputs: Bytes, expected: Bytes) -> dict[str, bytes]:
     """Return the core with its driver and packaging, and one model's image and test vectors."""
-    compiled = design.compiled
-    image = f"{identifier(compiled.program.graph.name)}.bin"
+    image = _image_name(design)
     texts = standalone_files(
         design,
         inputs,
@@ -41,8 +40,16 @@ def folder_files(design: ExternalDesign, inputs: Bytes, expected: Bytes) -> dict
     return {
         **{name: text.encode() for name, text in texts.items()},
         **{name: (_HERE / source).read_bytes() for name, source in _COPIED.items()},
-        core.FILE: compiled.core.to_json(),
-        image: compiled.image,
+        **stored_files(design),
         "vectors/input.bin": inputs.tobytes(),
         "vectors/expected.bin": expected.tobytes(),
     }
+
+
+def stored_files(design: ExternalDesign) -> dict[str, bytes]:
+    """Return the core's description, against which other models compile, and this model's image."""
+    return {core.FILE: design.compiled.core.to_json(), _image_name(design): design.compiled.image}
+
+
+def _image_name(design: ExternalDesign) -> str:
+    return f"{identifier(design.compiled.program.graph.name)}.bin"

@@ -13,7 +13,7 @@ _LIMB_BITS = 16  # of bt_multiply and bt_formula_alu
 def dsps_needed(hardware: Hardware) -> int:
     """Count from the parameters alone. Synthesis may find that a constant saves a few."""
     split, arithmetic, engine = hardware.split, hardware.arithmetic, hardware.engine
-    products = split.channel_lanes if hardware.has_product else 0
+    products = split.requantisers if hardware.has_product else 0
     requantisers = split.requantisers * 2 * ceil_div(arithmetic.multiplier_bits, _LIMB_BITS)
     limbs, rows = (ceil_div(n, _LIMB_BITS) for n in (engine.formula_bits, engine.factor_bits))
     formulas = sum(limbs - row for row in range(rows))

@@ -41,6 +41,9 @@ class Family:
     lut: str  # what its look-up tables are called
     mapped: Costs  # Yosys's cells
     placed: Costs  # nextpnr's, which include the LUTs that packing adds
+    block_shapes: tuple[tuple[int, int], ...]  # the words and bits that a block RAM can have
+    enabled_bits: int = 9  # that share a write enable in a block RAM
+    has_lut_ram: bool = True
     router: str | None = None
     simulation: Simulation | None = None
     caveats: tuple[str, ...] = ()  # of its timing
@@ -67,6 +70,7 @@ class Part:
         return names | ({"spram": "SPRAMs"} if "spram" in self.capacity else {})
 
 
+_BLOCK_OF_18K = ((512, 36), (1024, 18), (2048, 9), (4096, 4), (8192, 2), (16384, 1))
 _ECP5 = Family(
     name="ecp5",
     script="synth_ecp5",
@@ -83,6 +87,7 @@ _ECP5 = Family(
         "dsp": {"MULT18X18D": 1},
         "bram": {"DP16KD": 1},
     },
+    block_shapes=_BLOCK_OF_18K,
     router="nextpnr-ecp5",
     simulation=Simulation(
         # Yosys's own adder cells have no Verilog form, so they are taken apart again.
@@ -117,6 +122,9 @@ _ICE40 = Family(
         "spram": {"SB_SPRAM256KA": 1},
     },
     placed={"lut": {"ICESTORM_LC": 1}, "dsp": {"ICESTORM_DSP": 1}, "bram": {"ICESTORM_RAM": 1}},
+    block_shapes=((256, 16), (512, 8), (1024, 4), (2048, 2)),
+    enabled_bits=1,
+    has_lut_ram=False,
     router="nextpnr-ice40",
     simulation=Simulation(_ICE40_SCRIPT, "fully mapped", "ice40/cells_sim.v"),
     caveats=("nextpnr does not time the inside of an iCE40's DSPs, so the real Fmax may be lower",),
@@ -142,6 +150,7 @@ _XC7 = Family(
         "bram": {"RAMB18E1": 1, "RAMB36E1": 2},
     },
     placed={},
+    block_shapes=_BLOCK_OF_18K,
 )
 
 

@@ -1,0 +1,90 @@
+"""The part of `bittrue info` that says whether a model fits an FPGA, and which design to pick."""
+
+import itertools
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from msgspec import structs
+
+from bittrue.base import files
+from bittrue.base.text import table
+from bittrue.errors import InputError
+from bittrue.golden.graph import Graph
+from bittrue.rtlgen.board.boards import load_board
+from bittrue.rtlgen.options import Options, as_flags
+from bittrue.rtlgen.synth.parts import PARTS, find_part
+from bittrue.rtlgen.synth.sizing import Sized, candidates
+
+
+@dataclass(frozen=True)
+class DesignInfo:
+    """One design that was considered. The counts are estimates, and so are cycles with a bus."""
+
+    memory: str
+    lanes: int
+    cycles: int
+    used: Mapping[str, int]  # by resource: lut, dsp and bram
+    lacking: Sequence[str]  # the resources of which the FPGA has too few
+    flags: Sequence[str]  # that ask `sim`, `gen` or `synth` for it
+
+
+@dataclass(frozen=True)
+class FitInfo:
+    part: str
+    designs: Sequence[DesignInfo]  # the last is the one to pick, if any fits
+    fits: bool
+
+    def __str__(self) -> str:
+        part = PARTS[self.part]
+        names, kinds = part.resources, list(self.designs[0].used)
+        rows = [["memory", "lanes", "cycles", *(names[kind] for kind in kinds), "fits"]]
+        for each in self.designs:
+            short = " and ".join(names[kind] for kind in each.lacking)
+            counts = (f"{n:,}" for n in (each.lanes, each.cycles, *each.used.values()))
+            rows.append([each.memory, *counts, f"no, too few {short}" if short else "yes"])
+        rows.append([f"{self.part} has", "", "", *(f"{part.capacity[k]:,}" for k in kinds), ""])
+        advice = shlex.join(self.designs[-1].flags)
+        verdict = f"it should fit with {advice}" if self.fits else "it does not fit"
+        return "\n".join([*table(rows, "<>>>>><"), f"{verdict} (estimated; `synth` measures it)"])
+
+
+def fitted(
+    core: Graph, options: Options, part: str | None, board: files.PathLike | None
+) -> tuple[FitInfo, Options]:
+    """Try fewer lanes until a design fits. Return also its options, or else those given."""
+    if board is not None and part is not None:
+        raise InputError("give a part or a board, not both: a board's file names its part")
+    fpga = load_board(board).fpga if board is not None else find_part(part or "")
+    if not fpga.capacity:
+        raise InputError(f"{fpga.name} is a family with no one size, so there is nothing to fit")
+    tried: list[Sized] = []
+    for each in (x for fewer in _with_fewer_lanes(options) for x in candidates(fpga, core, fewer)):
+        tried.append(each)
+        if not each.lacking:
+            return FitInfo(fpga.name, [*map(_described, tried)], True), each.options
+    ends = [
+        each for each in tried if each.options.lanes in (options.lanes, tried[-1].options.lanes)
+    ]
+    return FitInfo(fpga.name, [*map(_described, ends)], False), options
+
+
+def _with_fewer_lanes(options: Options) -> Iterator[Options]:
+    yield options
+    least = max((options.in_lanes or 1) * (options.requantisers or 1), options.lut_lanes or 0)
+    halved = (options.multipliers >> n for n in itertools.count(1))
+    for lanes in itertools.takewhile(least.__le__, halved):
+        if lanes % (options.in_lanes or 1) == 0:
+            yield structs.replace(options, lanes=lanes)
+
+
+def _described(design: Sized) -> DesignInfo:
+    options = design.options
+    return DesignInfo(
+        "external" if options.memory == "external" else "on chip",
+        options.multipliers,
+        design.cycles,
+        design.used,
+        design.lacking,
+        list(as_flags(options)),
+    )

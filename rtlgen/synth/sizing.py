@@ -1,0 +1,122 @@
+"""Choose the design that fits a part: everything on chip if there is room, else external memory."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from msgspec import structs
+
+from bittrue.errors import InputError
+from bittrue.golden.graph import Graph
+from bittrue.rtlgen.configure.hardware import Hardware
+from bittrue.rtlgen.configure.plan import Plan, plan
+from bittrue.rtlgen.descriptor import Store
+from bittrue.rtlgen.external.core import Core
+from bittrue.rtlgen.external.design import configure_and_compile
+from bittrue.rtlgen.options import Options
+from bittrue.rtlgen.synth.dsps import with_lut_lanes
+from bittrue.rtlgen.synth.estimate import estimate
+from bittrue.rtlgen.synth.parts import Part, Usage
+
+_TOO_CLOSE = 0.15
+_MOST_HALVINGS = 4  # of a buffer. Below that, the core mostly waits for its memory.
+
+
+@dataclass(frozen=True)
+class Sized:
+    """A design, and an estimate of what it takes of a part."""
+
+    options: Options
+    cycles: int
+    used: Usage
+    lacking: tuple[str, ...]  # the resources of which the part has too few
+
+
+def options_for_part(
+    part: Part,
+    graph: Graph,
+    options: Options,
+    allow_external: bool = True,
+    reserved_block_rams: int = 0,
+    count_block_rams: Callable[[Options], int] | None = None,
+) -> Options:
+    """Return `options` with the choices that they leave open made so that the design fits `part`.
+
+    If nothing fits, the memory stays as it was asked for.
+    """
+    tried = candidates(part, graph, options, allow_external, reserved_block_rams, count_block_rams)
+    first, *rest = tried
+    return next((each for each in rest if not each.lacking), first).options
+
+
+def candidates(
+    part: Part,
+    graph: Graph,
+    options: Options,
+    allow_external: bool = True,
+    reserved_block_rams: int = 0,
+    count_block_rams: Callable[[Options], int] | None = None,
+) -> Iterator[Sized]:
+    """Yield the design asked for, and then one with external memory if block RAM calls for it.
+
+    `count_block_rams` is slow and exact, and decides where the estimate is too close to call.
+    """
+    if room := part.capacity.get("bram", 0):
+        room -= reserved_block_rams
+        part = replace(part, capacity={**part.capacity, "bram": room})
+    if options.memory == "external":
+        yield _external(part, graph, options)
+        return
+    planned = plan(graph, options)
+    yield (on_chip := _sized(part, options, planned, planned.cycles))
+    # Streams and uploads are ports that the user asked for, and a bus would take their place.
+    is_open = options.memory is None and options.interface == "memory" and not options.writable
+    if not (room and allow_external and is_open):
+        return
+    blocks = on_chip.used["bram"]
+    if count_block_rams and abs(blocks - room) <= _TOO_CLOSE * room:
+        blocks = count_block_rams(on_chip.options)
+    if blocks > room:
+        with suppress(InputError):  # the error that matters is then that the model does not fit
+            yield _external(part, graph, structs.replace(options, memory="external"))
+
+
+def _external(part: Part, graph: Graph, options: Options) -> Sized:
+    """Halve the larger of the buffers whose sizes are not given, until the block RAMs suffice."""
+    compiled = configure_and_compile(graph, options)
+    best = _sized(part, options, compiled.core, compiled.cycles)
+    sizes = {
+        name: size
+        for name, size in _buffer_bytes(compiled.hardware).items()
+        if getattr(options, name) is None
+    }
+    least = {name: size >> _MOST_HALVINGS for name, size in sizes.items()}
+    while "bram" in best.lacking and sizes:
+        name = max(sizes, key=sizes.__getitem__)
+        sizes[name] //= 2
+        try:
+            smaller = structs.replace(best.options, **{name: sizes[name]})
+            compiled = configure_and_compile(graph, smaller)
+            best = _sized(part, smaller, compiled.core, compiled.cycles)
+        except InputError:  # some layer needs more than that
+            least[name] = sizes[name]
+        if sizes[name] <= least[name]:
+            del sizes[name]
+    return best
+
+
+def _buffer_bytes(hardware: Hardware) -> dict[str, int]:
+    split, depths = hardware.split, hardware.depths
+    word_bits = split.out_lanes * split.in_lanes * hardware.arithmetic.weight_bits
+    return {
+        "weight_buffer": depths[Store.WEIGHT] * word_bits // 8,
+        "activation_buffer": depths[Store.ACTIVATION],
+    }
+
+
+def _sized(part: Part, options: Options, design: Plan | Core, cycles: int) -> Sized:
+    options, hardware = with_lut_lanes(options, design.hardware, part), design.hardware
+    split = replace(hardware.split, lut_lanes=options.lut_lanes or 0)
+    used = estimate(replace(design, hardware=replace(hardware, split=split)), part.family)
+    lacking = tuple(each for each, count in used.items() if count > part.capacity.get(each, count))
+    return Sized(options, cycles, used, lacking)
