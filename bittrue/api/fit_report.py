@@ -23,7 +23,7 @@ class DesignInfo:
 
     memory: str
     lanes: int
-    cycles: int
+    cycles: int | None  # None with external memory, unless it fits
     used: Mapping[str, int]  # by resource: lut, dsp and bram
     lacking: Sequence[str]  # the resources of which the FPGA has too few
     flags: Sequence[str]  # that ask `sim`, `gen` or `synth` for it
@@ -41,8 +41,9 @@ class FitInfo:
         rows = [["memory", "lanes", "cycles", *(names[kind] for kind in kinds), "fits"]]
         for each in self.designs:
             short = " and ".join(names[kind] for kind in each.lacking)
-            counts = (f"{n:,}" for n in (each.lanes, each.cycles, *each.used.values()))
-            rows.append([each.memory, *counts, f"no, too few {short}" if short else "yes"])
+            counts = (each.lanes, each.cycles, *each.used.values())
+            cells = ("" if n is None else f"{n:,}" for n in counts)
+            rows.append([each.memory, *cells, f"no, too few {short}" if short else "yes"])
         rows.append([f"{self.part} has", "", "", *(f"{part.capacity[k]:,}" for k in kinds), ""])
         advice = shlex.join(self.designs[-1].flags)
         verdict = f"it should fit with {advice}" if self.fits else "it does not fit"
@@ -79,11 +80,11 @@ def _with_fewer_lanes(options: Options) -> Iterator[Options]:
 
 
 def _described(design: Sized) -> DesignInfo:
-    options = design.options
+    options, is_external = design.options, design.options.memory == "external"
     return DesignInfo(
-        "external" if options.memory == "external" else "on chip",
+        "external" if is_external else "on chip",
         options.multipliers,
-        design.cycles,
+        None if design.lacking and is_external else design.count_cycles(),
         design.used,
         design.lacking,
         list(as_flags(options)),

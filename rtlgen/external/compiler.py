@@ -73,6 +73,15 @@ class Compiled:
 
 
 def compile_for(core: Core, program: Schedule) -> Compiled:
+    return _prepared(core, program).compile()
+
+
+def check_runs(core: Core, program: Schedule) -> None:
+    """Raise if the core lacks a unit that the model needs, or if a buffer is too small for it."""
+    _prepared(core, program)
+
+
+def _prepared(core: Core, program: Schedule) -> "_Compiler":
     passes, lives = program.passes(core.hardware.split), Lives(program)
     check_suits(core, [passes[n] for n in lives.steps])
     capacity = core.hardware.depths[Store.ACTIVATION]
@@ -81,25 +90,38 @@ def compile_for(core: Core, program: Schedule) -> Compiled:
         offsets = [program.home(tensor)[1] for tensor in passes[entry].task.sources]
         cutters[entry] = cutter_for(passes[entry], core.hardware.arithmetic, offsets)
 
-    def compiled(on_chip_share: float) -> Compiled:
+    def placed(on_chip_share: float) -> _Compiler:
         placement = place(lives, capacity, int(on_chip_share * capacity))
-        return _Compiler(core, lives, passes, placement).compile(cutters)
+        return _Compiler(core, lives, passes, placement, cutters)
 
     for share in _ON_CHIP_SHARES:
         with suppress(BufferTooSmallError):
-            return compiled(share)
-    return compiled(0)
+            return placed(share)
+    return placed(0)
 
 
 class _Compiler:
     def __init__(
-        self, core: Core, lives: Lives, passes: Sequence[Pass], placement: Placement
+        self,
+        core: Core,
+        lives: Lives,
+        passes: Sequence[Pass],
+        placement: Placement,
+        cutters: Mapping[int, Cutter],
     ) -> None:
         self._core, self._lives, self._passes, self._placement = core, lives, passes, placement
         self._program, self._widths = lives.program, images.lane_bits(core.hardware)
         self._word_beats = {
             store: ceil_div(sum(bits), 8 * core.bus_bytes) for store, bits in self._widths.items()
         }
+        self._tilers = {entry: self._tiler(entry, cutter) for entry, cutter in cutters.items()}
+        for entry, tiler in self._tilers.items():
+            try:
+                tiler.check()
+            except InputError as error:
+                error.args = (f"{self._program.layer_name(entry)} cannot be tiled: {error}",)
+                raise
+
         self._image = ImageWriter(len(self._program.graph.inputs) + len(placement.outputs))
         self._addresses = {t: _WORKSPACE + at for t, at in placement.workspace.items()}
         state_start = self._image.append(b"")
@@ -117,9 +139,9 @@ class _Compiler:
         self._work: list[timing.Work] = []
         self._features: set[str] = set()
 
-    def compile(self, cutters: Mapping[int, Cutter]) -> Compiled:
+    def compile(self) -> Compiled:
         results, entries = [], []
-        for entry, tiler, piece in self._pieces(cutters):
+        for entry, tiler, piece in self._pieces():
             self._add(entry, tiler, piece)
             results.append(piece.results)
             entries.append(entry)
@@ -131,15 +153,9 @@ class _Compiler:
             *(results, entries, times, frozenset(self._features)),
         )
 
-    def _pieces(self, cutters: Mapping[int, Cutter]) -> Iterator[tuple[int, Tiler, Piece]]:
-        tilers = {entry: self._tiler(entry, cutter) for entry, cutter in cutters.items()}
-        tilings = {}
-        for entry, tiler in tilers.items():
-            try:
-                tilings[entry] = tiler.best()
-            except InputError as error:
-                error.args = (f"{self._program.layer_name(entry)} cannot be tiled: {error}",)
-                raise
+    def _pieces(self) -> Iterator[tuple[int, Tiler, Piece]]:
+        tilers = self._tilers
+        tilings = {entry: tiler.best() for entry, tiler in tilers.items()}
         if (count := sum(tilers[n].count(each) for n, each in tilings.items())) > MAX_PIECES:
             raise InputError(
                 f"the model would take {count:,} passes, and the limit is {MAX_PIECES:,}: "

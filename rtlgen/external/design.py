@@ -8,7 +8,7 @@ from bittrue.rtlgen.configure.hardware import Hardware, index_bits
 from bittrue.rtlgen.descriptor import STATES, Store
 from bittrue.rtlgen.emit.design import Design
 from bittrue.rtlgen.emit.streams import Streams
-from bittrue.rtlgen.external.compiler import Compiled, compile_for
+from bittrue.rtlgen.external.compiler import Compiled, check_runs, compile_for
 from bittrue.rtlgen.external.core import Core, configure, general_core, with_depth
 from bittrue.rtlgen.external.image import read_layout
 from bittrue.rtlgen.external.tiling import BufferTooSmallError
@@ -49,20 +49,26 @@ class ExternalDesign(Design):
 def configure_and_compile(
     graph: Graph, options: Options, capacity: Capacity | None = None
 ) -> Compiled:
-    """Configure a core for `graph`. A buffer whose size is not given grows until the model fits.
-
-    With a `capacity`, the core depends on `options` alone, and has every unit.
-    """
     program = Schedule(graph)
+    return compile_for(core_for(program, options, capacity), program)
+
+
+def core_for(program: Schedule, options: Options, capacity: Capacity | None = None) -> Core:
+    """Configure a core for a model. A buffer whose size is not given grows until the model fits.
+
+    With a `capacity`, the core starts from `options` alone, and has every unit.
+    """
     core = general_core(options, capacity) if capacity else configure(program, options)
     given = {Store.ACTIVATION: options.activation_buffer, Store.CONSTANT: None}
     while True:
         try:
-            return compile_for(core, program)
+            check_runs(core, program)
         except BufferTooSmallError as error:
             if given.get(error.store, True) or error.words > MAX_BUFFER_BYTES:
                 raise
             core = with_depth(core, error.store, 1 << index_bits(error.words))
+        else:
+            return core
 
 
 def core_sources(core: Core) -> dict[str, str]:

@@ -43,7 +43,16 @@ class Tiler:
     writes_external: bool
     bus_bytes: int
 
+    def check(self) -> None:
+        """Raise if not even the smallest piece fits. This is much quicker than `best`."""
+        cutter = self.cutter
+        whole_sums = Tiling(cutter.pixels[-1], cutter.channels[-1])
+        smallest = whole_sums._replace(terms=cutter.terms[-1] if cutter.terms else None)
+        if not (self._fits(whole_sums) or self._fits(smallest)):
+            raise self._refusal(smallest)
+
     def best(self) -> Tiling:
+        """`check` must have passed."""
         cutter, least = self.cutter, self.cutter.pixels[-1]
         slices = self._fitting([Tiling(least, channels) for channels in cutter.channels])
         found = [
@@ -54,8 +63,6 @@ class Tiler:
         smallest = Tiling(least, cutter.channels[-1])
         if not found:  # one tile at a time, with the accumulators kept from piece to piece
             found = self._fitting([smallest._replace(terms=terms) for terms in cutter.terms])
-        if not found:
-            raise self._refusal(smallest._replace(terms=cutter.terms[-1] if cutter.terms else None))
         costed = (each for tiling in found for each in self._costs(tiling))
         return min(costed, key=itemgetter(0))[1]
 

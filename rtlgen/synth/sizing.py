@@ -1,5 +1,6 @@
 """Choose the design that fits a part: everything on chip if there is room, else external memory."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -11,9 +12,11 @@ from bittrue.golden.graph import Graph
 from bittrue.rtlgen.configure.hardware import Hardware
 from bittrue.rtlgen.configure.plan import Plan, plan
 from bittrue.rtlgen.descriptor import Store
+from bittrue.rtlgen.external.compiler import compile_for
 from bittrue.rtlgen.external.core import Core
-from bittrue.rtlgen.external.design import configure_and_compile
+from bittrue.rtlgen.external.design import core_for
 from bittrue.rtlgen.options import Options
+from bittrue.rtlgen.schedule.program import Schedule
 from bittrue.rtlgen.synth.dsps import with_lut_lanes
 from bittrue.rtlgen.synth.estimate import estimate
 from bittrue.rtlgen.synth.parts import Part, Usage
@@ -27,7 +30,7 @@ class Sized:
     """A design, and an estimate of what it takes of a part."""
 
     options: Options
-    cycles: int
+    count_cycles: Callable[[], int]  # which may have to compile the model
     used: Usage
     lacking: tuple[str, ...]  # the resources of which the part has too few
 
@@ -68,7 +71,7 @@ def candidates(
         yield _external(part, graph, options)
         return
     planned = plan(graph, options)
-    yield (on_chip := _sized(part, options, planned, planned.cycles))
+    yield (on_chip := _sized(part, options, planned, lambda: planned.cycles))
     # Streams and uploads are ports that the user asked for, and a bus would take their place.
     is_open = options.memory is None and options.interface == "memory" and not options.writable
     if not (room and allow_external and is_open):
@@ -83,26 +86,25 @@ def candidates(
 
 def _external(part: Part, graph: Graph, options: Options) -> Sized:
     """Halve the larger of the buffers whose sizes are not given, until the block RAMs suffice."""
-    compiled = configure_and_compile(graph, options)
-    best = _sized(part, options, compiled.core, compiled.cycles)
-    sizes = {
-        name: size
-        for name, size in _buffer_bytes(compiled.hardware).items()
+    program = Schedule(graph)
+    core = core_for(program, options)
+    sizes = _buffer_bytes(core.hardware)
+    least = {
+        name: size >> _MOST_HALVINGS
+        for name, size in sizes.items()
         if getattr(options, name) is None
     }
-    least = {name: size >> _MOST_HALVINGS for name, size in sizes.items()}
-    while "bram" in best.lacking and sizes:
-        name = max(sizes, key=sizes.__getitem__)
+    while least and estimate(core, part.family)["bram"] > part.capacity.get("bram", math.inf):
+        name = max(least, key=sizes.__getitem__)
         sizes[name] //= 2
         try:
-            smaller = structs.replace(best.options, **{name: sizes[name]})
-            compiled = configure_and_compile(graph, smaller)
-            best = _sized(part, smaller, compiled.core, compiled.cycles)
+            smaller = structs.replace(options, **{name: sizes[name]})
+            core, options = core_for(program, smaller), smaller
         except InputError:  # some layer needs more than that
             least[name] = sizes[name]
         if sizes[name] <= least[name]:
-            del sizes[name]
-    return best
+            del least[name]
+    return _sized(part, options, core, lambda: compile_for(core, program).cycles)
 
 
 def _buffer_bytes(hardware: Hardware) -> dict[str, int]:
@@ -114,7 +116,7 @@ def _buffer_bytes(hardware: Hardware) -> dict[str, int]:
     }
 
 
-def _sized(part: Part, options: Options, design: Plan | Core, cycles: int) -> Sized:
+def _sized(part: Part, options: Options, design: Plan | Core, cycles: Callable[[], int]) -> Sized:
     options, hardware = with_lut_lanes(options, design.hardware, part), design.hardware
     split = replace(hardware.split, lut_lanes=options.lut_lanes or 0)
     used = estimate(replace(design, hardware=replace(hardware, split=split)), part.family)
