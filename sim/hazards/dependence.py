@@ -8,7 +8,7 @@ from operator import or_
 
 from bittrue.sim.hazards.flow import Flow
 from bittrue.sim.hazards.places import Places
-from bittrue.sim.microcode.microops import Flag, MicroOp, Op, Row, has_result, sources
+from bittrue.sim.microcode.microops import DOTS, Flag, MicroOp, Op, Row, has_result, sources
 
 # A value is described by a bit set. These say what else than the followed steps it comes from.
 THREAD, BLOCK = 1, 2  # their indices
@@ -22,7 +22,7 @@ _INDICES: dict[int, int] = dict.fromkeys(
 _INDICES |= dict.fromkeys((Row.BLOCK_X, Row.BLOCK_Y, Row.BLOCK_Z), BLOCK)
 
 _ARITHMETIC = {Op.ADD, Op.SUB, Op.MUL, Op.FLOAT_ADD, Op.FLOAT_MUL, Op.FLOAT_FMA}
-_ARITHMETIC |= {Op.DOUBLE_ADD, Op.DOUBLE_MUL, Op.DOUBLE_FMA}
+_ARITHMETIC |= {Op.DOUBLE_ADD, Op.DOUBLE_MUL, Op.DOUBLE_FMA, *DOTS}
 _EQUALITIES = {Op.EQUAL, Op.UNEQUAL, Op.FLOAT_EQUAL, Op.DOUBLE_EQUAL}
 _NOT_PLAIN = {Op.LOAD, Op.STORE, Op.GUARD, Op.BRANCH}
 _LONG_STEP = 400  # micro-ops: each result of such a step, a matrix product, comes from every source
@@ -154,6 +154,8 @@ class Dependence:
         return op.op == Op.LOAD
 
     def _computed(self, op: MicroOp, bits: int, values: Values) -> int:
+        if op.op == Op.TILE_PRODUCT:
+            return bits | (bits & self._followed) << 1 | THREAD | POOLED
         if op.op in _ARITHMETIC:
             return bits | (bits & self._followed) << 1
         if op.op == Op.POPCOUNT or (op.op == Op.READ_LANE and bits & THREAD):

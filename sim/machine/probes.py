@@ -11,7 +11,7 @@ from bittrue.errors import InputError
 from bittrue.sim.machine.processor import Processor, table
 from bittrue.sim.machine.setup import LaunchSetup
 from bittrue.sim.microcode.layout import LOG_BATCH, Logged, State, Tally
-from bittrue.sim.microcode.microops import LANES, MicroOp, Op, column, has_result
+from bittrue.sim.microcode.microops import LANES, Flag, MicroOp, Op, column, has_result
 from bittrue.sim.microcode.program import Image, Source
 
 _RESULTS = [op for op in Op if has_result(op)]
@@ -56,6 +56,11 @@ class Probes:
     watch: tuple[str, int] | None = None  # a buffer and a byte offset
 
 
+def _plain(op: MicroOp) -> MicroOp:
+    """Remove the shortcuts from a micro-op, as they would jump over the probes."""
+    return op._replace(segment=0, flags=op.flags & ~int(Flag.MAY_SKIP))
+
+
 class Observer:
     """Adds the micro-ops that some probes need to a program, and reads what they record."""
 
@@ -79,7 +84,7 @@ class Observer:
         code: list[MicroOp] = []
         entries = []
         for rows in np.split(image.code, image.entries[1:]):
-            step = [MicroOp(*row) for row in rows.tolist()]
+            step = [_plain(MicroOp(*row)) for row in rows.tolist()]
             entries.append(len(code))
             self._starts.append(step[0].size > 0)
             code += self._probed(step)

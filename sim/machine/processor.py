@@ -20,12 +20,11 @@ from bittrue.sim.microcode.layout import (
     BUCKETS,
     HIDDEN_BARRIERS,
     LOCAL_REGION,
-    MAX_COPIES,
     SHARED_REGION,
     SPAN_SHIFT,
+    WORD_GRAIN,
     Barrier,
     Clock,
-    Copy,
     Held,
     Plane,
     Reach,
@@ -42,7 +41,6 @@ from bittrue.sim.microcode.program import Image
 
 FIRST_LOADS = 256  # of a buffer, that are recorded in case the kernel turns out to write it
 _LIBRARY = ctypes.CDLL(None)
-_WORD_GRAIN = 2
 _UNOPTIMISED_GRACE = (
     64  # instructions from a flag to its poll, which other code has no jump between
 )
@@ -67,7 +65,7 @@ def _rows(*shape: int) -> Words:
 
 def _free(state: Words, planes: Words) -> None:
     """Returns what the native loop has allocated."""
-    _free_all([state[State.SPANS], state[State.NODES], *planes[planes != 0]])
+    _free_all([*state[[State.SPANS, State.NODES, State.COPIES]], *planes[planes != 0]])
 
 
 def _free_all(addresses: Iterable[np.uint64]) -> None:
@@ -123,10 +121,11 @@ class Processor:
                 State.LANE_CLOCKS: _rows(len(plan.waves) * LANES),
                 State.REACHES: table(len(image.sites) * len(plan.waves), Reach),
                 State.SEARCH_INDEX: self._index.ctypes.data,
-                State.COPIES: table(MAX_COPIES * plan.copies, Copy),
                 State.VISITS: table(len(image.sites) * len(plan.waves), Visit),
                 State.NOTES: plan.notes,
                 State.REWRITES: plan.rewrites,
+                State.HEAT: plan.segments.heat,
+                State.HOT: plan.segments.hot if image is plan.image else 0,
                 State.WAVES: len(plan.waves),
                 State.INTERLEAVED: plan.interleaved,
                 State.STRICT_BARRIERS: plan.program.strict_barriers,
@@ -222,6 +221,7 @@ class Processor:
             self.state[name] = word.ctypes.data if isinstance(word, np.ndarray) else word
 
     def advance(self, work: int) -> Stop:
+        self.plan.segments.optimise_hot_steps()
         self.state[State.PAUSE_AT] = self[State.COUNT] + self[State.OVERHEAD] + work
         while (stop := Stop(self._loop(self.state.ctypes.data))) is Stop.REPORT and self._serve():
             pass
@@ -273,7 +273,7 @@ class Processor:
         regions[LOCAL_REGION, Region.STRIDE] = self.plan.local_rows * 8
         regions[LOCAL_REGION, Region.SHADOW] = self.plan.local_rows * ROW_BYTES
         regions[:, Region.LOW] = regions[:, Region.READABLE]
-        regions[:, Region.GRAIN] = _WORD_GRAIN
+        regions[:, Region.GRAIN] = WORD_GRAIN
         regions[:, Region.HISTORY] = [row.ctypes.data for row in self._planes]
         regions[_BUFFERS, Region.CREDIT] = (regions[_BUFFERS, Region.WRITABLE] != 0) * FIRST_LOADS
         regions[[SHARED_REGION, *self.plan.recorded], Region.CREDIT] = ALWAYS

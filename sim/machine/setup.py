@@ -10,7 +10,8 @@ from bittrue.errors import InputError
 from bittrue.sim.hazards.analysis import Analysis
 from bittrue.sim.hazards.polls import mark_polls
 from bittrue.sim.hazards.skipped_barriers import mark_bypasses, mark_tails
-from bittrue.sim.microcode.layout import Note
+from bittrue.sim.machine.segments import Segments
+from bittrue.sim.microcode.layout import SCRATCH_ROWS, Note
 from bittrue.sim.microcode.microops import EXITED, LANES, WAVE_ROWS, Flag, Op, Row, column
 from bittrue.sim.microcode.model import Lost
 from bittrue.sim.microcode.program import Program
@@ -30,14 +31,15 @@ class LaunchSetup:
         self.blocks = math.prod(program.launch.grid)
         self.clustered = math.prod(program.cluster) > 1
         self.local_rows = -(-program.memory.local.size // 8)  # a row holds 8 bytes for each lane
-        self.rows = len(self.image.constants) + len(self.image.first_tags)
-        self.copies, self._barriers = self.has(Op.STORE, Flag.COPY), self.has(Op.BARRIER)
+        self.rows = len(self.image.constants) + len(self.image.first_tags) + SCRATCH_ROWS
+        self._barriers = self.has(Op.BARRIER)
         self.has_fences = self.has(Op.FENCE) and not program.model.implicit_release
         self.recorded: set[int] = set()  # the buffers that are written after many loads
         self.notes = np.zeros(len(Note), np.uint64)
         self.rewrites = np.zeros(len(self.image.sites), np.uint64)  # see State.REWRITES
         self._asked: set[Hashable] = set()
         self.analysis = Analysis(program, self.image)
+        self.segments = Segments(program, self.image)
         self._summarise()
         if self._barriers:
             mark_tails(self.analysis.flow)

@@ -1,6 +1,6 @@
 """Integer functions that several ISAs share."""
 
-from bittrue.sim.microcode.microops import Op
+from bittrue.sim.microcode.microops import DOTS, Op
 from bittrue.sim.microcode.values import (
     BOOL,
     U32,
@@ -116,6 +116,9 @@ def permute_bytes(low: Value, high: Value, selector: Value) -> Value:
 
 def dot(a: Value, b: Value, total: Value, width: int = 8) -> Value:
     """Adds the products of packed elements, which are signed where their word's type is."""
+    if (a.type.bits, width) == (32, 8):
+        first, second = (a, b) if a.type.signed else (b, a)
+        return apply(DOTS[a.type.signed + b.type.signed], total.type, first, second, total)
     for position in range(0, a.type.bits, width):
         x, y = (word.field(position, width, word.type.signed).to(total.type) for word in (a, b))
         total += x * y

@@ -2,6 +2,8 @@
 
 from enum import IntEnum, auto
 
+from bittrue.sim.microcode.microops import Op
+
 REGION_SHIFT, REGION_BITS = 40, 20  # where an address numbers its region of memory
 SHARED_REGION, LOCAL_REGION = 1, 2
 CONSTANT_TAG = 1 << (REGION_SHIFT + REGION_BITS)  # set in the addresses of constant data
@@ -13,6 +15,8 @@ BARRIERS, HIDDEN_BARRIERS = 16, 8  # a listing can name the first; each warpgrou
 MAX_COPIES = 1 << 18  # asynchronous accesses that a block may have in flight
 STEP_BITS = 22
 LOG_BATCH = 4096
+WORD_GRAIN = 2  # a history starts with a cell for every four bytes
+SCRATCH_ROWS = 32  # after a wave's registers, for the intermediate values of a segment
 
 # A lane that cannot run has one of these in its program counter, which sorts it last.
 YIELDED, MEETING, SYNCING, AT_BARRIER = (1 << bit for bit in range(59, 63))
@@ -129,6 +133,8 @@ class State(IntEnum):
     COPIES = auto()
     NOTES = auto()
     REWRITES = auto()  # for each site, a load of what threads then stored there alike
+    HEAT = auto()  # for each step, how often whole waves have run it without a segment,
+    HOT = auto()  # up to this limit
     WAVES = auto()
     INTERLEAVED = auto()  # whether each wave has rows of its own
     STRICT_BARRIERS = auto()
@@ -177,7 +183,11 @@ class State(IntEnum):
     SPLIT_BARRIERS = auto()  # whether its waves signal a barrier before they wait for it
     BLOCK_TIME = auto()  # when the block started
     RESUME_TIME = auto()  # when it last took over from another
+    COPY_ROOM = auto()
     COPY_COUNT = auto()
+    COPY_LANES = auto()  # of all those copies together
+    BLOCK_START = auto()  # COUNT when the block started
+    COARSEN = auto()  # whether the next block's shared history should go back to whole words
     RELEASER = auto()  # who made the last release, while nothing else refers to its nodes;
     RELEASE_FIRST = auto()  # NODE_COUNT before it and after;
     RELEASE_LAST = auto()
@@ -356,11 +366,12 @@ class Clock(IntEnum):
 
 
 class Copy(IntEnum):
+    """An asynchronous access. A row of its offsets and a row of its groups follow."""
+
     REGION = 0
-    OFFSET = auto()
     SIZE = auto()
     EVENT = auto()
-    GROUP = auto()
+    LANES = auto()  # those that are still in flight
     READS = auto()
 
 
@@ -378,6 +389,55 @@ class Visit(IntEnum):
     BLOCK = 0  # plus one
     THREAD = auto()
     PASSED = auto()
+
+
+class TileFormat(IntEnum):
+    """The bytes that describe a float type to TILE_PRODUCT: A's, then B's, then C's."""
+
+    BITS = 0
+    FRACTION = auto()
+
+
+class SegmentHead(IntEnum):
+    """The first record of a segment. Its operations follow, each a `SegmentField` record."""
+
+    LENGTH = 0  # how many micro-ops it replaces
+    INSTRUCTIONS = auto()  # how many of the listing's instructions start in it
+
+
+class SegmentField(IntEnum):
+    """One operation of a segment. The fields mean what they do in a `MicroOp`."""
+
+    KIND = 0  # twice an `Op` or a `SegmentOp`, plus one if the result is signed
+    DST = auto()
+    A = auto()
+    B = auto()
+    C = auto()
+    KEEP = auto()
+    SIGN = auto()
+
+
+class SegmentOp(IntEnum):
+    """The operations that only segments have. They are numbered after the micro-ops of the ALU."""
+
+    REQUIRE_DEFINED = Op.GUARD  # give up if a row that any field names has undefined bits
+    REQUIRE_TRUE = auto()  # give up unless a holds in every lane
+    FINISH = auto()  # with every lane active
+    FINISH_GUARDED = auto()  # with the lanes in which a holds
+    CONSTANT = auto()  # the value of `keep`
+    JOIN = auto()  # the low words of a and b, side by side
+    MUL_WORDS = auto()  # the product of the low words, as unsigned numbers
+    MUL_SIGNED_WORDS = auto()
+    LESS_WORDS = auto()
+    LESS_SIGNED_WORDS = auto()
+
+
+# The operations that a segment may hold. The rest are too rare to be worth compiling twice.
+SEGMENT_MICRO_OPS = frozenset(op for op in Op if op < Op.BEGIN) - {
+    *(Op.DIV, Op.DIV_SIGNED, Op.POPCOUNT, Op.LEADING_ZEROS, Op.REVERSE_BITS, Op.SET_ROUNDING),
+    *(Op.DOUBLE_DIV, Op.DOUBLE_SQRT, Op.DOUBLE_TO_UNSIGNED, Op.DOUBLE_FROM_SIGNED),
+    *(Op.DOUBLE_NEAREST, Op.DOUBLE_FLOOR, Op.DOUBLE_TRUNCATE),
+}
 
 
 class Tally(IntEnum):

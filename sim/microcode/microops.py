@@ -34,6 +34,9 @@ class Op(IntEnum):
     LESS_SIGNED = auto()
     SELECT = auto()
     BLEND = auto()
+    DOT_UNSIGNED = auto()
+    DOT_MIXED = auto()  # the bytes of a are signed, and those of b are not
+    DOT_SIGNED = auto()
     POPCOUNT = auto()
     LEADING_ZEROS = auto()
     REVERSE_BITS = auto()
@@ -65,6 +68,7 @@ class Op(IntEnum):
     UNDEFINED_IF = auto()
     BALLOT = auto()
     READ_LANE = auto()
+    TILE_PRODUCT = auto()
     GUARD = auto()
     ITERATION = auto()
     START_ASYNC = auto()
@@ -97,6 +101,7 @@ class Op(IntEnum):
 
 
 ACCESSES = (Op.LOAD, Op.STORE)
+DOTS = (Op.DOT_UNSIGNED, Op.DOT_MIXED, Op.DOT_SIGNED)  # by how many factors are signed
 
 
 def has_result(op: int) -> bool:
@@ -141,6 +146,10 @@ class Flag(IntFlag):
     BYPASS_UNLESS_TAKEN = auto()  # a barrier has it too, for the lanes that its guard stops
     # Of a ballot:
     EVERY_LANE = auto()  # it counts the lanes that are at other steps too
+    # Of a tile's product:
+    TO_ODD = auto()  # round to odd, so that the sum can be rounded again to a shorter format
+    # Of a guard:
+    MAY_SKIP = auto()  # the rest of its step does nothing if no lane is active
 
 
 SKIPS_MEMORY = Flag.SKIPS_SHARED | Flag.SKIPS_BUFFERS
@@ -156,10 +165,11 @@ class MicroOp(NamedTuple):
     sign: int = 0  # extended from this one,
     force: int = 0  # and written in these lanes as well as the active ones
     size: int = 0  # bytes accessed; for BEGIN, how many of the listing's instructions start here
-    align: int = 0
+    align: int = 0  # for TILE_PRODUCT, its `TileFormat`s
     step: int = 0  # index of the step (one emitted definition) that it belongs to
     width: int = 0  # a mask of the source bits that count; for an access, its site
     flags: int = 0
+    segment: int = 0  # the host address of an optimised segment that starts here, if any
 
 
 def sources(op: MicroOp) -> tuple[int, ...]:

@@ -1,5 +1,6 @@
 """How an ISA's memory model departs from the common one, and what its listings cannot show."""
 
+from collections.abc import Hashable
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -40,3 +41,4 @@ class MemoryModel(NamedTuple):
     implicit_release: bool = False  # nor does releasing, unless stores to buffers are unfinished
     words: Words = Words()
     lane_masks: tuple[str, ...] = ()  # the registers that switch lanes off, in place of branches
+    wave_guards: tuple[Hashable, ...] = ()  # those that guard most instructions, and mostly hold

@@ -146,7 +146,7 @@ class Program:
         self._state_rows: set[int] = set()
         self._message_operands: dict[Message, Operand] = {}
         self._micro_ops = 0
-        self._pool: dict[tuple[str, Hashable], int] = {}  # constants, temporaries and labels
+        self._pool: dict[tuple[str, Any], int] = {}  # constants, temporaries and labels
         self._extras: dict[Template, list[int]] = {}
         self._places: dict[Hashable, int] = {}
         self._first_uses: dict[Hashable, Source] = {}
@@ -239,6 +239,18 @@ class Program:
     def register_names(self, *, state: bool = True) -> dict[int, Hashable]:
         names = {operand.rows[0]: name for name, operand in self._registers.items()}
         return {row: name for row, name in names.items() if state or row not in self._state_rows}
+
+    def constant_rows(self) -> dict[int, int]:
+        """Return the value of each row that holds a constant or a label."""
+        return {
+            row: self._places[key] if kind == "label" else key
+            for (kind, key), row in self._pool.items()
+            if kind != "temporary"
+        }
+
+    def labelled_steps(self) -> set[int]:
+        """Return the steps whose labels an instruction uses."""
+        return {self._places[name] for name in self._first_uses}
 
     def message(self, message: Message) -> Operand:
         if message not in self._message_operands:

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from bittrue.sim.microcode.microops import ALL_LANES, MicroOp, Op
+from bittrue.sim.microcode.microops import ALL_LANES, Flag, MicroOp, Op
 
 _EFFECTS = {Op.BEGIN, *(op for op in Op if op >= Op.GUARD)}
+_IDLE_WITHOUT_LANES = set(Op) - _EFFECTS - {Op.SET_ROUNDING} | {Op.LOAD, Op.STORE, Op.REPORT}
 _current: ContextVar["Trace"] = ContextVar("trace")
 
 Message = str | Callable[[int], str]  # a report's words, or a function from its detail to them
@@ -59,7 +60,19 @@ class Trace:
         if last and _only_moves(last[-1], body[-1]) and self._can_go_first(last):
             *last, write = last
             body[-1] = body[-1]._replace(dst=write.dst, force=write.force)
-        return Template(np.array(body + last, dtype=np.uint64), tuple(self._extras))
+        return Template(
+            np.array(self._with_skips(body + last), dtype=np.uint64), tuple(self._extras)
+        )
+
+    def _with_skips(self, code: list[MicroOp]) -> list[MicroOp]:
+        """Mark the guards after which nothing has an effect unless some lane is active."""
+        for index in reversed(range(len(code))):
+            op = code[index]
+            if op.op == Op.GUARD:
+                code[index] = op._replace(flags=Flag.MAY_SKIP)
+            elif op.op not in _IDLE_WITHOUT_LANES or (op.force and op.dst < self._operands):
+                break
+        return code
 
     def _can_go_first(self, writes: list[MicroOp]) -> bool:
         """Whether the last write can overtake the others: none may read its register or value."""

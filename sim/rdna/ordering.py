@@ -15,7 +15,11 @@ from bittrue.sim.rdna.counters import allowed_in_flight
 from bittrue.sim.semantics.sync import fence_step
 
 MODEL = MemoryModel(
-    lockstep=True, implicit_acquire=True, implicit_release=True, lane_masks=("exec_lo", "exec_hi")
+    lockstep=True,
+    implicit_acquire=True,
+    implicit_release=True,
+    lane_masks=("exec_lo", "exec_hi"),
+    wave_guards=(("enabled", 0), ("enabled", 1)),
 )
 _ACQUIRES = {"buffer_gl0_inv": Flag.ACQUIRE | Flag.NARROW, "buffer_gl1_inv": Flag.ACQUIRE}
 

@@ -75,7 +75,9 @@ class _Layout(NamedTuple):
             lane = lane_id() & 16 | index
             return [read_lane(each, lane) for each in elements[half]]
         odd_run, upper_run = _RUNS[self.shape.a.bits, self.shape.depth]
-        owners = [(k // upper_run % self.halves, k // odd_run % 2) for k in range(self.shape.depth)]
+        each_holds = 1 if self.shape.a.floating else 32 // self.shape.a.bits
+        firsts = range(0, self.shape.depth, each_holds)
+        owners = [(k // upper_run % self.halves, k // odd_run % 2) for k in firsts]
         lanes = index, index | 16
         return [
             read_lane(elements[upper][owners[:k].count((upper, odd))], lanes[odd])
@@ -84,10 +86,9 @@ class _Layout(NamedTuple):
 
 
 def _elements(words: Sequence[Value], type: Type, neg_lo: int, neg_hi: int) -> list[Value]:
-    """On integers, `neg_lo` says that they are signed."""
+    """Unpack floats to F32. Integers stay packed in their words."""
     if not type.floating:
-        signed = Type(type.bits, bool(neg_lo))
-        return [each.to(I32) for word in words for each in floats.unpack(word, signed)]
+        return list(words)
     return [
         floats.convert(-each if (neg_lo, neg_hi)[n % 2] else each, F32)
         for word in words
@@ -102,6 +103,9 @@ def _product(layout: _Layout, neg_lo: Flags, neg_hi: Flags, clamp: bool) -> Defi
     result, factors = shape.result, (shape.a, shape.b)
     sums = (U32,) * (layout.results // 2) if layout.packed else (result,) * layout.results
     types = (U32,) * 2 * count + sums
+    # On integers, `neg_lo` says that they are signed.
+    left, right = (Type(type.bits, bool(neg_lo[n])) for n, type in enumerate(factors))
+    integers = matrix.Types(result, left, right, result)
 
     def function(*sources: Value) -> list[Value]:
         halves = [sources[at : at + len(types)] for at in range(0, len(sources), len(types))]
@@ -116,11 +120,14 @@ def _product(layout: _Layout, neg_lo: Flags, neg_hi: Flags, clamp: bool) -> Defi
             if layout.packed:
                 totals = tuple(each for word in totals for each in floats.unpack(word, result))
             for row, total in zip(layout.rows(half), totals, strict=True):
+                line = layout.vector(a, half, row)
                 if result.floating:
                     total = abs(total) if neg_hi[2] else total
                     total = -total if neg_lo[2] else total
                     total = total if result == F32 else floats.convert(total, F32)
-                total = matrix.dot(layout.vector(a, half, row), column, total, saturating=clamp)
+                    total = matrix.dot(line, column, total)
+                else:
+                    total = matrix.dot_packed(line, column, total, integers, saturating=clamp)
                 results.append(total if total.type == result else floats.convert(total, result))
         if layout.packed:
             return [floats.pack(results[n : n + 2]) for n in range(0, len(results), 2)]

@@ -6,36 +6,35 @@ B, column r). Registers run down the tiles first, then along the dimension that 
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import reduce
 from itertools import product
 from typing import NamedTuple
 
-from bittrue.sim.microcode.functions import maximum, popcount, saturate
-from bittrue.sim.microcode.microops import ALL_LANES
+from bittrue.sim.microcode import functions
+from bittrue.sim.microcode.functions import join, popcount, saturate
+from bittrue.sim.microcode.microops import ALL_LANES, Flag, Op
+from bittrue.sim.microcode.trace import current
 from bittrue.sim.microcode.values import (
     F16,
     F32,
     F64,
-    I32,
     I64,
     TF32,
     U32,
+    U64,
     Type,
     Value,
     constant,
     lane_id,
     meet,
+    micro_op,
     read_lane,
     report,
-    select,
 )
 from bittrue.sim.semantics import floats
-from bittrue.sim.semantics.float_formats import exponent_field, integral, power_of_two, widen
 from bittrue.sim.semantics.floats import Mode, Rounding, pack, unpack
 from bittrue.sim.semantics.sync import order_lanes
 
-_KEPT_BITS = 25  # below the largest exponent, in each term of a tensor core's sum
-_NO_EXPONENT = -400  # a zero's, which never is the largest
+_TF32_BITS = 0xFFFF_E000_FFFF_E000
 
 
 class Types(NamedTuple):
@@ -45,76 +44,64 @@ class Types(NamedTuple):
     c: Type
 
 
-class _Term(NamedTuple):
-    value: Value  # an F64
-    exponent: Value
-
-
 def dot(
     row: Sequence[Value],
     column: Sequence[Value],
     total: Value,
     *,
-    saturating: bool = False,
     rounding: Rounding = Rounding.NEAREST,
 ) -> Value:
-    """Adds the products to `total`, in its type. Floats are fused one product at a time."""
+    """Add the products of floats to `total`, in its type, with one fused operation for each."""
     type = total.type
-    if saturating:
-        return saturate(dot(row, column, total.to(I64)), type)
     for x, y in zip(row, column, strict=True):
-        if type.floating:
-            factors = (v if v.type == type else floats.convert(v, type) for v in (x, y))
-            total = floats.fma(next(factors), next(factors), total, Mode(rounding))
-        else:
-            total += x.to(type) * y.to(type)
+        factors = (v if v.type == type else floats.convert(v, type) for v in (x, y))
+        total = floats.fma(next(factors), next(factors), total, Mode(rounding))
     return total
 
 
-def _term(a: Value) -> _Term:
-    exponent = maximum(exponent_field(a).to(I32), 1) - a.type.bias
-    return _Term(widen(a), select(floats.is_zero(a), _NO_EXPONENT, exponent))
+def dot_packed(
+    row: Sequence[Value], column: Sequence[Value], total: Value, types: Types, *, saturating: bool
+) -> Value:
+    """Add the products of the integers that are packed in these words to `total`."""
+    if saturating:
+        return saturate(dot_packed(row, column, total.to(I64), types, saturating=False), total.type)
+    left, right = (Type(32, type.signed) for type in (types.a, types.b))
+    for x, y in zip(row, column, strict=True):
+        total = functions.dot(x.view(left), y.view(right), total, types.a.bits)
+    return total
 
 
-def _tensor_dot(row: Sequence[_Term], column: Sequence[_Term], total: Value, type: Type) -> Value:
-    """As an H100 sums: unnormalised products are cut below the largest exponent, then added."""
-    pairs = zip(row, column, strict=True)
-    terms = [_term(total), *(_Term(x.value * y.value, x.exponent + y.exponent) for x, y in pairs)]
-    scale = power_of_two(_KEPT_BITS - reduce(maximum, (term.exponent for term in terms)))
-    exact = sum((integral(term.value * scale, Rounding.ZERO) for term in terms), constant(0, F64))
-    # The sum is cut too, yet it overflows to infinity.
-    nearest, cut = (
-        floats.convert(exact / scale, type, Mode(rounding))
-        for rounding in (Rounding.NEAREST, Rounding.ZERO)
+def _tile_product(
+    a: Sequence[Value], b: Sequence[Value], c: Sequence[Value], types: Types
+) -> list[Value]:
+    """Return a lane's two elements of A * B + C, for an 8 by 8 tile of floats.
+
+    `machine/native/tensor.py` defines the sum. It takes the registers of each operand in one row.
+    """
+
+    def in_one_row(words: Sequence[Value], type: Type) -> Value:
+        low, high, *_ = (*(word.view(U32) for word in words), constant(0, U32))
+        if type == TF32:  # the other bits of a register are ignored, even if they are undefined
+            return join(low, high) & _TF32_BITS
+        return join(low, high)
+
+    totals = [floats.bits(each).to(U32) for each in c]
+    sources = in_one_row(a, types.a), in_one_row(b, types.b), join(*totals)
+    formats = (F32 if type == TF32 else type for type in (types.a, types.b, types.c))
+    described = bytes(byte for type in formats for byte in (type.bits, type.fraction))
+    product = micro_op(Op.TILE_PRODUCT, U64, *sources)._replace(
+        align=int.from_bytes(described, "little"), flags=Flag.TO_ODD * (types.d != F32)
     )
-    result = nearest if type == F16 else select(abs(exact / scale) >= 2.0**128, nearest, cut)
-    return floats.with_nan(result, floats.Nan.CANONICAL)
+    sums = unpack(Value(current().compute(product), U64), F32)
+    if types.d == F32:
+        return sums
+    return [floats.with_nan(floats.convert(x, types.d), floats.Nan.CANONICAL) for x in sums]
 
 
-def _elements(word: Value, type: Type) -> list[Value]:
-    if type == TF32:
-        return [(word.view(U32) >> (32 - TF32.bits)).view(TF32)]
-    return unpack(word, type)
-
-
-def _line(words: Sequence[Value], type: Type, number: Value) -> list[Value]:
-    """Row `number` of the tiles that these registers hold, side by side."""
+def _line(words: Sequence[Value], number: Value) -> list[Value]:
+    """Return the words of row `number` of the tiles that these registers hold, side by side."""
     lanes = [number * 4 + n for n in range(4)]
-    return [x for word in words for lane in lanes for x in _elements(read_lane(word, lane), type)]
-
-
-def _terms(words: Sequence[Value], type: Type, numbers: Sequence[Value]) -> list[list[_Term]]:
-    """Like `_line` for several rows, with each element taken apart before it changes lanes."""
-    own = [[_term(x) for x in _elements(word, type)] for word in words]
-    return [
-        [
-            _Term(read_lane(term.value, lane), read_lane(term.exponent, lane))
-            for lane in [number * 4 + n for n in range(4)]
-            for terms in own
-            for term in terms
-        ]
-        for number in numbers
-    ]
+    return [read_lane(word, lane) for word in words for lane in lanes]
 
 
 def mma(
@@ -128,21 +115,23 @@ def mma(
 ) -> list[Value]:
     """The registers of A * B + C, for 8 columns and any multiple of 8 rows."""
     meet(constant(ALL_LANES, U32))
-    lane, tiles = lane_id(), len(a) // len(b)
-    row, columns = lane >> 2, [(lane & 3) * 2 + n for n in range(2)]
+    tiles = len(a) // len(b)
     totals = iter([x for word in c for x in unpack(word, types.c)])
     if types.d in (F16, F32):
-        left = [_terms(a[tile::tiles], types.a, [row])[0] for tile in range(tiles)]
-        right = _terms(b, types.b, columns)
-        d = [_tensor_dot(x, y, next(totals), types.d) for x in left for y in right]
+        pairs = ([next(totals), next(totals)] for _ in range(tiles))
+        d = [x for n, own in enumerate(pairs) for x in _tile_product(a[n::tiles], b, own, types)]
     else:
-        rows = [_line(a[tile::tiles], types.a, row) for tile in range(tiles)]
-        lines = [_line(b, types.b, column) for column in columns]
-        d = [
-            dot(x, y, next(totals), saturating=saturating, rounding=rounding)
-            for x in rows
-            for y in lines
-        ]
+        lane = lane_id()
+        rows = [_line(a[tile::tiles], lane >> 2) for tile in range(tiles)]
+        columns = [_line(b, (lane & 3) * 2 + n) for n in range(2)]
+        if types.d == F64:
+            d = [dot(x, y, next(totals), rounding=rounding) for x in rows for y in columns]
+        else:
+            d = [
+                dot_packed(x, y, next(totals), types, saturating=saturating)
+                for x in rows
+                for y in columns
+            ]
     step = 2 if types.d == F16 else 1
     return [pack(d[n : n + step]) for n in range(0, len(d), step)]
 
@@ -153,8 +142,8 @@ def count_bits(
     """Like `mma` on single bits, with `op` in place of the product."""
     meet(constant(ALL_LANES, U32))
     lane, tiles = lane_id(), len(a) // len(b)
-    rows = [_line(a[tile::tiles], U32, lane >> 2) for tile in range(tiles)]
-    columns = [_line(b, U32, (lane & 3) * 2 + n) for n in range(2)]
+    rows = [_line(a[tile::tiles], lane >> 2) for tile in range(tiles)]
+    columns = [_line(b, (lane & 3) * 2 + n) for n in range(2)]
     pairs = zip(product(rows, columns), c, strict=True)
     return [sum(map(popcount, map(op, x, y)), total.view(U32)) for (x, y), total in pairs]
 

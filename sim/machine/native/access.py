@@ -8,6 +8,7 @@ from bittrue.sim.machine.native.cell_check import Part
 from bittrue.sim.machine.native.copies import Copies
 from bittrue.sim.machine.native.core import Core, entry
 from bittrue.sim.machine.native.progress import Progress
+from bittrue.sim.machine.native.quick_loads import QuickLoads
 from bittrue.sim.machine.native.races import Races
 from bittrue.sim.machine.native.undefined import Undefined
 from bittrue.sim.microcode.layout import (
@@ -16,8 +17,6 @@ from bittrue.sim.microcode.layout import (
     LOCAL_REGION,
     ORIGIN_REGION,
     ORIGIN_STEP,
-    REGION_BITS,
-    REGION_SHIFT,
     SHARED_REGION,
     STEP_BITS,
     Region,
@@ -34,6 +33,7 @@ class Access:
     def __init__(self, core: Core, undefined: Undefined, races: Races, copies: Copies) -> None:
         self.core, self.code, self.undefined = core, core.code, undefined
         self.races, self.copies, self.progress = races, copies, Progress(core)
+        self._quick = QuickLoads(core, undefined)
         self.turns, self.all_turns, self.first_micro_op = (core.code.variable() for _ in range(3))
 
     @contextmanager
@@ -47,8 +47,7 @@ class Access:
         with code.while_any(pending):
             first = pending.get().lowest_lane()
             address = core.in_lane("a", first) + core.in_lane("b", first)
-            number = address >> REGION_SHIFT & (1 << REGION_BITS) - 1
-            number = (number < core[State.REGION_COUNT]).choose(number, 0)
+            number = core.region_of(address)
             region = {field: core.region(number, field).get() for field in Region}
             offsets = addresses - region[Region.ADDRESS]
             inside = offsets < (region[limit] >= size).choose(region[limit] - size + 1, 0)
@@ -57,18 +56,21 @@ class Access:
             with code.when((lanes >> first & 1).equals(0)):
                 core.stop(Stop.BAD_ACCESS, pending.get(), address)
             with code.when(region[Region.GAPS].differs(0)):
-                marked = (region[Region.GAPS] + good.choose(offsets, 0)).gather() & 1
+                marked = region[Region.GAPS].gather(good.choose(offsets, 0)) & 1
                 stray = marked.differs(0).as_bits() & lanes
                 with code.when(stray.differs(0)):
                     core.stop(Stop.BAD_ACCESS, stray, addresses.lane(stray.lowest_lane()))
             with code.when(number >= LOCAL_REGION + 1):
-                self.progress.reach(address)
+                self.progress.reach(address, core.site_of_wave())
             hosts = code.variable(row=True)
             hosts.set(region[Region.HOST] + good.choose(offsets, 0))
             with code.when(region[Region.STRIDE].differs(0)):
                 hosts.set(hosts.get() + core.row(Row.LANE).get() * region[Region.STRIDE])
-            in_order = offsets.equals(offsets.lane(first) + code.lane_numbers() * size).as_bits()
-            run = (in_order & lanes).equals(ALL_LANES) & region[Region.STRIDE].equals(0)
+            in_order = (code.lane_numbers() << size.lowest_lane()) + (
+                address - region[Region.ADDRESS]
+            )
+            run = lanes.equals(ALL_LANES) & ~(offsets ^ in_order).any_bits()
+            run &= region[Region.STRIDE].equals(0)
             part = Part(number, lanes, addresses, offsets, hosts.get(), region[Region.SHADOW], run)
             yield part
             marks = region[Region.STORED if limit is Region.WRITABLE else Region.LOADED]
@@ -92,7 +94,7 @@ class Access:
                 row.set(hosts.lane(self.code.word(0)).read_run(size))
             return row.get()
 
-        return self.code.either(part.run, read_run, hosts.gather)
+        return self.code.either(part.run, read_run, lambda: self.code.word(0).gather(hosts))
 
     def _write(self, part: Part, distance: Word | int, data: Word, lanes: Word) -> None:
         hosts, run = part.hosts + distance, part.run & lanes.equals(ALL_LANES)
@@ -100,11 +102,12 @@ class Access:
             with self.code.when(run):
                 hosts.lane(self.code.word(0)).write_run(data, size)
             with self.code.when(~run):
-                hosts.scatter(data, size, lanes)
+                self.code.word(0).scatter(hosts, data, size, lanes)
 
     def load(self) -> None:
         """May read eight bytes, for which regions are padded; write-back cuts them to size."""
         core, code, undefined = self.core, self.code, self.undefined
+        self._quick.try_load()
         core.result.set(0)
         undefined.clear()
         with self._parts(Region.READABLE, core.active.get()) as part:

@@ -1,12 +1,29 @@
 """The micro-ops that work lane by lane. Each is defined for every operand."""
 
 from collections.abc import Callable
+from functools import partial
 
 from bittrue.sim.machine.native.builder import Word
 from bittrue.sim.microcode.microops import Op
 
 NAN = 0x7FFF_FFFF
 DOUBLE_NAN, DOUBLE_QUIET = 0xFFF8 << 48, 1 << 51
+
+
+def cut(row: Word, keep: Word | int, sign: Word | int) -> Word:
+    """Keep some low bits of a result, and extend the sign bit among them, if there is one."""
+    return ((row & keep) ^ sign) - sign
+
+
+def dot_bytes(a_signed: bool, b_signed: bool, a: Word, b: Word, c: Word) -> Word:
+    """Add to c the products of the four low bytes of a and b."""
+
+    def bytes_of(row: Word, signed: bool) -> list[Word]:
+        highest = (row.resized(32) << at for at in (24, 16, 8, 0))
+        return [each.signed_shift(24) if signed else each >> 24 for each in highest]
+
+    first, *rest = map(Word.__mul__, bytes_of(a, a_signed), bytes_of(b, b_signed))
+    return c + sum(rest, first).resized(64, signed=True)
 
 
 def divide(a: Word, b: Word) -> Word:
@@ -65,6 +82,9 @@ ALU: dict[Op, Callable[..., Word]] = {
     Op.LESS_SIGNED: lambda a, b: a.signed_less(b).as_number(),
     Op.SELECT: lambda condition, a, b: (condition & 1).differs(0).choose(a, b),
     Op.BLEND: lambda mask, a, b: a & mask | b & ~mask,
+    Op.DOT_UNSIGNED: partial(dot_bytes, False, False),
+    Op.DOT_MIXED: partial(dot_bytes, True, False),
+    Op.DOT_SIGNED: partial(dot_bytes, True, True),
     Op.POPCOUNT: lambda a: a.intrinsic("ctpop"),
     Op.LEADING_ZEROS: lambda a: a.leading_zeros(),
     Op.REVERSE_BITS: lambda a: a.intrinsic("bitreverse"),

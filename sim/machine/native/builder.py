@@ -5,24 +5,29 @@ Integers are unsigned 64-bit, alone or one to a lane; a lone one is broadcast wh
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
 
-from bittrue.sim.microcode.microops import LANES
+from bittrue.sim.microcode.microops import ALL_LANES, LANES
 
 WORD = ir.IntType(64)
-ROW = ir.VectorType(WORD, LANES)
-FLOATS = ir.VectorType(ir.FloatType(), LANES)
-DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
+HALF_WORD, FLOAT, DOUBLE = ir.IntType(32), ir.FloatType(), ir.DoubleType()
+ROW, FLOATS, DOUBLES = (ir.VectorType(element, LANES) for element in (WORD, FLOAT, DOUBLE))
+_BITS = {WORD: 64, DOUBLE: 64, HALF_WORD: 32, FLOAT: 32}
 POINTER = ir.PointerType()
 Block = Any
 
 
 def _lanes_of(bits: int) -> Any:
     return ir.VectorType(ir.IntType(bits), LANES)
+
+
+def _is_vector(value: Any) -> bool:
+    return isinstance(value.type, ir.VectorType)
 
 
 def _operator(name: str) -> Callable[[Word, Word | int], Word]:
@@ -75,9 +80,8 @@ class Word:
         return self.new(self.ir.not_(self.value))
 
     def choose(self, yes: Word | int, no: Word | int) -> Word:
-        if not isinstance(self.value.type, ir.VectorType):
-            return self.new(self.ir.select(self.value, *self.code.alike(yes, no)))
-        return self.new(self.ir.select(*self.code.alike(self, yes, no)))
+        shape = ir.VectorType(WORD, self.value.type.count) if _is_vector(self.value) else WORD
+        return self.new(self.ir.select(self.value, *self.code.alike(yes, no, default=shape)))
 
     def as_number(self) -> Word:
         return self.new(self.ir.zext(self.value, ROW))
@@ -88,7 +92,25 @@ class Word:
 
     def as_lanes(self) -> Word:
         """A lane mask as a row of truth values."""
-        return self.new(self.ir.bitcast(self.ir.trunc(self.value, ir.IntType(LANES)), _lanes_of(1)))
+        bits = self.new(ROW([1 << lane for lane in range(LANES)]))
+        return (self & bits).equals(bits)
+
+    def resized(self, bits: int, *, signed: bool = False) -> Word:
+        """Truncate or extend each element of a vector."""
+        type = ir.VectorType(ir.IntType(bits), self.value.type.count)
+        extend = self.ir.sext if signed else self.ir.zext
+        convert = self.ir.trunc if bits < self.value.type.element.width else extend
+        return self.new(convert(self.value, type))
+
+    def viewed(self, element: Any) -> Word:
+        """Reinterpret a vector's bytes as elements of another type."""
+        count = self.value.type.count * _BITS[self.value.type.element] // _BITS[element]
+        return self.new(self.ir.bitcast(self.value, ir.VectorType(element, count)))
+
+    def pick(self, indices: Sequence[int]) -> Word:
+        """Return a vector of the elements at these indices."""
+        mask = ir.VectorType(HALF_WORD, len(indices))(list(indices))
+        return self.new(self.ir.shuffle_vector(self.value, self.value, mask))
 
     def as_float(self) -> Word:
         return self.new(self.ir.bitcast(self.ir.trunc(self.value, _lanes_of(32)), FLOATS))
@@ -101,10 +123,10 @@ class Word:
         return self.new(self.ir.zext(self.ir.bitcast(self.value, lanes), ROW))
 
     def widened(self) -> Word:
-        return self.new(self.ir.fpext(self.value, DOUBLES))
+        return self.new(self.ir.fpext(self.value, ir.VectorType(DOUBLE, self.value.type.count)))
 
     def narrowed(self) -> Word:
-        return self.new(self.ir.fptrunc(self.value, FLOATS))
+        return self.new(self.ir.fptrunc(self.value, ir.VectorType(FLOAT, self.value.type.count)))
 
     def to_double(self) -> Word:
         return self.new(self.ir.sitofp(self.value, DOUBLES))
@@ -119,7 +141,7 @@ class Word:
 
     def intrinsic(self, name: str, *others: Word) -> Word:
         """An LLVM intrinsic whose operands and result are rows of this one's type."""
-        suffix = f"v32{self.value.type.element.intrinsic_name}"
+        suffix = f"v{self.value.type.count}{self.value.type.element.intrinsic_name}"
         values = (word.value for word in (self, *others))
         return self.code.call(f"llvm.{name}.{suffix}", self.value.type, *values)
 
@@ -144,6 +166,10 @@ class Word:
     def largest(self) -> Word:
         return self.code.call("llvm.vector.reduce.umax.v32i64", WORD, self.value)
 
+    def any_bits(self) -> Word:
+        """Test whether any lane of a row is not zero. It is quicker than making a lane mask."""
+        return self.code.call("llvm.vector.reduce.or.v32i64", WORD, self.value).differs(0)
+
     def at_least(self, other: Word | int) -> Word:
         return (self < other).choose(other, self)
 
@@ -164,17 +190,27 @@ class Word:
     def row(self, index: Word | int) -> Cell:
         return Cell(self.code, self.ir.inttoptr((self + index * (8 * LANES)).value, POINTER), ROW)
 
-    def gather(self) -> Word:
-        """The eight bytes at each lane's address."""
-        every = _lanes_of(1)([1] * LANES)
-        name = "llvm.masked.gather.v32i64.v32p0"
-        return self.code.call(name, ROW, self._pointers(), ir.IntType(32)(1), every, ROW(None))
+    def vector(self, element: Any, count: int, index: Word | int) -> Cell:
+        """Return the `count` elements that start at `index`, in an array of such elements."""
+        pointer = self.ir.inttoptr((self + index * (_BITS[element] // 8)).value, POINTER)
+        return Cell(self.code, pointer, ir.VectorType(element, count) if count > 1 else element)
 
-    def scatter(self, data: Word, size: int, lanes: Word) -> None:
-        narrow = self.ir.trunc(data.value, _lanes_of(8 * size))
-        name = f"llvm.masked.scatter.v32i{8 * size}.v32p0"
-        mask = lanes.as_lanes().value
-        self.code.call(name, ir.VoidType(), narrow, self._pointers(), ir.IntType(32)(1), mask)
+    # Hardware gathers are slow or missing on most hosts, and inline scalar code is slow to compile.
+
+    def gather(self, offsets: Word) -> Word:
+        """Read the eight bytes at each lane's offset from this address."""
+        row = self.code.spill(offsets)
+        self.code.routine("gather", _gather, self, row)
+        return row.row(0).get()
+
+    def scatter(self, offsets: Word, data: Word, size: int, lanes: Word) -> None:
+        """Write `size` bytes at each lane's offset from this address, lowest lane first."""
+        rows = map(self.code.spill, (offsets, data))
+        self.code.routine(f"scatter{size}", partial(_scatter, size), self, *rows, lanes)
+
+    def permuted(self, lanes: Word) -> Word:
+        """Read the row at this address, in the order of the lane numbers at another address."""
+        return self.code.row_from(lambda lane: self.word(lanes.word(lane).get() % LANES).get())
 
     def read_run(self, size: int) -> Word:
         """A row from the 32 numbers of this size that start at one address."""
@@ -185,8 +221,26 @@ class Word:
         narrow = self.ir.trunc(data.value, _lanes_of(8 * size))
         self.ir.store(narrow, self.ir.inttoptr(self.value, POINTER), align=1)
 
-    def _pointers(self) -> Any:
-        return self.ir.inttoptr(self.value, ir.VectorType(POINTER, LANES))
+
+def _gather(base: Word, row: Word) -> None:
+    """Replace the offsets in a row by the words at them."""
+    row.row(0).set(base.code.row_from(lambda lane: (base + row.word(lane).get()).word(0).get()))
+
+
+def _scatter(size: int, base: Word, offsets: Word, data: Word, lanes: Word) -> None:
+    code = base.code
+
+    def write(lane: Word | int) -> None:
+        narrow = code.ir.trunc(data.word(lane).get().value, ir.IntType(8 * size))
+        pointer = code.ir.inttoptr((base + offsets.word(lane).get()).value, POINTER)
+        code.ir.store(narrow, pointer, align=1)
+
+    with code.when(lanes.equals(ALL_LANES)):
+        for number in range(LANES):
+            write(number)
+        code.finish(0)
+    with code.each(lanes) as lane:
+        write(lane)
 
 
 class Cell:
@@ -194,12 +248,17 @@ class Cell:
 
     def __init__(self, code: Code, pointer: Any, type: Any) -> None:
         self.code, self.pointer, self.type = code, pointer, type
+        self._align = 8 if type in (WORD, ROW) else 4
 
     def get(self) -> Word:
-        return Word(self.code, self.code.ir.load(self.pointer, typ=self.type, align=8))
+        return Word(self.code, self.code.ir.load(self.pointer, typ=self.type, align=self._align))
 
     def set(self, value: Word | int) -> None:
-        self.code.ir.store(self.code.lift(value, self.type == ROW), self.pointer, align=8)
+        self.code.ir.store(self.code.lift(value, self.type), self.pointer, align=self._align)
+
+    def first(self) -> Cell:
+        """Return the first word of a row."""
+        return Cell(self.code, self.pointer, WORD)
 
     def add(self, amount: Word | int) -> None:
         self.set(self.get() + amount)
@@ -211,21 +270,28 @@ class Code:
     def __init__(self, name: str) -> None:
         self.module = ir.Module()
         self.function = ir.Function(self.module, ir.FunctionType(WORD, [WORD]), name)
+        self._main = self.function
         self.ir = ir.IRBuilder(self.function.append_basic_block())
         self.argument = Word(self, self.function.args[0])
 
-    def lift(self, word: Word | int, as_row: bool) -> Any:
+    def lift(self, word: Word | int, type: Any) -> Any:
+        """Return an LLVM value of this type. A scalar is broadcast to a vector."""
+        if not isinstance(type, ir.VectorType):
+            return type(int(word)) if isinstance(word, int) else word.value
         if isinstance(word, int):
-            return ROW([int(word)] * LANES) if as_row else WORD(int(word))
-        if not as_row or isinstance(word.value.type, ir.VectorType):
+            return type([int(word)] * type.count)
+        if _is_vector(word.value):
             return word.value
-        first = self.ir.insert_element(ROW(None), word.value, WORD(0))
-        return self.ir.shuffle_vector(first, first, _lanes_of(32)([0] * LANES))
+        narrows = word.value.type == WORD and type.element != WORD
+        scalar = self.ir.trunc(word.value, type.element) if narrows else word.value
+        first = self.ir.insert_element(type(None), scalar, WORD(0))
+        return Word(self, first).pick([0] * type.count).value
 
-    def alike(self, *words: Word | int) -> list[Any]:
-        types = (word.value.type for word in words if isinstance(word, Word))
-        as_row = any(isinstance(type, ir.VectorType) for type in types)
-        return [self.lift(word, as_row) for word in words]
+    def alike(self, *words: Word | int, default: Any = WORD) -> list[Any]:
+        """Bring operands to one type: that of the first vector among them, if there is one."""
+        vectors = (w.value.type for w in words if isinstance(w, Word) and _is_vector(w.value))
+        type = next(vectors, default)
+        return [self.lift(word, type) for word in words]
 
     def call(self, name: str, result: Any, *values: Any) -> Word:
         if name not in self.module.globals:
@@ -250,35 +316,55 @@ class Code:
             self.function, self.ir, self.argument = caller
         return self.call(name, WORD, *self.alike(self.argument, *arguments))
 
+    def export(self, routine: str) -> None:
+        """Make a routine callable from Python."""
+        self.module.globals[routine].linkage = ""
+
     @property
     def in_routine(self) -> bool:
-        return bool(self.function.linkage == "internal")
+        return self.function is not self._main
 
     def variable(self, *, row: bool = False) -> Cell:
         type = ROW if row else WORD
         with self.ir.goto_entry_block():
             return Cell(self, self.ir.alloca(type), type)
 
+    def array(self, words: int) -> Word:
+        """Reserve this many words on the stack, and return their address."""
+        with self.ir.goto_entry_block():
+            pointer = self.ir.alloca(WORD, words)
+            pointer.align = 32
+        return Word(self, self.ir.ptrtoint(pointer, WORD))
+
     def holding(self, value: Word | int) -> Cell:
-        """A variable that starts with this value."""
-        cell = self.variable()
+        """Return a variable that starts with this value, and has its type."""
+        type = WORD if isinstance(value, int) else value.value.type
+        with self.ir.goto_entry_block():
+            cell = Cell(self, self.ir.alloca(type), type)
         cell.set(value)
         return cell
 
     def word(self, number: int) -> Word:
-        return Word(self, self.lift(number, as_row=False))
+        return Word(self, self.lift(number, WORD))
 
     def row_of(self, number: int) -> Word:
-        return Word(self, self.lift(number, as_row=True))
+        return Word(self, self.lift(number, ROW))
+
+    def row_from(self, word_of: Callable[[int], Word]) -> Word:
+        """Build a row from a word for each lane."""
+        row = ROW(None)
+        for lane in range(LANES):
+            row = self.ir.insert_element(row, word_of(lane).value, WORD(lane))
+        return Word(self, row)
 
     def lane_numbers(self) -> Word:
         return Word(self, ROW(list(range(LANES))))
 
     def spill(self, row: Word) -> Word:
         """Puts a row in memory, where single lanes are cheap to reach, and gives its address."""
-        cell = self.variable(row=True)
-        cell.set(row)
-        return Word(self, self.ir.ptrtoint(cell.pointer, WORD))
+        address = self.array(LANES)
+        address.row(0).set(row)
+        return address
 
     def block(self) -> Block:
         return self.function.append_basic_block()
@@ -289,14 +375,17 @@ class Code:
     def jump(self, block: Block) -> None:
         self.ir.branch(block)
 
-    def switch(self, key: Word, cases: Mapping[int, Block]) -> None:
-        """Jumps to the key's case, or else to the first."""
-        switch = self.ir.switch(key.value, next(iter(cases.values())))
+    def switch(self, key: Word, cases: Mapping[int, Block], *, exhaustive: bool = False) -> None:
+        """Jump to the key's case. Unless the cases are exhaustive, other keys take the first."""
+        default = self.block() if exhaustive else next(iter(cases.values()))
+        switch = self.ir.switch(key.value, default)
+        if exhaustive:
+            ir.IRBuilder(default).unreachable()
         for number, block in cases.items():
             switch.add_case(WORD(int(number)), block)
 
     def finish(self, result: Word | int) -> None:
-        self.ir.ret(self.lift(result, as_row=False))
+        self.ir.ret(self.lift(result, WORD))
 
     @contextmanager
     def when(self, condition: Word) -> Iterator[None]:

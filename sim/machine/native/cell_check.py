@@ -256,9 +256,7 @@ class CellCheck:
         lanes &= (writes ^ self._event < LANES).as_bits()
         with code.when(lanes.differs(0)):
             sibling = writes % LANES
-            cells, values = (
-                (code.spill(r) + sibling * 8).gather() for r in (self._row.numbers, data)
-            )
+            cells, values = (code.spill(r).gather(sibling * 8) for r in (self._row.numbers, data))
             present = (self._part.lanes >> sibling).has(1) & cells.equals(self._row.numbers)
             wrong = (present & values.differs(data)).as_bits() & lanes
             with code.rarely(wrong.differs(0)):

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from bittrue.sim.machine.native.builder import Cell, Code, Word
-from bittrue.sim.microcode.layout import Note, Region, State, Stop, Wave
+from bittrue.sim.microcode.layout import REGION_BITS, REGION_SHIFT, Note, Region, State, Stop, Wave
 from bittrue.sim.microcode.microops import EXITED, LANES, MicroOp, Row, column
 
 MICRO_OP_BYTES = 8 * len(MicroOp._fields)
@@ -58,6 +58,11 @@ class Core:
     def region(self, number: Word | int, field: Region) -> Cell:
         return entry(self[State.REGIONS], number, field)
 
+    def region_of(self, address: Word) -> Word:
+        """Return the number of an address's region. Wild addresses get region 0, which is empty."""
+        number = address >> REGION_SHIFT & (1 << REGION_BITS) - 1
+        return (number < self[State.REGION_COUNT]).choose(number, 0)
+
     def field(self, name: str, micro_op: Word | None = None) -> Word:
         return (micro_op or self.micro_op.get()).word(column(name)).get()
 
@@ -69,6 +74,14 @@ class Core:
 
     def source(self, name: str) -> Word:
         return self.row(self.field(name)).get()
+
+    def address_of(self, name: str) -> Word:
+        """Return the host address of a source's row."""
+        return self.rows.get() + self.field(name) * (8 * LANES)
+
+    def point_at(self, step: Word) -> None:
+        """Make a step's first micro-op the present one."""
+        self.micro_op.set(self[State.CODE] + self[State.ENTRIES].word(step).get() * MICRO_OP_BYTES)
 
     def in_lane(self, name: str, lane: Word) -> Word:
         return self.rows.get().word(self.field(name) * LANES + lane).get()
@@ -88,9 +101,9 @@ class Core:
     def work(self) -> Word:
         return self[State.COUNT] + self[State.OVERHEAD]
 
-    def site_of_wave(self) -> Word:
+    def site_of_wave(self, micro_op: Word | None = None) -> Word:
         """The present access's index in a table with an entry for each site and wave."""
-        return self.field("width") * self[State.WAVES] + self[State.WAVE]
+        return self.field("width", micro_op) * self[State.WAVES] + self[State.WAVE]
 
     def true_lanes(self, name: str) -> Word:
         return (self.source(name) & 1).differs(0).as_bits() & self.active.get()

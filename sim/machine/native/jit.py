@@ -13,11 +13,29 @@ from bittrue.base.cache import cached_folder, digest
 from bittrue.sim.microcode import layout, microops
 
 _NAME = "bittrue_interpret"
+RUN_SEGMENT = "Segments._run"
 
 
 @cache
 def native_loop() -> Callable[[int], int]:
-    """The function from the host address of a `State` to a `Stop`."""
+    """Return the function from the host address of a `State` to a `Stop`."""
+    return _function(_NAME, 1)
+
+
+@cache
+def native_segment() -> Callable[[int, int, int, int], int]:
+    """Return the function that runs a segment, given any word, its operations, rows and tags."""
+    return _function(RUN_SEGMENT, 4)
+
+
+def _function(name: str, arguments: int) -> Callable[..., int]:
+    prototype = ctypes.CFUNCTYPE(ctypes.c_uint64, *[ctypes.c_uint64] * arguments)
+    return prototype(_engine().get_function_address(name))
+
+
+@cache
+def _engine() -> Any:
+    """Load the machine code. The engine owns it, so the cache keeps the engine alive."""
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     triple, cpu = llvm.get_process_triple(), llvm.get_host_cpu_name()
@@ -40,16 +58,15 @@ def native_loop() -> Callable[[int], int]:
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target)
     engine.add_object_file(llvm.ObjectFileRef.from_data(path.read_bytes()))
     engine.finalize_object()
-    prototype = ctypes.CFUNCTYPE(ctypes.c_uint64, ctypes.c_uint64)
-    function = prototype(engine.get_function_address(_NAME))
-    vars(function)["engine"] = engine  # which owns the machine code
-    return function
+    return engine
 
 
 def _compile(target: Any, path: Path) -> None:
     from bittrue.sim.machine.native.loop import Loop
 
-    module = llvm.parse_assembly(str(Loop(_NAME).code.module))
+    code = Loop(_NAME).code
+    code.export(RUN_SEGMENT)
+    module = llvm.parse_assembly(str(code.module))
     module.triple, module.data_layout = target.triple, str(target.target_data)
     module.verify()
     passes = llvm.create_pass_builder(target, llvm.create_pipeline_tuning_options(speed_level=1))

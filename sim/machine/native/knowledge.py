@@ -22,11 +22,11 @@ class Knowledge:
     def any(self) -> Word:
         return self.core[State.NODE_COUNT].differs(0)
 
-    def grow(self, table: State, room: State, used: Word, words: int) -> None:
-        """Makes sure that a table of the launch has room to spare."""
+    def grow(self, table: State, room: State, used: Word, words: int, spare: int = _SPARE) -> None:
+        """Makes sure that a table has room to spare."""
         core = self.core
-        with self.code.rarely(core[room] < used + _SPARE):
-            count = (used + _SPARE) * 2
+        with self.code.rarely(core[room] < used + spare):
+            count = (used + spare) * 2
             moved = self.code.library("realloc", core[table], count * (8 * words))
             core.stop_unless(Stop.NO_MEMORY, moved)
             core.state(table).set(moved)

@@ -145,8 +145,8 @@ class Lines:
             with code.when(event.differs(0) & lanes.differs(0)):
                 numbers = first + code.lane_numbers() * stride >> grain
                 with code.count(0, size >> grain) as index:
-                    hosts = cells.needed(target) + (numbers + index) * 8
-                    hosts.scatter(event | code.lane_numbers(), 8, lanes)
+                    events = event | code.lane_numbers()
+                    cells.needed(target).scatter((numbers + index) * 8, events, 8, lanes)
         for plane in Plane.LINE_WRITE, Plane.LINE_READ, Plane.LINE_OTHER_READ:
             with code.when(cells.get(plane, line).differs(0)):
                 cells.existing(plane).word(line).set(0)

@@ -5,7 +5,7 @@ from functools import partial
 from inspect import signature
 
 from bittrue.sim.machine.native.access import Access
-from bittrue.sim.machine.native.alu import ALU
+from bittrue.sim.machine.native.alu import ALU, cut
 from bittrue.sim.machine.native.asynchronous import Asynchronous
 from bittrue.sim.machine.native.builder import Word
 from bittrue.sim.machine.native.copies import Copies
@@ -13,6 +13,8 @@ from bittrue.sim.machine.native.core import MICRO_OP_BYTES, Core
 from bittrue.sim.machine.native.order import Order
 from bittrue.sim.machine.native.probes import Probes
 from bittrue.sim.machine.native.races import Races
+from bittrue.sim.machine.native.segments import Segments
+from bittrue.sim.machine.native.tensor import Tensor
 from bittrue.sim.machine.native.turns import Turns
 from bittrue.sim.machine.native.undefined import Undefined
 from bittrue.sim.machine.native.waves import Waves
@@ -28,9 +30,10 @@ class Loop:
         code = self.code = core.code
         undefined, order = Undefined(core), Order(core)
         self.undefined, races = undefined, Races(core, order)
-        turns, copies = Turns(core, order), Copies(core, races.planes)
+        turns, copies = Turns(core, order), Copies(core, races.planes, order.knowledge)
         waves, access = Waves(core, undefined, turns), Access(core, undefined, races, copies)
         asynchronous = Asynchronous(core, undefined, order, races.planes)
+        segments = Segments(core, undefined)
         access.turns.set(0)
         access.all_turns.set(0)
         undefined.doubt_origin.set(0)
@@ -39,7 +42,16 @@ class Loop:
         waves.write()
 
         # A micro-op that is not in the ALU's table is the method of that name in one of the parts.
-        parts = (self, waves, access, order, copies, asynchronous, Probes(core, undefined))
+        parts = (
+            self,
+            waves,
+            access,
+            order,
+            copies,
+            asynchronous,
+            Probes(core, undefined),
+            Tensor(core, undefined),
+        )
         others = {
             op: next(
                 getattr(part, op.name.lower()) for part in parts if hasattr(part, op.name.lower())
@@ -48,6 +60,7 @@ class Loop:
             if op not in ALU
         }
         code.start(core.dispatch)
+        segments.try_shortcut()
         with code.when(core.field("op") >= Op.BEGIN):
             self._choose(others)
         undefined.before_alu()
@@ -60,7 +73,7 @@ class Loop:
 
     def _choose(self, handlers: dict[Op, Callable[[], None]]) -> None:
         blocks = {int(op): self.code.block() for op in handlers}
-        self.code.switch(self.core.field("op"), blocks)
+        self.code.switch(self.core.field("op"), blocks, exhaustive=True)
         for op, handler in handlers.items():
             self.code.start(blocks[op])
             handler()
@@ -81,10 +94,7 @@ class Loop:
             core.row(core.field("dst")),
         )
 
-        def cut(row: Word) -> Word:
-            return ((row & keep) ^ sign) - sign
-
-        result, lanes = cut(core.result.get()), core.active.get() | core.field("force")
+        result, lanes = cut(core.result.get(), keep, sign), core.active.get() | core.field("force")
         done = code.block()
         with code.when(lanes.equals(ALL_LANES)):
             destination.set(result)
@@ -92,13 +102,18 @@ class Loop:
         destination.set(lanes.as_lanes().choose(result, destination.get()))
         code.jump(done)
         code.start(done)
-        self.undefined.write(lanes, cut)
+        self.undefined.write(lanes, lambda bits: cut(bits, keep, sign))
         code.jump(core.next)
 
     def guard(self) -> None:
         self.undefined.guard()
-        self.core.active.set(self.core.true_lanes("a"))
-        self.code.jump(self.core.next)
+        core = self.core
+        core.active.set(core.true_lanes("a"))
+        nobody = (core.active.get() | self.undefined.doubtful.get()).equals(0)
+        with self.code.when(nobody & core.flag(Flag.MAY_SKIP)):
+            core.point_at(core.field("step") + 1)
+            self.code.jump(core.dispatch)
+        self.code.jump(core.next)
 
     def defined(self) -> None:
         self.undefined.clear()
@@ -140,9 +155,9 @@ class Loop:
         lanes = core.source("b") & (LANES - 1)
         undefined.clear()
         with self.code.when((undefined.tag("a").get() | undefined.tag("b").get()).differs(0)):
-            moved = (self.code.spill(undefined.of("a")) + lanes * 8).gather()
+            moved = self.code.spill(undefined.of("a")).gather(lanes * 8)
             undefined.set((undefined.of("b") & LANES - 1).differs(0).choose(-1, moved))
-        self._produce((core.rows.get() + (core.field("a") * LANES + lanes) * 8).gather())
+        self._produce(core.address_of("a").permuted(core.address_of("b")))
 
     def trap(self) -> None:
         self.undefined.require_guard()

@@ -4,7 +4,7 @@ import mmap
 
 from bittrue.sim.machine.native.builder import Cell, Word
 from bittrue.sim.machine.native.core import Core, routine
-from bittrue.sim.microcode.layout import Plane, Region, Stop
+from bittrue.sim.microcode.layout import SHARED_REGION, Plane, Region, State, Stop
 from bittrue.sim.microcode.microops import LANES
 
 _HUGE = 4 << 20  # bytes
@@ -48,7 +48,19 @@ class Planes:
         with self.code.rarely(ends.has(grain.get().bit() - 1).as_bits().differs(0)):
             finer = ends.has(1).as_bits().differs(0).choose(0, 1)
             self.core.stop_unless(Stop.NO_MEMORY, self.split(region, finer))
+            self._note_late_split(region)
         return grain.get()
+
+    def _note_late_split(self, region: Word) -> None:
+        """Have each block split its own shared history, if its work until then repays that.
+
+        Many kernels make narrow accesses only at their end. Blocks of a cluster share histories.
+        """
+        core = self.core
+        work = core[State.COUNT] - core[State.BLOCK_START]
+        late = work >= core.region(region, Region.READABLE).get() // 16
+        with self.code.when(region.equals(SHARED_REGION) & core[State.CHOSEN_BLOCK].equals(0)):
+            core.state(State.COARSEN).set(late.choose(1, 0))
 
     @routine
     def split(self, region: Word, finer: Word) -> Word:
@@ -117,7 +129,7 @@ class CellRow:
 
         def read() -> Word:
             row = (array + self._first * 8).row(0)
-            return code.either(self._adjacent, row.get, (array + self.numbers * 8).gather)
+            return code.either(self._adjacent, row.get, lambda: array.gather(self.numbers * 8))
 
         return code.either(array.differs(0), read, lambda: code.row_of(0))
 
@@ -130,4 +142,4 @@ class CellRow:
                 row = (array + self._first * 8).row(0)
                 row.set(lanes.as_lanes().choose(words, row.get()))
             with code.when(~self._adjacent):
-                (array + self.numbers * 8).scatter(words, 8, lanes)
+                array.scatter(self.numbers * 8, words, 8, lanes)

@@ -14,10 +14,9 @@ class Progress:
     def __init__(self, core: Core) -> None:
         self.core, self.code = core, core.code
 
-    def reach(self, address: Word) -> None:
-        """An access beyond any that the wave has made at this site is progress."""
+    def reach(self, address: Word, index: Word) -> None:
+        """Count an access as progress if it is beyond any that the wave has made at its site."""
         core, code = self.core, self.code
-        index = core.site_of_wave()
         block, low, high = (entry(core[State.REACHES], index, field) for field in Reach)
         first = block.get().differs(core[State.BLOCK] + 1)
         with code.when(first | (address < low.get()) | (high.get() < address)):

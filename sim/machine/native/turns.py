@@ -10,6 +10,7 @@ from bittrue.sim.microcode.layout import (
     LOCAL_REGION,
     ORDER_WINDOW,
     SHARED_REGION,
+    WORD_GRAIN,
     Barrier,
     Region,
     State,
@@ -133,6 +134,7 @@ class Turns:
             State.STARTED,
             State.TURNS,
             State.COPY_COUNT,
+            State.COPY_LANES,
             State.LEAVER,
             State.STAYERS,
             State.POLLS_BUFFER,
@@ -144,10 +146,19 @@ class Turns:
         self._choose_block()
         self._choose_wave(0)
         self.order.start_block()
+        self._coarsen_shared_history()
         words = (BARRIERS + HIDDEN_BARRIERS) * len(Barrier)
         with self.code.count(0, core[State.INTERLEAVED] * words) as index:
             core[State.BARRIER_RECORDS].word(index).set(0)
         self._forget(SHARED_REGION, core.region(SHARED_REGION, Region.SHADOW).get() // (8 * LANES))
+
+    def _coarsen_shared_history(self) -> None:
+        """Undo the last block's split of the cells, whose events no longer count."""
+        core = self.core
+        with self.code.when(core[State.COARSEN].differs(0)):
+            core.region(SHARED_REGION, Region.GRAIN).set(WORD_GRAIN)
+        core.state(State.COARSEN).set(0)
+        core.state(State.BLOCK_START).set(core[State.COUNT])
 
     def _start_wave(self) -> None:
         core, block = self.core, self.core[State.BLOCK]

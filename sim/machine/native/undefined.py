@@ -16,7 +16,7 @@ from bittrue.sim.microcode.layout import (
     Tag,
     Tolerance,
 )
-from bittrue.sim.microcode.microops import ALL_LANES, JUNK, LANES, Flag, Op
+from bittrue.sim.microcode.microops import ALL_LANES, DOTS, JUNK, LANES, Flag, Op
 
 
 class Bits(NamedTuple):
@@ -71,6 +71,17 @@ def _blend(mask: Bits, a: Bits, b: Bits) -> Word:
     return mask.most & a.unknown | ~mask.least & b.unknown | mask.unknown & (a.value ^ b.value)
 
 
+def _dot(a: Bits, b: Bits, c: Bits) -> Word:
+    """A byte that is known to be zero cancels the unknown one that it is multiplied by."""
+
+    def nonzero_bytes(bits: Word) -> Word:
+        return ((bits & 0x7F7F_7F7F) + 0x7F7F_7F7F | bits) & 0x8080_8080
+
+    tainted = nonzero_bytes(a.unknown) & nonzero_bytes(b.most)
+    tainted |= nonzero_bytes(b.unknown) & nonzero_bytes(a.most)
+    return _all_if(tainted) | ~_lowest(c.unknown) + 1
+
+
 def _leading_zeros(a: Bits, *_: Bits) -> Word:
     return a.least.leading_zeros().differs(a.most.leading_zeros()).choose(127, 0)
 
@@ -91,6 +102,7 @@ RULES: dict[Op, Rule] = {
     Op.LESS_SIGNED: lambda a, b, c: _less(_biased(a), _biased(b), c),
     Op.SELECT: lambda a, b, c: _blend(Bits(_all_if(a.value & 1), _all_if(a.unknown & 1)), b, c),
     Op.BLEND: _blend,
+    **dict.fromkeys(DOTS, _dot),
     Op.POPCOUNT: lambda a, b, c: _all_if(a.unknown) & 127,
     Op.LEADING_ZEROS: _leading_zeros,
     Op.REVERSE_BITS: lambda a, b, c: a.unknown.intrinsic("bitreverse"),
@@ -223,10 +235,10 @@ class Undefined:
         with code.when((tags & (core.active.get() | ALL_LANES << LANES)).differs(0)):
             a, b, c = (Bits(core.source(name), self.of(name)) for name in "abc")
             done, other = code.block(), code.block()
-            blocks = {int(op): code.block() for op in RULES}
-            code.switch(core.field("op"), {0: other, **blocks})
-            for op, rule in RULES.items():
-                code.start(blocks[op])
+            blocks = {rule: code.block() for rule in dict.fromkeys(RULES.values())}
+            code.switch(core.field("op"), {0: other, **{op: blocks[RULES[op]] for op in RULES}})
+            for rule, block in blocks.items():
+                code.start(block)
                 self.set(rule(a, b, c))
                 code.jump(done)
             code.start(other)

@@ -6,7 +6,7 @@ parked, and they take in the parked ones on reaching them. A lane that waits is 
 
 from bittrue.sim.machine.native.builder import Cell, Word
 from bittrue.sim.machine.native.bypasses import Bypasses
-from bittrue.sim.machine.native.core import MICRO_OP_BYTES, Core, entry
+from bittrue.sim.machine.native.core import Core, entry
 from bittrue.sim.machine.native.turns import Turns
 from bittrue.sim.machine.native.undefined import Undefined
 from bittrue.sim.microcode.layout import (
@@ -51,23 +51,23 @@ class Waves:
         for mask in masks:
             self.core.state(mask).set(self.core[mask] & ~self.core.wave_bit())
 
-    def _point_at(self, step: Word) -> None:
-        first = self.core[State.ENTRIES].word(step).get()
-        self.core.micro_op.set(self.core[State.CODE] + first * MICRO_OP_BYTES)
-
     def _schedule(self) -> None:
         core, code, pcs = self.core, self.code, self.core.pcs().get()
         # Every loop comes through here, with all of the wave's state in memory.
         with code.when(core[State.PAUSE_AT].signed_less(core.work())):
             code.finish(Stop.PAUSED)
         core.state(State.OVERHEAD).add(1)
-        step = pcs.smallest()
-        with code.when(step >= YIELDED):
+        step = code.holding(pcs.lane(code.word(0)))
+        core.running.set(ALL_LANES)
+        core.first_parked.set(EXITED)
+        with code.when((pcs ^ step.get()).any_bits()):  # the wave has diverged
+            step.set(pcs.smallest())
+            here = pcs.equals(step.get())
+            core.running.set(here.as_bits())
+            core.first_parked.set(here.choose(EXITED, pcs).smallest())
+        with code.when(step.get() >= YIELDED):
             self._stalled()
-        here = pcs.equals(step)
-        core.running.set(here.as_bits())
-        core.first_parked.set(here.choose(EXITED, pcs).smallest())
-        self._point_at(step)
+        core.point_at(step.get())
         with code.when(core.work() >= core[State.TURN_END]):
             self.progress.stop_if_endless(core.running.get())
             code.jump(self.turns.switch)
@@ -83,7 +83,7 @@ class Waves:
         yielded = self._lanes_in(YIELDED)
         with code.when(yielded.differs(0)):
             self._wake(yielded)
-            self._point_at(core.pcs().get().smallest())
+            core.point_at(core.pcs().get().smallest())
             self.progress.stop_if_endless(yielded)
             self.progress.give_way_if_all_spin()
             code.jump(self.turns.switch)
@@ -93,7 +93,7 @@ class Waves:
             pcs, before = core.pcs().get(), core.row(Row.STALLED_PC)
             moved = pcs.differs(before.get()).as_bits() | core.wave(Wave.MOVED).get()
             with code.when(moved.equals(0)):
-                self._point_at(pcs.smallest() & YIELDED - 1)
+                core.point_at(pcs.smallest() & YIELDED - 1)
                 core.stop(Stop.STUCK_LANES, pcs.equals(pcs.smallest()).as_bits())
             before.set(pcs)
             core.wave(Wave.MOVED).set(0)
@@ -170,6 +170,9 @@ class Waves:
             core.park(core.running.get(), core.field("step"))
             self.code.jump(core.schedule)
         core.state(State.COUNT).add(core.field("size"))
+        heat = core[State.HEAT].word(core.field("step"))
+        with self.code.when(heat.get() < core[State.HOT]):  # all cores share it, so stop writing
+            heat.add(core.running.get().equals(ALL_LANES).choose(1, 0))
         core.active.set(core.running.get())
         self.undefined.doubtful.set(0)
         self.code.jump(core.next)
@@ -184,11 +187,16 @@ class Waves:
         with code.when(taken.equals(0)):
             code.jump(core.next)
         undefined.require("a", -1, taken, Stop.UNDEFINED_BRANCH)
+        core.wave(Wave.MOVED).set(1)
+        target = targets.lane(code.word(0))
+        whole_wave = taken.equals(ALL_LANES) & core.wave(Wave.POLL).get().equals(0)
+        with code.when(whole_wave & (target < core[State.STEPS]) & ~(targets ^ target).any_bits()):
+            core.pcs().set(targets)
+            code.jump(core.schedule)
         exiting = targets.equals(EXITED).as_bits() & taken
         core.stop_if_any(Stop.BAD_JUMP, (targets >= core[State.STEPS]).as_bits() & taken & ~exiting)
         core.park(core.running.get(), core.field("step") + 1)
         core.park(taken, targets)
-        core.wave(Wave.MOVED).set(1)
         with code.when(exiting.differs(0)):
             core.wave(Wave.EXIT_STEP).set(core.field("step"))
             self.bypasses.leave(exiting)

@@ -1,0 +1,69 @@
+"""A short path for the commonest load: a whole wave reads one buffer that nothing writes.
+
+It has no effect unless the load is certain to be free of hazards. `access.py` handles the rest.
+"""
+
+from bittrue.sim.machine.native.alu import cut
+from bittrue.sim.machine.native.builder import Word
+from bittrue.sim.machine.native.core import Core, entry, routine
+from bittrue.sim.machine.native.progress import Progress
+from bittrue.sim.machine.native.undefined import Undefined
+from bittrue.sim.microcode.layout import LOCAL_REGION, Region, State, Tag
+from bittrue.sim.microcode.microops import ALL_LANES, Flag
+
+_NEED_CHECKS = (Region.CREDIT, Region.SHADOW, Region.GAPS, Region.LOADED)
+
+
+class QuickLoads:
+    def __init__(self, core: Core, undefined: Undefined) -> None:
+        self.core, self.code, self._undefined = core, core.code, undefined
+
+    def try_load(self) -> None:
+        """Perform the present load and go on to the next micro-op, if the short path applies."""
+        core, code = self.core, self.code
+        with code.when((core.active.get() & ~self._undefined.doubtful.get()).equals(ALL_LANES)):
+            done = self._load(core.micro_op.get(), core.rows.get(), core.tags.get())
+            with code.when(done.differs(0)):
+                code.jump(core.next)
+
+    @routine
+    def _load(self, micro_op: Word, rows: Word, tags: Word) -> Word:
+        core, code = self.core, self.code
+
+        def field(name: str) -> Word:
+            return core.field(name, micro_op)
+
+        def decline_if(condition: Word) -> None:
+            with code.when(condition):
+                code.finish(0)
+
+        def write(result: Word) -> None:
+            rows.row(field("dst")).set(cut(result, field("keep"), field("sign")))
+            entry(tags, field("dst"), Tag.LANES).set(0)
+
+        a, b = field("a"), field("b")
+        address = rows.row(a).first().get() + rows.row(b).first().get()
+        number = core.region_of(address)
+        region = {name: core.region(number, name).get() for name in Region}
+        unusual = entry(tags, a, Tag.LANES).get() | entry(tags, b, Tag.LANES).get()
+        unusual |= field("flags") & Flag.STRONG | core[State.DEAD_LOADS]
+        for name in _NEED_CHECKS:
+            unusual |= region[name]
+        decline_if(unusual.differs(0) | (number < LOCAL_REGION + 1))
+        decline_if(region[Region.ADDRESS].has(field("align") - 1))
+        decline_if(region[Region.READABLE] < field("size"))
+
+        # An offset that is too low has its top bit set, and one that is too high sets that of
+        # `room - offsets`.
+        offsets = rows.row(a).get() + rows.row(b).get() - region[Region.ADDRESS]
+        room = region[Region.READABLE] - field("size")
+        wrong = offsets & (field("align") - 1 | 1 << 63) | room - offsets & 1 << 63
+        decline_if(wrong.any_bits())
+        Progress(core).reach(address, core.site_of_wave(micro_op))
+        core.region(number, Region.UNRECORDED).set(1)
+        first = address - region[Region.ADDRESS]
+        with code.when(~(offsets ^ first).any_bits()):
+            write((region[Region.HOST] + first).word(0).get())
+            code.finish(1)
+        write(region[Region.HOST].gather(offsets))
+        return code.word(1)

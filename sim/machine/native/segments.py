@@ -1,0 +1,128 @@
+"""Runs optimised segments, the fast tier for arithmetic that a whole wave does on defined values.
+
+`machine/segments.py` makes them. A segment's operations have the ALU's definitions, but need no
+lane mask and follow no undefined bits, since its first operations check that there are none.
+"""
+
+from collections.abc import Callable
+from functools import reduce
+from inspect import signature
+
+from bittrue.sim.machine.native.alu import ALU, cut
+from bittrue.sim.machine.native.builder import Block, Word
+from bittrue.sim.machine.native.core import MICRO_OP_BYTES, Core, entry, routine
+from bittrue.sim.machine.native.undefined import Undefined
+from bittrue.sim.microcode.layout import (
+    SEGMENT_MICRO_OPS,
+    SegmentField,
+    SegmentHead,
+    SegmentOp,
+    State,
+    Tag,
+)
+from bittrue.sim.microcode.microops import ALL_LANES, LANES, Op
+
+_REFUSED = -1
+_RECORD_BYTES = 8 * len(SegmentField)
+_LOW_WORD = 0xFFFF_FFFF
+
+
+def _on_words(op: Op, *, signed: bool) -> Callable[[Word, Word], Word]:
+    """Fuse a micro-op with the moves that extend its sources from 32 bits."""
+    sign = signed << 31
+    return lambda a, b: ALU[op](cut(a, _LOW_WORD, sign), cut(b, _LOW_WORD, sign))
+
+
+_COMPUTED: dict[int, Callable[..., Word]] = {
+    **{op: ALU[op] for op in sorted(SEGMENT_MICRO_OPS)},
+    SegmentOp.JOIN: lambda low, high: low & _LOW_WORD | high << 32,
+    SegmentOp.MUL_WORDS: _on_words(Op.MUL, signed=False),
+    SegmentOp.MUL_SIGNED_WORDS: _on_words(Op.MUL, signed=True),
+    SegmentOp.LESS_WORDS: _on_words(Op.LESS, signed=False),
+    SegmentOp.LESS_SIGNED_WORDS: _on_words(Op.LESS_SIGNED, signed=True),
+}
+# These are common enough for a second version, which leaves out the sign extension.
+_COMMON = {*(op for op in Op if op <= Op.BLEND), *SegmentOp}
+
+
+def _true_lanes(row: Word) -> Word:
+    return (row << 63).signed_less(0).as_bits()
+
+
+class Segments:
+    def __init__(self, core: Core, undefined: Undefined) -> None:
+        self.core, self.code, self._undefined = core, core.code, undefined
+
+    def try_shortcut(self) -> None:
+        """Run the segment that starts at the present micro-op, if there is one and it applies."""
+        core, code, segment = self.core, self.code, self.core.field("segment")
+        with code.when(segment.differs(0)):
+            in_step = core.active.get() & ~self._undefined.doubtful.get()
+            lanes = core.field("op").equals(Op.BEGIN).choose(core.running.get(), in_step)
+            with code.when((lanes & core.running.get()).equals(ALL_LANES)):
+                active = self._run(segment + _RECORD_BYTES, core.rows.get(), core.tags.get())
+                with code.when(active.differs(_REFUSED)):
+                    core.active.set(active)
+                    self._undefined.doubtful.set(0)
+                    core.state(State.COUNT).add(segment.word(SegmentHead.INSTRUCTIONS).get())
+                    core.micro_op.add(segment.word(SegmentHead.LENGTH).get() * MICRO_OP_BYTES)
+                    code.jump(core.dispatch)
+
+    @routine
+    def _run(self, first: Word, rows: Word, tags: Word) -> Word:
+        """Return the lanes that are active at the end, or _REFUSED if nothing was done."""
+        code, following = self.code, self.code.holding(first)
+        dispatch, cases = code.block(), dict[int, Block]()
+        code.jump(dispatch)
+        code.start(dispatch)
+        record = following.get()
+        following.add(_RECORD_BYTES)
+
+        def field(name: SegmentField) -> Word:
+            return record.word(name).get()
+
+        def source(name: SegmentField) -> Word:
+            return rows.row(field(name)).get()
+
+        def case(op: int, *signed: int) -> None:
+            code.start(block := code.block())
+            cases.update({2 * op + each: block for each in signed or (0, 1)})
+
+        def write(result: Word, *, keeps: bool = True, extends: bool = True) -> None:
+            keep, sign = field(SegmentField.KEEP), field(SegmentField.SIGN)
+            row = field(SegmentField.DST)
+            rows.row(row).set(cut(result, keep, sign if extends else 0) if keeps else result)
+            entry(tags, row, Tag.LANES).set(0)
+            code.jump(dispatch)
+
+        def require(condition: Word) -> None:
+            with code.rarely(~condition):
+                code.finish(_REFUSED)
+            code.jump(dispatch)
+
+        a, b, _ = sources = SegmentField.A, SegmentField.B, SegmentField.C
+        for op, function in _COMPUTED.items():
+            used = sources[: len(signature(function).parameters)]
+            for signed in [(0,), (1,)] if op in _COMMON else [(0, 1)]:
+                case(op, *signed)
+                write(function(*map(source, used)), extends=1 in signed)
+        case(Op.READ_LANE)
+        table, lanes = (rows + field(name) * (8 * LANES) for name in (a, b))
+        write(table.permuted(lanes))
+        case(Op.BALLOT)
+        write(_true_lanes(source(a)))
+        case(SegmentOp.CONSTANT)
+        write(field(SegmentField.KEEP), keeps=False)
+        case(SegmentOp.REQUIRE_DEFINED)
+        named = (entry(tags, field(name), Tag.LANES).get() for name in list(SegmentField)[1:])
+        require(reduce(Word.__or__, named).equals(0))
+        case(SegmentOp.REQUIRE_TRUE)
+        require(~(~source(a) & 1).any_bits())
+        case(SegmentOp.FINISH)
+        code.finish(ALL_LANES)
+        case(SegmentOp.FINISH_GUARDED)
+        code.finish(_true_lanes(source(a)))
+        code.start(dispatch)
+        code.switch(field(SegmentField.KIND), cases, exhaustive=True)
+        code.start(code.block())
+        return code.word(_REFUSED)
