@@ -4,20 +4,13 @@ The micro-ops become a graph of values, which is simplified as it is built. Valu
 keeps are then dropped, and the others are each given a row.
 """
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from bittrue.sim.microcode.layout import (
-    SCRATCH_ROWS,
-    SEGMENT_MICRO_OPS,
-    SegmentField,
-    SegmentOp,
-    Tag,
-)
+from bittrue.sim.microcode.layout import SCRATCH_ROWS, SEGMENT_MICRO_OPS, SegmentOp, State, Tag
 from bittrue.sim.microcode.microops import DOTS, LANES, Flag, MicroOp, Op, Row
 
 OPTIMISED = SEGMENT_MICRO_OPS | {Op.DEFINED, Op.GUARD, Op.BALLOT, Op.READ_LANE}
@@ -28,7 +21,7 @@ _MOVE, _ADD, _SUB, _MUL, _AND, _OR, _XOR, _SELECT, _BLEND = map(
 )
 _LEFT, _RIGHT, _RIGHT_SIGNED = map(int, (Op.SHIFT_LEFT, Op.SHIFT_RIGHT, Op.SHIFT_RIGHT_SIGNED))
 _BEGIN, _GUARD, _BALLOT, _DEFINED = map(int, (Op.BEGIN, Op.GUARD, Op.BALLOT, Op.DEFINED))
-_CONSTANT, _JOIN = int(SegmentOp.CONSTANT), int(SegmentOp.JOIN)
+_LESS, _CONSTANT, _JOIN = map(int, (Op.LESS, SegmentOp.CONSTANT, SegmentOp.JOIN))
 _INPUT = -1  # a row's value when the segment starts
 _ALL, _WORD, _WORD_SIGN = (1 << 64) - 1, (1 << 32) - 1, 1 << 31
 
@@ -36,14 +29,16 @@ _FOLDED = {op for op in Op if op < Op.FLOAT_ADD}  # floats depend on the roundin
 _COMMUTING = {_ADD, _MUL, _AND, _OR, _XOR}
 _WRAPPING = {_MOVE, _SUB, *_COMMUTING}  # the low bits of the result need only those of the sources
 _ZERO_IS_NEUTRAL = {_ADD, _SUB, _OR, _XOR, _LEFT, _RIGHT, _RIGHT_SIGNED}
+_ACROSS_LANES = {Op.BALLOT, Op.READ_LANE}
+_FOR_ACTIVE_LANES = {Op.GUARD, Op.LOAD, Op.STORE, Op.BRANCH}
 _CHEAP = {*_ZERO_IS_NEUTRAL, _AND}
 # What a micro-op becomes if both of its sources are extended from 32 bits, with this sign bit.
 _ON_WORDS: dict[int, tuple[tuple[int, int], ...]] = {
     Op.MUL: ((0, SegmentOp.MUL_WORDS), (_WORD_SIGN, SegmentOp.MUL_SIGNED_WORDS)),
+    Op.UNEQUAL: ((0, SegmentOp.UNEQUAL_WORDS),),
     Op.LESS: ((0, SegmentOp.LESS_WORDS),),
     Op.LESS_SIGNED: ((_WORD_SIGN, SegmentOp.LESS_SIGNED_WORDS),),
 }
-_FIELDS = len(SegmentField) - 1  # of an operation, after its kind
 
 
 class Rows(NamedTuple):
@@ -54,10 +49,35 @@ class Rows(NamedTuple):
     first_scratch: int
 
 
+Operation = tuple[int, ...]  # the words of a `SegmentField` record
+
+
+class Optimised(NamedTuple):
+    body: list[Operation]
+    guard: int | None  # the row that says which lanes are active afterwards, unless all are
+    inputs: set[int]  # the rows that must be defined,
+    required: set[int]  # and those that must hold in every lane
+    outputs: set[int]
+    instructions: int
+
+
 class _Value:
     """An operation on other values. `ones` and `top` say what is known about the result."""
 
-    __slots__ = ("a", "b", "c", "keep", "last_user", "number", "ones", "op", "row", "sign", "top")
+    __slots__ = (
+        "a",
+        "b",
+        "c",
+        "in_register",
+        "keep",
+        "last_user",
+        "number",
+        "ones",
+        "op",
+        "row",
+        "sign",
+        "top",
+    )
 
     def __init__(
         self, op: int, a: "_Value", b: "_Value", c: "_Value", keep: int, sign: int
@@ -68,6 +88,7 @@ class _Value:
         self.number: int | None = None  # of a constant
         self.row: int | None = None
         self.last_user: _Value | None = None
+        self.in_register = False
 
     def fits(self, keep: int, sign: int) -> bool:
         """Test whether cutting the value to a type would leave it unchanged."""
@@ -89,28 +110,28 @@ def _fold(op: int, a: int, b: int, c: int, keep: int, sign: int) -> int:
     from bittrue.sim.machine.native.jit import native_segment
 
     rows = np.repeat(np.array([a, b, c], np.uint64), LANES)
-    tags = np.zeros(len(Tag), np.uint64)
-    record = np.array([_operation(op, 0, 0, 1, 2, keep, sign), _operation(SegmentOp.FINISH)], "u8")
-    native_segment()(0, record.ctypes.data, rows.ctypes.data, tags.ctypes.data)
+    tags, state = np.zeros(len(Tag), np.uint64), np.zeros(len(State), np.uint64)
+    record = np.array([operation(op, 0, 0, 1, 2, keep, sign), operation(SegmentOp.FINISH)], "u8")
+    native_segment()(state.ctypes.data, record.ctypes.data, 0, rows.ctypes.data, tags.ctypes.data)
     return int(rows[0])
 
 
-def _operation(
+def operation(
     op: int, dst: int = 0, a: int = 0, b: int = 0, c: int = 0, keep: int = 0, sign: int = 0
-) -> tuple[int, ...]:
+) -> Operation:
     return 2 * op + (sign != 0), dst & _ALL, a & _ALL, b & _ALL, c & _ALL, keep, sign
 
 
 class _Graph:
-    def __init__(self, rows: Rows) -> None:
-        self._rows = rows
+    def __init__(self, rows: Rows, private: Set[int]) -> None:
+        self._rows, self._private = rows, private
         self.values: list[_Value] = []  # the operations, in the order that they run
         self.inputs: dict[int, _Value] = {}
         self.registers: dict[int, _Value] = {}  # those that have been written
         self.temporaries: dict[int, _Value] = {}
         self.required: set[int] = set()  # the wave guards that are taken to hold
         self.guard: _Value | None = None
-        self.instructions = 0
+        self.instructions, self.crosses_lanes = 0, False
         self._known: dict[object, _Value] = {}
 
     def add(self, micro_op: MicroOp) -> None:
@@ -127,6 +148,7 @@ class _Graph:
                 self.guard = a if self.guard is None else self._make(_AND, self.guard, a, keep=1)
             return
         b = c = _NOTHING
+        self.crosses_lanes |= op in _ACROSS_LANES or (dst >= 0 and force != 0)
         if op in (_MOVE, _DEFINED):
             op = _MOVE
         elif op != _BALLOT:
@@ -137,6 +159,7 @@ class _Graph:
         if self.guard is not None and not force:
             value = self._make(_SELECT, self.guard, value, self._read(dst))
         (self.temporaries if dst < 0 else self.registers)[dst] = value
+        value.in_register |= dst >= 0 and dst not in self._private
 
     def _read(self, row: int) -> _Value:
         value = (self.temporaries if row < 0 else self.registers).get(row) or self.inputs.get(row)
@@ -179,7 +202,7 @@ class _Graph:
             a, b = a.uncut(keep), b.uncut(keep)
         if (same := self._reduced(op, a, b, c, keep)) is not None:
             return self._make(_MOVE, same, keep=keep, sign=sign)
-        if op == _MOVE and a.op in _CHEAP and a.keep >= keep:
+        if op == _MOVE and a.op in _CHEAP and a.keep >= keep and not a.in_register:
             return self._make(a.op, a.a, a.b, a.c, keep, sign)
         op, a, b, c = self._fused(op, a, b, c, keep)
         value = self._known.get(key := (op, a, b, c, keep, sign))
@@ -196,6 +219,8 @@ class _Graph:
             return b if a.number & keep else c
         if op == _RIGHT and a.op == _BALLOT and b.row == Row.LANE and keep == 1:
             return a.a
+        if a is b and op in (_XOR, _SUB):
+            return self._constant(0)
         if (number := b.number) is None or op == _MOVE:
             return None
         if number == 0 and op in (_MUL, _AND):
@@ -211,39 +236,54 @@ class _Graph:
         if op == _BLEND and a.number == _WORD and c.op == _LEFT and c.keep == _ALL:
             if c.b.number == 32:
                 return _JOIN, b.uncut(_WORD), c.a.uncut(_WORD), _NOTHING
+        elif op == _ADD and b.op == _SUB and b.a.number == 0 and b.keep >= keep:
+            return _SUB, a, b.b, _NOTHING
+        elif op in (_RIGHT, _RIGHT_SIGNED) and b.number is not None and b.number < 64:
+            return op, a.uncut(keep << b.number | (1 << b.number) - 1), b, c
         elif op in DOTS:
             return op, a.uncut(_WORD), b.uncut(_WORD), c
         for sign, fused in _ON_WORDS.get(op, ()):
             if (op == _MUL and keep <= _WORD) or (a.fits(_WORD, sign) and b.fits(_WORD, sign)):
-                return fused, a.uncut(_WORD), b.uncut(_WORD), _NOTHING
+                a, b = a.uncut(_WORD), b.uncut(_WORD)
+                carries = op == _LESS and a.op == _ADD and a.keep == _WORD and a.a is b
+                # A sum wraps below either term. A constant one does not tie up a register.
+                return fused, a, a.b if carries and a.b.number is not None else b, _NOTHING
         return op, a, b, c
 
 
 def optimise(
-    ops: Sequence[MicroOp], rest_of_step: Sequence[MicroOp], rows: Rows
-) -> NDArray[np.uint64] | None:
-    """Return the records of a segment, or None if it needs more scratch rows than there are."""
-    graph = _Graph(rows)
+    ops: Sequence[MicroOp], rest_of_step: Sequence[MicroOp], rows: Rows, private: Set[int]
+) -> Optimised | None:
+    """Return a segment's operations, or None if it needs more scratch rows than there are.
+
+    No micro-op outside the segment reads the `private` registers.
+    """
+    graph = _Graph(rows, private)
     for op in ops:
         graph.add(op)
     wanted = {row for op in rest_of_step for row in (op.dst, op.a, op.b, op.c)}
-    outputs = graph.registers | {row: x for row, x in graph.temporaries.items() if row in wanted}
-    body = _allocate(graph, outputs, graph.guard if rest_of_step else None, rows.first_scratch)
+    # When the plain loop runs these steps with lanes switched off, their old values must not show.
+    lane_by_lane = all(op.op < _BEGIN or op.op in _FOR_ACTIVE_LANES for op in rest_of_step)
+    lane_by_lane &= not (graph.required or graph.crosses_lanes)
+    lane_by_lane &= not any(op.dst >= 0 and op.force for op in rest_of_step)
+    dead = private - graph.inputs.keys() if lane_by_lane else set()
+    outputs = {row: value for row, value in graph.registers.items() if row not in dead}
+    outputs |= {row: value for row, value in graph.temporaries.items() if row in wanted}
+    guard = graph.guard if rest_of_step else None
+    if guard is not None and guard.op == _INPUT and guard.row in outputs:
+        graph.values.append(guard := _Value(_MOVE, guard, _NOTHING, _NOTHING, _ALL, 0))
+    body = _allocate(graph, outputs, guard, rows.first_scratch)
     if body is None:
         return None
-    checked = [row & _ALL for row in {*graph.inputs, *graph.required}]
-    head = len(ops), graph.instructions, *[0] * (_FIELDS - 1)
-    checks = [
-        (2 * SegmentOp.REQUIRE_DEFINED, *(checked[at:] + [0] * _FIELDS)[:_FIELDS])
-        for at in range(0, len(checked), _FIELDS)
-    ]
-    checks += [_operation(SegmentOp.REQUIRE_TRUE, a=row) for row in graph.required]
-    return np.array([head, *checks, *body], np.uint64)
+    inputs = graph.inputs.keys() | graph.required
+    return Optimised(
+        body, guard.row if guard else None, inputs, graph.required, {*outputs}, graph.instructions
+    )
 
 
 def _allocate(
     graph: _Graph, outputs: dict[int, _Value], guard: _Value | None, first_scratch: int
-) -> list[tuple[int, ...]] | None:
+) -> list[Operation] | None:
     """Give each value that is needed a row, and return the operations that compute them.
 
     A value goes straight to its register if nothing later reads what that register held before.
@@ -255,8 +295,6 @@ def _allocate(
         if value.op == _INPUT or value in homes:
             values.append(value := _Value(_MOVE, value, _NOTHING, _NOTHING, _ALL, 0))
         homes[value] = row
-    if guard is not None and guard.op == _INPUT and guard.row in outputs:
-        values.append(guard := _Value(_MOVE, guard, _NOTHING, _NOTHING, _ALL, 0))
     for value in (*homes, *([guard] if guard else ())):
         value.last_user = _NOTHING  # it is needed to the end
     for value in reversed(values):
@@ -280,10 +318,8 @@ def _allocate(
         elif free:
             value.row = free.pop()
             if home is not None:
-                late.append(_operation(_MOVE, home, value.row, keep=_ALL))
+                late.append(operation(_MOVE, home, value.row, keep=_ALL))
         else:
             return None
-        body.append(_operation(value.op, value.row, a, b, c, value.keep, value.sign))
-    if guard is None:
-        return [*body, *late, _operation(SegmentOp.FINISH)]
-    return [*body, *late, _operation(SegmentOp.FINISH_GUARDED, a=guard.row or 0)]
+        body.append(operation(value.op, value.row, a, b, c, value.keep, value.sign))
+    return body + late

@@ -1,24 +1,36 @@
 """Finds the arithmetic that a kernel runs often, and gives it to the optimiser.
 
 A segment is a run of micro-ops with no access, jump or wait in it, and no label. Its optimised form
-leaves every register exactly as the micro-ops would. The native loop uses that form only while all
-32 lanes run and every row that it reads is defined, so no hazard can arise inside it.
+leaves every register that is read later exactly as the micro-ops would. The native loop uses it
+only while all 32 lanes run and every row that it reads is defined, so no hazard can arise in it.
 """
 
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import pairwise
 from threading import Lock
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bittrue.sim.machine.optimiser import OPTIMISED, Rows, optimise
-from bittrue.sim.microcode.microops import MicroOp, Op, column
+from bittrue.sim.machine.optimiser import OPTIMISED, Operation, Optimised, Rows, operation, optimise
+from bittrue.sim.microcode.collector import collector_paused
+from bittrue.sim.microcode.layout import SegmentField, SegmentOp
+from bittrue.sim.microcode.microops import MicroOp, Op, Row, column
 from bittrue.sim.microcode.program import Image, Program
+from bittrue.sim.microcode.values import U64
 
-HOT = 256  # runs of a step, after which optimising it is likely to repay the time
+HOT = 1024  # runs of a step, after which optimising it is likely to repay the time
 _LONGEST = 256  # micro-ops, since one undefined row sends a whole segment to the plain loop
 _LOOPS = (Op.FIRST_LANE, Op.REPEAT)  # they start a loop within one step
+_Known = tuple[set[int], set[int]]  # rows that are defined, and those that hold in every lane
+
+
+class _Piece(NamedTuple):
+    start: int  # the range of micro-ops that it stands for
+    stop: int
+    code: Optimised
 
 
 class Segments:
@@ -52,12 +64,53 @@ class Segments:
     def _labels(self) -> set[int]:
         return self._program.labelled_steps()
 
+    @cached_property
+    def _never_defined(self) -> set[int]:
+        """The registers that nothing writes, such as AIR's poison, which a select may pass over."""
+        code, undefined = self._image.code, np.flatnonzero(self._image.first_tags)
+        written = code[code[:, column("op")] != Op.BEGIN, column("dst")]
+        return set(undefined.tolist()) - set(written.tolist())
+
+    @cached_property
+    def _readers(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """For each register, the indices of the first and the last micro-op that may read it."""
+        code, count = self._image.code, len(self._image.first_tags)
+        fields = code[:, column("dst") : column("c") + 1].copy()
+        fields[code[:, column("op")] != Op.STORE, 0] = -1  # a copy's store reads its group there
+        indices, rows = np.nonzero(fields >= 0)[0], fields[fields >= 0]
+        first, last = np.full(count, len(code)), np.full(count, -1)
+        np.minimum.at(first, rows, indices)
+        np.maximum.at(last, rows, indices)
+        first[: count if self._program.host_calls else len(Row)] = -1  # the machine reads those
+        return first, last
+
+    def _private(self, start: int, stop: int) -> set[int]:
+        """Return the registers that only these micro-ops read."""
+        first, last = self._readers
+        return set(np.flatnonzero((first >= start) & (last < stop)).tolist())
+
+    @collector_paused()
     def _optimise_steps(self, first_step: int, end_step: int) -> None:
         entries, code = self._image.entries, self._image.code
-        first, end = entries[first_step], entries[end_step] if end_step < len(entries) else None
+        first, end = (
+            int(entries[first_step]),
+            entries[end_step] if end_step < len(entries) else None,
+        )
         ops = list(map(MicroOp._make, code[first:end].tolist()))
-        for start, stop in self._split(ops):
-            self._attach(ops, start, stop, int(first))
+        pieces = [
+            piece
+            for start, stop in self._split(ops)
+            for piece in self._optimise(ops, start, stop, first)
+        ]
+        following = 0  # they are attached last first, so that each can lead on to the next
+        for before, piece in reversed([*pairwise([None, *pieces])]):
+            after_load = before and before.stop + 1 == piece.start and _can_load(before, ops)
+            known = (
+                _known_after(before.code, ops[before.stop].dst) if before and after_load else None
+            )
+            address, rest = self._store(piece, following, known or (set(), set()))
+            code[first + piece.start, column("segment")] = address
+            following = rest if known else 0
 
     def _split(self, ops: list[MicroOp]) -> Iterator[tuple[int, int]]:
         """Yield the bounds of each segment."""
@@ -68,7 +121,7 @@ class Segments:
                     yield start, index
                     start = index
                 in_loop = guarded = must_end = False
-            elif op.op in OPTIMISED and not in_loop:
+            elif op.op in OPTIMISED and not in_loop and op.c not in self._never_defined:
                 guarded |= op.op == Op.GUARD
                 must_end |= op.dst in self._rows.wave_guards  # the next segment checks it again
             else:
@@ -78,17 +131,45 @@ class Segments:
                 must_end |= guarded or op.dst in self._rows.wave_guards
         yield start, len(ops)
 
-    def _attach(self, ops: list[MicroOp], start: int, stop: int, offset: int) -> None:
-        if stop - start < 2:
+    def _optimise(self, ops: list[MicroOp], start: int, stop: int, offset: int) -> Iterator[_Piece]:
+        if stop == start:
             return
         end = stop
         while end < len(ops) and ops[end].op != Op.BEGIN:
             end += 1
-        record = optimise(ops[start:stop], ops[stop:end], self._rows)
-        if record is None:  # it ran out of scratch rows
+        private = self._private(offset + start, offset + stop)
+        if code := optimise(ops[start:stop], ops[stop:end], self._rows, private):
+            yield _Piece(start, stop, code)
+        else:  # it ran out of scratch rows
             middle = (start + stop) // 2
-            self._attach(ops, start, middle, offset)
-            self._attach(ops, middle, stop, offset)
-            return
+            yield from self._optimise(ops, start, middle, offset)
+            yield from self._optimise(ops, middle, stop, offset)
+
+    def _store(self, piece: _Piece, following: int, known: _Known) -> tuple[int, int]:
+        """Return a segment's address, and that of what follows the checks that `known` makes."""
+        code, (defined, true) = piece.code, known
+        first = _checks(code.inputs & defined, code.required & true)
+        ending = SegmentOp.FINISH_AND_LOAD if following else SegmentOp.FINISH
+        ending = ending if code.guard is None else SegmentOp.FINISH_GUARDED
+        counts = piece.stop - piece.start, code.instructions
+        last = operation(ending, 0, code.guard or 0, *counts, following)
+        rest = _checks(code.inputs - defined, code.required - true)
+        record = np.array([*first, *rest, *code.body, last], np.uint64)
         self._records.append(record)
-        self._image.code[offset + start, column("segment")] = record.ctypes.data
+        return record.ctypes.data, record.ctypes.data + len(first) * record.strides[0]
+
+
+def _can_load(piece: _Piece, ops: list[MicroOp]) -> bool:
+    """Test whether a load by the whole wave follows a segment."""
+    return piece.code.guard is None and ops[piece.stop].op == Op.LOAD
+
+
+def _known_after(code: Optimised, loaded: int) -> _Known:
+    return code.inputs | code.outputs | {loaded}, code.required - code.outputs - {loaded}
+
+
+def _checks(defined: set[int], true: set[int]) -> list[Operation]:
+    rows, width = [row & U64.mask for row in defined], len(SegmentField) - 1
+    groups = ((rows[at:] + [0] * width)[:width] for at in range(0, len(rows), width))
+    checks: list[Operation] = [(2 * SegmentOp.REQUIRE_DEFINED, *group) for group in groups]
+    return checks + [operation(SegmentOp.REQUIRE_TRUE, a=row) for row in true]

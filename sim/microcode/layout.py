@@ -186,6 +186,8 @@ class State(IntEnum):
     COPY_ROOM = auto()
     COPY_COUNT = auto()
     COPY_LANES = auto()  # of all those copies together
+    LAST_SHARED_READ = auto()  # the latest time in the block's history of shared memory
+    LAST_SHARED_WRITE = auto()
     BLOCK_START = auto()  # COUNT when the block started
     COARSEN = auto()  # whether the next block's shared history should go back to whole words
     RELEASER = auto()  # who made the last release, while nothing else refers to its nodes;
@@ -398,13 +400,6 @@ class TileFormat(IntEnum):
     FRACTION = auto()
 
 
-class SegmentHead(IntEnum):
-    """The first record of a segment. Its operations follow, each a `SegmentField` record."""
-
-    LENGTH = 0  # how many micro-ops it replaces
-    INSTRUCTIONS = auto()  # how many of the listing's instructions start in it
-
-
 class SegmentField(IntEnum):
     """One operation of a segment. The fields mean what they do in a `MicroOp`."""
 
@@ -422,12 +417,16 @@ class SegmentOp(IntEnum):
 
     REQUIRE_DEFINED = Op.GUARD  # give up if a row that any field names has undefined bits
     REQUIRE_TRUE = auto()  # give up unless a holds in every lane
-    FINISH = auto()  # with every lane active
-    FINISH_GUARDED = auto()  # with the lanes in which a holds
+    FINISH = auto()  # the segment stood for b micro-ops, in which c instructions start
+    FINISH_GUARDED = auto()  # likewise, leaving active only the lanes in which a holds
+    FINISH_AND_LOAD = (
+        auto()
+    )  # likewise; then try the next micro-op, and go on at the address `keep`
     CONSTANT = auto()  # the value of `keep`
     JOIN = auto()  # the low words of a and b, side by side
     MUL_WORDS = auto()  # the product of the low words, as unsigned numbers
     MUL_SIGNED_WORDS = auto()
+    UNEQUAL_WORDS = auto()
     LESS_WORDS = auto()
     LESS_SIGNED_WORDS = auto()
 

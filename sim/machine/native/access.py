@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from bittrue.sim.machine.native.builder import Cell, Word
 from bittrue.sim.machine.native.cell_check import Part
 from bittrue.sim.machine.native.copies import Copies
-from bittrue.sim.machine.native.core import Core, entry
+from bittrue.sim.machine.native.core import Core, entry, routine
 from bittrue.sim.machine.native.progress import Progress
 from bittrue.sim.machine.native.quick_loads import QuickLoads
 from bittrue.sim.machine.native.races import Races
@@ -26,6 +26,7 @@ from bittrue.sim.microcode.layout import (
 )
 from bittrue.sim.microcode.microops import ALL_LANES, Flag, Row
 
+_SIZES = (1, 2, 4, 8)
 _FOOTPRINT = 0x0101_0101_0101_0101
 
 
@@ -33,7 +34,7 @@ class Access:
     def __init__(self, core: Core, undefined: Undefined, races: Races, copies: Copies) -> None:
         self.core, self.code, self.undefined = core, core.code, undefined
         self.races, self.copies, self.progress = races, copies, Progress(core)
-        self._quick = QuickLoads(core, undefined)
+        self.quick = QuickLoads(core, undefined)
         self.turns, self.all_turns, self.first_micro_op = (core.code.variable() for _ in range(3))
 
     @contextmanager
@@ -49,70 +50,87 @@ class Access:
             address = core.in_lane("a", first) + core.in_lane("b", first)
             number = core.region_of(address)
             region = {field: core.region(number, field).get() for field in Region}
-            offsets = addresses - region[Region.ADDRESS]
-            inside = offsets < (region[limit] >= size).choose(region[limit] - size + 1, 0)
-            good = inside & (addresses & (core.field("align") - 1)).equals(0)
-            lanes = good.as_bits() & pending.get()
-            with code.when((lanes >> first & 1).equals(0)):
-                core.stop(Stop.BAD_ACCESS, pending.get(), address)
+            own, lanes = address - region[Region.ADDRESS], code.holding(pending.get())
+            # The last good offset, or -1. Any past it makes `last - offset` negative.
+            last = (region[limit] >= size).choose(region[limit] - size, -1)
+            found = code.holding(addresses - region[Region.ADDRESS])
+            below_align, outside = core.field("align") - 1, found.get() | last - found.get()
+            some_wrong = addresses.union().has(below_align) | outside.union().has(1 << 63)
+            with code.when(pending.get().differs(ALL_LANES) | some_wrong):
+                wrong = addresses & below_align | outside & 1 << 63
+                lanes.set(wrong.equals(0).as_bits() & pending.get())
+                with code.when((lanes.get() >> first & 1).equals(0)):
+                    core.stop(Stop.BAD_ACCESS, pending.get(), address)
+                found.set(lanes.get().as_lanes().choose(found.get(), own))
+            offsets = found.get()
             with code.when(region[Region.GAPS].differs(0)):
-                marked = region[Region.GAPS].gather(good.choose(offsets, 0)) & 1
-                stray = marked.differs(0).as_bits() & lanes
-                with code.when(stray.differs(0)):
-                    core.stop(Stop.BAD_ACCESS, stray, addresses.lane(stray.lowest_lane()))
+                marked = region[Region.GAPS].gather(offsets) & 1
+                with code.rarely(marked.any_bits()):
+                    stray = marked.differs(0).as_bits() & lanes.get()
+                    wrong = offsets.lane(stray.lowest_lane()) + region[Region.ADDRESS]
+                    core.stop(Stop.BAD_ACCESS, stray, wrong)
             with code.when(number >= LOCAL_REGION + 1):
                 self.progress.reach(address, core.site_of_wave())
-            hosts = code.variable(row=True)
-            hosts.set(region[Region.HOST] + good.choose(offsets, 0))
-            with code.when(region[Region.STRIDE].differs(0)):
-                hosts.set(hosts.get() + core.row(Row.LANE).get() * region[Region.STRIDE])
-            in_order = (code.lane_numbers() << size.lowest_lane()) + (
-                address - region[Region.ADDRESS]
-            )
-            run = lanes.equals(ALL_LANES) & ~(offsets ^ in_order).any_bits()
+            in_order = (code.lane_numbers() << size.lowest_lane()) + own
+            run = lanes.get().equals(ALL_LANES) & ~(offsets ^ in_order).any_bits()
             run &= region[Region.STRIDE].equals(0)
-            part = Part(number, lanes, addresses, offsets, hosts.get(), region[Region.SHADOW], run)
+            part = Part(number, lanes.get(), offsets, region[Region.SHADOW], run)
             yield part
             marks = region[Region.STORED if limit is Region.WRITABLE else Region.LOADED]
             with code.when(marks.differs(0)):
-                self._write(part, marks - region[Region.HOST], code.row_of(_FOOTPRINT), lanes)
+                self._write(part, marks - region[Region.HOST], code.row_of(_FOOTPRINT), part.lanes)
                 region[Region.STEPS].word(core.field("step")).set(1)
-            pending.set(pending.get() & ~lanes)
-
-    def _sizes(self) -> Iterator[int]:
-        """The body is written for each size, and runs for the present micro-op's."""
-        for size in (1, 2, 4, 8):
-            with self.code.when(self.core.field("size").equals(size)):
-                yield size
+            pending.set(pending.get() & ~part.lanes)
 
     def _read(self, part: Part, distance: Word | int = 0) -> Word:
-        """What lies this far from each lane's data. Bytes past the size are arbitrary."""
-        hosts, row = part.hosts + distance, self.code.variable(row=True)
-
-        def read_run() -> Word:
-            for size in self._sizes():
-                row.set(hosts.lane(self.code.word(0)).read_run(size))
-            return row.get()
-
-        return self.code.either(part.run, read_run, lambda: self.code.word(0).gather(hosts))
+        """Read what lies this far from each lane's data. Bytes past the size are arbitrary."""
+        (row,), size = self.code.staged(part.offsets), self.core.field("size")
+        self._read_lanes(row, part.region, distance, part.run.choose(size, 0))
+        return row.row(0).get()
 
     def _write(self, part: Part, distance: Word | int, data: Word, lanes: Word) -> None:
-        hosts, run = part.hosts + distance, part.run & lanes.equals(ALL_LANES)
-        for size in self._sizes():
-            with self.code.when(run):
-                hosts.lane(self.code.word(0)).write_run(data, size)
-            with self.code.when(~run):
-                self.code.word(0).scatter(hosts, data, size, lanes)
+        run = (part.run & lanes.equals(ALL_LANES)).choose(1, 0)
+        rows = self.code.staged(part.offsets, data)
+        self._write_lanes(*rows, part.region, distance, self.core.field("size"), lanes, run)
+
+    def _add_stride(self, offsets: Word, region: Word) -> None:
+        """In local memory, move each lane's offset to its own copy."""
+        stride = self.core.region(region, Region.STRIDE).get()
+        with self.code.when(stride.differs(0)):
+            offsets.row(0).add(self.code.lane_numbers() * stride)
+
+    @routine
+    def _read_lanes(self, row: Word, region: Word, distance: Word, run_size: Word) -> None:
+        """Replace a row of offsets by the data. With a `run_size`, they are adjacent."""
+        base = self.core.region(region, Region.HOST).get() + distance
+        for size in _SIZES:
+            with self.code.when(run_size.equals(size)):
+                row.row(0).set((base + row.word(0).get()).read_run(size))
+                self.code.finish(0)
+        self._add_stride(row, region)
+        base.gather_in_place(row)
+
+    @routine
+    def _write_lanes(
+        self, at: Word, data: Word, region: Word, distance: Word, size: Word, lanes: Word, run: Word
+    ) -> None:
+        base = self.core.region(region, Region.HOST).get() + distance
+        self._add_stride(at, region)
+        for each in _SIZES:
+            with self.code.when(size.equals(each)):
+                with self.code.when(run.differs(0)):
+                    (base + at.word(0).get()).write_run(data.row(0).get(), each)
+                    self.code.finish(0)
+                base.scatter_rows(at, data, each, lanes)
 
     def load(self) -> None:
         """May read eight bytes, for which regions are padded; write-back cuts them to size."""
         core, code, undefined = self.core, self.code, self.undefined
-        self._quick.try_load()
+        self.quick.try_load()
         core.result.set(0)
         undefined.clear()
         with self._parts(Region.READABLE, core.active.get()) as part:
-            chosen = part.lanes.as_lanes()
-            core.result.set(chosen.choose(self._read(part), core.result.get()))
+            core.result.set(part.lanes.merge(self._read(part), core.result.get))
             dead = code.holding(0)
             with code.when(core[State.DEAD_LOADS].differs(0)):
                 dead.set(core[State.DEAD_LOADS].word(core.site_of_wave()).get() & part.lanes)
@@ -137,15 +155,16 @@ class Access:
 
     def _load_undefined_bits(self, part: Part, dead: Word) -> None:
         core, code, undefined = self.core, self.code, self.undefined
-        kept = part.shadow.differs(0).choose(self._read(part, part.shadow), 0)
-        bits = dead.as_lanes().choose(-1, kept) & core.field("keep")
-        lanes = bits.differs(0).as_bits() & part.lanes
-        with code.when(lanes.differs(0)):
-            earlier = undefined.exact.get().differs(0).choose(undefined.bits.get(), 0)
-            undefined.set(part.lanes.as_lanes().choose(bits, earlier))
-            place = part.region << ORIGIN_REGION | part.offsets.lane(lanes.lowest_lane())
-            place = dead.differs(0).choose(0, place)  # an offset in a buffer would not fit
-            undefined.origin.set((core.field("step") + 1) << ORIGIN_STEP | place | FROM_MEMORY)
+        kept = self._read(part, part.shadow) & part.shadow.differs(0).choose(core.field("keep"), 0)
+        with code.when(kept.any_bits() | dead.differs(0)):
+            bits = dead.as_lanes().choose(core.field("keep"), kept)
+            lanes = bits.differs(0).as_bits() & part.lanes
+            with code.when(lanes.differs(0)):
+                earlier = undefined.exact.get().differs(0).choose(undefined.bits.get(), 0)
+                undefined.set(part.lanes.as_lanes().choose(bits, earlier))
+                place = part.region << ORIGIN_REGION | part.offsets.lane(lanes.lowest_lane())
+                place = dead.differs(0).choose(0, place)  # an offset in a buffer would not fit
+                undefined.origin.set((core.field("step") + 1) << ORIGIN_STEP | place | FROM_MEMORY)
 
     def _agree_on_sums(self, part: Part, data: Cell, stored: Word) -> None:
         """Where lanes store just two values to one place, both count as the one that is kept."""
@@ -185,7 +204,11 @@ class Access:
         stored = code.word(-1) >> (code.word(64) - core.field("size") * 8)
         with code.when(core.flag(Flag.UPDATE) & lanes.differs(0)):
             lane = lanes.lowest_lane()
-            old = code.spill(part.hosts).word(lane).get().word(0).get()
+            old = (
+                (core.region(part.region, Region.HOST).get() + part.offsets.lane(lane))
+                .word(0)
+                .get()
+            )
             with code.when((old ^ core.in_lane("c", lane)).has(stored)):
                 self.progress.change()
         with code.when(checks):
@@ -198,7 +221,8 @@ class Access:
             with code.when(part.shadow.differs(0)):
                 bits, before = self.undefined.of("c"), self._read(part, part.shadow)
                 changed.set(changed.get() & ~bits | before ^ bits)
-                first.set((before & ~bits).has(stored).as_bits() & lanes)
+                with code.when((before & stored).any_bits()):
+                    first.set((before & ~bits).has(stored).as_bits() & lanes)
                 data.set(data.get() | bits)
             changing = changed.get().has(stored).as_bits() & lanes
             with code.when(changing.differs(0)):

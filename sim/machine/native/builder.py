@@ -5,9 +5,10 @@ Integers are unsigned 64-bit, alone or one to a lane; a lone one is broadcast wh
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 from llvmlite import ir
@@ -19,6 +20,7 @@ HALF_WORD, FLOAT, DOUBLE = ir.IntType(32), ir.FloatType(), ir.DoubleType()
 ROW, FLOATS, DOUBLES = (ir.VectorType(element, LANES) for element in (WORD, FLOAT, DOUBLE))
 _BITS = {WORD: 64, DOUBLE: 64, HALF_WORD: 32, FLOAT: 32}
 POINTER = ir.PointerType()
+_CHUNK, _MOST_STAGED = 8, 2
 Block = Any
 
 
@@ -79,8 +81,10 @@ class Word:
     def __invert__(self) -> Word:
         return self.new(self.ir.not_(self.value))
 
-    def choose(self, yes: Word | int, no: Word | int) -> Word:
-        shape = ir.VectorType(WORD, self.value.type.count) if _is_vector(self.value) else WORD
+    def choose(self, yes: Word | int, no: Word | int, element: Any = WORD) -> Word:
+        """Select by a truth value. `element` is the type of the result if both are numbers."""
+        vector = _is_vector(self.value)
+        shape = ir.VectorType(element, self.value.type.count) if vector else element
         return self.new(self.ir.select(self.value, *self.code.alike(yes, no, default=shape)))
 
     def as_number(self) -> Word:
@@ -88,7 +92,8 @@ class Word:
 
     def as_bits(self) -> Word:
         """A row of truth values as a lane mask."""
-        return self.new(self.ir.zext(self.ir.bitcast(self.value, ir.IntType(LANES)), WORD))
+        bits = self.ir.bitcast(self.value, ir.IntType(self.value.type.count))
+        return self.new(self.ir.zext(bits, WORD))
 
     def as_lanes(self) -> Word:
         """A lane mask as a row of truth values."""
@@ -111,6 +116,12 @@ class Word:
         """Return a vector of the elements at these indices."""
         mask = ir.VectorType(HALF_WORD, len(indices))(list(indices))
         return self.new(self.ir.shuffle_vector(self.value, self.value, mask))
+
+    def merge(self, ones: Word, zeros: Callable[[], Word]) -> Word:
+        """Take the lanes of this mask from one row, and any others from a second."""
+        return self.code.either(
+            self.equals(ALL_LANES), lambda: ones, lambda: self.as_lanes().choose(ones, zeros())
+        )
 
     def as_float(self) -> Word:
         return self.new(self.ir.bitcast(self.ir.trunc(self.value, _lanes_of(32)), FLOATS))
@@ -166,9 +177,13 @@ class Word:
     def largest(self) -> Word:
         return self.code.call("llvm.vector.reduce.umax.v32i64", WORD, self.value)
 
+    def union(self) -> Word:
+        """Return the bits that are set in any lane of a row."""
+        return self.code.call("llvm.vector.reduce.or.v32i64", WORD, self.value)
+
     def any_bits(self) -> Word:
         """Test whether any lane of a row is not zero. It is quicker than making a lane mask."""
-        return self.code.call("llvm.vector.reduce.or.v32i64", WORD, self.value).differs(0)
+        return self.union().differs(0)
 
     def at_least(self, other: Word | int) -> Word:
         return (self < other).choose(other, self)
@@ -180,7 +195,7 @@ class Word:
         return (self & bits).differs(0)
 
     def lane(self, index: Word) -> Word:
-        return self.new(self.ir.extract_element(self.value, index.value))
+        return self.new(self.ir.zext(self.ir.extract_element(self.value, index.value), WORD))
 
     # The methods below treat the word as a host address.
 
@@ -199,14 +214,22 @@ class Word:
 
     def gather(self, offsets: Word) -> Word:
         """Read the eight bytes at each lane's offset from this address."""
-        row = self.code.spill(offsets)
-        self.code.routine("gather", _gather, self, row)
+        (row,) = self.code.staged(offsets)
+        self.gather_in_place(row)
         return row.row(0).get()
+
+    def gather_in_place(self, row: Word, keep: Word | int = -1) -> None:
+        """Like `gather`, given the address of the offsets, which it overwrites with these bits."""
+        self.code.routine("gather", _gather, self, row, keep)
 
     def scatter(self, offsets: Word, data: Word, size: int, lanes: Word) -> None:
         """Write `size` bytes at each lane's offset from this address, lowest lane first."""
-        rows = map(self.code.spill, (offsets, data))
-        self.code.routine(f"scatter{size}", partial(_scatter, size), self, *rows, lanes)
+        places, words = self.code.staged(offsets, data)
+        self.scatter_rows(places, words, size, lanes)
+
+    def scatter_rows(self, offsets: Word, data: Word, size: int, lanes: Word) -> None:
+        """Like `scatter`, given the addresses of the two rows."""
+        self.code.routine(f"scatter{size}", partial(_scatter, size), self, offsets, data, lanes)
 
     def permuted(self, lanes: Word) -> Word:
         """Read the row at this address, in the order of the lane numbers at another address."""
@@ -222,9 +245,9 @@ class Word:
         self.ir.store(narrow, self.ir.inttoptr(self.value, POINTER), align=1)
 
 
-def _gather(base: Word, row: Word) -> None:
-    """Replace the offsets in a row by the words at them."""
-    row.row(0).set(base.code.row_from(lambda lane: (base + row.word(lane).get()).word(0).get()))
+def _gather(base: Word, row: Word, keep: Word) -> None:
+    words = base.code.row_from(lambda lane: (base + row.word(lane).get()).word(0).get())
+    row.row(0).set(words & keep)  # with no mask, LLVM stores half vectors, which reload slowly
 
 
 def _scatter(size: int, base: Word, offsets: Word, data: Word, lanes: Word) -> None:
@@ -270,7 +293,7 @@ class Code:
     def __init__(self, name: str) -> None:
         self.module = ir.Module()
         self.function = ir.Function(self.module, ir.FunctionType(WORD, [WORD]), name)
-        self._main = self.function
+        self._main, self._stages = self.function, dict[Any, Any]()
         self.ir = ir.IRBuilder(self.function.append_basic_block())
         self.argument = Word(self, self.function.args[0])
 
@@ -366,6 +389,38 @@ class Code:
         address.row(0).set(row)
         return address
 
+    def staged(self, *rows: Word) -> list[Word]:
+        """Like `spill`, into memory that the next call reuses, and so stays in the cache."""
+        if self.function not in self._stages:
+            with self.ir.goto_entry_block():
+                self._stages[self.function] = self.ir.alloca(WORD, _MOST_STAGED * LANES)
+                self._stages[self.function].align = 64
+        first = Word(self, self.ir.ptrtoint(self._stages[self.function], WORD))
+        addresses = [first + 8 * LANES * index for index in range(_MOST_STAGED)[: len(rows)]]
+        for address, row in zip(addresses, rows, strict=True):
+            address.row(0).set(row)
+        return addresses
+
+    def masks(self, tests: Callable[..., Sequence[Word]], *rows: Word) -> list[Word]:
+        """Apply some tests to rows, and return the mask of the lanes that pass each.
+
+        `tests` is given eight lane numbers at a time, and those lanes of each row, so that its
+        values fit in registers.
+        """
+        arrays, masks = self.staged(*rows), list[Cell]()
+        entry = self.ir.block
+        with self.count(0, self.word(LANES // _CHUNK)) as chunk:
+            first = chunk * _CHUNK
+            lanes = Word(self, ir.VectorType(HALF_WORD, _CHUNK)(list(range(_CHUNK)))) + first
+            for passed in tests(
+                lanes, *(each.vector(WORD, _CHUNK, first).get() for each in arrays)
+            ):
+                masks.append(self.variable())
+                with self.ir.goto_block(entry):
+                    masks[-1].set(0)
+                masks[-1].set(masks[-1].get() | passed.as_bits() << first)
+        return [mask.get() for mask in masks]
+
     def block(self) -> Block:
         return self.function.append_basic_block()
 
@@ -375,14 +430,22 @@ class Code:
     def jump(self, block: Block) -> None:
         self.ir.branch(block)
 
-    def switch(self, key: Word, cases: Mapping[int, Block], *, exhaustive: bool = False) -> None:
-        """Jump to the key's case. Unless the cases are exhaustive, other keys take the first."""
-        default = self.block() if exhaustive else next(iter(cases.values()))
-        switch = self.ir.switch(key.value, default)
-        if exhaustive:
-            ir.IRBuilder(default).unreachable()
-        for number, block in cases.items():
-            switch.add_case(WORD(int(number)), block)
+    def switch(self, key: Word, cases: Mapping[int, Block], common: Collection[int] = ()) -> None:
+        """Jump to the key's case, which must exist, with fewer tests for the common keys.
+
+        It is a tree of comparisons. Processors predict that far better than one jump by a table.
+        """
+        keys = sorted(cases)
+        if len({cases[each] for each in keys}) == 1:
+            self.jump(cases[keys[0]])
+            return
+        totals = list(accumulate(16 if each in common else 1 for each in keys))
+        middle = min(range(1, len(keys)), key=lambda at: abs(2 * totals[at - 1] - totals[-1]))
+        low, high = self.block(), self.block()
+        self.ir.cbranch((key < keys[middle]).value, low, high)
+        for block, half in ((low, keys[:middle]), (high, keys[middle:])):
+            self.start(block)
+            self.switch(key, {each: cases[each] for each in half}, common)
 
     def finish(self, result: Word | int) -> None:
         self.ir.ret(self.lift(result, WORD))

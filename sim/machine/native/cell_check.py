@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from bittrue.sim.machine.native.builder import Word
+from bittrue.sim.machine.native.builder import HALF_WORD, Word
 from bittrue.sim.machine.native.core import Core
 from bittrue.sim.machine.native.order import Order
 from bittrue.sim.machine.native.planes import CellRow, Cells, Planes
@@ -35,13 +35,11 @@ COHERENT, READING = 1, 2  # how the later of two accesses is made
 
 
 class Part(NamedTuple):
-    """The lanes of an access that fall in one region. Others are given its first byte."""
+    """The lanes of an access that fall in one region. Others repeat the first one's offset."""
 
     region: Word
     lanes: Word
-    addresses: Word
     offsets: Word
-    hosts: Word
     shadow: Word
     run: Word  # whether all the lanes access one run of bytes, in order
 
@@ -72,6 +70,20 @@ def oldest_event(core: Core, region: Word) -> Word:
     return region.equals(SHARED_REGION).choose(core[State.BLOCK_TIME], 1) << TIME_SHIFT
 
 
+class _Events(NamedTuple):
+    """Events in two halves, which takes half as many vector registers to work on."""
+
+    time: Word
+    low: Word
+
+    @staticmethod
+    def of(events: Word) -> "_Events":
+        return _Events((events >> TIME_SHIFT).resized(32), events.resized(32))
+
+    def since(self, event: Word) -> Word:
+        return self.time >= event >> TIME_SHIFT
+
+
 class CellCheck:
     """One micro-op's accesses to one region, a row of cells at a time.
 
@@ -86,7 +98,7 @@ class CellCheck:
         core, code = order.core, order.code
         self._order, self._excused = order, excused
         self._core, self._code, self._part = core, code, part
-        self._grain = planes.fit(part.region, part.offsets, part.lanes, core.field("size"))
+        self._grain = planes.fit(part.region, part.offsets, core.field("size"))
         self._cells, self._lanes = Cells(planes, part.region), code.lane_numbers()
         self._event, self._events = event, event | self._lanes
         self._oldest = oldest_event(core, part.region)
@@ -102,16 +114,28 @@ class CellCheck:
             self._row = CellRow(self._cells, numbers, part.lanes)
             yield
 
-    def _plainly_past(self, others: Word, plane: Plane) -> Word:
-        core, time = self._core, others >> TIME_SHIFT
+    def _all_past(self, plane: Plane) -> Word:
+        """Test whether a barrier has ordered all such accesses to the block's own shared memory."""
+        core, reads = self._core, plane in READ_PLANES
+        latest = core[State.LAST_SHARED_READ if reads else State.LAST_SHARED_WRITE]
+        settled = self._order.floor(Clock.READS if reads else Clock.SHARED_WRITES) >= latest
+        private = self._part.region.equals(SHARED_REGION) & core[State.CHOSEN_BLOCK].equals(0)
+        return settled & private if reads else settled & private & core[State.COPY_COUNT].equals(0)
+
+    def _past_test(self, plane: Plane) -> Callable[[_Events, Word], Word]:
+        """Return a test of whether events are the lanes' own, or behind a barrier."""
+        core = self._core
         kind = Clock.READS if plane in READ_PLANES else writes_clock(self._part.region)
-        clock = self._order.clock(core[State.WAVE], kind)
-        apart = others ^ self._events
-        own = ~apart.has(self._lockstep.choose(WAVE_MASK, THREAD_MASK))
-        known = apart.has(WAVE_MASK).choose(
-            self._order.floor(kind), clock.word(core[State.WAVE]).get()
-        )
-        return (others >= self._recent) & (own | (known >= time)) & ~others.has(IN_FLIGHT)
+        in_wave = self._order.clock(core[State.WAVE], kind).word(core[State.WAVE]).get()
+        in_block, own_mask = self._order.floor(kind), self._lockstep.choose(WAVE_MASK, THREAD_MASK)
+
+        def is_past(others: _Events, lanes: Word) -> Word:
+            apart = others.low ^ self._event ^ lanes
+            known = apart.has(WAVE_MASK).choose(in_block, in_wave, HALF_WORD)
+            past = ~apart.has(own_mask) | (known >= others.time)
+            return others.since(self._recent) & past & ~others.low.has(IN_FLIGHT)
+
+        return is_past
 
     def _stop(self, lane: Word, other: Word, reason: Stop = Stop.RACE_WITH_WRITE) -> None:
         core, offset = self._core, self._row.numbers.lane(lane) << self._grain
@@ -125,17 +149,20 @@ class CellCheck:
 
     def against(self, plane: Plane, lanes: Word, *, reading: bool = False) -> None:
         code = self._code
-        with code.when(self._cells.used(plane)):
+        with code.when(self._cells.used(plane) & ~self._all_past(plane)):
             others = self._row.get(plane) & ~(MANY_WAVES if plane is Plane.REPEAT else 0)
-            doubtful = code.holding((others >= self._oldest).as_bits() & lanes)
-            with code.when(doubtful.get().differs(0)):
-                atomic = strength_of(others & self._event).equals(Strength.DEVICE)
-                settled = atomic | self._plainly_past(others, plane)
-                doubtful.set(doubtful.get() & ~settled.as_bits())
-            with code.when(doubtful.get().differs(0)):
+            is_past = self._past_test(plane)
+
+            def in_doubt(numbers: Word, events: Word) -> list[Word]:
+                other = _Events.of(events)
+                atomic = strength_of(other.low & self._event).equals(Strength.DEVICE)
+                return [other.since(self._oldest) & ~atomic & ~is_past(other, numbers)]
+
+            doubtful = code.masks(in_doubt, others)[0] & lanes
+            with code.when(doubtful.differs(0)):
                 events, cells = code.spill(others), code.spill(self._row.numbers)
                 how = self._core.flag(Flag.VOLATILE).choose(COHERENT, 0) | READING * reading
-                with code.each(doubtful.get()) as lane:
+                with code.each(doubtful) as lane:
                     other = events.word(lane).get()
                     where = self._part.region, cells.word(lane).get(), plane
                     excused = self._excused(other, self._event | lane, *where, how)
@@ -158,41 +185,48 @@ class CellCheck:
             with code.rarely(lanes.differs(0)):
                 lane = lanes.lowest_lane()
                 core.state(State.OTHER_EVENT).set(writes.lane(lane))
-                core.stop(Stop.UNFENCED, lane.bit(), self._part.addresses.lane(lane))
+                start = core.region(self._part.region, Region.ADDRESS).get()
+                core.stop(Stop.UNFENCED, lane.bit(), start + self._part.offsets.lane(lane))
 
     def _may_collide(self) -> Word:
-        """False if the lanes' cells are evenly spaced, and so all different."""
-        lanes, numbers = self._part.lanes, self._row.numbers
+        """Return false if the low words of the cells' numbers are evenly spaced, and so differ."""
+        lanes, numbers = self._part.lanes, self._row.numbers.resized(32)
         first = lanes.lowest_lane()
-        stride = numbers.lane((first + 1) % LANES) - numbers.lane(first)
-        even = numbers.equals(numbers.lane(first) + (self._lanes - first) * stride).as_bits()
-        return lanes.differs(first.bit()) & (stride.equals(0) | lanes.has(~even))
-
-    def _risk(self, others: Word, plane: Plane) -> Word:
-        """How likely a later access is to race with each of these, yet not with the present one."""
-        apart = (others ^ self._event).has(WAVE_MASK).choose(2, 1)
-        risk = (others < self._recent).choose(3, apart) | _weakness(others)
-        implied = self._plainly_past(others, plane) & (
-            strength_of(others) >= strength_of(self._event)
-        )
-        return (implied | (others < self._oldest)).choose(0, risk)
+        start = numbers.lane(first)
+        stride = numbers.lane((first + 1) % LANES) - start
+        even = numbers.equals((self._lanes.resized(32) - first) * stride + start).as_bits()
+        wraps = ~stride.has((1 << 32) // LANES - 1)
+        return lanes.differs(first.bit()) & (wraps | lanes.has(~even))
 
     def remember(self, last: Plane, earlier: Plane) -> None:
-        """Of any number of accesses that do not race with each other, two are kept."""
+        """Record the access. Of any number that do not race with each other, two are kept."""
         code, row, lanes = self._code, self._row, self._part.lanes
-        displaced, risk, lost = row.get(last), code.variable(row=True), code.holding(0)
+        displaced, lost, is_past = row.get(last), code.holding(0), self._past_test(last)
         row.set(last, self._events, lanes)
-        risk.set(0)
-        with code.when((displaced >= self._oldest).as_bits().has(lanes)):
-            risk.set(self._risk(displaced, last))
+
+        def matters(others: _Events, numbers: Word) -> Word:
+            """Test whether a later access could race with these, yet not with the present one."""
+            as_strong = strength_of(others.low) >= strength_of(self._event)
+            return others.since(self._oldest) & ~(is_past(others, numbers) & as_strong)
+
+        def risk(events: Word, numbers: Word) -> Word:
+            others = _Events.of(events)
+            apart = (others.low ^ self._event).has(WAVE_MASK).choose(2, 1, HALF_WORD)
+            likelihood = others.since(self._recent).choose(apart, 3) | _weakness(others.low)
+            return matters(others, numbers).choose(likelihood, 0)
+
+        def replacements(numbers: Word, displaced: Word, kept: Word) -> list[Word]:
+            """Test where to keep the displaced event, and where that of a lane that lost."""
+            new, old = risk(displaced, numbers), risk(kept, numbers)
+            return [new >= old, ~(old.at_least(new) >= (_weakness(self._event) | 1) + 1)]
+
+        (risky,) = code.masks(lambda n, x: [matters(_Events.of(x), n)], displaced)
         with code.when(~self._lockstep & ~self._part.run), code.when(self._may_collide()):
             lost.set(row.get(last).differs(self._events).as_bits() & lanes)
-        risky = risk.get().differs(0).as_bits() & lanes
-        with code.when((risky | lost.get()).differs(0)):
-            kept = self._risk(row.get(earlier), last)
-            row.set(earlier, displaced, risky & (risk.get() >= kept).as_bits())
-            sibling = _weakness(self._event) | 1 >= kept.at_least(risk.get())
-            row.set(earlier, self._events, lost.get() & sibling.as_bits())
+        with code.when((risky & lanes | lost.get()).differs(0)):
+            riskier, sibling = code.masks(replacements, displaced, row.get(earlier))
+            row.set(earlier, displaced, risky & lanes & riskier)
+            row.set(earlier, self._events, lost.get() & sibling)
 
     def overwrite(self, changing: Word, data: Word) -> None:
         """Records a plain store. The other lanes repeat the value that is there."""

@@ -99,6 +99,8 @@ class Copies:
         region, size, started, _, reads = (record.field(field).get() for field in Copy)
         now = core[State.TIME] << TIME_SHIFT | started & (1 << TIME_SHIFT) - 1 & ~IN_FLIGHT
         cells, grain = Cells(self._planes, region), core.region(region, Region.GRAIN).get()
+        last_write = core.state(State.LAST_SHARED_WRITE)
+        last_write.set(last_write.get().at_least(core[State.TIME]))
         with code.count(0, size >> grain) as index:
             with code.when(reads.equals(0)):
                 numbers = (record.row(_OFFSETS).get() >> grain) + index

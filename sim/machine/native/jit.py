@@ -11,6 +11,7 @@ from llvmlite import binding as llvm
 
 from bittrue.base.cache import cached_folder, digest
 from bittrue.sim.microcode import layout, microops
+from bittrue.sim.microcode.collector import collector_paused
 
 _NAME = "bittrue_interpret"
 RUN_SEGMENT = "Segments._run"
@@ -23,9 +24,9 @@ def native_loop() -> Callable[[int], int]:
 
 
 @cache
-def native_segment() -> Callable[[int, int, int, int], int]:
-    """Return the function that runs a segment, given any word, its operations, rows and tags."""
-    return _function(RUN_SEGMENT, 4)
+def native_segment() -> Callable[[int, int, int, int, int], int]:
+    """Return the function that runs a segment, from a state, it, a micro-op, rows and tags."""
+    return _function(RUN_SEGMENT, 5)
 
 
 def _function(name: str, arguments: int) -> Callable[..., int]:
@@ -61,6 +62,7 @@ def _engine() -> Any:
     return engine
 
 
+@collector_paused()
 def _compile(target: Any, path: Path) -> None:
     from bittrue.sim.machine.native.loop import Loop
 
@@ -69,6 +71,8 @@ def _compile(target: Any, path: Path) -> None:
     module = llvm.parse_assembly(str(code.module))
     module.triple, module.data_layout = target.triple, str(target.target_data)
     module.verify()
-    passes = llvm.create_pass_builder(target, llvm.create_pipeline_tuning_options(speed_level=1))
+    options = llvm.create_pipeline_tuning_options(speed_level=1)
+    options.loop_unrolling = False
+    passes = llvm.create_pass_builder(target, options)
     passes.getModulePassManager().run(module, passes)
     path.write_bytes(target.emit_object(module))

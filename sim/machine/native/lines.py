@@ -93,7 +93,7 @@ class Lines:
     def cover(self, region: Word, offsets: Word, lanes: Word, size: Word) -> None:
         """Widens the range that has an event in every cell, until it holds an access."""
         low, end = (self._field(region, field).get() for field in (Region.LOW, Region.END))
-        with self.code.when(((offsets < low) | (end < offsets + size)).as_bits().has(lanes)):
+        with self.code.rarely((offsets - low | end - size - offsets).union().has(1 << 63)):
             least = lanes.as_lanes().choose(offsets, -1).smallest()
             most = lanes.as_lanes().choose(offsets, 0).largest() + size
             self.core.stop_unless(Stop.NO_MEMORY, self._widen(region, least, most))

@@ -21,6 +21,11 @@ from bittrue.sim.machine.native.waves import Waves
 from bittrue.sim.microcode.layout import FROM_MESSAGE, ORIGIN_STEP, State, Stop
 from bittrue.sim.microcode.microops import ALL_LANES, LANES, Flag, Op
 
+_COMMON = {
+    *(Op.MOVE, Op.ADD, Op.MUL, Op.AND, Op.XOR, Op.SHIFT_LEFT, Op.SHIFT_RIGHT, Op.SELECT),
+    *(Op.BEGIN, Op.GUARD, Op.LOAD, Op.BRANCH),
+}
+
 
 class Loop:
     """Writes the function `name(state) -> Stop` into `self.code`."""
@@ -33,7 +38,7 @@ class Loop:
         turns, copies = Turns(core, order), Copies(core, races.planes, order.knowledge)
         waves, access = Waves(core, undefined, turns), Access(core, undefined, races, copies)
         asynchronous = Asynchronous(core, undefined, order, races.planes)
-        segments = Segments(core, undefined)
+        segments = Segments(core, undefined, access.quick)
         access.turns.set(0)
         access.all_turns.set(0)
         undefined.doubt_origin.set(0)
@@ -73,7 +78,7 @@ class Loop:
 
     def _choose(self, handlers: dict[Op, Callable[[], None]]) -> None:
         blocks = {int(op): self.code.block() for op in handlers}
-        self.code.switch(self.core.field("op"), blocks, exhaustive=True)
+        self.code.switch(self.core.field("op"), blocks, _COMMON)
         for op, handler in handlers.items():
             self.code.start(blocks[op])
             handler()

@@ -193,7 +193,10 @@ class Order:
         core, code = self.core, self.code
         with code.when(~core.flag(Flag.SKIPS_SHARED)):
             self.knowledge.reserve()
-            self._share(lanes, core.exited())
+            exited = code.holding(0)
+            with code.when(lanes.differs(ALL_LANES)):
+                exited.set(core.exited())
+            self._share(lanes, exited.get())
         self.meet_lanes()
 
     @routine

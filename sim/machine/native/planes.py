@@ -41,12 +41,12 @@ class Planes:
                 self.code.library("madvise", page, cells * 8, mmap.MADV_HUGEPAGE)
         return address
 
-    def fit(self, region: Word, offsets: Word, lanes: Word, size: Word) -> Word:
+    def fit(self, region: Word, offsets: Word, size: Word) -> Word:
         """Splits the cells until the access covers whole ones, and gives their grain."""
         grain = self.core.region(region, Region.GRAIN)
-        ends = lanes.as_lanes().choose(offsets | size, 0)
-        with self.code.rarely(ends.has(grain.get().bit() - 1).as_bits().differs(0)):
-            finer = ends.has(1).as_bits().differs(0).choose(0, 1)
+        ends = offsets.union() | size
+        with self.code.rarely(ends.has(grain.get().bit() - 1)):
+            finer = ends.has(1).choose(0, 1)
             self.core.stop_unless(Stop.NO_MEMORY, self.split(region, finer))
             self._note_late_split(region)
         return grain.get()
@@ -120,9 +120,9 @@ class CellRow:
             numbers.code,
             numbers.lane(numbers.code.word(0)),
         )
-        self.numbers = lanes.as_lanes().choose(numbers, numbers.lane(lanes.lowest_lane()))
-        adjacent = numbers.equals(self._first + self._code.lane_numbers()).as_bits()
-        self._adjacent = lanes.has(1) & (lanes & ~adjacent).equals(0)
+        self.numbers = numbers
+        apart = numbers ^ self._first + self._code.lane_numbers()
+        self._adjacent = lanes.has(1) & ~lanes.merge(apart, lambda: self._code.row_of(0)).any_bits()
 
     def get(self, plane: Plane) -> Word:
         code, array = self._code, self._cells.existing(plane)
@@ -140,6 +140,6 @@ class CellRow:
             array = self._cells.needed(plane)
             with code.when(self._adjacent):
                 row = (array + self._first * 8).row(0)
-                row.set(lanes.as_lanes().choose(words, row.get()))
+                row.set(lanes.merge(words, row.get))
             with code.when(~self._adjacent):
                 array.scatter(self.numbers * 8, words, 8, lanes)

@@ -22,12 +22,13 @@ class QuickLoads:
         """Perform the present load and go on to the next micro-op, if the short path applies."""
         core, code = self.core, self.code
         with code.when((core.active.get() & ~self._undefined.doubtful.get()).equals(ALL_LANES)):
-            done = self._load(core.micro_op.get(), core.rows.get(), core.tags.get())
+            done = self.load(core.micro_op.get(), core.rows.get(), core.tags.get())
             with code.when(done.differs(0)):
                 code.jump(core.next)
 
     @routine
-    def _load(self, micro_op: Word, rows: Word, tags: Word) -> Word:
+    def load(self, micro_op: Word, rows: Word, tags: Word) -> Word:
+        """Perform a load in all lanes and return 1, or do nothing and return 0."""
         core, code = self.core, self.code
 
         def field(name: str) -> Word:
@@ -53,17 +54,22 @@ class QuickLoads:
         decline_if(region[Region.ADDRESS].has(field("align") - 1))
         decline_if(region[Region.READABLE] < field("size"))
 
-        # An offset that is too low has its top bit set, and one that is too high sets that of
-        # `room - offsets`.
-        offsets = rows.row(a).get() + rows.row(b).get() - region[Region.ADDRESS]
-        room = region[Region.READABLE] - field("size")
-        wrong = offsets & (field("align") - 1 | 1 << 63) | room - offsets & 1 << 63
-        decline_if(wrong.any_bits())
-        Progress(core).reach(address, core.site_of_wave(micro_op))
-        core.region(number, Region.UNRECORDED).set(1)
-        first = address - region[Region.ADDRESS]
-        with code.when(~(offsets ^ first).any_bits()):
-            write((region[Region.HOST] + first).word(0).get())
+        def note_access() -> None:
+            Progress(core).reach(address, core.site_of_wave(micro_op))
+            core.region(number, Region.UNRECORDED).set(1)
+
+        # An offset that is too low is negative, and one that is too high makes `last - offset` so.
+        host, first = region[Region.HOST], address - region[Region.ADDRESS]
+        last, wrong_bits = region[Region.READABLE] - field("size"), field("align") - 1 | 1 << 63
+        addresses = rows.row(a).get() + rows.row(b).get()
+        with code.when(~(addresses ^ address).any_bits()):
+            decline_if(first.has(wrong_bits) | (last < first))
+            note_access()
+            write((host + first).word(0).get())
             code.finish(1)
-        write(region[Region.HOST].gather(offsets))
+        offsets = addresses - region[Region.ADDRESS]
+        decline_if(offsets.union().has(wrong_bits) | (last - offsets).union().has(1 << 63))
+        (staged,) = code.staged(offsets)
+        note_access()
+        write(code.row_from(lambda lane: (host + staged.word(lane).get()).word(0).get()))
         return code.word(1)

@@ -79,6 +79,7 @@ class Races:
                 check.against(plane, part.lanes, reading=True)
             check.against_proxy()
             check.remember(*READ_PLANES)
+        self._note_time(State.LAST_SHARED_READ, part, IN_FLIGHT_FLAGS)
         return event
 
     def write(self, part: Part, data: Word, changing: Word, first: Word) -> Word:
@@ -97,6 +98,7 @@ class Races:
         changing = update.choose(part.lanes, changing)
         plain = ~strong & ~publishes
         with self._cells_of(part, event, plain, self.lines.write, changing) as check:
+            self._note_time(State.LAST_SHARED_WRITE, part, Flag.ASYNC)
             with code.when(update & ~core.flag(Flag.OPAQUE)):
                 check.observe()
             with code.when(changing.differs(0)):
@@ -110,6 +112,13 @@ class Races:
             with code.when(hands_over):
                 check.carry(update.choose(0, changing), publishes)
         return event
+
+    def _note_time(self, latest: State, part: Part, unending: int) -> None:
+        """Update the time of the last such access to shared memory. Barriers cannot end some."""
+        core = self.core
+        with self.code.when(part.region.equals(SHARED_REGION)):
+            time = core.flag(unending).choose(-1, core[State.TIME])
+            core.state(latest).set(time.at_least(core[latest]))
 
     @contextmanager
     def _cells_of(

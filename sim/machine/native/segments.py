@@ -11,18 +11,11 @@ from inspect import signature
 from bittrue.sim.machine.native.alu import ALU, cut
 from bittrue.sim.machine.native.builder import Block, Word
 from bittrue.sim.machine.native.core import MICRO_OP_BYTES, Core, entry, routine
+from bittrue.sim.machine.native.quick_loads import QuickLoads
 from bittrue.sim.machine.native.undefined import Undefined
-from bittrue.sim.microcode.layout import (
-    SEGMENT_MICRO_OPS,
-    SegmentField,
-    SegmentHead,
-    SegmentOp,
-    State,
-    Tag,
-)
+from bittrue.sim.microcode.layout import SEGMENT_MICRO_OPS, SegmentField, SegmentOp, State, Tag
 from bittrue.sim.microcode.microops import ALL_LANES, LANES, Op
 
-_REFUSED = -1
 _RECORD_BYTES = 8 * len(SegmentField)
 _LOW_WORD = 0xFFFF_FFFF
 
@@ -38,11 +31,16 @@ _COMPUTED: dict[int, Callable[..., Word]] = {
     SegmentOp.JOIN: lambda low, high: low & _LOW_WORD | high << 32,
     SegmentOp.MUL_WORDS: _on_words(Op.MUL, signed=False),
     SegmentOp.MUL_SIGNED_WORDS: _on_words(Op.MUL, signed=True),
+    SegmentOp.UNEQUAL_WORDS: _on_words(Op.UNEQUAL, signed=False),
     SegmentOp.LESS_WORDS: _on_words(Op.LESS, signed=False),
     SegmentOp.LESS_SIGNED_WORDS: _on_words(Op.LESS_SIGNED, signed=True),
 }
 # These are common enough for a second version, which leaves out the sign extension.
 _COMMON = {*(op for op in Op if op <= Op.BLEND), *SegmentOp}
+_COMMONEST = {
+    *(Op.MOVE, Op.ADD, Op.SHIFT_RIGHT, SegmentOp.JOIN, SegmentOp.MUL_WORDS),
+    *(SegmentOp.REQUIRE_DEFINED, SegmentOp.FINISH, SegmentOp.FINISH_AND_LOAD),
+}
 
 
 def _true_lanes(row: Word) -> Word:
@@ -50,8 +48,8 @@ def _true_lanes(row: Word) -> Word:
 
 
 class Segments:
-    def __init__(self, core: Core, undefined: Undefined) -> None:
-        self.core, self.code, self._undefined = core, core.code, undefined
+    def __init__(self, core: Core, undefined: Undefined, loads: QuickLoads) -> None:
+        self.core, self.code, self._undefined, self._loads = core, core.code, undefined, loads
 
     def try_shortcut(self) -> None:
         """Run the segment that starts at the present micro-op, if there is one and it applies."""
@@ -60,18 +58,17 @@ class Segments:
             in_step = core.active.get() & ~self._undefined.doubtful.get()
             lanes = core.field("op").equals(Op.BEGIN).choose(core.running.get(), in_step)
             with code.when((lanes & core.running.get()).equals(ALL_LANES)):
-                active = self._run(segment + _RECORD_BYTES, core.rows.get(), core.tags.get())
-                with code.when(active.differs(_REFUSED)):
-                    core.active.set(active)
+                done = self._run(segment, core.micro_op.get(), core.rows.get(), core.tags.get())
+                with code.when(done.differs(0)):
+                    core.active.set(done & ALL_LANES)
                     self._undefined.doubtful.set(0)
-                    core.state(State.COUNT).add(segment.word(SegmentHead.INSTRUCTIONS).get())
-                    core.micro_op.add(segment.word(SegmentHead.LENGTH).get() * MICRO_OP_BYTES)
+                    core.micro_op.add((done >> LANES) * MICRO_OP_BYTES)
                     code.jump(core.dispatch)
 
     @routine
-    def _run(self, first: Word, rows: Word, tags: Word) -> Word:
-        """Return the lanes that are active at the end, or _REFUSED if nothing was done."""
-        code, following = self.code, self.code.holding(first)
+    def _run(self, first: Word, micro_op: Word, rows: Word, tags: Word) -> Word:
+        """Return how many micro-ops it has done the work of, above the lanes left active."""
+        code, following, done = self.code, self.code.holding(first), self.code.holding(0)
         dispatch, cases = code.block(), dict[int, Block]()
         code.jump(dispatch)
         code.start(dispatch)
@@ -97,8 +94,12 @@ class Segments:
 
         def require(condition: Word) -> None:
             with code.rarely(~condition):
-                code.finish(_REFUSED)
+                code.finish(done.get().equals(0).choose(0, done.get() << LANES | ALL_LANES))
             code.jump(dispatch)
+
+        def count_work() -> None:
+            done.add(field(SegmentField.B))
+            self.core.state(State.COUNT).add(field(SegmentField.C))
 
         a, b, _ = sources = SegmentField.A, SegmentField.B, SegmentField.C
         for op, function in _COMPUTED.items():
@@ -119,10 +120,18 @@ class Segments:
         case(SegmentOp.REQUIRE_TRUE)
         require(~(~source(a) & 1).any_bits())
         case(SegmentOp.FINISH)
-        code.finish(ALL_LANES)
+        count_work()
+        code.finish(done.get() << LANES | ALL_LANES)
         case(SegmentOp.FINISH_GUARDED)
-        code.finish(_true_lanes(source(a)))
+        count_work()
+        code.finish(done.get() << LANES | _true_lanes(source(a)))
+        case(SegmentOp.FINISH_AND_LOAD)
+        count_work()
+        loaded = self._loads.load(micro_op + done.get() * MICRO_OP_BYTES, rows, tags)
+        done.add(loaded)
+        following.set(field(SegmentField.KEEP))
+        require(loaded.differs(0))
         code.start(dispatch)
-        code.switch(field(SegmentField.KIND), cases, exhaustive=True)
+        code.switch(field(SegmentField.KIND), cases, {2 * op for op in _COMMONEST})
         code.start(code.block())
-        return code.word(_REFUSED)
+        return code.word(0)

@@ -116,7 +116,7 @@ class Tensor:
             return [(first + row * _QUAD + n, first + n * _SIDE) for n in range(_QUAD)]
 
         # Separate loops over the rows let the processor overlap the work on several.
-        totals = _Terms(self.core)
+        totals, sums = _Terms(self.core), code.array(_SIDE * _SIDE)
         with code.count(0, code.word(_SIDE)) as row:
             total, exponent = of_c.decode(c.vector(HALF_WORD, _SIDE, row * _SIDE).get())
             largest = code.holding(exponent + _OFFSET)
@@ -138,7 +138,11 @@ class Tensor:
                 )
                 exact.set(exact.get().float_add(w.float_add(x).float_add(y.float_add(z))))
             zero = (shift & 0).viewed(DOUBLE)  # adding it turns -0 into +0
-            single = _truncated(exact.get().float_add(zero).float_multiply(unit), to_odd)
+            sums.vector(DOUBLE, _SIDE, row * _SIDE).set(
+                exact.get().float_add(zero).float_multiply(unit)
+            )
+        with code.count(0, code.word(_SIDE)) as row:
+            single = _truncated(sums.vector(DOUBLE, _SIDE, row * _SIDE).get(), to_odd)
             result.vector(HALF_WORD, _SIDE, row * _SIDE).set(single)
 
 
@@ -149,9 +153,9 @@ def _whole(term: Word, scale: Word) -> Word:
 def _truncated(exact: Word, to_odd: Word) -> Word:
     """Return the bits of floats, rounded toward zero or to odd. They may overflow to infinity."""
     nearest = exact.narrowed()
-    size, rounded = exact.intrinsic("fabs"), nearest.widened().intrinsic("fabs")
-    overflows = size.viewed(WORD) >= 1023 + 128 << 52
-    bits = nearest.viewed(HALF_WORD)
-    bits = (size.float_less(rounded) & ~overflows).choose(bits - 1, bits)
-    bits = (size.float_equals(rounded) | overflows).choose(bits, bits | to_odd)
+    bits, size = nearest.viewed(HALF_WORD), exact.intrinsic("fabs").viewed(WORD)
+    error = size - nearest.widened().intrinsic("fabs").viewed(WORD)
+    rounded_up, inexact = (error >> 63).resized(32), (~error + 1 >> 63).resized(32)
+    finite = (size >> 52).resized(32).signed_less(1023 + 128)
+    bits = finite.choose(bits - rounded_up | (inexact | rounded_up) & to_odd, bits)
     return nearest.float_equals(nearest).choose(bits, NAN)

@@ -135,6 +135,8 @@ class Turns:
             State.TURNS,
             State.COPY_COUNT,
             State.COPY_LANES,
+            State.LAST_SHARED_READ,
+            State.LAST_SHARED_WRITE,
             State.LEAVER,
             State.STAYERS,
             State.POLLS_BUFFER,

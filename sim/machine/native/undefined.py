@@ -128,8 +128,13 @@ class Undefined:
     def of(self, name: str) -> Word:
         """A source's unknown bits."""
         tag = self.tag(name).get()
-        whole = tag.as_lanes().choose(-1, 0)
-        return (tag >> LANES).as_lanes().choose(self.shadow(name).get(), whole)
+        code = self.core.code
+
+        def bits() -> Word:
+            whole = tag.as_lanes().choose(-1, 0)
+            return (tag >> LANES).as_lanes().choose(self.shadow(name).get(), whole)
+
+        return code.either(tag.equals(0), lambda: code.row_of(0), bits)
 
     def origin_of(self, name: str) -> Word:
         origin, core = self.tag(name, Tag.ORIGIN).get(), self.core
@@ -236,7 +241,9 @@ class Undefined:
             a, b, c = (Bits(core.source(name), self.of(name)) for name in "abc")
             done, other = code.block(), code.block()
             blocks = {rule: code.block() for rule in dict.fromkeys(RULES.values())}
-            code.switch(core.field("op"), {0: other, **{op: blocks[RULES[op]] for op in RULES}})
+            code.switch(
+                core.field("op"), {op: blocks[RULES[op]] if op in RULES else other for op in ALU}
+            )
             for rule, block in blocks.items():
                 code.start(block)
                 self.set(rule(a, b, c))

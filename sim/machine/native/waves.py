@@ -223,11 +223,12 @@ class Waves:
 
     def meet(self) -> None:
         core, step = self.core, self.core.field("step")
-        earlier = core.pcs().get().equals(step | MEETING).as_bits()
-        with self.code.when(earlier.differs(0)):
-            core.park(earlier | core.running.get(), step)
-            self.code.jump(core.schedule)
-        self._hold(self._missing(core.running.get()), MEETING)
+        with self.code.when(core.running.get().differs(ALL_LANES)):
+            earlier = core.pcs().get().equals(step | MEETING).as_bits()
+            with self.code.when(earlier.differs(0)):
+                core.park(earlier | core.running.get(), step)
+                self.code.jump(core.schedule)
+            self._hold(self._missing(core.running.get()), MEETING)
         self.order.meet_lanes()
         self.code.jump(core.next)
 
