@@ -1,5 +1,7 @@
 """PTX matrix instructions, against numpy and the fragment layouts of the PTX manual."""
 
+import math
+
 import numpy as np
 import pytest
 
@@ -180,3 +182,85 @@ def test_movmatrix():
     body = """mad.wide.u32 %d0, %i, 4, %x; ld.global.b32 %r0, [%d0];
         movmatrix.sync.aligned.m8n8.trans.b16 %r0, %r0; st.global.b32 [%out], %r0;"""
     assert execute(body, TILES[0].tobytes(), 128) == TILES[0].T.tobytes()
+
+
+FORMATS = {"f16": (5, 10), "bf16": (8, 7), "f32": (8, 23), "e5m2": (5, 2), "e4m3": (4, 3)}
+
+
+def decoded(code, name):
+    """Return a float's value, and the exponent by which a tensor core aligns it."""
+    exponent_bits, fraction_bits = FORMATS[name]
+    field, fraction = divmod(int(code) % 2 ** (exponent_bits + fraction_bits), 2**fraction_bits)
+    exponent = max(field, 1) - (2 ** (exponent_bits - 1) - 1)
+    value = (min(field, 1) + fraction / 2**fraction_bits) * 2.0**exponent
+    if field == 2**exponent_bits - 1 and (name != "e4m3" or fraction == 7):
+        value = math.nan if fraction else math.inf
+    return -value if code >> exponent_bits + fraction_bits else value, exponent
+
+
+def tensor_sum(row, column, total, name):
+    """Return the bits of one result, by the rule in docs/isa/floats.md."""
+    terms = [total, *((x * y, m + n) for (x, m), (y, n) in zip(row, column, strict=True))]
+    exact = sum(value for value, _ in terms)
+    if math.isfinite(exact):
+        unit = 2.0 ** (max((exponent for value, exponent in terms if value), default=0) - 25)
+        exact = sum(int(value / unit) for value, _ in terms) * unit
+    with np.errstate(over="ignore"):
+        result = np.float16(exact) if name == "f16" else np.float32(exact)
+    if name == "f32" and abs(exact) < 2.0**128 and abs(float(result)) > abs(exact):
+        result = np.nextafter(result, np.float32(0))
+    bits = result.view(f"u{result.itemsize}")
+    return 2 ** (8 * result.itemsize - 1) - 1 if math.isnan(exact) else int(bits)
+
+
+@pytest.mark.parametrize("spread", ["near one", "tiny", "huge", "any"])
+@pytest.mark.parametrize(
+    ("k", "total", "a", "b"),
+    [
+        (16, "f32", "f16", "f16"),
+        (8, "f16", "f16", "f16"),
+        (16, "f32", "bf16", "bf16"),
+        (32, "f32", "e4m3", "e5m2"),
+        (32, "f16", "e5m2", "e4m3"),
+    ],
+)
+def test_float_products_truncate_their_terms_at_every_magnitude(k, total, a, b, spread):
+    rng = np.random.default_rng(k)
+
+    def codes(name, shape):
+        exponent_bits, fraction_bits = FORMATS[name]
+        top = 2**exponent_bits
+        ranges = {"near one": (top // 2 - 4, top // 2), "tiny": (0, 3), "huge": (top // 2, top - 1)}
+        fields = rng.integers(*ranges.get(spread, (0, top)), shape) + top * rng.integers(
+            0, 2, shape
+        )
+        fractions = rng.integers(0, 2**fraction_bits, shape) * rng.integers(0, 2, shape)
+        return (fields << fraction_bits | fractions).astype(f"u{(sum(FORMATS[name]) + 1) // 8}")
+
+    left, right, c = codes(a, (16, k)), codes(b, (8, k)), codes(total, (16, 8))
+    rows, columns = (
+        [[decoded(x, t) for x in line] for line in m] for m, t in ((left, a), (right, b))
+    )
+    expected = np.zeros_like(c)
+    for i, j in np.ndindex(c.shape):
+        expected[i, j] = tensor_sum(rows[i], columns[j], decoded(c[i, j], total), total)
+    sources = [fragment(m, 4 // m.itemsize).tobytes() for m in (left, right)]
+    opcode = f"mma.sync.aligned.m16n8k{k}.row.col.{total}.{a}.{b}.{total}"
+    got = on_registers(opcode, [*sources, fragment(c, 2).tobytes()], c.nbytes)
+    assert np.frombuffer(got, c.dtype).tolist() == fragment(expected, 2).ravel().tolist()
+
+
+@pytest.mark.parametrize("types", ["f32.f16.f16.f32", "s32.s8.s8.s32"])
+@pytest.mark.parametrize(
+    ("register", "stored", "lane"), [(0, 0, 8), (1, 2, 8), (4, 0, 1), (7, 1, 9)]
+)
+def test_an_undefined_element_taints_only_its_row_column_or_sum(types, register, stored, lane):
+    """Lane 9 leaves one register of A, B or C unset: that is row 2, or column 2."""
+    k = 16 if "f16" in types else 32
+    body = "setp.ne.u32 %p0, %i, 9;"
+    body += "".join(f"{'@%p0' * (n == register)} mov.b32 %w{n}, 0x3c013c01;" for n in range(10))
+    body += f"""mma.sync.aligned.m16n8k{k}.row.col.{types} {{%w10, %w11, %w12, %w13}},
+        {{%w0, %w1, %w2, %w3}}, {{%w4, %w5}}, {{%w6, %w7, %w8, %w9}};"""
+    execute(f"{body} st.global.b32 [%out], %w{10 + 3 - stored};", b"0", 128)
+    with pytest.raises(ExecutionError, match=f"lane {lane} "):
+        execute(f"{body} st.global.b32 [%out], %w{10 + stored};", b"0", 128)

@@ -1,0 +1,200 @@
+"""The fast paths give the same results and the same hazard reports as the plain loop."""
+
+import operator
+import random
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from bittrue.errors import ExecutionError
+from bittrue.isa.launch import Buffer, Launch
+from bittrue.listing.launch_file import read_launch
+from bittrue.listing.source import ISA_BY_SUFFIX
+from bittrue.sim.machine import segments
+from bittrue.sim.machine.kernel import LoadedKernel
+from bittrue.sim.microcode import functions, values
+from bittrue.sim.microcode.model import MemoryModel
+from bittrue.sim.microcode.operands import LANE_MASK, THREAD_ID, pair
+from bittrue.sim.microcode.program import BRANCH, EXIT, Definition, Program, move
+from bittrue.sim.microcode.values import BOOL, I8, I32, I64, U8, U16, U32, U64
+from bittrue.sim.run import load
+from support import lanes, ptx
+
+TESTS = Path(__file__).parents[2]
+NEVER = 1 << 62
+
+
+@pytest.fixture
+def both_tiers(monkeypatch):
+    """Run a kernel with every step optimised, and with none, and return their one outcome."""
+
+    def outcome(make, buffers, hot):
+        monkeypatch.setattr(segments, "HOT", hot)
+        kernel = make()
+        # Keeping footprints also turns the quick loads off.
+        footprints = kernel.empty_footprints(buffers) if hot else None
+        try:
+            result = kernel.run(buffers, cores=1, footprints=footprints)
+        except ExecutionError as error:
+            return str(error)
+        return result.instructions, {name: x.tobytes() for name, x in result.buffers.items()}
+
+    def compare(make, buffers):
+        plain = outcome(make, buffers, NEVER)
+        assert outcome(make, buffers, 0) == plain
+        return plain
+
+    return compare
+
+
+def definitions(type):
+    binary = [operator.add, operator.sub, operator.mul, operator.and_, operator.or_, operator.xor]
+    binary += [operator.lshift, operator.rshift, functions.minimum, functions.maximum]
+    binary += [lambda a, b: a + -b, lambda a, b: values.read_lane(a, b), operator.floordiv]
+    tests = [operator.lt, operator.eq, operator.ne, lambda a, b: a + b < a]
+    yield from (Definition(f, (type, type), (type,)) for f in binary)
+    yield from (Definition(f, (type, type), (BOOL,)) for f in tests)
+    yield Definition(values.blend, (type,) * 3, (type,))
+    yield Definition(values.select, (BOOL, type, type), (type,))
+    yield Definition(lambda a, b: (b, a), (type, type), (type, type))
+    yield Definition(lambda a, b: a.to(I64) * b.to(I64), (type, type), (I64,))
+    yield from (Definition(lambda a, to=to: a.to(to), (type,), (to,)) for to in (I8, U16, I32, U64))
+
+
+DEFINITIONS = [each for type in (U8, I8, U32, I32, U64, I64) for each in definitions(type)]
+DEFINITIONS += [Definition(functions.dot, (a, b, U32), (U32,)) for a, b in ((I32, U32), (U32, U32))]
+DEFINITIONS += [Definition(values.ballot, (BOOL,), (U32,)), move(BOOL), move(U64)] * 4
+EDGES = [0, 1, 2, 8, 31, 32, 63, 64, 255, 2**31 - 1, 2**31, 2**32 - 1, 2**63, 2**64 - 1]
+REGISTERS = 8
+
+
+def random_kernel(seed):
+    """Make a loop of random steps on a few registers, with guards, loads and a divergent jump."""
+    rng, launch = (
+        random.Random(seed),
+        Launch("k", (1, 1, 1), (64, 1, 1), (Buffer("x"), Buffer("y"))),
+    )
+    p = Program(launch, model=MemoryModel(wave_guards=("enabled",)))
+    registers = [p.register(n) for n in range(REGISTERS)]
+    index, enabled, trips = p.register("index"), p.state("enabled"), p.state("trips")
+    p.emit(lanes.INDEX, [index], [p.constant(0), THREAD_ID[0]])
+    p.emit(move(BOOL), [enabled], [p.constant(1)])
+
+    def place(buffer, number):
+        return p.constant(int.from_bytes(p.arguments[buffer], "little") + 512 * number)
+
+    for number, register in enumerate(registers[: REGISTERS - (seed % 4 == 0)]):
+        p.emit(lanes.LOAD, [register], [place(0, number), index])
+    for _ in range(256):  # after which the buffer's loads are no longer recorded
+        p.emit(lanes.LOAD, [registers[0]], [place(0, 0), index])
+    readable = list(registers)
+
+    def source(type):
+        if rng.random() < 0.25:
+            return p.constant(rng.choice(EDGES))
+        if type.bits == 64 and rng.random() < 0.3:
+            return pair(*rng.sample(registers, 2))
+        return view(rng.choice(readable[-4:] if rng.random() < 0.5 else registers), type)
+
+    def view(register, type):
+        return register.seen_as(LANE_MASK) if type == BOOL and rng.random() < 0.3 else register
+
+    p.place("again")
+    for step in range(60):
+        p.at(step, f"step {step}")
+        definition, guard = rng.choice(DEFINITIONS), None
+        sources = [source(type) for type in definition.src]
+        targets = [
+            view(*each) for each in zip(rng.sample(registers, 2), definition.dst, strict=False)
+        ]
+        if (kind := rng.random()) < 0.1:
+            definition, targets, sources = lanes.LOAD, targets[:1], [place(0, step % 8), index]
+        if kind < 0.05 or 0.1 < kind < 0.3:
+            guard = rng.choice([source(BOOL), enabled])
+        elif kind > 0.8:  # a register that is written once, as compilers' IR has them
+            readable.append(p.register(f"step {step}"))
+            targets[0] = readable[-1]
+        elif kind > 0.78:
+            definition, targets, sources = move(BOOL), [enabled], [source(BOOL)]
+        p.emit(definition, targets, sources, guard)
+        if step == 20 and seed % 2:
+            p.emit(BRANCH, (), [p.label("join")], rng.choice(registers))
+        if step == 40:
+            p.place("join")
+            readable = list(registers)
+    p.emit(Definition(lambda n: n + 1, (U32,), (U32,)), [trips], [trips])
+    p.emit(
+        Definition(lambda to, n: values.branch(to, n < 3), (U64, U32)),
+        (),
+        [p.label("again"), trips],
+    )
+    for number, register in enumerate(registers):
+        p.emit(lanes.STORE, [], [place(1, number), index, register])
+    p.emit(EXIT)
+    return LoadedKernel(p)
+
+
+@pytest.mark.parametrize("first_seed", range(0, 120, 40))
+def test_random_programs_run_alike(both_tiers, first_seed):
+    finished = 0
+    for seed in range(first_seed, first_seed + 40):
+        rng = np.random.default_rng(seed)
+        x = rng.integers(0, 2**64, 64 * REGISTERS, np.uint64)
+        x = np.where(rng.random(x.size) < 0.3, rng.choice(np.array(EDGES, np.uint64), x.size), x)
+        outcome = both_tiers(lambda seed=seed: random_kernel(seed), {"x": x, "y": np.zeros_like(x)})
+        finished += not isinstance(outcome, str)
+    assert finished >= 25
+
+
+LISTINGS = [
+    *TESTS.glob("silicon/bench-conv/kernel.*[sx]"),
+    *TESTS.glob("silicon/kernel-mma-half/kernel.ptx"),
+    *(path for end in ("ptx", "ll", "s") for path in TESTS.glob(f"sim/hazards/cases/*/*.{end}")),
+    *sorted(TESTS.glob("hazards/*/kernel.s*"))[::3],
+]
+
+
+@pytest.mark.parametrize(
+    "path",
+    sorted(x for x in LISTINGS if not x.parent.name.startswith("limit")),
+    ids=lambda x: f"{x.parent.name}/{x.name}",
+)
+def test_compiled_kernels_and_their_hazards_run_alike(both_tiers, path):
+    launch, _ = read_launch(path.with_name("launch.json"))
+    with np.load(path.with_name("inputs.npz")) as arrays:
+        buffers = dict(arrays)
+    both_tiers(lambda: load(path.read_text(), ISA_BY_SUFFIX[path.suffix], launch), buffers)
+
+
+@pytest.mark.parametrize(
+    ("lane_offset", "last_offset", "report"),
+    [
+        (0, 16, "lane 0 reads 4 bytes at offset 16 of buffer x, outside its 16 bytes"),
+        (0, -4, "lane 0 reads 4 bytes at offset -4 of buffer x"),
+        (0, 2, "not aligned to 4 bytes"),
+        (4, 12, "lane 1 reads 4 bytes at offset 16 of buffer x"),
+        (-4, 0, "lane 1 reads 4 bytes at offset -4 of buffer x"),
+        (2, 0, "lane 1 reads 4 bytes at offset 2 of buffer x, which is not aligned"),
+    ],
+)
+def test_a_quick_load_leaves_a_late_fault_to_the_checks(
+    both_tiers, lane_offset, last_offset, report
+):
+    text = ptx.listing(f"""
+        and.b32 %r1, %i, 1; mad.lo.s32 %r1, %r1, {lane_offset}, {last_offset}; mov.u32 %r2, 0;
+    again:
+        setp.eq.u32 %p0, %r2, 300; selp.s32 %r3, %r1, 0, %p0; mad.wide.s32 %d0, %r3, 1, %x;
+        ld.global.u32 %r0, [%d0]; add.u32 %r2, %r2, 1; @!%p0 bra again;""")
+    assert report in both_tiers(lambda: load(text, "ptx", ptx.launch(32)), ptx.buffers(32))
+
+
+def test_only_steps_that_run_often_are_optimised():
+    def optimised_steps(trips):
+        body = f"""mov.u32 %r0, 0; again: add.u32 %r0, %r0, 1;
+            setp.lt.u32 %p0, %r0, {trips}; @%p0 bra again;"""
+        kernel = load(ptx.listing(body), "ptx", ptx.launch(32))
+        kernel.run(ptx.buffers(32))
+        return int((kernel._plan.segments.heat > segments.HOT).sum())
+
+    assert (optimised_steps(100), optimised_steps(100_000)) == (0, 3)
