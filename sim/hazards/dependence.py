@@ -156,6 +156,8 @@ class Dependence:
     def _computed(self, op: MicroOp, bits: int, values: Values) -> int:
         if op.op == Op.TILE_PRODUCT:
             return bits | (bits & self._followed) << 1 | THREAD | POOLED
+        if op.op == Op.TRANSPOSE:
+            return bits | THREAD | POOLED
         if op.op in _ARITHMETIC:
             return bits | (bits & self._followed) << 1
         if op.op == Op.POPCOUNT or (op.op == Op.READ_LANE and bits & THREAD):

@@ -13,7 +13,8 @@ import numpy as np
 from bittrue.sim.microcode.layout import SCRATCH_ROWS, SEGMENT_MICRO_OPS, SegmentOp, State, Tag
 from bittrue.sim.microcode.microops import DOTS, LANES, Flag, MicroOp, Op, Row
 
-OPTIMISED = SEGMENT_MICRO_OPS | {Op.DEFINED, Op.GUARD, Op.BALLOT, Op.READ_LANE}
+_ACROSS_LANES = {Op.BALLOT, Op.READ_LANE, Op.TRANSPOSE, Op.TILE_PRODUCT}
+OPTIMISED = SEGMENT_MICRO_OPS | {Op.DEFINED, Op.GUARD, Op.MEET, *_ACROSS_LANES}
 
 # Plain integers, as an enum's members are slow to look up.
 _MOVE, _ADD, _SUB, _MUL, _AND, _OR, _XOR, _SELECT, _BLEND = map(
@@ -22,6 +23,8 @@ _MOVE, _ADD, _SUB, _MUL, _AND, _OR, _XOR, _SELECT, _BLEND = map(
 _LEFT, _RIGHT, _RIGHT_SIGNED = map(int, (Op.SHIFT_LEFT, Op.SHIFT_RIGHT, Op.SHIFT_RIGHT_SIGNED))
 _BEGIN, _GUARD, _BALLOT, _DEFINED = map(int, (Op.BEGIN, Op.GUARD, Op.BALLOT, Op.DEFINED))
 _LESS, _CONSTANT, _JOIN = map(int, (Op.LESS, SegmentOp.CONSTANT, SegmentOp.JOIN))
+_MEET, _TILE_PRODUCT = int(Op.MEET), int(Op.TILE_PRODUCT)
+_FORMATS_SHIFT = 8  # a tile's product has its formats above the number of its operation
 _INPUT = -1  # a row's value when the segment starts
 _ALL, _WORD, _WORD_SIGN = (1 << 64) - 1, (1 << 32) - 1, 1 << 31
 
@@ -29,7 +32,6 @@ _FOLDED = {op for op in Op if op < Op.FLOAT_ADD}  # floats depend on the roundin
 _COMMUTING = {_ADD, _MUL, _AND, _OR, _XOR}
 _WRAPPING = {_MOVE, _SUB, *_COMMUTING}  # the low bits of the result need only those of the sources
 _ZERO_IS_NEUTRAL = {_ADD, _SUB, _OR, _XOR, _LEFT, _RIGHT, _RIGHT_SIGNED}
-_ACROSS_LANES = {Op.BALLOT, Op.READ_LANE}
 _FOR_ACTIVE_LANES = {Op.GUARD, Op.LOAD, Op.STORE, Op.BRANCH}
 _CHEAP = {*_ZERO_IS_NEUTRAL, _AND}
 # What a micro-op becomes if both of its sources are extended from 32 bits, with this sign bit.
@@ -104,6 +106,12 @@ _Value.__init__(_NOTHING, _INPUT, _NOTHING, _NOTHING, _NOTHING, 0, 0)
 _NOTHING.number = _NOTHING.row = 0
 
 
+def _high_word(value: _Value) -> _Value | None:
+    """Return the value whose low word this one has been shifted up from, if any."""
+    shifted = value.op == _LEFT and value.keep == _ALL and value.b.number == 32
+    return value.a.uncut(_WORD) if shifted else None
+
+
 @lru_cache(maxsize=4096)
 def _fold(op: int, a: int, b: int, c: int, keep: int, sign: int) -> int:
     """Compute an operation on constants, natively, so that it has only one definition."""
@@ -119,7 +127,8 @@ def _fold(op: int, a: int, b: int, c: int, keep: int, sign: int) -> int:
 def operation(
     op: int, dst: int = 0, a: int = 0, b: int = 0, c: int = 0, keep: int = 0, sign: int = 0
 ) -> Operation:
-    return 2 * op + (sign != 0), dst & _ALL, a & _ALL, b & _ALL, c & _ALL, keep, sign
+    formats, op = divmod(op, 1 << _FORMATS_SHIFT)
+    return 2 * op + (sign != 0), dst & _ALL, a & _ALL, b & _ALL, c & _ALL, keep, sign | formats
 
 
 class _Graph:
@@ -131,7 +140,7 @@ class _Graph:
         self.temporaries: dict[int, _Value] = {}
         self.required: set[int] = set()  # the wave guards that are taken to hold
         self.guard: _Value | None = None
-        self.instructions, self.crosses_lanes = 0, False
+        self.instructions, self.crosses_lanes, self.meets = 0, False, False
         self._known: dict[object, _Value] = {}
 
     def add(self, micro_op: MicroOp) -> None:
@@ -139,6 +148,9 @@ class _Graph:
         if op == _BEGIN:
             self.instructions += size
             self.guard, self.temporaries = None, {}
+            return
+        if op == _MEET:
+            self.meets = self.crosses_lanes = True
             return
         a = self._read(first)
         if op == _GUARD:
@@ -155,6 +167,8 @@ class _Graph:
             b, c = self._read(second), self._read(third)
         elif self.guard is not None and not micro_op.flags & Flag.EVERY_LANE:
             a = self._make(_AND, self.guard, a, keep=1)
+        if op == _TILE_PRODUCT:
+            op |= micro_op.align << _FORMATS_SHIFT
         value = self._make(op, a, b, c, keep & _ALL, sign & _ALL)
         if self.guard is not None and not force:
             value = self._make(_SELECT, self.guard, value, self._read(dst))
@@ -217,6 +231,9 @@ class _Graph:
             return b if a.number & 1 else c
         if op == _BLEND and a.number is not None and a.number & keep in (0, keep):
             return b if a.number & keep else c
+        if op == _BLEND and a.number == _WORD and (high := _high_word(c)):
+            rejoins = high.op == _RIGHT and high.b.number == 32 and high.keep >= _WORD
+            return high.a if rejoins and high.a is b.uncut(_WORD) else None
         if op == _RIGHT and a.op == _BALLOT and b.row == Row.LANE and keep == 1:
             return a.a
         if a is b and op in (_XOR, _SUB):
@@ -233,14 +250,13 @@ class _Graph:
         self, op: int, a: _Value, b: _Value, c: _Value, keep: int
     ) -> tuple[int, _Value, _Value, _Value]:
         """Let an operation do the work of those that prepare its sources."""
-        if op == _BLEND and a.number == _WORD and c.op == _LEFT and c.keep == _ALL:
-            if c.b.number == 32:
-                return _JOIN, b.uncut(_WORD), c.a.uncut(_WORD), _NOTHING
-        elif op == _ADD and b.op == _SUB and b.a.number == 0 and b.keep >= keep:
+        if op == _BLEND and a.number == _WORD and (high := _high_word(c)):
+            return _JOIN, b.uncut(_WORD), high, _NOTHING
+        if op == _ADD and b.op == _SUB and b.a.number == 0 and b.keep >= keep:
             return _SUB, a, b.b, _NOTHING
-        elif op in (_RIGHT, _RIGHT_SIGNED) and b.number is not None and b.number < 64:
+        if op in (_RIGHT, _RIGHT_SIGNED) and b.number is not None and b.number < 64:
             return op, a.uncut(keep << b.number | (1 << b.number) - 1), b, c
-        elif op in DOTS:
+        if op in DOTS:
             return op, a.uncut(_WORD), b.uncut(_WORD), c
         for sign, fused in _ON_WORDS.get(op, ()):
             if (op == _MUL and keep <= _WORD) or (a.fits(_WORD, sign) and b.fits(_WORD, sign)):
@@ -275,6 +291,8 @@ def optimise(
     body = _allocate(graph, outputs, guard, rows.first_scratch)
     if body is None:
         return None
+    if graph.meets:
+        body.insert(0, operation(SegmentOp.MEET))
     inputs = graph.inputs.keys() | graph.required
     return Optimised(
         body, guard.row if guard else None, inputs, graph.required, {*outputs}, graph.instructions

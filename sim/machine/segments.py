@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from bittrue.sim.machine.optimiser import OPTIMISED, Operation, Optimised, Rows, operation, optimise
 from bittrue.sim.microcode.collector import collector_paused
 from bittrue.sim.microcode.layout import SegmentField, SegmentOp
-from bittrue.sim.microcode.microops import MicroOp, Op, Row, column
+from bittrue.sim.microcode.microops import Flag, MicroOp, Op, Row, column
 from bittrue.sim.microcode.program import Image, Program
 from bittrue.sim.microcode.values import U64
 
@@ -30,6 +30,7 @@ _Known = tuple[set[int], set[int]]  # rows that are defined, and those that hold
 class _Piece(NamedTuple):
     start: int  # the range of micro-ops that it stands for
     stop: int
+    skippable: int  # how many micro-ops after it do nothing if its guard leaves no lane
     code: Optimised
 
 
@@ -139,7 +140,9 @@ class Segments:
             end += 1
         private = self._private(offset + start, offset + stop)
         if code := optimise(ops[start:stop], ops[stop:end], self._rows, private):
-            yield _Piece(start, stop, code)
+            last_step = (op for op in ops[start:stop] if op.step == ops[stop - 1].step)
+            skips = any(op.op == Op.GUARD and op.flags & Flag.MAY_SKIP for op in last_step)
+            yield _Piece(start, stop, (end - stop) * skips, code)
         else:  # it ran out of scratch rows
             middle = (start + stop) // 2
             yield from self._optimise(ops, start, middle, offset)
@@ -152,7 +155,7 @@ class Segments:
         ending = SegmentOp.FINISH_AND_LOAD if following else SegmentOp.FINISH
         ending = ending if code.guard is None else SegmentOp.FINISH_GUARDED
         counts = piece.stop - piece.start, code.instructions
-        last = operation(ending, 0, code.guard or 0, *counts, following)
+        last = operation(ending, piece.skippable, code.guard or 0, *counts, following)
         rest = _checks(code.inputs - defined, code.required - true)
         record = np.array([*first, *rest, *code.body, last], np.uint64)
         self._records.append(record)

@@ -394,14 +394,20 @@ class Visit(IntEnum):
 
 
 class TileFormat(IntEnum):
-    """The bytes that describe a float type to TILE_PRODUCT: A's, then B's, then C's."""
+    """The bytes that describe a float type to TILE_PRODUCT: A's, then B's, then C's.
+
+    A last byte of 1 rounds the sums to odd, so that they can be rounded again to a shorter format.
+    """
 
     BITS = 0
     FRACTION = auto()
 
 
 class SegmentField(IntEnum):
-    """One operation of a segment. The fields mean what they do in a `MicroOp`."""
+    """One operation of a segment. The fields mean what they do in a `MicroOp`.
+
+    A TILE_PRODUCT has its formats in SIGN.
+    """
 
     KIND = 0  # twice an `Op` or a `SegmentOp`, plus one if the result is signed
     DST = auto()
@@ -418,10 +424,11 @@ class SegmentOp(IntEnum):
     REQUIRE_DEFINED = Op.GUARD  # give up if a row that any field names has undefined bits
     REQUIRE_TRUE = auto()  # give up unless a holds in every lane
     FINISH = auto()  # the segment stood for b micro-ops, in which c instructions start
-    FINISH_GUARDED = auto()  # likewise, leaving active only the lanes in which a holds
-    FINISH_AND_LOAD = (
-        auto()
-    )  # likewise; then try the next micro-op, and go on at the address `keep`
+    # Likewise, leaving active the lanes in which a holds. With none, skip `dst` more micro-ops.
+    FINISH_GUARDED = auto()
+    # Like FINISH. Then try the load that comes next, and go on at the address `keep`.
+    FINISH_AND_LOAD = auto()
+    MEET = auto()  # do once what each MEET among the micro-ops would
     CONSTANT = auto()  # the value of `keep`
     JOIN = auto()  # the low words of a and b, side by side
     MUL_WORDS = auto()  # the product of the low words, as unsigned numbers

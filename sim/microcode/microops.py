@@ -68,6 +68,7 @@ class Op(IntEnum):
     UNDEFINED_IF = auto()
     BALLOT = auto()
     READ_LANE = auto()
+    TRANSPOSE = auto()
     TILE_PRODUCT = auto()
     GUARD = auto()
     ITERATION = auto()
@@ -146,8 +147,6 @@ class Flag(IntFlag):
     BYPASS_UNLESS_TAKEN = auto()  # a barrier has it too, for the lanes that its guard stops
     # Of a ballot:
     EVERY_LANE = auto()  # it counts the lanes that are at other steps too
-    # Of a tile's product:
-    TO_ODD = auto()  # round to odd, so that the sum can be rounded again to a shorter format
     # Of a guard:
     MAY_SKIP = auto()  # the rest of its step does nothing if no lane is active
 

@@ -21,7 +21,7 @@ UNKNOWN_WIDTH = 1 << 30
 _MOVES = {Op.MOVE, Op.DEFINED, Op.UNDEFINED_IF}
 _CARRIES = {*_MOVES, Op.BEGIN, Op.GUARD, Op.MEET, Op.SELECT, Op.READ_LANE, Op.LOAD, Op.STORE}
 _CARRIES |= {Op.SYNC_LANES, Op.ORDER_LANES}
-_BITWISE = {Op.AND, Op.OR, Op.XOR, Op.BLEND, Op.SHIFT_RIGHT}
+_BITWISE = {Op.AND, Op.OR, Op.XOR, Op.BLEND, Op.SHIFT_RIGHT, Op.TRANSPOSE}
 # A select is spelled as on floats, for its sign modifiers, but also moves the halves of a double.
 _UNTYPED = _CARRIES | _BITWISE
 # Float code adds to and masks a float's bits, but does none of these to them.

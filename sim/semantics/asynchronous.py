@@ -32,8 +32,10 @@ def perform(op: Op, *sources: Value) -> None:
     current().perform(micro_op(op, U32, *sources))
 
 
-def flagged_load(address: Value, type: Type, flags: int, align: int | None = None) -> Value:
-    read = access(Op.LOAD, type, address, 0, align=align, flags=flags)
+def flagged_load(
+    address: Value, type: Type, flags: int, align: int | None = None, offset: Value | int = 0
+) -> Value:
+    read = access(Op.LOAD, type, address, offset, align=align, flags=flags)
     return Value(current().compute(read), type)
 
 

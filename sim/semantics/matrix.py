@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from bittrue.sim.microcode import functions
 from bittrue.sim.microcode.functions import join, popcount, saturate
-from bittrue.sim.microcode.microops import ALL_LANES, Flag, Op
+from bittrue.sim.microcode.microops import ALL_LANES, Op
 from bittrue.sim.microcode.trace import current
 from bittrue.sim.microcode.values import (
     F16,
@@ -23,6 +23,7 @@ from bittrue.sim.microcode.values import (
     U64,
     Type,
     Value,
+    apply,
     constant,
     lane_id,
     meet,
@@ -88,10 +89,9 @@ def _tile_product(
     totals = [floats.bits(each).to(U32) for each in c]
     sources = in_one_row(a, types.a), in_one_row(b, types.b), join(*totals)
     formats = (F32 if type == TF32 else type for type in (types.a, types.b, types.c))
-    described = bytes(byte for type in formats for byte in (type.bits, type.fraction))
-    product = micro_op(Op.TILE_PRODUCT, U64, *sources)._replace(
-        align=int.from_bytes(described, "little"), flags=Flag.TO_ODD * (types.d != F32)
-    )
+    described = [*(byte for type in formats for byte in (type.bits, type.fraction)), types.d != F32]
+    product = micro_op(Op.TILE_PRODUCT, U64, *sources)
+    product = product._replace(align=int.from_bytes(described, "little"))
     sums = unpack(Value(current().compute(product), U64), F32)
     if types.d == F32:
         return sums
@@ -151,10 +151,7 @@ def count_bits(
 def transpose(word: Value) -> Value:
     """An 8 by 8 tile of 16-bit elements."""
     meet(constant(ALL_LANES, U32))
-    lane = lane_id()
-    source, position = (lane & 3) * 8 + (lane >> 3), (lane & 4) * 4
-    low, high = (read_lane(word.view(U32), source + n).field(position, 16) for n in (0, 4))
-    return low | high << 16
+    return apply(Op.TRANSPOSE, U32, word.view(U32))
 
 
 def _addresses(address: Value, count: int) -> list[Value]:

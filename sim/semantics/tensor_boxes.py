@@ -23,9 +23,9 @@ class Place(NamedTuple):
     inside: Value  # how many of the bytes, from the first, are in the tensor
 
 
-def swizzled(address: Value, span: Value, base_offset: Value | int = 0) -> Value:
+def swizzled(address: Value, span: Value) -> Value:
     """Permute the 16-byte chunks of each span by the number of their 128-byte line."""
-    return address ^ ((address >> 7) - base_offset) << 4 & span - 16
+    return address ^ address >> 3 & span - 16
 
 
 class Box:

@@ -8,8 +8,10 @@ from bittrue.sim.machine.native.cell_check import Part
 from bittrue.sim.machine.native.copies import Copies
 from bittrue.sim.machine.native.core import Core, entry, routine
 from bittrue.sim.machine.native.progress import Progress
+from bittrue.sim.machine.native.quick_copies import QuickCopies
 from bittrue.sim.machine.native.quick_loads import QuickLoads
 from bittrue.sim.machine.native.races import Races
+from bittrue.sim.machine.native.tile_loads import TileLoads
 from bittrue.sim.machine.native.undefined import Undefined
 from bittrue.sim.microcode.layout import (
     ALWAYS,
@@ -24,7 +26,7 @@ from bittrue.sim.microcode.layout import (
     Stop,
     Visit,
 )
-from bittrue.sim.microcode.microops import ALL_LANES, Flag, Row
+from bittrue.sim.microcode.microops import ALL_LANES, LANES, Flag, Row
 
 _SIZES = (1, 2, 4, 8)
 _FOOTPRINT = 0x0101_0101_0101_0101
@@ -34,7 +36,8 @@ class Access:
     def __init__(self, core: Core, undefined: Undefined, races: Races, copies: Copies) -> None:
         self.core, self.code, self.undefined = core, core.code, undefined
         self.races, self.copies, self.progress = races, copies, Progress(core)
-        self.quick = QuickLoads(core, undefined)
+        self.quick = QuickLoads(core, undefined, TileLoads(races))
+        self._quick_copies = QuickCopies(races)
         self.turns, self.all_turns, self.first_micro_op = (core.code.variable() for _ in range(3))
 
     @contextmanager
@@ -144,7 +147,8 @@ class Access:
             recorded = credit.get().differs(0) & live.lanes.differs(0)
             with code.when(recorded & ~core.flag(Flag.UPDATE)):
                 credit.add(-1)
-                self.copies.start(live, self.races.read(live), reads=True)
+                event = self.races.read(live)
+                self.copies.start(live.region, live.lanes, live.offsets, event, reads=True)
         polls = core.flag(Flag.STRONG) & (core.flag(Flag.TESTED) | ~core.flag(Flag.UPDATE))
         polls &= core.active.get().differs(0)
         with code.when(polls & self.turns.get().equals(0)):  # of an atomic, only the last lane
@@ -179,6 +183,7 @@ class Access:
     def store(self) -> None:
         core, code, undefined = self.core, self.code, self.undefined
         undefined.require_guard()
+        self._try_quick_copy()
         with code.when(core.flag(Flag.TAIL) & core.active.get().differs(0)):
             self._compare_barriers()
         # An atomic update is checked once, for all of its lanes, in the last one's turn.
@@ -198,6 +203,16 @@ class Access:
                 self._write(part, part.shadow, undefined.of("c"), lanes)
             self._write(part, 0, core.source("c"), lanes)
         code.jump(core.next)
+
+    def _try_quick_copy(self) -> None:
+        core, code, offsets = self.core, self.code, self.code.array(LANES)
+        with code.when(core.flag(Flag.COPY) & core.active.get().equals(ALL_LANES) & core.is_warm()):
+            where = core.micro_op.get(), core.rows.get(), core.tags.get()
+            event = self._quick_copies.store(*where, offsets)
+            with code.when(event.differs(0)):
+                region, lanes = code.word(SHARED_REGION), core.active.get()
+                self.copies.start(region, lanes, offsets.row(0).get(), event, reads=False)
+                code.jump(core.next)
 
     def _check_store(self, part: Part, lanes: Word, checks: Word) -> None:
         core, code = self.core, self.code
@@ -228,7 +243,7 @@ class Access:
             with code.when(changing.differs(0)):
                 self.progress.change()
             event = self.races.write(part, data.get() & stored, changing, first.get().differs(0))
-            self.copies.start(part, event, reads=False)
+            self.copies.start(part.region, part.lanes, part.offsets, event, reads=False)
             with code.when(core[State.HANDS_OVER].differs(0)):
                 flag = core.flag(Flag.UNMARKED) & part.is_uniform() | core.flag(Flag.STRONG)
                 with code.when(flag & changing.differs(0)):

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from bittrue.sim.machine.native.builder import Word
-from bittrue.sim.microcode.microops import Op
+from bittrue.sim.microcode.microops import LANES, Op
 
 NAN = 0x7FFF_FFFF
 DOUBLE_NAN, DOUBLE_QUIET = 0xFFF8 << 48, 1 << 51
@@ -24,6 +24,16 @@ def dot_bytes(a_signed: bool, b_signed: bool, a: Word, b: Word, c: Word) -> Word
 
     first, *rest = map(Word.__mul__, bytes_of(a, a_signed), bytes_of(b, b_signed))
     return c + sum(rest, first).resized(64, signed=True)
+
+
+def transposed(row: Word) -> Word:
+    """Transpose an 8 by 8 tile of 16-bit elements, of which lanes 4r to 4r + 3 hold row r."""
+    position = (row.code.lane_numbers() & 4) * 4
+    low, high = (
+        row.pick([lane % 4 * 8 + lane // 8 + n for lane in range(LANES)]) >> position & 0xFFFF
+        for n in (0, 4)
+    )
+    return low | high << 16
 
 
 def divide(a: Word, b: Word) -> Word:

@@ -16,9 +16,9 @@ from llvmlite import ir
 from bittrue.sim.microcode.microops import ALL_LANES, LANES
 
 WORD = ir.IntType(64)
-HALF_WORD, FLOAT, DOUBLE = ir.IntType(32), ir.FloatType(), ir.DoubleType()
+HALF_WORD, SHORT, FLOAT, DOUBLE = ir.IntType(32), ir.IntType(16), ir.FloatType(), ir.DoubleType()
 ROW, FLOATS, DOUBLES = (ir.VectorType(element, LANES) for element in (WORD, FLOAT, DOUBLE))
-_BITS = {WORD: 64, DOUBLE: 64, HALF_WORD: 32, FLOAT: 32}
+_BITS = {WORD: 64, DOUBLE: 64, HALF_WORD: 32, FLOAT: 32, SHORT: 16}
 POINTER = ir.PointerType()
 _CHUNK, _MOST_STAGED = 8, 2
 Block = Any
@@ -112,10 +112,13 @@ class Word:
         count = self.value.type.count * _BITS[self.value.type.element] // _BITS[element]
         return self.new(self.ir.bitcast(self.value, ir.VectorType(element, count)))
 
-    def pick(self, indices: Sequence[int]) -> Word:
-        """Return a vector of the elements at these indices."""
+    def pick(self, indices: Sequence[int], second: Word | None = None) -> Word:
+        """Return a vector of the elements at these indices, which may run on into a second."""
         mask = ir.VectorType(HALF_WORD, len(indices))(list(indices))
-        return self.new(self.ir.shuffle_vector(self.value, self.value, mask))
+        return self.new(self.ir.shuffle_vector(self.value, (second or self).value, mask))
+
+    def repeated(self, count: int) -> Word:
+        return self.new(self.code.lift(self, ir.VectorType(self.value.type, count)))
 
     def merge(self, ones: Word, zeros: Callable[[], Word]) -> Word:
         """Take the lanes of this mask from one row, and any others from a second."""
@@ -141,6 +144,13 @@ class Word:
 
     def to_double(self) -> Word:
         return self.new(self.ir.sitofp(self.value, DOUBLES))
+
+    def to_float(self) -> Word:
+        return self.new(self.ir.sitofp(self.value, ir.VectorType(FLOAT, self.value.type.count)))
+
+    def to_integer(self) -> Word:
+        """Truncate floats, which must fit, to signed 32-bit integers."""
+        return self.new(self.ir.fptosi(self.value, ir.VectorType(HALF_WORD, self.value.type.count)))
 
     def to_unsigned(self) -> Word:
         return self.code.call("llvm.fptoui.sat.v32i64.v32f64", ROW, self.value)
@@ -175,14 +185,18 @@ class Word:
         return self.code.call("llvm.vector.reduce.umin.v32i64", WORD, self.value)
 
     def largest(self) -> Word:
-        return self.code.call("llvm.vector.reduce.umax.v32i64", WORD, self.value)
+        return self.code.call(
+            f"llvm.vector.reduce.umax.v{self.value.type.count}i64", WORD, self.value
+        )
 
     def union(self) -> Word:
-        """Return the bits that are set in any lane of a row."""
-        return self.code.call("llvm.vector.reduce.or.v32i64", WORD, self.value)
+        """Return the bits that are set in any element of a vector."""
+        count, element = self.value.type.count, self.value.type.element
+        name = f"llvm.vector.reduce.or.v{count}{element.intrinsic_name}"
+        return self.new(self.ir.zext(self.code.call(name, element, self.value).value, WORD))
 
     def any_bits(self) -> Word:
-        """Test whether any lane of a row is not zero. It is quicker than making a lane mask."""
+        """Test whether any element is not zero. It is quicker than making a lane mask."""
         return self.union().differs(0)
 
     def at_least(self, other: Word | int) -> Word:
@@ -449,6 +463,11 @@ class Code:
 
     def finish(self, result: Word | int) -> None:
         self.ir.ret(self.lift(result, WORD))
+
+    def give_up_if(self, condition: Word) -> None:
+        """Return 0 from a routine."""
+        with self.when(condition):
+            self.finish(0)
 
     @contextmanager
     def when(self, condition: Word) -> Iterator[None]:

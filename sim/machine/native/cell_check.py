@@ -1,35 +1,34 @@
 """Compares one access with the events in its cells of history, and adds its own."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from bittrue.sim.machine.native.builder import HALF_WORD, Word
-from bittrue.sim.machine.native.core import Core
+from bittrue.sim.machine.native.builder import Word
+from bittrue.sim.machine.native.events import EventTests, all_past, oldest_event, weakness
 from bittrue.sim.machine.native.order import Order
 from bittrue.sim.machine.native.planes import CellRow, Cells, Planes
 from bittrue.sim.microcode.layout import (
     IN_FLIGHT,
     MANY_WAVES,
+    RACES,
     SHARED_REGION,
     SITE_MASK,
     SITE_SHIFT,
     STRENGTH_SHIFT,
-    THREAD_MASK,
     TIME_SHIFT,
     WAVE_MASK,
     Apart,
-    Clock,
     Plane,
     Region,
     State,
     Stop,
-    Strength,
 )
 from bittrue.sim.microcode.microops import LANES, Flag
 
 READ_PLANES = (Plane.READ, Plane.OTHER_READ)
 STRONG_PLANES = (Plane.STRONG, Plane.OTHER_STRONG)
+WRITE_PLANES = (Plane.WRITE, *STRONG_PLANES)  # those that a load may race with
 IN_FLIGHT_FLAGS = Flag.COPY | Flag.ASYNC
 COHERENT, READING = 1, 2  # how the later of two accesses is made
 
@@ -46,42 +45,6 @@ class Part(NamedTuple):
     def is_uniform(self) -> Word:
         first = self.offsets.lane(self.lanes.lowest_lane())
         return ~self.offsets.differs(first).as_bits().has(self.lanes)
-
-
-def strength_of(event: Word) -> Word:
-    return event >> STRENGTH_SHIFT & 3
-
-
-def is_strong(event: Word) -> Word:
-    return strength_of(event) >= Strength.BLOCK
-
-
-def _weakness(event: Word) -> Word:
-    """Greater for an access that more can race with. Its two lowest bits are zero."""
-    return (strength_of(event) ^ 3) << 2 | event & IN_FLIGHT
-
-
-def writes_clock(region: Word) -> Word:
-    return region.equals(SHARED_REGION).choose(Clock.SHARED_WRITES, Clock.BUFFER_WRITES)
-
-
-def oldest_event(core: Core, region: Word) -> Word:
-    """The least event that counts: shared memory still has those of earlier blocks."""
-    return region.equals(SHARED_REGION).choose(core[State.BLOCK_TIME], 1) << TIME_SHIFT
-
-
-class _Events(NamedTuple):
-    """Events in two halves, which takes half as many vector registers to work on."""
-
-    time: Word
-    low: Word
-
-    @staticmethod
-    def of(events: Word) -> "_Events":
-        return _Events((events >> TIME_SHIFT).resized(32), events.resized(32))
-
-    def since(self, event: Word) -> Word:
-        return self.time >= event >> TIME_SHIFT
 
 
 class CellCheck:
@@ -114,30 +77,7 @@ class CellCheck:
             self._row = CellRow(self._cells, numbers, part.lanes)
             yield
 
-    def _all_past(self, plane: Plane) -> Word:
-        """Test whether a barrier has ordered all such accesses to the block's own shared memory."""
-        core, reads = self._core, plane in READ_PLANES
-        latest = core[State.LAST_SHARED_READ if reads else State.LAST_SHARED_WRITE]
-        settled = self._order.floor(Clock.READS if reads else Clock.SHARED_WRITES) >= latest
-        private = self._part.region.equals(SHARED_REGION) & core[State.CHOSEN_BLOCK].equals(0)
-        return settled & private if reads else settled & private & core[State.COPY_COUNT].equals(0)
-
-    def _past_test(self, plane: Plane) -> Callable[[_Events, Word], Word]:
-        """Return a test of whether events are the lanes' own, or behind a barrier."""
-        core = self._core
-        kind = Clock.READS if plane in READ_PLANES else writes_clock(self._part.region)
-        in_wave = self._order.clock(core[State.WAVE], kind).word(core[State.WAVE]).get()
-        in_block, own_mask = self._order.floor(kind), self._lockstep.choose(WAVE_MASK, THREAD_MASK)
-
-        def is_past(others: _Events, lanes: Word) -> Word:
-            apart = others.low ^ self._event ^ lanes
-            known = apart.has(WAVE_MASK).choose(in_block, in_wave, HALF_WORD)
-            past = ~apart.has(own_mask) | (known >= others.time)
-            return others.since(self._recent) & past & ~others.low.has(IN_FLIGHT)
-
-        return is_past
-
-    def _stop(self, lane: Word, other: Word, reason: Stop = Stop.RACE_WITH_WRITE) -> None:
+    def _stop(self, lane: Word, other: Word, reason: Stop | Word = Stop.RACE_WITH_WRITE) -> None:
         core, offset = self._core, self._row.numbers.lane(lane) << self._grain
         apart = (other ^ self._event).has(WAVE_MASK).choose(Apart.WAVES, Apart.LANES)
         apart = self._order.block_of(other).equals(core[State.BLOCK]).choose(apart, Apart.BLOCKS)
@@ -147,30 +87,24 @@ class CellCheck:
             start = core.region(self._part.region, Region.ADDRESS).get()
             core.stop(reason, lane.bit(), start + offset)
 
-    def against(self, plane: Plane, lanes: Word, *, reading: bool = False) -> None:
-        code = self._code
-        with code.when(self._cells.used(plane) & ~self._all_past(plane)):
-            others = self._row.get(plane) & ~(MANY_WAVES if plane is Plane.REPEAT else 0)
-            is_past = self._past_test(plane)
-
-            def in_doubt(numbers: Word, events: Word) -> list[Word]:
-                other = _Events.of(events)
-                atomic = strength_of(other.low & self._event).equals(Strength.DEVICE)
-                return [other.since(self._oldest) & ~atomic & ~is_past(other, numbers)]
-
-            doubtful = code.masks(in_doubt, others)[0] & lanes
-            with code.when(doubtful.differs(0)):
+    def against(self, planes: Sequence[Plane], lanes: Word, *, reading: bool = False) -> None:
+        code, region = self._code, self._part.region
+        with (
+            code.each(self._cells.used_among(planes)) as plane,
+            code.when(~all_past(self._order, plane, region)),
+        ):
+            others = self._row.get(plane) & plane.equals(Plane.REPEAT).choose(~MANY_WAVES, -1)
+            tests = EventTests(self._order, region, self._event, plane)
+            (in_doubt,) = code.masks(lambda *chunk: [tests.in_doubt(*chunk)], others)
+            with code.when(in_doubt.has(lanes)):
                 events, cells = code.spill(others), code.spill(self._row.numbers)
+                doubtful = self._order.unless_awaited(events, in_doubt & lanes)
                 how = self._core.flag(Flag.VOLATILE).choose(COHERENT, 0) | READING * reading
                 with code.each(doubtful) as lane:
-                    other = events.word(lane).get()
-                    where = self._part.region, cells.word(lane).get(), plane
-                    excused = self._excused(other, self._event | lane, *where, how)
+                    other, cell = events.word(lane).get(), cells.word(lane).get()
+                    excused = self._excused(other, self._event | lane, region, cell, plane, how)
                     with code.rarely(excused.equals(0)):
-                        reason = (
-                            Stop.RACE_WITH_READ if plane in READ_PLANES else Stop.RACE_WITH_WRITE
-                        )
-                        self._stop(lane, other, reason)
+                        self._stop(lane, other, (plane >= Plane.READ).choose(*RACES))
 
     def against_proxy(self) -> None:
         """Any proxy fence since an ordinary store is taken to cover it."""
@@ -201,26 +135,16 @@ class CellCheck:
     def remember(self, last: Plane, earlier: Plane) -> None:
         """Record the access. Of any number that do not race with each other, two are kept."""
         code, row, lanes = self._code, self._row, self._part.lanes
-        displaced, lost, is_past = row.get(last), code.holding(0), self._past_test(last)
+        tests = EventTests(self._order, self._part.region, self._event, code.word(last))
+        displaced, lost = row.get(last), code.holding(0)
         row.set(last, self._events, lanes)
-
-        def matters(others: _Events, numbers: Word) -> Word:
-            """Test whether a later access could race with these, yet not with the present one."""
-            as_strong = strength_of(others.low) >= strength_of(self._event)
-            return others.since(self._oldest) & ~(is_past(others, numbers) & as_strong)
-
-        def risk(events: Word, numbers: Word) -> Word:
-            others = _Events.of(events)
-            apart = (others.low ^ self._event).has(WAVE_MASK).choose(2, 1, HALF_WORD)
-            likelihood = others.since(self._recent).choose(apart, 3) | _weakness(others.low)
-            return matters(others, numbers).choose(likelihood, 0)
 
         def replacements(numbers: Word, displaced: Word, kept: Word) -> list[Word]:
             """Test where to keep the displaced event, and where that of a lane that lost."""
-            new, old = risk(displaced, numbers), risk(kept, numbers)
-            return [new >= old, ~(old.at_least(new) >= (_weakness(self._event) | 1) + 1)]
+            new, old = tests.risk(numbers, displaced), tests.risk(numbers, kept)
+            return [new >= old, ~(old.at_least(new) >= (weakness(self._event) | 1) + 1)]
 
-        (risky,) = code.masks(lambda n, x: [matters(_Events.of(x), n)], displaced)
+        (risky,) = code.masks(lambda *chunk: [tests.matters(*chunk)], displaced)
         with code.when(~self._lockstep & ~self._part.run), code.when(self._may_collide()):
             lost.set(row.get(last).differs(self._events).as_bits() & lanes)
         with code.when((risky & lanes | lost.get()).differs(0)):
@@ -246,7 +170,7 @@ class CellCheck:
             with code.when(~self._core.flag(IN_FLIGHT_FLAGS)):
                 early = (writes.has(IN_FLIGHT) & (writes >= self._oldest)).as_bits() & lanes
                 with code.rarely(early.differs(0)):
-                    self.against(Plane.WRITE, early)
+                    self.against([Plane.WRITE], early)
                 before = row.get(Plane.REPEAT)
                 apart = (before ^ self._event).has(WAVE_MASK | MANY_WAVES) | (before < self._recent)
                 many = (apart & (before >= self._oldest)).choose(MANY_WAVES, 0)

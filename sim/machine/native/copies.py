@@ -1,7 +1,7 @@
 """Asynchronous copies. Their loads and stores are in flight, and so race, until the wait."""
 
 from bittrue.sim.machine.native.builder import Cell, Word
-from bittrue.sim.machine.native.cell_check import READ_PLANES, Part
+from bittrue.sim.machine.native.cell_check import READ_PLANES
 from bittrue.sim.machine.native.core import Core, routine
 from bittrue.sim.machine.native.knowledge import Knowledge
 from bittrue.sim.machine.native.order import wave_of
@@ -48,20 +48,20 @@ class Copies:
     def __init__(self, core: Core, planes: Planes, knowledge: Knowledge) -> None:
         self.core, self.code, self._planes, self._knowledge = core, core.code, planes, knowledge
 
-    def start(self, part: Part, event: Word, *, reads: bool) -> None:
+    def start(self, region: Word, lanes: Word, offsets: Word, event: Word, *, reads: bool) -> None:
         """Record an access if it is part of a copy. A load has its group in c, a store in dst."""
         core, code = self.core, self.code
         with code.when(core.flag(Flag.COPY)):
-            core.state(State.COPY_LANES).add(part.lanes.population())
+            core.state(State.COPY_LANES).add(lanes.population())
             with code.rarely(core[State.COPY_LANES] >= MAX_COPIES + 1):
-                core.stop(Stop.TOO_MANY_COPIES, part.lanes)
+                core.stop(Stop.TOO_MANY_COPIES, lanes)
             count = core[State.COPY_COUNT]
             self._knowledge.grow(State.COPIES, State.COPY_ROOM, count, _RECORD_WORDS, spare=16)
             record = _Record(core, count)
-            words = part.region, core.field("size"), event, part.lanes, int(reads)
+            words = region, core.field("size"), event, lanes, int(reads)
             for field, word in zip(Copy, words, strict=True):
                 record.field(field).set(word)
-            record.row(_OFFSETS).set(part.offsets)
+            record.row(_OFFSETS).set(offsets)
             record.row(_GROUPS).set(core.source("c" if reads else "dst"))
             core.state(State.COPY_COUNT).set(count + 1)
 

@@ -1,6 +1,7 @@
 """The variables and records that every part of the loop works on."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from enum import IntEnum
 from functools import partial
 from typing import Any
@@ -37,6 +38,14 @@ class Core:
         self.first_parked = code.variable()  # the lowest program counter among the others
         self.result = code.variable(row=True)
         self.schedule, self.dispatch, self.write_back, self.next = (code.block() for _ in range(4))
+
+    @contextmanager
+    def at(self, micro_op: Word, rows: Word) -> Iterator[None]:
+        """Let a routine use the fields and the sources of a micro-op that it has been given."""
+        outer = self.micro_op, self.rows
+        self.micro_op, self.rows = self.code.holding(micro_op), self.code.holding(rows)
+        yield
+        self.micro_op, self.rows = outer
 
     def __getitem__(self, name: State) -> Word:
         return self.state(name).get()
@@ -101,9 +110,16 @@ class Core:
     def work(self) -> Word:
         return self[State.COUNT] + self[State.OVERHEAD]
 
-    def site_of_wave(self, micro_op: Word | None = None) -> Word:
+    def is_warm(self) -> Word:
+        """Test whether the present step is on its way to being optimised.
+
+        The short paths to shared memory wait for that, so one limit turns every fast tier off.
+        """
+        return self[State.HOT] >> 8 < self[State.HEAT].word(self.field("step")).get()
+
+    def site_of_wave(self) -> Word:
         """The present access's index in a table with an entry for each site and wave."""
-        return self.field("width", micro_op) * self[State.WAVES] + self[State.WAVE]
+        return self.field("width") * self[State.WAVES] + self[State.WAVE]
 
     def true_lanes(self, name: str) -> Word:
         return (self.source(name) & 1).differs(0).as_bits() & self.active.get()
@@ -114,7 +130,7 @@ class Core:
     def note(self, note: Note) -> None:
         self[State.NOTES].word(note).set(1)
 
-    def stop(self, reason: Stop, lanes: Word, detail: Word | int = 0) -> None:
+    def stop(self, reason: Stop | Word, lanes: Word, detail: Word | int = 0) -> None:
         self.state(State.STOP_MICRO_OP).set(self.micro_op.get())
         self.state(State.STOP_LANES).set(lanes)
         self.state(State.STOP_DETAIL).set(detail)

@@ -28,15 +28,13 @@ class Lines:
         stride, size, phase = (self._field(region, field).get() for field in fields)
         return stride, size, phase
 
-    def _give_up_if(self, condition: Word) -> None:
-        with self.code.when(condition):
-            self.code.finish(0)
-
     def _choose_shape(self, region: Word, first: Word, stride: Word, size: Word) -> None:
         with self.code.rarely(self._field(region, Region.LINE_STRIDE).get().equals(0)):
-            self._give_up_if((stride < size) | (stride >= _WIDEST) | (stride | first).has(size - 1))
+            self.code.give_up_if(
+                (stride < size) | (stride >= _WIDEST) | (stride | first).has(size - 1)
+            )
             with self.code.when(size < self._field(region, Region.GRAIN).get().bit()):
-                self._give_up_if(self._planes.split(region, size.lowest_lane()).equals(0))
+                self.code.give_up_if(self._planes.split(region, size.lowest_lane()).equals(0))
             group = stride * LANES
             self._field(region, Region.LINE_STRIDE).set(stride)
             self._field(region, Region.LINE_SIZE).set(size)
@@ -46,12 +44,12 @@ class Lines:
         """The number of the line that an access is to."""
         self._choose_shape(region, first, stride, size)
         own_stride, own_size, phase = self._shape(region)
-        self._give_up_if(stride.differs(own_stride) | size.differs(own_size))
+        self.code.give_up_if(stride.differs(own_stride) | size.differs(own_size))
         group, within = (first + phase) // (stride * LANES), (first + phase) % (stride * LANES)
-        self._give_up_if((within >= stride) | within.has(size - 1))
+        self.code.give_up_if((within >= stride) | within.has(size - 1))
         low, end = (self._field(region, field).get() for field in (Region.LOW, Region.END))
         start = first - within
-        self._give_up_if((start < end) & (low < start + stride * LANES))
+        self.code.give_up_if((start < end) & (low < start + stride * LANES))
         return group * stride + within >> size.lowest_lane()
 
     def _is_recent(self, event: Word) -> Word:
@@ -64,12 +62,12 @@ class Lines:
     def read(self, region: Word, first: Word, stride: Word, size: Word, event: Word) -> Word:
         """Records a load, and gives 1, if a line can hold it."""
         line, cells = self._find(region, first, stride, size), Cells(self._planes, region)
-        self._give_up_if(self._is_foreign(cells.get(Plane.LINE_WRITE, line), event))
+        self.code.give_up_if(self._is_foreign(cells.get(Plane.LINE_WRITE, line), event))
         last = cells.get(Plane.LINE_READ, line)
         with self.code.when(self._is_foreign(last, event)):
             # Another block's load is the likeliest to race. Among waves, it depends on barriers.
             kept = cells.get(Plane.LINE_OTHER_READ, line)
-            self._give_up_if(self._is_recent(kept))
+            self.code.give_up_if(self._is_recent(kept))
             with self.code.when(kept.equals(0) | ~self._is_recent(last)):
                 cells.set(Plane.LINE_OTHER_READ, line, last)
         cells.set(Plane.LINE_READ, line, event)
@@ -82,9 +80,9 @@ class Lines:
         """Records a store, and gives 1, if a line can hold it."""
         line, cells = self._find(region, first, stride, size), Cells(self._planes, region)
         for plane in Plane.LINE_WRITE, Plane.LINE_READ, Plane.LINE_OTHER_READ:
-            self._give_up_if(self._is_foreign(cells.get(plane, line), event))
+            self.code.give_up_if(self._is_foreign(cells.get(plane, line), event))
         repeating = changing ^ ALL_LANES
-        self._give_up_if(repeating.differs(0) & cells.get(Plane.LINE_WRITE, line).differs(0))
+        self.code.give_up_if(repeating.differs(0) & cells.get(Plane.LINE_WRITE, line).differs(0))
         with self.code.when(repeating.differs(cells.get(Plane.LINE_REPEATS, line))):
             cells.set(Plane.LINE_REPEATS, line, repeating)
         cells.set(Plane.LINE_WRITE, line, event)
@@ -109,7 +107,7 @@ class Lines:
         with code.when(self._field(region, Region.LINE_STRIDE).get().differs(0)):
             for start, stop in ((low.get(), old_low), (old_end, end.get())):
                 with code.when(start < stop):
-                    self._give_up_if(self._expand(region, start, stop).equals(0))
+                    self.code.give_up_if(self._expand(region, start, stop).equals(0))
         return code.word(1)
 
     @routine

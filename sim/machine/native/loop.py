@@ -5,7 +5,7 @@ from functools import partial
 from inspect import signature
 
 from bittrue.sim.machine.native.access import Access
-from bittrue.sim.machine.native.alu import ALU, cut
+from bittrue.sim.machine.native.alu import ALU, cut, transposed
 from bittrue.sim.machine.native.asynchronous import Asynchronous
 from bittrue.sim.machine.native.builder import Word
 from bittrue.sim.machine.native.copies import Copies
@@ -38,7 +38,8 @@ class Loop:
         turns, copies = Turns(core, order), Copies(core, races.planes, order.knowledge)
         waves, access = Waves(core, undefined, turns), Access(core, undefined, races, copies)
         asynchronous = Asynchronous(core, undefined, order, races.planes)
-        segments = Segments(core, undefined, access.quick)
+        tensor = Tensor(core, undefined)
+        segments = Segments(order, undefined, access.quick, tensor)
         access.turns.set(0)
         access.all_turns.set(0)
         undefined.doubt_origin.set(0)
@@ -55,7 +56,7 @@ class Loop:
             copies,
             asynchronous,
             Probes(core, undefined),
-            Tensor(core, undefined),
+            tensor,
         )
         others = {
             op: next(
@@ -163,6 +164,12 @@ class Loop:
             moved = self.code.spill(undefined.of("a")).gather(lanes * 8)
             undefined.set((undefined.of("b") & LANES - 1).differs(0).choose(-1, moved))
         self._produce(core.address_of("a").permuted(core.address_of("b")))
+
+    def transpose(self) -> None:
+        self.undefined.clear()
+        with self.code.when(self.undefined.tag("a").get().differs(0)):
+            self.undefined.set(transposed(self.undefined.of("a")))
+        self._produce(transposed(self.core.source("a")))
 
     def trap(self) -> None:
         self.undefined.require_guard()

@@ -65,11 +65,11 @@ class Order:
     def tick(self) -> None:
         core = self.core
         time = core[State.TIME] + 1
-        core.state(State.TIME).set(time)
         with self.code.when((time % (1 << SPAN_SHIFT)).equals(0)):
             core.stop_unless(Stop.NO_TIME, (time < MAX_TIME).choose(1, 0))
             self.knowledge.grow(State.SPANS, State.SPAN_ROOM, time >> SPAN_SHIFT, 1)
             core[State.SPANS].word(time >> SPAN_SHIFT).set(core[State.BLOCK])
+        core.state(State.TIME).set(time)
 
     def resume_block(self) -> None:
         """Time runs on from block to block, so that no clock or history need be cleared."""
@@ -114,6 +114,26 @@ class Order:
         root = core.wave(Wave.ROWS).get().word(lane + Row.ACQUIRED * LANES).get()
         also = coherent.differs(0).choose(observed, 0)
         return self.knowledge.covers(root, also, block, thread, time)
+
+    @routine
+    def unless_awaited(self, events: Word, lanes: Word) -> Word:
+        """Leave out the lanes that have waited for the asynchronous operation of their event.
+
+        All of an operation's accesses end together, so one search answers for many lanes.
+        """
+        code, left, roots = self.code, self.code.holding(lanes), self._acquired().get()
+        pending = code.holding(lanes)
+        with code.while_any(pending):
+            lane = pending.get().lowest_lane()
+            event = events.word(lane).get()
+            with code.when(~self.block_of(event).has(ASYNC_BLOCK)):
+                code.finish(left.get())
+            apart = (events.row(0).get() ^ event) >> TIME_SHIFT | roots ^ roots.lane(lane)
+            alike = apart.resized(32).equals(0).as_bits()
+            with code.when(self.is_past(event, lane, Clock.READS, 0).differs(0)):
+                left.set(left.get() & ~alike)
+            pending.set(pending.get() & ~alike)
+        return left.get()
 
     # Barriers.
 

@@ -1,6 +1,7 @@
 """Where a region's history is kept: arrays that the C library zeroes as they are first touched."""
 
 import mmap
+from collections.abc import Iterable
 
 from bittrue.sim.machine.native.builder import Cell, Word
 from bittrue.sim.machine.native.core import Core, routine
@@ -89,10 +90,14 @@ class Cells:
         self._planes, self._code, self._region = planes, planes.code, region
         self._table = planes.core.region(region, Region.HISTORY).get()
 
-    def used(self, plane: Plane) -> Word:
+    def used(self, plane: Plane | Word) -> Word:
         return self._table.word(plane).get().differs(0)
 
-    def existing(self, plane: Plane) -> Word:
+    def used_among(self, planes: Iterable[Plane]) -> Word:
+        """Return a mask of the planes that are in use."""
+        return sum((self.used(each).choose(1 << each, 0) for each in planes), self._code.word(0))
+
+    def existing(self, plane: Plane | Word) -> Word:
         return self._table.word(plane).get()
 
     def needed(self, plane: Plane) -> Word:
@@ -124,7 +129,7 @@ class CellRow:
         apart = numbers ^ self._first + self._code.lane_numbers()
         self._adjacent = lanes.has(1) & ~lanes.merge(apart, lambda: self._code.row_of(0)).any_bits()
 
-    def get(self, plane: Plane) -> Word:
+    def get(self, plane: Plane | Word) -> Word:
         code, array = self._code, self._cells.existing(plane)
 
         def read() -> Word:

@@ -7,16 +7,17 @@ from bittrue.sim.machine.native.alu import cut
 from bittrue.sim.machine.native.builder import Word
 from bittrue.sim.machine.native.core import Core, entry, routine
 from bittrue.sim.machine.native.progress import Progress
+from bittrue.sim.machine.native.tile_loads import TileLoads
 from bittrue.sim.machine.native.undefined import Undefined
-from bittrue.sim.microcode.layout import LOCAL_REGION, Region, State, Tag
+from bittrue.sim.microcode.layout import LOCAL_REGION, SHARED_REGION, Region, State, Tag
 from bittrue.sim.microcode.microops import ALL_LANES, Flag
 
 _NEED_CHECKS = (Region.CREDIT, Region.SHADOW, Region.GAPS, Region.LOADED)
 
 
 class QuickLoads:
-    def __init__(self, core: Core, undefined: Undefined) -> None:
-        self.core, self.code, self._undefined = core, core.code, undefined
+    def __init__(self, core: Core, undefined: Undefined, tiles: TileLoads) -> None:
+        self.core, self.code, self._undefined, self._tiles = core, core.code, undefined, tiles
 
     def try_load(self) -> None:
         """Perform the present load and go on to the next micro-op, if the short path applies."""
@@ -30,46 +31,45 @@ class QuickLoads:
     def load(self, micro_op: Word, rows: Word, tags: Word) -> Word:
         """Perform a load in all lanes and return 1, or do nothing and return 0."""
         core, code = self.core, self.code
+        with core.at(micro_op, rows):
+            address = core.in_lane("a", code.word(0)) + core.in_lane("b", code.word(0))
+            a, b = (entry(tags, core.field(name), Tag.LANES).get() for name in "ab")
+            code.give_up_if((a | b | core[State.DEAD_LOADS]).differs(0))
+            number = core.region_of(address)
+            with code.when(number.equals(SHARED_REGION)):
+                code.give_up_if(~core.is_warm())
+                code.finish(self._tiles.load(micro_op, rows, tags))
+            self._load_buffer(address, number, tags)
+        return code.word(1)
 
-        def field(name: str) -> Word:
-            return core.field(name, micro_op)
-
-        def decline_if(condition: Word) -> None:
-            with code.when(condition):
-                code.finish(0)
-
-        def write(result: Word) -> None:
-            rows.row(field("dst")).set(cut(result, field("keep"), field("sign")))
-            entry(tags, field("dst"), Tag.LANES).set(0)
-
-        a, b = field("a"), field("b")
-        address = rows.row(a).first().get() + rows.row(b).first().get()
-        number = core.region_of(address)
+    def _load_buffer(self, address: Word, number: Word, tags: Word) -> None:
+        core, code, field = self.core, self.code, self.core.field
         region = {name: core.region(number, name).get() for name in Region}
-        unusual = entry(tags, a, Tag.LANES).get() | entry(tags, b, Tag.LANES).get()
-        unusual |= field("flags") & Flag.STRONG | core[State.DEAD_LOADS]
+        unusual = field("flags") & Flag.STRONG | region[Region.ADDRESS] & field("align") - 1
         for name in _NEED_CHECKS:
             unusual |= region[name]
-        decline_if(unusual.differs(0) | (number < LOCAL_REGION + 1))
-        decline_if(region[Region.ADDRESS].has(field("align") - 1))
-        decline_if(region[Region.READABLE] < field("size"))
+        code.give_up_if(unusual.differs(0) | (number < LOCAL_REGION + 1))
+        code.give_up_if(region[Region.READABLE] < field("size"))
 
         def note_access() -> None:
-            Progress(core).reach(address, core.site_of_wave(micro_op))
+            Progress(core).reach(address, core.site_of_wave())
             core.region(number, Region.UNRECORDED).set(1)
+
+        def write(result: Word) -> None:
+            core.row(field("dst")).set(cut(result, field("keep"), field("sign")))
+            entry(tags, field("dst"), Tag.LANES).set(0)
 
         # An offset that is too low is negative, and one that is too high makes `last - offset` so.
         host, first = region[Region.HOST], address - region[Region.ADDRESS]
         last, wrong_bits = region[Region.READABLE] - field("size"), field("align") - 1 | 1 << 63
-        addresses = rows.row(a).get() + rows.row(b).get()
+        addresses = core.source("a") + core.source("b")
         with code.when(~(addresses ^ address).any_bits()):
-            decline_if(first.has(wrong_bits) | (last < first))
+            code.give_up_if(first.has(wrong_bits) | (last < first))
             note_access()
             write((host + first).word(0).get())
             code.finish(1)
         offsets = addresses - region[Region.ADDRESS]
-        decline_if(offsets.union().has(wrong_bits) | (last - offsets).union().has(1 << 63))
+        code.give_up_if(offsets.union().has(wrong_bits) | (last - offsets).union().has(1 << 63))
         (staged,) = code.staged(offsets)
         note_access()
         write(code.row_from(lambda lane: (host + staged.word(lane).get()).word(0).get()))
-        return code.word(1)

@@ -14,14 +14,12 @@ from bittrue.sim.machine.native.cell_check import (
     READ_PLANES,
     READING,
     STRONG_PLANES,
+    WRITE_PLANES,
     CellCheck,
     Part,
-    is_strong,
-    oldest_event,
-    strength_of,
-    writes_clock,
 )
 from bittrue.sim.machine.native.core import Core, routine
+from bittrue.sim.machine.native.events import clock_of, is_strong, oldest_event, strength_of
 from bittrue.sim.machine.native.lines import Lines
 from bittrue.sim.machine.native.order import Order, wave_of
 from bittrue.sim.machine.native.planes import Cells, Planes
@@ -75,11 +73,10 @@ class Races:
         with self._cells_of(part, event, ~strong, self.lines.read) as check:
             with code.when(strong & ~core.flag(Flag.OPAQUE)):
                 check.observe()
-            for plane in Plane.WRITE, *STRONG_PLANES:
-                check.against(plane, part.lanes, reading=True)
+            check.against(WRITE_PLANES, part.lanes, reading=True)
             check.against_proxy()
             check.remember(*READ_PLANES)
-        self._note_time(State.LAST_SHARED_READ, part, IN_FLIGHT_FLAGS)
+        self.note_time(State.LAST_SHARED_READ, part.region, IN_FLIGHT_FLAGS)
         return event
 
     def write(self, part: Part, data: Word, changing: Word, first: Word) -> Word:
@@ -98,12 +95,11 @@ class Races:
         changing = update.choose(part.lanes, changing)
         plain = ~strong & ~publishes
         with self._cells_of(part, event, plain, self.lines.write, changing) as check:
-            self._note_time(State.LAST_SHARED_WRITE, part, Flag.ASYNC)
+            self.note_time(State.LAST_SHARED_WRITE, part.region, Flag.ASYNC)
             with code.when(update & ~core.flag(Flag.OPAQUE)):
                 check.observe()
             with code.when(changing.differs(0)):
-                for plane in Plane.WRITE, Plane.REPEAT, *STRONG_PLANES, *READ_PLANES:
-                    check.against(plane, changing)
+                check.against((*WRITE_PLANES, Plane.REPEAT, *READ_PLANES), changing)
             check.against_proxy()
             with code.when(strong):
                 check.remember(*STRONG_PLANES)
@@ -113,10 +109,10 @@ class Races:
                 check.carry(update.choose(0, changing), publishes)
         return event
 
-    def _note_time(self, latest: State, part: Part, unending: int) -> None:
+    def note_time(self, latest: State, region: Word, unending: int) -> None:
         """Update the time of the last such access to shared memory. Barriers cannot end some."""
         core = self.core
-        with self.code.when(part.region.equals(SHARED_REGION)):
+        with self.code.when(region.equals(SHARED_REGION)):
             time = core.flag(unending).choose(-1, core[State.TIME])
             core.state(latest).set(time.at_least(core[latest]))
 
@@ -178,7 +174,7 @@ class Races:
         excuse(is_strong(other) & is_strong(event) & (both_wide | in_block(other)))
         for store, poll in ((other, event), (event, other)):
             excuse(strength_of(store).equals(Strength.UNMARKED) & poll.has(TESTED_EVENT))
-        excuse(past(other, was_read.choose(Clock.READS, writes_clock(region))))
+        excuse(past(other, clock_of(plane, region)))
 
         # A strong store is past for a thread that has waited for its value, or for a later one.
         with code.when(~was_read & strength_of(other).differs(Strength.PLAIN) & ~is_strong(event)):
@@ -200,5 +196,5 @@ class Races:
         ):
             excuse(repeat.has(MANY_WAVES))
             excuse(in_block(repeat) & wave_of(repeat).equals(core[State.WAVE]))
-            excuse(past(repeat, writes_clock(region)))
+            excuse(past(repeat, clock_of(plane, region)))
         return code.word(0)

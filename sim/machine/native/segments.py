@@ -8,10 +8,12 @@ from collections.abc import Callable
 from functools import reduce
 from inspect import signature
 
-from bittrue.sim.machine.native.alu import ALU, cut
+from bittrue.sim.machine.native.alu import ALU, cut, transposed
 from bittrue.sim.machine.native.builder import Block, Word
-from bittrue.sim.machine.native.core import MICRO_OP_BYTES, Core, entry, routine
+from bittrue.sim.machine.native.core import MICRO_OP_BYTES, entry, routine
+from bittrue.sim.machine.native.order import Order
 from bittrue.sim.machine.native.quick_loads import QuickLoads
+from bittrue.sim.machine.native.tensor import Tensor
 from bittrue.sim.machine.native.undefined import Undefined
 from bittrue.sim.microcode.layout import SEGMENT_MICRO_OPS, SegmentField, SegmentOp, State, Tag
 from bittrue.sim.microcode.microops import ALL_LANES, LANES, Op
@@ -48,8 +50,11 @@ def _true_lanes(row: Word) -> Word:
 
 
 class Segments:
-    def __init__(self, core: Core, undefined: Undefined, loads: QuickLoads) -> None:
-        self.core, self.code, self._undefined, self._loads = core, core.code, undefined, loads
+    def __init__(
+        self, order: Order, undefined: Undefined, loads: QuickLoads, tensor: Tensor
+    ) -> None:
+        self.core, self.code, self._order = order.core, order.code, order
+        self._undefined, self._loads, self._tensor = undefined, loads, tensor
 
     def try_shortcut(self) -> None:
         """Run the segment that starts at the present micro-op, if there is one and it applies."""
@@ -66,6 +71,12 @@ class Segments:
                     code.jump(core.dispatch)
 
     @routine
+    def _meet(self) -> Word:
+        """Return 0 if the clock cannot tick, which the plain loop then reports."""
+        self._order.meet_lanes()
+        return self.code.word(1)
+
+    @routine
     def _run(self, first: Word, micro_op: Word, rows: Word, tags: Word) -> Word:
         """Return how many micro-ops it has done the work of, above the lanes left active."""
         code, following, done = self.code, self.code.holding(first), self.code.holding(0)
@@ -80,6 +91,9 @@ class Segments:
 
         def source(name: SegmentField) -> Word:
             return rows.row(field(name)).get()
+
+        def address(name: SegmentField) -> Word:
+            return rows + field(name) * (8 * LANES)
 
         def case(op: int, *signed: int) -> None:
             code.start(block := code.block())
@@ -108,8 +122,13 @@ class Segments:
                 case(op, *signed)
                 write(function(*map(source, used)), extends=1 in signed)
         case(Op.READ_LANE)
-        table, lanes = (rows + field(name) * (8 * LANES) for name in (a, b))
-        write(table.permuted(lanes))
+        write(address(a).permuted(address(b)))
+        case(Op.TILE_PRODUCT)
+        write(self._tensor.product(*map(address, sources), field(SegmentField.SIGN)), keeps=False)
+        case(SegmentOp.MEET)
+        require(self._meet().differs(0))
+        case(Op.TRANSPOSE)
+        write(transposed(source(a)), keeps=False)
         case(Op.BALLOT)
         write(_true_lanes(source(a)))
         case(SegmentOp.CONSTANT)
@@ -124,7 +143,9 @@ class Segments:
         code.finish(done.get() << LANES | ALL_LANES)
         case(SegmentOp.FINISH_GUARDED)
         count_work()
-        code.finish(done.get() << LANES | _true_lanes(source(a)))
+        active = _true_lanes(source(a))
+        done.add(active.equals(0).choose(field(SegmentField.DST), 0))
+        code.finish(done.get() << LANES | active)
         case(SegmentOp.FINISH_AND_LOAD)
         count_work()
         loaded = self._loads.load(micro_op + done.get() * MICRO_OP_BYTES, rows, tags)

@@ -2,6 +2,8 @@
 
 import operator
 import random
+import re
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -145,6 +147,80 @@ def test_random_programs_run_alike(both_tiers, first_seed):
         outcome = both_tiers(lambda seed=seed: random_kernel(seed), {"x": x, "y": np.zeros_like(x)})
         finished += not isinstance(outcome, str)
     assert finished >= 25
+
+
+STAGES, STAGE = 3, 2048  # bytes: 16 for each of 128 threads
+
+
+def random_pipeline(seed):
+    """Make a kernel that moves tiles through shared memory, with some of its waits left out."""
+    rng = random.Random(seed)
+
+    def usually(text):
+        return text * (rng.random() < 0.88)
+
+    def address(index, size):
+        """Put in %r1 the place in a stage for `index`, which is seldom shared or out of bounds."""
+        keep, extra = rng.choice([(127, 0)] * 80 + [(126, 0)] * 3 + [(127, 4), (127, 4 * STAGE)])
+        return f"""xor.b32 %r1, {index}, {rng.choice([0, 0, 5, 32, 77]) * (size == 16)};
+            and.b32 %r1, %r1, {keep}; mad.lo.u32 %r1, %r1, {size}, %r7;
+            add.u32 %r1, %r1, {rng.randrange(STAGES) * STAGE + extra};"""
+
+    def copy():
+        return f"""{address("%i", 16)} mad.wide.u32 %d0, %i, 16, %x;
+            {guard}cp.async.cg.shared.global [%r1], [%d0 + {16 * rng.randrange(3)}], 16,
+            {rng.choice([16, 16, 0])}; cp.async.commit_group; {usually("cp.async.wait_group 0;")}
+            {usually("fence.proxy.async;")}"""
+
+    def multiply():
+        return f"""{address(rng.choice(["%i", "%r6"]), 16)}
+            {guard}ldmatrix.sync.aligned.m8n8.x4{rng.choice(["", ".trans"])}.shared.b16
+            {{%a0, %a1, %a2, %a3}}, [%r1];
+            {guard}mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {{%s0, %s1, %s2, %s3}},
+            {{%a0, %a1, %a2, %a3}}, {{%a2, %a1}}, {{%s0, %s1, %s2, %s3}};"""
+
+    def multiply_together():
+        return f"""add.u32 %r1, %r7, {rng.randrange(STAGES) * STAGE}; shr.u32 %r1, %r1, 4;
+            cvt.u64.u32 %d1, %r1; add.u64 %d1, %d1, {8 << 16 | 16 << 32}; wgmma.fence.sync.aligned;
+            wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {{%t0, %t1, %t2, %t3}}, %d1, %d1,
+            1, 1, 1, 0, {rng.randrange(2)}; wgmma.commit_group.sync.aligned;
+            {usually("wgmma.wait_group.sync.aligned 0;")}"""
+
+    def read():
+        return f"{address('%i', 4)} {guard}ld.shared.b32 %r2, [%r1]; add.u32 %r0, %r0, %r2;"
+
+    def store():
+        data, fence = rng.choice(["%i", "0"]), rng.choice(["fence.proxy.async;", ""])
+        return f"{address('%i', 4)} {guard}st.shared.b32 [%r1], {data}; {fence}"
+
+    body = """.reg .b32 %a<4>, %s<4>, %t<4>; mov.u32 %r7, stages; and.b32 %r6, %i, 31;
+        setp.lt.u32 %p0, %i, 32; setp.ge.u32 %p1, %i, 64; mad.lo.u32 %r1, %i, 16, %r7;"""
+    body += "".join(f"mov.b32 %{name}{n}, 0;" for name in "astr" for n in (0, 2))
+    body += "".join(f"mov.b32 %{name}{n}, 0;" for name in "ast" for n in (1, 3))
+    for stage in range(STAGES):
+        filling = "@%p1 " * (stage == 1 and rng.random() < 0.1)
+        body += f"{filling}st.shared.v4.b32 [%r1 + {stage * STAGE}], {{%i, %r6, %i, %i}};"
+    body += "fence.proxy.async; bar.sync 0;"
+    for _ in range(8):
+        guard = rng.choice(["", "", "@%p0 ", "@%p1 "])
+        body += rng.choice([copy, copy, multiply, multiply, multiply_together, read, store])()
+        body += rng.choice(["bar.sync 0;"] * 6 + ["@%p1 bar.sync 1, 64;", "bar.warp.sync -1;", ""])
+    body += "wgmma.wait_group.sync.aligned 0;"
+    body += "".join(f"xor.b32 %r0, %r0, %{name}{n};" for name in "st" for n in range(4))
+    body += "mad.wide.u32 %out, %ctaid.x, 512, %out; st.global.b32 [%out], %r0;"
+    text = ptx.listing(body, f".shared .align 1024 .b8 stages[{STAGES * STAGE}];")
+    return load(text.replace("sm_90", "sm_90a"), "ptx", ptx.launch(128, (2, 1, 1)))
+
+
+def test_random_pipelines_through_shared_memory_run_alike(both_tiers):
+    buffers = {"x": np.random.default_rng(0).normal(size=2 * STAGE).astype(np.float16)}
+    buffers["y"], outcomes = np.zeros(256, np.uint32), Counter()
+    for seed in range(200):
+        outcome = both_tiers(lambda seed=seed: random_pipeline(seed), buffers)
+        kinds = re.findall("race|proxy|outside|aligned to|uninit", str(outcome)[:2000])
+        outcomes[kinds[-1] if isinstance(outcome, str) and kinds else type(outcome)] += 1
+    assert min(outcomes[tuple], outcomes["race"]) >= 30
+    assert all(outcomes[kind] for kind in ("proxy", "outside", "aligned to", "uninit"))
 
 
 LISTINGS = [

@@ -213,11 +213,12 @@ def tensor_sum(row, column, total, name):
     return 2 ** (8 * result.itemsize - 1) - 1 if math.isnan(exact) else int(bits)
 
 
-@pytest.mark.parametrize("spread", ["near one", "tiny", "huge", "any"])
+@pytest.mark.parametrize("spread", ["near one", "tiny", "huge", "any", "all of a kind"])
 @pytest.mark.parametrize(
     ("k", "total", "a", "b"),
     [
         (16, "f32", "f16", "f16"),
+        (16, "f16", "f16", "f16"),
         (8, "f16", "f16", "f16"),
         (16, "f32", "bf16", "bf16"),
         (32, "f32", "e4m3", "e5m2"),
@@ -235,6 +236,8 @@ def test_float_products_truncate_their_terms_at_every_magnitude(k, total, a, b, 
             0, 2, shape
         )
         fractions = rng.integers(0, 2**fraction_bits, shape) * rng.integers(0, 2, shape)
+        if spread == "all of a kind":  # so that the sums are as large as their terms allow
+            fields, fractions = np.full(shape, top // 2), 2**fraction_bits - 1 - fractions % 2
         return (fields << fraction_bits | fractions).astype(f"u{(sum(FORMATS[name]) + 1) // 8}")
 
     left, right, c = codes(a, (16, k)), codes(b, (8, k)), codes(total, (16, 8))
