@@ -30,6 +30,9 @@ def _designs() -> Iterator[tuple[str, Design]]:
         yield f"writable, {settings}", generate(conv, options, Capacity())
         in_luts = Options(lanes=lanes, lut_lanes=(lanes + 1) // 2, fast_mac=lanes < 16)
         yield f"LUT lanes, {settings}", generate(conv, in_luts)
+        bus_bits = 32 if lanes < 16 else 64 if lanes == 16 else 128
+        external = Options(lanes=lanes, memory="external", bus_bits=bus_bits)
+        yield f"external, {settings}", generate(conv, external, Capacity() if bits < 8 else None)
         chosen = Options(lanes=lanes, writable=bits < 8)
         yield f"board, {settings}", generate_board(Graph.chain(conv), chosen).design
 

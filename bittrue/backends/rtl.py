@@ -18,6 +18,7 @@ from bittrue.rtlgen.emit.standalone import standalone_files
 from bittrue.rtlgen.external import core
 from bittrue.rtlgen.external.compiler import Compiled, compile_for
 from bittrue.rtlgen.external.design import ExternalDesign, external_design
+from bittrue.rtlgen.external.features import TILING_FEATURES
 from bittrue.rtlgen.external.folder import folder_files
 from bittrue.rtlgen.generate import generate
 from bittrue.rtlgen.options import Capacity
@@ -33,7 +34,7 @@ def create(name: str, graph: Graph, settings: Settings) -> Backend:
 
 
 def bins(name: str) -> list[str]:
-    return [*FEATURES]
+    return [*FEATURES, *TILING_FEATURES]
 
 
 @dataclass

@@ -22,6 +22,7 @@ from bittrue.check.case import Example, to_text
 from bittrue.errors import ToolError
 from bittrue.fuzzing import bins
 from bittrue.fuzzing.check import Failure, Meter, as_fixed, as_live, check
+from bittrue.fuzzing.tiled import as_tiled
 from bittrue.golden.ops.weighted import WeightedLayer
 from bittrue.isa.plans import SharedPlans
 from bittrue.listing.device.card import Card
@@ -29,6 +30,7 @@ from bittrue.tb.verilator.coverage import Hits
 
 SHRINK_SECONDS = 30
 REBUILD_EVERY = 2  # shards; one of their examples is also built as a fixed design
+TILED_EVERY = 7  # shards; one of them runs on a core with external memory
 FLOAT_EVERY = 12  # places, on average
 _REBUILT = 40  # that example's earliest place in its shard: the first few are nearly empty
 _UNHELPED = 4  # examples that load the interpreters before the helpers are forked
@@ -60,6 +62,11 @@ class Shard:
         else:
             wanted = self.number % (4 * REBUILD_EVERY) != REBUILD_EVERY or _is_ternary(example)
         return (wanted and place >= _REBUILT) or place == self.size - 1
+
+    def on_shared_design(self, example: Example) -> Example:
+        core, place = divmod(self.number, TILED_EVERY)
+        tiled = as_tiled(example, core) if place == TILED_EVERY - 1 else None
+        return tiled or as_live(example, self.number)
 
     def open_card(self) -> Card | None:
         return Card() if self.device else None
@@ -161,7 +168,7 @@ class _Exploration:
         if left < 0 or interrupts.requested():
             raise _Enough
         place = next(self._places)
-        live = replace(drawn, integer=as_live(drawn.integer, shard.number))
+        live = replace(drawn, integer=shard.on_shared_design(drawn.integer))
         runs = [_Run(backend, live.example_for(backend)) for backend in shard.backends]
         if self._to_rebuild and shard.suits_rebuilding(drawn.integer, place):
             runs.append(_Run("rtl", as_fixed(drawn.integer, shard.streaming), is_live=False))
@@ -239,7 +246,7 @@ def shrink(shard: Shard, finding: Finding) -> Finding:
         if next(places) < finding.place:
             return
         if finding.live:
-            live = replace(drawn, integer=as_live(drawn.integer, shard.number))
+            live = replace(drawn, integer=shard.on_shared_design(drawn.integer))
             example = live.example_for(finding.failure.backend)
         else:
             example = as_fixed(drawn.integer, shard.streaming)

@@ -21,6 +21,7 @@ from bittrue.rtlgen.external import timing
 from bittrue.rtlgen.external.abi import Command
 from bittrue.rtlgen.external.buffers import Buffer
 from bittrue.rtlgen.external.core import Core, check_suits
+from bittrue.rtlgen.external.features import features
 from bittrue.rtlgen.external.footprint import Footprint
 from bittrue.rtlgen.external.image import ImageWriter, Span, packed
 from bittrue.rtlgen.external.pieces import Block, Cutter, Located, Piece, Words, cutter_for
@@ -205,7 +206,7 @@ class _Compiler:
         self._commands += [*loads[:-1], loads[-1]._replace(releases=True)]
         floats = hardware.arithmetic.float_bits > 0
         self._work.append(timing.piece_work(run, results, is_external, bus, floats))
-        self._features.update(_features(piece, tiler.cutter.whole, sources, is_external))
+        self._features.update(features(piece, tiler.cutter.whole, sources, is_external))
 
     def _sources(
         self, entry: int, footprints: Mapping[int, Footprint], piece: Piece, loads: list[Command]
@@ -340,17 +341,3 @@ def _matrix_number(piece: Piece) -> int:
     """The core holds one matrix at a time, so laying it out and multiplying by it alternate."""
     level = {"writes": BATCH, "reads": ROW}.get(piece.run.task.matrix or "")
     return piece.ranges[level].start if level else 0
-
-
-def _features(
-    piece: Piece, whole: Pass, sources: Sequence[Located], is_external: bool
-) -> Iterator[str]:
-    """Name the ways in which a piece is cut and moved, for a campaign's coverage."""
-    cut = [n for n, turns in piece.ranges.items() if len(turns) < whole.nest.loops[n].turns]
-    yield from (f"{'formula' if whole.task.formula else 'loop'} {n} cut" for n in cut)
-    for each in sources:
-        dimensions = each.footprint and len(each.footprint.dimensions)
-        yield f"source staged in {dimensions}-D" if dimensions else "source on chip"
-    place = "external memory" if is_external else "activation memory"
-    if piece.results.tensor is not None:
-        yield f"{'strided' if piece.results.skip else 'dense'} results in {place}"

@@ -18,6 +18,7 @@ _ANSWERS_WITHIN = 16  # cycles, for a register
 _UNCOUNTED = 1  # cycles from START's answer to the interrupt, less those in the CYCLES register
 _LINGER = 32
 _SLOWDOWN = 40  # the most that the stalls and latencies below can multiply a run's cycles by
+_LONG_RUN = 1_000_000  # cycles. It is spared the memory that stalls half of the time.
 _EARLY = 20_000  # cycles. A long run is interrupted within these, which have every kind of event.
 
 
@@ -51,7 +52,8 @@ class ExternalBench(JobRunner):
     async def _stress(self, first: Run, words_read: int, bursts_written: int) -> None:
         """Interrupt a run in one of four ways, then repeat the first sample on a slow memory."""
         harness, rng = self._harness, self._rng
-        self._set_memory(rng.choice((0, 32, 128)), rng.randint(2, 64), rng.randint(2, 200))
+        stalls = (0, 32) if first.cycles > _LONG_RUN else (0, 32, 128)  # in 256
+        self._set_memory(rng.choice(stalls), rng.randint(2, 64), rng.randint(2, 200))
         other, early = rng.randbytes(len(self._job.samples[0])), min(_EARLY / first.cycles, 1)
         expected = rng.choice((Error.READ_FAILED, Error.WRITE_FAILED, Error.ABORTED, None))
         self._stage = (
