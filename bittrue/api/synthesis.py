@@ -43,7 +43,14 @@ from bittrue.rtlgen.external.folder import stored_files
 from bittrue.rtlgen.generate import generate
 from bittrue.rtlgen.options import Options, as_flags, read_options
 from bittrue.rtlgen.synth import nextpnr, yosys, yowasp
-from bittrue.rtlgen.synth.parts import DEFAULT_PART, WITHOUT_OUTPUT_PINS, Part, find_part, usage
+from bittrue.rtlgen.synth.parts import (
+    DEFAULT_PART,
+    WITHOUT_OUTPUT_PINS,
+    WITHOUT_STREAM_PINS,
+    Part,
+    find_part,
+    usage,
+)
 from bittrue.rtlgen.synth.sizing import options_for_part
 from bittrue.tb.dut.design import Dut
 from bittrue.tb.dut.synthesis import for_yosys
@@ -243,6 +250,8 @@ def _implemented(
 ) -> tuple[yosys.Mapped, nextpnr.Routed | None]:
     has_bus = isinstance(design, ExternalDesign)  # whose ports outnumber any package's pins
     ending = WITHOUT_OUTPUT_PINS if has_bus and part.family.router else part.family.without_pins
+    if isinstance(design, Design) and design.stream_bytes > 1 and part.family.router:
+        ending += WITHOUT_STREAM_PINS
     mapped = yosys.map_design(design, part.family.script + ending, status)
     routed = nextpnr.place_and_route(mapped, part, ["--freq", str(mhz)], status) if mhz else None
     return mapped, routed

@@ -12,6 +12,7 @@ Costs = Mapping[str, Mapping[str, int]]  # by resource, how much of it each patt
 
 DEFAULT_PART = "ecp5-85k"
 WITHOUT_OUTPUT_PINS = "; delete -output"  # ends a script. The logic behind the outputs stays.
+WITHOUT_STREAM_PINS = "; delete -port w:*_tdata w:*_tkeep"  # the same, for wide streams' data
 
 
 @dataclass(frozen=True)

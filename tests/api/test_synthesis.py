@@ -44,6 +44,14 @@ def test_an_ice40_routes_with_no_pins_for_its_outputs():
     assert report.lut >= report.cells["SB_LUT4"]
 
 
+@pytest.mark.long
+def test_wide_streams_route_on_a_part_with_few_pins():
+    options = {"interface": "axis", "stream_bits": 64}
+    report = bittrue.synthesize(SMALL, "ice40-up5k", lanes=1, options=options)
+    assert report.met_goal
+    assert report.ff > 2 * 64  # the beats' registers are still there
+
+
 @pytest.mark.parametrize(
     ("part", "cells", "message"),
     [
