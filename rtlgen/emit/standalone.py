@@ -15,7 +15,7 @@ def standalone_files(
     if not design.input_bytes:  # SystemVerilog has no empty array
         inputs = expected[:, :1] * 0
     vectors = {"vectors/input.mem": _hex(inputs), "vectors/expected.mem": _hex(expected)}
-    bench = _testbench(design, *inputs.shape, **fields)
+    bench = _testbench(design, len(inputs), inputs.shape[1], **fields)
     return {
         **design.files,
         **vectors,
