@@ -59,7 +59,7 @@ $(BIN)/python:
 
 .venv/synth: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing into .venv"
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[synth]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[sdram,synth]'
 	@touch .venv/base $@
 
 .venv/prove: pyproject.toml constraints.txt | $(BIN)/python

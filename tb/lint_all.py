@@ -8,14 +8,18 @@ from bittrue.golden.graph import Graph
 from bittrue.golden.ops.weighted import Conv2d, Linear
 from bittrue.golden.quant import seeded, validate
 from bittrue.golden.quant.rounding import Requant
+from bittrue.rtlgen.board.boards import load_board
 from bittrue.rtlgen.board.design import generate_board
+from bittrue.rtlgen.board.programmable import programmable_for
+from bittrue.rtlgen.board.sdram import generate_controller
 from bittrue.rtlgen.emit.design import Design
 from bittrue.rtlgen.generate import generate
 from bittrue.rtlgen.options import Capacity, Options
+from bittrue.rtlgen.synth.yosys import Sources
 from bittrue.tb.verilator.lint import lint, lint_harness
 
 
-def _designs() -> Iterator[tuple[str, Design]]:
+def _designs() -> Iterator[tuple[str, Design | Sources]]:
     for lanes, bits, rule in [(1, 8, "q0.31"), (3, 4, "q0.15"), (16, 8, "q0.31"), (64, 2, "q0.31")]:
         weights = seeded.integers("lint", 0, (19, 3, 3, 5), validate.signed_range(bits))
         requant = Requant.from_scale(0.01, rule)
@@ -35,13 +39,19 @@ def _designs() -> Iterator[tuple[str, Design]]:
         yield f"external, {settings}", generate(conv, external, Capacity() if bits < 8 else None)
         chosen = Options(lanes=lanes, writable=bits < 8)
         yield f"board, {settings}", generate_board(Graph.chain(conv), chosen).design
+    sdram = load_board("ulx3s").sdram
+    assert sdram
+    controller, external = generate_controller(sdram, 50_000_000), Options(memory="external")
+    yield "board with SDRAM", programmable_for(Graph.chain(conv), external, controller)[0].design
 
 
 def main() -> int:
     status = 0
     for name, design in _designs():
-        on_board = design.top.endswith("_board")
-        if warnings := lint(design) or ("" if on_board else lint_harness(design)):
+        warnings = lint(design)
+        if isinstance(design, Design) and not design.top.endswith("_board"):
+            warnings = warnings or lint_harness(design)
+        if warnings:
             print(f"{name}:\n{warnings}")
             status = 1
     return status

@@ -56,11 +56,14 @@ def fitted(
     """Try fewer lanes until a design fits. Return also its options, or else those given."""
     if board is not None and part is not None:
         raise InputError("give a part or a board, not both: a board's file names its part")
-    fpga = load_board(board).fpga if board is not None else find_part(part or "")
+    chosen = None if board is None else load_board(board)
+    fpga = chosen.fpga if chosen else find_part(part or "")
+    has_memory = not chosen or chosen.sdram is not None
     if not fpga.capacity:
         raise InputError(f"{fpga.name} is a family with no one size, so there is nothing to fit")
     tried: list[Sized] = []
-    for each in (x for fewer in _with_fewer_lanes(options) for x in candidates(fpga, core, fewer)):
+    designs = (candidates(fpga, core, fewer, has_memory) for fewer in _with_fewer_lanes(options))
+    for each in itertools.chain.from_iterable(designs):
         tried.append(each)
         if not each.lacking:
             return FitInfo(fpga.name, [*map(_described, tried)], True), each.options

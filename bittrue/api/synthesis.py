@@ -32,13 +32,15 @@ from bittrue.golden.graph import Graph
 from bittrue.golden.importers.load import Target, cut_at, load, match_notes
 from bittrue.golden.quant import validate
 from bittrue.rtlgen.board import bitstream
-from bittrue.rtlgen.board.boards import Board, load_board
+from bittrue.rtlgen.board.boards import MAX_SDRAM_MHZ, Board, load_board
 from bittrue.rtlgen.board.bridges import check_baud
 from bittrue.rtlgen.board.design import BAUD_RANGE, DEFAULT_BAUD, BoardTop, Wiring, generate_board
-from bittrue.rtlgen.board.pll import fastest_below, wiring_for
+from bittrue.rtlgen.board.pll import fastest_below, wiring_for, with_phase
+from bittrue.rtlgen.board.programmable import programmable_for
+from bittrue.rtlgen.board.sdram import generate_controller
 from bittrue.rtlgen.board.sizing import options_for
 from bittrue.rtlgen.emit.design import Design
-from bittrue.rtlgen.external.design import ExternalDesign
+from bittrue.rtlgen.external.design import ExternalDesign, external_design
 from bittrue.rtlgen.external.folder import stored_files
 from bittrue.rtlgen.generate import generate
 from bittrue.rtlgen.options import Options, as_flags, read_options
@@ -51,7 +53,7 @@ from bittrue.rtlgen.synth.parts import (
     find_part,
     usage,
 )
-from bittrue.rtlgen.synth.sizing import options_for_part
+from bittrue.rtlgen.synth.sizing import may_go_external, options_for_part
 from bittrue.tb.dut.design import Dut
 from bittrue.tb.dut.synthesis import for_yosys
 
@@ -67,6 +69,7 @@ class _Built:
     board: OnBoard | None = None
     notes: Sequence[str] = ()
     files: Mapping[str, bytes] = field(default_factory=dict)  # for --out, beside the tools' own
+    clock_mhz: float | None = None  # if the design has chosen another than the board's
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,7 @@ class _BoardJob:
     mhz: float  # as asked
     wiring: Wiring
     selection: list[str] | None  # the words that name the target on a command line
+    mhz_was_given: bool
 
 
 @dataclass(frozen=True)
@@ -177,7 +181,7 @@ def synthesize(
         cells=mapped.cells,
         cycles=built.cycles,
         fmax_mhz=routed.fmax_mhz if routed else None,
-        goal_mhz=goal,
+        goal_mhz=goal and (built.clock_mhz or goal),
         critical_path=routed.critical_path if routed else None,
         host=[str(node) for node in (*pieces.before, *pieces.after)],
         caveats=(*caveats(graph), *(chosen.family.caveats if routed else ())),
@@ -266,10 +270,50 @@ def _for_board(
     status: Status,
 ) -> _Built:
     options = options_for(job.board, core, asked)
-    built = generate_board(core, options, job.wiring)
+    if options.memory == "external":
+        return _with_sdram(core, asked, options, job, route, out, status)
+    built, part = generate_board(core, options, job.wiring), job.board.fpga
+    if job.board.sdram and may_go_external(asked):  # the choice so far rests on an estimate
+        cells = bitstream.map_board(job.board, built, status).cells
+        if usage(cells, part.family.mapped)["bram"] > part.capacity["bram"]:
+            options = options_for(job.board, core, structs.replace(asked, memory="external"))
+            return _with_sdram(core, asked, options, job, route, out, status)
     notes, flags = list(_notes(job, asked, options)), list(as_flags(options))
     implemented = _on_board(built, job, notes, flags, route, out, status)
     return _Built(built.design.cycles, options.multipliers, *implemented)
+
+
+def _with_sdram(
+    core: Graph,
+    asked: Options,
+    options: Options,
+    job: _BoardJob,
+    route: bool,
+    out: _Out,
+    status: Status,
+) -> _Built:
+    sdram = job.board.sdram
+    assert sdram
+    mhz = job.mhz if job.mhz_was_given else sdram.mhz
+    if mhz > MAX_SDRAM_MHZ:
+        raise InputError(f"a design with SDRAM runs at up to {MAX_SDRAM_MHZ} MHz, not {mhz:g}")
+    wiring = with_phase(wiring_for(job.board, mhz, job.wiring.baud), sdram.phase)
+    controller = generate_controller(sdram, wiring.clock_hz)
+    built, compiled = programmable_for(core, options, controller, wiring)
+    notes = [
+        *([] if asked.memory else ["block RAM has no room for the model, so it runs from SDRAM"]),
+        *_lut_lane_notes(asked, options, job.board.fpga),
+        "the cycles are for the reference memory; `regress` measures them with the SDRAM",
+        "nextpnr does not time the paths between the FPGA and the SDRAM",
+    ]
+    job, flags = replace(job, mhz=mhz, wiring=wiring), list(as_flags(options))
+    return _Built(
+        compiled.cycles,
+        options.multipliers,
+        *_on_board(built, job, notes, flags, route, out, status),
+        files=stored_files(external_design(compiled)),
+        clock_mhz=wiring.clock_hz / 1e6,
+    )
 
 
 def _on_board(
@@ -318,7 +362,8 @@ def _board_job(
     clock = (board.mhz or board.oscillator.mhz) if mhz is None else _megahertz(mhz)
     rate = DEFAULT_BAUD if baud is None else validate.integer("baud", baud, BAUD_RANGE)
     check_baud(board.bridge, rate)
-    return _BoardJob(Path(name).stem, board, clock, wiring_for(board, clock, rate), selection)
+    wiring = wiring_for(board, clock, rate)
+    return _BoardJob(Path(name).stem, board, clock, wiring, selection, mhz is not None)
 
 
 def _notes(job: _BoardJob, asked: Options, options: Options) -> Iterator[str]:

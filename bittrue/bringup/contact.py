@@ -13,7 +13,11 @@ USUAL_BAUDS = (115_200, 1_000_000, 2_000_000, 3_000_000, 500_000, 921_600, 460_8
 # Seconds at the rate asked for, and at each other: first briskly, then for a slow or noisy board.
 ROUNDS = (1.0, 0.1), (6.0, 0.8)
 
-_REBUILD = "Run `bittrue synth` with this model and these options, and load the new bitstream."
+REBUILD = "Run `bittrue synth` with this model and these options, and load the new bitstream."
+
+
+class ProgrammableCoreError(BoardError):
+    """The board holds a programmable core, and a design with everything on chip was expected."""
 
 
 def greet(link: Link) -> int:
@@ -78,7 +82,7 @@ def identity_of(link: Link, version: int) -> Identity:
     if version != protocol.VERSION:
         raise BoardError(
             f"the board speaks protocol version {version}, and this bittrue {protocol.VERSION}",
-            _REBUILD,
+            REBUILD,
         )
     return link.identity()
 
@@ -94,9 +98,13 @@ def identify(link: Link, version: int, board: BoardDesign) -> str:
 
 def other_design(found: Identity, wanted: Identity, change: str) -> BoardError:
     name = printable(found.name)
+    if found.is_programmable:
+        return ProgrammableCoreError(
+            f"the board holds programmable {name}, not {wanted.name}", REBUILD
+        )
     if found.name != wanted.name:
-        return BoardError(f"the board holds another model, {name}, not {wanted.name}", _REBUILD)
-    return BoardError(f"the board holds a stale bitstream of {name}: {change}", _REBUILD)
+        return BoardError(f"the board holds another model, {name}, not {wanted.name}", REBUILD)
+    return BoardError(f"the board holds a stale bitstream of {name}: {change}", REBUILD)
 
 
 def _change(found: Identity, wanted: Identity) -> str:

@@ -65,6 +65,22 @@ def climb_rungs(
     return Climb(every, error, retries=link.retries if link else 0)
 
 
+def run_all(
+    check: Callable[[make.Vector], None], chosen: Iterable[make.Vector], status: Status
+) -> str | None:
+    count = 0
+    for vector in chosen:
+        status(f"running {vector.label}")
+        check(vector)
+        count += 1
+    return counted(count, "vector") if count else None
+
+
+def on_the_host(graph: Graph, core: Graph) -> list[str]:
+    on_board = {node.output for node in core.nodes}
+    return [str(node) for node in graph.nodes if node.output not in on_board]
+
+
 def climb(
     board: BoardDesign,
     graph: Graph,
@@ -80,14 +96,6 @@ def climb(
     core = board.plan.program.graph
     runs: Runs | None = None
 
-    def run_all(check: Callable[[make.Vector], None], chosen: Iterable[make.Vector]) -> str | None:
-        count = 0
-        for vector in chosen:
-            status(f"running {vector.label}")
-            check(vector)
-            count += 1
-        return counted(count, "vector") if count else None
-
     def details(link: Link, version: int) -> Iterator[str | None]:
         nonlocal runs
         yield contact.identify(link, version, board)
@@ -95,22 +103,21 @@ def climb(
         yield memories.check_roms(link, board, status)
         runs, directed = Runs(link, board), make.as_frames(core, make.directed(core))
         first = next(directed)
-        ran = run_all(runs.check, chain([first], directed, make.given(core, vectors)))
+        ran = run_all(runs.check, chain([first], directed, make.given(core, vectors)), status)
         status(f"running {first.label}, layer by layer")
         runs.check_hidden_layers(first)
         yield ran
-        yield run_all(runs.check, make.as_frames(core, make.random(core, random, seed)))
+        yield run_all(runs.check, make.as_frames(core, make.random(core, random, seed)), status)
         yield runs.check_cycles()
         runs.check(first)
         runs.check_cycles()
         yield f"the same output and cycles, {'after a' if core.state else 'with no'} reset"
 
     climbed = climb_rungs(RUNGS, port, board.wiring.baud if baud is None else baud, details, status)
-    on_board = {node.output for node in core.nodes}
     return replace(
         climbed,
         mismatch=runs.mismatch if runs else None,
         cycles=next(iter(runs.cycles), None) if runs else None,
         vectors=runs.passed if runs else 0,
-        unchecked=[str(node) for node in graph.nodes if node.output not in on_board],
+        unchecked=on_the_host(graph, core),
     )

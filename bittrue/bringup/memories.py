@@ -8,11 +8,16 @@ import numpy as np
 
 from bittrue.base.progress import Status
 from bittrue.base.text import counted
+from bittrue.golden.graph import Tensor
 from bittrue.rtlgen.board.design import BoardDesign, Memory
 from bittrue.tb.board.link import Link
 from bittrue.tb.board.port import BoardError
 
 UNSTEADY = "A fault that comes and goes points to timing, the clock or the power supply."
+LOGIC = (
+    "The link and the memories passed, so suspect the logic. Check that the bitstream met timing "
+    "and try a slower clock; `bittrue sim --netlist` shows whether synthesis changed the design."
+)
 BAD_RAM = (
     "Load the bitstream again, and check that it met timing. If the fault stays put under "
     "another placement, suspect how synthesis mapped this memory; if it moves, the FPGA."
@@ -62,11 +67,12 @@ def check_roms(link: Link, board: BoardDesign, status: Status) -> str:
     return f"{size:,} bytes {'uploaded to' if board.writable else 'in'} {counted(len(roms), 'ROM')}"
 
 
-def held(link: Link, memory: Memory, expected: bytes) -> bytes:
+def held(link: Link, memory: Memory, expected: bytes, first: int = 0) -> bytes:
     """What a memory holds. A right block is not read, as only a CRC would vouch for that too."""
     blocks = []
-    for block, checksum in link.checksums(memory):
-        right = expected[block.start * memory.width : block.stop * memory.width]
+    width = memory.width
+    for block, checksum in link.checksums(memory, range(first, first + len(expected) // width)):
+        right = expected[(block.start - first) * width : (block.stop - first) * width]
         if checksum == zlib.crc32(right):
             blocks.append(right)
         elif (data := link.read(memory, block.start, len(block))) != right:
@@ -78,6 +84,14 @@ def held(link: Link, memory: Memory, expected: bytes) -> bytes:
                 UNSTEADY,
             )
     return b"".join(blocks)
+
+
+def flipped(tensor: Tensor, sign_flip: np.int8) -> bytes:
+    return (np.frombuffer(tensor.tobytes(), np.int8) ^ sign_flip).tobytes()
+
+
+def complement(expected: bytes) -> bytes:
+    return (~np.frombuffer(expected, np.uint8)).tobytes()
 
 
 def _first_wrong(link: Link, memory: Memory, expected: bytes) -> _Wrong | None:
@@ -92,7 +106,7 @@ def _words(data: bytes, width: int) -> Iterator[int]:
     return (int.from_bytes(data[at : at + width], "little") for at in range(0, len(data), width))
 
 
-def _bits(mask: int) -> str:
+def named_bits(mask: int) -> str:
     first, *rest = (n for n in range(mask.bit_length()) if mask >> n & 1)
     return f"bit {first}" + (f" (and {len(rest)} more)" if rest else "")
 
@@ -109,7 +123,9 @@ def _ram_fault(link: Link, board: BoardDesign, memory: Memory, wrong: _Wrong) ->
 
     for level, value in enumerate((0xFF, 0x00)):
         if stuck := after_writing(value, address) ^ value:
-            return BoardError(f"{place}: {_bits(stuck)} is stuck at {level}{wrong.others}", BAD_RAM)
+            return BoardError(
+                f"{place}: {named_bits(stuck)} is stuck at {level}{wrong.others}", BAD_RAM
+            )
     for bit in range(memory.words.bit_length()):
         if (other := address ^ 1 << bit) < memory.words and after_writing(0xFF, other):
             return BoardError(
@@ -119,8 +135,8 @@ def _ram_fault(link: Link, board: BoardDesign, memory: Memory, wrong: _Wrong) ->
             )
     return BoardError(
         f"{place}: wrote {wrong.expected:#04x} and read {wrong.got:#04x}, wrong in "
-        f"{_bits(wrong.got ^ wrong.expected)}{wrong.others}; the fault does not repeat when that "
-        "byte is tested alone",
+        f"{named_bits(wrong.got ^ wrong.expected)}{wrong.others}; the fault does not repeat "
+        "when that byte is tested alone",
         f"A write to some other address may reach it. {UNSTEADY}",
     )
 
@@ -130,8 +146,8 @@ def _rom_fault(board: BoardDesign, rom: Memory, wrong: _Wrong) -> BoardError:
     owner = next((f", of {n}" for n in board.plan.program.graph.nodes if n.output == tensor), "")
     reads = int(bool(wrong.got & flipped & -flipped))
     return BoardError(
-        f"{rom.name}, word {wrong.word:,}{owner}: {_bits(flipped)} reads {reads} and should be "
-        f"{1 - reads}{wrong.others}",
+        f"{rom.name}, word {wrong.word:,}{owner}: {named_bits(flipped)} reads {reads} and "
+        f"should be {1 - reads}{wrong.others}",
         f"The upload arrived intact, so the memory did not keep it. {BAD_RAM}"
         if board.writable
         else "The identity is right, so load the bitstream again. If the fault stays, check that "

@@ -5,18 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from bittrue.bringup.memories import UNSTEADY, held
+from bittrue.bringup.memories import LOGIC, UNSTEADY, complement, flipped, held
 from bittrue.check.compare import Mismatch, compare_node
 from bittrue.check.vectors import Vector
-from bittrue.golden.graph import Tensor
+from bittrue.golden.graph import Graph
 from bittrue.rtlgen.board.design import BoardDesign, Memory, Stop
 from bittrue.tb.board.link import HangError, Link
 from bittrue.tb.board.port import BoardError
-
-_LOGIC = (
-    "The link and the memories passed, so suspect the logic. Check that the bitstream met timing "
-    "and try a slower clock; `bittrue sim --netlist` shows whether synthesis changed the design."
-)
 
 
 class Runs:
@@ -35,7 +30,7 @@ class Runs:
         try:
             got = self._outputs(vector)
         except HangError as hang:
-            raise BoardError(f"{vector.label}: {hang}{self._hanging_layer()}", _LOGIC) from None
+            raise BoardError(f"{vector.label}: {hang}{self._hanging_layer()}", LOGIC) from None
         if got != self._expected(vector):
             raise self._wrong_output(vector, got)
         self.passed += 1
@@ -52,12 +47,12 @@ class Runs:
             self.mismatch = self._at(stop, vector)
             found = f"{vector.label} gave the right output and a wrong hidden tensor"
             if self.mismatch:
-                raise BoardError(f"{found}, in\n{self.mismatch}", _LOGIC)
+                raise BoardError(f"{found}, in\n{self.mismatch}", LOGIC)
             layer = self._writers[stop.tensor]
             raise BoardError(f"{found}, in {layer}; the fault does not repeat", UNSTEADY)
 
     def _holds(self, stop: Stop, vector: Vector) -> bool:
-        right, at = _flipped(vector.golden[stop.tensor], stop.sign_flip), stop.address
+        right, at = flipped(vector.golden[stop.tensor], stop.sign_flip), stop.address
         return all(
             checksum == zlib.crc32(right[block.start - at : block.stop - at])
             for block, checksum in self._link.checksums(stop.memory, range(at, at + stop.size))
@@ -76,7 +71,7 @@ class Runs:
         return f"{expected:,} in every run, as in the cycle model that `sim` holds the RTL to"
 
     def _expected(self, vector: Vector) -> bytes:
-        return b"".join(_flipped(vector.golden[s.tensor], s.sign_flip) for s in self._sends)
+        return b"".join(flipped(vector.golden[s.tensor], s.sign_flip) for s in self._sends)
 
     def _outputs(self, vector: Vector) -> bytes:
         output, expected = self._board.output, self._expected(vector)
@@ -104,20 +99,20 @@ class Runs:
 
     def _run(self, memory: Memory, address: int, expected: bytes, passes: int = 0) -> int:
         """Every bit starts out wrong, so that what an earlier run left there cannot pass."""
-        self._link.write(memory, address, _poison(expected))
+        self._link.write(memory, address, complement(expected))
         return self._link.run(self._board.design.cycle_limit, passes)
 
     def _wrong_output(self, vector: Vector, got: bytes) -> BoardError:
         self.mismatch = self._in_outputs(vector, got)
-        if got == _poison(self._expected(vector)):
-            return BoardError(f"{vector.label}: the run wrote no output at all", _LOGIC)
+        if got == complement(self._expected(vector)):
+            return BoardError(f"{vector.label}: the run wrote no output at all", LOGIC)
         again = self._outputs(vector)
         if first := next(filter(None, (self._at(s, vector) for s in self._board.stops)), None):
             self.mismatch, found = first, "read back layer by layer, the first bad tensor is in"
         else:
             found = "every layer then read back right; the wrong output was in"
         if again == got:
-            summary, advice = "the same wrong output twice", _LOGIC
+            summary, advice = "the same wrong output twice", LOGIC
         else:
             second = "right" if again == self._expected(vector) else "wrong in another way"
             summary = f"a wrong output that does not repeat (a second run was {second})"
@@ -127,21 +122,16 @@ class Runs:
     def _in_outputs(self, vector: Vector, got: bytes) -> Mismatch | None:
         for send in self._sends:
             part, got = got[: send.size], got[send.size :]
-            if mismatch := self._compare(vector, send.tensor, part, send.sign_flip):
+            if mismatch := compare_bytes(self._core, vector, send.tensor, part, send.sign_flip):
                 return replace(mismatch, explained_by=None)  # its input may have been wrong too
         return None
 
     def _at(self, stop: Stop, vector: Vector) -> Mismatch | None:
-        expected = _flipped(vector.golden[stop.tensor], stop.sign_flip)
+        expected = flipped(vector.golden[stop.tensor], stop.sign_flip)
         self._rewind(vector)
         self._run(stop.memory, stop.address, expected, stop.passes)
         got = self._link.read(stop.memory, stop.address, stop.size)
-        return self._compare(vector, stop.tensor, got, stop.sign_flip)
-
-    def _compare(self, vector: Vector, tensor: int, data: bytes, flip: np.int8) -> Mismatch | None:
-        like = vector.golden[tensor]
-        got = (np.frombuffer(data, np.int8) ^ flip).view(like.dtype).reshape(like.shape)
-        return compare_node(self._core, self._writers[tensor], vector.golden, got)
+        return compare_bytes(self._core, vector, stop.tensor, got, stop.sign_flip)
 
     def _hanging_layer(self) -> str:
         self._link.hello()
@@ -160,9 +150,9 @@ class Runs:
         return "; run again layer by layer, they agree"
 
 
-def _flipped(tensor: Tensor, sign_flip: np.int8) -> bytes:
-    return (np.frombuffer(tensor.tobytes(), np.int8) ^ sign_flip).tobytes()
-
-
-def _poison(expected: bytes) -> bytes:
-    return (~np.frombuffer(expected, np.uint8)).tobytes()
+def compare_bytes(
+    graph: Graph, vector: Vector, tensor: int, data: bytes, flip: np.int8
+) -> Mismatch | None:
+    like, writer = vector.golden[tensor], next(n for n in graph.nodes if n.output == tensor)
+    got = (np.frombuffer(data, np.int8) ^ flip).view(like.dtype).reshape(like.shape)
+    return compare_node(graph, writer, vector.golden, got)

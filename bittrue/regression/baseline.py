@@ -35,10 +35,14 @@ def update(path: Path, cycles: Mapping[str, int]) -> None:
 
 def checked(baseline: Mapping[str, int], result: Result) -> Result:
     """Return the result with a check of its cycles against the baseline."""
-    if (now := result.cycles) is None:
+    now, before = result.cycles, baseline.get(result.name)
+    if now is None and (before is None or result.verdict != Verdict.PASS):
         return result
-    if (before := baseline.get(result.name)) is None:
-        check = Check("baseline", Verdict.SKIPPED, detail="the baseline has no count for this test")
+    if now is None or before is None:
+        lacks = (
+            "this run has no exact count" if before else "the baseline has no count for this test"
+        )
+        check = Check("baseline", Verdict.SKIPPED, detail=lacks)
         remarks = result.remarks | Remarks(unchecked=(f"cycles not checked: {check.detail}",))
         return result.having(checks=(*result.checks, check), remarks=remarks)
     if now > before:

@@ -1,14 +1,15 @@
 """Run one test on a real or virtual board, and find which tests a board's bitstream can run."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from bittrue.backends.selection import core_of, split
 from bittrue.base.progress import Status
-from bittrue.bringup.contact import identity_at
+from bittrue.bringup.contact import ProgrammableCoreError, identity_at
 from bittrue.bringup.dut import climb_dut, played_on, sized_board
 from bittrue.bringup.ladder import climb
+from bittrue.bringup.programmable import climb_programmable, compile_for_board, description_at
 from bittrue.bringup.report import Climb
 from bittrue.check.dut import DutCheck
 from bittrue.check.layers import Timing, layer_rows
@@ -20,6 +21,7 @@ from bittrue.regression.place import Place
 from bittrue.regression.results import Check, Result, broken
 from bittrue.regression.simulated import Given
 from bittrue.regression.suite import Test
+from bittrue.rtlgen.board.boards import load_board
 from bittrue.rtlgen.board.design import (
     LEAST_CLOCKS_PER_BIT,
     BoardDesign,
@@ -28,15 +30,56 @@ from bittrue.rtlgen.board.design import (
     generate_board,
 )
 from bittrue.rtlgen.board.player import MAX_STEPS, generate_player
+from bittrue.rtlgen.board.programmable import Description, programmable_for
+from bittrue.rtlgen.board.protocol import Identity
+from bittrue.rtlgen.board.sdram import generate_controller
+from bittrue.tb.board.port import BoardError
 from bittrue.tb.dut.design import Dut
+
+_DEFAULT_SDRAM_BOARD = "ulx3s"
 
 
 def run(test: Test, place: Place, given: Given, status: Status) -> Result:
     if isinstance(dut := test.settings.source, Dut):
         return _run_dut(test, dut, place, given, status)
+    if test.settings.rtl.memory == "external":
+        return _run_programmable(test, place, given, status)
     board = _generated(test, place)
-    with _connected(board, test, place, status) as (port, checks):
+    with _connected(lambda: board, test, place, status) as (port, checks):
         climbed = climb(board, test.graph, port, vectors=given, random=test.random, status=status)
+    if isinstance(climbed.error, ProgrammableCoreError) and _takes_any_core(test):
+        return _run_programmable(test, place, given, status)
+    timing = Timing.of(test.graph, board.plan) if climbed.passed else None
+    return _result(test, checks, climbed).having(timing=timing)
+
+
+def _run_programmable(test: Test, place: Place, given: Given, status: Status) -> Result:
+    """A real board runs the model on whichever core it holds. A virtual one gets the test's."""
+    core, options = core_of(split("rtl", test.graph)), test.settings.rtl
+
+    def generated() -> BoardTop:
+        sdram = place.sdram or load_board(_DEFAULT_SDRAM_BOARD).sdram
+        assert sdram
+        controller = generate_controller(sdram, round(sdram.mhz * 1e6))
+        return programmable_for(core, options, controller, _wiring(place))[0]
+
+    with _connected(generated, test, place, status) as (port, checks):
+        climbed = climb_programmable(
+            test.graph, core, port, place.baud, vectors=given, random=test.random, status=status
+        )
+    result = _result(test, checks, climbed)
+    if place.port and climbed.passed:
+        note = "it ran on the core that the board holds, whatever its own lanes and options"
+        return result.having(notes=(note,))
+    return result
+
+
+def _takes_any_core(test: Test) -> bool:
+    is_dut = isinstance(test.settings.source, Dut)
+    return not is_dut and test.settings.rtl.memory != "on_chip"
+
+
+def _result(test: Test, checks: Sequence[Check], climbed: Climb) -> Result:
     remarks = on_host(climbed.unchecked)
     if test.settings.rtl.interface == "axis":
         adapter = "the AXI4-Stream adapter is not on the board, so it was not checked"
@@ -49,7 +92,6 @@ def run(test: Test, place: Place, given: Given, status: Status) -> Result:
         remarks=remarks,
         ladder=str(climbed),
         model=layer_rows(test.graph),
-        timing=Timing.of(test.graph, board.plan) if climbed.passed else None,
     )
 
 
@@ -61,7 +103,7 @@ def _run_dut(test: Test, dut: Dut, place: Place, given: Given, status: Status) -
         return found.having(notes=("it fails in simulation, so the board was not tried",))
     with DutCheck(test.graph, dut, test.settings.seed) as check:
         board = sized_board(test.graph, check.backend, own, _wiring(place))
-        with _connected(board, test, place, status) as (port, built):
+        with _connected(lambda: board, test, place, status) as (port, built):
             vectors = simulated.vectors_of(test, given)
             climbed = climb_dut(board, check.backend, port, vectors, status)
     return found.having(
@@ -74,7 +116,7 @@ def _run_dut(test: Test, dut: Dut, place: Place, given: Given, status: Status) -
 
 @contextmanager
 def _connected(
-    board: BoardTop, test: Test, place: Place, status: Status
+    generate: Callable[[], BoardTop], test: Test, place: Place, status: Status
 ) -> Iterator[tuple[str, list[Check]]]:
     """Yield the port, and the check of a virtual board's build."""
     if place.port is not None:
@@ -84,7 +126,7 @@ def _connected(
 
     status("building the virtual board")
     started = time.perf_counter()
-    with VirtualBoard(board, seed=test.settings.seed) as virtual:
+    with VirtualBoard(generate(), seed=test.settings.seed) as virtual:
         yield virtual.port, [Check("build", Verdict.PASS, time.perf_counter() - started)]
 
 
@@ -96,8 +138,37 @@ def unsuited(tests: Sequence[Test], place: Place) -> dict[str, str]:
     assert place.port
     try:
         found = identity_at(place.port, place.baud)
+        described = description_at(place.port, place.baud) if found.is_programmable else None
     except BittrueError:
         return {test.name: "the board did not say what it holds" for test in tests[1:]}
+    if described:
+        reasons = dict(filter(None, (_refused_by(described, test) for test in tests)))
+    else:
+        external = [test.name for test in tests if test.settings.rtl.memory == "external"]
+        reasons = _other_designs(
+            [test for test in tests if test.name not in external], place, found
+        )
+        reasons |= dict.fromkeys(
+            external, f"the board holds {found.name!r}, with no external memory"
+        )
+    if len(reasons) == len(tests):
+        del reasons[tests[0].name]
+    return reasons
+
+
+def _refused_by(description: Description, test: Test) -> tuple[str, str] | None:
+    if not _takes_any_core(test):
+        return test.name, "the board holds a programmable core"
+    try:
+        with suppress(InputError):
+            compile_for_board(description, core_of(split("rtl", test.graph)))
+    except BoardError as error:
+        return test.name, str(error)
+    return None
+
+
+def _other_designs(tests: Sequence[Test], place: Place, found: Identity) -> dict[str, str]:
+    """If the board holds none of these tests' designs, the nearest is left out."""
     wanted = {}
     for test in tests:
         with suppress(InputError):  # that test then runs, and reports the error as its own

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from bittrue.errors import InputError
 from bittrue.golden.quant import validate
-from bittrue.rtlgen.board.boards import Board
+from bittrue.rtlgen.board.boards import Board, Sdram
 from bittrue.rtlgen.board.bridges import check_baud
 from bittrue.rtlgen.board.design import BAUD_RANGE, DEFAULT_BAUD
 from bittrue.rtlgen.synth.parts import netlist_part
@@ -16,6 +16,7 @@ class Place:
     virtual: bool = False
     baud: int = DEFAULT_BAUD
     netlist_part: str | None = None
+    sdram: Sdram | None = None  # of --board
 
     @property
     def is_board(self) -> bool:
@@ -44,7 +45,7 @@ def read_place(
     if port is not None or virtual:
         rate = validate.integer("baud", DEFAULT_BAUD if baud is None else baud, BAUD_RANGE)
         check_baud(board.bridge if board else None, rate)
-        return Place(port, virtual, rate)
+        return Place(port, virtual, rate, sdram=board.sdram if board else None)
     if baud is not None:
         raise InputError("a baud rate matters only to a board: add --port or --virtual")
     return Place(netlist_part=chosen.name if chosen else None)

@@ -10,7 +10,7 @@ from bittrue.base.cache import cached_folder, digest
 from bittrue.base.progress import Status, silent
 from bittrue.errors import InputError, ToolError
 from bittrue.rtlgen.board.boards import Board
-from bittrue.rtlgen.board.constraints import constraints, with_pins
+from bittrue.rtlgen.board.constraints import constraints, sdram_of, with_pins
 from bittrue.rtlgen.board.design import BoardDesign, BoardTop
 from bittrue.rtlgen.board.sizing import ram_styles
 from bittrue.rtlgen.synth import nextpnr, yosys, yowasp
@@ -49,7 +49,7 @@ def file_name(board: Board, built: BoardTop) -> str:
 def build(board: Board, built: BoardTop, mapped: Mapped, status: Status = silent) -> Bitstream:
     mhz, tried = built.wiring.clock_hz / 1e6, []
     for seed in SEEDS:
-        tried.append(routed := _route(board, mapped, seed, status))
+        tried.append(routed := _route(board, built, mapped, seed, status))
         if not math.isclose(routed.timed_mhz, mhz, rel_tol=0.001):
             raise ToolError(f"nextpnr timed a clock of {routed.timed_mhz:g} MHz, not of {mhz:g}")
         best = max(tried, key=lambda each: each.fmax_mhz)
@@ -60,8 +60,8 @@ def build(board: Board, built: BoardTop, mapped: Mapped, status: Status = silent
     return Bitstream(best, len(tried), None)
 
 
-def _route(board: Board, mapped: Mapped, seed: int, status: Status) -> Routed:
-    family, (kind, text) = board.fpga.family, constraints(board)
+def _route(board: Board, built: BoardTop, mapped: Mapped, seed: int, status: Status) -> Routed:
+    family, (kind, text) = board.fpga.family, constraints(board, sdram_of(built, board))
     assert family.packer
     arguments = [f"--{kind}", f"pins.{kind}", "--seed", str(seed)]
     arguments += [family.packer.flag, family.packer.reads]

@@ -36,7 +36,7 @@ class Wiring:
     clock_hz: int = LEAST_CLOCKS_PER_BIT * DEFAULT_BAUD  # after the PLL
     baud: int = DEFAULT_BAUD
     pll: str = "bt_pll_bypass"
-    pll_parameters: Mapping[str, object] = field(default_factory=dict)
+    pll_parameters: Mapping[str, int] = field(default_factory=dict)
     leds: int = 4
     leds_active_low: bool = False
     button_active_low: bool = False
@@ -145,7 +145,13 @@ class BoardDesign(BoardTop):
 
 
 def top_text(
-    name: str, what: str, wiring: Wiring, identity: Identity, sizes: Mapping[str, int], core: str
+    name: str,
+    what: str,
+    wiring: Wiring,
+    identity: Identity,
+    sizes: Mapping[str, int],
+    core: str,
+    ports: str = "",
 ) -> str:
     """Write the module NAME_board, in which `core` stands beside bt_shell."""
     shell = {
@@ -167,6 +173,7 @@ def top_text(
         led_inversion="~" if wiring.leds_active_low else "",
         shell_parameters=hdl.parameters(shell),
         core=core,
+        ports=ports,
     )
 
 

@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from itertools import product
 
@@ -57,6 +57,14 @@ def wiring_for(board: Board, mhz: float, baud: int) -> Wiring:
         f"no clock of the board's up to {mhz:g} MHz can make {baud:,} baud: a bit must be "
         f"{LEAST_CLOCKS_PER_BIT} or more whole cycles, within {BAUD_TOLERANCE:.0%}"
     )
+
+
+def with_phase(wiring: Wiring, degrees: int) -> Wiring:
+    """Delay an ECP5 PLL's second clock. With no PLL, that clock is the first one inverted."""
+    if not wiring.pll_parameters:
+        return wiring
+    eighths = round(8 * wiring.pll_parameters["OutputDivider"] * degrees / 360)
+    return replace(wiring, pll_parameters={**wiring.pll_parameters, "Shift": eighths})
 
 
 def fastest_below(board: Board, fmax_mhz: float, baud: int) -> float | None:

@@ -16,6 +16,8 @@ from typing import Self
 VERSION = 1
 FLAG, ESCAPE = b"\x7e", b"\x7d"
 INPUT, OUTPUT, IDENTITY = 16, 17, 18  # bt_shell's memories; bt_core's take the lower numbers
+REGISTERS, DESCRIPTION, TESTER = 8, 9, 10  # with SDRAM, whose pages take the lower numbers
+PROGRAMMABLE = b"external"  # in the place of a hash of constants, on a board with SDRAM
 MAX_WORDS = 2**24
 IDENTITY_BYTES = 32
 
@@ -70,6 +72,10 @@ class Identity:
 
     def __bytes__(self) -> bytes:
         return (self.hardware + self.constants + self.name.encode()).ljust(IDENTITY_BYTES, b"\0")
+
+    @property
+    def is_programmable(self) -> bool:
+        return self.constants == PROGRAMMABLE
 
     def matches(self, other: "Identity") -> bool:
         """A model keeps its bitstream when its file is renamed."""

@@ -1,7 +1,10 @@
 """Fitting a model to a board's FPGA, from its plan alone, so that no tool has to run."""
 
+import math
+
 from msgspec import structs
 
+from bittrue.errors import InputError
 from bittrue.golden.graph import Graph
 from bittrue.rtlgen.board.boards import Board
 from bittrue.rtlgen.board.design import BoardDesign, Memory
@@ -9,7 +12,10 @@ from bittrue.rtlgen.configure.plan import plan
 from bittrue.rtlgen.options import Options
 from bittrue.rtlgen.schedule.nest import ceil_div
 from bittrue.rtlgen.synth.dsps import dsps_needed, with_lut_lanes
+from bittrue.rtlgen.synth.sizing import candidates, may_go_external, options_for_part
 
+_ECP5_BLOCK_BYTES = 2048
+_SDRAM_SHELL_BLOCKS = 3  # the description, and queues
 _SPRAM_WORDS, _SPRAM_BYTES = 16_384, 2
 _ICE40_BLOCK_SHAPES = ((256, 16), (512, 8), (1024, 4), (2048, 2))  # words, bits
 _SMALL_TABLES = ("shifts", "biases", "multipliers")
@@ -17,7 +23,33 @@ _MOST_WORDS_IN_LOGIC = 256
 
 
 def options_for(board: Board, core: Graph, options: Options) -> Options:
-    """Return `options`, changed where they leave a choice open so that the board's DSPs suffice.
+    """Return `options`, changed where they leave a choice open so that the design fits the board.
+
+    A model that block RAM cannot hold goes to the board's SDRAM.
+    """
+    if options.memory != "external":
+        on_chip = _within_dsps(board, core, options)
+        if not (board.sdram and may_go_external(options)) or _has_block_ram(board, core, on_chip):
+            return on_chip
+    elif not board.sdram:
+        raise InputError("memory=external needs a board with SDRAM, and this one's file has none")
+    bus_bits = options.bus_bits or 32  # the narrowest is already as wide as the chip
+    external = structs.replace(options, memory="external", bus_bits=bus_bits)
+    return options_for_part(board.fpga, core, external, reserved_block_rams=_SDRAM_SHELL_BLOCKS)
+
+
+def _has_block_ram(board: Board, core: Graph, options: Options) -> bool:
+    """The link's input and output memories need some too."""
+    sides = core.inputs, core.outputs
+    sizes = (
+        sum(math.prod(core.shapes[t]) * core.dtype(t).itemsize for t in each) for each in sides
+    )
+    buffers = sum(ceil_div(size, _ECP5_BLOCK_BYTES) for size in sizes)
+    return "bram" not in next(candidates(board.fpga, core, options, False, buffers)).lacking
+
+
+def _within_dsps(board: Board, core: Graph, options: Options) -> Options:
+    """Change `options` so that the board's DSPs suffice for a design with everything on chip.
 
     Fewer lanes or requantizers are tried first, and then lanes in LUTs. If nothing fits, the
     result is the smallest design, so that the error does not blame the lanes.

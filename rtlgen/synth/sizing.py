@@ -72,9 +72,7 @@ def candidates(
         return
     planned = plan(graph, options)
     yield (on_chip := _sized(part, options, planned, lambda: planned.cycles))
-    # Streams and uploads are ports that the user asked for, and a bus would take their place.
-    is_open = options.memory is None and options.interface == "memory" and not options.writable
-    if not (room and allow_external and is_open):
+    if not (room and allow_external and may_go_external(options)):
         return
     blocks = on_chip.used["bram"]
     if count_block_rams and abs(blocks - room) <= _TOO_CLOSE * room:
@@ -82,6 +80,11 @@ def candidates(
     if blocks > room:
         with suppress(InputError):  # the error that matters is then that the model does not fit
             yield _external(part, graph, structs.replace(options, memory="external"))
+
+
+def may_go_external(options: Options) -> bool:
+    """Streams and uploads are ports that the user asked for, and a bus would take their place."""
+    return options.memory is None and options.interface == "memory" and not options.writable
 
 
 def _external(part: Part, graph: Graph, options: Options) -> Sized:

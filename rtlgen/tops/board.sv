@@ -4,32 +4,32 @@
 module ${top} #(
   parameter ImageFolder = "weights"
 ) (
-  input  logic clk_in,
+${ports}  input  logic clk_in,
   input  logic button,  // resets
   input  logic uart_rx,
   output logic uart_tx,
   output logic [${leds}-1:0] leds
 );
-  logic clk, locked, rst;
+  logic clk, shifted, locked, rst;
 
-  ${pll} u_pll (.clk_i(clk_in), .clk_o(clk), .locked_o(locked));
+  ${pll} u_pll (.clk_i(clk_in), .clk_o(clk), .shifted_o(shifted), .locked_o(locked));
   bt_reset_sync u_reset (.clk_i(clk), .request_i(!locked || button == 1'b${pressed}), .rst_o(rst));
 
-  logic                core_rst, start, done, in_ready, in_last, out_valid, unused_out_last, unused_lit;
+  logic                core_rst, start, done, host_waits, in_ready, in_last, out_valid, unused_out_last, unused_lit;
   logic [7:0]          host_byte, in_byte, out_byte;
   logic [3:0]          lit;
   bt_pkg::word_index_t passes;
   bt_pkg::host_t       host;
 
   assign leds       = ${led_inversion}lit[${leds}-1:0];
-  assign unused_lit = ^lit;
+  assign unused_lit = ^{lit, shifted};
 
   bt_shell #(
 ${shell_parameters}
   ) u_shell (
     .clk_i(clk), .rst_i(rst), .rx_i(uart_rx), .tx_o(uart_tx), .leds_o(lit),
     .core_rst_o(core_rst), .start_o(start), .passes_o(passes), .done_i(done),
-    .host_o(host), .host_byte_i(host_byte),
+    .host_o(host), .host_byte_i(host_byte), .host_waits_i(host_waits),
     .in_ready_i(in_ready), .in_last_i(in_last), .in_byte_o(in_byte),
     .out_valid_i(out_valid), .out_byte_i(out_byte)
   );

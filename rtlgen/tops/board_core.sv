@@ -1,5 +1,7 @@
   bt_pkg::to_dma_t unused_dma;
 
+  assign host_waits = 1'b0;
+
   bt_core #(
 ${parameters},
     .ReadBack(1),

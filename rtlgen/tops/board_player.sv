@@ -2,7 +2,7 @@
   logic [${output_bits}-1:0] outputs;
   logic unused_shell;
 
-  assign {in_ready, in_last, out_valid, out_byte, unused_out_last} = '0;
+  assign {host_waits, in_ready, in_last, out_valid, out_byte, unused_out_last} = '0;
   assign unused_shell = ^{core_rst, in_byte, ImageFolder};
 
   bt_player #(

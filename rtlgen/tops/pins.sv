@@ -5,7 +5,7 @@ module ${top} (
 ${ports}
 );
   logic [${leds}-1:0] leds;
-
-  ${inner} u_board (.clk_in, .button(${button}), .uart_rx, .uart_tx, .leds);
+${pads}
+  ${inner} u_board (.clk_in, .button(${button}), .uart_rx, .uart_tx, .leds, .*);
 ${assignments}
 endmodule

@@ -9,6 +9,7 @@ from bittrue.rtlgen.descriptor import Store
 from bittrue.rtlgen.emit.design import Design
 from bittrue.rtlgen.emit.images import memory_numbers
 from bittrue.rtlgen.synth.yosys import Sources
+from bittrue.tb.board.sdram_faults import SOUND, SdramFaults
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,7 @@ class Faults:
     stuck: Bit | None = None  # in the activations, the input or the output
     stuck_at: Literal[0, 1] = 0
     flipped: Bit | None = None  # in a ROM that is not writable
+    sdram: SdramFaults = SOUND
     edits: tuple[Edit, ...] = ()
 
 

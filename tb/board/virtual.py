@@ -16,9 +16,12 @@ from typing import NamedTuple, Self
 from bittrue.base.cache import cached_folder, digest
 from bittrue.errors import ExecutionError, InputError
 from bittrue.rtlgen.board.design import BoardTop, Wiring
+from bittrue.rtlgen.board.programmable import ProgrammableBoard
+from bittrue.rtlgen.board.sdram import CONTROLLER_FILE
 from bittrue.rtlgen.emit.design import Design
 from bittrue.rtlgen.synth.yosys import Sources
 from bittrue.tb.board.faults import Faults, faulty_design, ram_cell
+from bittrue.tb.board.sdram_faults import SOUND, chip_settings
 from bittrue.tb.sources import HARNESS, write_files
 from bittrue.tb.verilator.toolchain import VERILATOR_FLAGS, Toolchain, random_start
 
@@ -115,12 +118,14 @@ def build(design: Design | Sources) -> Path:
     harness = sorted((HARNESS / "board").iterdir())
     files = {**design.sources, **{file.name: file.read_text(encoding="utf-8") for file in harness}}
     arguments = [*VERILATOR_FLAGS, "-O3", "--top-module", design.top, "cells.vlt", *design.sources]
-    arguments += [] if isinstance(design, Design) else _DUT_FLAGS
+    has_sdram = CONTROLLER_FILE in design.sources
+    arguments += [] if isinstance(design, Design) or has_sdram else _DUT_FLAGS
+    flags = ["-Imodel", *(["-DBT_SDRAM"] if has_sdram else [])]
 
     def fill(folder: Path) -> None:
         write_files(folder, files)
         tools.verilate(folder, design.top, arguments)
-        tools.link(folder, tools.compile_model(folder, ["-Imodel"], _LEVEL))
+        tools.link(folder, tools.compile_model(folder, flags, _LEVEL))
 
     key = digest(tools.identity, _LEVEL, *arguments, *itertools.chain(*files.items()))
     return cached_folder("board", key, fill) / "simulator"
@@ -147,6 +152,12 @@ def _fault_settings(board: BoardTop, faults: Faults, seed: int) -> Iterator[tupl
             if moment.event == "run" and board.wiring.leds < 3:
                 raise InputError("runs are counted on the third LED, which this board lacks")
             yield from ((f"{what}.{name}", value) for name, value in asdict(moment).items())
+    if isinstance(board, ProgrammableBoard):
+        yield "sdram.seed", seed % 2**53
+        for name, value in chip_settings(board.controller, faults.sdram):
+            yield f"sdram.{name}", value
+    elif faults.sdram != SOUND:
+        raise InputError("this design has no SDRAM to put a fault in")
     if faults.stuck:
         instance, row = ram_cell(board, faults.stuck)
         yield "stuck.scope", f"TOP.{board.design.top}.{instance}"

@@ -8,6 +8,7 @@ import pytest
 import bittrue
 from bittrue.base import output_folder
 from bittrue.rtlgen.board import bitstream
+from bittrue.rtlgen.board.programmable import ProgrammableBoard
 from bittrue.rtlgen.synth import nextpnr, yosys
 
 LAYER = """kind = "linear"
@@ -129,6 +130,37 @@ def test_the_load_command_says_if_it_overwrites_flash(synth, placements, monkeyp
     assert (
         ("overwrites the board's flash" in line) == report()["board"]["overwrites_flash"] == flash
     )
+
+
+def test_a_model_that_yosys_finds_too_large_goes_to_the_sdram(synth, monkeypatch):
+    def mapped(board, built, status):
+        blocks = 1 if isinstance(built, ProgrammableBoard) else 209
+        return yosys.Mapped("top", {"DP16KD": blocks}, Path("none"))
+
+    def built(board, built, mapped, status):
+        used, path = (
+            dict.fromkeys(("lut", "ff", "dsp", "bram"), 1),
+            nextpnr.CriticalPath("", "", 1, 1),
+        )
+        return bitstream.Bitstream(
+            nextpnr.Routed(used, 60, 50, path, Path("none")), 1, Path("none")
+        )
+
+    monkeypatch.setattr(bitstream, "map_board", mapped)
+    monkeypatch.setattr(bitstream, "build", built)
+    code, out, _ = synth("--board ulx3s --out out")
+    assert (code, report()["goal_mhz"], "runs from SDRAM" in out) == (0, 50, True)
+    assert "memory=external" in report()["board"]["regress_command"]
+    assert Path("out/core.json").is_file()
+
+
+@pytest.mark.long
+def test_the_sdram_s_pads_and_controller_map_to_an_ecp5(synth):
+    options = {"memory": "external"}
+    cells = bittrue.synthesize(
+        "my layer.toml", board="ulx3s", lanes=1, options=options, route=False
+    ).cells
+    assert (cells["TRELLIS_IO"], cells["ODDRX1F"], cells["EHXPLLL"]) == (16, 1, 1)
 
 
 def test_timing_another_clock_than_the_pll_s_is_a_fault(synth, placements):

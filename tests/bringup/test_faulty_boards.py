@@ -104,7 +104,7 @@ def test_a_stuck_bit_is_named(memory, level):
 
 
 def test_a_wrong_checksum_fails_even_if_the_words_then_read_back_right():
-    link = SimpleNamespace(checksums=lambda _: [(range(5), 1234)], read=lambda *_: b"right")
+    link = SimpleNamespace(checksums=lambda *_: [(range(5), 1234)], read=lambda *_: b"right")
     with pytest.raises(BoardError, match="does not repeat"):
         memories.held(link, BOARD.output, b"right")
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bittrue.bringup.ladder import RUNGS, climb
+from bittrue.bringup.ladder import climb
 from bittrue.golden.graph import Graph
 from bittrue.golden.ops.weighted import Conv2d, Linear
 from bittrue.golden.partition import split_at_edges
@@ -52,7 +52,7 @@ def _when(fault):
     return f"(u_shell.fault == {LOGIC_FAULTS.index(fault)})"
 
 
-_CHOOSER = """
+CHOOSER = """
   logic [7:0] chosen[2], runs = 0, fault;  // which fault, and in which run (0 for all)
   initial $readmemh("fault.mem", chosen);
   always_ff @(posedge clk_i) if (run) runs <= runs + 1;
@@ -61,7 +61,7 @@ endmodule"""
 _ZERO_POINT = ".zero_point_i(pass.zero_point[7:0]"
 _RUNNER = ".start_o, .passes_o, .done_i"
 _EDITS = (
-    Edit("bt_shell.sv", "endmodule", _CHOOSER),
+    Edit("bt_shell.sv", "endmodule", CHOOSER),
     Edit("bt_core.sv", _ZERO_POINT, f"{_ZERO_POINT} ^ ({_when('layer')} && pass_index == 2) << 4"),
     Edit("bt_shell.sv", _RUNNER, f"{_RUNNER}(done_i && !{_when('hang')} && !{_when('stall')})"),
     Edit(
@@ -88,8 +88,9 @@ def climb_small(port, graph=None, options=None, **settings):
 
 def failure(result, rung, exit_code=1):
     """What the ladder says, once it is sure that it stopped at that rung."""
-    at = RUNGS.index(rung)
-    verdicts = ["pass"] * at + ["fail"] + ["not run"] * (len(RUNGS) - at - 1)
+    names = [each.name for each in result.rungs]
+    at = names.index(rung)
+    verdicts = ["pass"] * at + ["fail"] + ["not run"] * (len(names) - at - 1)
     assert [each.verdict for each in result.rungs] == verdicts, str(result)
     assert (result.passed, result.exit_code) == (False, exit_code)
     assert result.failed.advice

@@ -16,6 +16,7 @@ module bt_link
   output logic [7:0]  memory_o,     // whose number is this; host_o.select has the core's
   output host_t       host_o,
   input  logic [7:0]  host_byte_i,
+  input  logic        host_waits_i, // a memory is slower than Settle
   output logic        hello_o,      // these two for one cycle
   output logic        run_o,
   output word_index_t passes_o,
@@ -38,7 +39,7 @@ module bt_link
   localparam int unsigned HeaderBytes = $bits(header_t) / 8;
   localparam int unsigned CrcBytes = 4;
   localparam int unsigned ReplyBytes = 7;
-  localparam int unsigned Settle = 9;  // cycles after any move: more than the slowest memory takes
+  localparam int unsigned Settle = 9;  // cycles after any move: more than any memory on chip takes
 
   typedef enum logic [3:0] {
     Idle,
@@ -72,7 +73,7 @@ module bt_link
   assign status  = 8'({bad_data_q, refused_q, running_q, fresh_q});
   assign taking  = state_q inside {TakeHeader, TakeData, TakeCrc};
   assign sending = state_q inside {Open, SendReply, SendData, SendCrc, Close};
-  assign move    = taking ? got_byte : state_q != Idle && moved_q == '0 && (can_send || !sending);
+  assign move    = taking ? got_byte : state_q != Idle && moved_q == '0 && !host_waits_i && (can_send || !sending);
 
   always_comb begin
     state_d = state_q;

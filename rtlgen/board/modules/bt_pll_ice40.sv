@@ -8,8 +8,11 @@ module bt_pll_ice40 #(
 ) (
   input  logic clk_i,
   output logic clk_o,
+  output logic shifted_o,
   output logic locked_o
 );
+  assign shifted_o = !clk_o;
+
   if (OnPad) begin : gen_pad
     SB_PLL40_PAD #(
       .FEEDBACK_PATH("SIMPLE"), .DIVR(DivR), .DIVF(DivF), .DIVQ(DivQ), .FILTER_RANGE(FilterRange)

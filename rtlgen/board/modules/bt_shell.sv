@@ -20,6 +20,7 @@ module bt_shell
   input  logic        done_i,
   output host_t       host_o,
   input  logic [7:0]  host_byte_i,
+  input  logic        host_waits_i,
   input  logic        in_ready_i,
   input  logic        in_last_i,
   output logic [7:0]  in_byte_o,
@@ -36,7 +37,7 @@ module bt_shell
 
   bt_link #(.ClocksPerBit(ClocksPerBit), .Version(Version)) u_link (
     .clk_i, .rst_i, .rx_i, .tx_o,
-    .in_memory_o(in_memory), .memory_o(memory), .host_o, .host_byte_i(host_byte_q),
+    .in_memory_o(in_memory), .memory_o(memory), .host_o, .host_byte_i(host_byte_q), .host_waits_i,
     .hello_o(hello), .run_o(run), .passes_o(passes), .running_i(running), .cycles_i(cycles),
     .busy_o(busy), .damaged_o(damaged)
   );

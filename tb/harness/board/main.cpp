@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "Vtop.h"
+#include "sdram.h"
 #include "serial.h"
 #include "verilated_syms.h"
 
@@ -40,6 +41,19 @@ static Damage damage(const std::string& name) {
 static Wire wire(const std::string& name) {
     return {damage(name + ".drop"), damage(name + ".double"), damage(name + ".flip"),
             std::mt19937_64(uint64_t(number(name + ".seed")))};
+}
+
+static SdramSettings sdram_settings() {
+    const auto real = [](const std::string& name) { return number("sdram." + name); };
+    const auto whole = [](const std::string& name) -> uint64_t {
+        return std::strtoull(text("sdram." + name).c_str(), nullptr, 10);
+    };
+    return {int(whole("row_bits")), int(whole("bank_bits")), int(whole("column_bits")), int(whole("word_bytes")),
+            real("power_up") - kPowerUpCycles,  // the chip is not stepped in those
+            real("tRP"), real("tRCD"), real("tRAS"), real("tRFC"), real("tWR"), real("tREFI"),
+            {whole("low"), whole("high"), whole("shorted"), whole("open")},
+            uint32_t(whole("slow")), int(whole("missing_row_bits")),
+            whole("cell.word"), whole("cell.mask"), whole("cell.value"), whole("cell.from_run"), whole("seed")};
 }
 
 // Verilator has printed the assertion's message.
@@ -96,6 +110,9 @@ class Board {
     Transmitter transmitter;
     Receiver receiver;
     StuckBit stuck;
+#ifdef BT_SDRAM
+    Sdram sdram{sdram_settings()};
+#endif
     Moment reset = moment("reset"), unplug = moment("unplug");
     uint64_t cycles = 0, runs = 0, last_traffic = 0;
     unsigned leds = 0;
@@ -121,7 +138,13 @@ class Board {
         const int64_t since_reset = reset.step();
         top.button = since_reset >= 0 && since_reset < kPressCycles ? pressed : !pressed;
         top.uart_rx = transmitter.step(pace, in.queue);
+#ifdef BT_SDRAM
+        const uint32_t read = sdram.step(top, runs);
         clock();
+        top.sdram_read = read;
+#else
+        clock();
+#endif
         receiver.step(pace, top.uart_tx, out);
         const unsigned lit = top.leds ^ inverted;
         runs += bool(lit & ~leds & kRunning);
