@@ -123,10 +123,12 @@ class Simulator:
         process = self._process
         return read(process.take_coverage()) if process and process.running else Hits()
 
+    def executable(self) -> Path:
+        return build(self._design, waves=self._draft is not None, coverage=self._coverage)
+
     def _live_process(self) -> SimulatorProcess:
         if not (self._process and self._process.running):
-            executable = build(self._design, waves=self._draft is not None, coverage=self._coverage)
-            command = [str(executable), *random_start(self._seed)]
+            command = [str(self.executable()), *random_start(self._seed)]
             command += ["--trace", "--trace-file", str(self._draft)] if self._draft else []
             environment = cocotb_environment(HARNESS_TOP, "bittrue.tb.bench.server")
             launch = Launch(command, environment, writes_waves=self._draft is not None)

@@ -43,6 +43,11 @@ class LoadedKernel:
         self.signature = program.signature
         self.printed = ""  # by the last run, even if it ended in a hazard
 
+    @property
+    def setup(self) -> LaunchSetup:
+        """The micro-ops and the launch's threads, for an analysis that does not run them."""
+        return self._plan
+
     def address(self, buffer: str) -> int | None:
         """Returns where the kernel sees a buffer, or nothing if it cannot reach it."""
         space = self._plan.program.memory

@@ -15,7 +15,9 @@ from bittrue.tb.verilator.toolchain import VERILATOR_FLAGS, Toolchain
 _HERE = Path(__file__).parent
 
 
-def build(design: Design, *, waves: bool = False, coverage: str | None = None) -> Path:
+def build(
+    design: Design, *, waves: bool = False, coverage: str | None = None, level: str | None = None
+) -> Path:
     """The simulator's executable. It reads memory images when it starts, so they play no part."""
     tools = Toolchain()
     sources = instrumented(bench_sources(design)) if coverage else bench_sources(design)
@@ -26,7 +28,7 @@ def build(design: Design, *, waves: bool = False, coverage: str | None = None) -
     if coverage:
         arguments += FLAGS[coverage]
         files["main.cpp"] += (_HERE / "coverage.cpp").read_text(encoding="utf-8")
-    level = "-O1" if design.upload is None else "-O2"  # a writable one runs many models
+    level = level or ("-O1" if design.upload is None else "-O2")  # a writable one runs many models
     main = cocotb_main()
 
     def fill(folder: Path) -> None:

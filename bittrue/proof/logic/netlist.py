@@ -60,6 +60,12 @@ class Netlist:
             "modules"
         ]
 
+    def children(self, top: str) -> dict[str, Module]:
+        """Return what the top instantiates, by instance name. It needs the hierarchy kept."""
+        below = {full.partition(f"${top}.")[2]: full for full in self._modules}
+        own = {path: full for path, full in below.items() if path and "." not in path}
+        return {path: _Flattener(self._modules).flattened(full) for path, full in own.items()}
+
     def instances(self, name: str) -> list[Module]:
         """Return each instance of a module, but only one of any that are alike."""
         found = {}
