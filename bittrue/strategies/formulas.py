@@ -34,6 +34,20 @@ def typed_values(random: Generator, shape: Sequence[int], dtype: DTypeLike) -> N
     return edge_values(random, shape, 8 * np.dtype(dtype).itemsize).astype(dtype)
 
 
+def formula_values(random: Generator, layer: Formula) -> list[NDArray[Any]]:
+    """Return operands for a formula, some of which meet its constants or each other."""
+    operands = [typed_values(random, x.shape, x.dtype) for x in layer.operands]
+    if random.random() < 0.5:
+        return operands
+    constants = [end for x in layer.steps if x.op is Op.CONSTANT for end in (x.low, x.high)]
+    pool = np.array([0, *constants, *(random.choice(x.ravel()) for x in operands)], np.int64)
+    for x in operands:
+        near = random.choice(pool, x.shape) * random.choice([1, 1, -1], x.shape)
+        near += random.integers(-1, 2, x.shape)
+        np.copyto(x, near, "unsafe", where=random.random(x.shape) < 0.6)
+    return operands
+
+
 def random_formula(
     random: Generator,
     operands: Sequence[Expression],

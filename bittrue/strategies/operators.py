@@ -20,7 +20,7 @@ from bittrue.golden.ops.softmax import Softmax
 from bittrue.golden.ops.weighted import RawSums
 from bittrue.golden.quant.rounding import Requant
 from bittrue.golden.reference import exact_sums
-from bittrue.strategies.formulas import INTEGER_TYPES, random_formula, typed_values
+from bittrue.strategies.formulas import INTEGER_TYPES, formula_values, random_formula, typed_values
 from bittrue.strategies.weighted import CLAMPS, RULES, cases
 
 Drawn = tuple[Layer, tuple[NDArray[Any], ...]]
@@ -150,7 +150,8 @@ def means(draw: st.DrawFn) -> Drawn:
 
 @st.composite
 def arg_maxes(draw: st.DrawFn) -> Drawn:
-    shape, dtype = draw(SHAPES), draw(st.sampled_from([np.int32, np.int64]))
+    shape = draw(SHAPES | st.just((2, 300)))  # an index of two bytes
+    dtype = draw(st.sampled_from([np.int32, np.int64]))
     layer = ArgMax(shape, draw(st.integers(0, len(shape) - 1)), dtype)
     highest = draw(st.sampled_from([127, -126, -128]))  # few codes make ties
     return layer, (draw(RANDOMS).integers(-128, highest, shape, np.int8, endpoint=True),)
@@ -233,7 +234,7 @@ def formulas(draw: st.DrawFn) -> Drawn:
     operands = [operand(n, *each) for n, each in enumerate(zip(shapes, dtypes, strict=True))]
     operations, reduces = draw(st.integers(1, 16)), draw(st.integers(0, 2)) == 2
     layer = random_formula(random, operands, operations, reduces)
-    return layer, tuple(typed_values(random, x.shape, x.dtype) for x in layer.operands)
+    return layer, tuple(formula_values(random, layer))
 
 
 @st.composite
