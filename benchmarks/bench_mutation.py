@@ -15,7 +15,5 @@ def measure() -> Iterator[Figure]:
     killed = [each for report in reports for each in report.mutants if each.verdict == "killed"]
     at_once = sum(each.examples == 1 for each in killed)
     yield Figure("killed by the first example", 100 * at_once / counted, "%")
-    reasoned = sum(report.reasoned for report in reports)
-    yield Figure("killed, with no written reasons", 100 * len(killed) / (counted + reasoned), "%")
     yield Figure("counted", counted, "mutants", at_least=300)
     yield Figure("killed", 100 * len(killed) / counted, "%", at_least=95)

@@ -17,7 +17,7 @@ def configure(parser: ArgumentParser) -> None:
         type=int,
         metavar="N",
         help="in the campaign (default 600). Unlike in fuzz, a GPU kernel (only of a layer with "
-        "varied outputs) gets up to this many inputs, and the RTL meets more fixed designs",
+        "varied outputs) gets up to this many inputs, and the RTL meets benches and more designs",
     )
     add("--seed", type=int, metavar="N", help="chooses the faults and the examples (default 0)")
     add("--jobs", type=int, metavar="N", help="processes on this machine (default 1)")

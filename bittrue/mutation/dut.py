@@ -22,7 +22,7 @@ from bittrue.golden.importers.load import Target
 from bittrue.golden.quant import validate
 from bittrue.mutation.edits import Edit, find, shuffled
 from bittrue.mutation.report import Mutant, MutationReport
-from bittrue.mutation.rtl_faults import RULES
+from bittrue.mutation.rtl.faults import RULES
 from bittrue.mutation.run import MAX_EXAMPLES, MAX_MUTANTS, results
 from bittrue.tb.dut import verilog
 from bittrue.tb.dut.design import Dut

@@ -8,15 +8,25 @@ from numpy.typing import NDArray
 
 from bittrue.golden.graph import Tensor
 from bittrue.golden.ops.base import Layer
-from bittrue.golden.ops.weighted import Conv2d, Linear
-from bittrue.strategies.operators import codes
+from bittrue.golden.ops.floats import is_float
+from bittrue.golden.ops.formula import Formula
+from bittrue.golden.ops.weighted import Conv2d, Linear, RawSums
+from bittrue.strategies.floats import float_values
+from bittrue.strategies.formulas import formula_values, typed_values
 from bittrue.strategies.weighted import TEXTURES, textured
+
+_WINDOWS = 8  # that follow the weights' signs, in one input
 
 
 def more_operands(random: Generator, layer: Layer, given: Sequence[Tensor]) -> list[Tensor]:
+    if isinstance(layer, Formula):
+        return formula_values(random, layer)
+
     def like(x: Tensor) -> Tensor:
+        if is_float(x.dtype):
+            return float_values(random, x.shape, x.dtype)
         if x.dtype != np.int8:
-            return codes(random, x.shape, x.dtype)
+            return typed_values(random, x.shape, x.dtype)
         match random.choice(["reordered", "textured", "nudged", "swept", "swept"]):
             case "reordered":
                 return random.permutation(x.ravel()).reshape(x.shape)
@@ -33,14 +43,15 @@ def more_operands(random: Generator, layer: Layer, given: Sequence[Tensor]) -> l
 
 
 def _uphill(random: Generator, layer: Layer, shape: tuple[int, ...]) -> NDArray[np.float64]:
-    """Which way each input must move to raise the sums of some outputs."""
+    """Return which way each input must move to raise the accumulators of some outputs."""
+    layer = layer.layer if isinstance(layer, RawSums) else layer
     if not isinstance(layer, Conv2d | Linear):
         return np.ones(shape)
     conv = layer.as_conv()
     window, (outputs, *_, depth) = conv.window, conv.weights.shape
     slopes = np.ones(conv.input_shape)
-    # Where windows overlap, the last one has its way.
-    for image, *position in random.permutation(list(np.ndindex(conv.output_shape[:3]))):
+    # Where windows overlap, the last one decides.
+    for image, *position in random.permutation(list(np.ndindex(conv.output_shape[:3])))[:_WINDOWS]:
         channel = random.integers(outputs)
         first = channel // (outputs // conv.groups) * depth
         signs = np.sign(conv.weights[channel].astype(int) - conv.weight_zero_point[channel])

@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
 
 from bittrue.base.text import JSON_FORMAT, counted, table
 from bittrue.mutation.edits import Edit
 
 Fate = Literal["killed", "survived", "equivalent", "invalid"]
+Method = Literal["symbolic", "optimiser", "verilator", "induction"]
 
 
 @dataclass(frozen=True)
@@ -22,12 +23,15 @@ class Mutant:
     verdict: Fate = "survived"
     examples: int = 0  # that it met, the one that killed it included
     detail: str = ""
-    shown_by: Literal["optimiser", "exhaustion", "reason"] | None = None  # if it is equivalent
+    shown_by: Method | None = None  # if it is equivalent
 
     @classmethod
     def of(cls, backend: str, edit: Edit) -> "Mutant":
         before, after = (" ".join(line.split()) for line in (edit.before, edit.after))
         return cls(backend, edit.kind, edit.file, edit.line, before, after)
+
+    def equivalent(self, shown_by: Method, detail: str) -> "Mutant":
+        return replace(self, verdict="equivalent", detail=detail, shown_by=shown_by)
 
     def __str__(self) -> str:
         heading = f"{self.verdict}: {self.backend}, {self.file}, line {self.line}, {self.kind}"
@@ -41,6 +45,7 @@ class MutationReport:
     seconds: float
     mutants: Sequence[Mutant]
     interrupted: bool = False
+    unmutated: Sequence[str] = ()  # RTL modules that no bench or design of the run has
 
     @property
     def survivors(self) -> list[Mutant]:
@@ -54,11 +59,6 @@ class MutationReport:
     def counted(self) -> int:
         """Neither invalid nor equivalent."""
         return self.killed + len(self.survivors)
-
-    @property
-    def reasoned(self) -> int:
-        """Equivalent by a written reason, where the others were shown so mechanically."""
-        return sum(mutant.shown_by == "reason" for mutant in self.mutants)
 
     def to_json(self) -> dict[str, Any]:
         totals = {"killed": self.killed, "counted": self.counted}
@@ -74,10 +74,10 @@ class MutationReport:
         rows = table([columns, *map(self._row, backends)], "<>>>>>>")
         equivalent = [mutant for mutant in self.mutants if mutant.verdict == "equivalent"]
         if equivalent:
-            rows.append(
-                f"equivalent: {len(equivalent) - self.reasoned:,} shown mechanically, "
-                f"{self.reasoned:,} by model-written reasons"
-            )
+            methods = Counter(mutant.shown_by for mutant in equivalent).most_common()
+            rows.append("equivalent, shown by " + ", ".join(f"{way} {n:,}" for way, n in methods))
+        if self.unmutated:
+            rows.append("not mutated, as no bench or design has them: " + ", ".join(self.unmutated))
         return "\n".join([heading, *rows, *(f"\n{each}" for each in self.survivors + equivalent)])
 
     def _row(self, backend: str) -> list[str]:

@@ -12,14 +12,15 @@ from bittrue.base.progress import showing
 from bittrue.base.workers import MAX_JOBS, workers
 from bittrue.errors import InputError, ToolError
 from bittrue.golden.quant import validate
-from bittrue.mutation import rtl, stream_faults, streams
-from bittrue.mutation.equivalents import explained
 from bittrue.mutation.report import Mutant, MutationReport
+from bittrue.mutation.rtl import judge as rtl
 from bittrue.mutation.stimulus import Stimulus
+from bittrue.mutation.streams import judge as streams
+from bittrue.mutation.streams.faults import SYNTAX
 
 MAX_MUTANTS = 100_000
 MAX_EXAMPLES = 20_000  # each process holds them all
-_MUTABLE = ("rtl", *stream_faults.SYNTAX)
+_MUTABLE = ("rtl", *SYNTAX)
 
 
 def mutate(
@@ -55,12 +56,13 @@ def mutate(
                 trials += (partial(streams.judge, stimulus, name, n) for n in range(count))
         try:
             for mutant in results(trials, jobs):
-                judged.append(explained(mutant))
+                judged.append(mutant)
                 survivors += judged[-1].verdict == "survived"
                 status(f"{len(judged):,} of {len(trials):,} mutants, {survivors:,} survived")
         except KeyboardInterrupt:  # a trial in progress is dropped: the signal can look like a kill
             interrupted = True
-    return MutationReport(stimulus.seed, time.monotonic() - started, judged, interrupted)
+    unmutated = rtl.left_out(stimulus) if "rtl" in names else ()
+    return MutationReport(stimulus.seed, time.monotonic() - started, judged, interrupted, unmutated)
 
 
 def results(trials: Sequence[Callable[[], Mutant]], jobs: int) -> Iterator[Mutant]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from bittrue.check.case import Example
 from bittrue.fuzzing.campaign import SHARD_SIZE
-from bittrue.fuzzing.shard import Shard, draw
+from bittrue.fuzzing.shard import Draw, Shard, draw
 
 
 @dataclass(frozen=True)
@@ -17,17 +17,15 @@ class Stimulus:
 
 
 @cache
-def drawn(stimulus: Stimulus) -> list[tuple[int, Example]]:
-    """Those of `bittrue fuzz` with the same seed and count, each after its shard's number."""
-    examples: list[tuple[int, Example]] = []
+def drawn(stimulus: Stimulus) -> list[Draw]:
+    """Return what `bittrue fuzz` draws with the same seed and count."""
+    found: list[Draw] = []
     for number, start in enumerate(range(0, stimulus.examples, SHARD_SIZE)):
-        found: list[Example] = []
         size = min(stimulus.examples - start, SHARD_SIZE)
-        draw(Shard(stimulus.seed, number, size, ()), lambda each: found.append(each.integer))  # noqa: B023
-        examples += [(number, example) for example in found]
-    return examples
+        draw(Shard(stimulus.seed, number, size, ()), found.append)
+    return found
 
 
 def variety(example: Example) -> int:
-    """How many different values the first layer gives."""
+    """Count the different values that the first layer gives."""
     return len(np.unique(example.golden[len(example.inputs)]))

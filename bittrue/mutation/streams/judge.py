@@ -1,4 +1,4 @@
-"""One change to one generated kernel, against the campaign's data for that layer."""
+"""Inject one fault into one generated kernel, and run it on many inputs for that layer."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,18 +11,21 @@ from bittrue.base import interrupts
 from bittrue.base.cache import digest
 from bittrue.check.case import Example
 from bittrue.check.run import BackendCheck
-from bittrue.errors import ExecutionError, InputError
+from bittrue.errors import ExecutionError, InputError, ToolError
 from bittrue.golden import reference
 from bittrue.golden.graph import Tensor
 from bittrue.isa.compile import CompiledKernel, compile_layer
-from bittrue.mutation import stream_faults
 from bittrue.mutation.edits import Edit, shuffled
-from bittrue.mutation.proofs import every_input, optimised
 from bittrue.mutation.report import Mutant
 from bittrue.mutation.stimulus import Stimulus, drawn, variety
-from bittrue.sim.run import load
+from bittrue.mutation.streams import faults
+from bittrue.mutation.streams.optimiser import optimised
+from bittrue.mutation.streams.symbolic import prove_equivalent
+from bittrue.proof.logic.solver import UndecidedError
+from bittrue.sim.run import LoadedKernel, load
 
 _LEAST_VALUES = 8  # a layer whose output hardly varies leaves most of its kernel with nothing to do
+_BEFORE_PROOF = 20  # inputs. Few mutants need more, unless they are equivalent
 
 
 @dataclass(frozen=True)
@@ -36,11 +39,11 @@ class Planted:
 
 def plant(stimulus: Stimulus, isa: str, number: int) -> Planted:
     random = Random(f"{stimulus.seed}:{isa}:{number}")
-    place, example = random.choice(_candidates(stimulus))
+    place, example = random.choice(_candidates(stimulus, isa))
     layer = example.steps[0][0]
     program = compile_layer(layer, isa, example.arch, prefer=example.path)
     file = f"{layer.kind}-{digest(program.text)[:8]}"
-    edit = next(shuffled(stream_faults.mechanical(isa, file, program.text), random))
+    edit = next(shuffled(faults.mechanical(isa, file, program.text), random))
     return Planted(place, example, program, edit, random.getrandbits(32))
 
 
@@ -77,21 +80,28 @@ def judge(stimulus: Stimulus, isa: str, number: int) -> Mutant:
     for tried in range(1, stimulus.examples + 1):
         if detail := fault(given if tried == 1 else more_operands(data, layer, given)):
             return replace(mutant, verdict="killed", examples=tried, detail=detail)
+        if tried == min(_BEFORE_PROOF, stimulus.examples):
+            mutant = _after_proof(replace(mutant, examples=tried), planted, kernel)
+            if mutant.verdict == "equivalent":
+                return mutant
+    return replace(mutant, examples=stimulus.examples)
 
-    origin = f"the {program.path} kernel of example {planted.place}'s first layer"
-    mutant = replace(mutant, examples=stimulus.examples, detail=origin)
-    if isa == "air" and optimised(text, program.launch) == optimised(program.text, program.launch):
-        detail = "LLVM optimises it and the original to the same module."
-        return replace(mutant, verdict="equivalent", detail=detail, shown_by="optimiser")
-    if (inputs := every_input(data, layer)) is None:
-        return mutant
-    if any(map(fault, inputs)):  # no kill, as it took more than the campaign's examples
-        return replace(mutant, detail=f"{origin}; a real fault, as trying every input shows")
-    detail = "Each output is right for every value of the codes that it depends on."
-    return replace(mutant, verdict="equivalent", detail=detail, shown_by="exhaustion")
+
+def _after_proof(mutant: Mutant, planted: Planted, kernel: LoadedKernel) -> Mutant:
+    """Return the mutant as equivalent, or else with the reason why that is not proved."""
+    program, isa, launch = planted.program, mutant.backend, planted.program.launch
+    try:
+        prove_equivalent(program, load(program.text, isa, launch), kernel)
+    except (UndecidedError, ToolError) as error:
+        text = planted.edit.apply(program.text)
+        if isa == "air" and optimised(text, launch) == optimised(program.text, launch):
+            return mutant.equivalent("optimiser", "LLVM optimises both to the same module.")
+        origin = f"the {program.path} kernel of example {planted.place}'s first layer"
+        return replace(mutant, detail=f"{origin}; not proved equivalent: {error}")
+    return mutant.equivalent("symbolic", "It stores what the original does, for every input.")
 
 
 @cache
-def _candidates(stimulus: Stimulus) -> list[tuple[int, Example]]:
-    examples = [(place, example) for place, (_, example) in enumerate(drawn(stimulus))]
+def _candidates(stimulus: Stimulus, isa: str) -> list[tuple[int, Example]]:
+    examples = list(enumerate(each.example_for(isa) for each in drawn(stimulus)))
     return [each for each in examples if variety(each[1]) >= _LEAST_VALUES] or examples

@@ -6,14 +6,14 @@ from collections.abc import Iterable, Iterator
 from bittrue.mutation.edits import Edit, Rules, find, swaps
 from bittrue.rtlgen import hdl
 
-_CHECKERS = ("bt_axis_checks", "bt_core_checks", "bt_image_check")
+_TESTBENCH = r"\w+_checks?|bt_axi_memory|bt_test_vectors"
+HARDWARE = sorted(name for name in hdl.PATHS if not re.fullmatch(_TESTBENCH, name))
 _NOT_HARDWARE = "|".join(
     [
         r"//.*|/\*.*\*/",
         r"`ifndef SYNTHESIS[\s\S]*?`endif",
         r"`ifdef __ICARUS__[\s\S]*?`else",  # mutants run in Verilator
         r".*: gen_bad_\w+\n.*",  # checks of parameters
-        r".*: gen_read_back\n[\s\S]*?gen_no_read_back",  # only a board has it
         r"^ *(?:logic|assign) +unused_.*",
         r"^ *parameter .*",  # defaults, which instances override
         r"for \(.*?;.*?;.*?\)",
@@ -57,8 +57,6 @@ def known() -> list[Edit]:
     return list(find("bt_requant.sv", hdl.module("bt_requant"), _NOT_HARDWARE, rules))
 
 
-def mechanical(files: Iterable[str]) -> Iterator[Edit]:
-    for file in sorted(files):
-        name = file.removesuffix(".sv")
-        if name.startswith("bt_") and name not in _CHECKERS:
-            yield from find(file, hdl.module(name), _NOT_HARDWARE, RULES)
+def mechanical(modules: Iterable[str]) -> Iterator[Edit]:
+    for name in modules:
+        yield from find(f"{name}.sv", hdl.module(name), _NOT_HARDWARE, RULES)

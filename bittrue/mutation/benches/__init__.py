@@ -1,0 +1,1 @@
+"""Benches of single RTL modules. Their expected values come from the arithmetic or the protocol."""

@@ -1,0 +1,1 @@
+"""Faults in the RTL modules: injecting them, killing them, and proving some harmless."""

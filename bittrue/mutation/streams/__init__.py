@@ -1,0 +1,1 @@
+"""Faults in generated GPU kernels: injecting them, killing them, and proving some harmless."""
