@@ -12,6 +12,7 @@ module bt_link_bench
   output logic        in_memory_o,
   output logic [7:0]  memory_o,
   output host_t       host_o,
+  input  logic        host_waits_i,
   output logic        hello_o,
   output logic        run_o,
   output word_index_t passes_o,

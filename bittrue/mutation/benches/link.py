@@ -207,6 +207,10 @@ def _link(s: Script) -> None:
         write(*where)
         link.ask(Command.READ, *where, reply=_contents(*where))
         link.ask(Command.CHECKSUM, *where, value=zlib.crc32(_contents(*where)))
+    s.set(host_waits_i=1)  # the reply is held back
+    link.ask(Command.READ, 4, reply=_contents(4, 0, 1, 1))
+    s.expect(busy_o=1)
+    s.tick(200 * s.parameters["ClocksPerBit"], host_waits_i=0)
     s.expect(busy_o=0, damaged_o=0, in_memory_o=0)
 
     write(2, 3, 2, 2, Status.BAD_DATA)
