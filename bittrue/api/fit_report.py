@@ -4,6 +4,7 @@ import itertools
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from msgspec import structs
 
@@ -12,6 +13,7 @@ from bittrue.base.text import table
 from bittrue.errors import InputError
 from bittrue.golden.graph import Graph
 from bittrue.rtlgen.board.boards import load_board
+from bittrue.rtlgen.board.sizing import designs_for
 from bittrue.rtlgen.options import Options, as_flags
 from bittrue.rtlgen.synth.parts import PARTS, find_part
 from bittrue.rtlgen.synth.sizing import Sized, candidates
@@ -58,18 +60,17 @@ def fitted(
         raise InputError("give a part or a board, not both: a board's file names its part")
     chosen = None if board is None else load_board(board)
     fpga = chosen.fpga if chosen else find_part(part or "")
-    has_memory = not chosen or chosen.sdram is not None
     if not fpga.capacity:
         raise InputError(f"{fpga.name} is a family with no one size, so there is nothing to fit")
     tried: list[Sized] = []
-    designs = (candidates(fpga, core, fewer, has_memory) for fewer in _with_fewer_lanes(options))
-    for each in itertools.chain.from_iterable(designs):
-        tried.append(each)
+    designs = partial(designs_for, chosen, core) if chosen else partial(candidates, fpga, core)
+    for each in itertools.chain.from_iterable(map(designs, _with_fewer_lanes(options))):
+        if not any(each.options == earlier.options for earlier in tried):
+            tried.append(each)
         if not each.lacking:
             return FitInfo(fpga.name, [*map(_described, tried)], True), each.options
-    ends = [
-        each for each in tried if each.options.lanes in (options.lanes, tried[-1].options.lanes)
-    ]
+    most, fewest = tried[0].options.multipliers, tried[-1].options.multipliers
+    ends = [each for each in tried if each.options.multipliers in (most, fewest)]
     return FitInfo(fpga.name, [*map(_described, ends)], False), options
 
 

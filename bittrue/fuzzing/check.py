@@ -113,14 +113,14 @@ def _cause(mismatch: Mismatch) -> str:
     return f"{mismatch.kind} {size}"
 
 
-_simulators: dict[tuple[str | None, ...], "Simulator"] = {}
+_simulators: dict[tuple[object, ...], "Simulator"] = {}
 
 
 def _live_simulator(design: Design, coverage: str | None = None) -> "Simulator":
     """One for each writable design, for as long as this process lives. It restarts if it dies."""
     from bittrue.tb.simulator import Simulator
 
-    key = (coverage, *design.sources.values())
+    key = (coverage, design.x_address_bits, *design.sources.values())
     if key not in _simulators:
         _simulators[key] = Simulator(design, coverage=coverage)
         atexit.register(_simulators[key].__exit__)

@@ -1,23 +1,25 @@
 """Fitting a model to a board's FPGA, from its plan alone, so that no tool has to run."""
 
 import math
+from collections.abc import Iterator
+from contextlib import suppress
 
 from msgspec import structs
 
 from bittrue.errors import InputError
 from bittrue.golden.graph import Graph
 from bittrue.rtlgen.board.boards import Board
-from bittrue.rtlgen.board.design import BoardDesign, Memory
+from bittrue.rtlgen.board.design import BoardDesign, Memory, generate_board
 from bittrue.rtlgen.configure.plan import plan
 from bittrue.rtlgen.options import Options
 from bittrue.rtlgen.schedule.nest import ceil_div
 from bittrue.rtlgen.synth.dsps import dsps_needed, with_lut_lanes
-from bittrue.rtlgen.synth.sizing import candidates, may_go_external, options_for_part
+from bittrue.rtlgen.synth.estimate import Ram, block_rams
+from bittrue.rtlgen.synth.parts import PARTS
+from bittrue.rtlgen.synth.sizing import Sized, candidates, may_go_external
 
-_ECP5_BLOCK_BYTES = 2048
 _SDRAM_SHELL_BLOCKS = 3  # the description, and queues
 _SPRAM_WORDS, _SPRAM_BYTES = 16_384, 2
-_ICE40_BLOCK_SHAPES = ((256, 16), (512, 8), (1024, 4), (2048, 2))  # words, bits
 _SMALL_TABLES = ("shifts", "biases", "multipliers")
 _MOST_WORDS_IN_LOGIC = 256
 
@@ -27,25 +29,37 @@ def options_for(board: Board, core: Graph, options: Options) -> Options:
 
     A model that block RAM cannot hold goes to the board's SDRAM.
     """
+    if options.memory != "external" and not (board.sdram and may_go_external(options)):
+        return _within_dsps(board, core, options)
+    *_, last = designs_for(board, core, options)
+    return last.options
+
+
+def designs_for(board: Board, core: Graph, options: Options) -> Iterator[Sized]:
+    """Yield the design asked for, and then one that uses the SDRAM if block RAM calls for it."""
     if options.memory != "external":
-        on_chip = _within_dsps(board, core, options)
-        if not (board.sdram and may_go_external(options)) or _has_block_ram(board, core, on_chip):
-            return on_chip
+        yield (on_chip := _on_chip(board, core, _within_dsps(board, core, options)))
+        if not (board.sdram and may_go_external(options) and "bram" in on_chip.lacking):
+            return
     elif not board.sdram:
         raise InputError("memory=external needs a board with SDRAM, and this one's file has none")
     bus_bits = options.bus_bits or 32  # the narrowest is already as wide as the chip
     external = structs.replace(options, memory="external", bus_bits=bus_bits)
-    return options_for_part(board.fpga, core, external, reserved_block_rams=_SDRAM_SHELL_BLOCKS)
+    yield from candidates(board.fpga, core, external, other_block_rams=_SDRAM_SHELL_BLOCKS)
 
 
-def _has_block_ram(board: Board, core: Graph, options: Options) -> bool:
-    """The link's input and output memories need some too."""
-    sides = core.inputs, core.outputs
-    sizes = (
-        sum(math.prod(core.shapes[t]) * core.dtype(t).itemsize for t in each) for each in sides
-    )
-    buffers = sum(ceil_div(size, _ECP5_BLOCK_BYTES) for size in sizes)
-    return "bram" not in next(candidates(board.fpga, core, options, False, buffers)).lacking
+def _on_chip(board: Board, core: Graph, options: Options) -> Sized:
+    """The link's input and output memories need block RAM too, unless there is SPRAM for them."""
+    fpga, sides = board.fpga, (core.inputs, core.outputs)
+    sizes = [sum(math.prod(core.shapes[t]) * core.dtype(t).itemsize for t in x) for x in sides]
+    others = sum(block_rams(Ram(size, 8), fpga.family) for size in sizes)
+    if "spram" in fpga.capacity:
+        with suppress(InputError):  # a memory too large for the link is far too large for the part
+            built = generate_board(core, options)
+            styles = ram_styles(board, built)
+            moved = (x for x in built.memories if any(f"u_{x.name}." in key for key in styles))
+            others -= sum(map(_blocks, moved))
+    return next(candidates(fpga, core, options, False, others))
 
 
 def _within_dsps(board: Board, core: Graph, options: Options) -> Options:
@@ -104,7 +118,5 @@ def ram_styles(board: Board, built: BoardDesign) -> dict[str, str]:
 
 
 def _blocks(memory: Memory) -> int:
-    return min(
-        ceil_div(memory.words, words) * ceil_div(8 * memory.width, bits)
-        for words, bits in _ICE40_BLOCK_SHAPES
-    )
+    """On an iCE40, the only family with SPRAM."""
+    return block_rams(Ram(memory.words, 8 * memory.width), PARTS["ice40-up5k"].family)

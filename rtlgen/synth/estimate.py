@@ -1,6 +1,6 @@
 """Estimate a core's LUTs, DSPs and block RAMs from its parameters, without running a tool."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -26,10 +26,10 @@ class Ram(NamedTuple):
     written_bits: int | None = None  # at a time, if that is less than a word; 0 for a ROM
 
 
-def estimate(design: Plan | Core, family: Family, others: Iterable[Ram] = ()) -> Usage:
-    """`others` are memories beside the core. The LUTs are rough, and the other counts close."""
+def estimate(design: Plan | Core, family: Family) -> Usage:
+    """The LUTs are rough, and the other counts close."""
     luts, blocks = _logic(design), 0
-    for ram in (*_rams(design), *others):
+    for ram in _rams(design):
         is_rom = ram.written_bits == 0
         if ram.words <= _MOST_WORDS_IN_LOGIC and (is_rom or family.has_lut_ram):
             luts += ram.copies * ram.bits * ceil_div(ram.words, _BITS_IN_A_LUT)

@@ -24,6 +24,8 @@ from bittrue.rtlgen.synth.parts import Part, Usage
 _TOO_CLOSE = 0.15
 _MOST_HALVINGS = 4  # of a buffer. Below that, the core mostly waits for its memory.
 
+Counting = Callable[[Options], int]
+
 
 @dataclass(frozen=True)
 class Sized:
@@ -36,19 +38,13 @@ class Sized:
 
 
 def options_for_part(
-    part: Part,
-    graph: Graph,
-    options: Options,
-    allow_external: bool = True,
-    reserved_block_rams: int = 0,
-    count_block_rams: Callable[[Options], int] | None = None,
+    part: Part, graph: Graph, options: Options, count_block_rams: Counting | None = None
 ) -> Options:
     """Return `options` with the choices that they leave open made so that the design fits `part`.
 
     If nothing fits, the memory stays as it was asked for.
     """
-    tried = candidates(part, graph, options, allow_external, reserved_block_rams, count_block_rams)
-    first, *rest = tried
+    first, *rest = candidates(part, graph, options, count_block_rams=count_block_rams)
     return next((each for each in rest if not each.lacking), first).options
 
 
@@ -57,29 +53,27 @@ def candidates(
     graph: Graph,
     options: Options,
     allow_external: bool = True,
-    reserved_block_rams: int = 0,
-    count_block_rams: Callable[[Options], int] | None = None,
+    other_block_rams: int = 0,
+    count_block_rams: Counting | None = None,
 ) -> Iterator[Sized]:
     """Yield the design asked for, and then one with external memory if block RAM calls for it.
 
     `count_block_rams` is slow and exact, and decides where the estimate is too close to call.
     """
-    if room := part.capacity.get("bram", 0):
-        room -= reserved_block_rams
-        part = replace(part, capacity={**part.capacity, "bram": room})
     if options.memory == "external":
-        yield _external(part, graph, options)
+        yield _external(part, graph, options, other_block_rams)
         return
     planned = plan(graph, options)
-    yield (on_chip := _sized(part, options, planned, lambda: planned.cycles))
-    if not (room and allow_external and may_go_external(options)):
+    yield (on_chip := _sized(part, options, planned, lambda: planned.cycles, other_block_rams))
+    if not ((room := part.capacity.get("bram")) and allow_external and may_go_external(options)):
         return
     blocks = on_chip.used["bram"]
     if count_block_rams and abs(blocks - room) <= _TOO_CLOSE * room:
         blocks = count_block_rams(on_chip.options)
     if blocks > room:
+        external = structs.replace(options, memory="external")
         with suppress(InputError):  # the error that matters is then that the model does not fit
-            yield _external(part, graph, structs.replace(options, memory="external"))
+            yield _external(part, graph, external, other_block_rams)
 
 
 def may_go_external(options: Options) -> bool:
@@ -87,7 +81,7 @@ def may_go_external(options: Options) -> bool:
     return options.memory is None and options.interface == "memory" and not options.writable
 
 
-def _external(part: Part, graph: Graph, options: Options) -> Sized:
+def _external(part: Part, graph: Graph, options: Options, other_block_rams: int) -> Sized:
     """Halve the larger of the buffers whose sizes are not given, until the block RAMs suffice."""
     program = Schedule(graph)
     core = core_for(program, options)
@@ -97,7 +91,8 @@ def _external(part: Part, graph: Graph, options: Options) -> Sized:
         for name, size in sizes.items()
         if getattr(options, name) is None
     }
-    while least and estimate(core, part.family)["bram"] > part.capacity.get("bram", math.inf):
+    room = part.capacity.get("bram", math.inf) - other_block_rams
+    while least and estimate(core, part.family)["bram"] > room:
         name = max(least, key=sizes.__getitem__)
         sizes[name] //= 2
         try:
@@ -107,7 +102,7 @@ def _external(part: Part, graph: Graph, options: Options) -> Sized:
             least[name] = sizes[name]
         if sizes[name] <= least[name]:
             del least[name]
-    return _sized(part, options, core, lambda: compile_for(core, program).cycles)
+    return _sized(part, options, core, lambda: compile_for(core, program).cycles, other_block_rams)
 
 
 def _buffer_bytes(hardware: Hardware) -> dict[str, int]:
@@ -119,9 +114,16 @@ def _buffer_bytes(hardware: Hardware) -> dict[str, int]:
     }
 
 
-def _sized(part: Part, options: Options, design: Plan | Core, cycles: Callable[[], int]) -> Sized:
+def _sized(
+    part: Part,
+    options: Options,
+    design: Plan | Core,
+    cycles: Callable[[], int],
+    other_block_rams: int,
+) -> Sized:
     options, hardware = with_lut_lanes(options, design.hardware, part), design.hardware
     split = replace(hardware.split, lut_lanes=options.lut_lanes or 0)
     used = estimate(replace(design, hardware=replace(hardware, split=split)), part.family)
+    used["bram"] += other_block_rams
     lacking = tuple(each for each, count in used.items() if count > part.capacity.get(each, count))
     return Sized(options, cycles, used, lacking)
