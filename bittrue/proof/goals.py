@@ -1,6 +1,6 @@
 """The properties of a generated design, and those of a DUT."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -27,24 +27,43 @@ from bittrue.proof.engines.monitor import Monitor
 from bittrue.proof.logic.circuit import Circuit
 from bittrue.proof.logic.netlist import Module, Netlist
 from bittrue.proof.logic.solver import Solver, UndecidedError
-from bittrue.proof.properties import dut_ports, protocols, ranges
+from bittrue.proof.properties import dut_ports, fifo, protocols, ranges
+from bittrue.proof.properties.bursts import ReadBursts, WriteBursts
 from bittrue.proof.properties.dut_requantizer import prove_dut_requantizer
 from bittrue.proof.properties.dut_streams import DutStreams
 from bittrue.proof.properties.macs import prove_macs
+from bittrue.proof.properties.read_data import ReadData
+from bittrue.proof.properties.registers import RegisterPort
 from bittrue.proof.properties.requantizer import prove_requantizer, rules
+from bittrue.proof.properties.write_data import WriteData
 from bittrue.proof.result import Finding, Standing
+from bittrue.rtlgen.configure.plan import Plan
 from bittrue.rtlgen.emit.images import memory_images
+from bittrue.rtlgen.external.design import ExternalDesign
 from bittrue.rtlgen.synth.yosys import Sources
 from bittrue.tb.dut.design import Dut
+from bittrue.tb.dut.verilog import Parameters
 
 Goal = Callable[[Solver, Path], Finding]  # given the folder for a counterexample
 Prover = Callable[[Circuit, Solver], Finding]
 
+_RESETS = ("rst_i", "aresetn")
 _RANGE_CHECKS = ("read", "load", "store", "weight", "scale", "pass")
 
 
 def _protocol(monitor: Callable[[Circuit], Monitor]) -> Prover:
     return lambda circuit, solver: prove_protocol(monitor(circuit), solver)
+
+
+def _proved(module: Module, prover: Prover, solver: Solver) -> Finding:
+    try:
+        return prover(Circuit(module, "aclk" if "aclk" in module.inputs else "clk_i"), solver)
+    except KeyError as error:
+        raise UndecidedError(f"{module.name} has no port {error}") from None
+
+
+def _worst(findings: Iterable[Finding]) -> Finding:
+    return min(findings, key=lambda each: list(Standing).index(each.standing))
 
 
 class Generated:
@@ -53,8 +72,9 @@ class Generated:
     def __init__(self, core: Graph, settings: Settings) -> None:
         self._core, self._settings = core, settings
         self.design = design = RtlBackend(core, settings).design
-        assert design.plan
-        self._plan = design.plan
+        plan = design.compiled if isinstance(design, ExternalDesign) else design.plan
+        assert plan
+        self._plan = plan
         sources = Sources(design.top, design.sources, design.images)
         self._netlist = Netlist(sources, settings.status, hierarchy=True)
 
@@ -66,6 +86,14 @@ class Generated:
         macs = partial(prove_macs, hardware=hardware)
         yield "multiply-accumulate", self._of("bt_mac_array", macs)
         yield "accumulators", self._accumulators
+        if isinstance(design, ExternalDesign):
+            yield "register port", self._of("bt_dma", _protocol(RegisterPort))
+            yield "read bursts", self._of("bt_dma", _protocol(ReadBursts))
+            yield "read data", self._of("bt_dma_reader", _protocol(ReadData))
+            yield "write bursts", self._of("bt_dma", _protocol(WriteBursts))
+            yield "write data", self._of("bt_dma_packer", _protocol(WriteData))
+            yield "fifos", self._fifos
+            return
         yield "addresses", self._addresses
         yield "start and done", self._of("bt_control", _protocol(protocols.StartAndDone))
         yield "output queue", self._of("bt_output_queue", _protocol(protocols.OutputQueue))
@@ -82,18 +110,31 @@ class Generated:
 
     def _of(self, name: str, prover: Prover) -> Goal:
         def goal(solver: Solver, folder: Path) -> Finding:
-            try:
-                found = [prover(Circuit(each, "clk_i"), solver) for each in self._instances(name)]
-            except KeyError as error:
-                raise UndecidedError(f"{name} has no port {error}") from None
-            worst = min(found, key=lambda each: list(Standing).index(each.standing))
-            if not worst.counterexample:
-                return worst
-            resets = [port for port in worst.counterexample.inputs[0] if port == "rst_i"]
-            with replay.module_of(self.design, name, resets) as alone:
-                return replay.replayed(worst.counterexample, alone, folder, as_yosys=True)
+            worst = _worst(_proved(each, prover, solver) for each in self._instances(name))
+            return self._replayed(worst, name, None, folder)
 
         return goal
+
+    def _fifos(self, solver: Solver, folder: Path) -> Finding:
+        """Prove each FIFO for its own margin. A shallow one overflows soonest, so it goes first."""
+        known, found = replay.parameters_of(self.design, "bt_fifo"), []
+        fifos = [(each, *fifo.matching(each, known)) for each in self._instances("bt_fifo")]
+        for module, parameters, depth, margin in sorted(fifos, key=lambda each: each[2]):
+            prover = _protocol(partial(fifo.Fifo, depth=depth, margin=margin))
+            found.append(_proved(module, prover, solver))
+            if found[-1].counterexample:
+                return self._replayed(found[-1], "bt_fifo", parameters, folder)
+        return _worst(found)
+
+    def _replayed(
+        self, found: Finding, name: str, parameters: Parameters | None, folder: Path
+    ) -> Finding:
+        if not found.counterexample:
+            return found
+        parameters = parameters or replay.parameters_of(self.design, name)[0]
+        resets = [port for port in found.counterexample.inputs[0] if port in _RESETS]
+        with replay.module_of(self.design, name, parameters, resets) as alone:
+            return replay.replayed(found.counterexample, alone, folder, as_yosys=True)
 
     def _simulated(self, golden: Tensors, folder: Path) -> tuple[BackendResult, list[str]]:
         """Simulate a sample. Waves need their own build, so only a failure is rerun for them."""
@@ -141,6 +182,8 @@ class Generated:
         return Finding(Standing.PROVED, f"every input: the sums need {room}")
 
     def _has_generated_images(self) -> bool:
+        if not isinstance(self._plan, Plan):  # a programmable core holds no weights
+            return True
         made = memory_images(self._plan)
         ours = {f"_{suffix}.mem": image.hex().split() for suffix, image in made.items()}
         return all(
@@ -168,7 +211,10 @@ class Generated:
 
     @property
     def unchecked(self) -> str:
-        return "how these modules are joined and scheduled is only tested, as are the other units"
+        joined = "how these modules are joined and scheduled is only tested, as are the other units"
+        if isinstance(self.design, ExternalDesign):
+            return f"{joined}, the on-chip addresses and which addresses a burst is for"
+        return joined
 
 
 class UserDesign:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from msgspec import structs
 
 from bittrue.base import files
 from bittrue.base.text import JSON_FORMAT
@@ -21,6 +22,7 @@ from bittrue.tb.dut.design import DutDesign
 from bittrue.tb.dut.design_file import DesignFile
 from bittrue.tb.dut.ports import Port
 from bittrue.tb.dut.simulator import DutSimulator
+from bittrue.tb.dut.verilog import Parameters
 from bittrue.tb.interfaces.script import Script
 from bittrue.tb.sources import write_files
 
@@ -30,16 +32,26 @@ _POWER_UPS = 8  # as a fault may show only from some values of registers that ha
 
 
 @contextmanager
-def module_of(generated: Design, name: str, resets: list[str]) -> Iterator[DutDesign]:
-    """Yield one module of a generated design alone, with the parameters that it has there."""
+def _on_disk(generated: Design) -> Iterator[DesignFile]:
     with tempfile.TemporaryDirectory() as folder:
         write_files(Path(folder), generated.sources)
         sources = tuple(str(Path(folder, each)) for each in generated.sources)
-        whole = DesignFile(sources=sources, top=generated.top, defines={"SYNTHESIS": 1})
-        parameters = verilog.parameters_in(whole, name)
-        alone = DesignFile(
-            sources=sources, top=name, defines=whole.defines, parameters=parameters, reset=resets
-        )
+        yield DesignFile(sources=sources, top=generated.top, defines={"SYNTHESIS": 1})
+
+
+def parameters_of(generated: Design, name: str) -> list[Parameters]:
+    """Return each set of parameters that a module has in a generated design."""
+    with _on_disk(generated) as whole:
+        return verilog.parameters_in(whole, name)
+
+
+@contextmanager
+def module_of(
+    generated: Design, name: str, parameters: Parameters, resets: list[str]
+) -> Iterator[DutDesign]:
+    """Yield one module of a generated design alone."""
+    with _on_disk(generated) as whole:
+        alone = structs.replace(whole, top=name, parameters=parameters, reset=resets)
         yield design.elaborated(alone, None).bind({}, {})
 
 

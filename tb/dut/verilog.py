@@ -14,6 +14,8 @@ from bittrue.tb.dut.port_tree import Json, PortTree, children
 from bittrue.tb.dut.ports import Elaborated
 from bittrue.tb.verilator.tools import find_verilator
 
+Parameters = dict[str, Setting]
+
 SOURCE = "own.sv"
 _PROBE = "bt_probe"
 _MISSING = re.compile(r"Cannot find file containing (?:module|interface): '(.*?)'")
@@ -98,16 +100,22 @@ def _without_loop_delays(text: str) -> tuple[str, list[str]]:
     return _DELAYED_ELEMENT.sub(without_delay, text), warnings
 
 
-def parameters_in(design: DesignFile, module: str) -> dict[str, Setting]:
-    """Return the parameters that an instance of `module` has inside the design."""
+def parameters_in(design: DesignFile, module: str) -> list[Parameters]:
+    """Return each set of parameters that `module` has inside the design."""
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, SOURCE).write_text(preprocess(design, design.sources), encoding="utf-8")
         tree = _json_tree(
             ["--timing", "--Mdir", ".", "--top-module", str(design.top), SOURCE], folder
         )
-    found = next(each for each in tree["modulesp"] if each["origName"] == module)
-    given = (each for each in children(found, "VAR") if each["varType"] == "GPARAM")
-    return {each["name"]: each["valuep"][0]["name"] for each in given}
+    return [
+        {
+            var["name"]: var["valuep"][0]["name"]
+            for var in children(each, "VAR")
+            if var["varType"] == "GPARAM"
+        }
+        for each in tree["modulesp"]
+        if each["origName"] == module
+    ]
 
 
 def _json_tree(flags: Sequence[str], folder: str) -> Json:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 from bittrue.base.text import counted
 from bittrue.proof.engines.monitor import Ghosts, Monitor, Step, Trace
@@ -12,15 +13,12 @@ from bittrue.proof.logic.solver import Solver, UndecidedError
 from bittrue.proof.logic.values import Model
 from bittrue.proof.result import Counterexample, Finding, Standing
 
-_SEARCH_DEPTH = 24  # cycles of a search from a reset
-_LONGEST_STEP = 3  # cycles that an induction step may assume
-
 
 def prove_protocol(monitor: Monitor, solver: Solver) -> Finding:
     if monitor.enumerated:
         return _by_enumeration(monitor, solver)
     with suppress(KeyError):  # the design has lost a register that the invariants name
-        for length in range(1, _LONGEST_STEP + 1):
+        for length in range(1, monitor.longest_step + 1):
             if _is_inductive(monitor, solver, length) and _starts_well(monitor, solver, length):
                 _check_covers(monitor, solver)
                 return Finding(Standing.PROVED, f"{monitor.scope}, by induction")
@@ -31,28 +29,43 @@ def _holds(step: Step) -> Int:
     return every(*step.claims.values(), *step.data_claims.values())
 
 
-def _strengthened(monitor: Monitor, trace: Trace) -> tuple[Int, Int]:
+class _Cycle(NamedTuple):
+    claims: Int
+    invariants: list[Int]
+    instances: Int  # these follow from the invariants
+
+
+def _extended(monitor: Monitor, trace: Trace) -> _Cycle:
     step, ghosts = trace.extend()
-    invariant, instances = monitor.invariants(trace.frames[-1], ghosts)
-    return _holds(step) & invariant, instances
+    inside = trace.frames[-1]
+    trace.ghosts |= monitor.history(inside, ghosts)
+    return _Cycle(
+        _holds(step), monitor.invariants(inside, ghosts), monitor.instances(inside, ghosts)
+    )
+
+
+def _follows(cycle: _Cycle, given: Sequence[Int], solver: Solver) -> bool:
+    """Prove each invariant alone, which is much quicker, and then the claims from them all."""
+    if any(solver.satisfy([*given, each.negated]) for each in cycle.invariants):
+        return False
+    return not solver.satisfy([*given, *cycle.invariants, cycle.instances, cycle.claims.negated])
 
 
 def _is_inductive(monitor: Monitor, solver: Solver, length: int) -> bool:
     trace = Trace(monitor, from_reset=False)
-    earlier = [each for _ in range(length) for each in _strengthened(monitor, trace)]
-    last, _ = _strengthened(monitor, trace)
-    return not solver.satisfy([*trace.assumed, *earlier, last.negated])
+    *earlier, last = (_extended(monitor, trace) for _ in range(length + 1))
+    given = [fact for each in earlier for fact in (each.claims, *each.invariants, each.instances)]
+    return _follows(last, [*trace.assumed, *given], solver)
 
 
 def _starts_well(monitor: Monitor, solver: Solver, length: int) -> bool:
     trace = Trace(monitor, from_reset=True)
-    goals = (_strengthened(monitor, trace)[0] for _ in range(length))
-    return not any(solver.satisfy([goal.negated, *trace.assumed]) for goal in goals)
+    return all(_follows(_extended(monitor, trace), trace.assumed, solver) for _ in range(length))
 
 
 def _check_covers(monitor: Monitor, solver: Solver) -> None:
     trace, left = Trace(monitor, from_reset=True), None
-    for _ in range(_SEARCH_DEPTH):
+    for _ in range(monitor.search_depth):
         covers = trace.extend()[0].covers
         left = [n for n in left or covers if not solver.satisfy([*trace.assumed, covers[n]])]
         if not left:
@@ -68,7 +81,7 @@ def _refuse_vacuous(uncovered: Iterable[str]) -> None:
 def _search(monitor: Monitor, solver: Solver, why: str) -> Finding:
     trace, depth = Trace(monitor, from_reset=True), 0
     try:
-        while depth < _SEARCH_DEPTH:
+        while depth < monitor.search_depth:
             if found := _breaks_next(monitor, solver, trace):
                 return found
             depth += 1

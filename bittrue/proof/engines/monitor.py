@@ -9,10 +9,17 @@ from typing import Any
 
 from bittrue.proof.logic import words
 from bittrue.proof.logic.circuit import Circuit, Frame, State, SymbolicFrame
-from bittrue.proof.logic.integers import FALSE, TRUE, Int
+from bittrue.proof.logic.integers import FALSE, TRUE, Int, choose
 
 Ghosts = dict[str, Any]  # the monitor's own registers, each an unsigned Int, and its arrays
 Pick = Callable[[str], Int]  # one of the environment's free choices, by name: 0 or 1
+
+_PATIENCE = 7  # cycles for which a design may owe something and not offer it
+
+
+def waited(ghosts: Ghosts, name: str, is_waiting: Int) -> tuple[Ghosts, Int]:
+    """Count a wait in the 3-bit ghost `name`. Also say whether the wait is still short."""
+    return {name: choose(is_waiting, ghosts[name] + 1, 0)}, ghosts[name] < _PATIENCE
 
 
 @dataclass
@@ -35,6 +42,8 @@ class Monitor:
     registers: Mapping[str, int]  # each ghost's bits
     enumerated: Sequence[str] = ()  # if any, the ghosts that `reachable` follows, with the control
     scope = ""  # the report's words for what is proved
+    search_depth = 24  # cycles of a search from a reset
+    longest_step = 3  # cycles that an induction step may assume
 
     def __init__(self, circuit: Circuit) -> None:
         self.circuit = circuit
@@ -50,13 +59,20 @@ class Monitor:
     def step(self, ports: Frame, ghosts: Ghosts) -> Step:
         raise NotImplementedError
 
-    def invariants(self, inside: SymbolicFrame, ghosts: Ghosts) -> tuple[Int, Int]:
-        """Return the invariant that relates the design's registers to the ghosts. It is proved.
+    def invariants(self, inside: SymbolicFrame, ghosts: Ghosts) -> list[Int]:
+        """Return the invariants that relate the design's registers to the ghosts. Each is proved.
 
-        The first result may refer to a memory at an arbitrary index. The second then states the
-        same at other indices that the proof needs.
+        An invariant may refer to a memory at an arbitrary index, and so cover all of it.
         """
-        return TRUE, TRUE
+        return []
+
+    def instances(self, inside: SymbolicFrame, ghosts: Ghosts) -> Int:
+        """Repeat the invariants that have an arbitrary index, at the indices that a proof needs."""
+        return TRUE
+
+    def history(self, inside: SymbolicFrame, ghosts: Ghosts) -> Ghosts:
+        """Advance any ghosts that follow inner signals. Only the invariants may use these."""
+        return {}
 
     def ghosts(self, anything: bool) -> Ghosts:
         return {
@@ -76,6 +92,8 @@ class Monitor:
         ghosts, first = self.ghosts(anything=False), len(self.resetting())
         for cycle, frame in enumerate(frames[first:], 1):
             step = self.step(frame, ghosts)
+            if step.assumed.known == 0:
+                return None
             for what, holds in (step.claims | step.data_claims).items():
                 if holds.known == 0:
                     return f"{what}, in cycle {cycle} after the reset"

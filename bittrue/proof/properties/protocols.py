@@ -4,16 +4,11 @@ import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from bittrue.proof.engines.monitor import Ghosts, Monitor, Pick, Step
+from bittrue.proof.engines.monitor import Ghosts, Monitor, Pick, Step, waited
 from bittrue.proof.logic import words
 from bittrue.proof.logic.circuit import Circuit, Frame, SymbolicFrame
-from bittrue.proof.logic.integers import TRUE, Int, choose, every, some
-
-_PATIENCE = 7  # cycles for which a beat may be inside and not on offer
-
-
-def _waited(ghosts: Ghosts, name: str, is_waiting: Int) -> tuple[Ghosts, Int]:
-    return {name: choose(is_waiting, ghosts[name] + 1, 0)}, ghosts[name] < _PATIENCE
+from bittrue.proof.logic.integers import Int, choose, every, some
+from bittrue.proof.properties.beats import Beats
 
 
 class StartAndDone(Monitor):
@@ -71,44 +66,13 @@ class MemoryPorts(Monitor):
         }
         return Step(after, claims, {"a write": writes})
 
-    def invariants(self, inside: SymbolicFrame, ghosts: Ghosts) -> tuple[Int, Int]:
-        return inside["next_y_q"] == ghosts["sent"], TRUE
+    def invariants(self, inside: SymbolicFrame, ghosts: Ghosts) -> list[Int]:
+        return [inside["next_y_q"] == ghosts["sent"]]
 
 
-class _Beats:
-    """The beats that have gone into a module and not yet come out, the oldest first."""
-
-    DEPTH = 6
-
-    def __init__(self, name: str, ghosts: Ghosts) -> None:
-        self._name, self._ghosts, self.count = name, ghosts, ghosts[name]
-        self.slots = [ghosts[f"{name} {n}"] for n in range(self.DEPTH)]
-
-    @classmethod
-    def registers(cls, name: str) -> dict[str, int]:
-        return {name: 3, f"{name} wait": 3} | {f"{name} {n}": 9 for n in range(cls.DEPTH)}
-
-    def step(self, put: Int, beat: Int, offers: Int, ready: Int) -> tuple[Ghosts, dict[str, Int]]:
-        name, takes = self._name, offers & ready
-        after, is_prompt = _waited(self._ghosts, f"{name} wait", (self.count > 0) & offers.negated)
-        after[name] = self.count + put - takes
-        for n, (own, behind) in enumerate(itertools.pairwise([*self.slots, beat])):
-            kept = choose(takes, behind, own)
-            after[f"{name} {n}"] = choose(put & (self.count - takes == n), beat, kept)
-        claims = {f"repeated an {name} beat": offers.implies(self.count > 0)}
-        return after, claims | {f"lost an {name} beat": is_prompt}
-
-    def are_in(self, inside: SymbolicFrame, register: str) -> Int:
-        """Return the condition that a skid buffer holds exactly these beats."""
-        count = self.count
-        return every(
-            count <= 2,
-            self._ghosts[f"{self._name} wait"] == 0,
-            inside[f"{register}.valid_o"] == (count > 0),
-            inside[f"{register}.ready_o"] == (count < 2),
-            (count > 0).implies(inside[f"{register}.data_o"] == self.slots[0]),
-            (count > 1).implies(inside[f"{register}.spare_q"] == self.slots[1]),
-        )
+def _are_in(beats: Beats, inside: SymbolicFrame, register: str) -> Int:
+    """Return the condition that a skid buffer holds exactly these beats."""
+    return beats.are_in(inside, register) & (beats.wait == 0)
 
 
 class AxisPorts(Monitor):
@@ -120,7 +84,7 @@ class AxisPorts(Monitor):
         super().__init__(circuit)
         self._ends = list(itertools.accumulate(packets))
         places = dict.fromkeys(("arrived", "passed"), self._ends[-1].bit_length())
-        beats = _Beats.registers("input") | _Beats.registers("output")
+        beats = Beats.registers("input", 9) | Beats.registers("output", 9)
         self.registers = beats | places | {"due": 1, "byte": 8, "stalled": 1}
 
     def _is_last(self, place: Int) -> Int:
@@ -137,7 +101,7 @@ class AxisPorts(Monitor):
         def beat(data: str, last: str) -> Int:
             return Int.unsigned(ports.word(data) + ports.word(last))
 
-        inputs, outputs = _Beats("input", ghosts), _Beats("output", ghosts)
+        inputs, outputs = Beats("input", ghosts), Beats("output", ghosts)
         arrives, offers = ports["s_valid_i"] & ports["s_ready_o"], ports["m_valid_o"]
         passes, leaves = (
             ports["in_valid_o"] & ports["in_ready_i"],
@@ -168,19 +132,19 @@ class AxisPorts(Monitor):
             "dropped TVALID before TREADY": ghosts["stalled"].implies(offers),
             "raised frame_error on a packet of the right length": ports["frame_error_o"].negated,
         }
-        has_room = (inputs.count < _Beats.DEPTH) & (outputs.count < _Beats.DEPTH)
+        has_room = (inputs.count < Beats.DEPTH) & (outputs.count < Beats.DEPTH)
         covers = {"two beats waiting each way": (inputs.count > 1) & (outputs.count > 1) & passes}
         return Step(after, claims, covers, has_room)
 
-    def invariants(self, inside: SymbolicFrame, ghosts: Ghosts) -> tuple[Int, Int]:
-        inputs, place = _Beats("input", ghosts), ghosts["passed"]
+    def invariants(self, inside: SymbolicFrame, ghosts: Ghosts) -> list[Int]:
+        inputs, place = Beats("input", ghosts), ghosts["passed"]
         second = self._next(place, inputs.count > 0)
         tensor = sum((place >= end for end in self._ends), Int.of(0))
         end = sum((choose(tensor == n, end, 0) for n, end in enumerate(self._ends)), Int.of(0))
         left = (end - 2 - place).wrapped(len(inside.word("u_framer.count_q")))
-        return every(
-            inputs.are_in(inside, "u_input"),
-            _Beats("output", ghosts).are_in(inside, "u_output"),
+        return [
+            _are_in(inputs, inside, "u_input"),
+            _are_in(Beats("output", ghosts), inside, "u_output"),
             place < self._ends[-1],
             ghosts["arrived"] == self._next(second, inputs.count > 1),
             (inputs.count > 0).implies(inputs.slots[0] >> 8 == self._is_last(place)),
@@ -188,7 +152,7 @@ class AxisPorts(Monitor):
             inside["u_framer.tensor_q"] == tensor,
             inside["u_framer.count_q"] == left,
             (inside["u_framer.filling_q"] | inside["u_framer.cutting_q"]).negated,
-        ), TRUE
+        ]
 
 
 class OutputQueue(Monitor):
@@ -227,7 +191,7 @@ class OutputQueue(Monitor):
         puts, offers = ports["mask_i"] > 0, ports["valid_o"]
         data, mask, last = self._fields(self._entry(log, oldest))
         ends, takes = mask >> lane <= 1, offers & ports["ready_i"]
-        after, is_prompt = _waited(ghosts, "wait", (newest != oldest) & offers.negated)
+        after, is_prompt = waited(ghosts, "wait", (newest != oldest) & offers.negated)
         after |= {
             "log": words.stored(log, newest.bits(self._bits), given),
             "newest": newest + puts,
@@ -247,20 +211,22 @@ class OutputQueue(Monitor):
         covers = {"a byte that leaves after a stall": ghosts["stalled"] & takes & puts}
         return Step(after, claims, covers, assumed)
 
-    def invariants(self, inside: SymbolicFrame, ghosts: Ghosts) -> tuple[Int, Int]:
+    def _is_logged(self, inside: SymbolicFrame, ghosts: Ghosts, place: Int) -> Int:
+        entry, read = self._entry(inside.memory("entries"), place), inside["read_q"]
+        waits = (place - read).wrapped(self._bits) < (inside["write_q"] - read).wrapped(self._bits)
+        return waits.implies((entry == self._entry(ghosts["log"], place)) & self._is_beat(entry))
+
+    def instances(self, inside: SymbolicFrame, ghosts: Ghosts) -> Int:
+        return self._is_logged(inside, ghosts, inside["read_q"])
+
+    def invariants(self, inside: SymbolicFrame, ghosts: Ghosts) -> list[Int]:
         oldest, lane, log, bits = ghosts["oldest"], ghosts["lane"], ghosts["log"], self._bits
         write, read = inside["write_q"], inside["read_q"]
         has_head, has_fetched = inside["valid_o"], inside["fetched_valid_q"]
-
-        def is_logged(place: Int) -> Int:
-            entry = self._entry(inside.memory("entries"), place)
-            waits = (place - read).wrapped(bits) < (write - read).wrapped(bits)
-            return waits.implies((entry == self._entry(log, place)) & self._is_beat(entry))
-
         first, fetched = self._entry(log, oldest), inside["fetched_q"]
         (data, mask, last), head = self._fields(first), self._fields(inside["head_q"])
         is_head = every(head[0] == data >> (lane << 3), head[1] == mask >> lane, head[2] == last)
-        return every(
+        return [
             write == ghosts["newest"],
             read == (oldest + has_head + has_fetched).wrapped(bits),
             (write - oldest).wrapped(bits) >= has_head + has_fetched,
@@ -269,5 +235,5 @@ class OutputQueue(Monitor):
                 (fetched == self._entry(log, oldest + has_head)) & self._is_beat(fetched)
             ),
             ghosts["wait"] <= choose(has_head, 2, has_fetched),
-            is_logged(self._anywhere),
-        ), is_logged(read)
+            self._is_logged(inside, ghosts, self._anywhere),
+        ]

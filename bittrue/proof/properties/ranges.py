@@ -16,6 +16,7 @@ from bittrue.proof.logic.netlist import Cell, Module, Net
 from bittrue.proof.logic.solver import UndecidedError
 from bittrue.rtlgen.configure.plan import Plan
 from bittrue.rtlgen.descriptor import Unit
+from bittrue.rtlgen.external.compiler import Compiled
 from bittrue.rtlgen.schedule.task import Integers, Task
 
 _DATA_PORTS = ("x_dout", "s_axis_tdata")
@@ -48,7 +49,9 @@ def _extremes(task: Task, subtracts: bool) -> tuple[Integers, Integers]:
     return np.zeros(1, np.int64), ends[:, None] + task.bias
 
 
-def overflows(plan: Plan, accumulator_bits: int, sum_bits: int) -> tuple[list[Overflow], str]:
+def overflows(
+    plan: Plan | Compiled, accumulator_bits: int, sum_bits: int
+) -> tuple[list[Overflow], str]:
     """Return the layers that can overflow, and a description of the bits that are needed.
 
     An accumulator as wide as the biased sum may wrap along the way, as the result is still right.
