@@ -27,7 +27,7 @@ from bittrue.proof.engines.monitor import Monitor
 from bittrue.proof.logic.circuit import Circuit
 from bittrue.proof.logic.netlist import Module, Netlist
 from bittrue.proof.logic.solver import Solver, UndecidedError
-from bittrue.proof.properties import dut_ports, fifo, protocols, ranges
+from bittrue.proof.properties import dut_ports, fifo, protocols, ranges, wide_streams
 from bittrue.proof.properties.bursts import ReadBursts, WriteBursts
 from bittrue.proof.properties.dut_requantizer import prove_dut_requantizer
 from bittrue.proof.properties.dut_streams import DutStreams
@@ -100,6 +100,9 @@ class Generated:
         if design.interface == "axis":
             monitor = partial(protocols.AxisPorts, packets=design.input_packets)
             yield "stream ports", self._of("bt_axis_ports", _protocol(monitor))
+            for name, (module, kind) in wide_streams.MONITORS.items():
+                if f"{module}.sv" in design.sources:
+                    yield name, self._of(module, _protocol(kind))
         else:
             yield "memory ports", self._of("bt_memory_ports", _protocol(protocols.MemoryPorts))
 
@@ -214,6 +217,8 @@ class Generated:
         joined = "how these modules are joined and scheduled is only tested, as are the other units"
         if isinstance(self.design, ExternalDesign):
             return f"{joined}, the on-chip addresses and which addresses a burst is for"
+        if self.design.upload is not None:
+            return f"{joined}, and how an upload fills the memories"
         return joined
 
 

@@ -20,7 +20,16 @@ from bittrue.rtlgen.external.compiler import Compiled
 from bittrue.rtlgen.schedule.task import Integers, Task
 
 _DATA_PORTS = ("x_dout", "s_axis_tdata")
-_HANDSHAKES = ("done", "x_addr", "y_addr", "y_we", "s_axis_tready", "m_axis_tvalid", "m_axis_tlast")
+_HANDSHAKES = (
+    "done",
+    "x_addr",
+    "y_addr",
+    "y_we",
+    "s_axis_tready",
+    "m_axis_tvalid",
+    "m_axis_tlast",
+    "m_axis_tkeep",
+)
 _LOOK_UPS = ("u_core.u_elementwise.", "u_core.u_formula.")  # whose tables are addressed by data
 _BITWISE = ("$mux", "$pmux", "$dff", "$and", "$or", "$xor", "$not")
 
