@@ -19,6 +19,7 @@ from bittrue.rtlgen.options import Options
 from bittrue.tb.board.virtual import VirtualBoard
 
 ULX3S = load_board("ulx3s")
+TAIL = range(62, 65)
 
 
 def bitstream(model: Path) -> Iterator[Figure]:
@@ -29,12 +30,10 @@ def bitstream(model: Path) -> Iterator[Figure]:
         yield Figure(f"  {label}", getattr(report, resource), "")
 
 
-def classifier(core: Graph) -> Graph:
-    """The layers from the last pool on, which hold over 1 MB of weights."""
-    first = max(
-        n for n, node in enumerate(core.nodes) if node.layer.kind in ("mean", "average_pool")
-    )
-    return core.part(core.nodes[first + 1 :], core.outputs)
+def tail(core: Graph) -> Graph:
+    """MobileNetV2's last two convolutions. The softmax after them would hide most errors."""
+    nodes = [node for node in core.nodes if node.index in TAIL]
+    return core.part(nodes, (nodes[-1].output,))
 
 
 def bring_up(folder: Path) -> Iterator[Figure]:
@@ -45,7 +44,7 @@ def bring_up(folder: Path) -> Iterator[Figure]:
     controller = generate_controller(ULX3S.sdram, round(ULX3S.sdram.mhz * 1e6))
     board, _ = programmable_for(mobilenet, options_for(ULX3S, mobilenet, Options()), controller)
     with VirtualBoard(board) as virtual:
-        for name, graph in (("kws", kws), ("MobileNetV2's classifier", classifier(mobilenet))):
+        for name, graph in (("kws", kws), ("MobileNetV2's tail", tail(mobilenet))):
             result = climb_programmable(graph, graph, virtual.port, DEFAULT_BAUD, random=2)
             print(result)
             passed = sum(rung.verdict == "pass" for rung in result.rungs)

@@ -33,6 +33,7 @@ from bittrue.rtlgen.board.player import MAX_STEPS, generate_player
 from bittrue.rtlgen.board.programmable import Description, programmable_for
 from bittrue.rtlgen.board.protocol import Identity
 from bittrue.rtlgen.board.sdram import generate_controller
+from bittrue.rtlgen.synth.sizing import may_go_external
 from bittrue.tb.board.port import BoardError
 from bittrue.tb.dut.design import Dut
 
@@ -75,8 +76,8 @@ def _run_programmable(test: Test, place: Place, given: Given, status: Status) ->
 
 
 def _takes_any_core(test: Test) -> bool:
-    is_dut = isinstance(test.settings.source, Dut)
-    return not is_dut and test.settings.rtl.memory != "on_chip"
+    is_dut, options = isinstance(test.settings.source, Dut), test.settings.rtl
+    return not is_dut and (options.memory == "external" or may_go_external(options))
 
 
 def _result(test: Test, checks: Sequence[Check], climbed: Climb) -> Result:

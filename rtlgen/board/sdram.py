@@ -67,10 +67,11 @@ def generate_controller(sdram: Sdram, clock_hz: int) -> Controller:
     arguments = [str(clock_hz), str(len(sdram.dq))]
 
     def fill(folder: Path) -> None:
-        command = [sys.executable, "-P", _SCRIPT, sdram.chip, *arguments]
+        command = [sys.executable, "-P", str(_SCRIPT), sdram.chip, *arguments]
         done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
         if done.returncode:
-            raise ToolError(f"LiteDRAM failed: {done.stderr.strip().splitlines()[-1:]}")
+            why = done.stderr.strip().rpartition("\n")[2] or f"exit status {done.returncode}"
+            raise ToolError(f"LiteDRAM failed: {why}")
 
     key = digest(_SCRIPT.read_bytes(), sdram.chip, *arguments, *_versions())
     folder = cached_folder("litedram", key, fill)

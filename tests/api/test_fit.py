@@ -63,6 +63,12 @@ def test_info_says_when_nothing_fits():
     assert "it does not fit" in str(described)
 
 
+def test_a_board_with_no_sdram_is_offered_no_external_memory():
+    assert {each.memory for each in bittrue.info(LARGE, board="icebreaker").fit.designs} == {
+        "on chip"
+    }
+
+
 def test_the_command_takes_a_board(cli, examples):
     assert cli(f"info {examples}/tinyconv.tflite --board icebreaker --json a.json")[0] == 0
     fit = json.loads(Path("a.json").read_text())["fit"]

@@ -1,9 +1,11 @@
 """A board with SDRAM: the sequence passes a sound one, and locates each injected fault."""
 
 import re
+from contextlib import closing
 
 import numpy as np
 import pytest
+from msgspec import structs
 
 import bittrue
 from bittrue.bringup.programmable import climb_programmable
@@ -12,7 +14,9 @@ from bittrue.golden.ops.weighted import Linear
 from bittrue.golden.quant.rounding import Requant
 from bittrue.rtlgen.board import programmable
 from bittrue.rtlgen.board.design import DEFAULT_BAUD
-from bittrue.tb.board.faults import Noise
+from bittrue.rtlgen.board.protocol import Command, request
+from bittrue.tb.board.faults import Moment, Noise
+from bittrue.tb.board.port import Port
 from bittrue.tb.board.sdram_faults import SdramFaults, StuckCell
 from bittrue.tb.board.virtual import VirtualBoard
 from support.bringup import failure, small_model
@@ -108,16 +112,27 @@ def test_the_chip_s_model_checks_its_controller(logic, rule):
         climb_sdram(logic=logic)
 
 
-def test_the_same_bitstream_runs_another_model_in_many_rows():
-    weights = np.random.default_rng(1).integers(-127, 128, (40, 300))
-    result = climb_sdram(Graph.chain(Linear((1, 300), weights, Requant.from_scale(0.0004))))
-    assert result.passed, str(result)
+def test_the_same_bitstream_runs_another_model_even_after_a_run_was_cut_short():
+    weights = np.random.default_rng(1).integers(-127, 128, (40, 200))
+    models = Graph.chain(Linear((1, 200), weights, Requant.from_scale(0.0004))), small_model()
+    with sdram_board() as board:
+        for graph in models:
+            result = climb_programmable(graph, graph, board.port, DEFAULT_BAUD, random=0)
+            assert result.passed, str(result)
+            with closing(Port(board.port, DEFAULT_BAUD)) as port:
+                port.write(request(100, Command.RUN) + request(101, Command.HELLO))
+
+
+def test_a_reset_in_mid_run_is_called_that():
+    result = climb_sdram(reset=Moment("run", 7, cycles=500))
+    assert "the board was reset" in failure(result, "directed vectors")
 
 
 @pytest.mark.long
 def test_frames_carry_state_on_and_a_new_sequence_starts_afresh():
     graph, controller = streaming(), sdram_design().controller
-    with VirtualBoard(programmable.programmable_for(graph, OPTIONS, controller)[0]) as board:
+    widest = structs.replace(OPTIONS, bus_bits=128)
+    with VirtualBoard(programmable.programmable_for(graph, widest, controller)[0]) as board:
         result = climb_programmable(graph, graph, board.port, DEFAULT_BAUD, random=3)
     assert result.passed, str(result)
 
