@@ -347,7 +347,7 @@ async def writes_blocked_until_every_queue_is_full(dut):
     system.pace()
     assert await system.finish() is Error.ABORTED
     for model in JOB["large"]:
-        await fill(model, {"linear": "b", "raw sums": "aw"}.get(model, "w"))
+        await fill(model, {"linear": "aw", "raw sums": "b"}.get(model, "w"))
         system.pace()
         await system.finish_right()
     assert "aw" in system.watcher.ended_a_page, "no write was cut at a 4 KB boundary"

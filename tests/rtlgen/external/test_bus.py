@@ -69,7 +69,7 @@ def tiled():
 MODELS = {"small": linear(7, 3, 19), "tiled": tiled()}
 LARGE = {  # each kind of unit, with more results than the write queues hold
     "linear": linear(60, 1, 40),
-    "raw sums": RawSums(linear(30, 1, 20)),
+    "raw sums": RawSums(linear(120, 1, 20)),
     "softmax": Softmax((60, 40), 0.1),
     "formula": Formula(operand(0, (30, 1), np.int8) * operand(1, (1, 20), np.int8), np.int32),
 }
