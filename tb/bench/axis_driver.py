@@ -79,8 +79,8 @@ class AxisDriver:
         self._harness, self._clock = harness, clock
         self._source = _end(AxiStreamSource, harness, "s_axis")
         self._sink = _end(AxiStreamSink, harness, "m_axis")
-        self._uploader: Any = _end(AxiStreamSource, harness, "s_cfg") if writable else None
-        self._ends = [self._source, self._sink, *([self._uploader] if writable else [])]
+        self._uploader = _end(AxiStreamSource, harness, "s_cfg") if writable else None
+        self._ends = [end for end in (self._source, self._sink, self._uploader) if end is not None]
 
     async def wait(self, cycles: int) -> None:
         for end in self._ends:
