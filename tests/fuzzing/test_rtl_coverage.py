@@ -61,7 +61,8 @@ def test_what_no_design_had_is_missed_and_only_the_stated_is_excluded():
     report = merged(record(1, file="harness/bt_bench.sv"))
     assert report.lines_hit == 0
     files = {name.partition(":")[0] for name in report.uncovered_lines}
-    assert files == set(coverage.modules()) - {"bt_pkg.sv", "bt_test_vectors.sv"}
+    packages = {name for name in coverage.modules() if name.endswith("_pkg.sv")}
+    assert files == set(coverage.modules()) - packages - {"bt_test_vectors.sv"}
     assert set(report.excluded_lines) == {
         place("bt_core.sv", "gen_bad_lanes"),
         place("bt_mac_array.sv", "gen_bad_ternary"),
