@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import psutil
 from figure import Figure
 from release import RELEASE, release_environment
@@ -24,6 +25,18 @@ _WARM_UP = (
     "import bittrue, bittrue.fuzzing.campaign as campaign; campaign.SHARD_SIZE = 25;"
     "assert bittrue.fuzz('rtl', examples=75) and bittrue.fuzz('ptx', examples=1)"
 )
+# Draws the campaign's examples again, and prints each one's layers and MACs.
+_SIZES = f"""
+from bittrue.fuzzing.campaign import SHARD_SIZE
+from bittrue.fuzzing.shard import Shard, draw
+
+def show(drawn):
+    steps = getattr(drawn, "integer", drawn).steps  # the release drew no float model beside it
+    print(len(steps), sum(layer.macs for layer, _ in steps))
+
+for number in range({EXAMPLES} // SHARD_SIZE):
+    draw(Shard({SEED}, number, SHARD_SIZE, ()), show)
+"""
 
 
 class Cost(NamedTuple):
@@ -51,6 +64,14 @@ def _campaign() -> Iterator[Figure]:
     for name, cost in zip((RELEASE, "now"), costs, strict=True):
         yield Figure(f"fuzzing, {name}", EXAMPLES / cost.seconds, "a second")
     yield from _ratios(*costs)
+    then, now = _mean_size(release_environment()), _mean_size(os.environ)
+    for what, ratio in zip(("layers", "MACs"), now / then, strict=True):
+        yield Figure(f"  {what} in an example, against {RELEASE}", ratio, "times")
+
+
+def _mean_size(environment: Mapping[str, str]) -> np.ndarray:
+    printed = subprocess.check_output([sys.executable, "-P", "-c", _SIZES], env=environment)
+    return np.loadtxt(printed.splitlines()).mean(axis=0)
 
 
 def _mobilenet() -> Iterator[Figure]:
