@@ -36,7 +36,7 @@ from bittrue.sim.ptx import (  # noqa: F401  (they fill the table)
 from bittrue.sim.ptx.depots import split_depot
 from bittrue.sim.ptx.frames import CallGraph, Frame, instructions_in
 from bittrue.sim.ptx.operands import tabled
-from bittrue.sim.ptx.scope import DYNAMIC_SHARED, Scope, ScopedName
+from bittrue.sim.ptx.scope import DYNAMIC_SHARED, Scope
 from bittrue.sim.ptx.symbols import Symbol
 from bittrue.sim.ptx.table import forms
 from bittrue.sim.semantics.clusters import ClusterBarrier
@@ -162,7 +162,7 @@ class _Bodies:
                 except UnsupportedError as error:
                     self._refusals.add(statement.opcode, statement.line, error)
             elif isinstance(statement, Label):
-                program.place(ScopedName(scope, statement.name))
+                program.place(scope.scoped(statement.name))
             elif isinstance(statement, Block):
                 self._block(scope, statement)
 

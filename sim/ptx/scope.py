@@ -52,6 +52,7 @@ class Scope:
         self._numbered: dict[str, Variable] = {}
         self._labels: dict[str, Label] = {}
         self._initialising = 0
+        self._identity = object()  # a label that held the scope would tie the program in a cycle
         for statement in statements:
             if isinstance(statement, Label):
                 self._labels[statement.name] = statement
@@ -64,9 +65,12 @@ class Scope:
             name = instruction.opcode.partition(".")[0]
             raise self.program.unsupported(f"the .target {self.gpu.name} lacks this kind of {name}")
 
+    def scoped(self, name: str) -> ScopedName:
+        return ScopedName(self._identity, name)
+
     def label(self, name: str) -> tuple[ScopedName, Label]:
         if name in self._labels:
-            return ScopedName(self, name), self._labels[name]
+            return self.scoped(name), self._labels[name]
         if self._outer is None:
             raise self.program.error(f"the label {name} is not defined")
         return self._outer.label(name)
@@ -280,7 +284,7 @@ class _RegisterName(str):
 
 
 class ScopedName(NamedTuple):
-    scope: Scope
+    scope: object
     name: str
 
     def __str__(self) -> str:
