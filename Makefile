@@ -43,7 +43,8 @@ lint: .venv/dev
 	cp pyproject.toml build/tree && cd build/tree && ../../$(BIN)/lint-imports --no-logo
 	$(BIN)/python -m bittrue.tb.lint_all
 
-bench: .venv/dev
+# Only the triton benchmark needs PyTorch.
+bench: $(if $(filter triton,$(or $(ARGS),triton)),.venv/triton,.venv/dev)
 	$(BIN)/python benchmarks/run.py $(ARGS)
 
 clean:

@@ -7,10 +7,13 @@ import statistics
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from figure import BITTRUE, ROOT, Figure, seconds
+from release import RELEASE, release_environment
+from stopwatch import best_in_turn, stopwatch
 
 import bittrue
 from bittrue.base.array_files import read_arrays
@@ -42,23 +45,36 @@ def measure() -> Iterator[Figure]:
 def _throughput() -> Iterator[Figure]:
     launch, _ = read_launch(CONV / "launch.json")
     inputs, expected = read_arrays(CONV / "inputs.npz"), read_arrays(CONV / "expected.npz")["y"]
-    native = _native_seconds(launch, inputs, expected)
-    yield Figure("bench-conv by gcc -O2", MACS / native / 1e6, "M MAC/s")
-    for name in LISTINGS:
-        kernel = load((CONV / name).read_text(), ISA_BY_SUFFIX[Path(name).suffix], launch)
+    native = _native(launch, inputs, expected)
+    with (
+        stopwatch("listing") as ours,
+        stopwatch("listing", environment=release_environment()) as old,
+    ):
+        for name in LISTINGS:
+            timers = native, partial(ours, CONV / name), partial(old, CONV / name)
+            by_gcc, now, then = best_in_turn(timers)
+            yield Figure(f"bench-conv's {name}, one core, AVX2", MACS / now / 1e6, "M MAC/s")
+            yield Figure("  gcc -O2 is faster by", now / by_gcc, "times", at_most=10)
+            yield Figure(f"  faster than {RELEASE} by", then / now, "times", at_least=1)
+            if (os.cpu_count() or 1) > 1:
+                gain = _gain_from_two_cores(name, launch, inputs, expected)
+                yield Figure("  two cores, with the same bytes, are faster by", gain, "times")
 
-        def on(cores: int, kernel=kernel) -> None:
-            np.testing.assert_array_equal(kernel.run(inputs, cores=cores).buffers["y"], expected)
 
-        taken = _best(lambda: on(1), time.process_time)
-        yield Figure(f"{name}, one core", MACS / taken / 1e6, "M MAC/s", at_least=20)
-        yield Figure("  gcc is faster by", taken / native, "times", at_most=25)
-        if (os.cpu_count() or 1) > 1:
-            gain = _best(lambda: on(1), time.perf_counter) / _best(lambda: on(2), time.perf_counter)
-            yield Figure("  two cores, with the same bytes, are faster by", gain, "times")
+def _gain_from_two_cores(name: str, launch, inputs, expected) -> float:
+    kernel = load((CONV / name).read_text(), ISA_BY_SUFFIX[Path(name).suffix], launch)
+
+    def on(cores: int) -> float:
+        started = time.perf_counter()
+        np.testing.assert_array_equal(kernel.run(inputs, cores=cores).buffers["y"], expected)
+        return time.perf_counter() - started
+
+    one, two = best_in_turn([partial(on, 1), partial(on, 2)])
+    return one / two
 
 
-def _native_seconds(launch, inputs, expected) -> float:
+def _native(launch, inputs, expected) -> Callable[[], float]:
+    """Compile the kernel's source with gcc, and return a timer of it."""
     with tempfile.TemporaryDirectory() as folder:
         library = Path(folder, "conv.so")
         # The header's GPU half is left out, and the rest is compiled as it stands.
@@ -74,18 +90,15 @@ def _native_seconds(launch, inputs, expected) -> float:
     arguments = [
         buffers[arg.name].ctypes if isinstance(arg, Buffer) else arg.value for arg in launch.args
     ]
-    taken = _best(lambda: function(launch.grid[0], *arguments), time.process_time)
-    np.testing.assert_array_equal(buffers["y"], expected)
-    return taken
 
+    def timer() -> float:
+        started = time.process_time()
+        function(launch.grid[0], *arguments)
+        taken = time.process_time() - started
+        np.testing.assert_array_equal(buffers["y"], expected)
+        return taken
 
-def _best(action: Callable[[], object], clock: Callable[[], float]) -> float:
-    def once() -> float:
-        started = clock()
-        action()
-        return clock() - started
-
-    return min(once() for _ in range(5))
+    return timer
 
 
 def _latency(isa: str, length: int) -> float:
