@@ -157,7 +157,7 @@ class _Graph:
             if first in self._rows.wave_guards and first not in self.registers:
                 self.required.add(first)
             else:
-                self.guard = a if self.guard is None else self._make(_AND, self.guard, a, keep=1)
+                self.narrow_guard(first)
             return
         b = c = _NOTHING
         self.crosses_lanes |= op in _ACROSS_LANES or (dst >= 0 and force != 0)
@@ -174,6 +174,10 @@ class _Graph:
             value = self._make(_SELECT, self.guard, value, self._read(dst))
         (self.temporaries if dst < 0 else self.registers)[dst] = value
         value.in_register |= dst >= 0 and dst not in self._private
+
+    def narrow_guard(self, row: int) -> None:
+        holds = self._read(row)
+        self.guard = holds if self.guard is None else self._make(_AND, self.guard, holds, keep=1)
 
     def _read(self, row: int) -> _Value:
         value = (self.temporaries if row < 0 else self.registers).get(row) or self.inputs.get(row)
@@ -277,6 +281,8 @@ def optimise(
     graph = _Graph(rows, private)
     for op in ops:
         graph.add(op)
+    if [op.op for op in rest_of_step] == [Op.BRANCH]:  # it does nothing in the other lanes
+        graph.narrow_guard(rest_of_step[0].b)
     wanted = {row for op in rest_of_step for row in (op.dst, op.a, op.b, op.c)}
     # When the plain loop runs these steps with lanes switched off, their old values must not show.
     lane_by_lane = all(op.op < _BEGIN or op.op in _FOR_ACTIVE_LANES for op in rest_of_step)

@@ -24,13 +24,15 @@ from bittrue.sim.microcode.values import U64
 HOT = 1024  # runs of a step, after which optimising it is likely to repay the time
 _LONGEST = 256  # micro-ops, since one undefined row sends a whole segment to the plain loop
 _LOOPS = (Op.FIRST_LANE, Op.REPEAT)  # they start a loop within one step
+_BYPASSES = Flag.BYPASS_IF_TAKEN | Flag.BYPASS_UNLESS_TAKEN
 _Known = tuple[set[int], set[int]]  # rows that are defined, and those that hold in every lane
 
 
 class _Piece(NamedTuple):
     start: int  # the range of micro-ops that it stands for
     stop: int
-    skippable: int  # how many micro-ops after it do nothing if its guard leaves no lane
+    ending: SegmentOp
+    distance: int  # how many micro-ops its ending may pass over
     code: Optimised
 
 
@@ -140,22 +142,33 @@ class Segments:
             end += 1
         private = self._private(offset + start, offset + stop)
         if code := optimise(ops[start:stop], ops[stop:end], self._rows, private):
-            last_step = (op for op in ops[start:stop] if op.step == ops[stop - 1].step)
-            skips = any(op.op == Op.GUARD and op.flags & Flag.MAY_SKIP for op in last_step)
-            yield _Piece(start, stop, (end - stop) * skips, code)
+            if code.guard is None:
+                yield _Piece(start, stop, SegmentOp.FINISH, 0, code)
+            elif end == stop + 1 and (target := self._jump_target(ops[stop])) is not None:
+                distance = target - (offset + stop + 1)
+                yield _Piece(start, stop, SegmentOp.FINISH_AND_BRANCH, distance, code)
+            else:
+                last_step = (op for op in ops[start:stop] if op.step == ops[stop].step)
+                skips = any(op.op == Op.GUARD and op.flags & Flag.MAY_SKIP for op in last_step)
+                yield _Piece(start, stop, SegmentOp.FINISH_GUARDED, (end - stop) * skips, code)
         else:  # it ran out of scratch rows
             middle = (start + stop) // 2
             yield from self._optimise(ops, start, middle, offset)
             yield from self._optimise(ops, middle, stop, offset)
 
+    def _jump_target(self, op: MicroOp) -> int | None:
+        """Return the index of the micro-op that this one jumps to, if it is a plain branch."""
+        step, entries = self._rows.constants.get(op.a), self._image.entries
+        plain = op.op == Op.BRANCH and not op.flags & _BYPASSES
+        return int(entries[step]) if plain and step is not None and step < len(entries) else None
+
     def _store(self, piece: _Piece, following: int, known: _Known) -> tuple[int, int]:
         """Return a segment's address, and that of what follows the checks that `known` makes."""
         code, (defined, true) = piece.code, known
         first = _checks(code.inputs & defined, code.required & true)
-        ending = SegmentOp.FINISH_AND_LOAD if following else SegmentOp.FINISH
-        ending = ending if code.guard is None else SegmentOp.FINISH_GUARDED
+        ending = SegmentOp.FINISH_AND_LOAD if following else piece.ending
         counts = piece.stop - piece.start, code.instructions
-        last = operation(ending, piece.skippable, code.guard or 0, *counts, following)
+        last = operation(ending, piece.distance, code.guard or 0, *counts, following)
         rest = _checks(code.inputs - defined, code.required - true)
         record = np.array([*first, *rest, *code.body, last], np.uint64)
         self._records.append(record)

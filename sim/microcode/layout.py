@@ -426,6 +426,8 @@ class SegmentOp(IntEnum):
     FINISH = auto()  # the segment stood for b micro-ops, in which c instructions start
     # Likewise, leaving active the lanes in which a holds. With none, skip `dst` more micro-ops.
     FINISH_GUARDED = auto()
+    # Likewise, before a branch. If a holds in no lane, go on after it; if in all, `dst` further on.
+    FINISH_AND_BRANCH = auto()
     # Like FINISH. Then try the load that comes next, and go on at the address `keep`.
     FINISH_AND_LOAD = auto()
     MEET = auto()  # do once what each MEET among the micro-ops would

@@ -15,7 +15,14 @@ from bittrue.sim.machine.native.order import Order
 from bittrue.sim.machine.native.quick_loads import QuickLoads
 from bittrue.sim.machine.native.tensor import Tensor
 from bittrue.sim.machine.native.undefined import Undefined
-from bittrue.sim.microcode.layout import SEGMENT_MICRO_OPS, SegmentField, SegmentOp, State, Tag
+from bittrue.sim.microcode.layout import (
+    SEGMENT_MICRO_OPS,
+    SegmentField,
+    SegmentOp,
+    State,
+    Tag,
+    Wave,
+)
 from bittrue.sim.microcode.microops import ALL_LANES, LANES, Op
 
 _RECORD_BYTES = 8 * len(SegmentField)
@@ -41,12 +48,18 @@ _COMPUTED: dict[int, Callable[..., Word]] = {
 _COMMON = {*(op for op in Op if op <= Op.BLEND), *SegmentOp}
 _COMMONEST = {
     *(Op.MOVE, Op.ADD, Op.SHIFT_RIGHT, SegmentOp.JOIN, SegmentOp.MUL_WORDS),
-    *(SegmentOp.REQUIRE_DEFINED, SegmentOp.FINISH, SegmentOp.FINISH_AND_LOAD),
+    *(SegmentOp.REQUIRE_DEFINED, SegmentOp.FINISH_AND_BRANCH, SegmentOp.FINISH_AND_LOAD),
+    *(SegmentOp.FINISH, SegmentOp.LESS_WORDS),
 }
 
 
 def _true_lanes(row: Word) -> Word:
-    return (row << 63).signed_less(0).as_bits()
+    """Return a lane mask. With AVX2, four lanes at a time are quicker than a whole row."""
+    masks = (
+        (row.pick(range(first, first + 4)) << 63).signed_less(0).as_bits() << first
+        for first in range(0, LANES, 4)
+    )
+    return reduce(Word.__or__, masks)
 
 
 class Segments:
@@ -67,8 +80,14 @@ class Segments:
                 with code.when(done.differs(0)):
                     core.active.set(done & ALL_LANES)
                     self._undefined.doubtful.set(0)
-                    core.micro_op.add((done >> LANES) * MICRO_OP_BYTES)
+                    core.micro_op.add(done.signed_shift(LANES) * MICRO_OP_BYTES)
                     code.jump(core.dispatch)
+
+    def _must_schedule(self) -> Word:
+        """Test whether a jump would pause the run, end the wave's turn or look for spinning."""
+        core, work = self.core, self.core.work()
+        due = core[State.PAUSE_AT].signed_less(work) | (work + 1 >= core[State.TURN_END])
+        return due | core.wave(Wave.POLL).get().differs(0)
 
     @routine
     def _meet(self) -> Word:
@@ -78,7 +97,7 @@ class Segments:
 
     @routine
     def _run(self, first: Word, micro_op: Word, rows: Word, tags: Word) -> Word:
-        """Return how many micro-ops it has done the work of, above the lanes left active."""
+        """Return how many micro-ops further on it has come, above the lanes left active, or 0."""
         code, following, done = self.code, self.code.holding(first), self.code.holding(0)
         dispatch, cases = code.block(), dict[int, Block]()
         code.jump(dispatch)
@@ -146,6 +165,18 @@ class Segments:
         active = _true_lanes(source(a))
         done.add(active.equals(0).choose(field(SegmentField.DST), 0))
         code.finish(done.get() << LANES | active)
+        case(SegmentOp.FINISH_AND_BRANCH)
+        count_work()
+        taken = source(a) & 1
+        with code.when(taken.any_bits()):
+            with code.rarely((taken ^ 1).any_bits() | self._must_schedule()):
+                code.finish(done.get() << LANES | _true_lanes(source(a)))
+            self.core.state(State.OVERHEAD).add(1)
+            self.core.wave(Wave.MOVED).set(1)
+            done.add(field(SegmentField.DST))
+        done.add(1)
+        following.set(self.core.field("segment", micro_op + done.get() * MICRO_OP_BYTES))
+        require(following.get().differs(0))
         case(SegmentOp.FINISH_AND_LOAD)
         count_work()
         loaded = self._loads.load(micro_op + done.get() * MICRO_OP_BYTES, rows, tags)

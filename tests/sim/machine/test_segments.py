@@ -31,20 +31,20 @@ NEVER = 1 << 62
 def both_tiers(monkeypatch):
     """Run a kernel with every step optimised, and with none, and return their one outcome."""
 
-    def outcome(make, buffers, hot):
+    def outcome(make, buffers, hot, options):
         monkeypatch.setattr(segments, "HOT", hot)
         kernel = make()
         # Keeping footprints also turns the quick loads off.
         footprints = kernel.empty_footprints(buffers) if hot else None
         try:
-            result = kernel.run(buffers, cores=1, footprints=footprints)
+            result = kernel.run(buffers, cores=1, footprints=footprints, **options)
         except ExecutionError as error:
             return str(error)
         return result.instructions, {name: x.tobytes() for name, x in result.buffers.items()}
 
-    def compare(make, buffers):
-        plain = outcome(make, buffers, NEVER)
-        assert outcome(make, buffers, 0) == plain
+    def compare(make, buffers, **options):
+        plain = outcome(make, buffers, NEVER, options)
+        assert outcome(make, buffers, 0, options) == plain
         return plain
 
     return compare
@@ -263,6 +263,26 @@ def test_a_quick_load_leaves_a_late_fault_to_the_checks(
         setp.eq.u32 %p0, %r2, 300; selp.s32 %r3, %r1, 0, %p0; mad.wide.s32 %d0, %r3, 1, %x;
         ld.global.u32 %r0, [%d0]; add.u32 %r2, %r2, 1; @!%p0 bra again;""")
     assert report in both_tiers(lambda: load(text, "ptx", ptx.launch(32)), ptx.buffers(32))
+
+
+def test_optimised_loops_end_turns_and_endless_runs_at_the_same_instruction(both_tiers):
+    def tickets(last_trip):
+        text = ptx.listing(f"""shr.u32 %r1, %i, 5; mad.lo.u32 %r1, %r1, 6, {last_trip};
+            mov.u32 %r2, 0; again: add.u32 %r2, %r2, 2; setp.ne.u32 %p0, %r2, %r1; @%p0 bra again;
+            atom.global.add.u32 %r0, [%x], 1; st.global.u32 [%out], %r0;""")
+        return lambda: load(text, "ptx", ptx.launch(256))
+
+    orders = {both_tiers(tickets(300), ptx.buffers(256), seed=seed)[1]["y"] for seed in range(8)}
+    assert len(orders) == 8
+    assert "loop" in both_tiers(tickets(301), ptx.buffers(256), budget=100_000)
+
+
+@pytest.mark.parametrize("between", ["movmatrix.sync.aligned.m8n8.trans.b16 %r0, %r0;", ""])
+def test_a_matrix_instruction_orders_the_loads_before_it_in_a_segment_too(both_tiers, between):
+    text = ptx.listing(f"""xor.b32 %r1, %i, 1; mad.wide.u32 %d0, %r1, 4, %y;
+        ld.global.u32 %r0, [%d0]; {between} add.u32 %r0, %r0, 1; st.global.u32 [%out], %r0;""")
+    outcome = both_tiers(lambda: load(text, "ptx", ptx.launch(32)), ptx.buffers(32))
+    assert ("race" in str(outcome)) == (not between)
 
 
 def test_only_steps_that_run_often_are_optimised():
