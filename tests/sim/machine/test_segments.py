@@ -223,6 +223,37 @@ def test_random_pipelines_through_shared_memory_run_alike(both_tiers):
     assert all(outcomes[kind] for kind in ("proxy", "outside", "aligned to", "uninit"))
 
 
+TILE = "ldmatrix.sync.aligned.m8n8.x1.shared.b16 {%r0}, [%r6];"
+PRODUCT = """shr.u32 %r2, %r7, 4; cvt.u64.u32 %d1, %r2; add.u64 %d1, %d1, 0x1000080000;
+    wgmma.fence.sync.aligned; wgmma.mma_async.sync.aligned.m64n8k16.f16.f16.f16 {%r3, %r4},
+    %d1, %d1, 0, 1, 1, 0, 0; wgmma.commit_group.sync.aligned;"""
+WAIT = "wgmma.wait_group.sync.aligned 0;"
+
+
+@pytest.mark.parametrize(
+    "write", ["st.shared.b64 [%r6], %x", "cp.async.ca.shared.global [%r6], [%x], 8"]
+)
+@pytest.mark.parametrize(
+    ("reads", "races"),
+    [
+        (TILE, True),  # the writing wave's own load is the last, and must not hide the others
+        (f"{TILE} bar.sync 0;", False),
+        (f"{PRODUCT} bar.sync 0;", True),
+        (f"{PRODUCT} {WAIT} bar.sync 0;", False),
+    ],
+    ids=["tile", "tile and barrier", "product in flight", "product awaited"],
+)
+def test_a_tile_may_be_overwritten_only_after_all_its_loads(both_tiers, reads, races, write):
+    body = f"""mov.u32 %r7, tiles; mad.lo.u32 %r1, %i, 16, %r7; and.b32 %r6, %i, 31;
+        mad.lo.u32 %r6, %r6, 16, %r7; st.shared.v4.b32 [%r1], {{%i, %i, %i, %i}};
+        fence.proxy.async; bar.sync 0; setp.ge.u32 %p0, %i, 96;
+        {reads} @%p0 {write}; {WAIT} cp.async.wait_all; bar.sync 0;"""
+    text = ptx.listing(body, ".shared .align 1024 .b8 tiles[2048];").replace("sm_90", "sm_90a")
+    for seed in range(4):
+        outcome = both_tiers(lambda: load(text, "ptx", ptx.launch(128)), ptx.buffers(), seed=seed)
+        assert ("race" in outcome) if races else not isinstance(outcome, str)
+
+
 LISTINGS = [
     *TESTS.glob("silicon/bench-conv/kernel.*[sx]"),
     *TESTS.glob("silicon/kernel-mma-half/kernel.ptx"),
