@@ -141,7 +141,7 @@ class _Runner:
 
     def __call__(self, processor: Processor) -> Stop:
         cycles = Cycles()
-        while (stop := processor.advance(SLICE)) is Stop.PAUSED:
+        while (stop := processor.advance(_slice(processor))) is Stop.PAUSED:
             self._observer.drain(processor)
             if processor[State.LIVE]:
                 cycles.watch(processor)
@@ -150,6 +150,12 @@ class _Runner:
         self._observer.drain(processor)
         self._in_order &= stop is not Stop.WAITING
         return stop
+
+
+def _slice(processor: Processor) -> int:
+    """Pause less often in a long run, unless it is idle and so is being sampled for a cycle."""
+    effort = processor.effort
+    return SLICE * 8 if effort - processor[State.LAST_REACH] < SLICE * 8 < effort else SLICE
 
 
 def _finish(residents: Residents, cores: int) -> Stop:
