@@ -7,7 +7,6 @@ only while all 32 lanes run and every row that it reads is defined, so no hazard
 
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import pairwise
 from threading import Lock
 from typing import NamedTuple
 
@@ -106,11 +105,10 @@ class Segments:
             for piece in self._optimise(ops, start, stop, first)
         ]
         following = 0  # they are attached last first, so that each can lead on to the next
-        for before, piece in reversed([*pairwise([None, *pieces])]):
-            after_load = before and before.stop + 1 == piece.start and _can_load(before, ops)
-            known = (
-                _known_after(before.code, ops[before.stop].dst) if before and after_load else None
-            )
+        for index, piece in reversed([*enumerate(pieces)]):
+            before, known = pieces[index - 1], None
+            if before.stop + 1 == piece.start and _can_load(before, ops):
+                known = _known_after(before.code, ops[before.stop].dst)
             address, rest = self._store(piece, following, known or (set(), set()))
             code[first + piece.start, column("segment")] = address
             following = rest if known else 0

@@ -58,7 +58,7 @@ class Copies:
             count = core[State.COPY_COUNT]
             self._knowledge.grow(State.COPIES, State.COPY_ROOM, count, _RECORD_WORDS, spare=16)
             record = _Record(core, count)
-            words = region, core.field("size"), event, lanes, int(reads)
+            words: tuple[Word | int, ...] = region, core.field("size"), event, lanes, int(reads)
             for field, word in zip(Copy, words, strict=True):
                 record.field(field).set(word)
             record.row(_OFFSETS).set(offsets)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import reduce
+from operator import or_
 from typing import NamedTuple
 
 from bittrue.sim.machine.native.builder import HALF_WORD, WORD, Word
@@ -48,7 +49,7 @@ def oldest_event(core: Core, region: Word) -> Word:
 def latest_time(vectors: Sequence[Word]) -> Word:
     """Return the latest time in some vectors of events, or all ones if any is in flight."""
     halves = reduce(Word.at_least, (each.viewed(HALF_WORD) for each in vectors))
-    in_flight = reduce(Word.__or__, vectors).union().has(IN_FLIGHT)
+    in_flight = reduce(or_, vectors).union().has(IN_FLIGHT)
     return in_flight.choose(-1, (halves.viewed(WORD) >> TIME_SHIFT).largest())
 
 

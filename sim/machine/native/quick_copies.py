@@ -4,6 +4,7 @@ It records the store as `cell_check.py` would, or leaves it to that file and has
 """
 
 from functools import reduce
+from operator import or_
 
 from bittrue.sim.machine.native.builder import WORD, Cell, Word
 from bittrue.sim.machine.native.cell_check import READ_PLANES, STRONG_PLANES
@@ -92,7 +93,7 @@ class QuickCopies:
 
         code.give_up_if(~cells.used(Plane.WRITE))
         with code.each(cells.used_among(_MUST_BE_EMPTY)) as plane:
-            code.give_up_if(reduce(Word.__or__, save(plane)).any_bits())
+            code.give_up_if(reduce(or_, save(plane)).any_bits())
         reads = all_past(order, code.word(Plane.READ), number)
         with (
             code.each(reads.choose(0, cells.used_among(READ_PLANES))) as plane,

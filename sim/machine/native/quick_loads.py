@@ -1,6 +1,7 @@
 """A short path for the commonest load: a whole wave reads one buffer that nothing writes.
 
-It has no effect unless the load is certain to be free of hazards. `access.py` handles the rest.
+It has no effect unless the load is certain to be free of hazards. It passes loads of shared memory
+to `tile_loads.py`, and `access.py` handles the rest.
 """
 
 from bittrue.sim.machine.native.alu import cut

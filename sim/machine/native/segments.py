@@ -7,6 +7,7 @@ lane mask and follow no undefined bits, since its first operations check that th
 from collections.abc import Callable
 from functools import reduce
 from inspect import signature
+from operator import or_
 
 from bittrue.sim.machine.native.alu import ALU, cut, transposed
 from bittrue.sim.machine.native.builder import Block, Word
@@ -59,7 +60,7 @@ def _true_lanes(row: Word) -> Word:
         (row.pick(range(first, first + 4)) << 63).signed_less(0).as_bits() << first
         for first in range(0, LANES, 4)
     )
-    return reduce(Word.__or__, masks)
+    return reduce(or_, masks)
 
 
 class Segments:
@@ -134,7 +135,7 @@ class Segments:
             done.add(field(SegmentField.B))
             self.core.state(State.COUNT).add(field(SegmentField.C))
 
-        a, b, _ = sources = SegmentField.A, SegmentField.B, SegmentField.C
+        a, b, c = sources = SegmentField.A, SegmentField.B, SegmentField.C
         for op, function in _COMPUTED.items():
             used = sources[: len(signature(function).parameters)]
             for signed in [(0,), (1,)] if op in _COMMON else [(0, 1)]:
@@ -143,7 +144,8 @@ class Segments:
         case(Op.READ_LANE)
         write(address(a).permuted(address(b)))
         case(Op.TILE_PRODUCT)
-        write(self._tensor.product(*map(address, sources), field(SegmentField.SIGN)), keeps=False)
+        formats = field(SegmentField.SIGN)
+        write(self._tensor.product(address(a), address(b), address(c), formats), keeps=False)
         case(SegmentOp.MEET)
         require(self._meet().differs(0))
         case(Op.TRANSPOSE)
@@ -154,7 +156,7 @@ class Segments:
         write(field(SegmentField.KEEP), keeps=False)
         case(SegmentOp.REQUIRE_DEFINED)
         named = (entry(tags, field(name), Tag.LANES).get() for name in list(SegmentField)[1:])
-        require(reduce(Word.__or__, named).equals(0))
+        require(reduce(or_, named).equals(0))
         case(SegmentOp.REQUIRE_TRUE)
         require(~(~source(a) & 1).any_bits())
         case(SegmentOp.FINISH)

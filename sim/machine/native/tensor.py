@@ -77,7 +77,8 @@ class Tensor:
         tags = undefined.tag("a").get() | undefined.tag("b").get() | undefined.tag("c").get()
         with self.code.rarely(tags.differs(0)):
             undefined.set(self._undefined_sums())
-        core.result.set(self.product(*map(core.address_of, "abc"), core.field("align")))
+        a, b, c = map(core.address_of, "abc")
+        core.result.set(self.product(a, b, c, core.field("align")))
         self.code.jump(core.write_back)
 
     def product(self, a: Word, b: Word, c: Word, formats: Word) -> Word:

@@ -6,6 +6,8 @@ It records the load as `cell_check.py` would, or leaves it to that file and has 
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import reduce
+from operator import or_
 from typing import NamedTuple
 
 from bittrue.sim.machine.native.alu import cut
@@ -63,10 +65,7 @@ class TileLoads:
                 return [(base + offset).vector(HALF_WORD, _QUAD, 0).get() for offset in offsets]
 
             def decline_if_marked(marks: Word) -> None:
-                first, *rest = words(marks)
-                for each in rest:
-                    first |= each
-                code.give_up_if(first.any_bits())
+                code.give_up_if(reduce(or_, words(marks)).any_bits())
 
             decline_if_marked(region[Region.HOST] + region[Region.SHADOW])
             with code.when(region[Region.GAPS].differs(0)):
