@@ -1,4 +1,4 @@
-"""A ULX3S bitstream for MobileNetV2, and two models on its virtual board: 15 minutes."""
+"""A ULX3S bitstream for MobileNetV2, and two models on its virtual board: 6 minutes."""
 
 import os
 from collections.abc import Iterator
