@@ -17,12 +17,13 @@ import pytest
 
 from support.judges import assemble_ptx
 from support.pages import PAGES, ROOT, apply_diff, blocks
+from support.slow import long
 
 FOLLOWED = [
     "README.md",
-    pytest.param("docs/tutorials/fpga.md", marks=pytest.mark.long),
-    "docs/tutorials/kernel.md",
-    "docs/tutorials/ci.md",
+    long("docs/tutorials/fpga.md"),
+    long("docs/tutorials/kernel.md"),
+    long("docs/tutorials/ci.md"),
     "docs/checking.md",
     "docs/tutorials/verification.md",
     "docs/commands.md",

@@ -50,6 +50,7 @@ def test_every_flag_is_still_offered(release, capsys):
         assert set(flags) <= set(re.findall(r"--[a-z-]+", capsys.readouterr().out)), command
 
 
+@pytest.mark.long
 def test_its_commands_and_its_program_run_on_its_files(release, cli, tmp_path):
     shutil.copytree(release, tmp_path, dirs_exist_ok=True)
     for step in read(release / "commands.json"):

@@ -11,6 +11,7 @@ from bittrue.check.runtimes import tflite as runtime
 from bittrue.errors import ToolError
 from bittrue.golden.importers.tflite import MATCHES
 from bittrue.golden.importers.tflite.readers import READERS
+from support.slow import counts
 from support.tflite_models import Maker, assert_agrees, build, models, operators, packed
 from support.tflite_writer import Op, Tensor
 
@@ -60,8 +61,9 @@ def test_the_strategy_knows_every_operator():
 
 
 @pytest.mark.parametrize(("match", "dtype", "name"), each(targets=TARGETS + WIDE))
-def test_each_operator_alone(path, match, dtype, name):
-    for seed in range(3 if "LSTM" in name else 12):
+@counts(3, 12)
+def test_each_operator_alone(path, match, dtype, name, count):
+    for seed in range(min(count, 3) if "LSTM" in name else count):
         assert_agrees(path, build(match, [name], seed, dtype, float_input=seed % 8 == 0), match)
 
 
