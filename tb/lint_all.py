@@ -14,7 +14,7 @@ from bittrue.rtlgen.board.programmable import programmable_for
 from bittrue.rtlgen.board.sdram import generate_controller
 from bittrue.rtlgen.emit.design import Design
 from bittrue.rtlgen.generate import generate
-from bittrue.rtlgen.options import Capacity, Options
+from bittrue.rtlgen.options import Capacity, Options, read_options
 from bittrue.rtlgen.synth.yosys import Sources
 from bittrue.tb.verilator.lint import lint, lint_harness
 
@@ -35,7 +35,7 @@ def _designs() -> Iterator[tuple[str, Design | Sources]]:
         in_luts = Options(lanes=lanes, lut_lanes=(lanes + 1) // 2, fast_mac=lanes < 16)
         yield f"LUT lanes, {settings}", generate(conv, in_luts)
         bus_bits = 32 if lanes < 16 else 64 if lanes == 16 else 128
-        external = Options(lanes=lanes, memory="external", bus_bits=bus_bits)
+        external = read_options(lanes, {"memory": "external", "bus_bits": bus_bits})
         yield f"external, {settings}", generate(conv, external, Capacity() if bits < 8 else None)
         chosen = Options(lanes=lanes, writable=bits < 8)
         yield f"board, {settings}", generate_board(Graph.chain(conv), chosen).design

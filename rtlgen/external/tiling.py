@@ -71,7 +71,8 @@ class Tiler:
 
     def pieces(self, tiling: Tiling) -> Iterator[Piece]:
         nest = self.cutter.whole.nest
-        pixels, channels, terms = (list(each.ranges(nest)) if each else [{}] for each in tiling[:3])
+        whole: list[Ranges] = [{}]
+        pixels, channels, terms = (list(x.ranges(nest)) if x else whole for x in tiling[:3])
         outer, inner = (pixels, channels) if tiling.channels_first else (channels, pixels)
         return (self.cutter.cut({**a, **b, **c}) for a in outer for b in inner for c in terms)
 
@@ -154,9 +155,9 @@ class Tiler:
             )
             transfers = sum(total.values()) + share * work.bus_words
             transfers += count * (timing.command_cycles(bus) + WORDS)
-            cycles = max(compute + unhidden, transfers) + sum(loads.values()) * 3 / 4
+            cost = max(compute + unhidden, transfers) + sum(loads.values()) * 3 / 4
             yield (
-                (cycles, count, bands, channels_first),
+                (cost, count, bands, channels_first),
                 tiling._replace(channels_first=channels_first),
             )
 
