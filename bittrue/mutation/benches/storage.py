@@ -114,7 +114,7 @@ def _wide_rom(s: Script) -> None:
         word, other = turn % depth, (turn + s.random.randrange(1, depth)) % depth
         words[word] = s.bits(width)
         for part in range(parts):
-            s.expect(2, **({"word_o": words[other]} if turn >= depth else {}))
+            s.expect(2, host_byte_o=0, **({"word_o": words[other]} if turn >= depth else {}))
             data = (words[word] | s.bits(128) << width) >> 8 * size * part & 2 ** (8 * size) - 1
             s.tick(selected_i=1, host_i=host(0, word, part, data), read_i=1, address_i=other)
 
