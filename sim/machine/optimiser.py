@@ -4,7 +4,7 @@ The micro-ops become a graph of values, which is simplified as it is built. Valu
 keeps are then dropped, and the others are each given a row.
 """
 
-from collections.abc import Sequence, Set
+from collections.abc import Callable, Sequence, Set
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -272,11 +272,16 @@ class _Graph:
 
 
 def optimise(
-    ops: Sequence[MicroOp], rest_of_step: Sequence[MicroOp], rows: Rows, private: Set[int]
+    ops: Sequence[MicroOp],
+    rest_of_step: Sequence[MicroOp],
+    rows: Rows,
+    private: Set[int],
+    is_unread: Callable[[int], bool],
 ) -> Optimised | None:
     """Return a segment's operations, or None if it needs more scratch rows than there are.
 
-    No micro-op outside the segment reads the `private` registers.
+    No micro-op outside the segment reads the `private` registers. `is_unread` searches the code
+    that follows, which is worth its time only for ballots: most are carries that nothing uses.
     """
     graph = _Graph(rows, private)
     for op in ops:
@@ -289,7 +294,11 @@ def optimise(
     lane_by_lane &= not (graph.required or graph.crosses_lanes)
     lane_by_lane &= not any(op.dst >= 0 and op.force for op in rest_of_step)
     dead = private - graph.inputs.keys() if lane_by_lane else set()
-    outputs = {row: value for row, value in graph.registers.items() if row not in dead}
+    outputs = {
+        row: value
+        for row, value in graph.registers.items()
+        if row not in dead and not (value.op == _BALLOT and is_unread(row))
+    }
     outputs |= {row: value for row, value in graph.temporaries.items() if row in wanted}
     guard = graph.guard if rest_of_step else None
     if guard is not None and guard.op == _INPUT and guard.row in outputs:

@@ -6,7 +6,7 @@ only while all 32 lanes run and every row that it reads is defined, so no hazard
 """
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from threading import Lock
 from typing import NamedTuple
 
@@ -16,15 +16,25 @@ from numpy.typing import NDArray
 from bittrue.sim.machine.optimiser import OPTIMISED, Operation, Optimised, Rows, operation, optimise
 from bittrue.sim.microcode.collector import collector_paused
 from bittrue.sim.microcode.layout import SegmentField, SegmentOp
-from bittrue.sim.microcode.microops import Flag, MicroOp, Op, Row, column
+from bittrue.sim.microcode.microops import (
+    ALL_LANES,
+    EXITED,
+    Flag,
+    MicroOp,
+    Op,
+    Row,
+    column,
+    sources,
+)
 from bittrue.sim.microcode.program import Image, Program
 from bittrue.sim.microcode.values import U64
 
 HOT = 1024  # runs of a step, after which optimising it is likely to repay the time
 _LONGEST = 256  # micro-ops, since one undefined row sends a whole segment to the plain loop
+_FARTHEST = 200  # micro-ops that are searched for a reader of a lane mask
+_CHECKED_TOGETHER = 4  # pieces. Where loads decline, each repeats the checks of those after it
 _LOOPS = (Op.FIRST_LANE, Op.REPEAT)  # they start a loop within one step
 _BYPASSES = Flag.BYPASS_IF_TAKEN | Flag.BYPASS_UNLESS_TAKEN
-_Known = tuple[set[int], set[int]]  # rows that are defined, and those that hold in every lane
 
 
 class _Piece(NamedTuple):
@@ -91,6 +101,27 @@ class Segments:
         first, last = self._readers
         return set(np.flatnonzero((first >= start) & (last < stop)).tolist())
 
+    def _is_unread(self, start: int, row: int) -> bool:
+        """Test whether every path from a micro-op overwrites a register before reading it."""
+        code, entries = self._image.code, self._image.entries
+        pending, seen = [start], set[int]()
+        while pending:
+            if (index := pending.pop()) in seen:
+                continue
+            if len(seen) == _FARTHEST or index == len(code) or self._readers[0][row] < 0:
+                return False
+            seen.add(index)
+            op = MicroOp._make(code[index].tolist())
+            if op.op != Op.BEGIN and (row in sources(op) or (op.op == Op.STORE and op.dst == row)):
+                return False
+            if op.op == Op.BRANCH:
+                if (step := self._rows.constants.get(op.a, EXITED)) >= len(entries):
+                    return False
+                pending.append(int(entries[step]))
+            if not (op.op in OPTIMISED and op.dst == row and op.force == ALL_LANES):
+                pending.append(index + 1)
+        return True
+
     @collector_paused()
     def _optimise_steps(self, first_step: int, end_step: int) -> None:
         entries, code = self._image.entries, self._image.code
@@ -104,14 +135,16 @@ class Segments:
             for start, stop in self._split(ops)
             for piece in self._optimise(ops, start, stop, first)
         ]
-        following = 0  # they are attached last first, so that each can lead on to the next
-        for index, piece in reversed([*enumerate(pieces)]):
-            before, known = pieces[index - 1], None
+        chains: list[list[_Piece]] = []  # in each, only a load lies between one piece and the next
+        for piece in pieces:
+            before = chains[-1][-1] if chains else piece
             if before.stop + 1 == piece.start and _can_load(before, ops):
-                known = _known_after(before.code, ops[before.stop].dst)
-            address, rest = self._store(piece, following, known or (set(), set()))
-            code[first + piece.start, column("segment")] = address
-            following = rest if known else 0
+                chains[-1].append(piece)
+            else:
+                chains.append([piece])
+        for chain in chains:
+            for piece, address in zip(chain, self._store(chain, ops), strict=True):
+                code[first + piece.start, column("segment")] = address
 
     def _split(self, ops: list[MicroOp]) -> Iterator[tuple[int, int]]:
         """Yield the bounds of each segment."""
@@ -139,7 +172,8 @@ class Segments:
         while end < len(ops) and ops[end].op != Op.BEGIN:
             end += 1
         private = self._private(offset + start, offset + stop)
-        if code := optimise(ops[start:stop], ops[stop:end], self._rows, private):
+        unread = partial(self._is_unread, offset + stop)
+        if code := optimise(ops[start:stop], ops[stop:end], self._rows, private, unread):
             if code.guard is None:
                 yield _Piece(start, stop, SegmentOp.FINISH, 0, code)
             elif end == stop + 1 and (target := self._jump_target(ops[stop])) is not None:
@@ -160,26 +194,41 @@ class Segments:
         plain = op.op == Op.BRANCH and not op.flags & _BYPASSES
         return int(entries[step]) if plain and step is not None and step < len(entries) else None
 
-    def _store(self, piece: _Piece, following: int, known: _Known) -> tuple[int, int]:
-        """Return a segment's address, and that of what follows the checks that `known` makes."""
-        code, (defined, true) = piece.code, known
-        first = _checks(code.inputs & defined, code.required & true)
-        ending = SegmentOp.FINISH_AND_LOAD if following else piece.ending
-        counts = piece.stop - piece.start, code.instructions
-        last = operation(ending, piece.distance, code.guard or 0, *counts, following)
-        rest = _checks(code.inputs - defined, code.required - true)
-        record = np.array([*first, *rest, *code.body, last], np.uint64)
-        self._records.append(record)
-        return record.ctypes.data, record.ctypes.data + len(first) * record.strides[0]
+    def _store(self, chain: list[_Piece], ops: list[MicroOp]) -> list[int]:
+        """Return the address at which to enter each piece of a chain.
+
+        An entry also makes the checks of the next few pieces, unless a guard changes before them.
+        """
+        addresses, following, defined, true = list[int](), 0, set[int](), set[int]()
+        for index, piece in reversed([*enumerate(chain, 1)]):
+            code = piece.code
+            written = code.outputs | {ops[piece.stop].dst} if following else code.outputs
+            if true & written or (following and index % _CHECKED_TOGETHER == 0):
+                following, defined, true = addresses[-1], set(), set()
+            defined, true = defined - written | code.inputs, true | code.required
+            checks = _checks(defined, true)
+            ending = SegmentOp.FINISH_AND_LOAD if following else piece.ending
+            counts = piece.stop - piece.start, code.instructions
+            last = operation(ending, piece.distance, code.guard or 0, *counts, following)
+            self._records.append(record := np.array([*checks, *code.body, last], np.uint64))
+            addresses.append(record.ctypes.data)
+            following = record.ctypes.data + len(checks) * record.strides[0]
+        if self._stays_checked(chain, ops):
+            self._records[-len(chain)][-1, SegmentField.KEEP] = following
+        return addresses[::-1]
+
+    def _stays_checked(self, chain: list[_Piece], ops: list[MicroOp]) -> bool:
+        """Test whether a chain is a loop that cannot undo what its entry has checked."""
+        start, last = chain[0].start, chain[-1]
+        if last.ending != SegmentOp.FINISH_AND_BRANCH or last.stop + 1 + last.distance != start:
+            return False
+        written = (op.dst for op in ops[start : last.stop] if op.op != Op.BEGIN)
+        return len(chain) <= _CHECKED_TOGETHER and self._rows.wave_guards.isdisjoint(written)
 
 
 def _can_load(piece: _Piece, ops: list[MicroOp]) -> bool:
     """Test whether a load by the whole wave follows a segment."""
     return piece.code.guard is None and ops[piece.stop].op == Op.LOAD
-
-
-def _known_after(code: Optimised, loaded: int) -> _Known:
-    return code.inputs | code.outputs | {loaded}, code.required - code.outputs - {loaded}
 
 
 def _checks(defined: set[int], true: set[int]) -> list[Operation]:

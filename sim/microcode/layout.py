@@ -427,6 +427,7 @@ class SegmentOp(IntEnum):
     # Likewise, leaving active the lanes in which a holds. With none, skip `dst` more micro-ops.
     FINISH_GUARDED = auto()
     # Likewise, before a branch. If a holds in no lane, go on after it; if in all, `dst` further on.
+    # A loop that needs no more checks has the address of its first operation in `keep`.
     FINISH_AND_BRANCH = auto()
     # Like FINISH. Then try the load that comes next, and go on at the address `keep`.
     FINISH_AND_LOAD = auto()

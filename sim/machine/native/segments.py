@@ -169,13 +169,17 @@ class Segments:
         code.finish(done.get() << LANES | active)
         case(SegmentOp.FINISH_AND_BRANCH)
         count_work()
-        taken = source(a) & 1
+        taken, loop = source(a) & 1, field(SegmentField.KEEP)
         with code.when(taken.any_bits()):
             with code.rarely((taken ^ 1).any_bits() | self._must_schedule()):
                 code.finish(done.get() << LANES | _true_lanes(source(a)))
             self.core.state(State.OVERHEAD).add(1)
             self.core.wave(Wave.MOVED).set(1)
             done.add(field(SegmentField.DST))
+            with code.when(loop.differs(0)):
+                done.add(1)
+                following.set(loop)
+                code.jump(dispatch)
         done.add(1)
         following.set(self.core.field("segment", micro_op + done.get() * MICRO_OP_BYTES))
         require(following.get().differs(0))

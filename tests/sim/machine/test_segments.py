@@ -71,7 +71,7 @@ EDGES = [0, 1, 2, 8, 31, 32, 63, 64, 255, 2**31 - 1, 2**31, 2**32 - 1, 2**63, 2*
 REGISTERS = 8
 
 
-def random_kernel(seed):
+def random_kernel(seed, steps=60):
     """Make a loop of random steps on a few registers, with guards, loads and a divergent jump."""
     rng, launch = (
         random.Random(seed),
@@ -92,6 +92,8 @@ def random_kernel(seed):
         p.emit(lanes.LOAD, [registers[0]], [place(0, 0), index])
     readable = list(registers)
 
+    mask = p.state("mask")
+
     def source(type):
         if rng.random() < 0.25:
             return p.constant(rng.choice(EDGES))
@@ -103,7 +105,7 @@ def random_kernel(seed):
         return register.seen_as(LANE_MASK) if type == BOOL and rng.random() < 0.3 else register
 
     p.place("again")
-    for step in range(60):
+    for step in range(steps):
         p.at(step, f"step {step}")
         definition, guard = rng.choice(DEFINITIONS), None
         sources = [source(type) for type in definition.src]
@@ -120,6 +122,11 @@ def random_kernel(seed):
         elif kind > 0.78:
             definition, targets, sources = move(BOOL), [enabled], [source(BOOL)]
         p.emit(definition, targets, sources, guard)
+        if steps < 20 and rng.random() < 0.4:
+            test = Definition(operator.lt, (U32, U32), (BOOL,))
+            p.emit(test, [mask.seen_as(LANE_MASK)], rng.sample(registers, 2))
+        if steps < 20 and rng.random() < 0.15:
+            p.emit(move(U32), [rng.choice(registers)], [mask])
         if step == 20 and seed % 2:
             p.emit(BRANCH, (), [p.label("join")], rng.choice(registers))
         if step == 40:
@@ -127,11 +134,13 @@ def random_kernel(seed):
             readable = list(registers)
     p.emit(Definition(lambda n: n + 1, (U32,), (U32,)), [trips], [trips])
     p.emit(
-        Definition(lambda to, n: values.branch(to, n < 3), (U64, U32)),
+        Definition(lambda to, n: values.branch(to, n < 5), (U64, U32)),
         (),
         [p.label("again"), trips],
     )
-    for number, register in enumerate(registers):
+    if seed % 3:
+        p.emit(move(BOOL), [mask.seen_as(LANE_MASK)], [p.constant(1)])
+    for number, register in enumerate([*registers[1:], mask] if steps < 20 else registers):
         p.emit(lanes.STORE, [], [place(1, number), index, register])
     p.emit(EXIT)
     return LoadedKernel(p)
@@ -314,6 +323,14 @@ def test_a_matrix_instruction_orders_the_loads_before_it_in_a_segment_too(both_t
         ld.global.u32 %r0, [%d0]; {between} add.u32 %r0, %r0, 1; st.global.u32 [%out], %r0;""")
     outcome = both_tiers(lambda: load(text, "ptx", ptx.launch(32)), ptx.buffers(32))
     assert ("race" in str(outcome)) == (not between)
+
+
+@pytest.mark.parametrize("first_seed", [0, 60])
+def test_short_loops_with_masks_and_loads_run_alike(both_tiers, first_seed):
+    """Their checks are made once, and their ballots are dropped if nothing reads them."""
+    for seed in range(first_seed, first_seed + 60):
+        x = np.random.default_rng(seed).integers(0, 2**64, 64 * REGISTERS, np.uint64)
+        both_tiers(lambda seed=seed: random_kernel(seed, 6), {"x": x, "y": np.zeros_like(x)})
 
 
 def test_only_steps_that_run_often_are_optimised():
