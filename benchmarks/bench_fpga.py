@@ -1,4 +1,4 @@
-"""Whole models placed and routed on an ECP5 85k, speed grade 6: half an hour, until cached."""
+"""Whole models placed and routed on an ECP5 85k, speed grade 6: over 30 minutes, until cached."""
 
 import os
 from collections.abc import Iterator
