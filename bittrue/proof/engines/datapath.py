@@ -23,14 +23,22 @@ def _tried(wrong: Int, given: Int, others: Sequence[Word] = ()) -> Iterator[tupl
             yield model, values
 
 
+def _unexpanded(got: Word, expected: Word) -> Iterator[set[Node]]:
+    """Yield the sets of nodes that algebra may treat as variables, the quickest to try first."""
+    ours, theirs = set(words.cone([got])), set(words.cone([expected]))
+    # A multiplier in LUTs selects rows by an operand's bits, so both sides must keep those bits.
+    selectors = set(words.nodes_of(*(n.args[0] for n in ours | theirs if n.op == "choose")))
+    # The sum so far is on both sides, and its expansion grows exponentially with the pipeline.
+    yield {node for node in ours & theirs if node.op != "mul"} | selectors
+    yield selectors
+    yield set()
+
+
 def differs(solver: Solver, got: Word, expected: Word) -> Model | None:
     """Find inputs on which two sums of products differ."""
-    if got == expected or algebra.are_equal(got, expected):
-        return None
-    # A multiplier in LUTs selects rows by an operand's bits, so both sides must keep those bits.
-    choices = (node for node in words.cone([got, expected]) if node.op == "choose")
-    selectors = set(words.nodes_of(*(node.args[0] for node in choices)))
-    if selectors and algebra.are_equal(got, expected, selectors):
+    if got == expected or any(
+        algebra.are_equal(got, expected, opaque) for opaque in _unexpanded(got, expected)
+    ):
         return None
     wrong = Int.unsigned(got) != Int.unsigned(expected)
     found = (model for model, values in _tried(wrong, TRUE) if values[wrong.condition])
