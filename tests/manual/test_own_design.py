@@ -52,6 +52,7 @@ def test_the_pytest_examples_pass(name):
     scope[name]()
 
 
+@pytest.mark.long  # it compiles Verilator's runtime afresh
 def test_the_cocotb_example_passes_under_cocotbs_own_runner(monkeypatch):
     from cocotb_tools.runner import get_results, get_runner
 

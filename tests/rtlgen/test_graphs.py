@@ -18,6 +18,7 @@ from bittrue.strategies.operators import any_layer
 from bittrue.tb.simulator import Simulator
 from bittrue.tb.verilator.lint import lint
 from support.rtl import ARRANGEMENTS, Wiring, as_graph, check, check_kernel
+from support.slow import long
 
 
 def everything():
@@ -44,7 +45,11 @@ def everything():
     return Graph("everything", shapes, tuple(add.nodes), (0, 1), (index, largest, x), stored)
 
 
-@pytest.mark.parametrize(("options", "float_rule"), ARRANGEMENTS, ids=repr)
+@pytest.mark.parametrize(
+    ("options", "float_rule"),
+    [each if each[0].lanes == 24 else long(*each) for each in ARRANGEMENTS],  # a build for each
+    ids=repr,
+)
 def test_every_arrangement_gives_the_golden_bits_in_the_predicted_cycles(options, float_rule):
     capacity = Capacity(float_rule=float_rule)
     first = generate(everything(), options, capacity)

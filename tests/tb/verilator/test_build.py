@@ -25,6 +25,7 @@ def test_images_and_uploads_share_a_build():
     assert build(toy()) == build(toy("Hangs", table=(0, 0, 0, 0)))
 
 
+@pytest.mark.long  # it compiles Verilator's runtime afresh
 def test_concurrent_cold_builds_under_paths_with_spaces(tmp_path, monkeypatch):
     """Verilator, cocotb and the cache all lie under such a path; each tool runs once."""
     home = tmp_path / "a b, c"
