@@ -16,9 +16,10 @@ MAX_IN_LANES = 16
 MAX_REQUANTISERS = 8
 MAX_BANKS = 32
 MAX_BUFFER_BYTES = 2**22
-_LEAST_BUFFER_BYTES = 64
+MAX_FORMULA_SIZE = 1024
+LEAST_BUFFER_BYTES = 64
 _BUFFERS = ("activation_buffer", "weight_buffer", "matrix_buffer")
-_EXTERNAL_ONLY = ("bus_bits", *_BUFFERS, "formulas", "pair_table", "float_rule")
+_EXTERNAL_ONLY = ("bus_bits", *_BUFFERS, "formulas", "formula_size", "pair_table", "float_rule")
 
 
 class Preset(NamedTuple):
@@ -54,6 +55,7 @@ class Options(schema.Table, frozen=True):
     weight_buffer: int | None = None
     matrix_buffer: int | None = None
     formulas: bool | None = None
+    formula_size: int | None = None  # multiplies the depth of each of the engine's memories
     pair_table: bool | None = None
     float_rule: Literal["float32", "float64"] | None = None
     stream_bits: Literal[8, 16, 32, 64, 128] | None = None  # of each AXI4-Stream port
@@ -92,7 +94,12 @@ class Options(schema.Table, frozen=True):
     def _check_external(self) -> None:
         for name in _BUFFERS:
             if (size := getattr(self, name)) is not None:
-                validate.integer(name, size, (_LEAST_BUFFER_BYTES, MAX_BUFFER_BYTES))
+                validate.integer(name, size, (LEAST_BUFFER_BYTES, MAX_BUFFER_BYTES))
+        _check_power_of_two("formula_size", self.formula_size, MAX_FORMULA_SIZE)
+        if self.formula_size and self.formulas is False:
+            raise InputError(
+                "formula_size is the size of the engine that formulas=false leaves out"
+            )
         if self.interface != "memory":
             raise InputError("memory=external has no streams: its tensors are in that memory")
         if (self.banks or MAX_BANKS) < self.bus_bytes:

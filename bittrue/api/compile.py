@@ -11,6 +11,7 @@ from bittrue.base.text import printable, table
 from bittrue.check.run import on_host
 from bittrue.check.verdict import BaseReport, Remarks
 from bittrue.check.warnings import caveats
+from bittrue.errors import InputError
 from bittrue.golden import arrays
 from bittrue.golden.analysis import ranges
 from bittrue.golden.importers.load import Target, load
@@ -71,7 +72,7 @@ def compile_image(
         parts = selection.split("rtl", graph)
         compiled = compile_for(configured, Schedule(inner := selection.core_of(parts)))
         if out is not None:
-            files.write(Path(out), compiled.image)
+            _write_image(Path(out), compiled.image)
     layout = read_layout(compiled.image)
     names = [*arrays.keys("input", inner.inputs), *arrays.keys("output", inner.outputs)]
     risks = tuple(f"{node}: {risk}" for node in graph.nodes for risk in ranges.risks(node.layer))
@@ -85,3 +86,13 @@ def compile_image(
         dict(zip(names, (*layout.inputs, *layout.outputs), strict=True)),
         Remarks(risks, tuple(caveats(graph))) | on_host(host_work),
     )
+
+
+def _write_image(path: Path, image: bytes) -> None:
+    """Replace only another image, as a core's sources lie beside its images."""
+    if path.is_file() and not overwrite_guard.is_stream(path):
+        with files.writing(path), path.open("rb") as existing:
+            magic = existing.read(4)
+        if magic not in (b"", image[:4]):
+            raise InputError(f"{path} exists and is not an image, so it is left as it is")
+    files.write(path, image)

@@ -16,10 +16,11 @@ from bittrue.rtlgen.emit import manifest
 from bittrue.rtlgen.emit.design import Design
 from bittrue.rtlgen.emit.standalone import standalone_files
 from bittrue.rtlgen.external import core
+from bittrue.rtlgen.external.abi import REFERENCE_LATENCY
 from bittrue.rtlgen.external.compiler import Compiled, compile_for
 from bittrue.rtlgen.external.design import ExternalDesign, external_design
 from bittrue.rtlgen.external.features import TILING_FEATURES
-from bittrue.rtlgen.external.folder import folder_files
+from bittrue.rtlgen.external.folder import check_core_id, folder_files
 from bittrue.rtlgen.generate import generate
 from bittrue.rtlgen.options import Capacity
 from bittrue.rtlgen.schedule.program import Schedule
@@ -90,22 +91,26 @@ class RtlBackend:
         computed = streams.result_bytes
         if settings.folder and not blind and set(map(len, run.probed)) != {computed}:
             blind = f"the probe did not see the {computed:,} bytes that the layers compute"
-        cycles = max(run.cycles)
+        cycles, notes = max(run.cycles), []
         plan: Plan | Compiled | None = design.plan
         if isinstance(design, ExternalDesign):
             plan = design.compiled
+            notes.append(
+                f"compiled for core {plan.core.id:08x}, with external memory; the cycles are for "
+                f"{8 * design.bus_bytes} bits a cycle and a latency of {REFERENCE_LATENCY}"
+            )
         elif cycles != design.cycles or settings.folder:
             plan = None
         if not blind:
             tensors = streams.tensors(given, run.probed, run.outputs)
             if design.plan and not settings.folder:  # external memory has only an estimate
                 _check_cycles(design, run.cycles)
-            return Execution(tensors, cycles, plan=plan, features=design.features)
+            return Execution(tensors, cycles, notes=notes, plan=plan, features=design.features)
         if settings.simulator_name and not settings.folder and design.interface == "memory":
             _check_cycles(design, run.cycles)
-        note = f"{blind}; only the outputs were compared"
+        notes.append(f"{blind}; only the outputs were compared")
         outputs = streams.outputs(run.outputs)
-        return Execution(outputs, cycles, notes=[note], plan=plan, outputs_only=True)
+        return Execution(outputs, cycles, notes=notes, plan=plan, outputs_only=True)
 
     def _generate(self) -> Design:
         source = self.settings.source
@@ -120,7 +125,9 @@ class RtlBackend:
 
         if (folder / core.FILE).is_file():  # a programmable core, which runs any model
             compiled = compile_for(core.read_core(folder), Schedule(self.graph))
-            return read_design(folder, external_design(compiled))
+            design = read_design(folder, external_design(compiled))
+            check_core_id(folder, compiled.core, design.sources)
+            return design
         found = manifest.read(folder, self.graph)
         design = generate(replace(self.graph, name=found.target), found.options)
         if manifest.design_digest(design) != found.design:

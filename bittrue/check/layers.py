@@ -29,12 +29,14 @@ class Timing:
     multipliers: int
     cycles: int
     by_layer: tuple[int, ...]  # the rest go to loading and sending
+    is_estimate: bool = False  # with external memory
 
     @classmethod
     def of(cls, graph: Graph, planned: Plan | Compiled) -> "Timing":
         split, cycles = planned.hardware.split, planned.layer_cycles
         by_layer = tuple(cycles.get(node.output, 0) for node in graph.nodes)
-        return cls(split.out_lanes * split.in_lanes, planned.cycles, by_layer)
+        lanes = split.out_lanes * split.in_lanes
+        return cls(lanes, planned.cycles, by_layer, isinstance(planned, Compiled))
 
 
 def layer_rows(graph: Graph) -> tuple[LayerRow, ...]:

@@ -20,7 +20,7 @@ from bittrue.rtlgen.emit.streams import Streams
 from bittrue.rtlgen.external import timing
 from bittrue.rtlgen.external.abi import Command
 from bittrue.rtlgen.external.buffers import Buffer
-from bittrue.rtlgen.external.core import Core, check_suits
+from bittrue.rtlgen.external.core import Core, check_suits, option_for
 from bittrue.rtlgen.external.features import features
 from bittrue.rtlgen.external.footprint import Footprint
 from bittrue.rtlgen.external.image import ImageWriter, Span, packed
@@ -120,7 +120,11 @@ class _Compiler:
             try:
                 tiler.check()
             except InputError as error:
-                error.args = (f"{self._program.layer_name(entry)} cannot be tiled: {error}",)
+                why = f"{self._program.layer_name(entry)} cannot be tiled: {error}"
+                if isinstance(error, BufferTooSmallError):
+                    option = option_for(core.hardware, error.store, error.words)
+                    why += f", so it needs a core with {option}" if option else ""
+                error.args = (why,)
                 raise
 
         self._image = ImageWriter(len(self._program.graph.inputs) + len(placement.outputs))

@@ -1,5 +1,6 @@
 """Configure a programmable core, record it in a file, and check whether a model suits it."""
 
+import itertools
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -28,7 +29,7 @@ from bittrue.rtlgen.configure.widths import (
     widest,
 )
 from bittrue.rtlgen.descriptor import LEVELS, Store, Unit
-from bittrue.rtlgen.options import Capacity, Options
+from bittrue.rtlgen.options import LEAST_BUFFER_BYTES, Capacity, Options
 from bittrue.rtlgen.schedule.nest import BATCH, ceil_div
 from bittrue.rtlgen.schedule.passes import FormulaPass, Pass
 from bittrue.rtlgen.schedule.program import Schedule
@@ -136,7 +137,7 @@ def _core(split: Split, arithmetic: Arithmetic, options: Options, passes: Sequen
     hardware = Hardware(
         split=split,
         arithmetic=arithmetic,
-        engine=_engine(passes, options.formulas),
+        engine=_engine(passes, options),
         activation_rows=ceil_div(options.activation_buffer or _ACTIVATION_BYTES, split.banks),
         passes=_DESCRIPTORS,
         weight_words=weight_words,
@@ -194,18 +195,18 @@ def _lacking(hardware: Hardware, passes: Sequence[Pass]) -> Iterator[str]:
     try:
         narrowest(tasks, built_with)
     except RefusedOptionError as error:
-        yield f"the core's {error}"
+        yield f"the core's {error}, so it needs a core without that saving"
     if needs.float_bits not in (0, has.float_bits):
         rule = next(rule for rule in FLOAT_RULES if FRACTION_BITS[rule] == needs.float_bits)
         yield f"it needs a core with float_rule={rule}"
     if _needs_pairs(passes) and not hardware.pair_tables:
         yield "it needs a core with pair_table=true"
     if (words := _matrix_words(passes)) > hardware.matrix_words:
-        yield f"it needs a matrix_buffer of {words * split.out_lanes * split.in_lanes} bytes"
-    if (wanted := _engine(passes, None)).formula_bits and not engine.formula_bits:
-        yield "it needs a core with formulas=true"
-    elif any(getattr(wanted, name) > getattr(engine, name) for name in _ENGINE_DEPTHS):
-        yield "it has a formula too long for the core's engine, so configure a core from this model"
+        size = max(words * split.out_lanes * split.in_lanes, LEAST_BUFFER_BYTES)
+        yield f"it needs a core with matrix_buffer={size}"
+    if not _holds(engine, wanted := _engine(passes, Options()), _ENGINE_DEPTHS):
+        size = _formula_size(wanted)
+        yield f"it needs a core with {'formulas=true' if size == 1 else f'formula_size={size}'}"
 
 
 def _arithmetic(passes: Sequence[Pass], options: Options) -> Arithmetic:
@@ -229,11 +230,12 @@ def _arithmetic(passes: Sequence[Pass], options: Options) -> Arithmetic:
     )
 
 
-def _engine(passes: Sequence[Pass], asked: bool | None) -> Engine:
+def _engine(passes: Sequence[Pass], options: Options) -> Engine:
     routines = [run.routine for run in passes if isinstance(run, FormulaPass)]
-    if asked is False or not (asked or routines):
+    if options.formulas is False or not (options.formulas or options.formula_size or routines):
         return Engine()
-    least, reads = _LEAST_ENGINE, max((len(each.reads) for each in routines), default=0)
+    least = _sized_engine(options.formula_size or 1)
+    reads = max((len(each.reads) for each in routines), default=0)
     return replace(
         least,
         ring_bits=max([least.ring_bits, *(each.ring_bits for each in routines)]),
@@ -241,6 +243,33 @@ def _engine(passes: Sequence[Pass], asked: bool | None) -> Engine:
         pointers=_rounded_up(max(least.pointers, reads)),
         stride_words=_rounded_up(max(least.stride_words, (1 + LEVELS) * reads)),
     )
+
+
+def _sized_engine(formula_size: int) -> Engine:
+    sizes = {name: formula_size * getattr(_LEAST_ENGINE, name) for name in _ENGINE_SIZES}
+    sizes["ring_bits"] = _LEAST_ENGINE.ring_bits + formula_size.bit_length() - 1
+    return replace(_LEAST_ENGINE, **sizes)
+
+
+def _formula_size(wanted: Engine) -> int:
+    """Return the least value of that option whose engine is as deep as `wanted`."""
+    sizes = (1 << n for n in itertools.count())
+    return next(size for size in sizes if _holds(_sized_engine(size), wanted, _ENGINE_SIZES))
+
+
+def _holds(engine: Engine, wanted: Engine, names: Sequence[str]) -> bool:
+    return all(getattr(wanted, name) <= getattr(engine, name) for name in names)
+
+
+def option_for(hardware: Hardware, store: Store, words: int) -> str | None:
+    """Return the option that gives one of a core's memories so many words, if there is one."""
+    if store is Store.CONSTANT:
+        return f"formula_size={_formula_size(replace(_LEAST_ENGINE, constants=words))}"
+    if store is Store.WEIGHT:
+        lanes = hardware.split.out_lanes * hardware.split.in_lanes
+        size = ceil_div(words * lanes * hardware.arithmetic.weight_bits, 8)
+        return f"weight_buffer={max(size, LEAST_BUFFER_BYTES)}"
+    return f"activation_buffer={_rounded_up(words)}" if store is Store.ACTIVATION else None
 
 
 def _needs_pairs(passes: Sequence[Pass]) -> bool:

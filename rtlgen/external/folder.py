@@ -1,13 +1,17 @@
 """The files that `gen` writes for a design with external memory."""
 
+import re
+from collections.abc import Mapping
 from pathlib import Path
 
+from bittrue.errors import InputError
 from bittrue.rtlgen.emit.standalone import standalone_files
 from bittrue.rtlgen.emit.streams import Bytes
 from bittrue.rtlgen.external import abi, core, vivado
 from bittrue.rtlgen.external.design import TOP, ExternalDesign
 from bittrue.rtlgen.hdl import identifier
 
+_CORE_ID = re.compile(r"\.CoreId\(32'h([0-9a-fA-F]{8})\)")
 _HERE = Path(__file__).parent
 # The files that are the same for every core, and where each comes from.
 _COPIED = {
@@ -49,6 +53,16 @@ def folder_files(design: ExternalDesign, inputs: Bytes, expected: Bytes) -> dict
 def stored_files(design: ExternalDesign) -> dict[str, bytes]:
     """Return the core's description, against which other models compile, and this model's image."""
     return {core.FILE: design.compiled.core.to_json(), _image_name(design): design.compiled.image}
+
+
+def check_core_id(folder: Path, described: core.Core, sources: Mapping[str, str]) -> None:
+    """Refuse a folder whose core.json describes other hardware than its sources do."""
+    ids = {found.lower() for text in sources.values() for found in _CORE_ID.findall(text)}
+    if ids and f"{described.id:08x}" not in ids:
+        raise InputError(
+            f"{folder / core.FILE} describes core {described.id:08x}, "
+            f"but the sources beside it are those of core {min(ids)}"
+        )
 
 
 def _image_name(design: ExternalDesign) -> str:

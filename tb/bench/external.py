@@ -7,7 +7,7 @@ from cocotb.handle import Immediate
 
 from bittrue.rtlgen.external import abi
 from bittrue.rtlgen.external.abi import Control, Error, Register, Status
-from bittrue.rtlgen.external.image import read_layout
+from bittrue.rtlgen.external.image import packed, read_layout
 from bittrue.tb.bench import native
 from bittrue.tb.bench.clock import Clock
 from bittrue.tb.bench.jobs import JobRunner
@@ -16,13 +16,23 @@ from bittrue.tb.messages import DesignError, Job, Run
 
 _ANSWERS_WITHIN = 16  # cycles, for a register
 _UNCOUNTED = 1  # cycles from START's answer to the interrupt, less those in the CYCLES register
+_REFUSES_WITHIN = 1000  # cycles, for a header on the slowest memory
+_WIDEST_BUS = 16  # bytes
 _LINGER = 32
 _SLOWDOWN = 40  # the most that the stalls and latencies below can multiply a run's cycles by
 _LONG_RUN = 1_000_000  # cycles. It is spared the memory that stalls half of the time.
 _EARLY = 20_000  # cycles. A long run is interrupted within these, which have every kind of event.
+_ENDINGS = {
+    Error.READ_FAILED: "a read error",
+    Error.WRITE_FAILED: "a write error",
+    Error.ABORTED: "an abort",
+    Error.NONE: "a reset",
+}
 
 
 class ExternalBench(JobRunner):
+    _was_stressed = False  # in this process
+
     def __init__(self, harness: Any, clock: Clock, job: Job) -> None:
         assert job.upload
         self._harness, self._clock, self._job, self._image = harness, clock, job, job.upload
@@ -50,37 +60,94 @@ class ExternalBench(JobRunner):
         return runs
 
     async def _stress(self, first: Run, words_read: int, bursts_written: int) -> None:
-        """Interrupt a run in one of four ways, then repeat the first sample on a slow memory."""
-        harness, rng = self._harness, self._rng
+        """Cut runs short, and then repeat the first sample on a slow memory.
+
+        A simulator's first job tries every way to end a run. Its later jobs, which are a
+        campaign's on the same hardware, try one each.
+        """
+        rng, is_thorough = self._rng, not ExternalBench._was_stressed
         stalls = (0, 32) if first.cycles > _LONG_RUN else (0, 32, 128)  # in 256
         self._set_memory(rng.choice(stalls), rng.randint(2, 64), rng.randint(2, 200))
-        other, early = rng.randbytes(len(self._job.samples[0])), min(_EARLY / first.cycles, 1)
-        expected = rng.choice((Error.READ_FAILED, Error.WRITE_FAILED, Error.ABORTED, None))
-        self._stage = (
-            f"in a run on random data, to end in {(expected and expected.name) or 'a reset'}"
-        )
-        if expected in (Error.READ_FAILED, Error.WRITE_FAILED):
-            failing, count, total = harness.failing_read, harness.words_read, words_read
-            if expected is Error.WRITE_FAILED:
-                failing, count, total = (
-                    harness.failing_write,
-                    harness.bursts_written,
-                    bursts_written,
+        if is_thorough:
+            await self._check_refusals(tries_late_ones=first.cycles <= _LONG_RUN)
+        early = min(_EARLY / first.cycles, 1)
+        traffic = {Error.READ_FAILED: words_read, Error.WRITE_FAILED: bursts_written}
+        for ending in rng.sample(list(_ENDINGS), len(_ENDINGS) if is_thorough else 1):
+            self._stage = f"in a run that was cut short by {_ENDINGS[ending]}"
+            if ending in traffic:
+                await self._fail_the_bus(
+                    ending, rng.randint(1, max(int(traffic[ending] * early), 1))
                 )
-            failing.value = Immediate(int(count.value) + rng.randint(1, max(int(total * early), 1)))
-            await self._start(other)
-            await self._finish(expected, _SLOWDOWN)
-        else:
-            await self._start(other)
-            await self._clock.run(rng.randint(1, int(first.cycles * early) // 8 + 1))
-            if expected:
-                await self._access(Register.CONTROL, Control.ABORT)
-                await self._finish(expected, _SLOWDOWN)
             else:
-                await self._set_up(keeps_timing=True)
-        self._stage = self._stage.replace("in a run", "on a slow memory, after a run")
-        self._load()
+                await self._interrupt(ending, rng.randint(1, int(first.cycles * early) // 8 + 1))
+            self._load()
+        self._stage = f"on a slow memory, after {_ENDINGS[ending]}"
         check_repeat(first, await self._run_sample(self._job.samples[0], _SLOWDOWN), timed=False)
+        ExternalBench._was_stressed = True
+
+    async def _fail_the_bus(self, error: Error, transfers: int) -> None:
+        harness = self._harness
+        failing, count = harness.failing_read, harness.words_read
+        if error is Error.WRITE_FAILED:
+            failing, count = harness.failing_write, harness.bursts_written
+        failing.value = Immediate(int(count.value) + transfers)
+        await self._start(self._noise())
+        await self._finish(error, _SLOWDOWN)
+
+    async def _interrupt(self, ending: Error, cycles: int) -> None:
+        await self._start(self._noise())
+        await self._clock.run(cycles)
+        if ending is Error.ABORTED:
+            await self._access(Register.CONTROL, Control.ABORT)
+            await self._finish(ending, _SLOWDOWN)
+        else:
+            await self._set_up(keeps_timing=True)
+
+    async def _check_refusals(self, tries_late_ones: bool) -> None:
+        """Offer images and regions that the core must refuse. The last has its interrupt masked."""
+        header = self._layout.header
+        self._stage = "when asked what it is"
+        identity = {Register.MAGIC: abi.CORE_MAGIC, Register.FORMAT: abi.FORMAT}
+        for register, value in (identity | {Register.CORE: header.core}).items():
+            if (found := await self._access(register)) != value:
+                raise DesignError(f"has {found:#x} in its register {register.name}, not {value:#x}")
+
+        # Regions that end before the workspace, or before an output, though the header agrees.
+        ends = [header.image_bytes + -header.image_bytes % _WIDEST_BUS]
+        if tries_late_ones:
+            ends.append(max(self._layout.outputs).offset // _WIDEST_BUS * _WIDEST_BUS)
+        whole = header.region_bytes
+        offers = [
+            (Error.WRONG_FORMAT, header._replace(format=header.format + 1), whole),
+            (Error.WRONG_CORE, header._replace(core=header.core ^ self._one_bit()), whole),
+            (Error.BAD_REGION, header, whole - _WIDEST_BUS),
+            *((Error.OUTSIDE_REGION, header._replace(region_bytes=end), end) for end in ends),
+            (Error.NOT_AN_IMAGE, header._replace(magic=header.magic ^ self._one_bit()), whole),
+        ]
+        for error, changed, size in offers:
+            self._stage = f"in a run where {abi.ERROR_MEANINGS[error]}"
+            native.write(self._harness.memory.bytes, packed(changed), self._offset)
+            await self._set_size(size)
+            if error is Error.NOT_AN_IMAGE:
+                await self._start_masked()
+            else:
+                await self._start(self._noise())
+            await self._finish(error, _SLOWDOWN)
+        self._load()
+
+    async def _start_masked(self) -> None:
+        await self._access(Register.INTERRUPT_ENABLE, 0)
+        await self._start(self._noise())
+        await self._clock.run(_REFUSES_WITHIN, self._harness.irq)
+        if self._harness.irq.value:
+            raise DesignError("raised its interrupt while INTERRUPT_ENABLE was 0")
+        await self._access(Register.INTERRUPT_ENABLE, 1)
+
+    def _noise(self) -> bytes:
+        return self._rng.randbytes(len(self._job.samples[0]))
+
+    def _one_bit(self) -> int:
+        return 1 << self._rng.randrange(32)
 
     async def _reset(self) -> None:
         """For a single cycle, the least that a synchronous reset may be given."""
@@ -90,16 +157,19 @@ class ExternalBench(JobRunner):
         self._harness.rst.value = Immediate(0)
 
     async def _set_up(self, keeps_timing: bool = False) -> None:
-        header = self._layout.header
         if not keeps_timing:
             self._set_memory(0, abi.REFERENCE_LATENCY, abi.REFERENCE_LATENCY)
         await self._reset()
         self._harness.base.value = Immediate(self._base)
-        self._harness.size.value = Immediate(header.region_bytes)
         self._load()
         await self._access(Register.BASE, self._base)
-        await self._access(Register.SIZE, header.region_bytes)
+        await self._set_size(self._layout.header.region_bytes)
         await self._access(Register.INTERRUPT_ENABLE, 1)
+
+    async def _set_size(self, size: int) -> None:
+        """Tell the memory too, as it checks every burst against the region."""
+        self._harness.size.value = Immediate(size)
+        await self._access(Register.SIZE, size)
 
     def _set_memory(self, stall_chance: int, read_latency: int, write_latency: int) -> None:
         self._harness.stall_chance.value = Immediate(stall_chance)
@@ -141,7 +211,7 @@ class ExternalBench(JobRunner):
         status, cycles = await self._access(Register.STATUS), await self._access(Register.CYCLES)
         if status != Status.DONE | expected << abi.ERROR_SHIFT:
             error = abi.ERROR_MEANINGS.get((status & Status.ERROR) >> abi.ERROR_SHIFT)
-            raise DesignError(f"ended with the status {status:#x}: {error or 'an unknown error'}")
+            raise DesignError(f"ended with the status {status:#x} ({error or 'an unknown error'})")
         if expected is Error.NONE and cycles != waited - _UNCOUNTED:
             raise DesignError(f"counted {cycles} cycles in a run of {waited - _UNCOUNTED}")
         await self._access(Register.STATUS, Status.DONE)

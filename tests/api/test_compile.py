@@ -62,7 +62,7 @@ def test_the_command_writes_an_image_and_says_where_its_tensors_lie(cli, core, e
     ("target", "options", "words"),
     [
         (rtl.streaming(), {}, "needs a core with formulas=true"),
-        (rtl.attention(6, 2, 8), {}, "needs a matrix_buffer of 64 bytes"),
+        (rtl.attention(6, 2, 8), {}, "needs a core with matrix_buffer=64"),
         ("conv2d", {"weight_bits": 2}, "the weights need 8 bits, not 2"),
     ],
 )
@@ -75,7 +75,10 @@ def test_a_model_that_does_not_suit_the_core_is_refused(tmp_path, target, option
 
 def test_a_layer_that_cannot_be_cut_small_enough_is_named(tmp_path):
     core = core_with(tmp_path, activation_buffer=64, matrix_buffer=4096, fast_mac=False)
-    with pytest.raises(bittrue.InputError, match=r"layer \d+ .* cannot be tiled: .* needs [\d,]+ "):
+    with pytest.raises(
+        bittrue.InputError,
+        match=r"layer \d+ .* cannot be tiled: .* a core with activation_buffer=1024",
+    ):
         bittrue.compile_image(rtl.attention(80, 1, 8), core)
 
 
@@ -114,3 +117,36 @@ def test_a_damaged_image_is_refused(core, at):
     image[at] ^= 1
     with pytest.raises(bittrue.InputError):
         read_layout(bytes(image))
+
+
+def test_a_file_that_is_no_image_is_not_replaced(core, tmp_path):
+    (source := tmp_path / "top.sv").write_text("module top;")
+    with pytest.raises(bittrue.InputError, match="not an image"):
+        bittrue.compile_image("linear", core, source)
+    assert source.read_text() == "module top;"
+    for _ in range(2):
+        image = bittrue.compile_image("linear", core, tmp_path / "a.bin").image
+    assert (tmp_path / "a.bin").read_bytes() == image
+
+
+def test_another_cores_description_is_refused(tmp_path):
+    folder = core_with(tmp_path, bus_bits=32)
+    (folder / "core.json").write_bytes(STORED.read_bytes())
+    result = bittrue.simulate("linear", "rtl", rtl=folder)
+    assert result.exit_code == 2
+    assert "the sources beside it are those of core" in str(result.backends["rtl"].error)
+
+
+@pytest.mark.parametrize("name", ["mnist_lstm", "dtln"])
+def test_following_each_refusal_leads_to_a_core_that_suits(tmp_path, models, name):
+    options = {"activation_buffer": 64}
+    for _ in range(6):
+        try:
+            bittrue.compile_image(models / f"public/{name}.tflite", core_with(tmp_path, **options))
+        except bittrue.InputError as error:
+            advice = re.findall(r"a core with (\w+)=(\w+)", str(error))
+            options |= {key: json.loads(value) for key, value in advice}
+        else:
+            assert options["formula_size"] > 1
+            return
+    pytest.fail(f"no end to the advice: {options}")

@@ -139,7 +139,7 @@ module bt_axi_memory #(
           bytes[write_addresses[writes_out] + address_t'(write_beat * BusBytes + n)] <= words[words_out][8*n+:8];
         end
       end
-      assert (lasts[words_out] == (write_beat == write_lengths[writes_out]))
+      assert (!aresetn || lasts[words_out] == (write_beat == write_lengths[writes_out]))
         else $error("set m_axi_wlast on another word than the last of its burst");
       words_out  <= words_out + 1'b1;
       write_beat <= lasts[words_out] ? '0 : write_beat + 1'b1;

@@ -100,9 +100,13 @@ module bt_dma
   assign {s_axil_bvalid, s_axil_rvalid, m_axi_arvalid, m_axi_awvalid, m_axi_wvalid} =
       {bvalid, rvalid, arvalid, awvalid, wvalid} & {5{aresetn}};
 
+  // From power-up, so that the core's assertions never see its registers before a reset.
+  logic core_rst_q = 1'b1;
+  assign core_rst = core_rst_q;
+
   always_ff @(posedge clk_i) begin
-    core_rst <= rst_i || stops;
-    idle_q   <= rst_i || !busy;
+    core_rst_q <= rst_i || stops;
+    idle_q     <= rst_i || !busy;
   end
 
   always_comb begin
