@@ -26,6 +26,7 @@ NOT_OURS_OR_INTERNAL = {  # a runtime's own limits, and numbers that refuse no i
     "isa.sass.schedule.MAX_STALL",
     "base.workers.MAX_HELPERS",
     "check.heat.MAX_CHANNELS",
+    "base.workers.MAX_HELPERS",
     "tb.board.link.MAX_TRIES",
 }
 STATED_ONCE = {"api.run.MAX_JOBS"}  # the same number as workers.MAX_JOBS
