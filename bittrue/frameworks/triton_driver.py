@@ -144,12 +144,19 @@ def install(stack: ExitStack, gpu: VirtualGpu) -> None:
     def in_graph(fn: Callable[[], object], *args: Any, **named: Any) -> Any:
         return once(fn, 0, *args, **named)
 
+    load = triton.compiler.CompiledKernel._init_handles
+
+    def load_for_good(kernel: Any) -> None:
+        """A kernel may outlive this driver, so it must not ask to be unloaded when it is freed."""
+        load(kernel)
+        kernel._module_pid = None
+
     for owner, names in (
         (triton.runtime.driver, {"_active": driver, "_default": driver}),
         (triton.testing, {"do_bench": once, "do_bench_cudagraph": in_graph}),
         (triton.testing.Mark, {"run": _skip_report}),
         (Autotuner, {"check_disk_cache": _tune_afresh}),
-        (triton.compiler.CompiledKernel, {"__del__": lambda kernel: None}),
+        (triton.compiler.CompiledKernel, {"_init_handles": load_for_good}),
     ):
         stack.enter_context(mock.patch.multiple(owner, **names))
     if triton.knobs.runtime.interpret:

@@ -61,6 +61,16 @@ def test_a_kernel_prints_and_then_fails_its_assertion(arch, capsys):
     assert "idx (31) value: 31\n" in capsys.readouterr().out
 
 
+def test_a_kernel_can_be_freed_after_its_gpu_has_gone():
+    with bittrue.virtual_gpu("sm_80"):
+        import torch
+
+        x, y = torch.zeros(2, 16, device="cuda")
+        kernel = program("faults.py", "sm_80")["shift"][(1,)](x, y, BLOCK=16)
+    kernel.__del__()  # raised, as Triton looked for a driver to unload it
+    assert kernel.module is not None
+
+
 def test_exec_installs_itself_when_the_program_imports_the_frameworks():
     command = [sys.executable, "-m", "bittrue", "exec", "--arch", "sm_80", PROGRAMS / "faults.py"]
     done = subprocess.run(command, capture_output=True, text=True)
