@@ -36,7 +36,7 @@ class SharedPlans:
         """Yield the plans of one kernel variant. Each is built only when it is first reached."""
         key = self.key(layer), variant
         # The entry is out while a plan is being built, so a builder that raises is run again.
-        kept, given = tee(self._plans.pop(key, None) or build())
+        kept, given = tee(self._plans.pop(key) if key in self._plans else build())
         for plan in given:
             self._plans[key] = kept
             yield plan

@@ -32,7 +32,7 @@ def float_values(
 ) -> NDArray[Any]:
     """Return normal values, or ones whose products are denormal, or of any size, or special."""
     kind, texture = np.dtype(dtype), texture or str(random.choice(_TEXTURES))
-    limits: Any = ml_dtypes.finfo(kind)
+    limits: Any = ml_dtypes.finfo(kind)  # type: ignore[no-untyped-call]
     low, high = {"tiny": (limits.minexp // 2 - 4, limits.minexp // 2), "wide": (-14, 6)}.get(
         texture, (0, 1)
     )

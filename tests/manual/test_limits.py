@@ -24,7 +24,6 @@ NOT_OURS_OR_INTERNAL = {  # a runtime's own limits, and numbers that refuse no i
     "isa.ir.MAX_OFFSET_BYTES",
     "isa.rdna.finish.MAX_COUNT",
     "isa.sass.schedule.MAX_STALL",
-    "base.workers.MAX_HELPERS",
     "check.heat.MAX_CHANNELS",
     "base.workers.MAX_HELPERS",
     "tb.board.link.MAX_TRIES",
