@@ -57,7 +57,7 @@ class Options(schema.Table, frozen=True):
     formulas: bool | None = None
     formula_size: int | None = None  # multiplies the depth of each of the engine's memories
     pair_table: bool | None = None
-    float_rule: Literal["float32", "float64"] | None = None
+    float_rule: Literal["none", "float32", "float64"] | None = None
     stream_bits: Literal[8, 16, 32, 64, 128] | None = None  # of each AXI4-Stream port
 
     def __post_init__(self) -> None:

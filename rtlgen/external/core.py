@@ -220,7 +220,11 @@ def _arithmetic(passes: Sequence[Pass], options: Options) -> Arithmetic:
     }
     unset = {name: value for name, value in general.items() if getattr(options, name) is None}
     least = narrowest([run.task for run in passes], structs.replace(options, **unset))
-    floats = FRACTION_BITS[options.float_rule] if options.float_rule else least.float_bits
+    floats = least.float_bits
+    if options.float_rule:
+        floats = 0 if options.float_rule == "none" else FRACTION_BITS[options.float_rule]
+    elif not floats and options.requant_precision != "q0.15":
+        floats = FRACTION_BITS["float32"]  # most ONNX models need it
     return replace(
         least,
         sum_bits=WIDEST,

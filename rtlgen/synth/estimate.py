@@ -88,7 +88,7 @@ def _logic(design: Plan | Core) -> int:
         900
         + 30 * split.out_lanes * split.in_lanes
         + 100 * split.lut_lanes
-        + 500 * split.requantisers
+        + (1100 if hardware.arithmetic.float_bits else 500) * split.requantisers
         + 40 * split.banks
         + 45 * hardware.engine.formula_bits
         + 1000 * hardware.writable

@@ -15,7 +15,7 @@ from bittrue.tb.board.virtual import VirtualBoard
 from support.bringup import CHOOSER, small_model
 
 LOGIC_FAULTS = ("none", "layer", "hang", "mute", "count", "register", "no wait", "no refresh")
-OPTIONS = Options(lanes=2, memory="external", bus_bits=32)
+OPTIONS = Options(lanes=2, memory="external", bus_bits=32, float_rule="none")
 
 
 def _when(fault):

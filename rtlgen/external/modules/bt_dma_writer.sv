@@ -83,13 +83,14 @@ module bt_dma_writer
   // Bursts. Their words are counted here, so that no descriptor can make one leave its block. -----
   logic [31:LaneBits] first_q;
   logic [31:0]        address_q;
-  logic [6:0]         waiting_q;  // whole bursts whose words have not all gone
+  logic [6:0]         waiting, waiting_q;  // whole bursts whose words have not all gone
   index_t             index, index_q, length_q, offered_length;
   logic               in_burst_q, ends_burst, closed_q, checked_q, outside_q, offers, halted_q;
   logic [1:0]         ends_pass_q;
 
   assign index      = in_burst_q ? index_q + 1'b1 : word[BlockBit-1:LaneBits];
   assign ends_burst = ends_run || &index;
+  assign waiting    = waiting_q + 7'(offers);
   assign outside_o  = checked_q && outside_q;
   assign offers     = checked_q && !outside_q && !halted_q && !stop_i;
 
@@ -108,7 +109,8 @@ module bt_dma_writer
     length_q  <= index_q - first_q[BlockBit-1:LaneBits];
     if (outside_o) halted_q <= 1'b1;
 
-    waiting_q <= waiting_q + 7'(offers) - 7'(wvalid_o && wready_i && wlast_o);
+    // wlast_o comes late, from a block RAM, so it only selects.
+    waiting_q <= wvalid_o && wready_i && wlast_o ? waiting - 1'b1 : waiting;
     if (rst_i) {in_burst_q, closed_q, checked_q, halted_q, waiting_q} <= '0;
   end
 
