@@ -42,6 +42,9 @@ module bt_mac_products #(
       if (n + LutLanes < Lanes) begin : gen_dsp
         assign chosen[n] = products_d[n];
       end else begin : gen_lut
+        logic unused_product;
+        assign unused_product = ^products_d[n];
+
         bt_lut_multiply #(.InputBits(InputBits), .WeightBits(WeightBits), .ProductBits(ProductBits)) u_multiply (
           .clk_i, .input_i(inputs_i[n]), .weight_i(weights_i[n]), .product_o(chosen[n])
         );
