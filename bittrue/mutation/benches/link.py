@@ -200,7 +200,9 @@ def _link(s: Script) -> None:
     for command in (Command.READ, Command.WRITE, Command.CHECKSUM):
         link.ask(command, status=Status.RUNNING | Status.REFUSED)
     link.ask(Command.HELLO)
-    s.set(running_i=0)
+    sent = 10 * s.parameters["ClocksPerBit"] * len(protocol.request(0, Command.POLL))
+    s.set(sent + 60, running_i=0)  # the run ends during the reply, which keeps its status
+    link.ask(Command.POLL, status=Status.RUNNING)
     for unknown in (len(Command), 128 | Command.POLL):
         link.ask(unknown, status=Status.REFUSED)
     for where in [(0, 0, 1, 1), (23, 2**24 - 20, 20, 1), (200, 2**23 - 1, 2, 3), (5, 7, 1, 258)]:

@@ -56,9 +56,11 @@ class Netlist:
             if located := re.search(r"(\S+:\d+):\d+: error: (.*) \(log", str(error)):
                 raise InputError(f"Yosys cannot read {located[1]}: {located[2]}") from None
             raise
-        self._modules: dict[str, Any] = json.loads(files.read_text(folder / yosys.NETLIST))[
-            "modules"
-        ]
+        try:
+            netlist = json.loads(files.read_text(folder / yosys.NETLIST))
+        except json.JSONDecodeError as error:
+            raise ToolError(f"Yosys wrote a netlist that is not valid JSON: {error}") from None
+        self._modules: dict[str, Any] = netlist["modules"]
 
     def children(self, top: str) -> dict[str, Module]:
         """Return what the top instantiates, by instance name. It needs the hierarchy kept."""
