@@ -1,4 +1,4 @@
-"""Planted faults killed by 600 examples, with more inputs and fixed designs than fuzz uses."""
+"""Injected faults that are killed, on three seeds that the tests were not tuned on."""
 
 from collections.abc import Iterator
 
@@ -6,14 +6,13 @@ from figure import Figure
 
 import bittrue
 
+SEEDS = (7101, 7102, 7103)
+SAMPLES = {"the RTL": ("rtl", 106), "the four streams": ("ptx,sass,rdna,air", 100)}
+
 
 def measure() -> Iterator[Figure]:
-    reports = bittrue.mutate("rtl", mutants=74), bittrue.mutate("ptx,sass,rdna,air", mutants=80)
-    for name, report in zip(("the RTL", "the four streams"), reports, strict=True):
-        yield Figure(f"killed in {name}", 100 * report.killed / report.counted, "%")
-    counted = sum(report.counted for report in reports)
-    killed = [each for report in reports for each in report.mutants if each.verdict == "killed"]
-    at_once = sum(each.examples == 1 for each in killed)
-    yield Figure("killed by the first example", 100 * at_once / counted, "%")
-    yield Figure("counted", counted, "mutants", at_least=300)
-    yield Figure("killed", 100 * len(killed) / counted, "%", at_least=95)
+    for name, (backend, count) in SAMPLES.items():
+        for seed in SEEDS:
+            report = bittrue.mutate(backend, mutants=count, seed=seed)
+            share = 100 * report.killed / report.counted
+            yield Figure(f"killed of {report.counted} in {name}, seed {seed}", share, "%", 97)
