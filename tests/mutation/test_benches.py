@@ -25,7 +25,9 @@ def test_the_module_passes(bench):
         ("bt_requant", "scaled < 0 ? -1 : 1", "1", "value_o is"),
         ("bt_lut_multiply", "signed'(input_i)", "input_i", "product_o is"),
         ("bt_output_queue", "Depth = 512", "Depth = 256", "the output queue overflowed"),
-        ("bt_fifo", "Depth - 2 - Margin", "Depth - 1", "a FIFO overflowed"),
+        ("bt_fifo", "Depth - 2 - Margin", "Depth - 1", "almost_full_o"),
+        ("bt_formula", "signed'(bytes[15:0])", "bytes[15:0]", "bytes: number"),
+        ("bt_mac_products", "n + LutLanes < Lanes", "n + LutLanes <= Lanes", "lut_lanes_o is"),
     ],
 )
 def test_a_fault_is_reported(module, old, new, complaint):

@@ -5,6 +5,7 @@ import pytest
 import bittrue
 from bittrue.base.cache import cache_root
 from bittrue.mutation import edits
+from bittrue.mutation.benches.bench import Bench
 from bittrue.mutation.benches.table import all_benches
 from bittrue.mutation.rtl import faults, judge, trials
 from bittrue.mutation.rtl.equivalence import prove_equivalent
@@ -66,15 +67,32 @@ def test_verilator_tells_a_real_change_from_another_spelling():
         ("bt_runner", r"cycles_o \+ 1'b1", "32'(31'(cycles_o + 1'b1))", False),
         ("bt_activations", r"= rotated_q\[n%WriteLanes\]", "= rotated_q[n%WriteLanes] | 1", False),
         ("bt_uart_tx", r"inverted_q = '0", "inverted_q = '1", False),  # only at power-up
+        # Registers, memories and outputs of other sizes.
+        ("bt_mac_sums", r"ProductBits \+ level <", "ProductBits - level <", True),
+        ("bt_mac_sums", r"\? ProductBits \+ level", "? ProductBits", False),
+        ("bt_dma_packer", r"8\*Span-1:0", "9*Span-1:0", True),
+        ("bt_formula_ring", r"2\*\*RingBits", "3**RingBits", True),
+        ("bt_formula_ring", r"2\*\*RingBits", "2**RingBits-1", False),
+        ("bt_matrix", r"8\*Bytes-1:0\] words", "9*Bytes-1:0] words", True),
+        ("bt_matrix", r"8\*Bytes-1:0\] words", "8*Bytes-2:0] words", False),
+        ("bt_dma", r"7:0(?=\] +m_axi_awlen)", "6:0", True),
+        ("bt_runner", r"31:0(?=\] +cycles_o)", "30:0", False),
     ],
 )
 def test_only_a_harmless_change_is_proved(module, old, new, harmless):
     designs = [each.elaboration for each in all_benches() if each.module == module]
+    designs = designs or [x.elaboration for x in all_benches() if f"{module}.sv" in x.sources]
     if harmless:
         assert prove_equivalent(edit_of(module, old, new), designs) == module
     else:
         with pytest.raises(UndecidedError):
             prove_equivalent(edit_of(module, old, new), designs)
+
+
+def test_a_rom_that_loses_its_image_is_not_proved():
+    fault = edit_of("bt_rom", r"if \(WriteBytes > 0\)", "if (WriteBytes >= 0)")
+    with pytest.raises(UndecidedError, match="image"):
+        prove_equivalent(fault, [Bench("bt_rom", print, {"Depth": 4}).elaboration])
 
 
 def test_a_line_that_no_design_uses_is_not_excused(monkeypatch):

@@ -76,6 +76,7 @@ def _operands(s: Session) -> None:
                 s.cycle(start_i=0)
             s.cycle(start_i=0, rst_i=1)
         s.cycle(pass_i=given, start_i=1, rst_i=0, hold_i=0)
+        ensure(not (s["step_o"] | s["early_o"]) & _VALID, "a step is valid before its pass")
         steps = [*_steps(counts, deltas, own)]
         early, late, holds = deque(steps), deque(steps), number % 2
         rows, idle, since, held = 0, None, 0, 0
@@ -108,7 +109,8 @@ def _beats(s: Script) -> None:
         unit = 4 if raw and has_raw else 1
         sizes = [unit * s.random.randint(1, lanes) for _ in "tl"]
         fields = {"is_raw": raw, "uniform": uniform, "by_padding": by_padding, "scale_base": base}
-        s.set(pass_i=descriptor(tile_lanes=sizes[0], last_tile_lanes=sizes[1], **fields))
+        whole, last = (s.field(size, (lanes * 4**has_raw).bit_length()) for size in sizes)
+        s.set(pass_i=descriptor(tile_lanes=whole, last_tile_lanes=last, **fields))
         s.pulse(start_i=1)
         row = base
         for _ in range(5):
@@ -164,6 +166,7 @@ def _results(s: Script) -> None:
     """The output stream is left to bt_output_queue's bench, and to whole designs."""
     beat, latency, external = (s.parameters[each] for each in ("Beat", "Latency", "External"))
     s.pulse(rst_i=1)
+    s.expect(arrives_o=0, store_mask_o=0)
     for _ in range(100):
         address, skip, unsigned = s.bits(32), s.bits(32) * s.bits(1), s.bits(1)
         sends, stores = s.bits(1) * external, s.chance(0.8)
@@ -232,6 +235,8 @@ _POINTERS = {"Pointers": 4, "Width": 11, "StrideWords": 64, "WriteBytes": 1}
 BENCHES = [
     LiveBench("bt_operands", _operands, _NEST),
     Bench("bt_beats", _beats, {"OutLanes": 8, "Beat": 2, "ScaleBits": 5, "HasRaw": 1}),
+    Bench("bt_beats", _beats, {"OutLanes": 7, "Beat": 1, "ScaleBits": 5, "HasRaw": 1}),
+    Bench("bt_beats", _beats, {"OutLanes": 3, "Beat": 1, "ScaleBits": 5, "HasRaw": 0}),
     Bench("bt_beats", _beats, {"OutLanes": 4, "Beat": 4, "ScaleBits": 5, "HasRaw": 0}),
     Bench("bt_loader", _loader, {"AddrBits": 5, "CountBits": 4}),
     Bench("bt_results", _results, {"Beat": 8, "AddrBits": 9, "Latency": 4, "External": 1}),

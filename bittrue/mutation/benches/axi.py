@@ -34,6 +34,10 @@ class Memory:
     def is_busy(self) -> bool:
         return any((self._reads, self._bursts, self._words, self._answers, self._offered))
 
+    @property
+    def reads_outstanding(self) -> int:
+        return sum(is_last for _, is_last in self._reads)
+
     def byte(self, address: int) -> int:
         return self.stored.get(address, address * 0x9E3779B1 >> 24 & 255)
 

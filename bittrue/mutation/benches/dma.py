@@ -32,6 +32,7 @@ class _System:
 
     def __init__(self, s: Session) -> None:
         self.s, self.bus, self.beat = s, s.parameters["BusBytes"], s.parameters["Requantisers"]
+        self.tile_beats = -(-4 * s.parameters["OutLanes"] // self.beat)
         self.memory = Memory(s, self.bus)
         self.registers = Registers(s, "s_axil_{}", "s_axil_{}", self.tick)
         self._core: Iterator[int] = iter(())
@@ -98,14 +99,14 @@ class _System:
 
     def _passes(self, base: int, passes: Sequence[Results]) -> Iterator[int]:
         """Give to_dma in each cycle. Results stop as late after almost_full as a real core's."""
-        s, tile = self.s, -(-4 * self.s.parameters["OutLanes"] // self.beat)
+        s = self.s
         for number, runs in enumerate(passes):
             yield from (0, 0, 0)
             while s["from_dma"] >> 17:
                 yield 0
             early = self._next and self._next.passes_released <= number
             ensure(not early, "a pass was released before its operands were loaded")
-            held = deque([0] * (2 * tile + 44))
+            held = deque([0] * (2 * self.tile_beats + 44))
             for n, (offset, length) in enumerate(runs):
                 end = offset + length
                 while offset < end:
@@ -117,11 +118,11 @@ class _System:
                         self.beat if s.chance(0.8) else s.random.randint(1, self.beat), end - offset
                     )
                     data, closes = s.random.randbytes(8), offset + count == end
-                    self._results += enumerate(data[:count], base + offset)
+                    self.results += enumerate(data[:count], base + offset)
                     beat = ((2**count - 1) << 64 | packed(data)) << 32 | offset
                     yield beat << 2 | closes << 1 | (closes and n == len(runs) - 1)
                     offset += count
-            self._ends += [len(self._results)] * bool(runs)
+            self._ends += [len(self.results)] * bool(runs)
             yield 1 << 107
             self._finished += 1
 
@@ -142,7 +143,7 @@ class _System:
         memory.stored = dict(enumerate(packed(first.values(), 32).to_bytes(20, "little"), base))
         memory.stored |= enumerate(data, base + first["commands"])
         memory.region, memory.written = range(base, base + size), []
-        self._results, self._ends, self._finished = list[tuple[int, int]](), list[int](), 0
+        self.results, self._ends, self._finished = list[tuple[int, int]](), list[int](), 0
         self._loads, self._core = self._expected_loads(base, commands), self._passes(base, passes)
         self._next = next(self._loads, None)
         for register, value in [(Register.BASE, base), (Register.SIZE, size)]:
@@ -165,7 +166,7 @@ class _System:
         require("STATUS", [status], [Status.DONE | error << abi.ERROR_SHIFT])
         ensure(self.s["core_rst"] and not self.memory.is_busy, "it goes on after a run")
         written = self.memory.written
-        require("results", written, self._results[: len(written) if error else None])
+        require("results", written, self.results[: len(written) if error else None])
         if not error:
             ensure(self._next is None, "a load is missing")
             require("PASSES", [self.registers.read(Register.PASSES)], [self._finished])
@@ -231,6 +232,37 @@ def _blocked_channels(system: _System) -> None:
         system.finish()
 
 
+def _capacities(system: _System) -> None:
+    """Check how much each queue takes while its channel is stopped.
+
+    The numbers are the FIFOs' depths, and the pipelines' lengths less the FIFOs' margins. They fix
+    the DMA's present sizes, which change its speed and its area but no result.
+    """
+    memory, s = system.memory, system.s
+    load = Command(_SPARE, select=_BY_BYTE, releases=True)
+    system.start([load._replace(runs=50)], [[]])
+    while s["m_axi_araddr"] % 2**16 < _SPARE and not s["irq"]:
+        system.tick()
+    memory.pace["r"] = 0
+    system.wait(200)
+    require("reads outstanding", [memory.reads_outstanding], [32 - 2])
+    memory.pace["r"] = 1
+    system.finish()
+
+    in_flight = 48 + 2 * system.tile_beats
+    beats = 2 * 2 ** (in_flight - 1).bit_length() - in_flight
+    for channel, held in [("aw", 16 + 4), ("w", 64 + 4), ("b", 64 + 4)]:
+        system.start([load], [[(_SPARE + 100 * n, 1) for n in range(330)]])
+        memory.pace[channel] = 0
+        for _ in range(_PATIENCE):
+            if s["from_dma"] >> 16 & 1:
+                break
+            system.tick()
+        require(f"results taken with {channel} stopped", [len(system.results)], [beats + held])
+        memory.pace[channel] = 1
+        system.finish()
+
+
 def _errors(system: _System) -> None:
     bus, size = system.bus, 2**31 + 1024 + 3 * system.bus
     for bit in (1, 2**31):
@@ -279,6 +311,7 @@ def _dma(s: Session) -> None:
     _random_runs(system)
     _errors(system)
     _blocked_channels(system)
+    _capacities(system)
 
 
 def _registers(s: Session) -> None:
@@ -333,7 +366,7 @@ def _registers(s: Session) -> None:
 
 def _fifo(s: Session) -> None:
     depth, margin = s.parameters["Depth"], s.parameters["Margin"]
-    queue, spare, waited = deque[int](), margin, 0
+    queue, spare, waited, level = deque[int](), margin, 0, 0
     s.cycle(rst_i=1)
     for turn in range(3000):
         gives, takes = [(1, 0), (0.5, 0.5), (0.1, 1), (1, 1)][turn // 100 % 4]
@@ -342,7 +375,8 @@ def _fifo(s: Session) -> None:
         require("empty_o", [s["empty_o"]], [not queue])
         waited = waited + 1 if queue and not s["valid_o"] else 0
         ensure(waited < 2, "an entry is late")
-        ensure(len(queue) >= depth - margin - 3 or not s["almost_full_o"], "it is full too soon")
+        require("almost_full_o", [s["almost_full_o"]], [level >= depth - margin - 2])
+        level = len(queue) - s["valid_o"]
         if s["valid_o"]:
             require("data_o", [s["data_o"]], [*queue][:1])
             if s["ready_i"]:

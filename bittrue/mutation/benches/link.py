@@ -188,9 +188,9 @@ def _link(s: Script) -> None:
     _reset(s)
     s.expect(busy_o=0, damaged_o=0, in_memory_o=0)
     link.ask(Command.POLL, status=Status.FRESH)
-    link.ask(Command.RUN, 1, 9, status=Status.FRESH | Status.RUNNING)
+    link.ask(Command.RUN, 3, 9, status=Status.FRESH | Status.RUNNING)
     link.ask(Command.HELLO)
-    for tag, starts in [(1, 1), (1, 0), (3, 1), (2, 1), (2, 0), (0, 1), (0, 1)]:
+    for tag, starts in [(3, 1), (3, 0), (1, 1), (1, 0), (3, 1), (2, 1), (2, 0), (0, 1), (0, 1)]:
         s.set(cycles_i=(cycles := s.bits(32) | 2**31))
         passes = s.bits(23) | 2**23
         link.ask(Command.RUN, tag, passes, status=Status.RUNNING, value=cycles)

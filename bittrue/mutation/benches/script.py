@@ -32,6 +32,10 @@ class Draws:
     def chance(self, share: float) -> bool:
         return self.random.random() < share
 
+    def field(self, value: int, width: int) -> int:
+        """Fill a descriptor's field at random above the `width` bits that a module keeps."""
+        return value % (1 << width) | self.bits(FIELD_BITS - width) << width
+
     def signed(self, width: int) -> int:
         """Draw a number of any magnitude. Half lie on or beside a power of two, or an end."""
         bits = width if self.chance(0.4) else self.random.randint(1, width)

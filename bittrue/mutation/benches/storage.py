@@ -15,8 +15,7 @@ from bittrue.rtlgen.emit.images import memory_numbers
 from bittrue.rtlgen.generate import generate
 from bittrue.rtlgen.options import Capacity, Options
 
-_IN_FLIGHT, _TO_REFILL = 2 * 128 + 30, 128 + 30  # beats: tiles of 128 lanes, and the pipeline
-_QUEUE_DEPTH = 512
+_QUEUE_DEPTH, _QUEUE_MARK = 512, 192  # beats
 
 
 def _output_queue(s: Script) -> None:
@@ -32,8 +31,8 @@ def _output_queue(s: Script) -> None:
     s.pulse(rst_i=1)
     for gives, takes in [(1, 0), (0.1, 0.9), (0.5, 0.5), (1, 1), (1, 0)]:
         for level in range(_QUEUE_DEPTH - 4):
-            if not takes and level > 2 and not _TO_REFILL < level < _QUEUE_DEPTH - _IN_FLIGHT:
-                s.expect(filling_o=level > _TO_REFILL)
+            if not takes:  # two beats move on to the output's registers
+                s.expect(2, filling_o=level - 2 >= _QUEUE_MARK)
             cycle(s.chance(gives), s.chance(takes))
         for _ in range(2 * beat * _QUEUE_DEPTH):
             cycle(gives=False, takes=s.chance(0.7))

@@ -2,7 +2,16 @@
 
 from functools import cache
 
-from bittrue.mutation.benches import addressing, dma, link, rounding, storage, streaming, units
+from bittrue.mutation.benches import (
+    addressing,
+    dma,
+    formula,
+    link,
+    rounding,
+    storage,
+    streaming,
+    units,
+)
 from bittrue.mutation.benches.bench import Bench
 
 
@@ -11,6 +20,7 @@ def all_benches() -> list[Bench]:
     return [
         *rounding.BENCHES,
         *units.BENCHES,
+        *formula.BENCHES,
         *addressing.BENCHES,
         *storage.benches(),
         *streaming.BENCHES,

@@ -94,8 +94,9 @@ def _formula_results(s: Script) -> None:
         gather, start = Gather(s.bits(2)), s.signed(width)
         interleave = 1 if gather else s.random.choice([1, period, min(2, period)])
         size = s.random.choice([n for n in (1, 2, 4, 8) if 8 * n < 2 * width])
-        fields = {"warm_up": warm_up - 1, "period": period - 1, "outputs": outputs - 2}
-        fields |= {"interleave": interleave, "byte_mask": 2**size - 1, "gather": gather}
+        fields = {"warm_up": s.field(warm_up - 1, 16), "outputs": s.field(outputs - 2, 28)}
+        fields |= {"period": s.field(period - 1, 27), "interleave": s.field(interleave, 27)}
+        fields |= {"byte_mask": 2**size - 1, "gather": gather}
         s.set(pass_i=descriptor(**fields, start=start))
         s.pulse(start_i=1)
         total = start
@@ -250,6 +251,21 @@ def _elementwise(s: Script) -> None:
         s.tick(step_i=0)
 
 
+def _no_units(s: Script) -> None:
+    """Check that a unit which is left out gives zeros."""
+    s.tick(8)
+    for unit in Unit:
+        s.set(pass_i=descriptor(unit=unit), step_i=step(valid=1, ends_tile=1))
+        for _ in range(8):
+            s.expect(values_o=0, host_byte_o=0)
+            s.tick(bytes_i=s.bits(16))
+
+
+def _lut_lanes(s: Script) -> None:
+    """Count the multipliers that use no DSP. The products would not show a wrong choice."""
+    s.expect(1, lut_lanes_o=s.parameters["LutLanes"])
+
+
 def _raw_sums(s: Script) -> None:
     beat, width = s.parameters["Beat"], s.parameters["SumBits"]
     for _ in range(400):
@@ -268,6 +284,8 @@ def _array(outs: int, ins: int, bits: int, width: int, fast: int, ternary: int, 
 
 _EVERY_UNIT = {"Lanes": 2, "Beat": 2, "IndexBits": 8, "TablePages": 4, "TableBits": 24}
 _EVERY_UNIT |= {"PairTables": 2, "WriteBytes": 1, "ReadBack": 1}
+_NO_UNIT = dict.fromkeys(("HasMax", "HasProduct", "IndexBits", "TablePages", "PairTables"), 0)
+_NO_UNIT |= {"Lanes": 2, "Beat": 2}
 BENCHES = [
     _array(outs=3, ins=4, bits=8, width=32, fast=0, ternary=0, luts=5),
     _array(outs=2, ins=2, bits=2, width=32, fast=1, ternary=1, luts=0),
@@ -285,6 +303,8 @@ BENCHES = [
     *(Bench("bt_formula_results", _formula_results, {"Width": width}) for width in (64, 21)),
     *(Bench("bt_softmax", _softmax, {"Beat": beat}) for beat in (8, 1, 2)),
     Bench("bt_elementwise", _elementwise, _EVERY_UNIT),
+    *(Bench("bt_elementwise", _no_units, _NO_UNIT | {"ReadBack": n}) for n in (0, 1)),
+    *(Bench("bt_mac_products", _lut_lanes, {"Lanes": 5, "LutLanes": n}) for n in (1, 3)),
     Bench("bt_max", _max, {"Lanes": 4, "Beat": 2}),
     Bench("bt_arg_max", _arg_max, {"IndexBits": 9}),
     Bench("bt_raw_sums", _raw_sums, {"Beat": 2, "SumBits": 20}),

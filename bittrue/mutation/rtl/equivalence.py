@@ -10,6 +10,7 @@ from functools import lru_cache
 from bittrue.base.progress import silent
 from bittrue.mutation.edits import Edit
 from bittrue.mutation.elaboration import Elaboration, Parameters
+from bittrue.mutation.rtl.alignment import with_outputs_of
 from bittrue.mutation.rtl.induction import are_equivalent
 from bittrue.proof.logic.netlist import Module, Netlist
 from bittrue.proof.logic.solver import Solver, UndecidedError
@@ -20,6 +21,8 @@ SECONDS = 20  # of CPU time, for one mutant
 
 _TOO_LARGE = ("bt_core",)
 _TOP = "instances"
+_HAS_IMAGE = "has_image"
+_SIGNED_OUTPUT = re.compile(r"\b(output|typedef)\b.*\bsigned\b")
 
 
 def prove_equivalent(edit: Edit, designs: Sequence[Elaboration]) -> str:
@@ -39,7 +42,13 @@ def prove_equivalent(edit: Edit, designs: Sequence[Elaboration]) -> str:
             _original(module, tuple(given)),
             _instances(module, given, {edit.file: changed}),
         )
-        if all(are_equivalent(original[key], mutant[key], solver) for key in original):
+        if any(_images(ours) != _images(mutant[key]) for key, ours in original.items()):
+            raise UndecidedError("it changes which memories are loaded from an image")
+        unsigned = not any(map(_SIGNED_OUTPUT.search, hdl.sources_for(module).values()))
+        if all(
+            are_equivalent(ours, with_outputs_of(ours, mutant[key], unsigned), solver)
+            for key, ours in original.items()
+        ):
             return {module}
         parents = {outer for each in designs for outer, inner in each.nesting if inner == module}
         if not (parents := {each for each in parents if not each.endswith("_bench")}):
@@ -47,6 +56,10 @@ def prove_equivalent(edit: Edit, designs: Sequence[Elaboration]) -> str:
         return set().union(*map(proved, sorted(parents)))
 
     return ", ".join(sorted(proved(name)))
+
+
+def _images(module: Module) -> set[str]:
+    return {name for name in module.signals if name.endswith(_HAS_IMAGE)}
 
 
 @lru_cache(maxsize=8)
@@ -59,9 +72,10 @@ def _instances(
 ) -> dict[str, Module]:
     lines = [f"{module} #({hdl.parameters(dict(each))}) u{n} ();" for n, each in enumerate(given)]
     top = "\n".join([f"module {_TOP};", *lines, "endmodule\n"])
-    # Without its image, a ROM may hold anything.
+    # Without its image, a ROM may hold anything. A wire shows that it had one.
+    marker = f"(* keep *) wire {_HAS_IMAGE} = 1;"
     sources = {
-        file: re.sub(r"initial \$readmemh.*", "", changed.get(file, text))
+        file: re.sub(r"initial \$readmemh.*", marker, changed.get(file, text))
         for file, text in hdl.sources_for(module).items()
     }
     netlist = Netlist(Sources(_TOP, sources | {f"{_TOP}.sv": top}, {}), silent, hierarchy=True)
