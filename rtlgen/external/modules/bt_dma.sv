@@ -101,7 +101,9 @@ module bt_dma
       {bvalid, rvalid, arvalid, awvalid, wvalid} & {5{aresetn}};
 
   // From power-up, so that the core's assertions never see its registers before a reset.
+  // verilator lint_off PROCASSINIT
   logic core_rst_q = 1'b1;
+  // verilator lint_on PROCASSINIT
   assign core_rst = core_rst_q;
 
   always_ff @(posedge clk_i) begin
