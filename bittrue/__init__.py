@@ -3,7 +3,7 @@
 The names below are the public API. Each is imported on first use, so `import bittrue` is instant.
 
 Checking:    simulate, regress, fuzz, fuzz_design, mutate, mutate_design, prove
-Building:    generate, synthesize, draft
+Building:    generate, compile_image, synthesize, draft
 Models:      info, load, list_targets, build_graph, and layers such as Conv2d and Linear
 Listings:    run, lift, assemble, lower, list_instructions
 Kernels:     load_kernels, virtual_gpu

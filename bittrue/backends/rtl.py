@@ -105,12 +105,14 @@ class RtlBackend:
             tensors = streams.tensors(given, run.probed, run.outputs)
             if design.plan and not settings.folder:  # external memory has only an estimate
                 _check_cycles(design, run.cycles)
-            return Execution(tensors, cycles, notes=notes, plan=plan, features=design.features)
+            return Execution(
+                tensors, cycles, notes=tuple(notes), plan=plan, features=design.features
+            )
         if settings.simulator_name and not settings.folder and design.interface == "memory":
             _check_cycles(design, run.cycles)
         notes.append(f"{blind}; only the outputs were compared")
         outputs = streams.outputs(run.outputs)
-        return Execution(outputs, cycles, notes=notes, plan=plan, outputs_only=True)
+        return Execution(outputs, cycles, notes=tuple(notes), plan=plan, outputs_only=True)
 
     def _generate(self) -> Design:
         source = self.settings.source
