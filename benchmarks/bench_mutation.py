@@ -6,8 +6,8 @@ from figure import Figure
 
 import bittrue
 
-SEEDS = (7101, 7102, 7103)
-SAMPLES = {"the RTL": ("rtl", 106), "the four streams": ("ptx,sass,rdna,air", 100)}
+SEEDS = (1798758186, 1798758187, 1798758188)
+SAMPLES = {"the RTL": ("rtl", 120), "the four streams": ("ptx,sass,rdna,air", 100)}
 
 
 def measure() -> Iterator[Figure]:
