@@ -11,6 +11,7 @@ from hypothesis import HealthCheck, settings
 
 from bittrue.cli import main
 from bittrue.fuzzing.repeatable import independent_draws
+from bittrue.golden.ops.weighted import WeightedLayer
 from bittrue.isa import fusion
 
 os.environ["BITTRUE_PROGRESS"] = "0"  # or what a command prints would depend on the machine's speed
@@ -61,7 +62,8 @@ def wrong_weight(monkeypatch):
         real = fusion.compile_layer
 
         def compile_layer(layer, isa, *rest, **options):
-            if isa == "ptx" and len(getattr(layer, "weights", ())) > 1 and chosen(layer):
+            has_integer_weights = isinstance(layer, WeightedLayer) and len(layer.weights) > 1
+            if isa == "ptx" and has_integer_weights and chosen(layer):
                 layer = copy.copy(layer)
                 layer.weights = layer.weights.copy()
                 layer.weights[1].flat[0] = ~layer.weights[1].flat[0]

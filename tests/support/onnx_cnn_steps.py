@@ -102,7 +102,10 @@ def average_pool(w, x):
     x = image(w, x)
     attributes, sizes = window(w, x, pool=True, dilates=False)
     y = w.value((*x.shape[:2], *sizes), x.scale * pick(w, 1, 0.83))
-    return w.operator("AveragePool", [x], y, count_include_pad=pick(w, 0, 1), **attributes)
+    # An int8 QDQ pool may stay in float, where counting the padding of ceil_mode is refused.
+    is_refused = attributes.get("ceil_mode") and w.form == "qdq" and w.dtype == np.int8
+    counts_padding = int(pick(w, 0, 1) and not is_refused)
+    return w.operator("AveragePool", [x], y, count_include_pad=counts_padding, **attributes)
 
 
 def global_pool(w, x):
