@@ -114,6 +114,11 @@ class Options(schema.Table, frozen=True):
         return (self.stream_bits or 8) // 8
 
     @property
+    def fewest_lanes(self) -> int:
+        """The least number of lanes that the other options leave room for."""
+        return max((self.in_lanes or 1) * (self.requantisers or 1), self.lut_lanes or 0)
+
+    @property
     def multipliers(self) -> int:
         return PRESETS[self.preset].lanes if self.lanes is None else self.lanes
 

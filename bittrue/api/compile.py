@@ -75,7 +75,7 @@ def compile_image(
             _write_image(Path(out), compiled.image)
     layout = read_layout(compiled.image)
     names = [*arrays.keys("input", inner.inputs), *arrays.keys("output", inner.outputs)]
-    risks = tuple(f"{node}: {risk}" for node in graph.nodes for risk in ranges.risks(node.layer))
+    risks = ranges.model_risks(graph)
     host_work = [str(node) for node in (*parts.before, *parts.after)]
     return CompileReport(
         graph.name,

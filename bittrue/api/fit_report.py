@@ -76,9 +76,8 @@ def fitted(
 
 def _with_fewer_lanes(options: Options) -> Iterator[Options]:
     yield options
-    least = max((options.in_lanes or 1) * (options.requantisers or 1), options.lut_lanes or 0)
     halved = (options.multipliers >> n for n in itertools.count(1))
-    for lanes in itertools.takewhile(least.__le__, halved):
+    for lanes in itertools.takewhile(options.fewest_lanes.__le__, halved):
         if lanes % (options.in_lanes or 1) == 0:
             yield structs.replace(options, lanes=lanes)
 

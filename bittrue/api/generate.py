@@ -53,7 +53,7 @@ def generate(
         golden = _test_vectors(check, samples)
     contents = check.files(golden)
     paths = GeneratedFiles(output_folder.write(Path(out), names[0], contents, force))
-    risks = tuple(f"{node}: {risk}" for node in graph.nodes for risk in ranges.risks(node.layer))
+    risks = ranges.model_risks(graph)
     paths.remarks = samples.remarks | Remarks(risks) | on_host(check.hosted.host_work)
     paths.notes = match_notes(graph)
     return paths

@@ -151,7 +151,7 @@ def info(
     fit = None
     if (part, board) != (None, None):
         fit, rtl_options = fitted(core_of(split("rtl", graph)), rtl_options, part, board)
-    warnings = [f"{node}: {risk}" for node in graph.nodes for risk in ranges.risks(node.layer)]
+    warnings = list(ranges.model_risks(graph))
     try:
         planned = _rtl_plan(graph, rtl_options)
     except RefusedOptionError:

@@ -57,7 +57,7 @@ class OutFolder:
             return cached
         paths = (path for path in cached.rglob("[!.]*") if path.is_file())
         contents = {path.relative_to(cached).as_posix(): path.read_bytes() for path in paths}
-        output_folder.write(self.folder, step, contents, self.force)
+        self.write(step, contents)
         return self.folder
 
     def write(self, step: str, contents: Mapping[str, bytes]) -> None:

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from bittrue.golden.graph import Graph
 from bittrue.golden.ops.base import Layer, Sums
 from bittrue.golden.quant import validate
 from bittrue.golden.quant.rounding import FLOAT_RULES, Requant
@@ -29,3 +30,8 @@ def risks(layer: Layer) -> list[str]:
     if layer.requant and wraps_when_scaled(sums.clip(*validate.INT32), layer.requant).any():
         found.append("its sums can leave int32 when scaled, where runtimes disagree")
     return found
+
+
+def model_risks(graph: Graph) -> tuple[str, ...]:
+    """Describe the risks of every layer, each after its layer's name."""
+    return tuple(f"{node}: {risk}" for node in graph.nodes for risk in risks(node.layer))

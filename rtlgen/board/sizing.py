@@ -68,7 +68,7 @@ def _within_dsps(board: Board, core: Graph, options: Options) -> Options:
     Fewer lanes or requantizers are tried first, and then lanes in LUTs. If nothing fits, the
     result is the smallest design, so that the error does not blame the lanes.
     """
-    least = max((options.in_lanes or 1) * (options.requantisers or 1), options.lut_lanes or 0)
+    least = options.fewest_lanes
     choice, tried = options, []
     halved = (options.multipliers >> n for n in range(options.multipliers.bit_length()))
     for lanes in [options.lanes] if options.lanes else [n for n in halved if n >= least]:
